@@ -1,0 +1,3 @@
+//! The `stridewise` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Sub-tensors along axes.

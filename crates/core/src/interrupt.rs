@@ -1,0 +1,36 @@
+//! Lets a host stop long work, as Python does on Ctrl-C.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use crate::{Result, bail};
+
+type Check = Rc<dyn Fn() -> bool>;
+
+thread_local! {
+    static CHECK: RefCell<Option<Check>> = const { RefCell::new(None) };
+}
+
+/// Runs `work`, whose checkpoints on this thread fail once `should_stop` returns true.
+///
+/// Checkpoints come as often as every few microseconds, so a costly check must pace itself.
+pub fn interruptible<R>(should_stop: impl Fn() -> bool + 'static, work: impl FnOnce() -> R) -> R {
+    struct Restore(Option<Check>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            _ = CHECK.try_with(|check| check.replace(self.0.take()));
+        }
+    }
+    let installed = CHECK.try_with(|check| check.replace(Some(Rc::new(should_stop))));
+    let _restore = Restore(installed.ok().flatten());
+    work()
+}
+
+/// Fails if this thread's host wants the work stopped. Long loops call it between steps.
+pub fn checkpoint() -> Result<()> {
+    let check = CHECK.try_with(|check| check.borrow().clone()).ok().flatten();
+    if check.is_some_and(|should_stop| should_stop()) {
+        bail!(Interrupted, "interrupted");
+    }
+    Ok(())
+}

@@ -1,0 +1,126 @@
+//! An arena for the outputs of one cycle of a loop.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use super::ALIGNMENT;
+use super::block::Block;
+use crate::Result;
+use crate::threads::lock;
+
+/// An aligned arena that spills what does not fit and grows to hold it the next time.
+///
+/// A tensor that outlives its cycle stays valid: the arena then moves to another block. Clones
+/// share the arena, and threads may share it too.
+///
+/// ```
+/// # use stridewise_core::{DType, Layout, Workspace};
+/// let workspace = Workspace::new(128)?;
+/// for spilled in [1152, 0] {
+///     let _cycle = workspace.cycle()?;
+///     for _ in 0..10 {
+///         workspace.zeros(&[32], DType::Float32)?;
+///     }
+///     assert_eq!(workspace.spilled(), spilled);
+/// }
+/// assert_eq!(workspace.capacity(), 1280);
+/// # Ok::<(), stridewise_core::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Workspace(Arc<Mutex<State>>);
+
+struct State {
+    arena: Arc<Arena>,
+    used: usize,
+    spilled: usize,
+    open_cycles: usize,
+}
+
+pub(super) struct Arena {
+    _block: Block,
+    start: *mut u8,
+    capacity: usize,
+}
+
+// SAFETY: the pointer is into the block, which any thread may use, and claims never overlap.
+unsafe impl Send for Arena {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Arena {}
+
+impl Arena {
+    fn new(capacity: usize) -> Result<Arc<Self>> {
+        let (_block, start) = Block::uninit(capacity)?;
+        Ok(Arc::new(Self { _block, start, capacity }))
+    }
+}
+
+impl Workspace {
+    /// A workspace that starts with room for `nbytes`.
+    pub fn new(nbytes: usize) -> Result<Self> {
+        let state = State { arena: Arena::new(nbytes)?, used: 0, spilled: 0, open_cycles: 0 };
+        Ok(Self(Arc::new(Mutex::new(state))))
+    }
+
+    /// The bytes that a cycle can take without spilling.
+    pub fn capacity(&self) -> usize {
+        lock(&self.0).arena.capacity
+    }
+
+    /// The bytes that did not fit in the latest cycle.
+    pub fn spilled(&self) -> usize {
+        lock(&self.0).spilled
+    }
+
+    /// Begins a cycle, which ends when the result is dropped. A cycle begun inside another is
+    /// part of it.
+    pub fn cycle(&self) -> Result<Cycle> {
+        let mut state = lock(&self.0);
+        if state.open_cycles == 0 {
+            if Arc::get_mut(&mut state.arena).is_none() {
+                state.arena = Arena::new(state.arena.capacity)?;
+            }
+            (state.used, state.spilled) = (0, 0);
+        }
+        state.open_cycles += 1;
+        Ok(Cycle(self.clone()))
+    }
+
+    /// The next `len` bytes and what keeps them alive, or `None` if they spill.
+    pub(super) fn claim(&self, len: usize) -> Option<(Arc<Arena>, *mut u8)> {
+        let rounded = len.checked_next_multiple_of(ALIGNMENT)?;
+        let mut state = lock(&self.0);
+        if state.used.saturating_add(len) > state.arena.capacity {
+            state.spilled = state.spilled.saturating_add(rounded);
+            return None;
+        }
+        let start = state.arena.start.wrapping_add(state.used);
+        state.used += rounded;
+        Some((state.arena.clone(), start))
+    }
+}
+
+impl fmt::Debug for Workspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Workspace");
+        fields.field("capacity", &self.capacity()).field("spilled", &self.spilled()).finish()
+    }
+}
+
+/// One cycle of a [`Workspace`]. Dropping it grows the workspace to hold what the cycle took.
+#[derive(Debug)]
+#[must_use = "the cycle ends when this is dropped"]
+pub struct Cycle(Workspace);
+
+impl Drop for Cycle {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.0);
+        state.open_cycles -= 1;
+        // A workspace that cannot grow goes on spilling, and the spill reports the failure.
+        if state.open_cycles == 0
+            && state.spilled > 0
+            && let Ok(grown) = Arena::new(state.used.saturating_add(state.spilled))
+        {
+            (state.arena, state.used) = (grown, 0);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Global state that a forked child starts afresh.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+/// A lazily made value that belongs to one process.
+///
+/// A child of `fork` inherits the parent's locks in whatever state other threads left them, and
+/// none of those threads. So the child abandons the parent's value untouched and makes its own.
+pub(crate) struct PerProcess<T>(AtomicPtr<(u32, T)>);
+
+impl<T: Default + Send + Sync> PerProcess<T> {
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(std::ptr::null_mut()))
+    }
+
+    pub fn get(&self) -> &'static T {
+        let id = std::process::id();
+        loop {
+            let seen = self.0.load(Ordering::Acquire);
+            // SAFETY: a published pointer comes from `Box::into_raw` below and is never freed.
+            if let Some((_, value)) = unsafe { seen.as_ref() }.filter(|(owner, _)| *owner == id) {
+                return value;
+            }
+            let fresh = Box::into_raw(Box::new((id, T::default())));
+            if self.0.compare_exchange(seen, fresh, Ordering::AcqRel, Ordering::Acquire).is_err() {
+                // SAFETY: another thread won the race, so this box was never published.
+                drop(unsafe { Box::from_raw(fresh) });
+            }
+        }
+    }
+}
+
+/// A count that starts from the environment and that users can change.
+///
+/// It takes no lock, so a fork can never catch it half made.
+pub(crate) struct Setting(std::sync::atomic::AtomicUsize);
+
+impl Setting {
+    const UNSET: usize = usize::MAX;
+
+    pub const fn new() -> Self {
+        Self(std::sync::atomic::AtomicUsize::new(Self::UNSET))
+    }
+
+    #[inline]
+    pub fn get(&self, initial: impl FnOnce() -> usize) -> usize {
+        if self.0.load(Ordering::Relaxed) == Self::UNSET {
+            let value = initial().min(Self::UNSET - 1);
+            _ = self.0.compare_exchange(Self::UNSET, value, Ordering::Relaxed, Ordering::Relaxed);
+        }
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub fn set(&self, value: usize) {
+        self.0.store(value.min(Self::UNSET - 1), Ordering::Relaxed);
+    }
+}
+
+/// The count in an environment variable, if it holds one.
+pub(crate) fn count_from_env(name: &str) -> Option<usize> {
+    std::env::var(name).ok()?.trim().parse().ok()
+}

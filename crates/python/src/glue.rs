@@ -1,0 +1,78 @@
+//! What every binding needs: errors, and work done without the GIL.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use pyo3::exceptions::{
+    PyBufferError, PyIndexError, PyKeyError, PyKeyboardInterrupt, PyMemoryError, PyOSError,
+    PyOverflowError, PyTypeError, PyValueError,
+};
+use pyo3::prelude::*;
+use stridewise::internal::interruptible;
+use stridewise::{Error, ErrorKind};
+
+pyo3::create_exception!(stridewise, FormatError, PyValueError, "A broken or unsupported file.");
+
+/// Turns our errors into the built-in exceptions that users would catch.
+pub(crate) trait OrRaise<T> {
+    fn or_raise(self) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for stridewise::Result<T> {
+    #[inline]
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(exception)
+    }
+}
+
+pub(crate) fn exception(error: Error) -> PyErr {
+    let message = error.to_string();
+    match (error.kind(), error.raw_os_error()) {
+        // Given the code, Python picks the subclass, such as FileNotFoundError.
+        (ErrorKind::Io, Some(code)) => PyOSError::new_err((code, message)),
+        (ErrorKind::Io, None) => PyOSError::new_err(message),
+        (ErrorKind::Type, _) => PyTypeError::new_err(message),
+        (ErrorKind::Index, _) => PyIndexError::new_err(message),
+        (ErrorKind::Key, _) => PyKeyError::new_err(message),
+        (ErrorKind::Overflow, _) => PyOverflowError::new_err(message),
+        (ErrorKind::Memory, _) => PyMemoryError::new_err(message),
+        (ErrorKind::Buffer, _) => PyBufferError::new_err(message),
+        (ErrorKind::Format, _) => FormatError::new_err(message),
+        (ErrorKind::Interrupted, _) => PyKeyboardInterrupt::new_err(message),
+        _ => PyValueError::new_err(message),
+    }
+}
+
+/// Runs `work` without the GIL. At its checkpoints Python's signal handlers get to run, and an
+/// exception from one, such as Ctrl-C's, stops it.
+pub(crate) fn detached<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> stridewise::Result<T> + Send,
+) -> PyResult<T> {
+    const PACE: Duration = Duration::from_millis(50);
+    py.detach(|| {
+        let raised = Rc::new(Cell::new(None));
+        let (slot, checked) = (raised.clone(), Cell::new(Instant::now()));
+        let should_stop = move || {
+            let due = checked.get().elapsed() >= PACE;
+            let signal = due.then(|| Python::try_attach(|py| py.check_signals().err())).flatten();
+            if due {
+                checked.set(Instant::now());
+            }
+            signal.flatten().map(|exception| slot.set(Some(exception))).is_some()
+        };
+        let result = interruptible(should_stop, work);
+        raised.take().map_or_else(|| result.or_raise(), Err)
+    })
+}
+
+/// [`detached`], unless the job's `nbytes` take less time than handing over the GIL would.
+#[inline]
+pub(crate) fn detached_if_long<T: Send>(
+    py: Python<'_>,
+    nbytes: usize,
+    work: impl FnOnce() -> stridewise::Result<T> + Send,
+) -> PyResult<T> {
+    if nbytes < 32 << 10 { work().or_raise() } else { detached(py, work) }
+}

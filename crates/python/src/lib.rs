@@ -1,0 +1,26 @@
+//! The native module of the Python package. It translates arguments and errors, and nothing more.
+
+mod batch;
+mod bundle;
+mod column;
+mod files;
+mod glue;
+mod reduce;
+mod shape;
+mod tensor;
+mod train;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("FormatError", module.py().get_type::<glue::FormatError>())?;
+    tensor::register(module)?;
+    shape::register(module)?;
+    reduce::register(module)?;
+    column::register(module)?;
+    batch::register(module)?;
+    bundle::register(module)?;
+    files::register(module)?;
+    train::register(module)
+}

@@ -1,0 +1,1 @@
+//! Columns of tensors whose shapes may differ.

@@ -1,0 +1,7 @@
+//! Files.
+
+mod bundle;
+mod tables;
+
+pub use bundle::*;
+pub use tables::*;

@@ -1,0 +1,14 @@
+//! The tensor data layer.
+
+mod batch;
+mod column;
+mod io;
+mod table;
+mod train;
+
+pub use batch::*;
+pub use column::*;
+pub use io::*;
+pub use stridewise_core::*;
+pub use table::*;
+pub use train::*;

@@ -1,0 +1,3 @@
+"""The tensor data layer."""
+
+from ._native import *  # noqa: F403

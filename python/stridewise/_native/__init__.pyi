@@ -1,0 +1,10 @@
+from .batch import *
+from .bundle import *
+from .column import *
+from .files import *
+from .reduce import *
+from .shape import *
+from .tensor import *
+from .train import *
+
+class FormatError(ValueError): ...
