@@ -1,0 +1,112 @@
+//! What `along` gives, and its key.
+
+use numpy::PyArray1;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use stridewise::internal::{try_vec, wrap_index};
+use stridewise::{Along, AlongKey, Layout, SubTensors, Tensor};
+
+use super::{PyLayout, integers};
+use crate::glue::OrRaise;
+
+/// The sub-tensors that span some axes, numbered row-major over the other axes.
+///
+/// Indexing and iteration give views of a tensor, or for a `Layout` the one layout they share.
+#[pyclass(name = "Along", module = "stridewise", frozen, sequence, generic)]
+pub(crate) struct PyAlong(Parts);
+
+enum Parts {
+    OfLayout(Along),
+    OfTensor(SubTensors),
+}
+
+impl PyAlong {
+    pub fn of_tensor(tensor: &Tensor, axes: &Bound<'_, PyAny>, keepdims: bool) -> PyResult<Self> {
+        Ok(Self(Parts::OfTensor(tensor.along(&integers("axes", axes)?, keepdims).or_raise()?)))
+    }
+
+    pub fn of_layout(layout: &Layout, axes: &Bound<'_, PyAny>, keepdims: bool) -> PyResult<Self> {
+        Ok(Self(Parts::OfLayout(layout.along(&integers("axes", axes)?, keepdims).or_raise()?)))
+    }
+
+    fn along(&self) -> &Along {
+        match &self.0 {
+            Parts::OfLayout(along) => along,
+            Parts::OfTensor(views) => views.along(),
+        }
+    }
+}
+
+#[pymethods]
+impl PyAlong {
+    /// The layout of every sub-tensor.
+    #[getter]
+    fn layout(&self) -> PyLayout {
+        self.along().layout().clone().into()
+    }
+
+    /// The elements from the whole tensor's first to each sub-tensor's, as a NumPy int64 array.
+    #[getter]
+    fn offsets<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<i64>>> {
+        let mut offsets = try_vec(self.along().len()).or_raise()?;
+        offsets.extend(self.along().offsets().map(|offset| offset as i64));
+        Ok(PyArray1::from_vec(py, offsets))
+    }
+
+    /// A hashable, ordered value that is equal for every spelling of the same axes.
+    #[getter]
+    fn key(&self) -> PyAlongKey {
+        PyAlongKey(self.along().key().clone())
+    }
+
+    fn __len__(&self) -> usize {
+        self.along().len()
+    }
+
+    fn __getitem__(&self, index: i64) -> PyResult<PyLayout> {
+        wrap_index(index, self.along().len()).or_raise()?;
+        Ok(self.layout())
+    }
+
+    fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        let builtins = this.py().import("builtins")?;
+        let indices = builtins.call_method1("range", (this.get().__len__(),))?;
+        builtins.call_method1("map", (this.getattr("__getitem__")?, indices))
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(format!("<Along: {} of {}>", self.__len__(), self.layout().__repr__(py)?))
+    }
+}
+
+/// What decides the result of `along`, to key a cache. Hashable and ordered.
+#[pyclass(name = "AlongKey", module = "stridewise", frozen, eq, ord, hash)]
+#[derive(PartialEq, PartialOrd, Hash)]
+pub(super) struct PyAlongKey(AlongKey);
+
+#[pymethods]
+impl PyAlongKey {
+    /// The layout of the whole tensor.
+    #[getter]
+    fn layout(&self) -> PyLayout {
+        self.0.layout().clone().into()
+    }
+
+    /// The axes that a sub-tensor spans, wrapped and ascending.
+    #[getter]
+    fn axes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.axes())
+    }
+
+    /// Whether the other axes stay in a sub-tensor, with extent 1.
+    #[getter]
+    fn keepdims(&self) -> bool {
+        self.0.keepdims()
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let (layout, axes) = (self.layout().__repr__(py)?, self.axes(py)?);
+        let keepdims = if self.keepdims() { "True" } else { "False" };
+        Ok(format!("<AlongKey: {layout}, axes={axes}, keepdims={keepdims}>"))
+    }
+}

@@ -1,0 +1,129 @@
+//! `Layout`.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use stridewise::{DType, Layout, Order, ShapeInfo};
+
+use super::{PyAlong, integers};
+use crate::glue::OrRaise;
+
+/// A dtype, a shape, and strides in elements, without any data. Hashable and ordered.
+///
+/// Without `strides` the layout is dense in `order`: "C" is row-major and "F" column-major.
+#[pyclass(name = "Layout", module = "stridewise", frozen, eq, ord, hash)]
+#[derive(PartialEq, PartialOrd, Hash)]
+pub(crate) struct PyLayout(pub Layout);
+
+impl From<Layout> for PyLayout {
+    fn from(layout: Layout) -> Self {
+        Self(layout)
+    }
+}
+
+fn dtype_of(object: &Bound<'_, PyAny>) -> PyResult<DType> {
+    object.extract::<&str>()?.parse().or_raise()
+}
+
+fn order_of(letter: &str) -> PyResult<Order> {
+    match letter {
+        "C" | "c" => Ok(Order::C),
+        "F" | "f" => Ok(Order::F),
+        _ => Err(PyValueError::new_err(format!("order must be \"C\" or \"F\", not {letter:?}"))),
+    }
+}
+
+#[pymethods]
+impl PyLayout {
+    #[new]
+    #[pyo3(signature = (shape, dtype, *, strides=None, order="C"))]
+    fn new(
+        shape: &Bound<'_, PyAny>,
+        dtype: &Bound<'_, PyAny>,
+        strides: Option<&Bound<'_, PyAny>>,
+        order: &str,
+    ) -> PyResult<Self> {
+        let (extents, dtype, order) =
+            (integers("shape", shape)?, dtype_of(dtype)?, order_of(order)?);
+        let shape: Result<Vec<_>, _> = extents.iter().map(|&n| usize::try_from(n)).collect();
+        let shape = shape.map_err(|_| {
+            PyValueError::new_err(format!("shape {extents:?} has a negative extent"))
+        })?;
+        let layout = match strides {
+            Some(strides) => Layout::with_strides(&shape, &integers("strides", strides)?, dtype),
+            None => Layout::new(&shape, dtype).map(|layout| layout.contiguous(order)),
+        };
+        layout.map(Self).or_raise()
+    }
+
+    /// The layout that libnd4j's packed shape info describes. An array that only its flag makes
+    /// empty has shape (0,).
+    #[staticmethod]
+    fn from_shape_info(words: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let words: Vec<_> = integers("words", words)?.into_iter().map(|word| word as i64).collect();
+        Ok(Self(ShapeInfo::from_words(&words).or_raise()?.layout()))
+    }
+
+    /// The extent of each axis.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.shape())
+    }
+
+    /// The step of each axis, in elements.
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.strides())
+    }
+
+    /// The element type.
+    #[getter]
+    fn dtype(&self) -> &'static str {
+        self.0.dtype().name()
+    }
+
+    /// The same shape and element strides with another dtype.
+    fn with_dtype(&self, dtype: &Bound<'_, PyAny>) -> PyResult<Self> {
+        self.0.with_dtype(dtype_of(dtype)?).map(Self).or_raise()
+    }
+
+    /// The dense layout of the same shape and dtype, in order "C" or "F".
+    #[pyo3(signature = (order="C"))]
+    fn contiguous(&self, order: &str) -> PyResult<Self> {
+        Ok(Self(self.0.contiguous(order_of(order)?)))
+    }
+
+    /// The layout of the listed axes alone, in the listed order.
+    fn select(&self, axes: &Bound<'_, PyAny>) -> PyResult<Self> {
+        self.0.select(&integers("axes", axes)?).map(Self).or_raise()
+    }
+
+    /// libnd4j's packed shape info. Its order is "c" unless the strides show "f".
+    fn shape_info(&self) -> PyResult<Vec<i64>> {
+        Ok(self.0.shape_info().or_raise()?.to_words())
+    }
+
+    /// The sub-tensors that span `axes`. With `keepdims` the other axes stay, with extent 1.
+    #[pyo3(signature = (axes, *, keepdims=false))]
+    fn along(&self, axes: &Bound<'_, PyAny>, keepdims: bool) -> PyResult<PyAlong> {
+        PyAlong::of_layout(&self.0, axes, keepdims)
+    }
+
+    fn __getnewargs_ex__<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<((Bound<'py, PyTuple>, &'static str), Bound<'py, PyDict>)> {
+        let keywords = PyDict::new(py);
+        keywords.set_item("strides", self.strides(py)?)?;
+        Ok(((self.shape(py)?, self.0.dtype().name()), keywords))
+    }
+
+    pub(super) fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(format!(
+            "Layout({}, '{}', strides={})",
+            self.shape(py)?,
+            self.0.dtype(),
+            self.strides(py)?
+        ))
+    }
+}
