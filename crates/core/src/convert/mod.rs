@@ -1,1 +1,35 @@
-//! The copy engine.
+//! The one copy engine, and everything that copies.
+//!
+//! [`Convert`] checks arguments and makes a [`Transform`]. For each pair of layouts that merges
+//! and orders the axes (`axes`), cuts them into tiles and picks a mover (`plan`). The `driver`
+//! then rearranges each tile by element width and passes its rows through the arithmetic and the
+//! casts (`values`).
+#![allow(unsafe_code)]
+
+mod axes;
+mod constants;
+mod digest;
+mod driver;
+mod methods;
+mod options;
+mod plan;
+mod take;
+mod transform;
+mod values;
+
+pub use constants::Constant;
+pub use options::Convert;
+#[doc(hidden)]
+pub use options::check_out_shape;
+pub use take::Take;
+#[doc(hidden)]
+pub use transform::{Filler, Operands, Transform};
+
+pub(crate) fn knob(name: &str, default: usize) -> usize {
+    #[cfg(not(debug_assertions))]
+    if std::hint::black_box(false) {
+        return crate::process::count_from_env(name).unwrap_or(default);
+    }
+    _ = name;
+    default
+}

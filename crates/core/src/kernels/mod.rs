@@ -1,6 +1,56 @@
 //! The inner loops, each built for the baseline and for the vector instruction sets.
+//!
+//! Kernels take raw pointers, since foreign memory is shared, and never assume alignment.
 #![allow(unsafe_code)]
 
+pub(crate) mod arithmetic;
+pub(crate) mod cast;
+pub(crate) mod gather;
 mod isa;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+pub(crate) mod shuffle;
+pub(crate) mod store;
+pub(crate) mod transpose;
+mod vector;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 pub(crate) use isa::Isa;
+
+/// The bytes of a cache line.
+pub(crate) const LINE: usize = 64;
+
+/// Evaluates to a function pointer: `$body` as the compiler vectorises it for `$isa`.
+///
+/// NEON is part of aarch64's baseline, so only x86 needs a second build.
+macro_rules! build_for {
+    ($isa:expr, fn $(<$($t:ident: $bound:path),*>)? ($($arg:ident: $ty:ty),*) $(-> $ret:ty)? $body:block) => {{
+        unsafe fn baseline $(<$($t: $bound),*>)? ($($arg: $ty),*) $(-> $ret)? $body
+        #[cfg(target_arch = "x86_64")]
+        #[target_feature(enable = "avx2,f16c")]
+        unsafe fn avx2 $(<$($t: $bound),*>)? ($($arg: $ty),*) $(-> $ret)? $body
+        match $isa {
+            #[cfg(target_arch = "x86_64")]
+            $crate::kernels::Isa::Avx2 => avx2 $(::<$($t),*>)? as unsafe fn($($ty),*) $(-> $ret)?,
+            _ => baseline $(::<$($t),*>)? as unsafe fn($($ty),*) $(-> $ret)?,
+        }
+    }};
+}
+use build_for;
+
+/// Asks for the cache line of `address`, which need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of the baseline, and a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults and changes nothing.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    _ = address;
+}

@@ -1,0 +1,289 @@
+//! What happens to each value: a short chain of contiguous kernels, run a chunk at a time.
+
+use std::mem::MaybeUninit;
+
+use smallvec::SmallVec;
+
+use super::constants::{Normalisation, Tables};
+use crate::dtype::{Kind, float};
+use crate::kernels::arithmetic::{self, Arithmetic};
+use crate::kernels::cast::{self, Cast};
+use crate::kernels::store::Store;
+use crate::kernels::{Isa, LINE, gather, prefetch};
+use crate::{DType, Error, Result, Scalar, bail, error};
+
+/// The elements that pass through the chain at once. Few enough that reading the source and
+/// writing the destination overlap in the processor, and enough to make the calls negligible.
+pub(super) const CHUNK: usize = 256;
+
+#[repr(align(64))]
+struct Chunk([MaybeUninit<f64>; CHUNK]);
+
+#[derive(Clone, Copy)]
+enum Step {
+    /// A cast, and the type that it reads.
+    Cast(Cast, DType),
+    Normalise {
+        uniform: Arithmetic,
+        varying: Arithmetic,
+    },
+    Clamp32(Arithmetic, f32),
+    Clamp64(Arithmetic, f64),
+}
+
+/// The chain from one dtype to another. It is empty if values only move.
+pub(super) struct Values {
+    pub from: DType,
+    pub to: DType,
+    pub tables: Option<Tables>,
+    steps: SmallVec<[Step; 5]>,
+    saturate: bool,
+}
+
+/// How the elements of a run follow each other, outside the source.
+#[derive(Clone, Copy)]
+pub(super) struct Run<'a> {
+    /// The destination's bytes from one to the next.
+    pub dst_step: isize,
+    /// Whether each belongs to the next channel, and not to the same one.
+    pub cycles: bool,
+    pub tables: Option<&'a Tables>,
+    pub store: Store,
+}
+
+impl Values {
+    #[inline]
+    pub fn new(
+        from: DType,
+        to: DType,
+        normalisation: &Normalisation,
+        saturate: bool,
+    ) -> Result<Self> {
+        let mut values = Self { from, to, tables: None, steps: SmallVec::new(), saturate };
+        if from != to || normalisation.is_some() || (saturate && to.is_float()) {
+            values.build(normalisation)?;
+        }
+        Ok(values)
+    }
+
+    fn build(&mut self, normalisation: &Normalisation) -> Result<()> {
+        let Self { from, to, .. } = *self;
+        if from.kind() == Kind::Complex || to.kind() == Kind::Complex {
+            let what = if from == to {
+                format!("normalise {from}")
+            } else {
+                format!("cast {from} to {to}")
+            };
+            bail!(Type, "cannot {what}: complex types are moved, not computed");
+        }
+        let (isa, mut current) = (Isa::current(), from);
+        if normalisation.is_some() {
+            let wide =
+                [from, to].contains(&DType::Float64) || (from.is_integer() && from.size() > 2);
+            current = if wide { DType::Float64 } else { DType::Float32 };
+            self.tables = Some(normalisation.tables(current)?);
+            self.widen(isa, from, current);
+            let (uniform, varying) = match wide {
+                true => (
+                    arithmetic::normalise_uniform::<f64>(isa),
+                    arithmetic::normalise_varying::<f64>(isa),
+                ),
+                false => (
+                    arithmetic::normalise_uniform::<f32>(isa),
+                    arithmetic::normalise_varying::<f32>(isa),
+                ),
+            };
+            self.steps.push(Step::Normalise { uniform, varying });
+        }
+        match to.kind() {
+            Kind::Bool => self.cast(cast::to_bool(isa, current), current),
+            Kind::Float => self.finish_as_float(isa, current),
+            _ => self.finish_as_integer(isa, current),
+        }
+        Ok(())
+    }
+
+    fn cast(&mut self, kernel: Cast, from: DType) {
+        self.steps.push(Step::Cast(kernel, from));
+    }
+
+    /// Casts to float32 or float64, unless the values are that already.
+    fn widen(&mut self, isa: Isa, from: DType, to: DType) {
+        match to {
+            _ if from == to => {}
+            DType::Float32 => self.cast(cast::to_f32(isa, from), from),
+            _ => self.cast(cast::to_f64(isa, from), from),
+        }
+    }
+
+    fn finish_as_integer(&mut self, isa: Isa, mut current: DType) {
+        if current == DType::Bool {
+            self.cast(cast::to_bool(isa, current), current);
+            current = DType::UInt8;
+        } else if current.is_float() && current.size() < 4 {
+            self.widen(isa, current, DType::Float32);
+            current = DType::Float32;
+        }
+        if current != self.to {
+            self.cast(cast::to_integer(isa, current, self.to), current);
+        }
+    }
+
+    fn finish_as_float(&mut self, isa: Isa, current: DType) {
+        let to = self.to;
+        let limit = match to {
+            DType::Float64 => f64::MAX,
+            DType::Float32 => f32::MAX.into(),
+            DType::BFloat16 => float::BF16_MAX.into(),
+            DType::Float16 => float::F16.max.into(),
+            DType::Float8E5M2 => float::E5M2.max.into(),
+            _ => float::E4M3FN.max.into(),
+        };
+        if to.size() >= 4 {
+            self.widen(isa, current, to);
+        } else if current != DType::Float32 {
+            self.cast(cast::to_odd_f32(isa, current), current);
+        }
+        if self.saturate {
+            self.steps.push(match to {
+                DType::Float64 => Step::Clamp64(arithmetic::clamp::<f64>(isa), limit),
+                _ => Step::Clamp32(arithmetic::clamp::<f32>(isa), limit as f32),
+            });
+        }
+        if to.size() < 4 {
+            self.cast(cast::narrow(isa, to), DType::Float32);
+        }
+    }
+
+    /// Whether the destination gets the source's bits.
+    #[inline]
+    pub fn only_moves(&self) -> bool {
+        self.steps.is_empty()
+    }
+
+    /// Converts `count` dense elements, the first of which is of `channel`.
+    ///
+    /// # Safety
+    ///
+    /// Both must be valid for `count` elements. They must be apart, or else the same elements of
+    /// one dtype with a chain that is not empty.
+    #[inline]
+    pub unsafe fn write(
+        &self,
+        src: *const u8,
+        dst: *mut u8,
+        count: usize,
+        channel: usize,
+        run: &Run<'_>,
+    ) -> Result<()> {
+        let size = self.to.size();
+        // SAFETY: this function's contract.
+        unsafe {
+            match (self.only_moves(), run.dst_step == size as isize) {
+                (true, true) => run.store.copy(src, dst, count * size),
+                (true, false) => gather::scatter(src, dst, count, size, run.dst_step),
+                (false, _) => return self.compute(src, dst, count, channel, run),
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn compute(
+        &self,
+        src: *const u8,
+        dst: *mut u8,
+        count: usize,
+        channel: usize,
+        run: &Run<'_>,
+    ) -> Result<()> {
+        let (src_size, size) = (self.from.size(), self.to.size());
+        let dense = run.dst_step == size as isize;
+        let direct = dense && run.store == Store::Cached;
+        let mut chunks = [const { Chunk([MaybeUninit::uninit(); CHUNK]) }; 2];
+        let chunks = chunks.each_mut().map(|chunk| chunk.0.as_mut_ptr().cast::<u8>());
+        // A short first chunk lets the others start on a cache line.
+        let (mut done, mut len) = (
+            0,
+            if direct && self.steps.len() == 1 && !run.cycles {
+                count
+            } else {
+                CHUNK - dst.addr() % LINE / size
+            },
+        );
+        while done < count {
+            len = len.min(count - done);
+            let mut from = src.wrapping_add(done * src_size);
+            let end = dst.wrapping_offset(done as isize * run.dst_step);
+            if super::knob("PF", 0) > 0 {
+                (0..len * src_size)
+                    .step_by(LINE)
+                    .for_each(|at| prefetch(from.wrapping_add(at + super::knob("PF", 0))));
+            }
+            for (index, step) in self.steps.iter().enumerate() {
+                let to =
+                    if direct && index + 1 == self.steps.len() { end } else { chunks[index % 2] };
+                let channel = channel + if run.cycles { done } else { 0 };
+                // SAFETY: `from` holds `len` elements of the step's input, and `to` has room for
+                // its output, since no computed type is wider than `f64`.
+                unsafe { self.apply(step, from, to, len, channel, run)? };
+                from = to;
+            }
+            // SAFETY: `from` is a chunk of `len` results, and these are their destinations.
+            unsafe {
+                match (direct, dense) {
+                    (true, _) => {}
+                    (false, true) => run.store.copy(from, end, len * size),
+                    (false, false) => gather::scatter(from, end, len, size, run.dst_step),
+                }
+            }
+            (done, len) = (done + len, CHUNK);
+        }
+        Ok(())
+    }
+
+    /// The pointers must suit the step's kernel. A run that cycles may have a chunk at most.
+    #[inline(always)]
+    unsafe fn apply(
+        &self,
+        step: &Step,
+        from: *const u8,
+        to: *mut u8,
+        len: usize,
+        channel: usize,
+        run: &Run<'_>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise; the tables go on for a chunk past any channel.
+        unsafe {
+            match step {
+                Step::Cast(kernel, input) => {
+                    if kernel(from, to, len) && !self.saturate {
+                        return Err(self.overflow(*kernel, *input, from, len));
+                    }
+                }
+                Step::Normalise { uniform, varying } => {
+                    let tables = run.tables.expect("a chain that normalises has tables");
+                    (if run.cycles { varying } else { uniform })(from, to, len, tables.at(channel));
+                }
+                Step::Clamp32(kernel, limit) => {
+                    kernel(from, to, len, [(&raw const *limit).cast(); 3])
+                }
+                Step::Clamp64(kernel, limit) => {
+                    kernel(from, to, len, [(&raw const *limit).cast(); 3])
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Names the first of the `len` elements at `from` that `kernel` has to clamp.
+    #[cold]
+    unsafe fn overflow(&self, kernel: Cast, input: DType, from: *const u8, len: usize) -> Error {
+        // SAFETY: the caller has just read these elements.
+        let bytes = unsafe { std::slice::from_raw_parts(from, len * input.size()) };
+        let mut elements = bytes.chunks(input.size());
+        // SAFETY: one element is read, and the array has room for any integer.
+        let found = elements.find(|one| unsafe { kernel(one.as_ptr(), [0u8; 8].as_mut_ptr(), 1) });
+        let value = found.map_or("a value".into(), |one| Scalar::decode(input, one).to_string());
+        error!(Overflow, "{value} does not fit {}; saturate would clamp it", self.to)
+    }
+}

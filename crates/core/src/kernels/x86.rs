@@ -1,0 +1,122 @@
+//! The x86 registers, and the instructions that the compiler does not find by itself.
+
+use std::arch::x86_64::*;
+
+use super::LINE;
+use super::vector::Vector;
+use crate::dtype::float::F16;
+
+macro_rules! vector {
+    ($register:ty, $lanes:literal, $load_lanes:expr, $load:ident, $store:ident, $pick:ident, $or:ident,
+     $($width:pat => $low:ident $high:ident),*) => {
+        impl Vector for $register {
+            const LANES: usize = $lanes;
+
+            #[inline(always)]
+            unsafe fn load_lanes(first: *const u8, second: *const u8) -> Self {
+                // SAFETY: the trait's contract.
+                unsafe { $load_lanes(second.cast(), first.cast()) }
+            }
+
+            #[inline(always)]
+            unsafe fn load(from: *const u8) -> Self {
+                // SAFETY: the trait's contract.
+                unsafe { $load(from.cast()) }
+            }
+
+            #[inline(always)]
+            unsafe fn store(self, to: *mut u8) {
+                // SAFETY: the trait's contract.
+                unsafe { $store(to.cast(), self) }
+            }
+
+            #[inline(always)]
+            unsafe fn zip<const WIDTH: usize>(self, other: Self) -> (Self, Self) {
+                // SAFETY: the trait's contract.
+                unsafe { match WIDTH { $($width => ($low(self, other), $high(self, other)),)* } }
+            }
+
+            #[inline(always)]
+            unsafe fn pick(self, indices: Self) -> Self {
+                // SAFETY: the trait's contract.
+                unsafe { $pick(self, indices) }
+            }
+
+            #[inline(always)]
+            unsafe fn or(self, other: Self) -> Self {
+                // SAFETY: the trait's contract.
+                unsafe { $or(self, other) }
+            }
+        }
+    };
+}
+
+vector!(
+    __m128i, 1, |_: *const u8, first| _mm_loadu_si128(first),
+    _mm_loadu_si128, _mm_storeu_si128, _mm_shuffle_epi8, _mm_or_si128,
+    1 => _mm_unpacklo_epi8 _mm_unpackhi_epi8,
+    2 => _mm_unpacklo_epi16 _mm_unpackhi_epi16,
+    4 => _mm_unpacklo_epi32 _mm_unpackhi_epi32,
+    _ => _mm_unpacklo_epi64 _mm_unpackhi_epi64
+);
+
+vector!(
+    __m256i, 2, _mm256_loadu2_m128i,
+    _mm256_loadu_si256, _mm256_storeu_si256, _mm256_shuffle_epi8, _mm256_or_si256,
+    1 => _mm256_unpacklo_epi8 _mm256_unpackhi_epi8,
+    2 => _mm256_unpacklo_epi16 _mm256_unpackhi_epi16,
+    4 => _mm256_unpacklo_epi32 _mm256_unpackhi_epi32,
+    _ => _mm256_unpacklo_epi64 _mm256_unpackhi_epi64
+);
+
+/// A [`Cast`](super::cast::Cast) from float16 to float32.
+#[target_feature(enable = "avx2,f16c")]
+pub(super) unsafe fn widen_f16(src: *const u8, dst: *mut u8, count: usize) -> bool {
+    let (src, dst) = (src.cast::<u16>(), dst.cast::<f32>());
+    // SAFETY: both hold `count` elements, and no index below reaches that.
+    unsafe {
+        for i in (0..count / 8).map(|group| group * 8) {
+            _mm256_storeu_ps(dst.add(i), _mm256_cvtph_ps(_mm_loadu_si128(src.add(i).cast())));
+        }
+        for i in count / 8 * 8..count {
+            dst.add(i).write_unaligned(F16.decode(src.add(i).read_unaligned().into()));
+        }
+    }
+    false
+}
+
+/// A [`Cast`](super::cast::Cast) from float32 to float16.
+#[target_feature(enable = "avx2,f16c")]
+pub(super) unsafe fn narrow_f16(src: *const u8, dst: *mut u8, count: usize) -> bool {
+    let (src, dst) = (src.cast::<f32>(), dst.cast::<u16>());
+    // SAFETY: both hold `count` elements, and no index below reaches that.
+    unsafe {
+        for i in (0..count / 8).map(|group| group * 8) {
+            let halves = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(src.add(i)));
+            _mm_storeu_si128(dst.add(i).cast(), halves);
+        }
+        for i in count / 8 * 8..count {
+            dst.add(i).write_unaligned(F16.encode(src.add(i).read_unaligned()) as u16);
+        }
+    }
+    false
+}
+
+/// Writes whole cache lines past the cache, reading one every `src_step` bytes.
+///
+/// # Safety
+///
+/// The processor must have AVX2, `dst` must start a line, and both pointers must be valid for
+/// `lines` lines. This thread must fence before anything else touches them.
+#[target_feature(enable = "avx2")]
+pub(super) unsafe fn stream_lines(src: *const u8, src_step: usize, dst: *mut u8, lines: usize) {
+    for line in 0..lines {
+        // SAFETY: the line is within both, by the contract above.
+        unsafe {
+            let (from, to) = (src.add(line * src_step), dst.add(line * LINE).cast::<__m256i>());
+            let (low, high) = (__m256i::load(from), __m256i::load(from.add(32)));
+            _mm256_stream_si256(to, low);
+            _mm256_stream_si256(to.add(1), high);
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The copy engine against a naive loop, on seeded random views.
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use stridewise_core::{Buffer, Convert, DType, Index, Layout, Take, Tensor};
+
+const WIDTHS: [DType; 5] =
+    [DType::UInt8, DType::Int16, DType::Float32, DType::Int64, DType::Complex128];
+
+/// A view of a larger block: each axis with its own step, in a shuffled order, at any alignment.
+#[derive(Clone, Debug)]
+struct View {
+    steps: Vec<isize>,
+    gaps: Vec<usize>,
+    order: Vec<usize>,
+    misalignment: usize,
+}
+
+impl View {
+    fn of(&self, shape: &[usize], dtype: DType, byte: impl Fn(usize) -> u8) -> Tensor {
+        let (mut strides, mut span, mut first) = (vec![0; shape.len()], 1, 0);
+        for &axis in &self.order {
+            strides[axis] = span as isize * self.steps[axis];
+            first += strides[axis].min(0).unsigned_abs() * shape[axis].saturating_sub(1);
+            span *= (shape[axis] * self.steps[axis].unsigned_abs()).max(1) + self.gaps[axis];
+        }
+        let bytes = (0..span * dtype.size() + self.misalignment).map(byte).collect::<Vec<_>>();
+        let layout = Layout::with_strides(shape, &strides, dtype).unwrap();
+        Tensor::from_buffer(
+            Buffer::from_vec(bytes),
+            first * dtype.size() + self.misalignment,
+            layout,
+        )
+        .unwrap()
+    }
+}
+
+fn order(rank: usize) -> impl Strategy<Value = Vec<usize>> {
+    let row_major: Vec<_> = (0..rank).rev().collect();
+    prop_oneof![Just(row_major.clone()), Just(row_major).prop_shuffle()]
+}
+
+fn view(rank: usize, may_repeat: bool) -> impl Strategy<Value = View> {
+    let step = prop_oneof![16 => Just(1), 2 => Just(-1), 1 => Just(2), 1 => Just(-3), 1 => Just(isize::from(!may_repeat))];
+    let gap = prop_oneof![8 => Just(0), 1 => 1..3usize];
+    let parts = (
+        prop::collection::vec(step, rank),
+        prop::collection::vec(gap, rank),
+        order(rank),
+        0..4usize,
+    );
+    parts.prop_map(|(steps, gaps, order, misalignment)| View { steps, gaps, order, misalignment })
+}
+
+/// Shapes that mix tiny axes with long ones, halved until they are quick to check.
+fn shape() -> impl Strategy<Value = Vec<usize>> {
+    let extent = prop_oneof![1 => Just(0), 30 => 1..9usize, 15 => 9..70usize, 15 => 70..3000usize];
+    prop::collection::vec(extent, 0..=6).prop_map(|mut shape| {
+        while shape.iter().map(|&n: &usize| n.max(1)).product::<usize>() > 60_000 {
+            *shape.iter_mut().max().unwrap() /= 2;
+        }
+        shape
+    })
+}
+
+fn case() -> impl Strategy<Value = (Vec<usize>, View, View)> {
+    shape().prop_flat_map(|shape| {
+        (Just(shape.clone()), view(shape.len(), true), view(shape.len(), false))
+    })
+}
+
+fn noise(at: usize) -> u8 {
+    (at.wrapping_mul(0x9e37_79b1) >> 13) as u8
+}
+
+/// Calls `visit` with every position of `shape`, in row-major order.
+fn positions(shape: &[usize], mut visit: impl FnMut(&[usize])) {
+    let mut position = vec![0; shape.len()];
+    for _ in 0..shape.iter().product() {
+        visit(&position);
+        for axis in (0..shape.len()).rev() {
+            position[axis] = (position[axis] + 1) % shape[axis];
+            if position[axis] > 0 {
+                break;
+            }
+        }
+    }
+}
+
+/// Where an element lies in the tensor's span.
+fn place(tensor: &Tensor, position: &[usize]) -> std::ops::Range<usize> {
+    let size = tensor.dtype().size();
+    let offset: isize =
+        position.iter().zip(tensor.layout().strides()).map(|(&i, s)| i as isize * s).sum();
+    let start = (offset * size as isize - tensor.layout().reach().start) as usize;
+    start..start + size
+}
+
+/// Runs `operation`, and checks that it wrote `expected` to each element and nothing in between.
+fn check(
+    mut out: Tensor,
+    operation: impl FnOnce(&mut Tensor),
+    expected: impl Fn(&[usize], &mut [u8]),
+) {
+    let mut wanted = out.to_buffer().as_slice().to_vec();
+    positions(out.shape(), |position| expected(position, &mut wanted[place(&out, position)]));
+    operation(&mut out);
+    assert!(out.to_buffer().as_slice() == wanted, "wrong bytes in {:?}", out.layout());
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 200, ..Config::default() })]
+
+    #[test]
+    fn a_copy_moves_every_element_and_nothing_else((shape, from, to) in case(), dtype in prop::sample::select(&WIDTHS[..])) {
+        let x = from.of(&shape, dtype, noise);
+        let source = x.to_buffer();
+        check(
+            to.of(&shape, dtype, |_| 0xa5),
+            |out| Convert::new().run_into(&x, &mut out.to_mut().unwrap()).unwrap(),
+            |position, bytes| bytes.copy_from_slice(&source.as_slice()[place(&x, position)]),
+        );
+    }
+
+    #[test]
+    fn each_element_gets_the_constants_of_its_channel((shape, from, to) in case(), axis in 0..6usize) {
+        let Some(axis) = axis.checked_rem(shape.len()) else { return Ok(()) };
+        let x = from.of(&shape, DType::UInt8, noise);
+        let source = x.to_buffer();
+        let means: Vec<f64> = (0..shape[axis]).map(|channel| channel as f64 * 0.37).collect();
+        let convert = Convert::new().scale(0.3).mean(means.clone()).std(1.7).channel_axis(axis as isize);
+        check(
+            to.of(&shape, DType::Float32, |_| 0xa5),
+            |out| convert.run_into(&x, &mut out.to_mut().unwrap()).unwrap(),
+            |position, bytes| {
+                let value = f32::from(source.as_slice()[place(&x, position).start]);
+                let result = (value * 0.3 - means[position[axis]] as f32) * (1.0 / 1.7f32);
+                bytes.copy_from_slice(&result.to_le_bytes());
+            },
+        );
+    }
+
+    #[test]
+    fn take_gathers_the_indexed_slices(
+        (shape, from, to) in case(),
+        dtype in prop::sample::select(&WIDTHS[..]),
+        axis in 0..6usize,
+        extent in 1..20i64,
+    ) {
+        let Some(axis) = axis.checked_rem(shape.len()) else { return Ok(()) };
+        let mut source_shape = shape.clone();
+        source_shape[axis] = (extent as usize).min(shape[axis].max(1));
+        let extent = source_shape[axis] as i64;
+        let x = from.of(&source_shape, dtype, noise);
+        let source = x.to_buffer();
+        let indices: Vec<i64> = (0..shape[axis]).map(|i| i64::from(noise(i)) % (2 * extent) - extent).collect();
+        check(
+            to.of(&shape, dtype, |_| 0xa5),
+            |out| Take::new().axis(axis as isize).run_into(&x, &indices, &mut out.to_mut().unwrap()).unwrap(),
+            |position, bytes| {
+                let mut position = position.to_vec();
+                position[axis] = indices[position[axis]].rem_euclid(extent) as usize;
+                bytes.copy_from_slice(&source.as_slice()[place(&x, &position)]);
+            },
+        );
+    }
+}
+
+#[test]
+fn outputs_large_enough_to_stream_are_whole_at_any_alignment() {
+    let (rows, columns) = (1531, 2777);
+    let x = Tensor::from_vec((0..rows * columns).map(|i| i as u32).collect(), &[rows, columns])
+        .unwrap();
+    let mut block = Tensor::zeros(&[columns, rows + 3], DType::UInt32).unwrap();
+    let mut whole = block.to_mut().unwrap();
+    let mut out = whole.index(&[Index::Ellipsis, (1..1 + rows as isize).into()]).unwrap();
+    Convert::new().permute(&[1, 0]).run_into(&x, &mut out).unwrap();
+    for (i, &value) in block.as_slice::<u32>().unwrap().iter().enumerate() {
+        let (column, row) = (i / (rows + 3), (i % (rows + 3)).wrapping_sub(1));
+        assert_eq!(value as usize, if row < rows { row * columns + column } else { 0 });
+    }
+}
