@@ -9,6 +9,7 @@ pub(crate) mod gather;
 mod isa;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+pub(crate) mod reduce;
 pub(crate) mod shuffle;
 pub(crate) mod store;
 pub(crate) mod transpose;
