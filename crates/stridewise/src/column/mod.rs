@@ -1,1 +1,244 @@
 //! Columns of tensors whose shapes may differ.
+
+pub(crate) mod arrow;
+mod builder;
+mod chunk;
+mod index;
+pub(crate) mod parts;
+mod portable;
+mod rechunk;
+mod rows;
+
+use std::fmt;
+use std::ops::RangeBounds;
+use std::sync::Arc;
+
+use stridewise_core::internal::{Dims, try_vec};
+use stridewise_core::{Buffer, DType, Layout, Result, Tensor, bail, error};
+
+pub use arrow::Dialect;
+#[doc(hidden)]
+pub use arrow::ffi::{ArrowArray, ArrowArrayStream, ArrowData, ArrowSchema};
+pub(crate) use arrow::pickle_to_json;
+pub use builder::ColumnBuilder;
+use builder::gather;
+use chunk::Chunk;
+use parts::{overlaps, position, resolve_range, running_ends};
+#[doc(hidden)]
+pub use portable::PortableColumn;
+pub use rechunk::{Remainder, chunk};
+pub use rows::{Row, Rows};
+
+/// The dtype of rows that hold no value to tell it by.
+const DEFAULT_DTYPE: DType = DType::Float32;
+
+/// What is known of every row's shape without looking at the rows. Slices inherit it, so the parts
+/// of a column all have one Arrow type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Form {
+    /// One shape, which the source's type promises.
+    Declared(Dims),
+    /// One shape, which the rows happened to share.
+    Equal(Dims),
+    /// One rank.
+    Ranked(usize),
+    /// Nothing: ranks differ, or there was no row to tell by.
+    Unranked,
+}
+
+impl Form {
+    fn shape(&self) -> Option<&Dims> {
+        match self {
+            Self::Declared(shape) | Self::Equal(shape) => Some(shape),
+            Self::Ranked(_) | Self::Unranked => None,
+        }
+    }
+
+    fn rank(&self) -> Option<usize> {
+        match self {
+            Self::Ranked(rank) => Some(*rank),
+            other => other.shape().map(|shape| shape.len()),
+        }
+    }
+
+    /// What holds for the rows of both.
+    fn join(self, other: &Self) -> Self {
+        match (self.shape(), self.rank()) {
+            _ if self == *other => self,
+            (Some(shape), _) if other.shape() == Some(shape) => Self::Equal(shape.clone()),
+            (_, Some(rank)) if other.rank() == Some(rank) => Self::Ranked(rank),
+            _ => Self::Unranked,
+        }
+    }
+}
+
+/// A sequence of read-only tensors of one dtype whose shapes may differ. A row may be null.
+///
+/// It holds no object per row, and clones and slices share its memory.
+///
+/// ```
+/// # use stridewise::{Column, Row, TensorRef};
+/// let short = TensorRef::from_slice(&[1, 2], &[1, 2])?;
+/// let long = TensorRef::from_slice(&[3, 4, 5, 6], &[2, 2])?;
+/// let column = Column::from_rows(&[short.into(), Row::Null, long.into()], None)?;
+/// assert_eq!(column.get(2)?.unwrap().as_slice::<i32>()?, [3, 4, 5, 6]);
+/// assert!(column.get(1)?.is_none());
+/// # Ok::<(), stridewise::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Column {
+    dtype: DType,
+    form: Form,
+    /// None is empty.
+    chunks: Arc<[Chunk]>,
+    /// The row after each chunk's last.
+    ends: Arc<[usize]>,
+}
+
+impl Column {
+    fn new(dtype: DType, form: Form, chunks: impl IntoIterator<Item = Chunk>) -> Self {
+        let chunks: Arc<[Chunk]> = chunks.into_iter().filter(|chunk| chunk.len() > 0).collect();
+        let ends = running_ends(chunks.iter().map(Chunk::len));
+        Self { dtype, form, chunks, ends }
+    }
+
+    /// Copies `rows` into one buffer, cast to `dtype` if one is given. Without one, rows of
+    /// differing dtypes are an error.
+    pub fn from_rows<'a>(rows: impl Into<Rows<'a>>, dtype: Option<DType>) -> Result<Self> {
+        let rows = rows.into();
+        gather(&rows, rows.dtype(dtype)?)
+    }
+
+    /// A view of `tensor` with a row for each index of its first axis.
+    pub fn from_tensor(tensor: Tensor) -> Result<Self> {
+        let Some((_, shape)) = tensor.shape().split_first() else {
+            bail!(Value, "a tensor of shape [] has no first axis to take rows from");
+        };
+        let form = Form::Declared(shape.into());
+        Ok(Self::new(tensor.dtype(), form, [Chunk::stacked(&tensor, None)]))
+    }
+
+    /// The rows of `columns` one after another, without a copy.
+    pub fn concat(columns: &[Self]) -> Result<Self> {
+        let filled = || columns.iter().filter(|column| !column.is_empty());
+        let Some(first) = filled().next().or(columns.first()) else {
+            bail!(Value, "there are no columns to join");
+        };
+        if let Some(other) = filled().find(|column| column.dtype != first.dtype) {
+            bail!(Type, "cannot join rows of {} and rows of {}", first.dtype, other.dtype);
+        }
+        if filled().try_fold(0i64, |sum, c| sum.checked_add(c.len().try_into().ok()?)).is_none() {
+            bail!(Overflow, "the joined columns have too many rows");
+        }
+        let form = filled().fold(first.form.clone(), |form, column| form.join(&column.form));
+        Ok(Self::new(first.dtype, form, filled().flat_map(|column| column.chunks.iter().cloned())))
+    }
+
+    /// The number of rows, null ones included.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// The element type of every row.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// A view of a row, or `None` if it is null.
+    pub fn get(&self, row: usize) -> Result<Option<Tensor>> {
+        if row >= self.len() {
+            bail!(Index, "index {row} is out of range for length {}", self.len());
+        }
+        let view = |(values, offset, layout): (&Buffer, _, _)| {
+            Tensor::from_buffer(values.clone(), offset, layout)
+        };
+        self.locate(row).map(view).transpose()
+    }
+
+    /// A view of a range of rows.
+    pub fn slice(&self, rows: impl RangeBounds<usize>) -> Result<Self> {
+        let rows = resolve_range(rows, self.len())?;
+        let parts = overlaps(&self.ends, rows).map(|(at, part)| self.chunks[at].slice(part));
+        Ok(self.with_chunks(self.dtype, parts))
+    }
+
+    /// A copy of the listed rows, and of nothing else. Negative indices count from the end.
+    pub fn take(&self, indices: &[i64]) -> Result<Self> {
+        let taken = gather(&Rows::from(self).select(indices)?, self.dtype)?;
+        Ok(self.with_chunks(self.dtype, taken.chunks.iter().cloned()))
+    }
+
+    /// A view of the listed rows, which are in range.
+    pub(crate) fn pick(&self, rows: Arc<[usize]>) -> Self {
+        self.with_chunks(self.dtype, [Chunk::picked(self.clone(), rows)])
+    }
+
+    /// The same rows with another dtype; the column itself if it has that dtype.
+    pub fn cast(&self, dtype: DType) -> Result<Self> {
+        if dtype == self.dtype {
+            return Ok(self.clone());
+        }
+        Ok(self.with_chunks(dtype, gather(&self.into(), dtype)?.chunks.iter().cloned()))
+    }
+
+    /// The shape of every row, as int64 `[rows, rank]`, with zeros for a null row. Rows of
+    /// differing ranks are an error.
+    pub fn shapes(&self) -> Result<Tensor> {
+        let rank = self.rank()?.unwrap_or(0);
+        let mut extents = try_vec(self.len().saturating_mul(rank))?;
+        for row in 0..if rank == 0 { 0 } else { self.len() } {
+            match self.locate(row) {
+                Some((_, _, layout)) => extents.extend(layout.shape().iter().map(|&n| n as i64)),
+                None => extents.resize(extents.len() + rank, 0),
+            }
+        }
+        Tensor::from_vec(extents, &[self.len(), rank])
+    }
+
+    /// The rank of every row, if anything tells it. Differing ranks are an error.
+    #[doc(hidden)]
+    pub fn rank(&self) -> Result<Option<usize>> {
+        if let Some(rank) = self.form.rank() {
+            return Ok(Some(rank));
+        }
+        let mut ranks = (0..self.len()).filter_map(|row| Some((row, self.locate(row)?.2.ndim())));
+        let Some((first, rank)) = ranks.next() else { return Ok(None) };
+        match ranks.find(|&(_, other)| other != rank) {
+            None => Ok(Some(rank)),
+            Some((row, other)) => Err(error!(
+                Value,
+                "mixed ranks: rank {other} differs from rank {rank} of row {first}"
+            )
+            .at_row(row)),
+        }
+    }
+
+    /// A column of some of this one's rows.
+    fn with_chunks(&self, dtype: DType, chunks: impl IntoIterator<Item = Chunk>) -> Self {
+        Self::new(dtype, self.form.clone(), chunks)
+    }
+
+    /// The buffer, the byte offset in it and the layout of a row, unless it is null.
+    #[inline]
+    fn locate(&self, row: usize) -> Option<(&Buffer, usize, Layout)> {
+        let (at, row) = position(&self.ends, row);
+        self.chunks[at].locate(row)
+    }
+}
+
+impl fmt::Debug for Column {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Column({} rows, dtype={}", self.len(), self.dtype)?;
+        match (self.form.shape(), self.form.rank()) {
+            (Some(shape), _) => write!(f, ", shape={shape:?})"),
+            (None, Some(rank)) => write!(f, ", rank={rank})"),
+            (None, None) => write!(f, ")"),
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Turns the Arrow arrays of one column into a [`Column`], reading offsets and shapes but no values.
+
+use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use arrow_buffer::NullBuffer;
+use arrow_schema::Field;
+use stridewise_core::internal::Dims;
+use stridewise_core::{Buffer, DType, Error, MAX_RANK, Result, Tensor, bail};
+
+use super::dialects::{self, Description, Storage, daft};
+use super::elements::Elements;
+use super::{flat, nested};
+use crate::column::chunk::Chunk;
+use crate::column::index::{Agreement, RowIndex};
+use crate::column::{Column, DEFAULT_DTYPE, Form};
+
+/// Collects the parts of a column, which may differ in dialect and in shapes.
+#[derive(Default)]
+pub(crate) struct Decoder {
+    parts: Vec<Part>,
+    /// That of the first part that has rows and tells one.
+    dtype: Option<DType>,
+}
+
+impl Decoder {
+    /// Adds the rows of `array`. Errors number them from `first_row`.
+    pub(crate) fn push(
+        &mut self,
+        field: &Field,
+        array: &dyn Array,
+        first_row: usize,
+    ) -> Result<()> {
+        let Some(Description { storage, dtype, permutation, extents }) = dialects::describe(field)?
+        else {
+            let extension = field.extension_type_name();
+            let name = extension.map_or(field.data_type().to_string(), |name| format!("{name:?}"));
+            bail!(Type, "Arrow type {name} does not hold numeric tensors");
+        };
+        let (untyped, dtype) = (dtype.is_none(), dtype.unwrap_or(DEFAULT_DTYPE));
+        let reading = Reading { dtype, untyped, permutation, extents, first_row };
+        let part = match storage {
+            Storage::Nested => nested::read(array, &reading)?,
+            Storage::Fixed(shape) => {
+                reading.check_rank(shape.len())?;
+                flat::read_fixed(array, &shape, &reading)?
+            }
+            Storage::Shaped { data, shape, rank } => {
+                let rows = array.as_struct();
+                flat::read_shaped(rows, rows.column(data), rows.column(shape), rank, &reading)?
+            }
+            Storage::Image { data } => daft::read_images(array.as_struct(), data, &reading)?,
+        };
+        self.add(part, array.len())
+    }
+
+    /// Adds rows that need no decoding.
+    pub(crate) fn push_column(&mut self, column: &Column) -> Result<()> {
+        self.add(Part::Whole(column.clone()), column.len())
+    }
+
+    fn add(&mut self, part: Part, len: usize) -> Result<()> {
+        if let Some(dtype) = part.dtype().filter(|_| len > 0) {
+            let before = *self.dtype.get_or_insert(dtype);
+            if dtype != before {
+                bail!(Type, "mixed dtypes: rows of {dtype} follow rows of {before}");
+            }
+        }
+        self.parts.push(part);
+        Ok(())
+    }
+
+    /// Joins the parts, at least one. What a part could not tell, it takes from the others.
+    pub(crate) fn finish(mut self) -> Result<Column> {
+        let dtype = self.dtype.or(self.parts.iter().find_map(Part::dtype)).unwrap_or(DEFAULT_DTYPE);
+        if self.parts.iter().any(|part| matches!(part, Part::Ragged(p) if !p.unstated.is_empty())) {
+            self.fill_unstated()?;
+        }
+        let finish = |part| match part {
+            Part::Whole(column) => column,
+            Part::Ragged(part) => {
+                let dtype = part.dtype.unwrap_or(dtype);
+                let chunk = Chunk::ragged(part.values, dtype, part.index, part.permutation);
+                Column::new(dtype, part.form, [chunk])
+            }
+        };
+        Column::concat(&self.parts.into_iter().map(finish).collect::<Vec<_>>())
+    }
+
+    fn fill_unstated(&mut self) -> Result<()> {
+        let mut agreement = Agreement::default();
+        for part in &self.parts {
+            let Part::Ragged(Ragged { index, permutation: None, .. }) = part else { continue };
+            let shapes = (0..index.len()).filter_map(|row| Some(index.get(row)?.1));
+            shapes.filter(|shape| !shape.contains(&0)).for_each(|shape| agreement.add(shape));
+        }
+        let Some(agreed) = agreement.shape() else { return Ok(()) };
+        for part in &mut self.parts {
+            let Part::Ragged(part) = part else { continue };
+            for &(row, stated) in &part.unstated {
+                part.index.fill_extents(row, stated, &agreed)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The rows of one array.
+pub(super) enum Part {
+    Whole(Column),
+    Ragged(Ragged),
+}
+
+pub(super) struct Ragged {
+    values: Buffer,
+    /// Unknown if the array's elements are of Arrow's null type; then it has no values.
+    dtype: Option<DType>,
+    index: RowIndex,
+    permutation: Option<Dims>,
+    form: Form,
+    /// The rows that end in an empty list, with how many extents each states.
+    unstated: Vec<(usize, usize)>,
+}
+
+impl Part {
+    pub(super) fn stacked(tensor: &Tensor, nulls: Option<NullBuffer>) -> Self {
+        let form = Form::Declared(tensor.shape()[1..].into());
+        Self::Whole(Column::new(tensor.dtype(), form, [Chunk::stacked(tensor, nulls)]))
+    }
+
+    pub(super) fn with_unstated(self, unstated: Vec<(usize, usize)>) -> Self {
+        match self {
+            Self::Ragged(part) => Self::Ragged(Ragged { unstated, ..part }),
+            whole => whole,
+        }
+    }
+
+    fn dtype(&self) -> Option<DType> {
+        match self {
+            Self::Whole(column) => Some(column.dtype),
+            Self::Ragged(part) => part.dtype,
+        }
+    }
+}
+
+/// What the type of an array says of its rows, whatever its storage.
+pub(super) struct Reading {
+    pub(super) dtype: DType,
+    pub(super) untyped: bool,
+    permutation: Option<Vec<i64>>,
+    extents: Option<Vec<Option<usize>>>,
+    first_row: usize,
+}
+
+impl Reading {
+    /// Names the array's row `row` in `error`.
+    pub(super) fn blame(&self, error: Error, row: usize) -> Error {
+        error.at_row(self.first_row + row)
+    }
+
+    /// The stored extent that the type promises for `axis`.
+    pub(super) fn extent(&self, axis: usize) -> Option<usize> {
+        *self.extents.as_ref()?.get(axis)?
+    }
+
+    /// Fails unless the type's permutation and extents suit rows of `rank`.
+    pub(super) fn check_rank(&self, rank: usize) -> Result<()> {
+        if rank > MAX_RANK {
+            bail!(Value, "rank {rank} is above the limit of {MAX_RANK}");
+        }
+        if let Some(axes) = &self.permutation
+            && (axes.len() != rank || !(0..rank as i64).all(|axis| axes.contains(&axis)))
+        {
+            bail!(Value, "invalid permutation {axes:?} for rank {rank}");
+        }
+        if let Some(extents) = self.extents.as_ref().filter(|extents| extents.len() != rank) {
+            bail!(Value, "the type declares {} axes, but the storage has {rank}", extents.len());
+        }
+        Ok(())
+    }
+
+    /// Fails unless a row's stored shape keeps the type's promises.
+    #[inline]
+    pub(super) fn check_shape(&self, shape: &[usize]) -> Result<()> {
+        self.check_rank(shape.len())?;
+        let mut axes = self.extents.iter().flatten().zip(shape).enumerate();
+        match axes.find(|(_, (promised, found))| promised.is_some_and(|extent| extent != **found)) {
+            Some((axis, (Some(promised), _))) => bail!(
+                Value,
+                "shape differs from data length: the type gives axis {axis} the extent \
+                 {promised}, found shape {shape:?}"
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    /// One value per stored axis, in the order of the logical axes. The rank has been checked.
+    pub(super) fn logical(&self, stored: &[usize]) -> Dims {
+        match &self.permutation {
+            Some(axes) => axes.iter().map(|&axis| stored[axis as usize]).collect(),
+            None => stored.into(),
+        }
+    }
+
+    pub(super) fn ragged(&self, elements: Elements, index: RowIndex, form: Form) -> Part {
+        let axes = self.permutation.as_ref().map(|axes| axes.iter().map(|&axis| axis as usize));
+        Part::Ragged(Ragged {
+            values: elements.values,
+            dtype: (!self.untyped).then_some(self.dtype),
+            index,
+            permutation: axes.map(Dims::from_iter).filter(|axes| !axes.is_sorted()),
+            form,
+            unstated: Vec::new(),
+        })
+    }
+}

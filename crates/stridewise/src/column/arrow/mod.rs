@@ -1,0 +1,78 @@
+//! Arrow at a column's edge. A dialect only describes its storage; a few storages do the work.
+
+mod decoder;
+mod dialects;
+mod elements;
+mod encoding;
+pub(super) mod ffi;
+mod flat;
+mod lists;
+mod nested;
+
+use std::fmt;
+use std::str::FromStr;
+
+use arrow_schema::ArrowError;
+use stridewise_core::{Error, Result, bail, error};
+
+pub(crate) use decoder::Decoder;
+pub(crate) use dialects::holds_tensors;
+pub(crate) use dialects::ray::pickle_to_json;
+pub(crate) use encoding::{Encoding, FixedShapes};
+pub(crate) use lists::item_field;
+
+/// A way to write a column in Arrow. Reading needs no such choice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// Arrow's canonical fixed- and variable-shape tensor types.
+    #[default]
+    Arrow,
+    /// Ray Data's tensor types.
+    Ray,
+    /// A plain list for each axis.
+    List,
+    /// `struct<dims, data>`, the one dialect whose rows may differ in rank.
+    Numbuf,
+}
+
+impl Dialect {
+    const ALL: [Self; 4] = [Self::Arrow, Self::Ray, Self::List, Self::Numbuf];
+
+    /// The name that [`str::parse`] takes.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Arrow => "arrow",
+            Self::Ray => "ray",
+            Self::List => "list",
+            Self::Numbuf => "numbuf",
+        }
+    }
+}
+
+impl fmt::Display for Dialect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Dialect {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let Some(dialect) = Self::ALL.into_iter().find(|dialect| dialect.name() == name) else {
+            let known = Self::ALL.map(Self::name).join(", ");
+            bail!(Value, "unknown dialect {name:?}; the dialects are {known}");
+        };
+        Ok(dialect)
+    }
+}
+
+/// One of arrow-rs's errors as ours.
+pub(crate) fn arrow_error(error: ArrowError) -> Error {
+    match error {
+        ArrowError::MemoryError(_) => error!(Memory, "{error}"),
+        ArrowError::OffsetOverflowError(_) => error!(Overflow, "{error}"),
+        _ => error!(Value, "{error}"),
+    }
+}

@@ -1,0 +1,105 @@
+//! Storage with a list for each axis, and with none for scalars.
+
+use std::iter::successors;
+
+use arrow_array::{Array, ArrayRef};
+use stridewise_core::internal::{Dims, checkpoint, try_reserve};
+use stridewise_core::{Layout, Result, Tensor, bail};
+
+use super::decoder::{Part, Reading};
+use super::elements::{Elements, check_present};
+use super::encoding::Survey;
+use super::flat::ROWS_PER_CHECKPOINT;
+use super::lists::{self, Lists, Width};
+use crate::column::Form;
+use crate::column::index::RowIndex;
+
+/// Reads nested lists, in which each row must be rectangular.
+pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Part> {
+    let levels: Vec<_> = successors(Lists::new(array), |outer| Lists::new(outer.items)).collect();
+    reading.check_rank(levels.len())?;
+    let elements = Elements::read(levels.last().map_or(array, |inner| inner.items), reading.dtype)?;
+    let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
+    let is_null = |row| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+    let known = |(axis, level): (usize, &Lists<'_>)| level.fixed_length().or(reading.extent(axis));
+    let known: Dims<_> = levels.iter().enumerate().map(known).collect();
+
+    // Gives a row's elements, and how many of its extents it states: an empty list states no more.
+    let measure = |row: usize, shape: &mut Dims| {
+        let (mut range, mut stated) = (row..row + 1, 0);
+        shape.clear();
+        for (level, known) in levels.iter().zip(&known) {
+            if range.is_empty() {
+                shape.push(known.unwrap_or(0));
+                continue;
+            }
+            if stated > 0 {
+                check_present(level.nulls, range.clone())?;
+            }
+            let (length, items) = level.rectangle(range)?;
+            shape.push(length);
+            (range, stated) = (items, stated + 1);
+        }
+        reading.check_shape(shape)?;
+        elements.check(range.clone())?;
+        Ok((if range.is_empty() && reading.untyped { 0..0 } else { range }, stated))
+    };
+    let measure = |row, shape: &mut Dims| measure(row, shape).map_err(|e| reading.blame(e, row));
+
+    let mut shape = Dims::new();
+    let fixed: Option<Dims> = levels.iter().map(Lists::fixed_length).collect();
+    if let Some(fixed) = fixed.filter(|_| !reading.untyped) {
+        let inner_nulls = levels.iter().skip(1).any(|level| level.nulls.is_some());
+        if inner_nulls || (elements.has_nulls() && !levels.is_empty()) {
+            for row in (0..array.len()).filter(|&row| !is_null(row)) {
+                measure(row, &mut shape)?;
+            }
+        }
+        reading.check_shape(&fixed)?;
+        let layout = Layout::new(&[&[array.len()], &*fixed].concat(), reading.dtype)?;
+        return Ok(Part::stacked(&Tensor::from_buffer(elements.values, 0, layout)?, nulls));
+    }
+
+    let mut index = RowIndex::with_capacity(array.len(), levels.len())?;
+    let mut unstated = Vec::new();
+    for row in 0..array.len() {
+        if row % ROWS_PER_CHECKPOINT == 0 {
+            checkpoint()?;
+        }
+        if is_null(row) {
+            index.push_null()?;
+            continue;
+        }
+        let (range, stated) = measure(row, &mut shape)?;
+        index.push(range.start, range.len(), &shape).map_err(|error| reading.blame(error, row))?;
+        if known[stated..].contains(&None) {
+            try_reserve(&mut unstated, 1)?;
+            unstated.push((row, stated));
+        }
+    }
+    let form = match known.iter().copied().collect() {
+        _ if reading.untyped => Form::Unranked,
+        Some(shape) => Form::Declared(shape),
+        None => Form::Ranked(levels.len()),
+    };
+    Ok(reading.ragged(elements, index, form).with_unstated(unstated))
+}
+
+/// Nests `elements`, the values of the surveyed rows, in `rank` lists.
+pub(super) fn write(survey: &Survey, rank: usize, elements: ArrayRef) -> Result<ArrayRef> {
+    (0..rank).rev().try_fold(elements, |items, axis| {
+        let mut lengths = Vec::new();
+        for shape in survey.shapes() {
+            let (count, length) = match shape {
+                Some(shape) => (shape[..axis].iter().product(), shape[axis]),
+                None => (usize::from(axis == 0), 0),
+            };
+            if lengths.len() + count > i32::MAX as usize {
+                bail!(Overflow, "axis {axis} needs too many lists for 32-bit offsets");
+            }
+            try_reserve(&mut lengths, count)?;
+            lengths.resize(lengths.len() + count, length);
+        }
+        lists::write(Width::Small, &lengths, items, survey.nulls.clone().filter(|_| axis == 0))
+    })
+}

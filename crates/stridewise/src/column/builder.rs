@@ -1,0 +1,211 @@
+//! Copies rows into a column: all at once, or one at a time.
+#![allow(unsafe_code)]
+
+use std::fmt;
+
+use stridewise_core::internal::{checkpoint, parallel_for};
+use stridewise_core::{
+    Buffer, Convert, DType, Layout, Order, Result, Tensor, TensorMut, TensorRef, Workspace,
+};
+
+use super::chunk::Chunk;
+use super::index::RowIndex;
+use super::{Column, Form, Rows};
+
+/// The bytes that one task of a parallel copy takes on, at least.
+const TASK_BYTES: usize = 256 << 10;
+
+/// Builds a [`Column`] a row at a time.
+///
+/// ```
+/// # use stridewise::{ColumnBuilder, DType, TensorRef};
+/// let mut builder = ColumnBuilder::new(DType::Int16);
+/// builder.append(TensorRef::from_slice(&[1, 2, 3], &[3])?)?;
+/// assert!(builder.append(TensorRef::from_slice(&[70_000], &[1])?).is_err());
+/// builder.append_null()?;
+/// assert_eq!(builder.finish().len(), 2);
+/// # Ok::<(), stridewise::Error>(())
+/// ```
+pub struct ColumnBuilder {
+    dtype: DType,
+    workspace: Option<Workspace>,
+    /// Written as far as the index reaches, and shared with nothing.
+    values: Buffer,
+    index: RowIndex,
+}
+
+impl ColumnBuilder {
+    /// A builder of rows of `dtype`.
+    pub fn new(dtype: DType) -> Self {
+        let values = Buffer::from_vec(Vec::<u64>::new());
+        Self { dtype, workspace: None, values, index: RowIndex::default() }
+    }
+
+    /// Takes the memory for values from `workspace`.
+    pub fn workspace(self, workspace: &Workspace) -> Self {
+        Self { workspace: Some(workspace.clone()), ..self }
+    }
+
+    /// The number of rows so far.
+    pub fn len(&self) -> usize {
+        self.index.len()
+    }
+
+    /// Whether there are no rows yet.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The dtype that rows are cast to.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Adds a copy of `row`, cast to the builder's dtype. A failure changes nothing.
+    pub fn append<'a>(&mut self, row: impl Into<TensorRef<'a>>) -> Result<()> {
+        let number = self.len();
+        self.push(&row.into()).map_err(|error| error.at_row(number))
+    }
+
+    /// Adds a null row.
+    pub fn append_null(&mut self) -> Result<()> {
+        self.index.push_null()
+    }
+
+    /// The column of the rows so far, without a copy. The builder starts afresh.
+    pub fn finish(&mut self) -> Column {
+        let fresh = Self { workspace: self.workspace.clone(), ..Self::new(self.dtype) };
+        let Self { dtype, values, index, .. } = std::mem::replace(self, fresh);
+        assemble(&values, dtype, index)
+    }
+
+    fn push(&mut self, row: &TensorRef<'_>) -> Result<()> {
+        let layout = Layout::new(row.shape(), self.dtype)?;
+        let used = self.index.reach() * self.dtype.size();
+        let needed = used + layout.nbytes();
+        if needed > self.values.len() {
+            let capacity = needed.max(2 * self.values.len());
+            // SAFETY: only what the index reaches is ever read: the `used` bytes copied here, and
+            // rows that were written before they were indexed.
+            unsafe {
+                let grown = Buffer::uninit(capacity, self.workspace.as_ref())?;
+                grown.as_ptr().cast_mut().copy_from_nonoverlapping(self.values.as_ptr(), used);
+                self.values = grown;
+            }
+        }
+        // SAFETY: the buffer is ours alone, and has room for the row after `used`.
+        unsafe { write_row(row, self.dtype, self.values.as_ptr().add(used).cast_mut())? };
+        self.index.push(self.index.reach(), layout.size(), row.shape())
+    }
+}
+
+impl fmt::Debug for ColumnBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ColumnBuilder({} rows, dtype={})", self.len(), self.dtype)
+    }
+}
+
+/// A column of copies of `rows`, which lie one after another in one buffer.
+pub(super) fn gather(rows: &Rows<'_>, dtype: DType) -> Result<Column> {
+    let mut index = RowIndex::with_capacity(rows.len(), rows.rank_hint().unwrap_or(0))?;
+    let (mut task_starts, mut task_offset) = (vec![0], 0);
+    for row in 0..rows.len() {
+        if index.reach() - task_offset >= TASK_BYTES / dtype.size() {
+            checkpoint()?;
+            task_starts.push(row);
+            task_offset = index.reach();
+        }
+        match rows.get(row)? {
+            Some(view) => index.push(index.reach(), view.layout().size(), view.shape())?,
+            None => index.push_null()?,
+        }
+    }
+    task_starts.push(rows.len());
+
+    // SAFETY: the rows tile the buffer, and it is dropped unless every one is written.
+    let values = unsafe { Buffer::uninit(index.reach().saturating_mul(dtype.size()), None)? };
+    parallel_for(task_starts.len() - 1, &|task| {
+        for row in task_starts[task]..task_starts[task + 1] {
+            if let (Some(view), Some((offset, _))) = (rows.get(row)?, index.get(row)) {
+                let slot = values.as_ptr().wrapping_add(offset * dtype.size()).cast_mut();
+                // SAFETY: the index gave this row a slot of its size, which no other task has.
+                unsafe { write_row(&view, dtype, slot) }
+                    .map_err(|error| error.at_row(rows.source_index(row)))?;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(assemble(&values, dtype, index))
+}
+
+/// Writes `row` as `dtype`, row-major.
+///
+/// # Safety
+///
+/// `slot` must have room for that, and nothing else may use it meanwhile.
+#[inline]
+unsafe fn write_row(row: &TensorRef<'_>, dtype: DType, slot: *mut u8) -> Result<()> {
+    let layout = row.layout();
+    if layout.size() == 0 {
+        return Ok(());
+    }
+    if layout.dtype() == dtype && layout.is_contiguous(Order::C) {
+        // SAFETY: a contiguous view is that many readable bytes, and the caller gives as many.
+        unsafe { slot.copy_from_nonoverlapping(row.as_ptr(), layout.nbytes()) };
+        return Ok(());
+    }
+    // SAFETY: the caller gives these bytes to us alone.
+    let mut out = unsafe { TensorMut::from_raw_parts(slot, Layout::new(row.shape(), dtype)?)? };
+    Convert::new().run_into(row, &mut out)
+}
+
+/// The column of rows that lie one after another from the start of `values`.
+pub(super) fn assemble(values: &Buffer, dtype: DType, index: RowIndex) -> Column {
+    let values = values.slice(0..index.reach() * dtype.size()).expect("the rows were written");
+    let Some(shape) = index.common_shape() else {
+        return Column::new(
+            dtype,
+            index.ragged_form(),
+            [Chunk::ragged(values, dtype, index, None)],
+        );
+    };
+    // Rows of one shape need no index, unless null rows interrupt them.
+    let complete = (0..index.len()).all(|row| index.get(row).is_some());
+    let stack = Layout::new(&[&[index.len()], &*shape].concat(), dtype)
+        .and_then(|layout| Tensor::from_buffer(values.clone(), 0, layout));
+    let chunk = match stack {
+        Ok(stack) if complete => Chunk::stacked(&stack, None),
+        _ => Chunk::ragged(values, dtype, index, None),
+    };
+    Column::new(dtype, Form::Equal(shape), [chunk])
+}
+
+impl Column {
+    /// The values of all rows, row-major and one after another; copied only if they lie otherwise.
+    pub(super) fn flat_values(&self) -> Result<Buffer> {
+        if let [chunk] = &*self.chunks
+            && let Some((stack, None)) = chunk.as_stack()
+        {
+            return Ok(stack.to_contiguous()?.to_buffer());
+        }
+        match self.values_in_place() {
+            Some(values) => Ok(values),
+            None => gather(&self.into(), self.dtype)?.flat_values(),
+        }
+    }
+
+    fn values_in_place(&self) -> Option<Buffer> {
+        let mut rows = (0..self.len()).filter_map(|row| self.locate(row)).peekable();
+        let Some(&(values, start, _)) = rows.peek() else {
+            return Some(Buffer::from_vec(Vec::<u64>::new()));
+        };
+        let mut end = start;
+        for (buffer, offset, layout) in rows {
+            if !std::ptr::eq(buffer, values) || offset != end || !layout.is_contiguous(Order::C) {
+                return None;
+            }
+            end += layout.nbytes();
+        }
+        values.slice(start..end).ok()
+    }
+}

@@ -1,0 +1,112 @@
+//! A run of rows that share their storage.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_buffer::NullBuffer;
+use stridewise_core::internal::Dims;
+use stridewise_core::{Buffer, DType, Layout, Tensor};
+
+use super::Column;
+use super::index::RowIndex;
+
+/// A range of the rows of some storage. Every row lies within its buffer.
+#[derive(Clone)]
+pub(super) struct Chunk {
+    storage: Arc<Storage>,
+    rows: Range<usize>,
+}
+
+enum Storage {
+    /// Rows of one layout, `step` bytes apart.
+    Stacked { values: Buffer, first: usize, step: isize, row: Layout, nulls: Option<NullBuffer> },
+    /// Row-major rows, each seen through `permutation`.
+    Ragged { values: Buffer, dtype: DType, index: RowIndex, permutation: Option<Dims> },
+    /// Rows of another column.
+    Picked { source: Column, rows: Arc<[usize]> },
+}
+
+impl Chunk {
+    fn new(storage: Storage, len: usize) -> Self {
+        Self { storage: Arc::new(storage), rows: 0..len }
+    }
+
+    /// A row for each index of the first axis of `tensor`, which has one.
+    pub(super) fn stacked(tensor: &Tensor, nulls: Option<NullBuffer>) -> Self {
+        let layout = tensor.layout();
+        let step = if layout.size() == 0 { 0 } else { layout.strides()[0] };
+        let storage = Storage::Stacked {
+            values: tensor.to_buffer().into_readonly(),
+            first: layout.reach().start.unsigned_abs(),
+            step: step * layout.dtype().size() as isize,
+            row: layout.pick(&(1..layout.ndim()).collect::<Dims>()),
+            nulls: nulls.filter(|nulls| nulls.null_count() > 0),
+        };
+        Self::new(storage, layout.shape()[0])
+    }
+
+    /// The rows that `index` finds in `values`. All have the rank of `permutation`, if it is given.
+    pub(super) fn ragged(
+        values: Buffer,
+        dtype: DType,
+        index: RowIndex,
+        permutation: Option<Dims>,
+    ) -> Self {
+        assert!(index.reach() <= values.len() / dtype.size(), "rows reach outside their buffer");
+        let (values, len) = (values.into_readonly(), index.len());
+        Self::new(Storage::Ragged { values, dtype, index, permutation }, len)
+    }
+
+    /// The listed rows of `source`.
+    pub(super) fn picked(source: Column, rows: Arc<[usize]>) -> Self {
+        let len = rows.len();
+        Self::new(Storage::Picked { source, rows }, len)
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub(super) fn slice(&self, rows: Range<usize>) -> Self {
+        let first = self.rows.start;
+        Self { storage: self.storage.clone(), rows: first + rows.start..first + rows.end }
+    }
+
+    /// The buffer, the byte offset in it and the layout of a row, unless it is null.
+    #[inline]
+    pub(super) fn locate(&self, row: usize) -> Option<(&Buffer, usize, Layout)> {
+        assert!(row < self.len());
+        let at = self.rows.start + row;
+        match &*self.storage {
+            Storage::Stacked { values, first, step, row, nulls } => {
+                let valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(at));
+                valid.then(|| (values, first.wrapping_add_signed(at as isize * step), row.clone()))
+            }
+            Storage::Ragged { values, dtype, index, permutation } => {
+                let (offset, shape) = index.get(at)?;
+                let layout = Layout::new(shape, *dtype).expect("the index checked the shape");
+                let layout = match permutation {
+                    Some(axes) => layout.pick(axes),
+                    None => layout,
+                };
+                Some((values, offset * dtype.size(), layout))
+            }
+            Storage::Picked { source, rows } => source.locate(rows[at]),
+        }
+    }
+
+    /// All rows as one tensor, with the null ones among them, if they are stored so.
+    pub(super) fn as_stack(&self) -> Option<(Tensor, Option<NullBuffer>)> {
+        let Storage::Stacked { values, first, step, row, nulls } = &*self.storage else {
+            return None;
+        };
+        let shape = [&[self.len()], row.shape()].concat();
+        let strides = [&[step / row.dtype().size() as isize], row.strides()].concat();
+        let layout = Layout::with_strides(&shape, &strides, row.dtype()).ok()?;
+        let offset = first.wrapping_add_signed(self.rows.start as isize * step);
+        let nulls = nulls.as_ref().map(|nulls| nulls.slice(self.rows.start, self.len()));
+        let tensor = Tensor::from_buffer(values.clone(), offset, layout).ok()?;
+        Some((tensor, nulls.filter(|nulls| nulls.null_count() > 0)))
+    }
+}

@@ -1,0 +1,172 @@
+//! Where each row of a ragged chunk starts, and its shape.
+
+use stridewise_core::internal::{Dims, try_reserve};
+use stridewise_core::{DType, Layout, MAX_RANK, Result, bail};
+
+use super::Form;
+
+/// The offset of a null row.
+const NULL: usize = usize::MAX;
+
+/// A record per row: its offset in elements, then its extents. One cache line thus tells all about
+/// a row. Every shape in it makes a valid [`Layout`] of any dtype.
+#[derive(Clone, Debug, Default)]
+pub(super) struct RowIndex {
+    records: Vec<usize>,
+    len: usize,
+    /// The rank of the first row that is not null. It sets the length of every record, unless
+    /// there are `starts`.
+    rank: Option<usize>,
+    /// Where each record starts, and where the last ends. Empty while all rows have one rank.
+    starts: Vec<usize>,
+    /// The elements that the rows reach.
+    reach: usize,
+}
+
+impl RowIndex {
+    /// An index with room for `rows` rows of `rank`.
+    pub(super) fn with_capacity(rows: usize, rank: usize) -> Result<Self> {
+        let mut index = Self::default();
+        try_reserve(&mut index.records, rows.saturating_mul(rank + 1))?;
+        Ok(index)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn reach(&self) -> usize {
+        self.reach
+    }
+
+    /// A row's offset in elements and its shape, unless it is null.
+    #[inline]
+    pub(super) fn get(&self, row: usize) -> Option<(usize, &[usize])> {
+        let record = if self.starts.is_empty() {
+            let width = self.rank? + 1;
+            &self.records[row * width..][..width]
+        } else {
+            &self.records[self.starts[row]..self.starts[row + 1]]
+        };
+        record.split_first().filter(|(offset, _)| **offset != NULL).map(|(at, shape)| (*at, shape))
+    }
+
+    /// Adds a null row. A failure changes nothing.
+    pub(super) fn push_null(&mut self) -> Result<()> {
+        match self.rank {
+            Some(rank) => self.push_record(NULL, &[0; MAX_RANK][..rank]),
+            None => {
+                self.len += 1;
+                Ok(())
+            }
+        }
+    }
+
+    /// Adds the row of the `count` elements from `offset`. A failure changes nothing.
+    #[inline]
+    pub(super) fn push(&mut self, offset: usize, count: usize, shape: &[usize]) -> Result<()> {
+        check_count(shape, count)?;
+        if self.rank != Some(shape.len()) {
+            self.admit_rank(shape.len())?;
+        }
+        self.push_record(offset, shape)?;
+        self.reach = self.reach.max(offset.saturating_add(count));
+        Ok(())
+    }
+
+    #[inline]
+    fn push_record(&mut self, offset: usize, shape: &[usize]) -> Result<()> {
+        try_reserve(&mut self.records, shape.len() + 1)?;
+        if !self.starts.is_empty() {
+            try_reserve(&mut self.starts, 1)?;
+            self.starts.push(self.records.len() + shape.len() + 1);
+        }
+        self.records.push(offset);
+        self.records.extend(shape.iter().copied());
+        self.len += 1;
+        Ok(())
+    }
+
+    /// Prepares for a row whose rank is the first, or differs from the first.
+    #[cold]
+    fn admit_rank(&mut self, rank: usize) -> Result<()> {
+        let width = self.rank.unwrap_or(rank) + 1;
+        if self.rank.is_none() {
+            try_reserve(&mut self.records, (self.len + 1).saturating_mul(width))?;
+            self.records.resize(self.len * width, NULL);
+            self.rank = Some(rank);
+        } else if self.starts.is_empty() {
+            try_reserve(&mut self.starts, self.len + 2)?;
+            self.starts.extend((0..=self.len).map(|row| row * width));
+        }
+        Ok(())
+    }
+
+    /// Gives an empty row the extents of `agreed` that it lacks after its first `stated` axes.
+    pub(super) fn fill_extents(
+        &mut self,
+        row: usize,
+        stated: usize,
+        agreed: &[usize],
+    ) -> Result<()> {
+        if self.ragged_form() != Form::Ranked(agreed.len()) {
+            return Ok(());
+        }
+        let shape = &mut self.records[row * (agreed.len() + 1) + 1..][..agreed.len()];
+        let lacking = shape.iter_mut().zip(agreed).skip(stated).filter(|(extent, _)| **extent == 0);
+        lacking.for_each(|(extent, agreed)| *extent = *agreed);
+        check_count(shape, 0)
+    }
+
+    /// Whether no row has a shape.
+    pub(super) fn is_all_null(&self) -> bool {
+        self.rank.is_none()
+    }
+
+    /// The rank that all rows share, if they do.
+    pub(super) fn ragged_form(&self) -> Form {
+        self.rank.filter(|_| self.starts.is_empty()).map_or(Form::Unranked, Form::Ranked)
+    }
+
+    /// The shape that all rows share, if they do.
+    pub(super) fn common_shape(&self) -> Option<Dims> {
+        let mut shapes = (0..self.len).filter_map(|row| Some(self.get(row)?.1));
+        let first = shapes.next()?;
+        shapes.all(|shape| shape.iter().eq(first)).then(|| first.into())
+    }
+}
+
+/// Fails unless `shape` makes a layout of exactly `count` elements.
+#[inline]
+pub(super) fn check_count(shape: &[usize], count: usize) -> Result<()> {
+    let size = shape.iter().try_fold(1usize, |size, &extent| size.checked_mul(extent));
+    if size != Some(count) {
+        let needed = size.map_or("over 2^64".into(), |size| size.to_string());
+        bail!(
+            Value,
+            "shape differs from data length: shape {shape:?} needs {needed} values, found {count}"
+        );
+    }
+    // Values that exist bound the extents; with none, the extents are bounded here.
+    if count == 0 || count > isize::MAX as usize / 16 || shape.len() > MAX_RANK {
+        Layout::new(shape, DType::Complex128)?;
+    }
+    Ok(())
+}
+
+/// The extents on which rows agree, which an empty list takes for the axes that it cannot state.
+#[derive(Default)]
+pub(super) struct Agreement(Option<Dims>);
+
+impl Agreement {
+    /// Counts a row. An axis on which it differs from the rows before gets the extent 0.
+    pub(super) fn add(&mut self, shape: &[usize]) {
+        let agreed = self.0.get_or_insert_with(|| shape.into());
+        agreed.iter_mut().zip(shape).filter(|(a, b)| **a != **b).for_each(|(a, _)| *a = 0);
+    }
+
+    /// The agreed extents, if any row was counted.
+    pub(super) fn shape(self) -> Option<Dims> {
+        self.0
+    }
+}

@@ -1,0 +1,197 @@
+//! Borrowed rows, from a column or from a list: what batching and statistics read.
+#![allow(unsafe_code)]
+
+use stridewise_core::internal::{ALIGNMENT, Dims};
+use stridewise_core::{DType, Layout, Result, Tensor, TensorRef, error};
+
+use super::index::Agreement;
+use super::parts::wrap_indices;
+use super::{Column, DEFAULT_DTYPE};
+
+/// One row of a list.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Row<'a> {
+    /// A missing row.
+    Null,
+    /// A bare `[]`, which takes its dtype and trailing extents from the other rows.
+    Empty,
+    /// A tensor.
+    Tensor(TensorRef<'a>),
+}
+
+impl<'a> Row<'a> {
+    fn tensor(&self) -> Option<&TensorRef<'a>> {
+        match self {
+            Self::Tensor(tensor) => Some(tensor),
+            Self::Null | Self::Empty => None,
+        }
+    }
+}
+
+impl<'a> From<TensorRef<'a>> for Row<'a> {
+    fn from(tensor: TensorRef<'a>) -> Self {
+        Self::Tensor(tensor)
+    }
+}
+
+impl<'a> From<&'a Tensor> for Row<'a> {
+    fn from(tensor: &'a Tensor) -> Self {
+        Self::Tensor(tensor.to_ref())
+    }
+}
+
+/// The rows of a [`Column`] or of a list of [`Row`]s, or a selection of them, read in place.
+#[derive(Clone, Debug)]
+pub struct Rows<'a> {
+    source: Source<'a>,
+    selection: Option<Vec<usize>>,
+}
+
+#[derive(Clone, Debug)]
+enum Source<'a> {
+    Column(&'a Column),
+    /// With the shape and dtype of a bare `[]` among the rows.
+    List(&'a [Row<'a>], Dims, DType),
+}
+
+impl<'a> From<&'a Column> for Rows<'a> {
+    fn from(column: &'a Column) -> Self {
+        Self { source: Source::Column(column), selection: None }
+    }
+}
+
+impl<'a> From<&'a [Row<'a>]> for Rows<'a> {
+    fn from(rows: &'a [Row<'a>]) -> Self {
+        let tensors = || rows.iter().filter_map(Row::tensor);
+        let mut agreement = Agreement::default();
+        if rows.iter().any(|row| matches!(row, Row::Empty)) {
+            tensors().for_each(|tensor| agreement.add(tensor.shape()));
+        }
+        let trailing = agreement.shape().unwrap_or_default().into_iter().skip(1);
+        let bare = [0].into_iter().chain(trailing).collect();
+        let dtype = tensors().next().map_or(DEFAULT_DTYPE, TensorRef::dtype);
+        Self { source: Source::List(rows, bare, dtype), selection: None }
+    }
+}
+
+impl<'a> From<&'a Vec<Row<'a>>> for Rows<'a> {
+    fn from(rows: &'a Vec<Row<'a>>) -> Self {
+        rows.as_slice().into()
+    }
+}
+
+impl<'a, const N: usize> From<&'a [Row<'a>; N]> for Rows<'a> {
+    fn from(rows: &'a [Row<'a>; N]) -> Self {
+        rows.as_slice().into()
+    }
+}
+
+impl<'a> From<&Rows<'a>> for Rows<'a> {
+    fn from(rows: &Rows<'a>) -> Self {
+        rows.clone()
+    }
+}
+
+impl<'a> Rows<'a> {
+    /// The listed rows, in the listed order. Negative indices count from the end.
+    pub fn select(&self, indices: &[i64]) -> Result<Self> {
+        let mut selection = wrap_indices(indices, self.len())?;
+        selection.iter_mut().for_each(|row| *row = self.source_index(*row));
+        Ok(Self { source: self.source.clone(), selection: Some(selection) })
+    }
+
+    /// The number of rows, null ones included.
+    #[inline]
+    pub fn len(&self) -> usize {
+        match (&self.selection, &self.source) {
+            (Some(selection), _) => selection.len(),
+            (None, Source::Column(column)) => column.len(),
+            (None, Source::List(rows, ..)) => rows.len(),
+        }
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The column, if these are all of its rows.
+    pub(crate) fn as_column(&self) -> Option<&'a Column> {
+        match (&self.source, &self.selection) {
+            (Source::Column(column), None) => Some(column),
+            _ => None,
+        }
+    }
+
+    /// The number that row `row` has in the column or list, by which errors name it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn source_index(&self, row: usize) -> usize {
+        self.selection.as_ref().map_or(row, |selection| selection[row])
+    }
+
+    /// `wanted`, or else the dtype that the rows must share.
+    #[doc(hidden)]
+    pub fn dtype(&self, wanted: Option<DType>) -> Result<DType> {
+        let (rows, fallback) = match (wanted, &self.source) {
+            (Some(wanted), _) => return Ok(wanted),
+            (None, Source::Column(column)) => return Ok(column.dtype()),
+            (None, Source::List(rows, _, dtype)) => (rows, *dtype),
+        };
+        let chosen = (0..self.len()).map(|row| self.source_index(row));
+        let mut dtypes = chosen.filter_map(|row| Some((row, rows[row].tensor()?.dtype())));
+        let Some((first, dtype)) = dtypes.next() else { return Ok(fallback) };
+        match dtypes.find(|&(_, other)| other != dtype) {
+            None => Ok(dtype),
+            Some((row, other)) => Err(error!(
+                Type,
+                "mixed dtypes: {other} differs from {dtype} of row {first}; give a dtype to cast to"
+            )
+            .at_row(row)),
+        }
+    }
+
+    /// The rank that the source suggests, for when no chosen row tells it.
+    #[doc(hidden)]
+    pub fn rank_hint(&self) -> Option<usize> {
+        match &self.source {
+            Source::Column(column) => column.form.rank(),
+            Source::List(rows, ..) => rows.iter().find_map(Row::tensor).map(|t| t.shape().len()),
+        }
+    }
+
+    /// Gives each bare `[]` the rank of `shape` and the trailing extents that it fixes.
+    #[doc(hidden)]
+    pub fn with_bare_shape(mut self, shape: &[Option<usize>]) -> Self {
+        if let Source::List(_, bare, _) = &mut self.source {
+            bare.resize(shape.len().max(1), 0);
+            for (extent, fixed) in bare.iter_mut().zip(shape).skip(1) {
+                *extent = fixed.unwrap_or(*extent);
+            }
+        }
+        self
+    }
+
+    /// A view of a row, or `None` if it is null. Panics unless `row` is below [`Rows::len`].
+    #[doc(hidden)]
+    #[inline]
+    pub fn get(&self, row: usize) -> Result<Option<TensorRef<'a>>> {
+        let row = self.source_index(row);
+        Ok(match &self.source {
+            Source::Column(column) => column.locate(row).map(|(values, offset, layout)| {
+                // SAFETY: a chunk's rows lie within its buffer, which the column keeps alive.
+                unsafe { TensorRef::from_raw_parts(values.as_ptr().wrapping_add(offset), layout) }
+            }),
+            Source::List(rows, bare, dtype) => match &rows[row] {
+                Row::Null => None,
+                Row::Tensor(tensor) => Some(tensor.clone()),
+                Row::Empty => {
+                    let nowhere = std::ptr::without_provenance(ALIGNMENT);
+                    // SAFETY: the first extent is 0, so the view has no element to read.
+                    Some(unsafe { TensorRef::from_raw_parts(nowhere, Layout::new(bare, *dtype)?) })
+                }
+            },
+        })
+    }
+}
