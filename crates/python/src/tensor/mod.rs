@@ -1,7 +1,52 @@
-//! Python glue.
+//! The Tensor class, and the ways between Python's objects and tensors.
+
+mod arguments;
+mod buffer;
+mod class;
+mod dlpack;
+mod dtype;
+mod import;
+mod nested;
+mod numpy;
+mod owner;
+mod rows;
+mod torch;
 
 use pyo3::prelude::*;
+use stridewise::Tensor;
 
-pub(crate) fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use crate::glue::OrRaise;
+pub(crate) use arguments::{Count, Indices, Ints, Number, Shape, type_name, within};
+pub(crate) use class::PyTensor;
+pub(crate) use dtype::PyDType;
+pub(crate) use import::{Destination, Operand, import, import_for};
+pub(crate) use numpy::to_numpy;
+pub(crate) use rows::RowList;
+pub(crate) use torch::{imported, to_torch};
+
+/// A Tensor over the memory of `obj`: a NumPy array (of ml_dtypes too), a DLPack producer such
+/// as a torch tensor, or a buffer.
+///
+/// Numbers and nested lists are copied, ints as int64 and floats as float32, and so is memory
+/// that a Tensor cannot view, such as big-endian values. `copy=False` raises instead, and
+/// `copy=True` always copies.
+#[pyfunction]
+#[pyo3(signature = (obj, *, copy=None))]
+fn asarray(obj: &Bound<'_, PyAny>, copy: Option<bool>) -> PyResult<PyTensor> {
+    import(obj, copy).map(PyTensor)
+}
+
+/// A writable tensor of zeros, whose pages cost nothing until they are touched.
+#[pyfunction]
+fn zeros(shape: Shape, dtype: PyDType) -> PyResult<PyTensor> {
+    Tensor::zeros(&shape, dtype.0).map(PyTensor).or_raise()
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    numpy::load(module.py())?;
+    // PyO3 makes this type under a lock on first use, which a fork could otherwise catch held.
+    module.py().get_type::<pyo3::panic::PanicException>();
+    module.add_class::<PyTensor>()?;
+    module.add_function(wrap_pyfunction!(asarray, module)?)?;
+    module.add_function(wrap_pyfunction!(zeros, module)?)
 }

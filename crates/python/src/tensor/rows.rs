@@ -1,0 +1,89 @@
+//! A Python list, read in place as rows.
+#![allow(unsafe_code)]
+
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
+use stridewise::internal::try_vec;
+use stridewise::{DType, Layout, Row, Tensor, TensorRef};
+
+use super::import::borrow_array;
+use super::nested::Numbers;
+use super::{PyTensor, import_for, within};
+use crate::glue::OrRaise;
+
+/// Views of a list's items, with all that keeps them alive.
+pub(crate) struct RowList<'py> {
+    /// Really borrowed from the other fields.
+    rows: Vec<Row<'static>>,
+    /// Unlike the list, this cannot change while the GIL is released.
+    _items: Bound<'py, PyTuple>,
+    _imports: Vec<Tensor>,
+}
+
+impl<'py> RowList<'py> {
+    /// Reads the items of any iterable: `None`, or whatever `asarray` takes.
+    ///
+    /// Rows of Python's numbers share one dtype, from which a cast to `dtype` rounds once. That
+    /// cast is left to the caller.
+    pub fn extract(list: &Bound<'py, PyAny>, dtype: Option<DType>) -> PyResult<Self> {
+        let py = list.py();
+        let items = match list.cast_exact::<PyList>() {
+            Ok(list) => list.to_tuple(),
+            Err(_) => py.get_type::<PyTuple>().call1((list,))?.cast_into()?,
+        };
+        let (mut rows, mut imports) = (try_vec(items.len()).or_raise()?, Vec::new());
+        let (mut numbers, mut places) = (Numbers::default(), Vec::new());
+        for (index, item) in items.iter_borrowed().enumerate() {
+            let at_row = |error| within(py, error, format_args!("row {index}"));
+            // SAFETY: `items` keeps the array.
+            if let Some(view) = unsafe { borrow_array(&item) }.map_err(at_row)? {
+                rows.push(Row::Tensor(view));
+                continue;
+            }
+            let start = numbers.len();
+            rows.push(if item.is_none() {
+                Row::Null
+            } else if let Ok(tensor) = item.cast_exact::<PyTensor>() {
+                // SAFETY: `items` keeps the tensor.
+                unsafe { row(&tensor.get().0) }
+            } else if let Some(shape) = numbers.read(&item).map_err(at_row)? {
+                if shape[..] != [0] {
+                    places.push((index, start, shape));
+                }
+                Row::Empty
+            } else {
+                py.check_signals()?;
+                let tensor = imports.push_mut(import_for(&item, dtype).map_err(at_row)?);
+                // SAFETY: `imports` keeps the memory.
+                unsafe { row(tensor) }
+            });
+        }
+        if !places.is_empty() {
+            // Lists with no number in them, such as `[[], []]`, follow the other rows.
+            let others = rows.iter().filter(|_| numbers.len() == 0).find_map(|row| match row {
+                Row::Tensor(view) => Some(view.dtype()),
+                _ => None,
+            });
+            let values = imports.push_mut(numbers.finish(dtype.or(others))?);
+            for (index, start, shape) in places {
+                let layout = Layout::new(&shape, values.dtype()).or_raise()?;
+                let first = values.as_ptr().wrapping_add(start * values.dtype().size());
+                // SAFETY: `read` put this row's numbers there, and `imports` keeps them.
+                rows[index] = Row::Tensor(unsafe { TensorRef::from_raw_parts(first, layout) });
+            }
+        }
+        Ok(Self { rows, _items: items, _imports: imports })
+    }
+
+    pub fn rows(&self) -> &[Row<'_>] {
+        &self.rows
+    }
+}
+
+/// # Safety
+///
+/// The tensor's memory must outlive every use of the row.
+unsafe fn row(tensor: &Tensor) -> Row<'static> {
+    // SAFETY: the caller keeps the memory.
+    Row::Tensor(unsafe { TensorRef::from_raw_parts(tensor.as_ptr(), tensor.layout().clone()) })
+}

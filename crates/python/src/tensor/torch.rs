@@ -1,0 +1,77 @@
+//! What torch needs beyond DLPack. Only [`to_torch`] imports it.
+
+use pyo3::exceptions::PyBufferError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use stridewise::Tensor;
+
+use super::dlpack;
+use super::import::{Imported, copied};
+
+/// A module, if the program has imported it. Until then no object can be of its classes.
+pub(crate) fn imported<'py>(py: Python<'py>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let modules = py.import("sys")?.getattr("modules")?.cast_into::<PyDict>()?;
+    Ok(modules.get_item(name)?.filter(|module| !module.is_none()))
+}
+
+fn is_torch(obj: &Bound<'_, PyAny>, class: &str) -> PyResult<bool> {
+    let Some(torch) = imported(obj.py(), "torch")? else { return Ok(false) };
+    torch.getattr_opt(class)?.map_or(Ok(false), |class| obj.is_instance(&class))
+}
+
+/// The name of a torch dtype, or `None` for any other object.
+pub(super) fn dtype_name(obj: &Bound<'_, PyAny>) -> PyResult<Option<String>> {
+    Ok(is_torch(obj, "dtype")?.then(|| obj.to_string().replace("torch.", "")))
+}
+
+/// The tensor of a torch tensor, or `None` for any other object.
+pub(super) fn import(obj: &Bound<'_, PyAny>) -> PyResult<Option<Imported>> {
+    if !is_torch(obj, "Tensor")? {
+        return Ok(None);
+    }
+    if obj.getattr("requires_grad")?.is_truthy()? {
+        let advice = "the tensor requires grad, which would be lost: pass its .detach()";
+        return Err(PyBufferError::new_err(advice));
+    }
+    if !obj.getattr("is_cpu")?.is_truthy()? {
+        let device = obj.getattr("device")?;
+        let advice = format!("the tensor is on device {device}: move it to the CPU first");
+        return Err(PyBufferError::new_err(advice));
+    }
+    // The memory of such a view holds the values without their sign.
+    if obj.call_method0("is_neg")?.is_truthy()? || obj.call_method0("is_conj")?.is_truthy()? {
+        let resolved = obj.call_method0("resolve_conj")?.call_method0("resolve_neg")?;
+        let why = "the torch tensor is lazily negated or conjugated";
+        return Ok(Some(Imported::Copy(super::import_for(&resolved, None)?, why)));
+    }
+    dlpack::import(obj)
+}
+
+/// A torch tensor over the same memory, or over a copy if torch cannot safely have that.
+pub(crate) fn to_torch<'py>(
+    py: Python<'py>,
+    tensor: &Tensor,
+    copy: Option<bool>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let from_dlpack = py.import("torch")?.getattr("from_dlpack")?;
+    let tensor = match (obstacle(tensor), copy) {
+        (Some(why), Some(false)) => {
+            return Err(PyBufferError::new_err(format!("copy=False, but {why}")));
+        }
+        (Some(_), _) | (_, Some(true)) => &copied(py, tensor)?,
+        (None, _) => tensor,
+    };
+    from_dlpack.call1((dlpack::export(py, tensor, false, Some(false))?,))
+}
+
+fn obstacle(tensor: &Tensor) -> Option<&'static str> {
+    if tensor.is_readonly() {
+        Some("the tensor is read-only, which torch would ignore")
+    } else if tensor.layout().reach().start < 0 {
+        Some("the tensor has negative strides, which torch refuses")
+    } else if !tensor.as_ptr().addr().is_multiple_of(tensor.dtype().size()) {
+        Some("the tensor is misaligned, which torch does not expect")
+    } else {
+        None
+    }
+}
