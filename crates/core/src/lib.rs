@@ -35,6 +35,7 @@ pub use threads::{get_num_threads, set_num_threads};
 pub mod internal {
     pub use crate::dtype::Kind;
     pub use crate::interrupt::{checkpoint, interruptible};
+    pub use crate::kernels::prefetch;
     pub use crate::layout::{Dims, permutation, wrap_axis, wrap_index};
     pub use crate::memory::{ALIGNMENT, try_reserve, try_vec};
     pub use crate::threads::{lock, parallel_for};

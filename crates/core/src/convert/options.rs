@@ -150,6 +150,26 @@ impl Convert {
         self.dtype
     }
 
+    /// The rank that the permutation implies, if there is one.
+    #[doc(hidden)]
+    pub fn asked_rank(&self) -> Option<usize> {
+        self.permute.as_ref().map(Dims::len)
+    }
+
+    /// The same options for a source cut to its first `count` channels, or its last if `from_end`.
+    #[doc(hidden)]
+    pub fn keeping_channels(&self, count: usize, from_end: bool) -> Self {
+        let mut kept = self.clone();
+        let Normalisation { scale, mean, std } = &mut kept.normalisation;
+        for constant in [scale, mean, std] {
+            if let Some(Constant::PerChannel(values)) = constant {
+                values.drain(..if from_end { values.len().saturating_sub(count) } else { 0 });
+                values.truncate(count);
+            }
+        }
+        kept
+    }
+
     /// The workspace that results come from, if any.
     #[doc(hidden)]
     pub fn asked_workspace(&self) -> Option<&Workspace> {

@@ -245,12 +245,28 @@ impl Filler {
         unsafe { store.fill(&self.pattern, dst, count * values.to.size()) }
     }
 
+    /// [`Filler::fill_dense`], for elements that may be written again.
+    ///
+    /// # Safety
+    ///
+    /// They must be writable, and unused by others.
+    #[inline]
+    pub unsafe fn fill_cached(&self, dst: *mut u8, count: usize) {
+        // SAFETY: this function's contract.
+        unsafe { Store::Cached.fill(&self.pattern, dst, count * self.transform.values.to.size()) }
+    }
+
     /// Fills a strided region.
     ///
     /// # Safety
     ///
     /// That of [`Transform::copy`] for its destination.
     pub unsafe fn fill(&self, dst: *mut u8, shape: &[usize], dst_strides: &[isize]) -> Result<()> {
+        if let ([count], [1]) = (shape, dst_strides) {
+            // SAFETY: the region is dense, and the caller vouches for it.
+            unsafe { self.fill_dense(dst, *count) };
+            return Ok(());
+        }
         let (src, src_strides) = (self.pattern.as_ptr(), &[0; crate::MAX_RANK][..shape.len()]);
         // SAFETY: the source is one element that we own, and the caller vouches for the rest.
         unsafe { self.transform.copy(&Operands { shape, src, src_strides, dst, dst_strides }) }

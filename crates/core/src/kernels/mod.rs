@@ -42,7 +42,7 @@ use build_for;
 
 /// Asks for the cache line of `address`, which need not be valid.
 #[inline(always)]
-pub(crate) fn prefetch(address: *const u8) {
+pub fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of the baseline, and a prefetch never faults.
     unsafe {

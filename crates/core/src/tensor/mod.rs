@@ -96,6 +96,25 @@ impl Tensor {
         Ok(Self { buffer, offset: 0, layout })
     }
 
+    /// A new row-major tensor of the first values that `values` yields, which must be enough.
+    #[doc(hidden)]
+    pub fn from_values<T: Element>(
+        values: impl Iterator<Item = T>,
+        shape: &[usize],
+        workspace: Option<&Workspace>,
+    ) -> Result<Self> {
+        // SAFETY: the tensor is only returned once every element has been written.
+        let tensor = unsafe { Self::uninit(shape, T::DTYPE, workspace)? };
+        let (first, len) = (tensor.as_ptr().cast::<T>().cast_mut(), tensor.layout.size());
+        let written = values.take(len).fold(0, |index, value| {
+            // SAFETY: the memory is new and aligned, and `index` is below `len`.
+            unsafe { first.add(index).write(value) };
+            index + 1
+        });
+        assert_eq!(written, len, "too few values for shape {shape:?}");
+        Ok(tensor)
+    }
+
     /// The dtype, shape and strides.
     #[inline]
     pub fn layout(&self) -> &Layout {

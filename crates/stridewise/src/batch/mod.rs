@@ -1,1 +1,15 @@
 //! Rows to padded or packed batches.
+//!
+//! Every operation first surveys the rows, which checks all arguments and finds the result's
+//! shape, and then has the copy engine write each row into its place.
+#![allow(unsafe_code)]
+
+mod options;
+mod pack;
+mod pad;
+mod slot;
+mod survey;
+
+pub use options::{Collate, Extents, Nulls, Side};
+pub use pack::{Packed, Packing};
+pub use pad::{Padded, Padding};

@@ -1,0 +1,267 @@
+//! The options of a batch.
+
+use std::str::FromStr;
+
+use stridewise_core::internal::Dims;
+use stridewise_core::{Convert, Error, Result, Scalar, bail};
+
+/// An end of a row's first axis.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Side {
+    /// Its start.
+    Left,
+    /// Its end.
+    #[default]
+    Right,
+}
+
+impl FromStr for Side {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "left" => Ok(Self::Left),
+            "right" => Ok(Self::Right),
+            _ => bail!(Value, "a side is \"left\" or \"right\", not {name:?}"),
+        }
+    }
+}
+
+/// What a null row does to a batch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Nulls {
+    /// It is an error.
+    #[default]
+    Error,
+    /// It is all padding, or takes no room in a packed batch.
+    Pad,
+}
+
+impl FromStr for Nulls {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "error" => Ok(Self::Error),
+            "pad" => Ok(Self::Pad),
+            _ => bail!(Value, "nulls is \"error\" or \"pad\", not {name:?}"),
+        }
+    }
+}
+
+/// An option's value for the axes of a row.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Extents {
+    /// For the first axis alone.
+    First(usize),
+    /// One entry for each axis, with `None` for no change.
+    PerAxis(Vec<Option<usize>>),
+}
+
+impl From<usize> for Extents {
+    fn from(extent: usize) -> Self {
+        Self::First(extent)
+    }
+}
+
+impl From<Vec<Option<usize>>> for Extents {
+    fn from(extents: Vec<Option<usize>>) -> Self {
+        Self::PerAxis(extents)
+    }
+}
+
+impl<const N: usize> From<[Option<usize>; N]> for Extents {
+    fn from(extents: [Option<usize>; N]) -> Self {
+        Self::PerAxis(extents.into())
+    }
+}
+
+impl Extents {
+    fn on(&self, axis: usize) -> Option<usize> {
+        match self {
+            Self::First(extent) => (axis == 0).then_some(*extent),
+            Self::PerAxis(extents) => extents.get(axis).copied().flatten(),
+        }
+    }
+
+    fn rank(&self) -> Option<usize> {
+        match self {
+            Self::First(_) => None,
+            Self::PerAxis(extents) => Some(extents.len()),
+        }
+    }
+}
+
+/// Makes rows of differing shapes one batch: each is truncated, converted and written into its
+/// slot in one pass.
+///
+/// Every option speaks of a row's own axes, before any permutation and without the batch axis.
+///
+/// ```
+/// use stridewise::{Collate, DType, Row, Side, Tensor};
+///
+/// let long = Tensor::from_vec(vec![1i64, 2, 3, 4], &[4])?;
+/// let short = Tensor::from_vec(vec![5i64], &[1])?;
+/// let rows = [Row::from(&long), Row::from(&short)];
+/// let batch = Collate::new().truncate_to(3).pad_side(Side::Left).run(&rows)?;
+/// assert_eq!(batch.values.as_slice::<i64>()?, [1, 2, 3, 0, 0, 5]);
+/// assert_eq!(batch.padding.mask(&[0], DType::UInt8)?.as_slice::<u8>()?, [1, 1, 1, 0, 0, 1]);
+/// # Ok::<(), stridewise::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Collate {
+    pub(super) pad_value: Scalar,
+    pub(super) pad_side: Side,
+    pub(super) truncate_side: Side,
+    pub(super) nulls: Nulls,
+    pad_to: Option<Extents>,
+    multiple_of: Option<Extents>,
+    truncate_to: Option<Extents>,
+    pub(super) shape: Option<Vec<Option<usize>>>,
+    pub(super) first_value: Option<Scalar>,
+    pub(super) convert: Convert,
+}
+
+impl Collate {
+    /// Pads every axis with zeros, at its end, to the batch's longest.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// What to pad with, in the result's units. Its dtype must hold the value.
+    pub fn pad_value(mut self, value: impl Into<Scalar>) -> Self {
+        self.pad_value = value.into();
+        self
+    }
+
+    /// Where the first axis is padded. Other axes are padded at their end.
+    pub fn pad_side(mut self, side: Side) -> Self {
+        self.pad_side = side;
+        self
+    }
+
+    /// Which end of the first axis truncation drops. Other axes keep their start.
+    pub fn truncate_side(mut self, side: Side) -> Self {
+        self.truncate_side = side;
+        self
+    }
+
+    /// What a null row does.
+    pub fn nulls(mut self, nulls: Nulls) -> Self {
+        self.nulls = nulls;
+        self
+    }
+
+    /// Keeps at most this much of each row.
+    pub fn truncate_to(mut self, extents: impl Into<Extents>) -> Self {
+        self.truncate_to = Some(extents.into());
+        self
+    }
+
+    /// Pads to at least this, after truncation.
+    pub fn pad_to(mut self, extents: impl Into<Extents>) -> Self {
+        self.pad_to = Some(extents.into());
+        self
+    }
+
+    /// Rounds the padded extents up to a multiple of this. Rounding past
+    /// [`truncate_to`](Self::truncate_to) is an error.
+    pub fn multiple_of(mut self, extents: impl Into<Extents>) -> Self {
+        self.multiple_of = Some(extents.into());
+        self
+    }
+
+    /// What rows must look like, with `None` for any extent. It also shapes an all-empty batch.
+    pub fn shape(mut self, shape: &[Option<usize>]) -> Self {
+        self.shape = Some(shape.into());
+        self
+    }
+
+    /// Replaces each row's first element in a packed batch, as -100 does for labels.
+    pub fn first_value(mut self, value: impl Into<Scalar>) -> Self {
+        self.first_value = Some(value.into());
+        self
+    }
+
+    /// How each row is converted. Its workspace, if any, holds the batch and its extra outputs.
+    pub fn convert(mut self, convert: Convert) -> Self {
+        self.convert = convert;
+        self
+    }
+
+    fn extents(&self) -> impl Iterator<Item = (&'static str, &Extents)> {
+        let Self { truncate_to, pad_to, multiple_of, .. } = self;
+        let all = [("truncate_to", truncate_to), ("pad_to", pad_to), ("multiple_of", multiple_of)];
+        all.into_iter().filter_map(|(name, extents)| Some((name, extents.as_ref()?)))
+    }
+
+    /// The rank that the options imply, for a batch with no row to tell it.
+    pub(super) fn implied_rank(&self) -> Option<usize> {
+        self.extents().find_map(|(_, extents)| extents.rank()).or(self.convert.asked_rank())
+    }
+
+    pub(super) fn check_rank(&self, rank: usize) -> Result<()> {
+        for (name, extents) in self.extents() {
+            match extents.rank() {
+                None if rank == 0 => bail!(Value, "{name} needs an axis, but the rows are scalars"),
+                Some(given) if given != rank => {
+                    bail!(Value, "{name} has {given} entries, but the rows have {rank} axes");
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses the options that ask for padding, on behalf of an operation that does none.
+    pub(super) fn check_unpadded(&self, operation: &str) -> Result<()> {
+        if let Some((name, _)) = self.extents().find(|(name, _)| *name != "truncate_to") {
+            bail!(Value, "{name} does not apply to {operation}, which is not padded");
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_unpacked(&self) -> Result<()> {
+        if self.first_value.is_some() {
+            bail!(Value, "first_value applies only to a packed batch");
+        }
+        Ok(())
+    }
+
+    /// The most that is kept of each axis.
+    pub(super) fn limits(&self, rank: usize) -> Dims {
+        (0..rank).map(|axis| self.limit(axis)).collect()
+    }
+
+    fn limit(&self, axis: usize) -> usize {
+        self.truncate_to.as_ref().and_then(|extents| extents.on(axis)).unwrap_or(usize::MAX)
+    }
+
+    /// What is kept of a first axis of `length`.
+    pub(crate) fn kept_length(&self, length: usize) -> usize {
+        length.min(self.limit(0))
+    }
+
+    /// The first axis of a batch whose longest row keeps `longest`.
+    pub(crate) fn padded_length(&self, longest: usize) -> Result<usize> {
+        self.padded_extent(0, longest)
+    }
+
+    pub(super) fn padded_extent(&self, axis: usize, longest: usize) -> Result<usize> {
+        let on_axis = |option: &Option<Extents>| option.as_ref().and_then(|e| e.on(axis));
+        let extent = longest.max(on_axis(&self.pad_to).unwrap_or(0));
+        let (multiple, limit) = (on_axis(&self.multiple_of).unwrap_or(1), self.limit(axis));
+        match extent.checked_next_multiple_of(multiple) {
+            None if multiple == 0 => bail!(Value, "multiple_of must be 1 or more, not 0"),
+            None => bail!(Overflow, "multiple_of={multiple} overflows extent {extent}"),
+            Some(rounded) if rounded > extent.max(limit) => bail!(
+                Value,
+                "multiple_of={multiple} rounds axis {axis} from {extent} to {rounded}, past \
+                 truncate_to={limit}"
+            ),
+            Some(rounded) => Ok(rounded),
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Padded batches, and what tells their data from their padding.
+
+use stridewise_core::internal::{Dims, wrap_axis};
+use stridewise_core::{
+    DType, Layout, Result, Scalar, Tensor, TensorMut, Transform, Workspace, bail,
+};
+
+use super::options::{Collate, Side};
+use super::slot::{Slots, for_each_row};
+use super::survey::Survey;
+use crate::Rows;
+
+/// A padded batch.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Padded {
+    /// The rows, along a new first axis. It is writable, and never shares memory with them.
+    pub values: Tensor,
+    /// Where the data ends and the padding begins.
+    pub padding: Padding,
+}
+
+/// The shapes of a padded batch's rows, in their own order of axes.
+#[derive(Clone, Debug)]
+pub struct Padding {
+    rows: usize,
+    shapes: Vec<usize>,
+    extents: Dims,
+    side: Side,
+    workspace: Option<Workspace>,
+}
+
+impl Collate {
+    /// The layout of the values that [`Collate::run`] would give.
+    pub fn layout<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Layout> {
+        let (survey, _, shape) = self.survey_padded(rows.into(), None)?;
+        self.pad_value.encode(survey.dtype).map_err(|error| error.within("pad_value"))?;
+        Layout::new(&shape, survey.dtype)
+    }
+
+    /// Pads the rows into a new batch.
+    pub fn run<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Padded> {
+        let (mut survey, extents, shape) = self.survey_padded(rows.into(), None)?;
+        // SAFETY: `write` covers each slot with the row and its padding.
+        let values =
+            unsafe { survey.allocate(&shape, |survey, out| write(survey, &extents, out))? };
+        Ok(Padded { values, padding: Padding::new(survey, extents) })
+    }
+
+    /// Pads the rows into `out`, which sets the dtype but not the padding: it must have the shape
+    /// that [`Collate::layout`] tells, with any strides.
+    pub fn run_into<'a>(
+        &self,
+        rows: impl Into<Rows<'a>>,
+        out: &mut TensorMut<'_>,
+    ) -> Result<Padding> {
+        let (mut survey, extents, shape) =
+            self.survey_padded(rows.into(), Some(out.layout().dtype()))?;
+        // SAFETY: `write` covers each slot with the row and its padding.
+        unsafe { survey.fill(&shape, out, |survey, out| write(survey, &extents, out))? };
+        Ok(Padding::new(survey, extents))
+    }
+
+    /// The survey, a slot's extents in a row's own order, and the batch's shape.
+    fn survey_padded<'a>(
+        &'a self,
+        rows: Rows<'a>,
+        out: Option<DType>,
+    ) -> Result<(Survey<'a>, Dims, Dims)> {
+        self.check_unpacked()?;
+        let survey = Survey::new(self, rows, out)?;
+        let longest = survey.longest.iter().enumerate();
+        let extents: Dims =
+            longest.map(|(axis, &n)| self.padded_extent(axis, n)).collect::<Result<_>>()?;
+        let shape = [survey.rows.len()].into_iter().chain(survey.permuted(&extents)).collect();
+        Ok((survey, extents, shape))
+    }
+}
+
+/// `out` has the batch's shape, and is apart from the rows.
+fn write(survey: &mut Survey<'_>, extents: &[usize], out: &mut TensorMut<'_>) -> Result<()> {
+    let (options, nbytes) = (survey.options, out.layout().nbytes());
+    survey.expect_output(nbytes);
+    let filler =
+        survey.engine().filler(options.pad_value).map_err(|error| error.within("pad_value"))?;
+    if nbytes == 0 {
+        return Ok(());
+    }
+    let padded_first = (options.pad_side == Side::Left && survey.rank > 0).then_some(0);
+    let strides = survey.unpermuted(&out.layout().strides()[1..]);
+    let slots = Slots::new(out, extents, strides, padded_first);
+    for_each_row(survey.engine(), survey.rows.len(), nbytes, |row| {
+        // SAFETY: the slot is this task's own, and at least as large as what the row keeps.
+        unsafe { survey.write_row(row, slots.pad(row, survey.kept(row), &filler)?, &slots.strides) }
+    })
+}
+
+impl Padding {
+    fn new(survey: Survey<'_>, extents: Dims) -> Self {
+        let (side, workspace) =
+            (survey.options.pad_side, survey.options.convert.asked_workspace().cloned());
+        Self { rows: survey.rows.len(), shapes: survey.shapes, extents, side, workspace }
+    }
+
+    /// Each row's shape after truncation: int64 `[batch, rank]`, with zeros for a null row.
+    pub fn shapes(&self) -> Result<Tensor> {
+        let values = self.shapes.iter().map(|&extent| extent as i64);
+        Tensor::from_values(values, &[self.rows, self.extents.len()], self.workspace.as_ref())
+    }
+
+    /// Each row's first extent after truncation: int64 `[batch]`.
+    pub fn lengths(&self) -> Result<Tensor> {
+        if self.extents.is_empty() {
+            bail!(Value, "the rows are scalars, which have no length");
+        }
+        let values = self.shapes.iter().step_by(self.extents.len()).map(|&extent| extent as i64);
+        Tensor::from_values(values, &[self.rows], self.workspace.as_ref())
+    }
+
+    /// One on real data and zero on padding, over the batch axis and the listed axes of a row.
+    pub fn mask(&self, axes: &[isize], dtype: DType) -> Result<Tensor> {
+        let axes = self.mask_axes(axes).map_err(|error| error.within("mask"))?;
+        let extents: Dims = axes.iter().map(|&axis| self.extents[axis]).collect();
+        let shape: Dims = [self.rows].into_iter().chain(extents.iter().copied()).collect();
+        let engine = Transform::cast(dtype, dtype)?;
+        let (zero, one) = (engine.filler(Scalar::Int(0))?, engine.filler(Scalar::Int(1))?);
+        // SAFETY: the loop below covers each slot, and the tensor is dropped unread if it fails.
+        let mut mask = unsafe { Tensor::uninit(&shape, dtype, self.workspace.as_ref())? };
+        let (nbytes, strides) = (mask.layout().nbytes(), mask.layout().strides()[1..].into());
+        let padded_first =
+            axes.iter().position(|&axis| axis == 0).filter(|_| self.side == Side::Left);
+        let slots = Slots::new(&mut mask.to_mut()?, &extents, strides, padded_first);
+        for_each_row(&engine, if nbytes == 0 { 0 } else { self.rows }, nbytes, |row| {
+            let kept: Dims =
+                axes.iter().map(|axis| self.shapes[row * self.extents.len() + axis]).collect();
+            // SAFETY: the slot is this task's own, and at least as large as `kept`.
+            unsafe { one.fill(slots.pad(row, &kept, &zero)?, &kept, &slots.strides) }
+        })?;
+        Ok(mask)
+    }
+
+    fn mask_axes(&self, axes: &[isize]) -> Result<Dims> {
+        let wrapped: Dims =
+            axes.iter().map(|&axis| wrap_axis(axis, self.extents.len())).collect::<Result<_>>()?;
+        if axes.is_empty() || (1..axes.len()).any(|i| wrapped[..i].contains(&wrapped[i])) {
+            bail!(Value, "axes {axes:?} must name one axis or more, each once");
+        }
+        Ok(wrapped)
+    }
+}

@@ -1,0 +1,245 @@
+//! The first pass over the rows: every check, and the shape that each keeps.
+
+use smallvec::SmallVec;
+use stridewise_core::internal::{Dims, checkpoint, prefetch, try_vec};
+use stridewise_core::{Convert, DType, Result, Tensor, TensorMut, TensorRef, bail, error};
+use stridewise_core::{Operands, Transform};
+
+use super::options::{Collate, Nulls, Side};
+use crate::Rows;
+
+/// Rows between two looks at whether the host wants to stop.
+const CHECKPOINT_ROWS: usize = 1 << 16;
+
+/// Rows that are fit to be written.
+pub(super) struct Survey<'a> {
+    pub options: &'a Collate,
+    pub rows: Rows<'a>,
+    pub rank: usize,
+    /// Each row's shape after truncation, end to end. A null row's is all zeros.
+    pub shapes: Vec<usize>,
+    /// The largest of those on each axis.
+    pub longest: Dims,
+    /// The result's dtype.
+    pub dtype: DType,
+    /// For each axis of a result's row, the source's axis.
+    pub axes: Dims,
+    /// One for each dtype among the rows, of which there is seldom more than one.
+    transforms: SmallVec<[(DType, Transform); 1]>,
+}
+
+impl<'a> Survey<'a> {
+    /// `out` is the dtype of the caller's destination, if there is one.
+    pub fn new(options: &'a Collate, mut rows: Rows<'a>, out: Option<DType>) -> Result<Self> {
+        let convert = &options.convert;
+        let source = rows.dtype(convert.asked_dtype().or(out))?;
+        let dtype = convert.result_dtype(source, out)?;
+        if let Some(shape) = &options.shape {
+            rows = rows.with_bare_shape(shape);
+        }
+        let rank = Self::rank(options, &rows)?;
+        options.check_rank(rank)?;
+        let limits = options.limits(rank);
+        let fixed = |axis: usize| options.shape.as_ref().and_then(|shape| shape[axis]).unwrap_or(0);
+        let mut survey = Self {
+            options,
+            rank,
+            shapes: try_vec(rows.len().saturating_mul(rank))?,
+            longest: (0..rank).map(|axis| fixed(axis).min(limits[axis])).collect(),
+            dtype,
+            axes: convert.axes(rank)?,
+            transforms: SmallVec::new(),
+            rows,
+        };
+        survey.measure(&limits)?;
+        if survey.transforms.is_empty() {
+            survey.add_transform(dtype, &limits)?;
+        }
+        Ok(survey)
+    }
+
+    fn rank(options: &Collate, rows: &Rows<'_>) -> Result<usize> {
+        if let Some(shape) = &options.shape {
+            return Ok(shape.len());
+        }
+        for row in 0..rows.len() {
+            if let Some(view) = rows.get(row)? {
+                return Ok(view.shape().len());
+            }
+        }
+        Ok(rows.rank_hint().or_else(|| options.implied_rank()).unwrap_or(1))
+    }
+
+    fn measure(&mut self, limits: &[usize]) -> Result<()> {
+        let channel_axis = self.options.convert.followed_axis(self.rank)?;
+        let is_picky = channel_axis.is_some() || self.options.shape.is_some();
+        for row in 0..self.rows.len() {
+            if (row + 1) % CHECKPOINT_ROWS == 0 {
+                checkpoint()?;
+            }
+            let Some(view) = self.rows.get(row)? else {
+                if self.options.nulls == Nulls::Error {
+                    let error =
+                        error!(Value, "the row is null; nulls=\"pad\" would make it padding");
+                    return Err(error.at_row(self.rows.source_index(row)));
+                }
+                self.shapes.resize(self.shapes.len() + self.rank, 0);
+                continue;
+            };
+            // Shuffled rows lie far apart, so their first lines are fetched while others are measured.
+            prefetch(view.as_ptr());
+            let shape = view.shape();
+            if is_picky || shape.len() != self.rank {
+                self.check(shape, channel_axis)
+                    .map_err(|e| e.at_row(self.rows.source_index(row)))?;
+            }
+            for ((&extent, &limit), longest) in shape.iter().zip(limits).zip(&mut self.longest) {
+                self.shapes.push(extent.min(limit));
+                *longest = extent.min(limit).max(*longest);
+            }
+            if self.transform(view.dtype()).is_none() {
+                self.add_transform(view.dtype(), limits)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check(&self, shape: &[usize], channel_axis: Option<usize>) -> Result<()> {
+        // A row without items, such as an empty list of lists, may not know its other extents.
+        let is_unknown = |axis: usize| axis > 0 && shape[0] == 0 && shape[axis] == 0;
+        if let Some(wanted) = &self.options.shape {
+            let fits =
+                |axis: usize| wanted[axis].is_none_or(|n| n == shape[axis]) || is_unknown(axis);
+            if shape.len() != wanted.len() || !(0..shape.len()).all(fits) {
+                let names: Vec<_> =
+                    wanted.iter().map(|n| n.map_or("any".into(), |n| n.to_string())).collect();
+                bail!(Value, "shape {shape:?} does not match [{}]", names.join(", "));
+            }
+        }
+        if shape.len() != self.rank {
+            bail!(
+                Value,
+                "shape {shape:?} has rank {}, but the first row has rank {}",
+                shape.len(),
+                self.rank
+            );
+        }
+        match channel_axis {
+            Some(axis) if !is_unknown(axis) => self.options.convert.check_channels(shape),
+            _ => Ok(()),
+        }
+    }
+
+    fn add_transform(&mut self, from: DType, limits: &[usize]) -> Result<()> {
+        let convert = &self.options.convert;
+        let transform = |convert: &Convert| convert.transform(from, self.dtype, self.rank);
+        let transform = match convert.followed_axis(self.rank)? {
+            Some(axis) if limits[axis] < usize::MAX => {
+                let from_end = axis == 0 && self.options.truncate_side == Side::Left;
+                transform(&convert.keeping_channels(limits[axis], from_end))?
+            }
+            _ => transform(convert)?,
+        };
+        self.transforms.push((from, transform));
+        Ok(())
+    }
+
+    #[inline]
+    fn transform(&self, from: DType) -> Option<&Transform> {
+        self.transforms.iter().find(|(dtype, _)| *dtype == from).map(|(_, transform)| transform)
+    }
+
+    /// A transform into the result, for padding it and sharing out its rows.
+    pub fn engine(&self) -> &Transform {
+        &self.transforms[0].1
+    }
+
+    pub fn expect_output(&mut self, nbytes: usize) {
+        self.transforms.iter_mut().for_each(|(_, transform)| transform.expect_output(nbytes));
+    }
+
+    /// The shape that a row keeps.
+    #[inline]
+    pub fn kept(&self, row: usize) -> &[usize] {
+        &self.shapes[row * self.rank..][..self.rank]
+    }
+
+    /// Extents in a row's own order of axes, put in the result's.
+    pub fn permuted(&self, extents: &[usize]) -> impl Iterator<Item = usize> {
+        self.axes.iter().map(|&axis| extents[axis])
+    }
+
+    /// Strides in the result's order of axes, put in a row's own.
+    pub fn unpermuted(&self, strides: &[isize]) -> Dims<isize> {
+        let mut own = Dims::from_elem(0, self.rank);
+        self.axes.iter().zip(strides).for_each(|(&axis, &stride)| own[axis] = stride);
+        own
+    }
+
+    /// Makes a tensor of the result's dtype and lets `write` fill it.
+    ///
+    /// # Safety
+    ///
+    /// `write` must write every element, or fail.
+    pub unsafe fn allocate(
+        &mut self,
+        shape: &[usize],
+        write: impl FnOnce(&mut Self, &mut TensorMut<'_>) -> Result<()>,
+    ) -> Result<Tensor> {
+        // SAFETY: the caller's promise, and the tensor is dropped unread on failure.
+        let mut result =
+            unsafe { Tensor::uninit(shape, self.dtype, self.options.convert.asked_workspace())? };
+        write(self, &mut result.to_mut()?)?;
+        Ok(result)
+    }
+
+    /// Lets `write` fill the caller's destination, by way of a new tensor if a row lies in it.
+    ///
+    /// # Safety
+    ///
+    /// That of [`Survey::allocate`].
+    pub unsafe fn fill(
+        &mut self,
+        shape: &[usize],
+        out: &mut TensorMut<'_>,
+        write: impl FnOnce(&mut Self, &mut TensorMut<'_>) -> Result<()>,
+    ) -> Result<()> {
+        stridewise_core::check_out_shape(out, shape)?;
+        let target = out.to_ref();
+        let overlaps =
+            |row| matches!(self.rows.get(row), Ok(Some(view)) if view.may_overlap(&target));
+        if !(0..self.rows.len()).any(overlaps) {
+            return write(self, out);
+        }
+        // SAFETY: the caller's promise.
+        Convert::new().run_into(&unsafe { self.allocate(shape, write)? }, out)
+    }
+
+    /// Converts what a row keeps to the destination whose
+    /// strides are in the row's own order of axes.
+    ///
+    /// # Safety
+    ///
+    /// That of [`Transform::copy`] for the destination, which must be apart from the rows.
+    #[inline]
+    pub unsafe fn write_row(&self, row: usize, dst: *mut u8, dst_strides: &[isize]) -> Result<()> {
+        let Some(view) = self.rows.get(row)? else { return Ok(()) };
+        let (shape, src_strides) = (self.kept(row), view.layout().strides());
+        let transform = self.transform(view.dtype()).expect("the survey saw every row");
+        let operands =
+            Operands { shape, src: self.kept_start(&view, shape), src_strides, dst, dst_strides };
+        // SAFETY: the source is a part of the row, whose channels the survey checked, and the
+        // caller vouches for the destination.
+        unsafe { transform.copy(&operands) }
+            .map_err(|error| error.at_row(self.rows.source_index(row)))
+    }
+
+    #[inline]
+    fn kept_start(&self, view: &TensorRef<'_>, kept: &[usize]) -> *const u8 {
+        if self.options.truncate_side == Side::Right || kept.is_empty() {
+            return view.as_ptr();
+        }
+        let step = view.layout().strides()[0] * view.dtype().size() as isize;
+        view.as_ptr().wrapping_offset(step.wrapping_mul((view.shape()[0] - kept[0]) as isize))
+    }
+}
