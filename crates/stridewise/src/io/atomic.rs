@@ -55,6 +55,12 @@ impl AtomicFile {
         Ok(Self { file: BufWriter::with_capacity(BUFFER_BYTES, file), temporary, destination })
     }
 
+    /// Where what has been written so far can be read.
+    pub(crate) fn draft(&mut self) -> Result<&Path> {
+        self.file.flush()?;
+        Ok(&self.temporary)
+    }
+
     /// Puts the file in its place.
     pub fn commit(mut self) -> Result<()> {
         self.file.flush()?;

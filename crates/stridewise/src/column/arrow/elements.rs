@@ -125,6 +125,14 @@ fn share(buffer: arrow_buffer::Buffer) -> Buffer {
     unsafe { Buffer::from_raw_parts(buffer.as_ptr().cast_mut(), buffer.len(), false, buffer) }
 }
 
+/// The same bytes, which nothing may write any more, as arrow-rs holds them.
+pub(crate) fn arrow_buffer_of(bytes: &Buffer) -> arrow_buffer::Buffer {
+    let start = NonNull::new(bytes.as_ptr().cast_mut()).expect("a buffer's address is not null");
+    let owner = Arc::new(AssertUnwindSafe(bytes.clone()));
+    // SAFETY: the owner keeps these bytes valid, and safe code cannot write a shared buffer.
+    unsafe { arrow_buffer::Buffer::from_custom_allocation(start, bytes.len(), owner) }
+}
+
 /// `values` as an array. A dtype that Arrow lacks becomes fixed-size binary, which no reader
 /// takes for numbers. Only booleans and misaligned values are copied.
 pub(super) fn write(values: Buffer, dtype: DType, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
@@ -134,13 +142,7 @@ pub(super) fn write(values: Buffer, dtype: DType, nulls: Option<NullBuffer>) -> 
         let bits = BooleanBuffer::collect_bool(len, |at| bytes[at] != 0);
         return Ok(Arc::new(BooleanArray::new(bits, nulls)));
     }
-    let start = NonNull::new(values.as_ptr().cast_mut()).expect("a buffer's address is not null");
-    // SAFETY: the owner keeps these bytes valid, and a column's values are never written.
-    let buffer = unsafe {
-        let nbytes = values.len();
-        let owner = Arc::new(AssertUnwindSafe(values));
-        arrow_buffer::Buffer::from_custom_allocation(start, nbytes, owner)
-    };
+    let buffer = arrow_buffer_of(&values);
     let data_type = native_type(dtype).unwrap_or(DataType::FixedSizeBinary(dtype.size() as i32));
     let data = ArrayData::builder(data_type).len(len).add_buffer(buffer).nulls(nulls);
     Ok(make_array(data.align_buffers(true).build().map_err(arrow_error)?))

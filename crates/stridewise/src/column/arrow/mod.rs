@@ -18,6 +18,7 @@ use stridewise_core::{Error, Result, bail, error};
 pub(crate) use decoder::Decoder;
 pub(crate) use dialects::holds_tensors;
 pub(crate) use dialects::ray::pickle_to_json;
+pub(crate) use elements::arrow_buffer_of;
 pub(crate) use encoding::{Encoding, FixedShapes};
 pub(crate) use lists::item_field;
 
