@@ -1,0 +1,17 @@
+//! Parquet.
+//!
+//! Parquet gives each element of a list two levels, which say where lists begin and what is null.
+//! General readers and writers visit them one by one. Columns of numbers take a path of our own
+//! that handles a run of equal levels at once and pages in parallel; the parquet crate does the
+//! other columns, the schema and the footer.
+
+mod hybrid;
+mod nesting;
+mod read;
+#[cfg(test)]
+mod tests;
+mod thrift;
+mod write;
+
+pub(super) use read::ParquetFile;
+pub(super) use write::ParquetWriter;
