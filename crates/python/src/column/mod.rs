@@ -1,7 +1,62 @@
-//! Python glue.
+//! Column, ColumnBuilder and Table, and the ways from Python's objects to them.
+
+mod builder;
+mod capsules;
+mod class;
+mod pickle;
+mod source;
+mod table;
+
+use std::ops::Range;
 
 use pyo3::prelude::*;
+use pyo3::types::PySlice;
+use stridewise::internal::try_vec;
 
-pub(crate) fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use crate::glue::{OrRaise, detached};
+use crate::tensor::Count;
+pub(crate) use class::PyColumn;
+pub(crate) use source::{RowSource, to_column, to_table};
+pub(crate) use table::PyTable;
+
+/// Joins `rows` along their first axis and cuts them into a Column of rows of `length`.
+///
+/// `rows` is a Column or anything that Column takes. A last piece that is too short is dropped,
+/// or kept as a shorter row with `remainder="keep"`.
+///
+/// >>> [row.numpy().tolist() for row in sw.chunk([[1, 2, 3], [4, 5]], 2)]
+/// [[1, 2], [3, 4]]
+#[pyfunction]
+#[pyo3(signature = (rows, length, *, remainder="drop"))]
+fn chunk(rows: &Bound<'_, PyAny>, length: Count, remainder: &str) -> PyResult<PyColumn> {
+    let (length, remainder) = (length.get("length")?, remainder.parse().or_raise()?);
+    let source = RowSource::extract(rows, None)?;
+    let view = source.rows();
+    detached(rows.py(), || stridewise::chunk(view, length, remainder)).map(PyColumn)
+}
+
+/// The rows that a slice selects.
+enum Sliced {
+    Range(Range<usize>),
+    Stepped(Vec<i64>),
+}
+
+impl Sliced {
+    fn new(slice: &Bound<'_, PySlice>, len: usize) -> PyResult<Self> {
+        let found = slice.indices(len as isize)?;
+        if found.step == 1 {
+            let start = found.start as usize;
+            return Ok(Self::Range(start..start + found.slicelength));
+        }
+        let mut rows = try_vec(found.slicelength).or_raise()?;
+        rows.extend((0..found.slicelength as isize).map(|n| (found.start + n * found.step) as i64));
+        Ok(Self::Stepped(rows))
+    }
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyColumn>()?;
+    module.add_class::<builder::PyColumnBuilder>()?;
+    module.add_class::<PyTable>()?;
+    module.add_function(wrap_pyfunction!(chunk, module)?)
 }

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use stridewise_core::internal::{checkpoint, parallel_for};
+use stridewise_core::internal::{checkpoint, parallel_for, try_reserve};
 use stridewise_core::{
     Buffer, Convert, DType, Layout, Order, Result, Tensor, TensorMut, TensorRef, Workspace,
 };
@@ -23,7 +23,7 @@ const TASK_BYTES: usize = 256 << 10;
 /// builder.append(TensorRef::from_slice(&[1, 2, 3], &[3])?)?;
 /// assert!(builder.append(TensorRef::from_slice(&[70_000], &[1])?).is_err());
 /// builder.append_null()?;
-/// assert_eq!(builder.finish().len(), 2);
+/// assert_eq!(builder.finish()?.len(), 2);
 /// # Ok::<(), stridewise::Error>(())
 /// ```
 pub struct ColumnBuilder {
@@ -32,18 +32,26 @@ pub struct ColumnBuilder {
     /// Written as far as the index reaches, and shared with nothing.
     values: Buffer,
     index: RowIndex,
+    /// The rows that are a bare `[]`, which the index holds as null until the end.
+    bare: Vec<usize>,
 }
 
 impl ColumnBuilder {
     /// A builder of rows of `dtype`.
     pub fn new(dtype: DType) -> Self {
         let values = Buffer::from_vec(Vec::<u64>::new());
-        Self { dtype, workspace: None, values, index: RowIndex::default() }
+        Self { dtype, workspace: None, values, index: RowIndex::default(), bare: Vec::new() }
     }
 
     /// Takes the memory for values from `workspace`.
     pub fn workspace(self, workspace: &Workspace) -> Self {
         Self { workspace: Some(workspace.clone()), ..self }
+    }
+
+    /// Takes further memory for values from `workspace`, or from none.
+    #[doc(hidden)]
+    pub fn set_workspace(&mut self, workspace: Option<Workspace>) {
+        self.workspace = workspace;
     }
 
     /// The number of rows so far.
@@ -72,11 +80,23 @@ impl ColumnBuilder {
         self.index.push_null()
     }
 
+    /// Adds a [`Row::Empty`](crate::Row::Empty), which takes its shape from the other rows.
+    #[doc(hidden)]
+    pub fn append_bare(&mut self) -> Result<()> {
+        try_reserve(&mut self.bare, 1)?;
+        self.index.push_null()?;
+        self.bare.push(self.len() - 1);
+        Ok(())
+    }
+
     /// The column of the rows so far, without a copy. The builder starts afresh.
-    pub fn finish(&mut self) -> Column {
+    pub fn finish(&mut self) -> Result<Column> {
+        if !self.bare.is_empty() {
+            self.index = self.index.with_bare_rows(&self.bare)?;
+        }
         let fresh = Self { workspace: self.workspace.clone(), ..Self::new(self.dtype) };
         let Self { dtype, values, index, .. } = std::mem::replace(self, fresh);
-        assemble(&values, dtype, index)
+        Ok(assemble(&values, dtype, index))
     }
 
     fn push(&mut self, row: &TensorRef<'_>) -> Result<()> {
@@ -160,7 +180,7 @@ unsafe fn write_row(row: &TensorRef<'_>, dtype: DType, slot: *mut u8) -> Result<
 }
 
 /// The column of rows that lie one after another from the start of `values`.
-pub(super) fn assemble(values: &Buffer, dtype: DType, index: RowIndex) -> Column {
+fn assemble(values: &Buffer, dtype: DType, index: RowIndex) -> Column {
     let values = values.slice(0..index.reach() * dtype.size()).expect("the rows were written");
     let Some(shape) = index.common_shape() else {
         return Column::new(

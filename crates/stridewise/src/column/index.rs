@@ -118,6 +118,28 @@ impl RowIndex {
         check_count(shape, 0)
     }
 
+    /// The index of rows that lie one after another, with a bare `[]` for each of the null rows
+    /// `bare`, which ascend.
+    pub(super) fn with_bare_rows(&self, bare: &[usize]) -> Result<Self> {
+        let mut agreement = Agreement::default();
+        self.shapes().for_each(|shape| agreement.add(shape));
+        let empty = agreement.bare_shape();
+        let mut index = Self::with_capacity(self.len, empty.len())?;
+        for row in 0..self.len {
+            match self.get(row) {
+                Some((offset, shape)) => index.push(offset, shape.iter().product(), shape)?,
+                None if bare.binary_search(&row).is_ok() => index.push(index.reach, 0, &empty)?,
+                None => index.push_null()?,
+            }
+        }
+        Ok(index)
+    }
+
+    /// The shapes of the rows that are not null.
+    pub(super) fn shapes(&self) -> impl Iterator<Item = &[usize]> {
+        (0..self.len).filter_map(|row| Some(self.get(row)?.1))
+    }
+
     /// Whether no row has a shape.
     pub(super) fn is_all_null(&self) -> bool {
         self.rank.is_none()
@@ -130,7 +152,7 @@ impl RowIndex {
 
     /// The shape that all rows share, if they do.
     pub(super) fn common_shape(&self) -> Option<Dims> {
-        let mut shapes = (0..self.len).filter_map(|row| Some(self.get(row)?.1));
+        let mut shapes = self.shapes();
         let first = shapes.next()?;
         shapes.all(|shape| shape.iter().eq(first)).then(|| first.into())
     }
@@ -168,5 +190,10 @@ impl Agreement {
     /// The agreed extents, if any row was counted.
     pub(super) fn shape(self) -> Option<Dims> {
         self.0
+    }
+
+    /// The shape of a bare `[]` among the counted rows.
+    pub(super) fn bare_shape(self) -> Dims {
+        [0].into_iter().chain(self.0.into_iter().flatten().skip(1)).collect()
     }
 }

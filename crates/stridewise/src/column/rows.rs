@@ -68,10 +68,8 @@ impl<'a> From<&'a [Row<'a>]> for Rows<'a> {
         if rows.iter().any(|row| matches!(row, Row::Empty)) {
             tensors().for_each(|tensor| agreement.add(tensor.shape()));
         }
-        let trailing = agreement.shape().unwrap_or_default().into_iter().skip(1);
-        let bare = [0].into_iter().chain(trailing).collect();
         let dtype = tensors().next().map_or(DEFAULT_DTYPE, TensorRef::dtype);
-        Self { source: Source::List(rows, bare, dtype), selection: None }
+        Self { source: Source::List(rows, agreement.bare_shape(), dtype), selection: None }
     }
 }
 

@@ -90,8 +90,10 @@ impl Decoder {
         let mut agreement = Agreement::default();
         for part in &self.parts {
             let Part::Ragged(Ragged { index, permutation: None, .. }) = part else { continue };
-            let shapes = (0..index.len()).filter_map(|row| Some(index.get(row)?.1));
-            shapes.filter(|shape| !shape.contains(&0)).for_each(|shape| agreement.add(shape));
+            index
+                .shapes()
+                .filter(|shape| !shape.contains(&0))
+                .for_each(|shape| agreement.add(shape));
         }
         let Some(agreed) = agreement.shape() else { return Ok(()) };
         for part in &mut self.parts {

@@ -140,6 +140,11 @@ impl ArrowData {
         }
     }
 
+    /// The schema of the arrays.
+    pub fn schema(&self) -> Result<ArrowSchema> {
+        export_field(&self.field)
+    }
+
     /// A stream of the arrays.
     pub fn into_stream(self) -> Result<ArrowArrayStream> {
         type State = (FieldRef, std::vec::IntoIter<ArrayRef>);
@@ -174,7 +179,8 @@ impl ArrowData {
                 (*stream).release = None;
             }
         }
-        export_field(&self.field)?;
+        // Fails now, so that `get_schema` has no error to tell.
+        self.schema()?;
         let state: Box<State> = Box::new((self.field, self.arrays.into_iter()));
         Ok(ArrowArrayStream {
             get_schema: Some(get_schema),

@@ -1,0 +1,135 @@
+//! The Column class.
+
+use pyo3::exceptions::{PyIndexError, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyCapsule, PyInt, PyRange, PySlice, PyTuple, PyType};
+use stridewise::internal::wrap_index;
+use stridewise::{Column, Dialect};
+
+use super::{Sliced, capsules, pickle, to_column};
+use crate::glue::{OrRaise, detached};
+use crate::tensor::{Indices, PyDType, PyTensor, type_name};
+
+/// A sequence of read-only tensors of one dtype whose shapes may differ. A row may be null.
+///
+/// `obj` is a list of arrays or nested lists (`None` is null), which is copied into one buffer;
+/// one array, which is viewed with a row per first index; or any Arrow array or stream, whose
+/// values are viewed too. `dtype` casts the rows.
+///
+/// >>> c = sw.Column([[1, 2, 3], None, [4]])
+/// >>> len(c), c[1], c[2].numpy().tolist()
+/// (3, None, [4])
+#[pyclass(name = "Column", module = "stridewise", frozen, weakref)]
+pub(crate) struct PyColumn(pub Column);
+
+impl From<Column> for PyColumn {
+    fn from(column: Column) -> Self {
+        Self(column)
+    }
+}
+
+#[pymethods]
+impl PyColumn {
+    #[new]
+    #[pyo3(signature = (obj, *, dtype=None))]
+    fn new(obj: &Bound<'_, PyAny>, dtype: Option<PyDType>) -> PyResult<Self> {
+        to_column(obj, dtype.map(|dtype| dtype.0)).map(Self)
+    }
+
+    /// The rows of `columns` one after another, without a copy.
+    #[staticmethod]
+    fn concat(columns: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let columns = columns.try_iter()?.map(|column| to_column(&column?, None));
+        Column::concat(&columns.collect::<PyResult<Vec<_>>>()?).map(Self).or_raise()
+    }
+
+    /// The element type of every row.
+    #[getter]
+    fn dtype(&self) -> PyDType {
+        PyDType(self.0.dtype())
+    }
+
+    /// The shape of every row, as int64 `[rows, rank]`, with zeros for a null row.
+    #[getter]
+    fn shapes(&self, py: Python<'_>) -> PyResult<PyTensor> {
+        detached(py, || self.0.shapes()).map(PyTensor)
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+
+    fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        let rows = PyRange::new(this.py(), 0, this.get().0.len() as isize)?;
+        this.py().import("builtins")?.call_method1("map", (this.getattr("__getitem__")?, rows))
+    }
+
+    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let py = key.py();
+        if let Ok(slice) = key.cast::<PySlice>() {
+            let part = match Sliced::new(slice, self.0.len())? {
+                Sliced::Range(rows) => self.0.slice(rows).or_raise()?,
+                Sliced::Stepped(rows) => detached(py, || self.0.take(&rows))?,
+            };
+            return Ok(Bound::new(py, Self(part))?.into_any());
+        }
+        match key.extract() {
+            Ok(index) if !key.is_instance_of::<PyBool>() => {
+                let row = wrap_index(index, self.0.len()).and_then(|row| self.0.get(row));
+                row.or_raise()?.map(PyTensor).into_pyobject(py)
+            }
+            Err(_) if key.is_instance_of::<PyInt>() => {
+                Err(PyIndexError::new_err(format!("index {key} is out of range")))
+            }
+            _ => Err(PyTypeError::new_err(format!(
+                "a Column is indexed by an int or a slice, not by {}; to gather, use take",
+                type_name(key)
+            ))),
+        }
+    }
+
+    /// A copy of the rows at `indices`, and of nothing else.
+    fn take(&self, py: Python<'_>, indices: Indices) -> PyResult<Self> {
+        detached(py, || self.0.take(&indices)).map(Self)
+    }
+
+    /// The column as a `pyarrow.ChunkedArray`, whose chunks each fit 32-bit offsets.
+    ///
+    /// `dialect` is "arrow" (the canonical tensor types), "ray", "list" or "numbuf".
+    #[pyo3(signature = (dialect="arrow"))]
+    fn to_arrow<'py>(&self, py: Python<'py>, dialect: &str) -> PyResult<Bound<'py, PyAny>> {
+        let data = detached(py, || self.0.to_arrow_data(dialect.parse()?))?;
+        capsules::to_pyarrow(py, "chunked_array", data)
+    }
+
+    /// A capsule with a stream of the "arrow" dialect, whatever schema is requested.
+    #[pyo3(signature = (requested_schema=None))]
+    fn __arrow_c_stream__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
+        _ = requested_schema;
+        capsules::export(py, detached(py, || self.0.to_arrow_data(Dialect::Arrow))?)
+    }
+
+    fn __repr__(&self) -> String {
+        format!("{:?}", self.0)
+    }
+
+    fn __reduce_ex__<'py>(&self, py: Python<'py>, protocol: u8) -> PyResult<Bound<'py, PyTuple>> {
+        let state = pickle::column_state(py, &self.0, protocol)?;
+        (py.get_type::<Self>().getattr("_unpickle")?, (pickle::VERSION, state)).into_pyobject(py)
+    }
+
+    /// Pickles name this method, so its name and arguments are permanent.
+    #[classmethod]
+    fn _unpickle(
+        _class: &Bound<'_, PyType>,
+        version: u32,
+        state: &Bound<'_, PyAny>,
+    ) -> PyResult<Self> {
+        pickle::check_version("Column", version)?;
+        pickle::restore_column(state).map(Self)
+    }
+}

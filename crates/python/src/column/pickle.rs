@@ -1,0 +1,86 @@
+//! The pickles of Column and Table. Every later release must read what this one writes.
+
+use std::collections::BTreeMap;
+
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use stridewise::{Buffer, Column, DType, Layout, PortableColumn, PortableEntry, Table, Tensor};
+
+use super::PyColumn;
+use crate::glue::{OrRaise, detached};
+use crate::tensor::{PyDType, PyTensor, import};
+
+pub(super) const VERSION: u32 = 1;
+
+type Object<'py> = Bound<'py, PyAny>;
+
+pub(super) fn check_version(class: &str, version: u32) -> PyResult<()> {
+    if version == VERSION {
+        return Ok(());
+    }
+    Err(PyValueError::new_err(format!(
+        "a {class} pickle of version {version} needs a newer stridewise"
+    )))
+}
+
+/// `(dtype, form, [(shapes, values), ...])`, as [`PortableColumn`] describes them.
+pub(super) fn column_state<'py>(
+    py: Python<'py>,
+    column: &Column,
+    protocol: u8,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let PortableColumn { dtype, form, chunks } = detached(py, || column.to_portable())?;
+    let carry =
+        |(shapes, values)| Ok((carrier(py, shapes, protocol)?, carrier(py, values, protocol)?));
+    let chunks = chunks.into_iter().map(carry).collect::<PyResult<Vec<_>>>()?;
+    (dtype.name(), form, chunks).into_pyobject(py)
+}
+
+pub(super) fn restore_column(state: &Object<'_>) -> PyResult<Column> {
+    let (PyDType(dtype), form, chunks): (_, _, Vec<(Object<'_>, Object<'_>)>) = state.extract()?;
+    let chunks = chunks.iter().map(|(shapes, values)| Ok((carried(shapes)?, carried(values)?)));
+    let portable = PortableColumn { dtype, form, chunks: chunks.collect::<PyResult<_>>()? };
+    detached(state.py(), || Column::from_portable(portable))
+}
+
+/// `(rows, metadata, [(name, a Column or an Arrow IPC stream), ...])`.
+pub(super) fn table_state<'py>(
+    py: Python<'py>,
+    table: &Table,
+    protocol: u8,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let carry = |(name, entry)| match entry {
+        PortableEntry::Tensors(column) => Ok((name, PyColumn(column).into_bound_py_any(py)?)),
+        PortableEntry::Stream(bytes) => Ok((name, carrier(py, Buffer::from_vec(bytes), protocol)?)),
+    };
+    let columns = detached(py, || table.to_portable())?.into_iter().map(carry);
+    let columns: Vec<(String, _)> = columns.collect::<PyResult<_>>()?;
+    (table.len(), table.metadata().collect::<BTreeMap<_, _>>(), columns).into_pyobject(py)
+}
+
+pub(super) fn restore_table(state: &Object<'_>) -> PyResult<Table> {
+    let (len, metadata, columns): (_, BTreeMap<String, String>, Vec<(String, Object<'_>)>) =
+        state.extract()?;
+    let restore = |(name, entry): (_, Object<'_>)| match entry.cast::<PyColumn>() {
+        Ok(column) => Ok((name, PortableEntry::Tensors(column.get().0.clone()))),
+        Err(_) => Ok((name, PortableEntry::Stream(carried(&entry)?.as_slice().to_vec()))),
+    };
+    let columns = columns.into_iter().map(restore).collect::<PyResult<_>>()?;
+    Ok(detached(state.py(), || Table::from_portable(len, columns))?.with_metadata(metadata))
+}
+
+/// Bytes in the form that `protocol` moves best: out of band from 5 on.
+fn carrier(py: Python<'_>, bytes: Buffer, protocol: u8) -> PyResult<Object<'_>> {
+    let layout = Layout::new(&[bytes.len()], DType::UInt8).or_raise()?;
+    let bytes = PyTensor(Tensor::from_buffer(bytes.into_readonly(), 0, layout).or_raise()?);
+    let (module, class) =
+        if protocol >= 5 { ("pickle", "PickleBuffer") } else { ("builtins", "bytes") };
+    py.import(module)?.call_method1(class, (bytes,))
+}
+
+/// A view of the bytes that arrived for a [`carrier`].
+fn carried(carrier: &Object<'_>) -> PyResult<Buffer> {
+    Ok(import(carrier, None)?.to_contiguous().or_raise()?.to_buffer())
+}

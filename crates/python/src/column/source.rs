@@ -1,0 +1,183 @@
+//! From any object that stands for rows, or for a table.
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyList, PyMapping, PyString, PyTuple};
+use stridewise::{ArrowData, Column, DType, Rows, Table};
+
+use super::{PyColumn, PyTable, capsules};
+use crate::glue::{OrRaise, detached};
+use crate::tensor::{Indices, RowList, import_for, imported, type_name, within};
+
+/// A Column, or anything that Column takes. A list is read in place.
+pub(crate) enum RowSource<'py> {
+    Column(Column),
+    List(RowList<'py>),
+}
+
+impl<'py> RowSource<'py> {
+    /// `dtype` is what the caller will cast the rows to, so that Python's numbers round once.
+    pub fn extract(obj: &Bound<'py, PyAny>, dtype: Option<DType>) -> PyResult<Self> {
+        let list = || RowList::extract(obj, dtype).map(Self::List);
+        if let Ok(column) = obj.cast_exact::<PyColumn>() {
+            return Ok(Self::Column(column.get().0.clone()));
+        }
+        if obj.is_instance_of::<PyList>() || obj.is_instance_of::<PyTuple>() || holds_objects(obj)?
+        {
+            return list();
+        }
+        if let Some(data) = capsules::import(obj)? {
+            return detached(obj.py(), || Column::from_arrow_data(&data)).map(Self::Column);
+        }
+        if obj.is_instance_of::<PyString>() || obj.cast::<PyMapping>().is_ok() {
+            let message = format!("expected rows of numbers, not {}", type_name(obj));
+            return Err(PyTypeError::new_err(message));
+        }
+        match import_for(obj, dtype) {
+            Ok(tensor) => Column::from_tensor(tensor).map(Self::Column).or_raise(),
+            // Such as a generator or a range.
+            Err(error)
+                if error.is_instance_of::<PyTypeError>(obj.py())
+                    && obj.hasattr("__iter__")?
+                    && !obj.hasattr("dtype")? =>
+            {
+                list()
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn rows(&self) -> Rows<'_> {
+        match self {
+            Self::Column(column) => column.into(),
+            Self::List(list) => list.rows().into(),
+        }
+    }
+}
+
+/// The `kind` of the dtype of a NumPy array, or of a pandas series that wraps one.
+fn numpy_kind(obj: &Bound<'_, PyAny>) -> PyResult<Option<char>> {
+    let Some(dtype) = obj.getattr_opt("dtype")? else { return Ok(None) };
+    let of_numpy = dtype.is_instance_of::<numpy::PyArrayDescr>();
+    of_numpy.then(|| dtype.getattr("kind")?.extract()).transpose()
+}
+
+fn holds_objects(obj: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(numpy_kind(obj)? == Some('O'))
+}
+
+/// What `Column(obj, dtype=dtype)` gives.
+pub(crate) fn to_column(obj: &Bound<'_, PyAny>, dtype: Option<DType>) -> PyResult<Column> {
+    match (RowSource::extract(obj, dtype)?, dtype) {
+        (RowSource::Column(column), None) => Ok(column),
+        (RowSource::Column(column), Some(dtype)) => detached(obj.py(), || column.cast(dtype)),
+        (RowSource::List(list), _) => {
+            let rows = list.rows();
+            detached(obj.py(), || Column::from_rows(rows, dtype))
+        }
+    }
+}
+
+/// What `Table(obj)` gives.
+pub(crate) fn to_table(obj: &Bound<'_, PyAny>) -> PyResult<Table> {
+    if let Ok(table) = obj.cast_exact::<PyTable>() {
+        return Ok(table.get().0.clone());
+    }
+    if let Some(table) = from_dataset(obj)? {
+        return Ok(table);
+    }
+    if let Some(data) = capsules::import(obj)? {
+        return Table::from_arrow_data(&data).or_raise();
+    }
+    let Ok(columns) = obj.cast::<PyMapping>() else {
+        return Err(PyTypeError::new_err(format!(
+            "expected a dict of columns, an Arrow table or stream, or a Dataset, not {}",
+            type_name(obj)
+        )));
+    };
+    columns.items()?.iter().try_fold(Table::default(), |table, item| {
+        let (name, values): (Bound<'_, PyAny>, _) = item.extract()?;
+        let Ok(name) = name.extract::<&str>() else {
+            return Err(PyTypeError::new_err(format!(
+                "a column's name must be a str, not {name:?}"
+            )));
+        };
+        let found = Values::extract(&values);
+        match found.map_err(|error| within(obj.py(), error, format_args!("column {name:?}")))? {
+            Values::Tensors(column) => table.with_column(name, column),
+            Values::Arrow(data) => table.with_arrow(name, &data),
+            Values::Strings(strings) => table.with_strings(name, strings),
+            Values::Bytes(values) => {
+                table.with_bytes(name, values.iter().map(|bytes| Some(bytes.as_ref()?.as_bytes())))
+            }
+        }
+        .or_raise()
+    })
+}
+
+/// One value of a dict of columns.
+enum Values<'py> {
+    Tensors(Column),
+    Arrow(ArrowData),
+    Strings(Vec<Option<String>>),
+    Bytes(Vec<Option<Bound<'py, PyBytes>>>),
+}
+
+impl<'py> Values<'py> {
+    fn extract(obj: &Bound<'py, PyAny>) -> PyResult<Self> {
+        let listed = obj.is_instance_of::<PyList>()
+            || obj.is_instance_of::<PyTuple>()
+            || matches!(numpy_kind(obj)?, Some('O' | 'S' | 'T' | 'U'));
+        if listed {
+            let first =
+                obj.try_iter()?.find(|item| !item.as_ref().is_ok_and(|item| item.is_none()));
+            match first.transpose()? {
+                Some(first) if first.is_instance_of::<PyString>() => {
+                    return each(obj, |item| item.extract()).map(Self::Strings);
+                }
+                Some(first) if first.is_instance_of::<PyBytes>() => {
+                    return each(obj, |item| Ok(item.cast_into()?)).map(Self::Bytes);
+                }
+                _ => {}
+            }
+        } else if !obj.is_exact_instance_of::<PyColumn>()
+            && let Some(data) = capsules::import(obj)?
+        {
+            return Ok(Self::Arrow(data));
+        }
+        to_column(obj, None).map(Self::Tensors)
+    }
+}
+
+/// `read` of each item that is not `None`.
+fn each<'py, T>(
+    items: &Bound<'py, PyAny>,
+    read: impl Fn(Bound<'py, PyAny>) -> PyResult<T>,
+) -> PyResult<Vec<Option<T>>> {
+    let read = |(row, item): (usize, PyResult<Bound<'py, PyAny>>)| {
+        let value = Some(item?).filter(|item| !item.is_none()).map(&read).transpose();
+        value.map_err(|error| within(items.py(), error, format_args!("row {row}")))
+    };
+    items.try_iter()?.enumerate().map(read).collect()
+}
+
+/// A view of a Hugging Face Dataset, or `None` for any other object.
+fn from_dataset(obj: &Bound<'_, PyAny>) -> PyResult<Option<Table>> {
+    let Some(datasets) = imported(obj.py(), "datasets")? else { return Ok(None) };
+    let is =
+        |class| datasets.getattr_opt(class)?.map_or(Ok(false), |class| obj.is_instance(&class));
+    if is("DatasetDict")? {
+        return Err(PyTypeError::new_err("a DatasetDict holds several tables: choose a split"));
+    }
+    if !is("Dataset")? {
+        return Ok(None);
+    }
+    let stored = to_table(&obj.getattr("data")?.getattr("table")?)?;
+    // Filters, splits and shuffles leave the data alone, and list the rows that are meant.
+    let indices = obj.getattr("_indices")?;
+    if indices.is_none() {
+        return Ok(Some(stored));
+    }
+    let indices = indices.call_method1("column", (0,))?.call_method0("to_numpy")?;
+    stored.take(&indices.extract::<Indices>()?).map(Some).or_raise()
+}
