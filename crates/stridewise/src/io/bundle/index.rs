@@ -21,7 +21,7 @@ use crate::{Result, bail, error};
 pub(super) const SUFFIX: &str = ".safetensors.index.json";
 
 /// The file to open in a checkpoint's folder: its one index, or else its one safetensors file.
-pub fn checkpoint_in(folder: &Path) -> Option<PathBuf> {
+pub(super) fn checkpoint_in(folder: &Path) -> Option<PathBuf> {
     let names = folder.read_dir().ok()?.flatten().filter_map(|e| e.file_name().into_string().ok());
     let names: Vec<_> = names.filter(|name| !name.starts_with('.')).collect();
     [SUFFIX, ".safetensors"].iter().find_map(|suffix| {

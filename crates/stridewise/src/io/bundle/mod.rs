@@ -16,8 +16,6 @@ use crate::{Buffer, DType, Layout, Order, Result, Tensor, bail};
 use entry::{Bytes, Member};
 #[doc(hidden)]
 pub use entry::{Entry, StoredType};
-#[doc(hidden)]
-pub use index::checkpoint_in;
 pub use save::save;
 #[doc(hidden)]
 pub use save::{BundlePlan, Sink};
@@ -40,7 +38,7 @@ type Metadata = BTreeMap<String, String>;
 /// ```
 pub fn load(path: impl AsRef<Path>) -> Result<Bundle> {
     let path = path.as_ref();
-    let inside = checkpoint_in(path);
+    let inside = index::checkpoint_in(path);
     let path = inside.as_deref().unwrap_or(path);
     map(path).and_then(|bytes| Bundle::parse(bytes, path)).map_err(|e| e.within(path.display()))
 }

@@ -47,7 +47,8 @@ impl Header {
                 bail!(Format, "truncated header: it needs {len} bytes, and the file has {size}");
             }
             let mut bytes = vec![0; count];
-            file.read_exact(&mut bytes).map_err(|cause| error!(Format, "bad header: {cause}"))?;
+            file.read_exact(&mut bytes)
+                .map_err(|cause| error!(Format, "cannot unpack it: {cause}"))?;
             Ok::<_, Error>(bytes)
         };
         let length_bytes = match next(8)?.split_at(6) {
