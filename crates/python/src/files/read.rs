@@ -1,0 +1,85 @@
+//! `read_table` and `scan_table`.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString};
+use stridewise::internal::lock;
+use stridewise::{TableReader, TableScan};
+
+use super::positive;
+use crate::column::PyTable;
+use crate::glue::detached;
+
+/// Reads an Arrow IPC or Parquet table, whatever its extension.
+///
+/// `source` is a file, a folder of shards, a glob, or a list of those. `columns` names those to
+/// read. Uncompressed IPC is mapped, so do not truncate or rewrite the file in place while the
+/// table is in use; anything else is loaded.
+#[pyfunction]
+#[pyo3(signature = (source, *, columns=None))]
+pub(super) fn read_table(
+    source: &Bound<'_, PyAny>,
+    columns: Option<&Bound<'_, PyAny>>,
+) -> PyResult<PyTable> {
+    let reader = reader(source, columns)?;
+    detached(source.py(), || reader.read()).map(PyTable)
+}
+
+/// Yields the rows of `read_table` as Tables, in bounded memory.
+///
+/// About `batch_bytes` at most are decoded at a time (32 MiB by default). With `batch_rows`, every
+/// table but the last has exactly that many rows. A source without rows gives one empty table.
+#[pyfunction]
+#[pyo3(signature = (source, *, columns=None, batch_bytes=None, batch_rows=None))]
+pub(super) fn scan_table(
+    source: &Bound<'_, PyAny>,
+    columns: Option<&Bound<'_, PyAny>>,
+    batch_bytes: Option<i64>,
+    batch_rows: Option<i64>,
+) -> PyResult<PyTableScan> {
+    let mut reader = reader(source, columns)?;
+    if let Some(nbytes) = batch_bytes {
+        reader = reader.batch_bytes(positive("batch_bytes", nbytes)?);
+    }
+    if let Some(rows) = batch_rows {
+        reader = reader.batch_rows(positive("batch_rows", rows)?);
+    }
+    detached(source.py(), || reader.scan()).map(|scan| PyTableScan(Mutex::new(scan)))
+}
+
+/// The iterator that `scan_table` gives.
+#[pyclass(name = "TableScan", module = "stridewise", frozen)]
+pub(super) struct PyTableScan(Mutex<TableScan>);
+
+#[pymethods]
+impl PyTableScan {
+    fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    fn __next__(&self, py: Python<'_>) -> PyResult<Option<PyTable>> {
+        Ok(detached(py, || lock(&self.0).next().transpose())?.map(PyTable))
+    }
+}
+
+fn reader(source: &Bound<'_, PyAny>, columns: Option<&Bound<'_, PyAny>>) -> PyResult<TableReader> {
+    let sources: Vec<PathBuf> = match (source.extract::<PathBuf>(), source.try_iter()) {
+        (Err(_), Ok(paths)) if !source.is_instance_of::<PyBytes>() => {
+            paths.map(|path| path?.extract()).collect::<PyResult<_>>()?
+        }
+        (path, _) => vec![path?],
+    };
+    let reader = TableReader::new(sources);
+    let Some(columns) = columns else { return Ok(reader) };
+    if columns.is_instance_of::<PyString>() {
+        let name = columns.repr()?;
+        return Err(PyTypeError::new_err(format!(
+            "columns must be a list of names, as in [{name}]"
+        )));
+    }
+    let names = columns.try_iter()?.map(|name| name?.extract::<String>());
+    Ok(reader.columns(names.collect::<PyResult<Vec<_>>>()?))
+}
