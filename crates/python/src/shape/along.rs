@@ -1,13 +1,15 @@
 //! What `along` gives, and its key.
 
 use numpy::PyArray1;
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use stridewise::internal::{try_vec, wrap_index};
 use stridewise::{Along, AlongKey, Layout, SubTensors, Tensor};
 
-use super::{PyLayout, integers};
+use super::PyLayout;
 use crate::glue::OrRaise;
+use crate::tensor::PyTensor;
 
 /// The sub-tensors that span some axes, numbered row-major over the other axes.
 ///
@@ -21,12 +23,12 @@ enum Parts {
 }
 
 impl PyAlong {
-    pub fn of_tensor(tensor: &Tensor, axes: &Bound<'_, PyAny>, keepdims: bool) -> PyResult<Self> {
-        Ok(Self(Parts::OfTensor(tensor.along(&integers("axes", axes)?, keepdims).or_raise()?)))
+    pub fn of_tensor(tensor: &Tensor, axes: &[isize], keepdims: bool) -> PyResult<Self> {
+        Ok(Self(Parts::OfTensor(tensor.along(axes, keepdims).or_raise()?)))
     }
 
-    pub fn of_layout(layout: &Layout, axes: &Bound<'_, PyAny>, keepdims: bool) -> PyResult<Self> {
-        Ok(Self(Parts::OfLayout(layout.along(&integers("axes", axes)?, keepdims).or_raise()?)))
+    pub fn of_layout(layout: &Layout, axes: &[isize], keepdims: bool) -> PyResult<Self> {
+        Ok(Self(Parts::OfLayout(layout.along(axes, keepdims).or_raise()?)))
     }
 
     fn along(&self) -> &Along {
@@ -63,9 +65,12 @@ impl PyAlong {
         self.along().len()
     }
 
-    fn __getitem__(&self, index: i64) -> PyResult<PyLayout> {
-        wrap_index(index, self.along().len()).or_raise()?;
-        Ok(self.layout())
+    fn __getitem__(&self, py: Python<'_>, index: i64) -> PyResult<Py<PyAny>> {
+        let index = wrap_index(index, self.along().len()).or_raise()?;
+        match &self.0 {
+            Parts::OfLayout(_) => self.layout().into_py_any(py),
+            Parts::OfTensor(views) => views.get(index).map(PyTensor).into_py_any(py),
+        }
     }
 
     fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {

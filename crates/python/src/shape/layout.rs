@@ -3,10 +3,11 @@
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use stridewise::{DType, Layout, Order, ShapeInfo};
+use stridewise::{Layout, Order, ShapeInfo};
 
-use super::{PyAlong, integers};
+use super::PyAlong;
 use crate::glue::OrRaise;
+use crate::tensor::{Ints, PyDType, Shape};
 
 /// A dtype, a shape, and strides in elements, without any data. Hashable and ordered.
 ///
@@ -21,10 +22,6 @@ impl From<Layout> for PyLayout {
     }
 }
 
-fn dtype_of(object: &Bound<'_, PyAny>) -> PyResult<DType> {
-    object.extract::<&str>()?.parse().or_raise()
-}
-
 fn order_of(letter: &str) -> PyResult<Order> {
     match letter {
         "C" | "c" => Ok(Order::C),
@@ -37,21 +34,11 @@ fn order_of(letter: &str) -> PyResult<Order> {
 impl PyLayout {
     #[new]
     #[pyo3(signature = (shape, dtype, *, strides=None, order="C"))]
-    fn new(
-        shape: &Bound<'_, PyAny>,
-        dtype: &Bound<'_, PyAny>,
-        strides: Option<&Bound<'_, PyAny>>,
-        order: &str,
-    ) -> PyResult<Self> {
-        let (extents, dtype, order) =
-            (integers("shape", shape)?, dtype_of(dtype)?, order_of(order)?);
-        let shape: Result<Vec<_>, _> = extents.iter().map(|&n| usize::try_from(n)).collect();
-        let shape = shape.map_err(|_| {
-            PyValueError::new_err(format!("shape {extents:?} has a negative extent"))
-        })?;
+    fn new(shape: Shape, dtype: PyDType, strides: Option<Ints>, order: &str) -> PyResult<Self> {
+        let order = order_of(order)?;
         let layout = match strides {
-            Some(strides) => Layout::with_strides(&shape, &integers("strides", strides)?, dtype),
-            None => Layout::new(&shape, dtype).map(|layout| layout.contiguous(order)),
+            Some(strides) => Layout::with_strides(&shape, &strides, dtype.0),
+            None => Layout::new(&shape, dtype.0).map(|layout| layout.contiguous(order)),
         };
         layout.map(Self).or_raise()
     }
@@ -59,8 +46,8 @@ impl PyLayout {
     /// The layout that libnd4j's packed shape info describes. An array that only its flag makes
     /// empty has shape (0,).
     #[staticmethod]
-    fn from_shape_info(words: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let words: Vec<_> = integers("words", words)?.into_iter().map(|word| word as i64).collect();
+    fn from_shape_info(words: Ints) -> PyResult<Self> {
+        let words: Vec<_> = words.iter().map(|&word| word as i64).collect();
         Ok(Self(ShapeInfo::from_words(&words).or_raise()?.layout()))
     }
 
@@ -78,13 +65,13 @@ impl PyLayout {
 
     /// The element type.
     #[getter]
-    fn dtype(&self) -> &'static str {
-        self.0.dtype().name()
+    fn dtype(&self) -> PyDType {
+        PyDType(self.0.dtype())
     }
 
     /// The same shape and element strides with another dtype.
-    fn with_dtype(&self, dtype: &Bound<'_, PyAny>) -> PyResult<Self> {
-        self.0.with_dtype(dtype_of(dtype)?).map(Self).or_raise()
+    fn with_dtype(&self, dtype: PyDType) -> PyResult<Self> {
+        self.0.with_dtype(dtype.0).map(Self).or_raise()
     }
 
     /// The dense layout of the same shape and dtype, in order "C" or "F".
@@ -94,8 +81,8 @@ impl PyLayout {
     }
 
     /// The layout of the listed axes alone, in the listed order.
-    fn select(&self, axes: &Bound<'_, PyAny>) -> PyResult<Self> {
-        self.0.select(&integers("axes", axes)?).map(Self).or_raise()
+    fn select(&self, axes: Ints) -> PyResult<Self> {
+        self.0.select(&axes).map(Self).or_raise()
     }
 
     /// libnd4j's packed shape info. Its order is "c" unless the strides show "f".
@@ -105,8 +92,8 @@ impl PyLayout {
 
     /// The sub-tensors that span `axes`. With `keepdims` the other axes stay, with extent 1.
     #[pyo3(signature = (axes, *, keepdims=false))]
-    fn along(&self, axes: &Bound<'_, PyAny>, keepdims: bool) -> PyResult<PyAlong> {
-        PyAlong::of_layout(&self.0, axes, keepdims)
+    fn along(&self, axes: Ints, keepdims: bool) -> PyResult<PyAlong> {
+        PyAlong::of_layout(&self.0, &axes, keepdims)
     }
 
     fn __getnewargs_ex__<'py>(

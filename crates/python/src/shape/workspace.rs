@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use stridewise::{Cycle, Workspace};
 
 use crate::glue::OrRaise;
+use crate::tensor::Count;
 
 /// A `with` block that has not ended.
 struct Block {
@@ -37,10 +38,8 @@ pub(super) struct PyWorkspace(Workspace);
 #[pymethods]
 impl PyWorkspace {
     #[new]
-    fn new(nbytes: isize) -> PyResult<Self> {
-        let nbytes = usize::try_from(nbytes)
-            .map_err(|_| PyValueError::new_err(format!("nbytes must not be negative: {nbytes}")))?;
-        Workspace::new(nbytes).map(Self).or_raise()
+    fn new(nbytes: Count) -> PyResult<Self> {
+        Workspace::new(nbytes.get("nbytes")?).map(Self).or_raise()
     }
 
     /// The bytes that a cycle can take without spilling.

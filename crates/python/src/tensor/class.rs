@@ -85,8 +85,8 @@ impl PyTensor {
 
     /// The sub-tensors that span `axes`. With `keepdims` the other axes stay, with extent 1.
     #[pyo3(signature = (axes, *, keepdims=false))]
-    fn along(&self, axes: &Bound<'_, PyAny>, keepdims: bool) -> PyResult<PyAlong> {
-        PyAlong::of_tensor(&self.0, axes, keepdims)
+    fn along(&self, axes: Ints, keepdims: bool) -> PyResult<PyAlong> {
+        PyAlong::of_tensor(&self.0, &axes, keepdims)
     }
 
     /// The view whose axis `i` is this one's axis `axes[i]`.
