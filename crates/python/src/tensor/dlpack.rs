@@ -1,15 +1,17 @@
 //! DLPack's capsules, both ways.
 #![allow(unsafe_code)]
 
-use std::ffi::CStr;
-use std::ptr::NonNull;
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr::{NonNull, null_mut};
 
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 use stridewise::Tensor;
-use stridewise::dlpack::{self, DLDevice, DLManagedTensor, DLManagedTensorVersioned};
+use stridewise::dlpack::{
+    self, DLDevice, DLManagedTensor, DLManagedTensorVersioned, DLPackVersion,
+};
 
 use super::import::{Imported, copied};
 use crate::glue::OrRaise;
@@ -35,6 +37,38 @@ pub(super) fn import(obj: &Bound<'_, PyAny>) -> PyResult<Option<Imported>> {
         result => result,
     };
     consume(capsule?.cast()?).map(Some)
+}
+
+/// The start of the table of C functions that a class may offer, from DLPack 1.3 on.
+#[repr(C)]
+struct ExchangeApi {
+    version: DLPackVersion,
+    _older_api: *const c_void,
+    _allocate: *const c_void,
+    export: unsafe extern "C" fn(*mut ffi::PyObject, *mut *mut DLManagedTensorVersioned) -> c_int,
+}
+
+/// [`import`] through the C functions of `obj`'s class, which skips `__dlpack__` and its checks.
+/// If it has none or they fail, this gives `None`, and `import` gets a clearer refusal.
+pub(super) fn import_directly(obj: &Bound<'_, PyAny>) -> PyResult<Option<Imported>> {
+    let Some(table) = obj.get_type().getattr_opt("__dlpack_c_exchange_api__")? else {
+        return Ok(None);
+    };
+    let Ok(table) = table.cast::<PyCapsule>() else { return Ok(None) };
+    let api = table.pointer_checked(Some(c"dlpack_exchange_api"))?.cast::<ExchangeApi>().as_ptr();
+    let mut managed = null_mut();
+    // SAFETY: the name says what the capsule holds, and every version of it begins with its
+    // number. The function takes an object of its own class, and gives us a struct to consume.
+    unsafe {
+        if (*api).version.major != dlpack::VERSION.major {
+            return Ok(None);
+        }
+        if ((*api).export)(obj.as_ptr(), &raw mut managed) != 0 {
+            ffi::PyErr_Clear();
+            return Ok(None);
+        }
+        NonNull::new(managed).map(|managed| adopt(managed)).transpose()
+    }
 }
 
 fn consume(capsule: &Bound<'_, PyCapsule>) -> PyResult<Imported> {

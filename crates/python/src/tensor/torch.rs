@@ -9,26 +9,28 @@ use super::dlpack;
 use super::import::{Imported, copied};
 
 /// A module, if the program has imported it. Until then no object can be of its classes.
+#[expect(unsafe_code, reason = "importing `sys` for every row would cost more than reading it")]
 pub(crate) fn imported<'py>(py: Python<'py>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let modules = py.import("sys")?.getattr("modules")?.cast_into::<PyDict>()?;
-    Ok(modules.get_item(name)?.filter(|module| !module.is_none()))
+    // SAFETY: the interpreter keeps its dict of modules for as long as it runs.
+    let modules = unsafe { Borrowed::from_ptr(py, pyo3::ffi::PyImport_GetModuleDict()) };
+    Ok(modules.cast::<PyDict>()?.get_item(name)?.filter(|module| !module.is_none()))
 }
 
-fn is_torch(obj: &Bound<'_, PyAny>, class: &str) -> PyResult<bool> {
-    let Some(torch) = imported(obj.py(), "torch")? else { return Ok(false) };
-    torch.getattr_opt(class)?.map_or(Ok(false), |class| obj.is_instance(&class))
+/// torch's class called `name`, if `obj` is an instance of it.
+fn class_of<'py>(obj: &Bound<'py, PyAny>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let Some(torch) = imported(obj.py(), "torch")? else { return Ok(None) };
+    let Some(class) = torch.getattr_opt(name)? else { return Ok(None) };
+    Ok(obj.is_instance(&class)?.then_some(class))
 }
 
 /// The name of a torch dtype, or `None` for any other object.
 pub(super) fn dtype_name(obj: &Bound<'_, PyAny>) -> PyResult<Option<String>> {
-    Ok(is_torch(obj, "dtype")?.then(|| obj.to_string().replace("torch.", "")))
+    Ok(class_of(obj, "dtype")?.map(|_| obj.to_string().replace("torch.", "")))
 }
 
 /// The tensor of a torch tensor, or `None` for any other object.
 pub(super) fn import(obj: &Bound<'_, PyAny>) -> PyResult<Option<Imported>> {
-    if !is_torch(obj, "Tensor")? {
-        return Ok(None);
-    }
+    let Some(class) = class_of(obj, "Tensor")? else { return Ok(None) };
     if obj.getattr("requires_grad")?.is_truthy()? {
         let advice = "the tensor requires grad, which would be lost: pass its .detach()";
         return Err(PyBufferError::new_err(advice));
@@ -44,6 +46,12 @@ pub(super) fn import(obj: &Bound<'_, PyAny>) -> PyResult<Option<Imported>> {
         let why = "the torch tensor is lazily negated or conjugated";
         return Ok(Some(Imported::Copy(super::import_for(&resolved, None)?, why)));
     }
+    // A subclass may keep its values elsewhere, and say so only through `__dlpack__`.
+    if obj.is_exact_instance(&class)
+        && let Some(imported) = dlpack::import_directly(obj)?
+    {
+        return Ok(Some(imported));
+    }
     dlpack::import(obj)
 }
 
@@ -53,7 +61,8 @@ pub(crate) fn to_torch<'py>(
     tensor: &Tensor,
     copy: Option<bool>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let from_dlpack = py.import("torch")?.getattr("from_dlpack")?;
+    let torch =
+        imported(py, "torch")?.map_or_else(|| py.import("torch").map(Bound::into_any), Ok)?;
     let tensor = match (obstacle(tensor), copy) {
         (Some(why), Some(false)) => {
             return Err(PyBufferError::new_err(format!("copy=False, but {why}")));
@@ -61,7 +70,7 @@ pub(crate) fn to_torch<'py>(
         (Some(_), _) | (_, Some(true)) => &copied(py, tensor)?,
         (None, _) => tensor,
     };
-    from_dlpack.call1((dlpack::export(py, tensor, false, Some(false))?,))
+    torch.call_method1("from_dlpack", (dlpack::export(py, tensor, false, Some(false))?,))
 }
 
 fn obstacle(tensor: &Tensor) -> Option<&'static str> {
