@@ -1,0 +1,143 @@
+//! The keyword options that `convert`, `collate`, `pack` and `Field` share.
+
+use std::mem::take;
+use std::str::FromStr;
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use stridewise::internal::Kind;
+use stridewise::{Collate, Constant, Convert, DType, Extents, MAX_RANK};
+
+use crate::glue::OrRaise;
+use crate::shape::current_workspace;
+use crate::tensor::{Count, Ints, Number, PyDType, import_for, within};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+/// A conversion into this thread's workspace, if it is in one.
+#[inline]
+pub(super) fn conversion() -> Convert {
+    current_workspace().map_or_else(Convert::new, |workspace| Convert::new().workspace(&workspace))
+}
+
+/// `convert` with the constant called `name`, which is "scale", "mean" or "std".
+pub(super) fn with_constant(convert: Convert, name: &str, value: &Object<'_>) -> PyResult<Convert> {
+    let numbers = import_for(value, Some(DType::Float64))?;
+    if numbers.shape().len() > 1 || numbers.dtype().kind() == Kind::Complex {
+        let (dtype, shape) = (numbers.dtype(), numbers.shape());
+        return Err(PyValueError::new_err(format!(
+            "expected a real number or one for each channel, not {dtype} of shape {shape:?}"
+        )));
+    }
+    let wide = Convert::new().dtype(DType::Float64).run(&numbers).or_raise()?;
+    let constant = match wide.as_slice::<f64>().or_raise()? {
+        [value] if wide.shape().is_empty() => Constant::from(*value),
+        values => values.into(),
+    };
+    Ok(match name {
+        "scale" => convert.scale(constant),
+        "mean" => convert.mean(constant),
+        _ => convert.std(constant),
+    })
+}
+
+/// The options of a batch, gathered a keyword at a time.
+#[derive(Default)]
+pub(crate) struct Options {
+    convert: Convert,
+    collate: Collate,
+}
+
+impl Options {
+    /// With the outputs in this thread's workspace, if it is in one.
+    pub fn in_workspace() -> Self {
+        Self { convert: conversion(), collate: Collate::new() }
+    }
+
+    /// Sets the option called `name`, and tells whether there is one. `None` sets nothing.
+    pub fn set(&mut self, name: &str, value: &Object<'_>) -> PyResult<bool> {
+        let known = match name {
+            "permute" => self.convert(value, |c| Ok(c.permute(&value.extract::<Ints>()?))),
+            "dtype" => self.convert(value, |c| Ok(c.dtype(value.extract::<PyDType>()?.0))),
+            "scale" | "mean" | "std" => self.convert(value, |c| with_constant(c, name, value)),
+            "channel_axis" => self.convert(value, |c| Ok(c.channel_axis(value.extract()?))),
+            "saturate" => self.convert(value, |c| Ok(c.saturate(value.extract()?))),
+            "pad_value" => self.collate(value, |c| Ok(c.pad_value(value.extract::<Number>()?.0))),
+            "pad_side" => self.collate(value, |c| Ok(c.pad_side(word(value)?))),
+            "pad_to" => self.collate(value, |c| Ok(c.pad_to(extents(value)?))),
+            "multiple_of" => self.collate(value, |c| Ok(c.multiple_of(extents(value)?))),
+            "truncate_to" => self.collate(value, |c| Ok(c.truncate_to(extents(value)?))),
+            "truncate_side" => self.collate(value, |c| Ok(c.truncate_side(word(value)?))),
+            "nulls" => self.collate(value, |c| Ok(c.nulls(word(value)?))),
+            _ => return Ok(false),
+        };
+        known.map(|()| true).map_err(|error| within(value.py(), error, name))
+    }
+
+    /// [`Options::set`] for what only a `Field` takes.
+    pub fn set_for_field(&mut self, name: &str, value: &Object<'_>) -> PyResult<bool> {
+        let first_value = |c: Collate| Ok(c.first_value(value.extract::<Number>()?.0));
+        let known = match name {
+            "shape" => self.collate(value, |c| Ok(c.shape(&per_axis(value)?))),
+            "first_value" => self.collate(value, first_value),
+            _ => return self.set(name, value),
+        };
+        known.map(|()| true).map_err(|error| within(value.py(), error, name))
+    }
+
+    fn convert(
+        &mut self,
+        value: &Object<'_>,
+        change: impl FnOnce(Convert) -> PyResult<Convert>,
+    ) -> PyResult<()> {
+        if !value.is_none() {
+            self.convert = change(take(&mut self.convert))?;
+        }
+        Ok(())
+    }
+
+    fn collate(
+        &mut self,
+        value: &Object<'_>,
+        change: impl FnOnce(Collate) -> PyResult<Collate>,
+    ) -> PyResult<()> {
+        if !value.is_none() {
+            self.collate = change(take(&mut self.collate))?;
+        }
+        Ok(())
+    }
+
+    /// The dtype that was asked for, if any.
+    pub fn dtype(&self) -> Option<DType> {
+        self.convert.asked_dtype()
+    }
+
+    pub fn finish(self) -> Collate {
+        self.collate.convert(self.convert)
+    }
+}
+
+pub(crate) fn unknown_option(function: &str, name: &str) -> PyErr {
+    PyTypeError::new_err(format!("{function}() got an unexpected keyword argument '{name}'"))
+}
+
+fn word<T: FromStr<Err = stridewise::Error>>(value: &Object<'_>) -> PyResult<T> {
+    value.extract::<&str>()?.parse().or_raise()
+}
+
+fn extents(value: &Object<'_>) -> PyResult<Extents> {
+    match value.len() {
+        Ok(_) => per_axis(value).map(Extents::from),
+        Err(_) => value.extract::<Count>()?.get("an extent").map(Extents::from),
+    }
+}
+
+fn per_axis(value: &Object<'_>) -> PyResult<Vec<Option<usize>>> {
+    if value.len()? > MAX_RANK {
+        return Err(PyValueError::new_err(format!("it has more than {MAX_RANK} entries")));
+    }
+    let entry = |item: Object<'_>| {
+        item.extract::<Option<Count>>()?.map(|extent| extent.get("an extent")).transpose()
+    };
+    value.try_iter()?.map(|item| entry(item?)).collect()
+}
