@@ -42,7 +42,9 @@ pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Part> {
         }
         reading.check_shape(shape)?;
         elements.check(range.clone())?;
-        Ok((if range.is_empty() && reading.untyped { 0..0 } else { range }, stated))
+        // Below an empty list the range counts lists, not elements.
+        let placeless = range.is_empty() && (reading.untyped || stated < levels.len());
+        Ok((if placeless { 0..0 } else { range }, stated))
     };
     let measure = |row, shape: &mut Dims| measure(row, shape).map_err(|e| reading.blame(e, row));
 
