@@ -85,14 +85,10 @@ impl TableReader {
     pub fn read(&self) -> Result<Table> {
         let files = self.files()?;
         let tables = nested_map(files.iter(), |path| self.open(path)?.read())?;
-        Table::concat(&tables).map_err(|failure| {
-            let clash = tables.iter().zip(&files).skip(1).find_map(|(table, path)| {
-                Some((Table::concat(&[tables[0].clone(), table.clone()]).err()?, path))
-            });
-            let Some((failure, path)) = clash else { return failure };
-            let place = format!("{} does not match {}", path.display(), files[0].display());
-            failure.into_format().within(place)
-        })
+        for (table, path) in tables.iter().zip(&files).skip(1) {
+            check_match((&tables[0], &files[0]), (table, path))?;
+        }
+        Table::concat(&tables)
     }
 
     /// The rows in order, a table at a time. A source without rows gives one empty table.
@@ -104,8 +100,9 @@ impl TableReader {
         let shard = self.open(&files[0])?;
         Ok(TableScan {
             reader: self.clone(),
+            first: (shard.table(Vec::new())?, files[0].clone()),
             files: files.into_iter().skip(1),
-            empty: Some(shard.table(Vec::new())?),
+            has_yielded: false,
             shard: Some(shard),
             held: Vec::new(),
         })
@@ -142,11 +139,19 @@ pub struct TableScan {
     shard: Option<Shard>,
     /// Rows decoded but not yet yielded.
     held: Vec<Table>,
-    /// What to yield if there proves to be no row at all.
-    empty: Option<Table>,
+    /// The first file, and its columns without their rows.
+    first: (Table, PathBuf),
+    has_yielded: bool,
 }
 
 impl TableScan {
+    fn next_shard(&mut self) -> Result<Option<Shard>> {
+        let Some(path) = self.files.next() else { return Ok(None) };
+        let shard = self.reader.open(&path)?;
+        check_match((&self.first.0, &self.first.1), (&shard.table(Vec::new())?, &path))?;
+        Ok(Some(shard))
+    }
+
     fn advance(&mut self) -> Result<Option<Table>> {
         let wanted = self.reader.batch_rows;
         let mut rows: usize = self.held.iter().map(Table::len).sum();
@@ -159,11 +164,11 @@ impl TableScan {
                     rows += table.len();
                     self.held.push(table);
                 }
-                None => self.shard = self.files.next().map(|f| self.reader.open(&f)).transpose()?,
+                None => self.shard = self.next_shard()?,
             }
         }
-        let empty = self.empty.take();
-        let Some(last) = self.held.pop() else { return Ok(empty) };
+        let is_first = !std::mem::replace(&mut self.has_yielded, true);
+        let Some(last) = self.held.pop() else { return Ok(is_first.then(|| self.first.0.clone())) };
         let end = last.len() - rows.saturating_sub(wanted.unwrap_or(rows));
         self.held.push(last.slice(0..end)?);
         let table = Table::concat(&std::mem::take(&mut self.held))?;
@@ -180,7 +185,7 @@ impl Iterator for TableScan {
     fn next(&mut self) -> Option<Result<Table>> {
         let table = self.advance();
         if table.is_err() {
-            (self.shard, self.empty, self.held) = (None, None, Vec::new());
+            (self.shard, self.has_yielded, self.held) = (None, true, Vec::new());
         }
         table.transpose()
     }
@@ -190,4 +195,12 @@ impl fmt::Debug for TableScan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TableScan").field("reader", &self.reader).finish_non_exhaustive()
     }
+}
+
+/// Refuses a shard whose columns are not those of the first.
+fn check_match((first, first_path): (&Table, &Path), (table, path): (&Table, &Path)) -> Result<()> {
+    Table::concat(&[first.slice(..0)?, table.slice(..0)?]).map(drop).map_err(|failure| {
+        let place = format!("{} does not match {}", path.display(), first_path.display());
+        failure.into_format().within(place)
+    })
 }

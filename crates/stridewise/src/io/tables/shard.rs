@@ -50,7 +50,7 @@ impl Shard {
         open().map_err(|failure| failure.within(path.display()))
     }
 
-    /// The file's bytes for each row, which is less than a row takes if it is compressed.
+    /// The file's bytes for each row, which are fewer than a row takes if it is compressed.
     pub fn stored_row_bytes(&self) -> usize {
         self.stored_bytes / self.rows.max(1)
     }

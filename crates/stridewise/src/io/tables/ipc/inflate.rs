@@ -158,7 +158,7 @@ impl Piece {
         }
         let len = u64::from_le_bytes(*claim) as usize;
         codec.check_claim(data.len(), len)?;
-        Ok(Self { stored, is_compressed: len > 0, len })
+        Ok(if len == 0 { Self::default() } else { Self { stored, is_compressed: true, len } })
     }
 
     /// Its bytes in the new body: a prefix, then its own, aligned and padded.

@@ -57,15 +57,19 @@ impl Group {
 
     /// About the bytes that it decodes to.
     pub fn nbytes(&self) -> usize {
-        self.nbytes
+        self.nbytes.max(self.least_row_bytes().saturating_mul(self.rows_left))
+    }
+
+    fn least_row_bytes(&self) -> usize {
+        let columns = self.schema.fields().iter().map(|field| null_bytes(field.data_type()));
+        columns.fold(0, usize::saturating_add).max(1)
     }
 
     /// The next rows: at least one, and about `nbytes` of them at most.
     pub fn next(&mut self, footer: &Footer, nbytes: usize) -> Result<Option<RecordBatch>> {
         checkpoint()?;
         let fields = self.schema.fields().clone();
-        let row_bytes = fields.iter().map(|field| null_bytes(field.data_type()));
-        let most = (nbytes / row_bytes.fold(1, usize::saturating_add)).max(1);
+        let most = (nbytes / self.least_row_bytes()).max(1);
         let rows = self.ready(footer, nbytes)?.min(most);
         if rows == 0 {
             return Ok(None);

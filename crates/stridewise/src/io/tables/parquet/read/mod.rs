@@ -49,7 +49,12 @@ impl TableFile for ParquetFile {
 
     fn read(&mut self, columns: &[usize]) -> Result<Vec<RecordBatch>> {
         let groups = nested_map(self.unread.clone(), |i| Group::open(&self.footer, i, columns))?;
-        require_memory_to_load(groups.iter().map(Group::nbytes).fold(0, usize::saturating_add))?;
+        let nbytes = groups.iter().map(Group::nbytes).fold(0, usize::saturating_add);
+        if let Err(too_large) = require_memory_to_load(nbytes) {
+            // If a damaged size is the cause, the first row is likely to show it.
+            self.next(columns, 1)?;
+            return Err(too_large);
+        }
         let batches = nested_map(groups.into_iter(), |mut group| {
             let batches = std::iter::from_fn(|| group.next(&self.footer, READ_BYTES).transpose());
             batches.collect::<Result<Vec<_>>>()
