@@ -12,6 +12,11 @@ use crate::glue::OrRaise;
 /// The tensor of a number or of nested lists and tuples, or `None` for any other object.
 /// `wanted` is as for [`Numbers::finish`].
 pub(super) fn parse(obj: &Bound<'_, PyAny>, wanted: Option<DType>) -> PyResult<Option<Tensor>> {
+    parse_at(obj, wanted, 0)
+}
+
+/// `depth` counts the lists around `obj`.
+fn parse_at(obj: &Bound<'_, PyAny>, wanted: Option<DType>, depth: usize) -> PyResult<Option<Tensor>> {
     let mut numbers = Numbers::default();
     if let Some(shape) = numbers.read(obj)? {
         return reshaped(&numbers.finish(wanted)?, &shape).map(Some);
@@ -22,7 +27,7 @@ pub(super) fn parse(obj: &Bound<'_, PyAny>, wanted: Option<DType>) -> PyResult<O
         let parts = Convert::new().dtype(dtype.component()).run(&parts).or_raise()?;
         return reshaped(&parts.reinterpret(dtype).or_raise()?, &[]).map(Some);
     }
-    Sequence::new(obj).map(|items| stack(&items, wanted)).transpose()
+    Sequence::new(obj).map(|items| stack(&items, wanted, depth)).transpose()
 }
 
 fn reshaped(flat: &Tensor, shape: &[usize]) -> PyResult<Tensor> {
@@ -31,10 +36,14 @@ fn reshaped(flat: &Tensor, shape: &[usize]) -> PyResult<Tensor> {
 }
 
 /// Joins items that have dtypes of their own, such as arrays, along a new first axis.
-fn stack(items: &Sequence<'_, '_>, wanted: Option<DType>) -> PyResult<Tensor> {
+fn stack(items: &Sequence<'_, '_>, wanted: Option<DType>, depth: usize) -> PyResult<Tensor> {
+    check_depth(depth)?;
     let mut parts = try_vec(items.len()).or_raise()?;
     for index in 0..items.len() {
-        parts.push(import_for(&items.get(index)?, wanted)?);
+        let item = items.get(index)?;
+        item.py().check_signals()?;
+        let nested = Sequence::new(&item).map(|_| parse_at(&item, wanted, depth + 1)).transpose()?;
+        parts.push(nested.flatten().map_or_else(|| import_for(&item, wanted), Ok)?);
     }
     let first = parts.first().ok_or_else(|| PyValueError::new_err("the list changed size"))?;
     if let Some(other) = parts.iter().find(|part| part.shape() != first.shape()) {
@@ -55,6 +64,13 @@ fn stack(items: &Sequence<'_, '_>, wanted: Option<DType>) -> PyResult<Tensor> {
             .or_raise()?;
     }
     Ok(whole)
+}
+
+fn check_depth(depth: usize) -> PyResult<()> {
+    if depth < MAX_RANK {
+        return Ok(());
+    }
+    Err(PyValueError::new_err(format!("lists are nested deeper than the limit of {MAX_RANK}")))
 }
 
 fn jagged(found: String) -> PyErr {
@@ -116,10 +132,7 @@ impl Numbers {
     pub fn read(&mut self, obj: &Bound<'_, PyAny>) -> PyResult<Option<Dims>> {
         let (mut shape, mut first) = (Dims::new(), obj.clone());
         while let Some(items) = Sequence::new(&first) {
-            if shape.len() == MAX_RANK {
-                let message = format!("lists are nested deeper than the limit of {MAX_RANK}");
-                return Err(PyValueError::new_err(message));
-            }
+            check_depth(shape.len())?;
             shape.push(items.len());
             if items.len() == 0 {
                 break;
