@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::Schema;
+use arrow_schema::{Schema, SchemaRef};
 
 use super::file::TableFile;
-use super::guard::foreign;
+use super::guard::guarded;
 use super::ipc::IpcFile;
 use super::measure::batch_bytes;
 use crate::io::{Format, map, sniff};
@@ -22,6 +22,7 @@ pub(super) struct Shard {
     file: Box<dyn TableFile>,
     names: Option<Vec<String>>,
     columns: Vec<usize>,
+    schema: SchemaRef,
     scanned: usize,
 }
 
@@ -44,8 +45,13 @@ impl Shard {
                 _ => bail!(Format, "this {format} file holds named tensors, not a table: load it"),
             };
             let (rows, columns) = (file.rows(), columns_named(file.schema(), names)?);
+            // Not every type that a schema can state is one that an array can have.
+            let types = guarded(|| file.schema().project(&columns).map(Arc::new))?;
+            let no_rows = guarded(|| Result::<_>::Ok(RecordBatch::new_empty(types)));
+            let schema =
+                no_rows.map_err(|failure| failure.within("schema").into_format())?.schema();
             let (path, names) = (path.to_owned(), names.map(<[_]>::to_vec));
-            Ok(Self { path, format, rows, stored_bytes, file, names, columns, scanned: 0 })
+            Ok(Self { path, format, rows, stored_bytes, file, names, columns, schema, scanned: 0 })
         };
         open().map_err(|failure| failure.within(path.display()))
     }
@@ -81,8 +87,7 @@ impl Shard {
             0 => self.path.display().to_string(),
             first => format!("{}, counting from row {first}", self.path.display()),
         };
-        let schema = Arc::new(self.file.schema().project(&self.columns).map_err(foreign)?);
-        let table = Table::from_batches(schema, batches, Some(&origin))?;
+        let table = Table::from_batches(self.schema.clone(), batches, Some(&origin))?;
         match &self.names {
             Some(names) => table.select(names).map_err(|e| e.within(self.path.display())),
             None => Ok(table),

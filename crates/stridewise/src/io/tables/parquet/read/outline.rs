@@ -31,12 +31,12 @@ pub(super) struct Outline {
     /// The tier in which the first entry goes on with a list begun before it.
     continues: usize,
     /// The deepest tier that the last entry reached.
-    reached: usize,
+    reached: Option<usize>,
 }
 
 impl Outline {
     pub fn new(nesting: &Nesting) -> Self {
-        Self { tiers: vec![Tier::default(); nesting.floors.len()], continues: 0, reached: 0 }
+        Self { tiers: vec![Tier::default(); nesting.floors.len()], continues: 0, reached: None }
     }
 
     /// The outline of a page of `count` entries.
@@ -44,7 +44,7 @@ impl Outline {
         let mut outline = Self::new(nesting);
         let mut repetitions = Levels::new(levels[0], nesting.max_repetition());
         let mut definitions = Levels::new(levels[1], nesting.max_definition);
-        let (last, mut previous) = (nesting.floors.len() - 1, None);
+        let last = nesting.floors.len() - 1;
         while count > 0 {
             let (definition, mut left) = definitions.next(count)?;
             count -= left;
@@ -58,22 +58,25 @@ impl Outline {
                 let (repetition, times) = repetitions.next(left)?;
                 let from = usize::from(repetition);
                 left -= times;
-                if from > reached.min(previous.unwrap_or(last)) {
+                // DuckDB fills out a null array with entries that go on with no list.
+                if reached < from && from <= last {
+                    continue;
+                }
+                if from > outline.reached.unwrap_or(last) {
                     bail!(
                         Format,
                         "damaged page: repetition level {from} has no list to go on with"
                     );
                 }
-                if previous.replace(reached).is_none() {
+                if outline.reached.replace(reached).is_none() {
                     outline.continues = from;
                 }
                 outline.add(from..reached, times)?;
             }
-            if definition < whole {
-                let tier = &mut outline.tiers[reached];
+            let tier = &mut outline.tiers[reached];
+            if definition < whole && first_slot < tier.len {
                 tier.add_gap(Gap { slots: first_slot..tier.len, definition })?;
             }
-            outline.reached = reached;
         }
         Ok(outline)
     }
@@ -95,10 +98,10 @@ impl Outline {
 
     /// Adds the entries of the next page.
     pub fn append(&mut self, page: &Self) -> Result<()> {
-        if page.continues > self.reached {
+        if page.continues > self.reached.unwrap_or(0) {
             bail!(Format, "damaged page: it goes on with a list that never began");
         }
-        self.reached = page.reached;
+        self.reached = page.reached.or(self.reached);
         for (depth, more) in page.tiers.iter().enumerate() {
             let items = self.tiers.get(depth + 1).map_or(0, |next| next.len);
             let tier = &mut self.tiers[depth];
