@@ -1,0 +1,93 @@
+"""Reads damaged copies of the corpus's files under a memory cap, and counts the outcomes.
+
+Usage: damage.py SCRATCH_FOLDER COPIES_OF_EACH_FILE [SEED]
+
+Anything but values or a FormatError ends it, with the copy left in the scratch folder.
+"""
+
+import faulthandler
+import json
+import random
+import resource
+import shutil
+import sys
+from pathlib import Path
+
+import psutil
+import stridewise as sw
+
+CORPUS = Path(__file__).parent / "corpus"
+MEMORY_BYTES = 1 << 30
+SECONDS_A_FILE = 30
+WORDS = [b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"\0\0\0\x80", b"\xfe\xff\xff\xff\x07"]
+
+
+def damaged(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 1, 2, 8])):
+        if not data:
+            break
+        # Headers and footers hold most of the claims.
+        edge = rng.randrange(min(len(data), 400))
+        at = rng.choice([rng.randrange(len(data)), rng.randrange(len(data)), edge, -1 - edge])
+        at %= len(data)
+        match rng.randrange(12):
+            case 0:
+                del data[at:]
+            case 1:
+                del data[at : at + rng.randrange(1, 64)]
+            case 2 | 3 | 4:
+                word = rng.choice(WORDS)
+                data[at : at + len(word)] = word
+            case 5 | 6 | 7:
+                data[at] = rng.randrange(256)
+            case _:
+                data[at] ^= 1 << rng.randrange(8)
+    return data
+
+
+def read_bundle(path, _rng):
+    for tensor in sw.load(path).values():
+        tensor.digest()
+
+
+def read_table(path, rng):
+    tables = sw.scan_table(path, batch_bytes=256) if rng.random() < 0.3 else [sw.read_table(path)]
+    for table in tables:
+        for name in table.tensor_names:
+            for row in table[name]:
+                if row is not None:
+                    row.digest()
+
+
+def main(scratch, copies, seed=0):
+    cap = psutil.Process().memory_info().vms + MEMORY_BYTES
+    resource.setrlimit(resource.RLIMIT_AS, (cap, resource.getrlimit(resource.RLIMIT_AS)[1]))
+    sw.set_num_threads(2)
+    outcomes = {"values": 0, "refused": 0}
+    for case in json.loads((CORPUS / "manifest.json").read_text()):
+        source = CORPUS / case["file"]
+        if "refuse" in case or source.is_dir():
+            continue
+        if source.suffix == ".json":
+            shutil.copytree(
+                source.parent, scratch, dirs_exist_ok=True, copy_function=shutil.copyfile
+            )
+        copy, data = Path(scratch, source.name), source.read_bytes()
+        rng = random.Random(f"{seed} {case['file']}")
+        for _ in range(int(copies)):
+            copy.unlink(missing_ok=True)
+            copy.write_bytes(damaged(data, rng))
+            faulthandler.dump_traceback_later(SECONDS_A_FILE, exit=True)
+            try:
+                (read_table if case["kind"] == "table" else read_bundle)(copy, rng)
+                outcomes["values"] += 1
+            except sw.FormatError as error:
+                assert str(scratch) in str(error), error
+                outcomes["refused"] += 1
+        copy.unlink()
+    print(json.dumps(outcomes))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
