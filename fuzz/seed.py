@@ -1,0 +1,48 @@
+"""Writes the inputs that the fuzzer starts from into corpus/, mostly from the test corpus."""
+
+import struct
+from pathlib import Path
+
+HERE = Path(__file__).parent
+FILES = sorted(path for path in (HERE.parent / "tests/corpus").rglob("*") if path.is_file())
+METADATA = [
+    b'{"shape":[2,3],"permutation":[1,0],"permutations":null,"dim_names":["a","b"]}',
+    b'{"uniform_shape":[null,null,null],"permutation":[2,0,1]}',
+    b"[2,3]",
+    b"3",
+    b'[[null,3],"float32"]',
+    b'{"datatype":{"FixedShapeTensor":["Float32",[2,3]]}}',
+    b'{"FixedShapeImage":["RGB",1,2]}',
+    b'{"Embedding":["Float32",6]}',
+    b'{"Tensor":"Float32"}',
+    b'{"Image":"RGB"}',
+    b'{"dtype":"float32","shape":[6]}',
+]
+
+
+def contents(*suffixes: str) -> list[bytes]:
+    return [path.read_bytes() for path in FILES if path.suffix in suffixes]
+
+
+SEEDS = {
+    "npy_header": [b"\0" + data[10:].partition(b"\n")[0] + b"\n" for data in contents(".npy")],
+    "safetensors_index": [
+        *(path.read_bytes() for path in FILES if path.name.endswith(".index.json")),
+        b'{"__metadata__":{"k":"v"},"a":{"dtype":"F32","shape":[2,2],"data_offsets":[0,16]},'
+        b'"b":{"dtype":"F4","shape":[16],"data_offsets":[16,24]}}',
+    ],
+    "shape_info": [struct.pack("<8q", 2, 2, 3, 3, 1, 8192, 1, 99) + b"\1"],
+    "table_file": contents(".arrow", ".arrows", ".feather", ".parquet"),
+    "tensor_metadata": [
+        bytes([extension, storage]) + text
+        for extension in range(8)
+        for storage in range(4)
+        for text in METADATA
+    ],
+}
+
+for target, seeds in SEEDS.items():
+    folder = HERE / "corpus" / target
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, seed in enumerate(seeds):
+        (folder / f"seed-{index}").write_bytes(seed)
