@@ -11,7 +11,7 @@ use crate::Result;
 use crate::kernels::gather::Tile;
 use crate::kernels::shuffle::Places;
 use crate::kernels::store::{Pattern, Store};
-use crate::kernels::{LINE, prefetch, transpose};
+use crate::kernels::{LINE, prefetch, prefetch_far, transpose};
 use crate::memory::try_vec;
 
 #[repr(align(64))]
@@ -32,6 +32,22 @@ pub(super) struct Driver<'a> {
 
 // SAFETY: the pointers are only used through `tiles`, whose callers give threads distinct tiles.
 unsafe impl Sync for Driver<'_> {}
+
+/// One tile of a plan.
+#[derive(Clone, Copy)]
+struct Patch {
+    at: Offset,
+    /// The indices of the columns' blocked axis to move.
+    steps: usize,
+    rows: usize,
+    /// The elements of a row, without and with those that overlap the next tile.
+    own: usize,
+    moved: usize,
+    /// Whether the tile before overlaps this one.
+    follows: bool,
+    /// The source of the next tile.
+    next: *const u8,
+}
 
 impl Driver<'_> {
     /// Converts a range of the plan's tiles.
@@ -60,40 +76,45 @@ impl Driver<'_> {
         let plan = self.plan;
         let mut odometer = Odometer::new(&plan.loops, range.start);
         for _ in range {
-            let at = plan.origin + odometer.offset;
-            let steps = plan.along.steps(&odometer.position);
-            let rows = plan.across.inner * plan.across.steps(&odometer.position);
-            let count = steps * plan.along.inner * plan.unit_elements;
-            odometer.advance();
-            let next = self.src.wrapping_offset((plan.origin + odometer.offset).src);
+            let patch = self.patch(&mut odometer);
             // SAFETY: the tile lies within the planned axes, and `scratch` can hold it.
             unsafe {
                 if let Mover::None = plan.mover {
-                    self.write_from_source(at, rows, count, next)?;
+                    self.write_from_source(&patch)?;
                 } else if scratch.is_null() {
-                    self.move_tile(at, self.dst.offset(at.dst), steps, rows, next);
+                    self.move_tile(&patch, self.dst.offset(patch.at.dst), self.run.store);
                 } else {
-                    self.prefetch_edges(at, rows, count);
-                    self.move_tile(at, scratch, steps, rows, next);
-                    self.write_from_scratch(at, rows, count, scratch)?;
+                    self.prefetch_edges(&patch);
+                    self.move_tile(&patch, scratch, Store::Cached);
+                    self.write_from_scratch(&patch, scratch)?;
                 }
             }
         }
         Ok(())
     }
 
-    /// Rearranges the tile at `at` into `dst`, with `steps` indices of its columns' blocked axis.
-    unsafe fn move_tile(
-        &self,
-        at: Offset,
-        dst: *mut u8,
-        steps: usize,
-        rows: usize,
-        next: *const u8,
-    ) {
+    /// The tile at the odometer's position, which then moves on.
+    #[inline]
+    fn patch(&self, odometer: &mut Odometer<'_>) -> Patch {
         let plan = self.plan;
-        let (src, unit, len) =
-            (self.src.wrapping_offset(at.src), plan.unit, steps * plan.along.inner);
+        let at = plan.origin + odometer.offset;
+        let (own, left) = plan.along.steps(&odometer.position);
+        let rows = plan.across.inner * plan.across.steps(&odometer.position).0;
+        let starts = self.dst.addr().wrapping_add_signed(at.dst) | plan.border_bits;
+        let shifts = plan.overlap > 0 && !starts.is_multiple_of(LINE);
+        let steps = if shifts { left.min(own + plan.overlap) } else { own };
+        let elements = plan.along.inner * plan.unit_elements;
+        let follows = shifts && !plan.along.is_first(&odometer.position);
+        odometer.advance();
+        let next = self.src.wrapping_offset((plan.origin + odometer.offset).src);
+        Patch { at, steps, rows, own: own * elements, moved: steps * elements, follows, next }
+    }
+
+    /// Rearranges a tile into `dst`.
+    unsafe fn move_tile(&self, patch: &Patch, dst: *mut u8, store: Store) {
+        let (plan, Patch { at, steps, rows, next, .. }) = (self.plan, *patch);
+        let (src, unit) = (self.src.wrapping_offset(at.src), plan.unit);
+        let len = steps * plan.along.inner;
         let columns = &plan.columns[..len.min(plan.columns.len())];
         let tile = Tile { src, dst, unit, columns, rows: &plan.rows[..rows], next };
         // SAFETY: the planner's tables describe the tile, and it chose a kernel that suits them.
@@ -102,9 +123,8 @@ impl Driver<'_> {
                 Mover::None => {}
                 Mover::Fill => {
                     for row in tile.rows {
-                        let pattern =
-                            Pattern::new(std::slice::from_raw_parts(src.offset(row.src), unit));
-                        Store::Cached.fill(&pattern, dst.offset(row.dst), len * unit);
+                        let element = std::slice::from_raw_parts(src.offset(row.src), unit);
+                        store.fill(&Pattern::new(element), dst.offset(row.dst), len * unit);
                     }
                 }
                 Mover::Gather { kernel, strip } => {
@@ -113,32 +133,47 @@ impl Driver<'_> {
                     }
                 }
                 Mover::Transpose { kernel, edge } => {
-                    (if len.min(rows) >= transpose::smallest_side(unit) { kernel } else { edge })(
-                        &tile,
-                    );
+                    let is_large = len.min(rows) >= transpose::smallest_side(unit);
+                    (if is_large { kernel } else { edge })(&tile);
                 }
                 Mover::Shuffle { steps: period, edge, .. } if steps < *period => edge(&tile),
                 Mover::Shuffle { kernel, steps: period, step, .. } => {
                     let start = steps - period;
                     let last = (start as isize * step, start * plan.along.inner * unit);
                     let last = (!steps.is_multiple_of(*period)).then_some(last);
-                    kernel.run(
-                        &tile,
-                        &Places { count: steps / period, step: *period as isize * step, last },
-                    );
+                    let step = *period as isize * step;
+                    kernel.run(&tile, &Places { count: steps / period, step, last });
                 }
             }
         }
     }
 
+    /// Which of the moved elements of the row at `place` this tile writes. Where tiles overlap,
+    /// the border between two moves up to the next cache line, so that both stream whole lines.
+    #[inline]
+    fn window(&self, patch: &Patch, place: Offset) -> Range<usize> {
+        if !patch.follows && patch.moved == patch.own {
+            return 0..patch.own;
+        }
+        let (start, shift) =
+            (self.dst.addr().wrapping_add_signed(place.dst), self.values.to.size().ilog2());
+        let border = |at: usize| {
+            let to_line = start.wrapping_add(at << shift).wrapping_neg() % LINE;
+            (at + (to_line >> shift)).min(patch.moved)
+        };
+        (if patch.follows { border(0) } else { 0 })..border(patch.own)
+    }
+
     /// Asks for the lines that rows cover only in part, since those cannot be streamed.
-    fn prefetch_edges(&self, at: Offset, rows: usize, count: usize) {
-        if self.run.store == Store::Cached || self.plan.joined > 1 || super::knob("EDGE", 1) == 0 {
+    fn prefetch_edges(&self, patch: &Patch) {
+        let is_inner = patch.follows && patch.moved > patch.own;
+        if self.run.store == Store::Cached || self.plan.joined > 1 || is_inner {
             return;
         }
-        for place in &self.plan.places[..rows] {
-            let start = self.dst.wrapping_offset(at.dst + place.dst);
-            for edge in [start, start.wrapping_offset(count as isize * self.run.dst_step)] {
+        for &place in &self.plan.places[..patch.rows] {
+            let (place, window) = (patch.at + place, self.window(patch, patch.at + place));
+            for edge in [window.start, window.end] {
+                let edge = self.dst.wrapping_offset((place + self.plan.step * edge as isize).dst);
                 if !edge.addr().is_multiple_of(LINE) {
                     prefetch(edge);
                 }
@@ -146,49 +181,51 @@ impl Driver<'_> {
         }
     }
 
-    unsafe fn write_from_source(
-        &self,
-        at: Offset,
-        rows: usize,
-        count: usize,
-        next: *const u8,
-    ) -> Result<()> {
-        let places = &self.plan.places[..rows];
-        let lead = (count * self.plan.unit).min(8 * LINE);
-        for (i, &place) in places.iter().enumerate() {
+    unsafe fn write_from_source(&self, patch: &Patch) -> Result<()> {
+        let places = &self.plan.places[..patch.rows];
+        let source = |place: &Offset| self.src.wrapping_offset(patch.at.src + place.src);
+        let lead = (patch.own * self.plan.unit).min(8 * LINE);
+        for (i, place) in places.iter().enumerate() {
             // The processor finds the rest of a row by itself, but cannot guess where one starts.
-            let following =
-                places.get(i + 1).map_or(next, |row| self.src.wrapping_offset(at.src + row.src));
+            let following = places.get(i + 1).map_or(patch.next, source);
             (0..lead).step_by(LINE).for_each(|offset| prefetch(following.wrapping_add(offset)));
             // SAFETY: the row is dense in the source, and the caller vouches for the tile.
-            unsafe { self.write(self.src.offset(at.src + place.src), at + place, count)? };
+            unsafe { self.write(source(place), patch.at + *place, patch.own)? };
         }
         Ok(())
     }
 
-    unsafe fn write_from_scratch(
-        &self,
-        at: Offset,
-        rows: usize,
-        count: usize,
-        scratch: *const u8,
-    ) -> Result<()> {
-        let plan = self.plan;
+    unsafe fn write_from_scratch(&self, patch: &Patch, scratch: *const u8) -> Result<()> {
+        let (plan, rows) = (self.plan, patch.rows);
+        // Reading and writing memory at once is faster than taking turns.
+        let fetches = if plan.fetches_ahead { plan.columns.len() } else { 0 };
+        let mut shares =
+            plan.columns[..fetches].chunks(fetches.div_ceil(rows.div_ceil(plan.joined)).max(1));
         for i in (0..rows).step_by(plan.joined) {
-            let joined = plan.joined.min(rows - i);
+            for &column in shares.next().unwrap_or_default() {
+                let start = patch.next.wrapping_offset(column);
+                (0..rows * plan.unit + LINE - 1)
+                    .step_by(LINE)
+                    .for_each(|at| prefetch_far(start.wrapping_add(at)));
+            }
+            let place = patch.at + plan.places[i];
+            let window = self.window(patch, place);
+            let count = window.len() * plan.joined.min(rows - i);
             // SAFETY: the mover has just filled these rows, and the caller vouches for the tile.
+            // The tile before this one ends its window where this one starts.
             unsafe {
-                self.write(scratch.offset(plan.rows[i].dst), at + plan.places[i], joined * count)?
-            };
+                let from =
+                    scratch.offset(plan.rows[i].dst).add(window.start * self.values.from.size());
+                self.write(from, place + plan.step * window.start as isize, count)?;
+            }
         }
         Ok(())
     }
 
     #[inline(always)]
     unsafe fn write(&self, src: *const u8, at: Offset, count: usize) -> Result<()> {
+        let (dst, channel) = (self.dst.wrapping_offset(at.dst), at.channel as usize);
         // SAFETY: the caller vouches for `count` elements on both sides.
-        unsafe {
-            self.values.write(src, self.dst.offset(at.dst), count, at.channel as usize, &self.run)
-        }
+        unsafe { self.values.write(src, dst, count, channel, &self.run) }
     }
 }

@@ -24,12 +24,3 @@ pub use options::check_out_shape;
 pub use take::Take;
 #[doc(hidden)]
 pub use transform::{Filler, Operands, Transform};
-
-pub(crate) fn knob(name: &str, default: usize) -> usize {
-    #[cfg(not(debug_assertions))]
-    if std::hint::black_box(false) {
-        return crate::process::count_from_env(name).unwrap_or(default);
-    }
-    _ = name;
-    default
-}

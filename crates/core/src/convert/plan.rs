@@ -7,7 +7,6 @@
 use smallvec::SmallVec;
 
 use super::axes::{self, Axes, Axis, Offset, same_channel};
-use super::knob;
 use crate::kernels::gather::{self, Row};
 use crate::kernels::shuffle::Shuffle;
 use crate::kernels::store::Pattern;
@@ -19,6 +18,14 @@ const DIRECT_RUN: usize = 512;
 const LONG_ROW: usize = 256;
 /// The source bytes of a tile that is read several times, and so must stay in the first-level cache.
 const GATHER_TILE: usize = 8 << 10;
+/// The bytes that a transposing tile reads, and writes, in one run. Memory is near its best from
+/// these lengths, and the tile still fits the second-level cache.
+const TRANSPOSED_READ: usize = 512;
+const TRANSPOSED_WRITE: usize = 1024;
+/// A job with less traffic than this stays in the caches closest to the core.
+const CACHED_JOB: usize = 64 << 10;
+/// Addresses that differ by a multiple of this compete for one set of the first-level cache.
+const CACHE_PERIOD: isize = 4096;
 const DIRECT_TILE: usize = 32 << 10;
 /// The most bytes of any tile that passes through scratch memory.
 const LARGEST_TILE: usize = 256 << 10;
@@ -35,8 +42,9 @@ pub(super) struct Job {
     pub dst_size: usize,
     /// The period of the tables of constants.
     pub period: usize,
-    /// Whether rows need more than moving: a cast, arithmetic or streaming stores.
-    pub needs_staging: bool,
+    /// Whether values need more than moving.
+    pub computes: bool,
+    pub streams: bool,
 }
 
 pub(super) enum Mover {
@@ -64,10 +72,17 @@ pub(super) struct Side {
 }
 
 impl Side {
-    /// The indices of the blocked axis in the tile at `position` of the loops.
+    /// The indices of the blocked axis in the tile at `position` of the loops, and in that tile
+    /// and all that follow it.
     #[inline]
-    pub fn steps(&self, position: &[usize]) -> usize {
-        self.counter.map_or(self.block, |i| self.block.min(self.extent - position[i] * self.block))
+    pub fn steps(&self, position: &[usize]) -> (usize, usize) {
+        let left = self.extent - self.counter.map_or(0, |i| position[i] * self.block);
+        (self.block.min(left), left)
+    }
+
+    #[inline]
+    pub fn is_first(&self, position: &[usize]) -> bool {
+        self.counter.is_none_or(|i| position[i] == 0)
     }
 }
 
@@ -92,6 +107,12 @@ pub(super) struct Plan {
     pub places: Table<Offset>,
     /// So many rows at a time lie end to end, in scratch memory and in the destination.
     pub joined: usize,
+    /// How many indices past its own block a tile may move, to end its rows on cache lines.
+    pub overlap: usize,
+    /// The union of the bits of the offsets at which a tile's rows start and end.
+    pub border_bits: usize,
+    /// Whether to fetch the next tile's source while writing this one out.
+    pub fetches_ahead: bool,
     pub total_bytes: usize,
 }
 
@@ -156,12 +177,12 @@ impl Group {
     }
 }
 
-/// Loops that step less far go further in, so that neighbouring tiles share lines and pages.
+/// Loops that move less in the source go further in, so that reads form long streams. Writes
+/// need that less, since nothing waits for them.
 fn reach(axis: &Axis) -> usize {
-    let Offset { src, dst, .. } = axis.step;
-    match src {
-        0 => dst.unsigned_abs(),
-        _ => (src.unsigned_abs() * knob("SRCW", 16) / 16).min(dst.unsigned_abs()),
+    match axis.step {
+        Offset { src: 0, dst, .. } => dst.unsigned_abs(),
+        Offset { src, dst, .. } => (src.unsigned_abs() / 16).min(dst.unsigned_abs()),
     }
 }
 
@@ -232,8 +253,8 @@ impl Planner {
             return None;
         }
         let before = (self.rest.clone(), self.origin);
-        let wanted_along = (knob("TA", 512) / unit).clamp(knob("TAMIN", 16), knob("TAMAX", 256));
-        let wanted_across = (knob("TB", 1024) / unit).clamp(16, MOST_ROWS);
+        let wanted_along = (TRANSPOSED_WRITE / unit).clamp(16, 512);
+        let wanted_across = (TRANSPOSED_READ / unit).clamp(16, 256);
         loop {
             let along = self.next_along().filter(|_| self.along.count() < wanted_along);
             let end = self.across.axes.last().map(|axis| axis.end().src);
@@ -275,7 +296,7 @@ impl Planner {
         Some(match transpose::mover(self.job.isa, unit).filter(|_| dense) {
             Some(kernel) => Mover::Transpose { kernel, edge },
             // Columns a power of two apart share a cache set, which holds eight lines.
-            None if self.along.axes[0].step.src % 1024 == 0 && unit < LINE => {
+            None if self.along.axes[0].step.src % (CACHE_PERIOD / 4) == 0 && unit < LINE => {
                 Mover::Gather { kernel: edge, strip: 8 }
             }
             None => Mover::Gather { kernel: edge, strip: 32 },
@@ -294,7 +315,7 @@ impl Planner {
         }
         let (inner, last) = (self.along.inner(), self.along.axes[self.along.axes.len() - 1]);
         let touched = last.step.src.unsigned_abs().clamp(inner * unit, inner * unit.max(LINE));
-        self.along.cut(inner * (knob("GT", GATHER_TILE) / touched).max(32), LINE);
+        self.along.cut(inner * (GATHER_TILE / touched).max(32), LINE);
         self.add_rows();
 
         let edge = gather::mover(self.job.isa, unit);
@@ -361,7 +382,6 @@ impl Planner {
             *first += usize::from(second <= *first);
         }
 
-        let row_bytes = self.along.len() * unit;
         let end = self.step * (self.along.len() * self.unit_elements) as isize;
         let joins = |axis: &&Axis| {
             let follows = axis.step.dst == end.dst
@@ -372,9 +392,15 @@ impl Planner {
         // Strips come back to each line of the destination, which is cheap only while it is cached.
         let in_strips =
             matches!(mover, Mover::Transpose { .. } | Mover::Gather { strip: ..=32, .. });
-        let scattered = in_strips && joined == 1 && total_bytes > knob("STAGE", 64 << 10);
-        let staged =
-            self.job.needs_staging || self.step.dst != self.job.dst_size as isize || scattered;
+        let scattered = in_strips && joined == 1 && total_bytes > CACHED_JOB;
+        let dense = self.step.dst == self.job.dst_size as isize;
+        let streams = self.job.streams && dense && !matches!(mover, Mover::None | Mover::Fill);
+        let staged = self.job.computes || !dense || streams || scattered;
+        let block_bytes = end.dst.unsigned_abs();
+        let overlaps = streams && along.counter.is_some() && block_bytes >= 2 * LINE;
+        let overlap = if overlaps { LINE.div_ceil(block_bytes / self.along.block) } else { 0 };
+        let steps = along.extent.min(self.along.block + overlap);
+        let row_bytes = along.inner * steps * unit;
 
         let places = self.across.table(self.across.block, Offset::default(), |at, step| at + step);
         // An odd number of lines spreads the rows over all cache sets.
@@ -393,8 +419,13 @@ impl Planner {
         let columns = match mover {
             Mover::None | Mover::Fill => Table::new(),
             Mover::Shuffle { steps, .. } => self.along.table(steps, 0, |at, step| at + step.src),
-            _ => self.along.table(self.along.block, 0, |at, step| at + step.src),
+            _ => self.along.table(steps, 0, |at, step| at + step.src),
         };
+        // Columns that share cache sets would evict each other before their turn.
+        let fetches_ahead = streams
+            && matches!(mover, Mover::Transpose { .. })
+            && self.along.axes[0].step.src % CACHE_PERIOD != 0;
+        let border_bits = places.iter().fold(block_bytes, |bits, place| bits | place.dst as usize);
         let Self { origin, rest: loops, step, unit_elements, .. } = self;
         Plan {
             origin,
@@ -410,6 +441,9 @@ impl Planner {
             scratch,
             places,
             joined,
+            overlap,
+            fetches_ahead,
+            border_bits,
             total_bytes,
         }
     }

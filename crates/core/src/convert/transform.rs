@@ -173,8 +173,8 @@ impl Transform {
         let period =
             tables.as_ref().or(self.values.tables.as_ref()).map_or(1, |tables| tables.period);
         axes::coalesce(&mut axes, period);
-        let needs_staging = !self.values.only_moves() || self.store != Store::Cached;
-        let job = Job { isa: Isa::current(), src_size, dst_size, period, needs_staging };
+        let (computes, streams) = (!self.values.only_moves(), self.store != Store::Cached);
+        let job = Job { isa: Isa::current(), src_size, dst_size, period, computes, streams };
         Ok((Plan::new(axes, origin, job), tables))
     }
 

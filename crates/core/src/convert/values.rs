@@ -9,7 +9,7 @@ use crate::dtype::{Kind, float};
 use crate::kernels::arithmetic::{self, Arithmetic};
 use crate::kernels::cast::{self, Cast};
 use crate::kernels::store::Store;
-use crate::kernels::{Isa, LINE, gather, prefetch};
+use crate::kernels::{Isa, LINE, gather};
 use crate::{DType, Error, Result, Scalar, bail, error};
 
 /// The elements that pass through the chain at once. Few enough that reading the source and
@@ -214,11 +214,6 @@ impl Values {
             len = len.min(count - done);
             let mut from = src.wrapping_add(done * src_size);
             let end = dst.wrapping_offset(done as isize * run.dst_step);
-            if super::knob("PF", 0) > 0 {
-                (0..len * src_size)
-                    .step_by(LINE)
-                    .for_each(|at| prefetch(from.wrapping_add(at + super::knob("PF", 0))));
-            }
             for (index, step) in self.steps.iter().enumerate() {
                 let to =
                     if direct && index + 1 == self.steps.len() { end } else { chunks[index % 2] };

@@ -40,18 +40,29 @@ macro_rules! build_for {
 }
 use build_for;
 
-/// Asks for the cache line of `address`, which need not be valid.
-#[inline(always)]
-pub fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of the baseline, and a prefetch never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch never faults and changes nothing.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-    _ = address;
+macro_rules! prefetchers {
+    ($($(#[$doc:meta])* $name:ident: $x86:ident, $arm:literal;)*) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        pub fn $name(address: *const u8) {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: SSE is part of the baseline, and a prefetch never faults.
+            unsafe {
+                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::$x86 }>(address.cast());
+            }
+            #[cfg(target_arch = "aarch64")]
+            // SAFETY: a prefetch never faults and changes nothing.
+            unsafe {
+                std::arch::asm!($arm, in(reg) address.addr(), options(nostack, readonly, preserves_flags));
+            }
+            _ = address;
+        }
+    )*};
+}
+
+prefetchers! {
+    /// Asks for the cache line of `address`, which need not be valid.
+    prefetch: _MM_HINT_T0, "prfm pldl1keep, [{}]";
+    /// [`prefetch`], into the second-level cache.
+    prefetch_far: _MM_HINT_T1, "prfm pldl2keep, [{}]";
 }

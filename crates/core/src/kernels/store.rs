@@ -2,6 +2,10 @@
 
 use super::{Isa, LINE};
 
+/// An output of this many bytes would not stay in a core's share of the last-level cache.
+#[cfg(target_arch = "x86_64")]
+const STREAM_FROM: usize = 8 << 20;
+
 /// How the results of one operation reach memory.
 ///
 /// An ordinary store first reads the line that it writes. A streaming store does not, but leaves
@@ -17,11 +21,9 @@ pub(crate) enum Store {
 impl Store {
     /// The way to write an output of `nbytes`.
     pub fn for_output(isa: Isa, nbytes: usize) -> Self {
-        match (isa, nbytes >> 20) {
+        match (isa, nbytes) {
             #[cfg(target_arch = "x86_64")]
-            (Isa::Avx2, mebibytes) if mebibytes >= crate::convert::knob("STREAM", 8) => {
-                Self::Streaming
-            }
+            (Isa::Avx2, nbytes) if nbytes >= STREAM_FROM => Self::Streaming,
             _ => Self::Cached,
         }
     }
