@@ -1,0 +1,61 @@
+"""Runs workloads beside their peers, checks every answer, and prints the ratios as Markdown."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from . import batch, layout, loader, parquet, reduce, report, sweep
+from .harness import PlainCopy, Workload, measure
+
+
+def _shapes() -> Iterator[Workload]:
+    yield reduce.short_axis()
+    yield from parquet.fixed_lists()
+
+
+# Each group's workloads, and the target for the geometric mean of their leads.
+GROUPS: dict[str, tuple[Callable[[], Iterable[Workload]], float | None]] = {
+    "Batch": (batch.workloads, None),
+    "Loader": (loader.workloads, None),
+    "Layout": (layout.layouts, 3),
+    "Cast": (layout.casts, 1.5),
+    "Reduce": (reduce.workloads, 2),
+    "Parquet": (parquet.workloads, None),
+    "Shapes": (_shapes, None),
+    "Sweep": (sweep.workloads, None),
+}
+# These compare with no peer on the same job, or are too many to draw.
+UNCHARTED = {"Shapes", "Sweep"}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "groups", nargs="*", type=str.title, help=f"of {', '.join(GROUPS)}; by default all"
+    )
+    parser.add_argument("--chart", type=Path, help="draw the leads into this image file")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - set(GROUPS):
+        parser.error(f"unknown groups: {', '.join(sorted(unknown))}")
+
+    print(report.machine())
+    plain, charted = PlainCopy(), {}
+    for group in arguments.groups or GROUPS:
+        workloads, mean_target = GROUPS[group]
+        results = []
+        for workload in workloads():
+            results.append(measure(workload, plain, patience=0.1 if group == "Sweep" else 1))
+            print(f"{results[-1].lead:7.2f}x  {workload.name}", file=sys.stderr)
+        lines = sweep.summary(results) if group == "Sweep" else report.table(results, mean_target)
+        print(f"\n### {group}\n", *lines, sep="\n", flush=True)
+        if group == "Loader":
+            print("", *loader.scaling(), sep="\n", flush=True)
+        if group not in UNCHARTED:
+            charted[group] = results
+    if arguments.chart and charted:
+        report.chart(charted, arguments.chart)
+
+
+if __name__ == "__main__":
+    main()
