@@ -82,3 +82,17 @@ pub(crate) fn pickle_to_json(pickle: &[u8]) -> Option<String> {
         (false, _) => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::pickle_to_json;
+
+    #[test]
+    fn only_pickles_of_integers_are_read() {
+        let shape = b"\x80\x05\x95\x0a\0\0\0\0\0\0\0K\x02M\x00\x01J\x00\x00\x01\x00\x87\x94.";
+        assert_eq!(pickle_to_json(shape).as_deref(), Some("[2,256,65536]"));
+        assert_eq!(pickle_to_json(b"\x80\x05K\x03.").as_deref(), Some("3"));
+        assert_eq!(pickle_to_json(b"\x80\x02cos\ngetcwd\n)R."), None);
+        assert!((0..shape.len()).all(|len| pickle_to_json(&shape[..len]).is_none()));
+    }
+}
