@@ -22,8 +22,6 @@ pub(crate) enum FixedShapes {
     IfEqual,
     /// If it came from a fixed-shape type or from one array. For the first part of a stream.
     IfDeclared,
-    /// Never. For a stream whose parts are known to differ.
-    Never,
 }
 
 /// The Arrow type that a column is written as.
@@ -42,8 +40,7 @@ impl Encoding {
         let shape = match (&column.form, fixed) {
             _ if rank == 0 => Some(Dims::new()),
             _ if matches!(dialect, Dialect::List | Dialect::Numbuf) => None,
-            (Form::Declared(shape), FixedShapes::IfEqual | FixedShapes::IfDeclared)
-            | (Form::Equal(shape), FixedShapes::IfEqual) => Some(shape.clone()),
+            (Form::Declared(shape), _) | (Form::Equal(shape), FixedShapes::IfEqual) => Some(shape.clone()),
             _ => None,
         };
         // Parquet readers lose count of fixed-size lists that hold nothing.
