@@ -4,6 +4,7 @@
 mod arrow60;
 mod batches;
 mod carried;
+mod compare;
 mod entry;
 mod portable;
 mod stored;

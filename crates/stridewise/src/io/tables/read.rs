@@ -145,6 +145,12 @@ pub struct TableScan {
 }
 
 impl TableScan {
+    /// The columns and the metadata, without any row.
+    #[doc(hidden)]
+    pub fn model(&self) -> Table {
+        self.first.0.clone()
+    }
+
     fn next_shard(&mut self) -> Result<Option<Shard>> {
         let Some(path) = self.files.next() else { return Ok(None) };
         let shard = self.reader.open(&path)?;
