@@ -261,7 +261,7 @@ def test_a_full_disk_or_a_killed_writer_leaves_the_old_file(tmp_path, suffix, si
 
     def write(on_limit):
         command = [sys.executable, "-c", WRITER, path, on_limit, str(size)]
-        return subprocess.run(command, capture_output=True)
+        return subprocess.run(command, check=False, capture_output=True)
 
     failed = write("SIG_IGN")
     assert (failed.returncode, failed.stderr) == (errno.EFBIG, b"")

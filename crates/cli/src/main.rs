@@ -1,3 +1,5 @@
 //! The `stridewise` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    stridewise_cli::run(std::env::args_os().skip(1)).into()
+}

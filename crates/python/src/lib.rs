@@ -3,6 +3,7 @@
 mod batch;
 mod bundle;
 mod column;
+mod command;
 mod files;
 mod glue;
 mod reduce;
@@ -22,5 +23,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     batch::register(module)?;
     bundle::register(module)?;
     files::register(module)?;
+    command::register(module)?;
     train::register(module)
 }

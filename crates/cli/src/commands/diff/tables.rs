@@ -1,0 +1,132 @@
+//! Compares two tables, row by row.
+
+use std::collections::HashSet;
+
+use stridewise::{Result, Table, TableScan, Tensor, error};
+
+use super::Diff;
+use super::values::{Difference, Place};
+use crate::input::Tables;
+use crate::terminal::Progress;
+use crate::terminal::numbers::{counted, grouped};
+
+impl Diff {
+    pub(super) fn of_tables(&self, a: &Tables, b: &Tables) -> Result<Vec<Difference>> {
+        let [in_a, in_b] = [a, b].map(|tables| tables.model.column_names());
+        let shared: Vec<_> = in_a.iter().copied().filter(|name| in_b.contains(name)).collect();
+        let mut all: Vec<_> = shared.iter().map(|name| Difference::new(name)).collect();
+        let tensors = [a, b].map(|tables| HashSet::<_>::from_iter(tables.model.tensor_names()));
+        let mut sides = [Side::new(a, &shared)?, Side::new(b, &shared)?];
+        let total = if shared.is_empty() { 0 } else { a.rows.min(b.rows) };
+        let (progress, mut row) = (Progress::of_rows("comparing", total), 0);
+        while row < total {
+            let count = sides[0].available()?.min(sides[1].available()?);
+            let parts = [sides[0].take(count)?, sides[1].take(count)?];
+            for (name, difference) in shared.iter().zip(&mut all) {
+                match tensors.each_ref().map(|names| names.contains(name)) {
+                    [true, true] => self.compare_rows(difference, &parts, row)?,
+                    [false, false] => {
+                        for at in parts[0].differing_rows(&parts[1], name)? {
+                            difference.add_row(row + at, || contents(&parts, name, at));
+                        }
+                    }
+                    _ => {}
+                }
+            }
+            row += count;
+            progress.advance(count)?;
+        }
+        for (name, difference) in shared.iter().zip(&mut all) {
+            if a.rows != b.rows {
+                difference.reasons.push(format!(
+                    "{} against {}",
+                    counted(a.rows, "row"),
+                    grouped(b.rows)
+                ));
+            }
+            let dtype = |side: usize| {
+                tensors[side].contains(name).then(|| [a, b][side].model.column(name)).transpose()
+            };
+            match [dtype(0)?, dtype(1)?].map(|column| column.map(|column| column.dtype())) {
+                [Some(a), Some(b)] if a != b && !self.may_differ_in_dtype() => {
+                    difference.reasons.push(format!("dtype {a} against {b}"));
+                }
+                [Some(_), None] | [None, Some(_)] => {
+                    difference.reasons.push("only one holds tensors".into())
+                }
+                _ => {}
+            }
+        }
+        for (names, is_in_b) in [(&in_a, false), (&in_b, true)] {
+            all.extend(
+                names
+                    .iter()
+                    .filter(|name| !shared.contains(name))
+                    .map(|name| self.only_in(name, is_in_b)),
+            );
+        }
+        Ok(all)
+    }
+
+    fn compare_rows(
+        &self,
+        difference: &mut Difference,
+        parts: &[Table; 2],
+        first: usize,
+    ) -> Result<()> {
+        let (a, b) = (parts[0].column(&difference.name)?, parts[1].column(&difference.name)?);
+        for at in 0..a.len() {
+            match [a.get(at)?, b.get(at)?] {
+                [None, None] => {}
+                [Some(a), Some(b)] if a.shape() == b.shape() => {
+                    let place = Place { row: Some(first + at), shape: a.shape(), before: 0 };
+                    difference.compare([&a, &b], place, self.tolerance())?;
+                }
+                rows => difference.add_row(first + at, || {
+                    let shape = |row: Option<Tensor>| {
+                        row.map_or("null".into(), |t| format!("shape {:?}", t.shape()))
+                    };
+                    rows.map(shape).join(" against ")
+                }),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A scan that gives as many rows as the other file's has ready.
+struct Side<'a> {
+    label: &'a str,
+    scan: TableScan,
+    held: Table,
+}
+
+impl<'a> Side<'a> {
+    fn new(tables: &'a Tables, columns: &[&str]) -> Result<Self> {
+        Ok(Self { label: &tables.label, scan: tables.scan(columns)?, held: Table::default() })
+    }
+
+    fn available(&mut self) -> Result<usize> {
+        while self.held.is_empty() {
+            let short = || error!(Format, "{}: it has fewer rows than it claims", self.label);
+            self.held = self.scan.next().ok_or_else(short)??;
+        }
+        Ok(self.held.len())
+    }
+
+    fn take(&mut self, count: usize) -> Result<Table> {
+        let first = self.held.slice(..count)?;
+        self.held = self.held.slice(count..)?;
+        Ok(first)
+    }
+}
+
+/// What two rows that hold no tensors hold instead.
+fn contents(parts: &[Table; 2], name: &str, row: usize) -> String {
+    let text = |part: &Table| match part.strings(name, Some(&[row as i64])).as_deref() {
+        Ok([Some(text)]) => format!("{:?}", text.chars().take(40).collect::<String>()),
+        Ok(_) => "null".into(),
+        Err(_) => part.stored_type(name).ok().flatten().unwrap_or_default(),
+    };
+    parts.each_ref().map(text).join(" against ")
+}

@@ -1,0 +1,165 @@
+//! `stridewise show`
+
+mod colours;
+mod sheet;
+mod tile;
+
+use std::path::PathBuf;
+
+use stridewise::{Result, StoredType, Tensor, bail};
+
+use crate::input::{Arrays, Input, Named, Selection, Tables, blame};
+use crate::terminal::Report;
+use crate::terminal::numbers::counted;
+use colours::Palette;
+use tile::Tile;
+
+/// Draw a PNG: a sheet of the images in a file, or heat maps of other tensors
+#[derive(clap::Args)]
+#[command(after_help = "\
+An image is a tensor of three axes whose last or first has 1, 3 or 4 channels, or a uint8 matrix. Of a
+table, the column with the most axes is drawn.
+
+Examples:
+  stridewise show photos.parquet sheet.png
+  stridewise show speech.arrow sheet.png --start 100 --limit 16
+  stridewise show model.safetensors weights.png --only '*.0.attention.*.weight'")]
+pub(crate) struct Show {
+    /// A file, a folder or a quoted glob
+    path: PathBuf,
+
+    /// The picture to write
+    #[arg(value_name = "OUT.png")]
+    output: PathBuf,
+
+    #[command(flatten)]
+    selection: Selection,
+
+    /// Begin at this row, this tensor, or this image of a lone tensor
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    start: usize,
+
+    /// Draw at most this many
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=4096))]
+    limit: u16,
+}
+
+/// Tensors that share a scale of colours and of size. A null row keeps its place.
+struct Group {
+    title: String,
+    views: Vec<Option<Tensor>>,
+    /// Whether the views are the lines of one heat map, and not a tile each.
+    are_lines: bool,
+}
+
+impl Show {
+    pub fn run(self) -> Result<()> {
+        let output = self.output.display();
+        if !self.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png")) {
+            bail!(Value, "{output}: the name must end in .png");
+        }
+        let input = Input::open_one(&self.path, &self.selection)?;
+        input.protected().check(&self.output)?;
+        let groups = match &input {
+            Input::Tables(tables) => self.of_tables(tables)?,
+            Input::Arrays(arrays) => self.of_arrays(arrays)?,
+        };
+        let count = |group: &Group| if group.are_lines { 1 } else { group.views.len() };
+        let side = sheet::tile_side(groups.iter().map(count).sum());
+        let (mut pictures, mut lines) = (Vec::new(), Vec::new());
+        for Group { title, views, are_lines } in groups {
+            let tiles =
+                if are_lines { Tile::of_lines(&views, side) } else { Tile::of_each(&views, side) };
+            let tiles = tiles.map_err(|error| blame(error, input.label()))?;
+            let palette = Palette::for_tiles(&tiles);
+            let places = match (pictures.len() + 1, tiles.len()) {
+                (first, 1) => first.to_string(),
+                (first, count) => format!("{first}..{}", first + count - 1),
+            };
+            lines.push(vec![places, title, palette.to_string()]);
+            pictures.extend(sheet::paint(&tiles, &palette, side));
+        }
+        if pictures.is_empty() {
+            bail!(
+                Value,
+                "{}: there is no tensor to draw from --start {} on",
+                input.label(),
+                self.start
+            );
+        }
+        let (width, height) =
+            sheet::write(&self.output, &pictures).map_err(|e| e.within(&output))?;
+        let mut report = Report::default();
+        report.line(format!(
+            "{output}: {}, {width} x {height} pixels",
+            counted(pictures.len(), "tile")
+        ));
+        report.grid(&[">tile", "shows", "colours"], lines);
+        report.print()
+    }
+
+    fn of_tables(&self, tables: &Tables) -> Result<Vec<Group>> {
+        let names = tables.model.tensor_names();
+        let (mut columns, mut skip) = (vec![Vec::new(); names.len()], self.start);
+        for table in tables.scan(&names)? {
+            let table = table?;
+            let wanted =
+                usize::from(self.limit) - columns.first().map_or(self.limit.into(), Vec::len);
+            for (name, rows) in names.iter().zip(&mut columns) {
+                let column = table.column(name)?;
+                for row in (skip..table.len()).take(wanted) {
+                    rows.push(column.get(row)?);
+                }
+            }
+            if table.len().saturating_sub(skip) >= wanted {
+                break;
+            }
+            skip = skip.saturating_sub(table.len());
+        }
+        let bulk = |rows: &[Option<Tensor>]| {
+            rows.iter().flatten().map(|row| (row.shape().len(), row.layout().size())).max()
+        };
+        let best = names.iter().zip(columns).rev().max_by_key(|(_, rows)| bulk(rows));
+        let group = |(name, rows): (&&str, Vec<_>)| self.of_rows(&format!("column {name:?}"), rows);
+        best.filter(|(_, rows)| !rows.is_empty()).map(group).into_iter().collect()
+    }
+
+    fn of_arrays(&self, arrays: &Arrays) -> Result<Vec<Group>> {
+        let (entries, limit) = (arrays.entries(), usize::from(self.limit));
+        let is_ours = |&index: &usize| matches!(entries[index].stored, StoredType::Known(_));
+        let all: Vec<_> = (0..entries.len()).filter(is_ours).collect();
+        let chosen = &all[if all.len() == 1 { 0 } else { self.start.min(all.len()) }..];
+        let chosen = &chosen[..chosen.len().min(limit)];
+        let kind = |&index: &usize| (&entries[index].stored, entries[index].shape.len());
+        if arrays.are_rows()
+            && chosen.len() > 1
+            && chosen.iter().all(|i| kind(i) == kind(&chosen[0]))
+        {
+            let rows = chosen.iter().map(|&index| arrays.get(index).map(Some));
+            return Ok(vec![self.of_rows(&arrays.label, rows.collect::<Result<_>>()?)?]);
+        }
+        let mut groups = Vec::new();
+        for &index in chosen {
+            let (entry, start) = (&entries[index], if all.len() == 1 { self.start } else { 0 });
+            let planes = tile::planes(&arrays.get(index)?, start, limit / chosen.len())?;
+            let title = format!("{} {} {:?}", entry.name, entry.stored, entry.shape);
+            if !planes.is_empty() {
+                groups.push(Group {
+                    title,
+                    views: planes.into_iter().map(Some).collect(),
+                    are_lines: false,
+                });
+            }
+        }
+        Ok(groups)
+    }
+
+    /// Vectors and numbers make one heat map. Any other row gives its first image or matrix.
+    fn of_rows(&self, source: &str, rows: Vec<Option<Tensor>>) -> Result<Group> {
+        let title = format!("rows {}..{} of {source}", self.start, self.start + rows.len() - 1);
+        let are_lines = rows.iter().flatten().all(|row| row.shape().len() < 2);
+        let first =
+            |row: Option<Tensor>| row.map_or(Ok(None), |row| Ok(tile::planes(&row, 0, 1)?.pop()));
+        Ok(Group { title, views: rows.into_iter().map(first).collect::<Result<_>>()?, are_lines })
+    }
+}

@@ -1,0 +1,245 @@
+//! Arrays seen as a table's rows.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
+
+use stridewise::{Column, DType, Entry, Format, Result, Table, bail};
+
+use super::{Arrays, Cells, Named, RowsAre, blame};
+use crate::shapes::Shapes;
+
+/// The columns of a table in which each array is a row.
+pub(super) const NAME_COLUMN: &str = "name";
+const ARRAY_COLUMN: &str = "array";
+/// About how much is copied into one part of the table.
+const PART_BYTES: usize = 32 << 20;
+
+/// Columns whose rows are read when they are wanted.
+pub(crate) struct Arranged<'a> {
+    pub rows: usize,
+    pub columns: Vec<(String, Cells<'a>)>,
+    /// What each row was called, if it had a name.
+    pub names: Option<Vec<&'a str>>,
+    arrays: &'a Arrays,
+    /// The dtype that each array is to have.
+    dtypes: &'a [DType],
+}
+
+/// The arrays of a column: one whose first axis runs along the rows, or one for each row.
+enum Members {
+    Stacked(usize),
+    Numbered(Vec<(usize, usize)>),
+}
+
+impl<'a> Arranged<'a> {
+    /// Arranges `arrays`, each of which is to have its dtype in `dtypes`. Unless `rows` says how,
+    /// this takes the first way that suits them, and the docs list those ways.
+    pub fn new(arrays: &'a Arrays, dtypes: &'a [DType], rows: Option<RowsAre>) -> Result<Self> {
+        let empty = || Self { rows: 0, columns: Vec::new(), names: None, arrays, dtypes };
+        let (count, kinds) = (dtypes.len(), empty().kinds().len());
+        match rows {
+            Some(RowsAre::Arrays) => return Ok(empty().by_array()),
+            Some(RowsAre::Files) => return empty().by_file(),
+            Some(RowsAre::FirstAxis) => return empty().by_first_axis(),
+            None => {}
+        }
+        if arrays.is_collection && empty().files_agree() {
+            return empty().by_file();
+        }
+        let are_columns = match arrays.is_collection {
+            true => count > 1 && kinds == count,
+            false => {
+                count == 1 || kinds > 1 || arrays.entries().iter().all(|e| numbered(e).is_some())
+            }
+        };
+        if are_columns && empty().first_axes().is_ok() {
+            return empty().by_first_axis();
+        }
+        if arrays.are_rows() {
+            empty().require_alike(0..count)?;
+        }
+        Ok(empty().by_array())
+    }
+
+    /// The dtype that each array has, all of which must be ours.
+    pub fn dtypes_of(arrays: &Arrays) -> Result<Vec<DType>> {
+        let dtype = |(index, entry): (usize, &Entry)| {
+            entry.stored.dtype().map_err(|error| error.within(arrays.place(index)))
+        };
+        arrays.entries().iter().enumerate().map(dtype).collect()
+    }
+
+    /// The dtype and the rank, which the rows of a column must share.
+    fn kind(&self, index: usize) -> (DType, usize) {
+        (self.dtypes[index], self.arrays.entries()[index].shape.len())
+    }
+
+    fn kinds(&self) -> Vec<(DType, usize)> {
+        let mut seen = HashSet::new();
+        (0..self.dtypes.len()).map(|i| self.kind(i)).filter(|kind| seen.insert(*kind)).collect()
+    }
+
+    fn require_alike(&self, mut members: impl Iterator<Item = usize>) -> Result<()> {
+        let Some(first) = members.next() else { return Ok(()) };
+        let Some(other) = members.find(|&i| self.kind(i) != self.kind(first)) else {
+            return Ok(());
+        };
+        let [this, that] = [other, first]
+            .map(|i| format!("{} {:?}", self.dtypes[i], self.arrays.entries()[i].shape));
+        let [here, there] = [other, first].map(|i| self.arrays.place(i));
+        bail!(
+            Value,
+            "{here}: {this} cannot share a column with {that} of {there}, since rows have one dtype \
+             and one rank; see --dtype, --skip and --rows"
+        )
+    }
+
+    fn add_listed(&mut self, name: &str, members: &[(usize, usize)]) {
+        let (arrays, mut rows, mut shapes) =
+            (self.arrays, vec![None; self.rows], Shapes::default());
+        members.iter().for_each(|&(row, index)| rows[row] = Some(index));
+        rows.iter().for_each(|row| shapes.add(row.map(|i| arrays.entries()[i].shape.as_slice())));
+        let dtype = self.dtypes[members[0].1];
+        self.columns.push((name.to_owned(), Cells::Listed { arrays, rows, dtype, shapes }));
+    }
+
+    /// Arrays of differing kinds go to differing columns, and are null in the others.
+    fn by_array(mut self) -> Self {
+        self.rows = self.dtypes.len();
+        self.names = Some(self.arrays.entries().iter().map(|entry| entry.name.as_str()).collect());
+        let kinds = self.kinds();
+        for &(dtype, rank) in &kinds {
+            let members = (0..self.rows).filter(|&i| self.kind(i) == (dtype, rank)).map(|i| (i, i));
+            let name =
+                if kinds.len() == 1 { ARRAY_COLUMN.into() } else { format!("{dtype}_{rank}d") };
+            self.add_listed(&name, &members.collect::<Vec<_>>());
+        }
+        self
+    }
+
+    /// For each name within the files, the files that have it and their arrays.
+    fn by_key(&self) -> Vec<(&'a str, Vec<(usize, usize)>)> {
+        let origins = self.arrays.origins.iter().enumerate();
+        grouped(origins.map(|(index, (source, key))| (key.as_str(), (*source, index))))
+    }
+
+    /// Whether the files are several bundles of the same names.
+    fn files_agree(&self) -> bool {
+        let sources = &self.arrays.sources;
+        sources.len() > 1
+            && sources.iter().all(|source| source.format != Format::Npy)
+            && self.by_key().iter().all(|(_, members)| members.len() == sources.len())
+    }
+
+    fn by_file(mut self) -> Result<Self> {
+        self.rows = self.arrays.sources.len();
+        for (key, members) in self.by_key() {
+            self.require_alike(members.iter().map(|&(_, index)| index))?;
+            self.add_listed(key, &members);
+        }
+        let stems = self.arrays.sources.iter().map(|source| source.stem.as_str());
+        let is_free = self.columns.iter().all(|(name, _)| name != NAME_COLUMN);
+        self.names = is_free.then(|| stems.collect());
+        Ok(self)
+    }
+
+    /// The count of rows, and the arrays of each column. Those named like `x.0` and `x.1` are the
+    /// rows of a column `x`, which is how a ragged column is written.
+    fn first_axes(&self) -> Result<(usize, Vec<(&'a str, Members)>)> {
+        let entries = self.arrays.entries();
+        let keyed = entries.iter().enumerate().map(|(index, entry)| match numbered(entry) {
+            Some((column, row)) => ((column, true), (row, index)),
+            None => ((entry.name.as_str(), false), (0, index)),
+        });
+        let groups = grouped(keyed);
+        let length = |index: usize| entries[index].shape.first().copied();
+        let stacked = groups.iter().find(|((_, is_numbered), _)| !is_numbered);
+        let longest = groups.iter().map(|(_, members)| members.len()).max().unwrap_or(0);
+        let rows = stacked.and_then(|(_, members)| length(members[0].1)).unwrap_or(longest);
+        let (mut columns, mut names) = (Vec::new(), HashSet::new());
+        for ((name, is_numbered), members) in groups {
+            let mut taken = HashSet::new();
+            let mut fits = |&(row, index): &(usize, usize)| match is_numbered {
+                true => row < rows && taken.insert(row),
+                false => length(index) == Some(rows),
+            };
+            let misfit = members.iter().find(|member| !fits(member));
+            if let Some(&(_, index)) = misfit.or(members.first().filter(|_| !names.insert(name))) {
+                let (place, shape) = (self.arrays.place(index), &entries[index].shape);
+                bail!(
+                    Value,
+                    "{place}: with shape {shape:?} it does not fit a table of {rows} rows"
+                );
+            }
+            self.require_alike(members.iter().map(|&(_, index)| index))?;
+            let first = members[0].1;
+            columns.push((
+                name,
+                if is_numbered { Members::Numbered(members) } else { Members::Stacked(first) },
+            ));
+        }
+        Ok((rows, columns))
+    }
+
+    fn by_first_axis(mut self) -> Result<Self> {
+        let (rows, columns) = self.first_axes()?;
+        self.rows = rows;
+        for (name, members) in columns {
+            match members {
+                Members::Numbered(members) => self.add_listed(name, &members),
+                Members::Stacked(index) => {
+                    let column = Column::from_tensor(self.arrays.get(index)?)?;
+                    self.columns.push((name.to_owned(), Cells::Stored(column, self.dtypes[index])));
+                }
+            }
+        }
+        Ok(self)
+    }
+
+    /// The rows as tables of a bounded size: one at least.
+    pub fn for_each_part(&self, mut each: impl FnMut(Table) -> Result<()>) -> Result<()> {
+        let mut start = 0;
+        loop {
+            let (mut end, mut held) = (start, 0_usize);
+            while end < self.rows && held < PART_BYTES {
+                for (_, cells) in &self.columns {
+                    held = held.saturating_add(cells.nbytes(end)?.max(8));
+                }
+                end += 1;
+            }
+            let mut table = Table::default();
+            if let Some(names) = &self.names {
+                table = table.with_strings(NAME_COLUMN, names[start..end].iter().map(Some))?;
+            }
+            for (name, cells) in &self.columns {
+                let place = format_args!("{}: column {name:?}", self.arrays.label);
+                let column = cells.slice(start..end).map_err(|error| blame(error, place))?;
+                table = table.with_column(name, column)?;
+            }
+            each(table)?;
+            start = end;
+            if start == self.rows {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// The column and the row that a name like `x.12` stands for.
+fn numbered(entry: &Entry) -> Option<(&str, usize)> {
+    let (column, digits) = entry.name.rsplit_once('.')?;
+    Some((column, digits.parse().ok().filter(|_| !digits.starts_with('+'))?))
+}
+
+/// The values of each key, with the keys in the order of their first appearance.
+fn grouped<K: Copy + Eq + Hash, V>(pairs: impl Iterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
+    let (mut groups, mut places) = (Vec::new(), HashMap::new());
+    for (key, value) in pairs {
+        let place = *places.entry(key).or_insert_with(|| {
+            groups.push((key, Vec::new()));
+            groups.len() - 1
+        });
+        groups[place].1.push(value);
+    }
+    groups
+}

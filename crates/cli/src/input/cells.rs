@@ -1,0 +1,87 @@
+//! The rows of a column, in a table or in arrays of their own.
+
+use std::ops::Range;
+
+use stridewise::{Collate, Column, Convert, DType, Result, Row, Rows, Tensor, error};
+
+use super::{Arrays, Named};
+use crate::shapes::{Shapes, for_each_shape};
+
+/// The rows of one column.
+pub(crate) enum Cells<'a> {
+    /// A column as it is stored, and the dtype that it is to have.
+    Stored(Column, DType),
+    /// The index of each row's array; a row without one is null.
+    Listed { arrays: &'a Arrays, rows: Vec<Option<usize>>, dtype: DType, shapes: Shapes },
+}
+
+impl Cells<'_> {
+    /// The dtype that the rows are to have.
+    pub fn dtype(&self) -> DType {
+        let (Self::Stored(_, dtype) | Self::Listed { dtype, .. }) = self;
+        *dtype
+    }
+
+    /// Passes each row's shape to `each`, or `None` for a null row.
+    pub fn for_each_shape(&self, mut each: impl FnMut(Option<&[usize]>)) -> Result<()> {
+        match self {
+            Self::Stored(column, _) => return for_each_shape(column, each),
+            Self::Listed { arrays, rows, .. } => {
+                rows.iter().for_each(|row| each(row.map(|i| arrays.entries()[i].shape.as_slice())));
+            }
+        }
+        Ok(())
+    }
+
+    /// What `work` makes of some of the rows, which are read in place and have their stored dtypes.
+    pub fn with_rows<T>(
+        &self,
+        chosen: &[i64],
+        work: impl FnOnce(Rows<'_>) -> Result<T>,
+    ) -> Result<T> {
+        match self {
+            Self::Stored(column, _) => work(Rows::from(column).select(chosen)?),
+            Self::Listed { arrays, rows, .. } => {
+                let read = |&row: &i64| rows[row as usize].map(|i| arrays.get(i)).transpose();
+                let tensors = chosen.iter().map(read).collect::<Result<Vec<_>>>()?;
+                let list: Vec<_> =
+                    tensors.iter().map(|t| t.as_ref().map_or(Row::Null, Row::from)).collect();
+                work((&list).into()).map_err(|error| {
+                    let array = error.row().and_then(|row| rows[*chosen.get(row)? as usize]);
+                    array.map_or(error.clone(), |index| error.within(arrays.place(index)))
+                })
+            }
+        }
+    }
+
+    pub(super) fn nbytes(&self, row: usize) -> Result<usize> {
+        Ok(match self {
+            Self::Stored(column, _) => {
+                Rows::from(column).get(row)?.map_or(0, |t| t.layout().nbytes())
+            }
+            // A mapped file takes a page at least, and only so many may be mapped at once.
+            Self::Listed { arrays, rows, .. } => {
+                rows[row].map_or(0, |index| arrays.entries()[index].nbytes.max(4096))
+            }
+        })
+    }
+
+    /// Some of the rows, as a column whose Arrow type is right for all of them.
+    pub(super) fn slice(&self, range: Range<usize>) -> Result<Column> {
+        let (dtype, shapes) = match self {
+            Self::Stored(column, dtype) => return column.slice(range)?.cast(*dtype),
+            Self::Listed { dtype, shapes, .. } => (*dtype, shapes),
+        };
+        let chosen: Vec<_> = range.map(|row| row as i64).collect();
+        if shapes.common().is_some() {
+            let stack = Collate::new().convert(Convert::new().dtype(dtype));
+            return Column::from_tensor(self.with_rows(&chosen, |rows| stack.run(rows))?.values);
+        }
+        // Two rows of differing shapes, sliced off again, tell the rank and that the column is ragged.
+        let rank = shapes.ranges().ok_or_else(|| error!(Value, "the rows differ in rank"))?.len();
+        let [small, large] = [0, 1].map(|extent| Tensor::zeros(&vec![extent; rank], dtype));
+        let models = Column::from_rows(&[Row::from(&small?), Row::from(&large?)], None)?;
+        let column = self.with_rows(&chosen, |rows| Column::from_rows(rows, Some(dtype)))?;
+        Column::concat(&[models, column])?.slice(2..)
+    }
+}

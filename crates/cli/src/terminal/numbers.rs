@@ -1,0 +1,50 @@
+//! Numbers as people and as scripts read them.
+
+use indicatif::{DecimalBytes, HumanCount};
+use serde_json::{Value, json};
+use stridewise::Scalar;
+
+/// Such as `12,345`.
+pub(crate) fn grouped(count: usize) -> String {
+    HumanCount(count as u64).to_string()
+}
+
+/// Such as `1 row` or `12,345 rows`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    let ending = match count {
+        1 => "",
+        _ if noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", grouped(count))
+}
+
+/// Such as `1.50 MB`.
+pub(crate) fn size(nbytes: usize) -> String {
+    DecimalBytes(nbytes as u64).to_string()
+}
+
+/// An integer in full, or a float to five figures.
+pub(crate) fn rounded(number: impl Into<Scalar>) -> String {
+    let value = match number.into() {
+        Scalar::Int(value) => return value.to_string(),
+        float => float.to_f64(),
+    };
+    let short = format!("{value:.4e}").parse().unwrap_or(value);
+    let is_plain = short == 0.0 || (1e-4..1e6).contains(&short.abs());
+    if is_plain { format!("{short}") } else { format!("{short:e}") }
+}
+
+/// JSON has no numbers for NaN and the infinities, so they are the words that most parsers of
+/// floats take.
+pub(crate) fn to_json(number: impl Into<Scalar>) -> Value {
+    match number.into() {
+        Scalar::Int(value) => json!(value),
+        float => match float.to_f64() {
+            value if value.is_nan() => json!("NaN"),
+            f64::INFINITY => json!("Infinity"),
+            f64::NEG_INFINITY => json!("-Infinity"),
+            value => json!(value),
+        },
+    }
+}
