@@ -12,9 +12,11 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, Field};
 use stridewise_core::internal::try_vec;
-use stridewise_core::{Buffer, DType, Result, bail};
+use stridewise_core::{Buffer, DType, Result, Tensor, bail};
 
 use super::arrow_error;
+
+const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 
 /// The dtypes that Arrow has too.
 static NATIVE: [(DType, DataType); 12] = [
@@ -59,9 +61,9 @@ impl Elements {
         let values = match array.data_type() {
             DataType::Null => Buffer::from_vec(Vec::<u64>::new()),
             DataType::Boolean if dtype == DType::Bool => {
-                let mut bytes = try_vec(array.len())?;
-                bytes.extend(array.as_boolean().values().iter().map(u8::from));
-                Buffer::from_vec(bytes)
+                let mut bytes = Tensor::zeros(&[array.len()], DType::UInt8)?;
+                unpack_bits(&array.as_boolean().values().sliced(), bytes.to_mut()?.as_mut_slice()?);
+                bytes.to_buffer()
             }
             // Polars rewrites fixed-size binary values as these.
             DataType::Binary => join(array, array.as_binary::<i32>().iter(), dtype)?,
@@ -120,6 +122,35 @@ fn join<'a>(
     Ok(Buffer::from_vec(bytes))
 }
 
+/// Fills `out` with a byte for each of the first `bits`, which are lowest first.
+pub(crate) fn unpack_bits(bits: &[u8], out: &mut [u8]) {
+    let spread = |byte: u8| {
+        let own_bits = (u64::from(byte) * EACH_BYTE) & 0x8040_2010_0804_0201;
+        nonzero_bytes(own_bits).to_le_bytes()
+    };
+    let (eights, rest) = out.as_chunks_mut();
+    eights.iter_mut().zip(bits).for_each(|(eight, &byte)| *eight = spread(byte));
+    if !rest.is_empty() {
+        rest.copy_from_slice(&spread(bits[eights.len()])[..rest.len()]);
+    }
+}
+
+/// A bit for each byte, set if it is not zero.
+pub(crate) fn pack_bits(bytes: &[u8]) -> Result<BooleanBuffer> {
+    let gather = |word| (nonzero_bytes(word).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+    let (eights, rest) = bytes.as_chunks();
+    let mut bits = try_vec(eights.len() + 1)?;
+    bits.extend(eights.iter().map(|&eight| gather(u64::from_le_bytes(eight))));
+    bits.push(rest.iter().rev().fold(0, |last, &byte| last << 1 | u8::from(byte != 0)));
+    Ok(BooleanBuffer::new(bits.into(), 0, bytes.len()))
+}
+
+/// Each byte of `word` as 0 or 1.
+fn nonzero_bytes(word: u64) -> u64 {
+    let low = 0x7f * EACH_BYTE;
+    (((word & low) + low) | word) >> 7 & EACH_BYTE
+}
+
 fn share(buffer: arrow_buffer::Buffer) -> Buffer {
     // SAFETY: an Arrow buffer is immutable, and keeps its bytes where they are while it lives.
     unsafe { Buffer::from_raw_parts(buffer.as_ptr().cast_mut(), buffer.len(), false, buffer) }
@@ -138,9 +169,7 @@ pub(crate) fn arrow_buffer_of(bytes: &Buffer) -> arrow_buffer::Buffer {
 pub(super) fn write(values: Buffer, dtype: DType, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
     let len = values.len() / dtype.size();
     if dtype == DType::Bool {
-        let bytes = values.as_slice();
-        let bits = BooleanBuffer::collect_bool(len, |at| bytes[at] != 0);
-        return Ok(Arc::new(BooleanArray::new(bits, nulls)));
+        return Ok(Arc::new(BooleanArray::new(pack_bits(values.as_slice())?, nulls)));
     }
     let buffer = arrow_buffer_of(&values);
     let data_type = native_type(dtype).unwrap_or(DataType::FixedSizeBinary(dtype.size() as i32));

@@ -45,6 +45,8 @@ impl Encoding {
         };
         // Parquet readers lose count of fixed-size lists that hold nothing.
         let shape = shape.filter(|shape| !shape.contains(&0));
+        // A type without valid rows may declare a shape that no tensor can have.
+        shape.as_deref().map(|shape| Layout::new(shape, column.dtype)).transpose()?;
         Ok(Self { dialect, dtype: column.dtype, shape, rank })
     }
 

@@ -19,6 +19,8 @@ pub(crate) use decoder::Decoder;
 pub(crate) use dialects::holds_tensors;
 pub(crate) use dialects::ray::pickle_to_json;
 pub(crate) use elements::arrow_buffer_of;
+#[cfg(feature = "parquet")]
+pub(crate) use elements::{pack_bits, unpack_bits};
 pub(crate) use encoding::{Encoding, FixedShapes};
 pub(crate) use lists::item_field;
 
