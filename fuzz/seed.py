@@ -28,8 +28,8 @@ SEEDS = {
     "npy_header": [b"\0" + data[10:].partition(b"\n")[0] + b"\n" for data in contents(".npy")],
     "safetensors_index": [
         *(path.read_bytes() for path in FILES if path.name.endswith(".index.json")),
-        b'{"__metadata__":{"k":"v"},"a":{"dtype":"F32","shape":[2,2],"data_offsets":[0,16]},'
-        b'"b":{"dtype":"F4","shape":[16],"data_offsets":[16,24]}}',
+        b'{"__metadata__":{"k":"v"},"a":{"dtype":"F32","shape":[2,3],"data_offsets":[0,24]}}',
+        b'{"b":{"dtype":"F4","shape":[48],"data_offsets":[0,24]}}',
     ],
     "shape_info": [struct.pack("<8q", 2, 2, 3, 3, 1, 8192, 1, 99) + b"\1"],
     "table_file": contents(".arrow", ".arrows", ".feather", ".parquet"),

@@ -10,7 +10,7 @@ import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 import stridewise as sw
-from column_tools import assert_rows
+from column_tools import assert_rows, typed
 
 ZEROS = pa.table({"x": np.zeros(12345, "i4")})
 
@@ -162,3 +162,10 @@ def test_an_empty_row_may_follow_empty_inner_lists(tmp_path):
     lists = pa.array([[[], []], []], pa.list_(pa.list_(pa.int32())))
     pq.write_table(pa.table({"x": lists}), tmp_path / "t")
     assert [row.shape for row in sw.read_table(tmp_path / "t")["x"]] == [(2, 0), (0, 0)]
+
+
+def test_a_shape_that_no_tensor_can_have_is_not_written(tmp_path):
+    """Found by fuzzing."""
+    no_rows = typed(pa.array([], pa.list_(pa.int8())), "ray.data.arrow_tensor", [2**31] * 3)
+    with pytest.raises(OverflowError, match="2147483648"):
+        sw.write_table(no_rows, tmp_path / "t.arrow")

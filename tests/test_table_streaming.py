@@ -39,7 +39,7 @@ print(max(peak, resident()) - start)
 
 def python(code, *arguments):
     command = [sys.executable, "-c", textwrap.dedent(code), *arguments]
-    return subprocess.run(command, capture_output=True, text=True)
+    return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
 def memory_growth(code, *arguments, field="RssAnon"):
@@ -259,3 +259,16 @@ def test_rows_of_a_gibibyte_keep_their_marks(tmp_path, name):
     stack[:, -1] = [1, 2, 3]
     sw.write_table({"x": stack}, tmp_path / name, compression="zstd")
     assert_marks(sw.read_table(tmp_path / name)["x"], 3, 2**30)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "bfloat16", "complex128"])
+@pytest.mark.parametrize("shape", [(3,), (3, 2)])
+def test_memory_may_be_reused_after_each_write(tmp_path, dtype, shape):
+    first, second = rows_of([shape] * 2, dtype)
+    reused = first.copy()
+    with sw.TableWriter(tmp_path / "t.parquet") as writer:
+        writer.write({"x": reused})
+        reused[...] = second
+        writer.write({"x": reused})
+        reused[...] = 0
+    assert_rows(sw.read_table(tmp_path / "t.parquet")["x"], [*first, *second])

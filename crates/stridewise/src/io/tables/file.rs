@@ -21,8 +21,12 @@ pub(super) trait TableFile: Send + Sync {
 
 /// A table file in the making. After an error it can only be dropped.
 pub(super) trait TableSink: Send {
-    /// Keeps no reference to the batch, whose memory its owner may then change.
     fn write(&mut self, batch: RecordBatch) -> Result<()>;
+
+    /// Lets go of the memory of the batches written, which their owners may then change.
+    fn detach(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     fn finish(self: Box<Self>) -> Result<AtomicFile>;
 }

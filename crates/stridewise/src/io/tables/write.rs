@@ -21,7 +21,7 @@ const STEP_BYTES: usize = 128 << 20;
 pub fn write_table(table: &Table, path: impl AsRef<Path>, options: &WriteOptions) -> Result<()> {
     let mut writer = TableWriter::create(path, options)?;
     writer.fixed = FixedShapes::IfEqual;
-    writer.write(table)?;
+    writer.add(table, false).map_err(|failure| writer.blame(failure))?;
     writer.finish()
 }
 
@@ -87,7 +87,7 @@ impl TableWriter {
     ///
     /// A table that is refused for those changes nothing. After any other error the file is lost.
     pub fn write(&mut self, table: &Table) -> Result<()> {
-        self.add(table).map_err(|failure| self.blame(failure))
+        self.add(table, true).map_err(|failure| self.blame(failure))
     }
 
     /// Completes the file and puts it in its place.
@@ -106,7 +106,8 @@ impl TableWriter {
         finish().map_err(|failure| self.blame(failure))
     }
 
-    fn add(&mut self, table: &Table) -> Result<()> {
+    /// Unless told to `detach`, the sink may refer to the table's memory until it finishes.
+    fn add(&mut self, table: &Table, detach: bool) -> Result<()> {
         if let (State::Waiting(_, empty), true) = (&mut self.state, table.is_empty()) {
             *empty = table.clone();
             return Ok(());
@@ -120,6 +121,9 @@ impl TableWriter {
         draft.write(batches)?;
         for start in (step..table.len()).step_by(step) {
             draft.write(draft.encoder.encode(&part(start)?)?)?;
+        }
+        if detach {
+            draft.sink.detach()?;
         }
         self.state = State::Writing(draft);
         Ok(())

@@ -3,6 +3,7 @@
 use super::thrift::{put_varint, take, varint};
 use crate::{Result, bail};
 
+#[derive(Clone, Copy)]
 pub(super) enum Run<'a> {
     Repeated {
         value: u32,
@@ -84,27 +85,75 @@ impl<'a> Levels<'a> {
     }
 
     /// A level, and how many times it comes in a row: from 1 to `most`.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, most: usize) -> Result<(u8, usize)> {
-        loop {
-            let (value, equal, left) = match &mut self.run {
-                Run::Repeated { count: 0, .. } | Run::Packed { count: 0, .. } => {
-                    (self.run, self.at) = (next_run(&mut self.rest, self.width)?, 0);
-                    continue;
+        let (level, equal) = match self.current()? {
+            Run::Repeated { value, count } => (value as u8, count),
+            Run::Packed { bytes, count } => {
+                let word = bits_at(bytes, self.at);
+                let value = word & self.mask();
+                let same_bits = (word ^ (value * self.ones)).trailing_zeros();
+                (value as u8, count.min(self.values_in[same_bits as usize].into()))
+            }
+        };
+        Ok((level, self.advance(equal.min(most))))
+    }
+
+    /// Passes `count` levels, and gives `visit` the place and level of each that is not `usual`.
+    #[inline(always)]
+    pub fn all_but(
+        &mut self,
+        usual: u8,
+        count: usize,
+        mut visit: impl FnMut(usize, u8) -> Result<()>,
+    ) -> Result<()> {
+        let mut done = 0;
+        while done < count {
+            let taken = match self.current()? {
+                Run::Repeated { value, count: left } => {
+                    let taken = left.min(count - done);
+                    if value != u32::from(usual) {
+                        (done..done + taken).try_for_each(|at| visit(at, value as u8))?;
+                    }
+                    taken
                 }
-                Run::Repeated { value, count } => (*value as u8, most, count),
-                Run::Packed { bytes, count } => {
+                Run::Packed { bytes, count: left } => {
+                    let taken = left.min(count - done).min(self.values_in[64].into());
                     let word = bits_at(bytes, self.at);
-                    let value = word & ((1 << self.width) - 1);
-                    let same_bits = (word ^ (value * self.ones)).trailing_zeros();
-                    (value as u8, usize::from(self.values_in[same_bits as usize]), count)
+                    let mut odd =
+                        (word ^ (u64::from(usual) * self.ones)) & !(!0 << (taken * self.width));
+                    while odd != 0 {
+                        let at = usize::from(self.values_in[odd.trailing_zeros() as usize]);
+                        visit(done + at, (word >> (at * self.width) & self.mask()) as u8)?;
+                        odd &= !(self.mask() << (at * self.width));
+                    }
+                    taken
                 }
             };
-            let taken = equal.min(most).min(*left);
-            *left -= taken;
-            self.at += taken * self.width;
-            return Ok((value, taken));
+            done += self.advance(taken);
         }
+        Ok(())
+    }
+
+    /// What is left of the current run, or else the next that is not empty.
+    #[inline(always)]
+    fn current(&mut self) -> Result<Run<'a>> {
+        while let Run::Repeated { count: 0, .. } | Run::Packed { count: 0, .. } = self.run {
+            (self.run, self.at) = (next_run(&mut self.rest, self.width)?, 0);
+        }
+        Ok(self.run)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, taken: usize) -> usize {
+        let (Run::Repeated { count, .. } | Run::Packed { count, .. }) = &mut self.run;
+        *count -= taken;
+        self.at += taken * self.width;
+        taken
+    }
+
+    fn mask(&self) -> u64 {
+        (1 << self.width) - 1
     }
 }
 

@@ -7,13 +7,13 @@ use arrow_array::{
     Array, ArrayRef, BooleanArray, FixedSizeListArray, GenericListArray, OffsetSizeTrait,
     StructArray, make_array,
 };
-use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer, OffsetBuffer};
+use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use arrow_data::ArrayData;
 use arrow_data::transform::MutableArrayData;
 use arrow_schema::{DataType, Field, FieldRef};
 
 use super::leaf::LeafRows;
-use crate::column::arrow::arrow_buffer_of;
+use crate::column::arrow::{arrow_buffer_of, pack_bits};
 use crate::internal::try_vec;
 use crate::io::tables::guard::{foreign, require_memory};
 use crate::io::tables::parquet::nesting::leaf_count;
@@ -69,13 +69,7 @@ impl Node<'_> {
                     FixedSizeListArray::try_new_with_length(item.clone(), *size, items, nulls, len);
                 Arc::new(lists.map_err(foreign)?)
             }
-            DataType::Boolean => {
-                let bytes = values.as_slice();
-                Arc::new(BooleanArray::new(
-                    BooleanBuffer::collect_bool(len, |i| bytes[i] != 0),
-                    nulls,
-                ))
-            }
+            DataType::Boolean => Arc::new(BooleanArray::new(pack_bits(values.as_slice())?, nulls)),
             number => {
                 let data = ArrayData::builder(number.clone()).len(len).nulls(nulls);
                 make_array(data.add_buffer(arrow_buffer_of(values)).build().map_err(foreign)?)
@@ -118,7 +112,10 @@ impl Node<'_> {
         let (len, total) = (self.slots().len(), self.start(self.slots().len()));
         O::from_usize(total).ok_or_else(|| error!(Format, "a row of {total} items is too long"))?;
         let mut offsets = try_vec(len + 1)?;
-        offsets.extend((0..=len).map(|index| O::usize_as(self.start(index))));
+        let LeafRows { outline, slots, .. } = &self.leaves[0];
+        let (starts, first) = (&outline.tiers[self.tier].starts, slots[self.tier + 1].start);
+        offsets.extend(starts[self.slots()].iter().map(|start| O::usize_as(start - first)));
+        offsets.push(O::usize_as(total));
         let offsets = OffsetBuffer::new(offsets.into());
         let lists = GenericListArray::try_new(item.clone(), offsets, self.items(item)?, nulls);
         Ok(Arc::new(lists.map_err(foreign)?))

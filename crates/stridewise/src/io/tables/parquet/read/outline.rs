@@ -44,35 +44,23 @@ impl Outline {
         let mut outline = Self::new(nesting);
         let mut repetitions = Levels::new(levels[0], nesting.max_repetition());
         let mut definitions = Levels::new(levels[1], nesting.max_definition);
-        let last = nesting.floors.len() - 1;
         while count > 0 {
-            let (definition, mut left) = definitions.next(count)?;
-            count -= left;
+            let (definition, times) = definitions.next(count)?;
+            count -= times;
             if definition > nesting.max_definition {
                 bail!(Format, "damaged page: definition level {definition} is over the schema's");
             }
-            let reached = nesting.floors.partition_point(|&floor| floor <= definition) - 1;
-            let whole = nesting.floors.get(reached + 1).map_or(nesting.max_definition, |f| f - 1);
+            let reached = nesting.floors.iter().filter(|&&floor| floor <= definition).count() - 1;
             let first_slot = outline.tiers[reached].len;
-            while left > 0 {
-                let (repetition, times) = repetitions.next(left)?;
-                let from = usize::from(repetition);
-                left -= times;
-                // DuckDB fills out a null array with entries that go on with no list.
-                if reached < from && from <= last {
-                    continue;
-                }
-                if from > outline.reached.unwrap_or(last) {
-                    bail!(
-                        Format,
-                        "damaged page: repetition level {from} has no list to go on with"
-                    );
+            if let Some(from) = outline.add(&mut repetitions, times, reached)? {
+                if outline.reached.is_some_and(|open| from > open) {
+                    bail!(Format, "damaged page: it goes on with a list that never began");
                 }
                 if outline.reached.replace(reached).is_none() {
                     outline.continues = from;
                 }
-                outline.add(from..reached, times)?;
             }
+            let whole = nesting.floors.get(reached + 1).map_or(nesting.max_definition, |f| f - 1);
             let tier = &mut outline.tiers[reached];
             if definition < whole && first_slot < tier.len {
                 tier.add_gap(Gap { slots: first_slot..tier.len, definition })?;
@@ -81,19 +69,42 @@ impl Outline {
         Ok(outline)
     }
 
-    /// Adds entries that each begin a list in the tiers `opened`, and have a slot in the next.
+    /// Adds `count` entries that reach the tier `reached`, and returns the tier in which the first
+    /// has its first new slot. Most only add a value to the current list, and are just counted.
     #[inline]
-    fn add(&mut self, opened: Range<usize>, times: usize) -> Result<()> {
-        for depth in opened.start..=opened.end {
-            if let Some(next) = self.tiers.get(depth + 1).map(|next| next.len) {
-                let step = usize::from(depth < opened.end);
-                let starts = &mut self.tiers[depth].starts;
-                try_reserve(starts, times)?;
-                starts.extend((0..times).map(|index| next + index * step));
+    fn add(
+        &mut self,
+        levels: &mut Levels<'_>,
+        count: usize,
+        reached: usize,
+    ) -> Result<Option<usize>> {
+        let last = self.tiers.len() - 1;
+        let (lists, [values]) = self.tiers.split_at_mut(last) else { return Ok(None) };
+        let are_values = reached == last;
+        let mut first = are_values.then_some(last);
+        levels.all_but(last as u8, count, |at, level| {
+            let from = usize::from(level);
+            if from > last {
+                bail!(Format, "damaged page: repetition level {from} is over the schema's");
             }
-            self.tiers[depth].len += times;
-        }
-        Ok(())
+            // DuckDB fills out a null array with entries that go on with no list, and add nothing.
+            if from <= reached && (at == 0 || first.is_none()) {
+                first = Some(from);
+            }
+            let next_value = values.len + if are_values { at } else { 0 };
+            for depth in from..last.min(reached + 1) {
+                let start = lists.get(depth + 1).map_or(next_value, |items| items.len);
+                let tier = &mut lists[depth];
+                if tier.starts.len() == tier.starts.capacity() {
+                    try_reserve(&mut tier.starts, 1)?;
+                }
+                tier.starts.push(start);
+                tier.len += 1;
+            }
+            Ok(())
+        })?;
+        values.len += if are_values { count } else { 0 };
+        Ok(first)
     }
 
     /// Adds the entries of the next page.

@@ -4,6 +4,7 @@ use parquet::basic::Encoding;
 
 use super::delta;
 use super::pages::take_length;
+use crate::column::arrow::unpack_bits;
 use crate::io::tables::parquet::hybrid::{Run, bits_at, next_run};
 use crate::io::tables::parquet::nesting::Number;
 use crate::io::tables::parquet::thrift::take;
@@ -57,14 +58,16 @@ fn decode_as<const WIDTH: usize>(
                 *value = low_bytes(u32::from_le_bytes(*wide).into());
             }
         }
-        (Encoding::PLAIN, Number::Bool) => {
-            for (eight, byte) in out.chunks_mut(8).zip(take(&mut bytes, count.div_ceil(8))?) {
-                eight.iter_mut().enumerate().for_each(|(bit, value)| *value = byte >> bit & 1);
-            }
-        }
+        (Encoding::PLAIN, Number::Bool) => unpack_bits(take(&mut bytes, count.div_ceil(8))?, out),
         (Encoding::RLE, _) => {
             let len = take_length(&mut bytes)?;
-            look_up(take(&mut bytes, len)?, 1, &[low_bytes(0), low_bytes(1)], values)?;
+            fill_runs(take(&mut bytes, len)?, 1, out, |run, out| {
+                match run {
+                    Run::Repeated { value, .. } => out.fill(u8::from(value != 0)),
+                    Run::Packed { bytes, .. } => unpack_bits(bytes, out),
+                }
+                Ok(())
+            })?;
         }
         (Encoding::BYTE_STREAM_SPLIT, _) => {
             let len = bytes.len();
@@ -100,23 +103,35 @@ fn low_bytes<const WIDTH: usize>(value: u64) -> [u8; WIDTH] {
     std::array::from_fn(|index| bytes[index])
 }
 
-/// Fills `out` with the entries that the indices in `bytes` select.
-fn look_up<T: Copy>(mut bytes: &[u8], bits: usize, entries: &[T], mut out: &mut [T]) -> Result<()> {
-    let len = entries.len();
-    let outside = || error!(Format, "damaged page: an index is outside its dictionary of {len}");
+/// Passes each run in `bytes` to `fill`, with its part of `out`.
+fn fill_runs<T>(
+    mut bytes: &[u8],
+    bits: usize,
+    mut out: &mut [T],
+    fill: impl Fn(Run<'_>, &mut [T]) -> Result<()>,
+) -> Result<()> {
     while !out.is_empty() {
         let run = next_run(&mut bytes, bits)?;
         let (Run::Repeated { count, .. } | Run::Packed { count, .. }) = run;
         let here;
         (here, out) = out.split_at_mut(count.min(out.len()));
-        match run {
-            Run::Repeated { value, .. } => {
-                here.fill(*entries.get(value as usize).ok_or_else(outside)?)
-            }
-            Run::Packed { bytes, .. } => unpack(bytes, bits, entries, here).ok_or_else(outside)?,
-        }
+        fill(run, here)?;
     }
     Ok(())
+}
+
+/// Fills `out` with the entries that the indices in `bytes` select.
+fn look_up<T: Copy>(bytes: &[u8], bits: usize, entries: &[T], out: &mut [T]) -> Result<()> {
+    fill_runs(bytes, bits, out, |run, out| {
+        let found = match run {
+            Run::Repeated { value, .. } => entries.get(value as usize).map(|&e| out.fill(e)),
+            Run::Packed { bytes, .. } => unpack(bytes, bits, entries, out),
+        };
+        let len = entries.len();
+        found.ok_or_else(|| {
+            error!(Format, "damaged page: an index is outside its dictionary of {len}")
+        })
+    })
 }
 
 fn unpack<T: Copy>(bytes: &[u8], bits: usize, entries: &[T], out: &mut [T]) -> Option<()> {

@@ -26,6 +26,8 @@ use crate::io::tables::parquet::nesting::{Nesting, Number};
 use crate::io::tables::parquet::thrift::put_varint;
 
 const PAGE_BYTES: usize = 1 << 20;
+/// Values scattered among nulls are copied rather than listed.
+const MAX_PIECES: usize = 64;
 
 pub(super) struct ChunkWriter {
     number: Number,
@@ -36,6 +38,8 @@ pub(super) struct ChunkWriter {
     /// that they can have, in order, they are their own indices, and are stored as they are.
     has_dictionary: bool,
     pages: Vec<EncodedPage>,
+    /// How many of the first pages are known to own their memory.
+    detached: usize,
 }
 
 impl ChunkWriter {
@@ -45,11 +49,19 @@ impl ChunkWriter {
         descriptor: ColumnDescPtr,
         compression: Compression,
     ) -> Self {
-        Self { number, nesting, descriptor, compression, has_dictionary: false, pages: Vec::new() }
+        Self {
+            number,
+            nesting,
+            descriptor,
+            compression,
+            has_dictionary: false,
+            pages: Vec::new(),
+            detached: 0,
+        }
     }
 
-    /// Adds the rows of `path`. Only if `may_borrow` do pages refer to its memory.
-    pub fn write(&mut self, path: &LeafPath<'_>, may_borrow: bool) -> Result<()> {
+    /// Adds the rows of `path`. Plain pages refer to its memory.
+    pub fn write(&mut self, path: &LeafPath<'_>) -> Result<()> {
         let width = self.number.width();
         if let (Number::Narrow { signed, .. }, true) = (self.number, self.pages.is_empty()) {
             let count = 1 << (8 * width);
@@ -71,8 +83,18 @@ impl ChunkWriter {
             Some(rows).filter(|rows| !rows.is_empty())
         });
         let values = path.values.to_data();
-        let pages = parallel_map(cuts, |rows| self.page(path, &values, rows, may_borrow))?;
+        let pages = parallel_map(cuts, |rows| self.page(path, &values, rows))?;
         self.pages.extend(pages);
+        Ok(())
+    }
+
+    /// Copies what pages refer to.
+    pub fn detach(&mut self) -> Result<()> {
+        if self.compression == Compression::UNCOMPRESSED {
+            let pages = &mut self.pages[self.detached..];
+            parallel_map(pages, |page| joined(&page.pieces).map(|copy| page.pieces = vec![copy]))?;
+            self.detached = self.pages.len();
+        }
         Ok(())
     }
 
@@ -81,7 +103,6 @@ impl ChunkWriter {
         path: &LeafPath<'_>,
         values: &ArrayData,
         rows: Range<usize>,
-        may_borrow: bool,
     ) -> Result<EncodedPage> {
         let (width, shreds) = (self.number.width(), path.shred(&self.nesting, rows));
         let count: usize = shreds.values.iter().map(Range::len).sum();
@@ -119,8 +140,8 @@ impl ChunkWriter {
                 body.push(vec![0_u8; count.wrapping_neg() % 8 * width].into());
             }
         }
-        if self.compression == Compression::UNCOMPRESSED && (!may_borrow || body.len() > 64) {
-            body = vec![joined(&body)?.into()];
+        if self.compression == Compression::UNCOMPRESSED && body.len() > MAX_PIECES {
+            body = vec![joined(&body)?];
         }
         body.insert(0, head.into());
         EncodedPage::data(shreds.entries, self.encoding(), body, self.compression)

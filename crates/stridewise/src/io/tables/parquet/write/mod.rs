@@ -130,12 +130,21 @@ impl TableSink for ParquetWriter {
             let is_full = batch.num_rows() > 0 || group.nbytes >= self.group_bytes;
             let columns = self.schema.fields().iter().zip(piece.columns()).zip(&mut group.columns);
             for ((field, array), leaves) in columns.filter(|_| rows > 0) {
-                let written = leaves.write(field, array, is_full);
+                let written = leaves.write(field, array);
                 written.map_err(|e| e.within(format_args!("column {:?}", field.name())))?;
             }
             if is_full { self.flush(group)? } else { self.group = Some(group) }
         }
         Ok(())
+    }
+
+    fn detach(&mut self) -> Result<()> {
+        self.group.iter_mut().flat_map(|group| &mut group.columns).try_for_each(|leaves| {
+            match leaves {
+                Leaves::Numeric(chunks) => chunks.iter_mut().try_for_each(ChunkWriter::detach),
+                Leaves::General(_) => Ok(()),
+            }
+        })
     }
 
     fn finish(mut self: Box<Self>) -> Result<AtomicFile> {
@@ -148,13 +157,12 @@ impl TableSink for ParquetWriter {
 }
 
 impl Leaves {
-    /// Pages may refer to the array's memory only if they are about to be flushed.
-    fn write(&mut self, field: &Field, array: &ArrayRef, may_borrow: bool) -> Result<()> {
+    fn write(&mut self, field: &Field, array: &ArrayRef) -> Result<()> {
         let writers = match self {
             Self::General(writers) => writers,
             Self::Numeric(chunks) => {
                 let mut leaves = chunks.iter_mut().zip(LeafPath::all(field, array));
-                return leaves.try_for_each(|(chunk, path)| chunk.write(&path, may_borrow));
+                return leaves.try_for_each(|(chunk, path)| chunk.write(&path));
             }
         };
         let mut start = 0;

@@ -5,7 +5,8 @@ use std::io::Write;
 use arrow_buffer::Buffer;
 use parquet::basic::{Compression, Encoding};
 
-use crate::internal::try_vec;
+use crate::column::arrow::arrow_buffer_of;
+use crate::io::tables::block::Block;
 use crate::io::tables::guard::{foreign, require_memory};
 use crate::io::tables::parquet::thrift::{STRUCT, put_integers};
 use crate::{Result, bail};
@@ -74,10 +75,13 @@ pub(super) fn total(pieces: &[Buffer]) -> usize {
     pieces.iter().map(Buffer::len).sum()
 }
 
-pub(super) fn joined(pieces: &[Buffer]) -> Result<Vec<u8>> {
-    let mut all = try_vec(total(pieces))?;
-    pieces.iter().for_each(|piece| all.extend_from_slice(piece));
-    Ok(all)
+/// A copy of `pieces`, one after another.
+pub(super) fn joined(pieces: &[Buffer]) -> Result<Buffer> {
+    let len = total(pieces);
+    let mut block = Block::new(len)?;
+    let mut rest = &mut block[..];
+    pieces.iter().try_for_each(|piece| rest.write_all(piece))?;
+    Ok(arrow_buffer_of(&block.freeze(0..len)?))
 }
 
 fn compress(plain: &[u8], compression: Compression) -> Result<Vec<u8>> {
