@@ -6,6 +6,8 @@ import textwrap
 
 import pytest
 
+import stridewise as sw
+
 
 @pytest.fixture
 def run_python(tmp_path):
@@ -26,3 +28,11 @@ def run_python(tmp_path):
 @pytest.fixture
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(params=[1, 2], ids="{} threads".format)
+def threads(request):
+    before = sw.get_num_threads()
+    sw.set_num_threads(request.param)
+    yield
+    sw.set_num_threads(before)

@@ -4,9 +4,6 @@ import functools
 
 import ml_dtypes
 import numpy as np
-import pytest
-
-import stridewise as sw
 
 INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
 NARROW_FLOATS = [
@@ -116,11 +113,3 @@ def assert_same_bits(found, expected):
         nan = np.isnan(exact(expected))
         np.testing.assert_array_equal(exact(found), exact(expected))
         assert found[~nan].tobytes() == expected[~nan].tobytes()
-
-
-@pytest.fixture(params=[1, 2], ids="{} threads".format)
-def threads(request):
-    before = sw.get_num_threads()
-    sw.set_num_threads(request.param)
-    yield
-    sw.set_num_threads(before)

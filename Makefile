@@ -1,0 +1,93 @@
+# `make test` installs what it needs and checks everything. docs/development.md has the rest.
+
+PYTHON ?= python3
+# The cargo profile of the wheel and the C library. `dev` builds sooner and runs slower.
+PROFILE ?= release
+FUZZ_SECONDS ?= 600
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export CARGO_TARGET_DIR ?= $(CURDIR)/target
+export RUSTDOCFLAGS := -D warnings
+export STRIDEWISE_PROFILE := $(PROFILE)
+export DO_NOT_TRACK := 1
+# Tests import the installed wheel, and cargo counts its own jobs.
+unexport PYTHONPATH MAKEFLAGS MFLAGS
+
+# Quiet about paths, and with each command's output in one piece.
+SIDE_BY_SIDE := $(MAKE) --no-print-directory --jobs=2 $(if $(filter output-sync,$(.FEATURES)),-Oline)
+# The system's certificates are the ones that trust a company's mirror.
+UV_INSTALL := UV_NATIVE_TLS=1 .venv/bin/uv pip install --quiet --python .venv
+EVERYTHING := --locked --workspace --all-features
+KERNEL_TESTS := $(patsubst %,tests/test_%.py,casts collate convert reduce stats)
+UNSAFE_TESTS := --test engine --test reduce
+VALGRIND := --config 'target."cfg(unix)".runner = "valgrind --quiet --error-exitcode=99"'
+
+.PHONY: test install wheel system lint lint-rust lint-python test-rust test-python \
+	check-rust check-python test-large test-install bench fuzz
+
+test: install
+	$(SIDE_BY_SIDE) check-python check-rust
+
+check-rust: lint-rust test-rust
+check-python: lint-python test-python
+lint: lint-rust lint-python
+
+install: system .venv/tools
+	$(SIDE_BY_SIDE) wheel .venv/packages
+	$(UV_INSTALL) --reinstall-package stridewise dist/*.whl
+
+system:
+	.ci/system-packages
+
+.venv/tools:
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet uv maturin
+	touch $@
+
+.venv/packages: pyproject.toml .venv/tools
+	$(UV_INSTALL) --requirements pyproject.toml --group test --group bench
+	touch $@
+
+wheel: .venv/tools
+	rm -rf dist
+	.venv/bin/maturin build --locked --profile $(PROFILE) --out dist
+
+lint-rust:
+	cargo fmt --all --check
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy $(EVERYTHING) --all-targets -- -D warnings
+	cargo clippy --locked -p stridewise --no-default-features -- -D warnings
+	cargo clippy --locked --manifest-path fuzz/Cargo.toml -- -D warnings
+	cargo doc --locked -p stridewise --all-features --no-deps
+
+lint-python: .venv/packages
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+
+test-rust: system
+	cargo test $(EVERYTHING)
+	PROPTEST_CASES=100 STRIDEWISE_SIMD=portable cargo test $(EVERYTHING) $(UNSAFE_TESTS)
+	PROPTEST_CASES=12 cargo test $(EVERYTHING) $(UNSAFE_TESTS) $(VALGRIND)
+
+# This tests what `make install` last installed.
+test-python:
+	.venv/bin/pytest
+	STRIDEWISE_SIMD=portable .venv/bin/pytest $(KERNEL_TESTS)
+
+test-large: install
+	.venv/bin/pytest -m large
+
+test-install: install
+	.venv/bin/pytest -m install
+
+bench: install
+	.venv/bin/python -m benchmarks
+
+fuzz:
+	command -v cargo-fuzz || cargo install --locked cargo-fuzz
+	$(PYTHON) fuzz/seed.py
+	for target in $$(cargo fuzz list); do \
+		cargo fuzz run -s none $$target -- -max_total_time=$(FUZZ_SECONDS) \
+			-malloc_limit_mb=1000000 || exit; \
+	done
