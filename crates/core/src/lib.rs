@@ -19,14 +19,16 @@ mod shape_info;
 mod tensor;
 mod threads;
 
-pub use along::*;
-pub use convert::*;
+pub use along::{Along, AlongKey, SubTensors};
+pub use convert::{Constant, Convert, Take};
+#[doc(hidden)]
+pub use convert::{Filler, Operands, Transform, check_out_shape};
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, ErrorKind, Result};
 pub use layout::{Index, Layout, MAX_RANK, Order};
 pub use memory::{Buffer, Cycle, Workspace, get_pool_limit, set_pool_limit};
-pub use reduce::*;
-pub use shape_info::*;
+pub use reduce::{Reduce, Reduction, Stats};
+pub use shape_info::ShapeInfo;
 pub use tensor::{Tensor, TensorMut, TensorRef};
 pub use threads::{get_num_threads, set_num_threads};
 

@@ -15,6 +15,7 @@ use pyo3::prelude::*;
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.setattr("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("FormatError", module.py().get_type::<glue::FormatError>())?;
     tensor::register(module)?;
     shape::register(module)?;

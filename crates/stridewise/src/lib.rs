@@ -1,16 +1,69 @@
-//! The tensor data layer.
+//! The tensor data layer: ragged tensors in Arrow to model-ready batches.
+//!
+//! ```
+//! use stridewise::{Collate, Column, Convert, DType, Row, Table, Tensor};
+//! use stridewise::{WriteOptions, read_table, write_table};
+//!
+//! let long = Tensor::from_vec(vec![1i32, 2, 3], &[3])?;
+//! let short = Tensor::from_vec(vec![4i32], &[1])?;
+//! let ids = Column::from_rows(&[Row::from(&long), Row::from(&short)], None)?;
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("tokens.arrow");
+//! write_table(&Table::from_columns([("ids", ids)])?, &path, &WriteOptions::new())?;
+//!
+//! let ids = read_table(&path)?.column("ids")?;
+//! let batch = Collate::new().convert(Convert::new().dtype(DType::Int64)).run(&ids)?;
+//! assert_eq!(batch.values.as_slice::<i64>()?, [1, 2, 3, 4, 0, 0]);
+//! assert_eq!(batch.padding.lengths()?.as_slice::<i64>()?, [3, 1]);
+//! # Ok::<(), stridewise::Error>(())
+//! ```
+//!
+//! | To | Start from |
+//! |---|---|
+//! | Hold or view strided values | [`Tensor`], [`TensorRef`], [`TensorMut`], [`Layout`] |
+//! | Permute, cast, normalise or gather | [`Convert`], [`Take`] |
+//! | Reduce | [`Reduce`], [`stats()`] |
+//! | Hold rows of differing shapes | [`Column`], [`Table`] |
+//! | Pad or pack rows into a batch | [`Collate`] |
+//! | Feed a training loop | [`Loader`], [`Collator`], [`Field`] |
+//! | Read and write Arrow and Parquet | [`read_table`], [`scan_table`], [`TableWriter`] |
+//! | Read and write npy, npz and safetensors | [`load`], [`save`] |
+//! | Share memory with other libraries | [`dlpack`], [`ShapeInfo`] |
+//!
+//! The feature `parquet` is on by default. `arrow60` adds conversions to and from the types of
+//! arrow-rs 60. What these pages do not show is no part of the interface, and may change.
 
 mod batch;
 mod column;
 mod io;
+#[cfg(doctest)]
+mod manual;
 mod stats;
 mod table;
 mod train;
 
-pub use batch::*;
-pub use column::*;
-pub use io::*;
+pub use batch::{Collate, Extents, Nulls, Packed, Packing, Padded, Padding, Side};
+pub use column::{Column, ColumnBuilder, Dialect, Remainder, Row, Rows, chunk};
+pub use io::{
+    Bundle, Compression, TableReader, TableScan, TableWriter, WriteOptions, load, read_table, save,
+    scan_table, write_table,
+};
 pub use stats::stats;
-pub use stridewise_core::*;
-pub use table::*;
-pub use train::*;
+pub use stridewise_core::{
+    Along, AlongKey, Buffer, Constant, Convert, Cycle, DType, Element, Error, ErrorKind, Index,
+    Layout, MAX_RANK, Order, Reduce, Reduction, Result, Scalar, ShapeInfo, Stats, SubTensors, Take,
+    Tensor, TensorMut, TensorRef, Workspace, dlpack, get_num_threads, get_pool_limit,
+    set_num_threads, set_pool_limit,
+};
+pub use table::Table;
+pub use train::{Batch, Batches, Collator, Field, Loader, LoaderOptions, Output, Uneven};
+
+// What the Python, C and command-line fronts share with this crate.
+#[doc(hidden)]
+pub use {
+    column::{ArrowArray, ArrowArrayStream, ArrowData, ArrowSchema, PortableColumn},
+    io::{AtomicFile, BundlePlan, Entry, Format, ShardInfo, Sink, StoredType, natural_order},
+    stridewise_core::{bail, error, internal},
+    table::PortableEntry,
+    train::{Input, Source},
+};

@@ -7,6 +7,8 @@ from .shape import *
 from .tensor import *
 from .train import *
 
+__version__: str
+
 class FormatError(ValueError): ...
 
 def _run_command(arguments: list[str]) -> int: ...

@@ -1,0 +1,1 @@
+//! The pages of the manual that have Rust blocks, so that those run as doctests.
