@@ -1,0 +1,121 @@
+"""What every release wrote, with released/write.py, still opens and means the same."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from engine_tools import DTYPES, assert_same_bits
+
+import stridewise as sw
+
+RELEASES = sorted(Path(__file__).parent.glob("released/[0-9]*"))
+GRID = np.array([[0, 1, 2], [3, 4, 5]])
+FLIPPED = np.array([[3, 4, 5], [0, 1, 2]])
+# Worked out from the description of the order in docs/training.md.
+SECOND_EPOCH = {
+    "rows": [[7, 1, 9], [8, 2, 5], [3, 4, 0], [6]],
+    "tokens": [[2, 6], [7], [5, 1], [8, 4, 9], [3]],
+}
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+def check_column(column, rows, dtype):
+    assert column.dtype == dtype
+    for found, expected in zip(column, rows, strict=True):
+        if expected is None:
+            assert found is None
+        else:
+            assert_same_bits(found, np.asarray(expected).astype(dtype))
+
+
+def ragged_rows():
+    return [GRID, None, np.zeros((0, 3)), [[3, 4, 5]]]
+
+
+def check_table(table):
+    assert table["text"] == ["a", "größe", None, ""]
+    check_column(table["scalar"], [0, 1, 2, 3], "int64")
+    for dtype in ("bool", "int32", "bfloat16", "float8_e4m3fn", "float8_e5m2", "complex64"):
+        check_column(table[f"ragged_{dtype}"], ragged_rows(), dtype)
+        check_column(table[f"fixed_{dtype}"], [GRID, FLIPPED, GRID, FLIPPED], dtype)
+
+
+def check_grids(tensors, lacking=()):
+    assert set(tensors) == {dtype.name for dtype in DTYPES} - set(lacking)
+    for dtype, tensor in tensors.items():
+        assert_same_bits(tensor, GRID.astype(dtype))
+
+
+def ids(loader):
+    return [batch["id"].tolist() for batch in loader]
+
+
+def test_the_first_release_is_kept():
+    assert RELEASES[0].name == "0.1.0"
+
+
+@pytest.mark.parametrize("suffix", ["arrow", "parquet"])
+@pytest.mark.parametrize("dialect", ["arrow", "ray", "list", "numbuf"])
+def test_tables(release, dialect, suffix):
+    check_table(sw.read_table(release / f"{dialect}.{suffix}"))
+
+
+@pytest.mark.parametrize("name", ["lz4.arrows", "zstd.arrow", "snappy.parquet"])
+def test_compressed_tables(release, name):
+    check_table(sw.read_table(release / name))
+
+
+def test_bundles(release):
+    assert_same_bits(sw.load(release / "grid.npy")["array"], GRID.astype("int16"))
+    npz, safetensors = sw.load(release / "grids.npz"), sw.load(release / "grids.safetensors")
+    check_grids(npz, lacking=["bfloat16", "float8_e4m3fn", "float8_e5m2"])
+    check_grids(safetensors, lacking=["complex128"])
+    assert npz.metadata == safetensors.metadata == {"step": "7"}
+
+
+@pytest.mark.parametrize("protocol", [4, 5])
+def test_pickles(release, protocol):
+    found = pickle.loads((release / f"protocol{protocol}.pickle").read_bytes())
+    check_grids(found["Tensor"])
+    check_column(found["Column"], [GRID, None, [0, 1, 2]], "bfloat16")
+    check_table(found["Table"])
+    check_column(sw.Column(found["ChunkedArray"]), ragged_rows(), "bfloat16")
+    assert found["Layout"] == sw.Layout((2, 3, 4), "bfloat16", strides=(1, 2, 6))
+    assert ids(found["Loader"]) == SECOND_EPOCH["rows"][1:]
+
+    expected = {"count": [2, 1], "nan_count": [0, 1], "mean": [2, 10], "std": [1, 0]}
+    expected |= {"min": [1, 10], "max": [3, 10]}
+    assert {name: getattr(found["Stats"], name).tolist() for name in expected} == expected
+
+    for collator in (found["Collator"], sw.Collator({"y": found["Field"]}, format="dlpack")):
+        batch = collator({"x": [[1, 2], [3]]})
+        assert isinstance(batch["y"], sw.Tensor)
+        assert_same_bits(batch["y"], np.array([[2, 4, -1], [6, -1, -1]], "float16"))
+        assert batch["mask"].tolist() == [[True, True, False], [True, False, False]]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("rows", {"batch_size": 3}),
+        ("tokens", {"max_tokens": 6, "bucket_by": "ids", "indices": range(1, 10)}),
+    ],
+)
+def test_loader_states(release, name, options):
+    lengths = [1, 2, 3, 4, 1, 2, 3, 4, 1, 2]
+    table = {"id": np.arange(10), "ids": [[n] * length for n, length in enumerate(lengths)]}
+    fields = {"id": sw.Field(), "ids": sw.Field()}
+    loader = sw.Loader(table, fields, shuffle=True, seed=5, **options)
+    loader.load_state_dict(json.loads((release / "loader_states.json").read_text())[name])
+    assert ids(loader) == SECOND_EPOCH[name][1:]
+
+
+def test_digests(release):
+    found = {dtype.name: sw.asarray(GRID.astype(dtype)).digest().hex() for dtype in DTYPES}
+    assert found == json.loads((release / "digests.json").read_text())
