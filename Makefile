@@ -10,8 +10,9 @@ export CARGO_TARGET_DIR ?= $(CURDIR)/target
 export RUSTDOCFLAGS := -D warnings
 export STRIDEWISE_PROFILE := $(PROFILE)
 export DO_NOT_TRACK := 1
-# Tests import the installed wheel, and cargo counts its own jobs.
-unexport PYTHONPATH MAKEFLAGS MFLAGS
+# Tests import the installed wheel, and each of their many interpreters would otherwise compile
+# NumPy and torch anew. Cargo counts its own jobs.
+unexport PYTHONPATH PYTHONDONTWRITEBYTECODE MAKEFLAGS MFLAGS
 
 # Quiet about paths, and with each command's output in one piece.
 SIDE_BY_SIDE := $(MAKE) --no-print-directory --jobs=2 $(if $(filter output-sync,$(.FEATURES)),-Oline)
@@ -23,7 +24,7 @@ UNSAFE_TESTS := --test engine --test reduce
 VALGRIND := --config 'target."cfg(unix)".runner = "valgrind --quiet --error-exitcode=99"'
 
 .PHONY: test install wheel system lint lint-rust lint-python test-rust test-python \
-	check-rust check-python test-large test-install bench fuzz
+	check-rust check-python test-large test-install bench fuzz surface
 
 test: install
 	$(SIDE_BY_SIDE) check-python check-rust
@@ -70,10 +71,13 @@ test-rust: system
 	PROPTEST_CASES=100 STRIDEWISE_SIMD=portable cargo test $(EVERYTHING) $(UNSAFE_TESTS)
 	PROPTEST_CASES=12 cargo test $(EVERYTHING) $(UNSAFE_TESTS) $(VALGRIND)
 
-# This tests what `make install` last installed.
+# These two use what `make install` last installed.
 test-python:
 	.venv/bin/pytest
 	STRIDEWISE_SIMD=portable .venv/bin/pytest $(KERNEL_TESTS)
+
+surface:
+	.venv/bin/python tests/surface_tools.py
 
 test-large: install
 	.venv/bin/pytest -m large
