@@ -13,6 +13,7 @@ mod interrupt;
 mod kernels;
 mod layout;
 mod memory;
+mod placement;
 mod process;
 mod reduce;
 mod shape_info;

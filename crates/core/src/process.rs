@@ -1,7 +1,7 @@
 //! Global state that a forked child starts afresh.
 #![allow(unsafe_code)]
 
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering};
 
 /// A lazily made value that belongs to one process.
 ///
@@ -15,7 +15,7 @@ impl<T: Default + Send + Sync> PerProcess<T> {
     }
 
     pub fn get(&self) -> &'static T {
-        let id = std::process::id();
+        let id = process_id();
         loop {
             let seen = self.0.load(Ordering::Acquire);
             // SAFETY: a published pointer comes from `Box::into_raw` below and is never freed.
@@ -31,16 +31,37 @@ impl<T: Default + Send + Sync> PerProcess<T> {
     }
 }
 
+/// The process's id, which is kept until a fork, since asking for it costs a system call.
+fn process_id() -> u32 {
+    static ID: AtomicU32 = AtomicU32::new(0);
+    #[cfg(unix)]
+    extern "C" fn forget() {
+        ID.store(0, Ordering::Relaxed);
+    }
+    let known = ID.load(Ordering::Acquire);
+    if known != 0 {
+        return known;
+    }
+    #[cfg(unix)]
+    // SAFETY: the handler only stores to an atomic, and it does no harm to register it again.
+    if unsafe { libc::pthread_atfork(None, None, Some(forget)) } != 0 {
+        return std::process::id();
+    }
+    let id = std::process::id();
+    ID.store(id, Ordering::Release);
+    id
+}
+
 /// A count that starts from the environment and that users can change.
 ///
 /// It takes no lock, so a fork can never catch it half made.
-pub(crate) struct Setting(std::sync::atomic::AtomicUsize);
+pub(crate) struct Setting(AtomicUsize);
 
 impl Setting {
     const UNSET: usize = usize::MAX;
 
     pub const fn new() -> Self {
-        Self(std::sync::atomic::AtomicUsize::new(Self::UNSET))
+        Self(AtomicUsize::new(Self::UNSET))
     }
 
     #[inline]

@@ -8,11 +8,15 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::Builder;
 use std::time::{Duration, Instant};
 
+use smallvec::SmallVec;
+
 use crate::interrupt::checkpoint;
+use crate::placement::Placement;
 use crate::process::{PerProcess, Setting, count_from_env};
-use crate::{Error, Result, bail};
+use crate::{Error, ErrorKind, Result, bail};
 
 const MAX_THREADS: usize = 1024;
 /// Waking a sleeping thread costs about this much, so a thread spins that long before it sleeps.
@@ -43,18 +47,19 @@ pub fn set_num_threads(count: usize) -> Result<()> {
 
 /// Runs `task(0)` to `task(count - 1)`, in parallel, with a checkpoint between the caller's tasks.
 ///
-/// After a failure no more tasks start, and the error is that of the lowest failing index, as in
+/// After a failure no later task starts, and the error is that of the lowest failing index, as in
 /// a plain loop. A task's panic resumes on the caller.
 pub fn parallel_for(count: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
     if count == 1 {
         return task(0);
     }
-    let job = Job { task, count, next: AtomicUsize::new(0), failure: Mutex::new(None) };
     let helpers = get_num_threads().min(count).saturating_sub(1);
     let pool = (helpers > 0).then(|| POOL.get());
-    match pool.filter(|pool| !pool.busy.swap(true, Ordering::Acquire)) {
+    let pool = pool.filter(|pool| !pool.busy.swap(true, Ordering::Acquire));
+    let job = Job::new(task, count, pool.map_or(1, |_| helpers + 1));
+    match pool {
         Some(pool) => pool.share(&job, helpers),
-        None => job.work(),
+        None => job.work(0),
     }
     match job.failure.into_inner().unwrap_or_else(PoisonError::into_inner) {
         None => Ok(()),
@@ -73,32 +78,49 @@ enum Failure {
     Panic(Box<dyn Any + Send>),
 }
 
+/// Each thread starts on a stretch of tasks of its own, so that it reads and writes long runs, and
+/// finds in its cache what it touched in the last such job. Then it helps with the others'.
 struct Job<'a> {
     task: &'a (dyn Fn(usize) -> Result<()> + Sync),
-    count: usize,
-    next: AtomicUsize,
+    /// The next task of each stretch, and where the stretch ends.
+    stretches: SmallVec<[(AtomicUsize, usize); 4]>,
+    /// No task from this one on starts.
+    end: AtomicUsize,
     failure: Mutex<Option<(usize, Failure)>>,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    fn new(task: &'a (dyn Fn(usize) -> Result<()> + Sync), count: usize, threads: usize) -> Self {
+        let start = |thread: usize| count / threads * thread + thread.min(count % threads);
+        let stretches =
+            (0..threads).map(|thread| (start(thread).into(), start(thread + 1))).collect();
+        Self { task, stretches, end: count.into(), failure: Mutex::new(None) }
+    }
+
     /// Claims and runs tasks until none is left. Never unwinds.
-    fn work(&self) {
-        loop {
-            let index = self.next.fetch_add(1, Ordering::Relaxed);
-            if index >= self.count {
-                return;
+    fn work(&self, seat: usize) {
+        let (before, after) = self.stretches.split_at(seat);
+        for (next, end) in after.iter().chain(before) {
+            let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let is_due = |&index: &usize| index < self.end.load(Ordering::Relaxed).min(*end);
+            claims.take_while(is_due).for_each(|index| self.run(index));
+        }
+    }
+
+    fn run(&self, index: usize) {
+        let run = || checkpoint().and_then(|()| (self.task)(index));
+        let (failure, end) = match catch_unwind(AssertUnwindSafe(run)) {
+            Ok(Ok(())) => return,
+            Ok(Err(error)) if error.kind() != ErrorKind::Interrupted => {
+                (Failure::Error(error), index)
             }
-            let run = || checkpoint().and_then(|()| (self.task)(index));
-            let failure = match catch_unwind(AssertUnwindSafe(run)) {
-                Ok(Ok(())) => continue,
-                Ok(Err(error)) => Failure::Error(error),
-                Err(payload) => Failure::Panic(payload),
-            };
-            self.next.fetch_max(self.count, Ordering::Relaxed);
-            let mut first = lock(&self.failure);
-            if first.as_ref().is_none_or(|(earlier, _)| index < *earlier) {
-                *first = Some((index, failure));
-            }
+            Ok(Err(error)) => (Failure::Error(error), 0),
+            Err(payload) => (Failure::Panic(payload), 0),
+        };
+        self.end.fetch_min(end, Ordering::Relaxed);
+        let mut first = lock(&self.failure);
+        if first.as_ref().is_none_or(|(earlier, _)| end < *earlier) {
+            *first = Some((end, failure));
         }
     }
 }
@@ -118,20 +140,19 @@ struct Pool {
 #[derive(Default)]
 struct Offer {
     job: Option<&'static Job<'static>>,
-    spawned: usize,
+    workers: Placement,
 }
 
 impl Pool {
     fn share(&'static self, job: &Job<'_>, helpers: usize) {
         let mut offer = lock(&self.offer);
         // A worker that cannot be spawned leaves more for the others.
-        while offer.spawned < helpers {
-            let worker = std::thread::Builder::new().name("stridewise".into());
-            if worker.spawn(|| self.serve()).is_err() {
-                break;
-            }
-            offer.spawned += 1;
+        while offer.workers.len() < helpers
+            && let Ok(worker) = Builder::new().name("stridewise".into()).spawn(|| self.serve())
+        {
+            offer.workers.add(worker);
         }
+        offer.workers.avoid_this_core();
         // SAFETY: nothing below unwinds, and before this function returns it withdraws the offer
         // and waits for every worker that took it, so no use outlives the borrow.
         offer.job = Some(unsafe { std::mem::transmute::<&Job<'_>, &'static Job<'static>>(job) });
@@ -139,7 +160,7 @@ impl Pool {
         drop(offer);
         (0..helpers).for_each(|_| self.offered.notify_one());
 
-        job.work();
+        job.work(0);
 
         let mut offer = lock(&self.offer);
         offer.job = None;
@@ -153,11 +174,11 @@ impl Pool {
         loop {
             let offer = self.wait(&self.offered, || self.seats.load(Ordering::Relaxed) > 0);
             let Some(job) = offer.job else { continue };
-            self.seats.fetch_sub(1, Ordering::Relaxed);
+            let seat = self.seats.fetch_sub(1, Ordering::Relaxed);
             self.working.fetch_add(1, Ordering::Relaxed);
             drop(offer);
 
-            job.work();
+            job.work(seat);
 
             let _offer = lock(&self.offer);
             self.seats.store(0, Ordering::Relaxed);

@@ -5,7 +5,8 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::axes::{Odometer, Offset};
-use super::plan::{Mover, Plan};
+use super::plan::{Plan, Staging};
+use super::tiling::Mover;
 use super::values::{Run, Values};
 use crate::Result;
 use crate::kernels::gather::Tile;
@@ -13,6 +14,9 @@ use crate::kernels::shuffle::Places;
 use crate::kernels::store::{Pattern, Store};
 use crate::kernels::{LINE, prefetch, prefetch_far, transpose};
 use crate::memory::try_vec;
+
+/// Past this many bytes of a run the processor has found it by itself.
+const LONGEST_FETCH: usize = 1024;
 
 #[repr(align(64))]
 struct CacheLine(#[expect(dead_code, reason = "only its size matters")] MaybeUninit<[u8; LINE]>);
@@ -45,8 +49,8 @@ struct Patch {
     moved: usize,
     /// Whether the tile before overlaps this one.
     follows: bool,
-    /// The source of the next tile.
-    next: *const u8,
+    /// The source of the next tile, if it is worth prefetching.
+    next: Option<*const u8>,
 }
 
 impl Driver<'_> {
@@ -57,7 +61,7 @@ impl Driver<'_> {
     /// The pointers must be valid for the axes that were planned, and no other thread may be
     /// converting the same tiles.
     pub unsafe fn tiles(&self, range: Range<usize>) -> Result<()> {
-        let lines = self.plan.scratch.div_ceil(LINE);
+        let lines = self.plan.staging.as_ref().map_or(0, |s| s.scratch.div_ceil(LINE));
         if lines == 0 {
             // SAFETY: this function's contract, and the plan uses no scratch memory.
             return unsafe { self.walk(range, std::ptr::null_mut()) };
@@ -79,14 +83,16 @@ impl Driver<'_> {
             let patch = self.patch(&mut odometer);
             // SAFETY: the tile lies within the planned axes, and `scratch` can hold it.
             unsafe {
-                if let Mover::None = plan.mover {
-                    self.write_from_source(&patch)?;
-                } else if scratch.is_null() {
-                    self.move_tile(&patch, self.dst.offset(patch.at.dst), self.run.store);
-                } else {
-                    self.prefetch_edges(&patch);
-                    self.move_tile(&patch, scratch, Store::Cached);
-                    self.write_from_scratch(&patch, scratch)?;
+                match &plan.staging {
+                    None => self.move_tile(&patch, self.dst.offset(patch.at.dst), self.run.store),
+                    Some(staging) if scratch.is_null() => {
+                        self.write_from_source(&patch, staging)?
+                    }
+                    Some(staging) => {
+                        self.prefetch_edges(&patch, staging);
+                        self.move_tile(&patch, scratch, Store::Cached);
+                        self.write_from_scratch(&patch, staging, scratch)?;
+                    }
                 }
             }
         }
@@ -100,13 +106,16 @@ impl Driver<'_> {
         let at = plan.origin + odometer.offset;
         let (own, left) = plan.along.steps(&odometer.position);
         let rows = plan.across.inner * plan.across.steps(&odometer.position).0;
-        let starts = self.dst.addr().wrapping_add_signed(at.dst) | plan.border_bits;
-        let shifts = plan.overlap > 0 && !starts.is_multiple_of(LINE);
-        let steps = if shifts { left.min(own + plan.overlap) } else { own };
+        let start = self.dst.addr().wrapping_add_signed(at.dst);
+        let misaligned =
+            plan.staging.as_ref().filter(|s| !(start | s.border_bits).is_multiple_of(LINE));
+        let overlap = misaligned.map_or(0, |staging| staging.overlap);
+        let steps = left.min(own + overlap);
         let elements = plan.along.inner * plan.unit_elements;
-        let follows = shifts && !plan.along.is_first(&odometer.position);
+        let follows = overlap > 0 && !plan.along.is_first(&odometer.position);
         odometer.advance();
-        let next = self.src.wrapping_offset((plan.origin + odometer.offset).src);
+        let next =
+            plan.prefetches.then(|| self.src.wrapping_offset((plan.origin + odometer.offset).src));
         Patch { at, steps, rows, own: own * elements, moved: steps * elements, follows, next }
     }
 
@@ -127,14 +136,11 @@ impl Driver<'_> {
                         store.fill(&Pattern::new(element), dst.offset(row.dst), len * unit);
                     }
                 }
-                Mover::Gather { kernel, strip } => {
-                    for (i, columns) in columns.chunks(*strip).enumerate() {
-                        kernel(&Tile { columns, dst: dst.add(i * strip * unit), ..tile });
-                    }
-                }
-                Mover::Transpose { kernel, edge } => {
-                    let is_large = len.min(rows) >= transpose::smallest_side(unit);
-                    (if is_large { kernel } else { edge })(&tile);
+                Mover::Gather(kernel) | Mover::Strips(kernel) => kernel(&tile),
+                Mover::Transpose { kernel, spacing, edge } => {
+                    let rows = &plan.rows[..(rows - 1) * spacing + 1];
+                    let is_large = len.min(rows.len()) >= transpose::smallest_side(unit);
+                    (if is_large { kernel } else { edge })(&Tile { rows, ..tile });
                 }
                 Mover::Shuffle { steps: period, edge, .. } if steps < *period => edge(&tile),
                 Mover::Shuffle { kernel, steps: period, step, .. } => {
@@ -148,15 +154,26 @@ impl Driver<'_> {
         }
     }
 
-    /// Which of the moved elements of the row at `place` this tile writes. Where tiles overlap,
+    /// A tile's runs, and which elements of each it has.
+    #[inline]
+    fn runs<'s>(&self, patch: &Patch, staging: &'s Staging) -> (&'s [Offset], Range<usize>) {
+        let (whole, across) = (staging.joined * patch.own, &self.plan.across);
+        let Some(backwards) = staging.shortens else {
+            return (&staging.runs[..patch.rows / staging.joined], 0..whole);
+        };
+        let len = whole / across.block * (patch.rows / across.inner);
+        (&staging.runs, if backwards { whole - len..whole } else { 0..len })
+    }
+
+    /// Which elements of the run at `place` this tile writes, if not just `own`. Where tiles overlap,
     /// the border between two moves up to the next cache line, so that both stream whole lines.
     #[inline]
-    fn window(&self, patch: &Patch, place: Offset) -> Range<usize> {
+    fn window(&self, patch: &Patch, place: Offset, own: &Range<usize>) -> Range<usize> {
         if !patch.follows && patch.moved == patch.own {
-            return 0..patch.own;
+            return own.clone();
         }
-        let (start, shift) =
-            (self.dst.addr().wrapping_add_signed(place.dst), self.values.to.size().ilog2());
+        let start = self.dst.addr().wrapping_add_signed(place.dst);
+        let shift = self.values.to.size().ilog2();
         let border = |at: usize| {
             let to_line = start.wrapping_add(at << shift).wrapping_neg() % LINE;
             (at + (to_line >> shift)).min(patch.moved)
@@ -164,14 +181,14 @@ impl Driver<'_> {
         (if patch.follows { border(0) } else { 0 })..border(patch.own)
     }
 
-    /// Asks for the lines that rows cover only in part, since those cannot be streamed.
-    fn prefetch_edges(&self, patch: &Patch) {
-        let is_inner = patch.follows && patch.moved > patch.own;
-        if self.run.store == Store::Cached || self.plan.joined > 1 || is_inner {
+    /// Asks for the lines that runs cover only in part, since those cannot be streamed.
+    fn prefetch_edges(&self, patch: &Patch, staging: &Staging) {
+        if self.run.store == Store::Cached || (patch.follows && patch.moved > patch.own) {
             return;
         }
-        for &place in &self.plan.places[..patch.rows] {
-            let (place, window) = (patch.at + place, self.window(patch, patch.at + place));
+        let (runs, own) = self.runs(patch, staging);
+        for place in runs.iter().map(|&run| patch.at + run) {
+            let window = self.window(patch, place, &own);
             for edge in [window.start, window.end] {
                 let edge = self.dst.wrapping_offset((place + self.plan.step * edge as isize).dst);
                 if !edge.addr().is_multiple_of(LINE) {
@@ -181,42 +198,51 @@ impl Driver<'_> {
         }
     }
 
-    unsafe fn write_from_source(&self, patch: &Patch) -> Result<()> {
-        let places = &self.plan.places[..patch.rows];
-        let source = |place: &Offset| self.src.wrapping_offset(patch.at.src + place.src);
+    unsafe fn write_from_source(&self, patch: &Patch, staging: &Staging) -> Result<()> {
+        let runs = &staging.runs[..patch.rows];
+        let source = |run: &Offset| self.src.wrapping_offset(patch.at.src + run.src);
         let lead = (patch.own * self.plan.unit).min(8 * LINE);
-        for (i, place) in places.iter().enumerate() {
-            // The processor finds the rest of a row by itself, but cannot guess where one starts.
-            let following = places.get(i + 1).map_or(patch.next, source);
-            (0..lead).step_by(LINE).for_each(|offset| prefetch(following.wrapping_add(offset)));
-            // SAFETY: the row is dense in the source, and the caller vouches for the tile.
-            unsafe { self.write(source(place), patch.at + *place, patch.own)? };
+        for (i, run) in runs.iter().enumerate() {
+            // The processor finds the rest of a run by itself, but cannot guess where one starts.
+            if let Some(next) = patch.next {
+                let following = runs.get(i + 1).map_or(next, source);
+                (0..lead).step_by(LINE).for_each(|at| prefetch(following.wrapping_add(at)));
+            }
+            // SAFETY: the run is dense in the source, and the caller vouches for the tile.
+            unsafe { self.write(source(run), patch.at + *run, patch.own)? };
         }
         Ok(())
     }
 
-    unsafe fn write_from_scratch(&self, patch: &Patch, scratch: *const u8) -> Result<()> {
-        let (plan, rows) = (self.plan, patch.rows);
+    unsafe fn write_from_scratch(
+        &self,
+        patch: &Patch,
+        staging: &Staging,
+        scratch: *const u8,
+    ) -> Result<()> {
+        let (plan, (runs, own)) = (self.plan, self.runs(patch, staging));
         // Reading and writing memory at once is faster than taking turns.
-        let fetches = if plan.fetches_ahead { plan.columns.len() } else { 0 };
-        let mut shares =
-            plan.columns[..fetches].chunks(fetches.div_ceil(rows.div_ceil(plan.joined)).max(1));
-        for i in (0..rows).step_by(plan.joined) {
-            for &column in shares.next().unwrap_or_default() {
-                let start = patch.next.wrapping_offset(column);
-                (0..rows * plan.unit + LINE - 1)
+        let (next, columns) = match patch.next {
+            Some(next) if staging.fetches_ahead => (next, &plan.columns[..]),
+            _ => (self.src, &[][..]),
+        };
+        let span =
+            plan.rows.last().map_or(0, |row| row.src as usize).min(LONGEST_FETCH) + plan.unit;
+        let mut shares = columns.chunks(columns.len().div_ceil(runs.len()).max(1));
+        for (i, &run) in runs.iter().enumerate() {
+            for start in
+                shares.next().unwrap_or_default().iter().map(|&at| next.wrapping_offset(at))
+            {
+                (0..span + LINE - 1)
                     .step_by(LINE)
                     .for_each(|at| prefetch_far(start.wrapping_add(at)));
             }
-            let place = patch.at + plan.places[i];
-            let window = self.window(patch, place);
-            let count = window.len() * plan.joined.min(rows - i);
-            // SAFETY: the mover has just filled these rows, and the caller vouches for the tile.
+            let window = self.window(patch, patch.at + run, &own);
+            // SAFETY: the mover has just filled these runs, and the caller vouches for the tile.
             // The tile before this one ends its window where this one starts.
             unsafe {
-                let from =
-                    scratch.offset(plan.rows[i].dst).add(window.start * self.values.from.size());
-                self.write(from, place + plan.step * window.start as isize, count)?;
+                let from = scratch.add(i * staging.pitch + window.start * self.values.from.size());
+                self.write(from, patch.at + run + plan.step * window.start as isize, window.len())?;
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! The one copy engine, and everything that copies.
 //!
 //! [`Convert`] checks arguments and makes a [`Transform`]. For each pair of layouts that merges
-//! and orders the axes (`axes`), cuts them into tiles and picks a mover (`plan`). The `driver`
+//! and orders the axes (`axes`), cuts them into tiles and picks a mover (`tiling`, `plan`). The `driver`
 //! then rearranges each tile by element width and passes its rows through the arithmetic and the
 //! casts (`values`).
 #![allow(unsafe_code)]
@@ -10,10 +10,12 @@ mod axes;
 mod constants;
 mod digest;
 mod driver;
+mod group;
 mod methods;
 mod options;
 mod plan;
 mod take;
+mod tiling;
 mod transform;
 mod values;
 

@@ -202,7 +202,14 @@ impl Gather<'_> {
                 }
                 // SAFETY: the columns are checked indices, and the destination is this tile's own.
                 unsafe {
-                    kernel(&Tile { src, dst: dst.add(left * unit), unit, columns, rows, next: src })
+                    kernel(&Tile {
+                        src,
+                        dst: dst.add(left * unit),
+                        unit,
+                        columns,
+                        rows,
+                        next: None,
+                    })
                 };
             }
             Ok(())

@@ -5,18 +5,21 @@ use std::ops::Range;
 use super::axes::{self, Axes, Axis, Offset};
 use super::constants::{Normalisation, Tables};
 use super::driver::Driver;
-use super::plan::{Job, Plan};
+use super::plan::Plan;
+use super::tiling::{ELEMENT_COST, Job};
 use super::values::{Run, Values};
 use crate::kernels::Isa;
+use crate::kernels::gather::{self, Row, Tile};
 use crate::kernels::store::{Pattern, Store};
 use crate::threads::{get_num_threads, parallel_for};
 use crate::{DType, Result, Scalar};
 
-/// Less traffic than this is done before a second thread could wake.
-const PARALLEL_FROM: usize = 512 << 10;
+/// A plain copy of less traffic than this is done before a second thread could wake.
+const PARALLEL_FROM: usize = 1 << 20;
 const SMALLEST_TASK: usize = 128 << 10;
 /// Long enough that two threads seldom fault on the same huge page.
-const LARGEST_TASK: usize = 8 << 20;
+const LARGEST_TASK: usize = 16 << 20;
+const FEW: usize = 64;
 /// Runs of one channel shorter than this are worth tables with an entry per element.
 const SHORT_CHANNEL_RUN: usize = 64;
 const LONGEST_STRETCHED_PERIOD: usize = 16 << 10;
@@ -74,7 +77,7 @@ impl Transform {
         self.store = Store::for_output(Isa::current(), nbytes);
     }
 
-    /// Splits `count` items that move `nbytes` between them into ranges, and runs `task` on each,
+    /// Splits `count` items that take as long as copying `nbytes` into ranges, and runs `task` on each,
     /// on several threads if that pays.
     #[inline]
     pub fn share(
@@ -140,8 +143,8 @@ impl Transform {
             dense &= extent == 1 || (src == count as isize && dst == count as isize);
             count *= extent;
         }
-        let bytes = count.saturating_mul(self.values.from.size() + self.values.to.size());
-        (count == 0 || (dense && bytes < PARALLEL_FROM)).then_some(count)
+        let cost = self.values.from.size() + self.values.to.size() + ELEMENT_COST;
+        (count == 0 || (dense && count.saturating_mul(cost) < PARALLEL_FROM)).then_some(count)
     }
 
     #[inline]
@@ -149,7 +152,32 @@ impl Transform {
         Run { dst_step, cycles, tables: tables.or(self.values.tables.as_ref()), store: self.store }
     }
 
+    /// Moves a few elements as the rows of one tile, which takes less time than planning would.
+    unsafe fn move_few(&self, operands: &Operands<'_>) {
+        let Operands { shape, src, src_strides, dst, dst_strides } = *operands;
+        let unit = self.values.to.size();
+        let (mut rows, mut filled) = ([Row { src: 0, dst: 0 }; FEW], 1);
+        for ((&extent, src), dst) in shape.iter().zip(src_strides).zip(dst_strides).rev() {
+            for i in filled..filled * extent {
+                let before = rows[i - filled];
+                rows[i] = Row {
+                    src: before.src + src * unit as isize,
+                    dst: before.dst + dst * unit as isize,
+                };
+            }
+            filled *= extent;
+        }
+        let tile = Tile { src, dst, unit, columns: &[0], rows: &rows[..filled], next: None };
+        // SAFETY: the rows are the operands' elements, which the caller vouches for.
+        unsafe { gather::strip_mover(Isa::Portable, unit)(&tile) }
+    }
+
     unsafe fn copy_planned(&self, operands: &Operands<'_>) -> Result<()> {
+        if self.values.only_moves() && operands.shape.iter().product::<usize>() <= FEW {
+            // SAFETY: `copy`'s contract, and the operands are not empty.
+            unsafe { self.move_few(operands) };
+            return Ok(());
+        }
         let (plan, tables) = self.plan(operands)?;
         // SAFETY: `copy`'s contract, and the plan was made for these operands.
         unsafe { self.execute(&plan, tables.as_ref(), operands.src, operands.dst) }
@@ -174,7 +202,9 @@ impl Transform {
             tables.as_ref().or(self.values.tables.as_ref()).map_or(1, |tables| tables.period);
         axes::coalesce(&mut axes, period);
         let (computes, streams) = (!self.values.only_moves(), self.store != Store::Cached);
-        let job = Job { isa: Isa::current(), src_size, dst_size, period, computes, streams };
+        let traffic = axes::count(&axes).saturating_mul(src_size + dst_size);
+        let job =
+            Job { isa: Isa::current(), src_size, dst_size, period, computes, streams, traffic };
         Ok((Plan::new(axes, origin, job), tables))
     }
 
@@ -211,11 +241,7 @@ impl Transform {
         let tiles = axes::count(&plan.loops);
         // SAFETY: this function's contract, and the ranges never meet.
         let task = |range| unsafe { driver.tiles(range) };
-        if plan.total_bytes < PARALLEL_FROM {
-            task(0..tiles)
-        } else {
-            self.share(tiles, plan.total_bytes, &task)
-        }
+        if plan.work < PARALLEL_FROM { task(0..tiles) } else { self.share(tiles, plan.work, &task) }
     }
 
     /// What writes `value` into this conversion's output, as padding.

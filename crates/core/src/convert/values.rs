@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::constants::{Normalisation, Tables};
 use crate::dtype::{Kind, float};
-use crate::kernels::arithmetic::{self, Arithmetic};
+use crate::kernels::arithmetic::{Arithmetic, Normalise};
 use crate::kernels::cast::{self, Cast};
 use crate::kernels::store::Store;
 use crate::kernels::{Isa, LINE, gather};
@@ -14,7 +14,7 @@ use crate::{DType, Error, Result, Scalar, bail, error};
 
 /// The elements that pass through the chain at once. Few enough that reading the source and
 /// writing the destination overlap in the processor, and enough to make the calls negligible.
-pub(super) const CHUNK: usize = 256;
+pub(super) const CHUNK: usize = 512;
 
 #[repr(align(64))]
 struct Chunk([MaybeUninit<f64>; CHUNK]);
@@ -23,12 +23,9 @@ struct Chunk([MaybeUninit<f64>; CHUNK]);
 enum Step {
     /// A cast, and the type that it reads.
     Cast(Cast, DType),
-    Normalise {
-        uniform: Arithmetic,
-        varying: Arithmetic,
-    },
-    Clamp32(Arithmetic, f32),
-    Clamp64(Arithmetic, f64),
+    Normalise(Normalise),
+    /// A clamp, and its two bounds.
+    Clamp(Arithmetic, [u8; 16]),
 }
 
 /// The chain from one dtype to another. It is empty if values only move.
@@ -82,29 +79,31 @@ impl Values {
                 [from, to].contains(&DType::Float64) || (from.is_integer() && from.size() > 2);
             current = if wide { DType::Float64 } else { DType::Float32 };
             self.tables = Some(normalisation.tables(current)?);
-            self.widen(isa, from, current);
-            let (uniform, varying) = match wide {
-                true => (
-                    arithmetic::normalise_uniform::<f64>(isa),
-                    arithmetic::normalise_varying::<f64>(isa),
-                ),
-                false => (
-                    arithmetic::normalise_uniform::<f32>(isa),
-                    arithmetic::normalise_varying::<f32>(isa),
-                ),
-            };
-            self.steps.push(Step::Normalise { uniform, varying });
+            let kernels = Normalise::find(isa, from, current).or_else(|| {
+                self.widen(isa, from, current);
+                Normalise::find(isa, current, current)
+            });
+            self.steps.push(Step::Normalise(kernels.expect("both working types have kernels")));
         }
         match to.kind() {
             Kind::Bool => self.cast(cast::to_bool(isa, current), current),
-            Kind::Float => self.finish_as_float(isa, current),
-            _ => self.finish_as_integer(isa, current),
+            Kind::Float => self.finish_as_float(isa, current)?,
+            _ => self.finish_as_integer(isa, current)?,
         }
         Ok(())
     }
 
     fn cast(&mut self, kernel: Cast, from: DType) {
         self.steps.push(Step::Cast(kernel, from));
+    }
+
+    fn clamp(&mut self, isa: Isa, dtype: DType, bounds: [Scalar; 2]) -> Result<()> {
+        let mut bytes = [0; 16];
+        for (place, bound) in bytes.chunks_mut(dtype.size()).zip(bounds) {
+            place.copy_from_slice(&bound.encode(dtype)?[..dtype.size()]);
+        }
+        self.steps.push(Step::Clamp(cast::clamp(isa, dtype), bytes));
+        Ok(())
     }
 
     /// Casts to float32 or float64, unless the values are that already.
@@ -116,7 +115,7 @@ impl Values {
         }
     }
 
-    fn finish_as_integer(&mut self, isa: Isa, mut current: DType) {
+    fn finish_as_integer(&mut self, isa: Isa, mut current: DType) -> Result<()> {
         if current == DType::Bool {
             self.cast(cast::to_bool(isa, current), current);
             current = DType::UInt8;
@@ -124,12 +123,19 @@ impl Values {
             self.widen(isa, current, DType::Float32);
             current = DType::Float32;
         }
-        if current != self.to {
-            self.cast(cast::to_integer(isa, current, self.to), current);
+        if current == self.to {
+            return Ok(());
         }
+        if self.saturate && current.is_integer() {
+            let (own, other) = (current.integer_range(), self.to.integer_range());
+            let shared = [own.start.max(other.start), own.end.min(other.end) - 1];
+            self.clamp(isa, current, shared.map(Scalar::from))?;
+        }
+        self.cast(cast::to_integer(isa, current, self.to), current);
+        Ok(())
     }
 
-    fn finish_as_float(&mut self, isa: Isa, current: DType) {
+    fn finish_as_float(&mut self, isa: Isa, current: DType) -> Result<()> {
         let to = self.to;
         let limit = match to {
             DType::Float64 => f64::MAX,
@@ -145,14 +151,13 @@ impl Values {
             self.cast(cast::to_odd_f32(isa, current), current);
         }
         if self.saturate {
-            self.steps.push(match to {
-                DType::Float64 => Step::Clamp64(arithmetic::clamp::<f64>(isa), limit),
-                _ => Step::Clamp32(arithmetic::clamp::<f32>(isa), limit as f32),
-            });
+            let current = if to == DType::Float64 { to } else { DType::Float32 };
+            self.clamp(isa, current, [-limit, limit].map(Scalar::from))?;
         }
         if to.size() < 4 {
             self.cast(cast::narrow(isa, to), DType::Float32);
         }
+        Ok(())
     }
 
     /// Whether the destination gets the source's bits.
@@ -255,22 +260,17 @@ impl Values {
                         return Err(self.overflow(*kernel, *input, from, len));
                     }
                 }
-                Step::Normalise { uniform, varying } => {
+                Step::Normalise(Normalise { uniform, varying }) => {
                     let tables = run.tables.expect("a chain that normalises has tables");
                     (if run.cycles { varying } else { uniform })(from, to, len, tables.at(channel));
                 }
-                Step::Clamp32(kernel, limit) => {
-                    kernel(from, to, len, [(&raw const *limit).cast(); 3])
-                }
-                Step::Clamp64(kernel, limit) => {
-                    kernel(from, to, len, [(&raw const *limit).cast(); 3])
-                }
+                Step::Clamp(kernel, bounds) => kernel(from, to, len, [bounds.as_ptr(); 3]),
             }
         }
         Ok(())
     }
 
-    /// Names the first of the `len` elements at `from` that `kernel` has to clamp.
+    /// Names the first of the `len` elements at `from` that do not fit.
     #[cold]
     unsafe fn overflow(&self, kernel: Cast, input: DType, from: *const u8, len: usize) -> Error {
         // SAFETY: the caller has just read these elements.

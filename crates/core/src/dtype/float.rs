@@ -108,3 +108,26 @@ pub(crate) fn integer_to_odd(magnitude: u64) -> f32 {
     let sticky = (magnitude & !LOW) | (u64::from(magnitude & LOW != 0) << 11);
     round_to_odd(if magnitude >> 53 == 0 { magnitude } else { sticky } as f64)
 }
+
+/// `value as f64`, from operations that have vector forms before AVX-512.
+#[inline(always)]
+pub(crate) fn u64_to_f64(value: u64) -> f64 {
+    join_halves(value, 0.0)
+}
+
+/// `value as f64`, from operations that have vector forms before AVX-512.
+#[inline(always)]
+pub(crate) fn i64_to_f64(value: i64) -> f64 {
+    join_halves(value as u64 ^ (1 << 63), (1u64 << 63) as f64)
+}
+
+/// `value - bias`, rounded once. Each half goes exactly into the mantissa of a power of two, and
+/// only their sum rounds.
+#[inline(always)]
+fn join_halves(value: u64, bias: f64) -> f64 {
+    const LOW: f64 = (1u64 << 52) as f64;
+    const HIGH: f64 = (1u128 << 84) as f64;
+    let low = f64::from_bits(LOW.to_bits() | (value & 0xffff_ffff));
+    let high = f64::from_bits(HIGH.to_bits() | (value >> 32));
+    (high - (HIGH + bias + LOW)) + low
+}

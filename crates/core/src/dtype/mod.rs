@@ -88,6 +88,16 @@ impl DType {
         matches!(self.kind(), Kind::Signed | Kind::Unsigned)
     }
 
+    /// The values of an integer or boolean type.
+    pub(crate) fn integer_range(self) -> std::ops::Range<i128> {
+        let bits = 8 * self.size();
+        match self.kind() {
+            Kind::Bool => 0..2,
+            Kind::Signed => -(1 << (bits - 1))..1 << (bits - 1),
+            _ => 0..1 << bits,
+        }
+    }
+
     /// The type of one real number of an element: half of a complex type, else the type itself.
     #[doc(hidden)]
     pub const fn component(self) -> Self {

@@ -69,13 +69,7 @@ impl Scalar {
             Self::Float(value) if value.fract() == 0.0 => value as i128,
             Self::Float(_) => bail!(Value, "{self} is not a whole number, as {dtype} needs"),
         };
-        let bits = 8 * dtype.size() as u32;
-        let range = match dtype.kind() {
-            Kind::Bool => 0..2,
-            Kind::Signed => -(1 << (bits - 1))..1 << (bits - 1),
-            _ => 0..1 << bits,
-        };
-        if !range.contains(&value) {
+        if !dtype.integer_range().contains(&value) {
             bail!(Overflow, "{self} does not fit {dtype}");
         }
         Ok(value)

@@ -1,12 +1,14 @@
 //! Contiguous casts. The engine chains them, so that types add up and do not multiply.
 
 use std::marker::PhantomData;
+use std::ops::BitOr;
 
+use super::arithmetic::{self, Arithmetic};
 use super::{Isa, build_for};
 use crate::DType;
 use crate::dtype::float::{self, E4M3FN, E5M2, F16};
 
-/// Converts `count` elements, and tells whether any had to be clamped to fit an integer type.
+/// Converts `count` elements, and tells whether any did not fit an integer type.
 ///
 /// The pointers must be valid for `count` elements, and be equal or apart.
 pub(crate) type Cast = unsafe fn(src: *const u8, dst: *mut u8, count: usize) -> bool;
@@ -75,7 +77,8 @@ pub(crate) fn to_bool(isa: Isa, from: DType) -> Cast {
     with_real!(from, S => build::<NonZero<S>>(isa))
 }
 
-/// An integer type, float32 or float64 to an integer type, truncating and clamping.
+/// An integer type, float32 or float64 to an integer type. What does not fit wraps if it was an
+/// integer, and is clamped if it was a float.
 pub(crate) fn to_integer(isa: Isa, from: DType, to: DType) -> Cast {
     with_integer!(to, D => match from {
         DType::Float32 => build::<Truncate<f32, D>>(isa),
@@ -84,59 +87,73 @@ pub(crate) fn to_integer(isa: Isa, from: DType, to: DType) -> Cast {
     }, unreachable!("{to} is no integer"))
 }
 
+/// Clamps an integer type, float32 or float64, as [`arithmetic::clamp`] does.
+pub(crate) fn clamp(isa: Isa, dtype: DType) -> Arithmetic {
+    with_type!(dtype, T => arithmetic::clamp::<T>(isa),
+        with_integer!(dtype, T => arithmetic::clamp::<T>(isa), unreachable!("{dtype} is widened first")),
+        Float32 f32, Float64 f64)
+}
+
 fn build<O: Operation>(isa: Isa) -> Cast {
     build_for!(isa, fn<O: Operation>(src: *const u8, dst: *mut u8, count: usize) -> bool {
         let (src, dst) = (src.cast::<O::In>(), dst.cast::<O::Out>());
-        let mut clamped = false;
+        let mut misfits = O::Lost::default();
         for i in 0..count {
             // SAFETY: `Cast`'s contract; any bits are a valid `In`.
             let (value, lost) = O::apply(unsafe { src.add(i).read_unaligned() });
             // SAFETY: `Cast`'s contract.
             unsafe { dst.add(i).write_unaligned(value) };
-            clamped |= lost;
+            misfits = misfits | lost;
         }
-        clamped
+        misfits != O::Lost::default()
     })
 }
+
+trait Bits: Copy + Default + PartialEq + BitOr<Output = Self> + From<bool> {}
+impl<T: Copy + Default + PartialEq + BitOr<Output = T> + From<bool>> Bits for T {}
 
 trait Operation {
     type In: Copy;
     type Out: Copy;
-    /// The result, and whether it was clamped.
-    fn apply(value: Self::In) -> (Self::Out, bool);
+    /// As wide as the input, so that gathering it costs one instruction per register.
+    type Lost: Bits;
+    /// The result, and anything but zero if the value did not fit.
+    fn apply(value: Self::In) -> (Self::Out, Self::Lost);
 }
 
 macro_rules! operations {
-    ($($name:ident<$($t:ident: $bound:path),*>($value:ident: $in:ty) -> $out:ty $body:block)*) => {$(
+    ($($name:ident<$($t:ident: $bound:path),*>($value:ident: $in:ty) -> ($out:ty, $lost:ty) $body:block)*) => {$(
         #[allow(unused_parens)]
         struct $name<$($t),*>(PhantomData<($($t),*)>);
         impl<$($t: $bound),*> Operation for $name<$($t),*> {
             type In = $in;
             type Out = $out;
+            type Lost = $lost;
             #[inline(always)]
-            fn apply($value: $in) -> ($out, bool) $body
+            fn apply($value: $in) -> ($out, $lost) $body
         }
     )*};
 }
 
 operations! {
-    ToF64<S: Real>(value: S) -> f64 { (value.to_f64(), false) }
-    ToF32<S: Real>(value: S) -> f32 { (value.to_f32(), false) }
-    ToOdd<S: Real>(value: S) -> f32 { (value.to_odd(), false) }
-    NonZero<S: Real>(value: S) -> bool { (value.is_nonzero(), false) }
-    Narrow<D: NarrowFloat>(value: f32) -> D { (D::encode(value), false) }
-    Resize<S: Integer, D: Integer>(value: S) -> D {
-        let kept = value.max(S::wrap(S::MIN.max(D::MIN))).min(S::wrap(S::MAX.min(D::MAX)));
-        (D::wrap(kept.into()), kept != value)
+    ToF64<S: Real>(value: S) -> (f64, bool) { (value.to_f64(), false) }
+    ToF32<S: Real>(value: S) -> (f32, bool) { (value.to_f32(), false) }
+    ToOdd<S: Real>(value: S) -> (f32, bool) { (value.to_odd(), false) }
+    NonZero<S: Real>(value: S) -> (bool, bool) { (value.is_nonzero(), false) }
+    Narrow<D: NarrowFloat>(value: f32) -> (D, bool) { (D::encode(value), false) }
+    Resize<S: Integer, D: Integer>(value: S) -> (D, S) {
+        // The shared range holds a power of two of values, so a misfit shows in the high bits.
+        let (low, high) = (S::MIN.max(D::MIN), S::MAX.min(D::MAX));
+        (D::wrap(value.into()), S::wrap((value.into() - low) & !(high - low)))
     }
-    Truncate<S: WideFloat, D: Integer>(value: S) -> D {
+    Truncate<S: WideFloat, D: Integer>(value: S) -> (D, S::Lost) {
         // `MIN - 1` may round to `MIN`, hence the second test; `MAX + 1` is a power of two.
         let below = (value <= S::near(D::MIN - 1)) & (value < S::near(D::MIN));
         let above = value >= S::near(D::MAX + 1);
         let lost = below | above | value.is_nan();
         // SAFETY: what is left is finite, and fits once its fraction is dropped.
         let kept = unsafe { (if lost { S::near(0) } else { value }).truncate() };
-        (if above { D::wrap(D::MAX) } else if below { D::wrap(D::MIN) } else { kept }, lost)
+        (if above { D::wrap(D::MAX) } else if below { D::wrap(D::MIN) } else { kept }, lost.into())
     }
 }
 
@@ -160,7 +177,7 @@ trait NarrowFloat: Copy {
     fn encode(value: f32) -> Self;
 }
 
-trait Integer: Copy + Ord + Into<i128> {
+trait Integer: Bits + Into<i128> {
     const MIN: i128;
     const MAX: i128;
     fn wrap(value: i128) -> Self;
@@ -171,6 +188,7 @@ trait Integer: Copy + Ord + Into<i128> {
 }
 
 trait WideFloat: Copy + PartialOrd {
+    type Lost: Bits;
     fn near(value: i128) -> Self;
     fn is_nan(self) -> bool;
     /// The value must fit once its fraction is dropped.
@@ -178,12 +196,12 @@ trait WideFloat: Copy + PartialOrd {
 }
 
 macro_rules! primitives {
-    ($($rust:ty $({ $($extra:item)* })?),*) => {$(
+    ($($rust:ty $(: $to_f64:path { $($extra:item)* })?),*) => {$(
         impl Real for $rust {
             #[inline(always)]
             fn to_f32(self) -> f32 { self as f32 }
             #[inline(always)]
-            fn to_f64(self) -> f64 { self as f64 }
+            fn to_f64(self) -> f64 { ($($to_f64,)? |value: $rust| value as f64,).0(self) }
             #[inline(always)]
             fn is_nonzero(self) -> bool { self != 0 as $rust }
             $($($extra)*)?
@@ -192,8 +210,8 @@ macro_rules! primitives {
 }
 
 primitives!(i8, i16, i32, u8, u16, u32, f32, f64,
-    u64 { #[inline(always)] fn to_odd(self) -> f32 { float::integer_to_odd(self) } },
-    i64 {
+    u64: float::u64_to_f64 { #[inline(always)] fn to_odd(self) -> f32 { float::integer_to_odd(self) } },
+    i64: float::i64_to_f64 {
         #[inline(always)]
         fn to_odd(self) -> f32 {
             let magnitude = float::integer_to_odd(self.unsigned_abs());
@@ -226,8 +244,9 @@ macro_rules! integers {
 integers!(i8, i16, i32, i64, u8, u16, u32, u64);
 
 macro_rules! wide_floats {
-    ($($rust:ty: $from:ident),*) => {$(
+    ($($rust:ty: $bits:ty, $from:ident);*) => {$(
         impl WideFloat for $rust {
+            type Lost = $bits;
             #[inline(always)]
             fn near(value: i128) -> Self { value as Self }
             #[inline(always)]
@@ -241,7 +260,7 @@ macro_rules! wide_floats {
     )*};
 }
 
-wide_floats!(f32: from_f32, f64: from_f64);
+wide_floats!(f32: u32, from_f32; f64: u64, from_f64);
 
 macro_rules! narrow_floats {
     ($($name:ident($bits:ty): $decode:expr, $encode:expr;)*) => {$(

@@ -54,7 +54,8 @@ impl Shuffle {
             starts.map(|start| sources[start..start + register].chunks(LANE))
         };
         let depth = lanes().flatten().map(|lane| windows(lane, last_window).count()).max()?;
-        if depth * unit > LANE + LANE / 4 || (unit >= 8 && depth > 1) {
+        // A tap costs about as much as moving a unit and a half.
+        if depth > 1 && depth * unit > LANE * 3 / 4 {
             return None;
         }
         let idle = Tap { indices: [[ZERO; LANE]; MOST_LANES], windows: [last_window; MOST_LANES] };
@@ -111,27 +112,33 @@ impl Shuffle {
         }
     }
 
-    /// Writes one register of the period at every place before the next, so that its taps stay in
-    /// registers. The tile is small enough to stay in the first-level cache meanwhile.
+    // No closures here: they would be compiled without the caller's instruction set.
     #[inline(always)]
     unsafe fn rows<V: Vector>(&self, tile: &Tile<'_>, places: &Places, depth: usize) {
-        let register = V::LANES * LANE;
-        let ahead = tile.next.addr().wrapping_sub(tile.src.addr());
+        let (register, bytes, ahead) = (V::LANES * LANE, self.bytes, tile.ahead());
+        let (all, Places { count, step, last }) = (&self.taps[..], *places);
+        // A copy of the taps of a period of one register can stay in registers.
+        let few: [Tap; 4] = std::array::from_fn(|k| all[k.min(depth - 1)]);
+        let quick = if bytes == register && depth <= few.len() { count } else { 0 };
         for row in tile.rows {
-            for (index, taps) in self.taps.chunks_exact(depth).enumerate() {
-                let src = tile.src.wrapping_offset(row.src);
-                let at = (index * register).min(self.bytes - register);
-                let dst = tile.dst.wrapping_offset(row.dst).wrapping_add(at);
-                let write = |from: isize, to: usize| {
-                    let src = src.wrapping_offset(from);
-                    prefetch(src.wrapping_offset(taps[0].windows[0]).wrapping_add(ahead));
-                    // SAFETY: by `new`, the windows lie within the period's span, and the register
-                    // within its destination.
-                    unsafe { combine::<V>(src, taps, depth).store(dst.add(to)) }
-                };
-                (0..places.count).for_each(|i| write(i as isize * places.step, i * self.bytes));
-                if let Some((from, to)) = places.last {
-                    write(from, to);
+            let src = tile.src.wrapping_offset(row.src);
+            let dst = tile.dst.wrapping_offset(row.dst);
+            // SAFETY: by `new`, the windows lie within a period's span, and each register within
+            // its destination. There are `depth` taps for each register.
+            unsafe {
+                for i in 0..quick {
+                    let src = src.wrapping_offset(i as isize * step);
+                    combine::<V>(src, few.as_ptr(), depth, ahead).store(dst.add(i * register));
+                }
+                for i in quick..count + usize::from(last.is_some()) {
+                    let (from, to) =
+                        last.filter(|_| i == count).unwrap_or((i as isize * step, i * bytes));
+                    let (src, mut taps, mut at) = (src.wrapping_offset(from), all.as_ptr(), 0);
+                    while at < bytes {
+                        combine::<V>(src, taps, depth, ahead)
+                            .store(dst.add(to + at.min(bytes - register)));
+                        (taps, at) = (taps.add(depth), at + register);
+                    }
                 }
             }
         }
@@ -139,6 +146,7 @@ impl Shuffle {
 }
 
 /// Where in a row the periods lie.
+#[derive(Clone, Copy)]
 pub(crate) struct Places {
     /// How many lie end to end from the row's start.
     pub count: usize,
@@ -149,13 +157,24 @@ pub(crate) struct Places {
 }
 
 #[inline(always)]
-unsafe fn combine<V: Vector>(src: *const u8, taps: &[Tap], depth: usize) -> V {
+unsafe fn combine<V: Vector>(
+    src: *const u8,
+    taps: *const Tap,
+    depth: usize,
+    ahead: Option<usize>,
+) -> V {
     // SAFETY: the caller vouches for the windows, and passes `depth` taps.
     unsafe {
-        let tap = |k: usize| taps.get_unchecked(k);
-        let mut sum = tap(0).apply::<V>(src);
+        if let Some(ahead) = ahead {
+            // Windows that are adjacent in the source share their lines.
+            prefetch(src.wrapping_offset((*taps).windows[0]).wrapping_add(ahead));
+            if depth > 2 {
+                prefetch(src.wrapping_offset((*taps).windows[V::LANES - 1]).wrapping_add(ahead));
+            }
+        }
+        let mut sum = (*taps).apply::<V>(src);
         for k in 1..depth {
-            sum = sum.or(tap(k).apply(src));
+            sum = sum.or((*taps.add(k)).apply(src));
         }
         sum
     }

@@ -1,6 +1,6 @@
 //! The transposing mover, for tiles whose rows start one unit apart in the source.
 
-use super::gather::{Mover, Tile};
+use super::gather::{Mover, Row, Tile};
 use super::vector::{LANE, Vector};
 use super::{Isa, LINE, prefetch};
 
@@ -53,39 +53,68 @@ unsafe fn avx2<const UNIT: usize, const SIDE: usize>(tile: &Tile<'_>) {
 unsafe fn transpose<V: Vector, const UNIT: usize, const SIDE: usize>(tile: &Tile<'_>) {
     let Tile { src, dst, columns, rows, next, .. } = *tile;
     let strip = SIDE * V::LANES;
-    for left in (0..columns.len()).step_by(strip) {
-        let (ahead, later) = match left + strip {
-            end if end >= columns.len() => (next, 0),
-            end => (src, end.min(columns.len() - strip)),
+    let (last_left, last_top) = (columns.len() - strip, rows.len() - SIDE);
+    let mut left = 0;
+    // SAFETY: no strip starts past `last_left` and no block past `last_top`, so all are in the
+    // tile. A lane is `SIDE` rows of one column, which are adjacent in the source, and a register
+    // is `strip` columns of one row, which are adjacent in the destination.
+    unsafe {
+        let starts = |from: *const u8, left: usize| -> [[*const u8; 2]; SIDE] {
+            let start = |j: usize| from.wrapping_offset(*columns.get_unchecked(left + j));
+            std::array::from_fn(|k| [start(k), start(k + strip - SIDE)])
         };
-        let left = left.min(columns.len() - strip);
-        let (now, later) = (&columns[left..][..strip], &columns[later..][..strip]);
-        for top in (0..rows.len()).step_by(SIDE) {
-            if (top * UNIT).is_multiple_of(LINE) {
-                let ahead = ahead.wrapping_add(top * UNIT);
-                later.iter().for_each(|&column| prefetch(ahead.wrapping_offset(column)));
-            }
-            let top = top.min(rows.len() - SIDE);
-            let from = src.wrapping_add(top * UNIT);
-            // SAFETY: a lane is `SIDE` rows of one column, which are adjacent in the source, and
-            // a register is `strip` columns of one row, which are adjacent in the destination.
-            unsafe {
-                let mut block = [V::load_lanes(from.offset(now[0]), from.offset(now[0])); SIDE];
-                for (k, register) in block.iter_mut().enumerate() {
-                    let second = now[k + strip - SIDE];
-                    *register = V::load_lanes(from.offset(now[k]), from.offset(second));
-                }
-                for _ in 0..SIDE.ilog2() {
-                    let before = block;
-                    for k in 0..SIDE / 2 {
-                        (block[2 * k], block[2 * k + 1]) =
-                            before[k].zip::<UNIT>(before[k + SIDE / 2]);
+        loop {
+            let (now, to) = (starts(src, left), dst.wrapping_add(left * UNIT));
+            let following = (left + strip).min(last_left);
+            let mut top = 0;
+            if let Some(next) = next {
+                let later = if left < last_left { starts(src, following) } else { starts(next, 0) };
+                while top + LINE / UNIT <= rows.len() {
+                    for lanes in &later {
+                        lanes[..V::LANES]
+                            .iter()
+                            .for_each(|lane| prefetch(lane.wrapping_add(top * UNIT)));
+                    }
+                    for _ in 0..LINE / LANE {
+                        block::<V, UNIT, SIDE>(&now, top, rows, to);
+                        top += SIDE;
                     }
                 }
-                for (register, row) in block.iter().zip(rows.get_unchecked(top..top + SIDE)) {
-                    register.store(dst.offset(row.dst).add(left * UNIT));
-                }
             }
+            while top < rows.len() {
+                block::<V, UNIT, SIDE>(&now, top.min(last_top), rows, to);
+                top += SIDE;
+            }
+            if left == last_left {
+                return;
+            }
+            left = following;
+        }
+    }
+}
+
+/// Transposes the `SIDE` rows from `top` of the columns that begin at `starts`.
+#[inline(always)]
+unsafe fn block<V: Vector, const UNIT: usize, const SIDE: usize>(
+    starts: &[[*const u8; 2]; SIDE],
+    top: usize,
+    rows: &[Row],
+    dst: *mut u8,
+) {
+    // SAFETY: the caller vouches for these rows of these columns.
+    unsafe {
+        let mut block = [V::load_lanes(starts[0][0], starts[0][0]); SIDE];
+        for (register, [first, second]) in block.iter_mut().zip(starts) {
+            *register = V::load_lanes(first.add(top * UNIT), second.add(top * UNIT));
+        }
+        for _ in 0..SIDE.ilog2() {
+            let before = block;
+            for k in 0..SIDE / 2 {
+                (block[2 * k], block[2 * k + 1]) = before[k].zip::<UNIT>(before[k + SIDE / 2]);
+            }
+        }
+        for (register, row) in block.iter().zip(rows.get_unchecked(top..top + SIDE)) {
+            register.store(dst.wrapping_offset(row.dst));
         }
     }
 }

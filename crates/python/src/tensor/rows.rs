@@ -3,13 +3,15 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
-use stridewise::internal::try_vec;
+use stridewise::internal::{prefetch, try_vec};
 use stridewise::{DType, Layout, Row, Tensor, TensorRef};
 
 use super::import::borrow_array;
 use super::nested::Numbers;
 use super::{PyTensor, import_for, within};
 use crate::glue::OrRaise;
+
+const ITEMS_AHEAD: usize = 8;
 
 /// Views of a list's items, with all that keeps them alive.
 pub(crate) struct RowList<'py> {
@@ -33,7 +35,14 @@ impl<'py> RowList<'py> {
         };
         let (mut rows, mut imports) = (try_vec(items.len()).or_raise()?, Vec::new());
         let (mut numbers, mut places) = (Numbers::default(), Vec::new());
+        let count = items.len();
         for (index, item) in items.iter_borrowed().enumerate() {
+            // Objects lie anywhere, so a long list is bound by the wait for each.
+            if index + ITEMS_AHEAD < count {
+                let later = items.get_borrowed_item(index + ITEMS_AHEAD)?.as_ptr().cast::<u8>();
+                prefetch(later);
+                prefetch(later.wrapping_add(64));
+            }
             let at_row = |error| within(py, error, format_args!("row {index}"));
             // SAFETY: `items` keeps the array.
             if let Some(view) = unsafe { borrow_array(&item) }.map_err(at_row)? {

@@ -10,6 +10,9 @@ const SMALL_SLOT: usize = 1024;
 /// Rows this large are better split between threads than dealt out whole.
 const LARGE_ROW: usize = 4 << 20;
 
+/// Finding a row and its slot takes as long as copying this many bytes.
+const ROW_COST: usize = 2048;
+
 /// The slots of a batch, with axes in a row's own order.
 pub(super) struct Slots {
     first: *mut u8,
@@ -128,6 +131,10 @@ pub(super) fn for_each_row(
     nbytes: usize,
     write: impl Fn(usize) -> Result<()> + Sync,
 ) -> Result<()> {
-    let traffic = if nbytes / count.max(1) >= LARGE_ROW { 0 } else { nbytes.saturating_mul(2) };
+    let traffic = if nbytes / count.max(1) >= LARGE_ROW {
+        0
+    } else {
+        nbytes.saturating_mul(2).saturating_add(count.saturating_mul(ROW_COST))
+    };
     engine.share(count, traffic, &|mut rows: Range<usize>| rows.try_for_each(&write))
 }

@@ -2,11 +2,12 @@
 
 use smallvec::SmallVec;
 use stridewise_core::internal::{Dims, checkpoint, prefetch, try_vec};
-use stridewise_core::{Convert, DType, Result, Tensor, TensorMut, TensorRef, bail, error};
+use stridewise_core::{Convert, DType, Result, Tensor, TensorMut, bail};
 use stridewise_core::{Operands, Transform};
 
 use super::options::{Collate, Nulls, Side};
 use crate::Rows;
+use crate::column::RawRow;
 
 /// Rows between two looks at whether the host wants to stop.
 const CHECKPOINT_ROWS: usize = 1 << 16;
@@ -71,63 +72,48 @@ impl<'a> Survey<'a> {
     }
 
     fn measure(&mut self, limits: &[usize]) -> Result<()> {
-        let channel_axis = self.options.convert.followed_axis(self.rank)?;
-        let is_picky = channel_axis.is_some() || self.options.shape.is_some();
+        let (options, rank) = (self.options, self.rank);
+        let channel_axis = options.convert.followed_axis(rank)?;
+        let is_picky = channel_axis.is_some() || options.shape.is_some();
+        self.shapes.resize(self.rows.len() * rank, 0);
+        let mut last_dtype = None;
         for row in 0..self.rows.len() {
             if (row + 1) % CHECKPOINT_ROWS == 0 {
                 checkpoint()?;
             }
-            let Some(view) = self.rows.get(row)? else {
-                if self.options.nulls == Nulls::Error {
-                    let error =
-                        error!(Value, "the row is null; nulls=\"pad\" would make it padding");
-                    return Err(error.at_row(self.rows.source_index(row)));
+            let kept = &mut self.shapes[row * rank..][..rank];
+            let longest = &mut self.longest[..];
+            let dtype = self.rows.visit(row, |found| {
+                let Some(RawRow { first, dtype, shape, .. }) = found else {
+                    return match options.nulls {
+                        Nulls::Pad => Ok(None),
+                        Nulls::Error => {
+                            bail!(Value, "the row is null; nulls=\"pad\" would make it padding")
+                        }
+                    };
+                };
+                // Shuffled rows lie far apart, so each is fetched while the others are measured.
+                prefetch(first);
+                if is_picky || shape.len() != rank {
+                    check_row(options, shape, rank, channel_axis)?;
                 }
-                self.shapes.resize(self.shapes.len() + self.rank, 0);
-                continue;
-            };
-            // Shuffled rows lie far apart, so their first lines are fetched while others are measured.
-            prefetch(view.as_ptr());
-            let shape = view.shape();
-            if is_picky || shape.len() != self.rank {
-                self.check(shape, channel_axis)
-                    .map_err(|e| e.at_row(self.rows.source_index(row)))?;
+                for (((kept, longest), &extent), &limit) in
+                    kept.iter_mut().zip(longest).zip(shape).zip(limits)
+                {
+                    *kept = extent.min(limit);
+                    *longest = extent.min(limit).max(*longest);
+                }
+                Ok(Some(dtype))
+            });
+            let dtype = dtype.map_err(|error| error.at_row(self.rows.source_index(row)))?;
+            if dtype != last_dtype
+                && let Some(new) = dtype.filter(|&d| self.transform(d).is_none())
+            {
+                self.add_transform(new, limits)?;
             }
-            for ((&extent, &limit), longest) in shape.iter().zip(limits).zip(&mut self.longest) {
-                self.shapes.push(extent.min(limit));
-                *longest = extent.min(limit).max(*longest);
-            }
-            if self.transform(view.dtype()).is_none() {
-                self.add_transform(view.dtype(), limits)?;
-            }
+            last_dtype = dtype;
         }
         Ok(())
-    }
-
-    fn check(&self, shape: &[usize], channel_axis: Option<usize>) -> Result<()> {
-        // A row without items, such as an empty list of lists, may not know its other extents.
-        let is_unknown = |axis: usize| axis > 0 && shape[0] == 0 && shape[axis] == 0;
-        if let Some(wanted) = &self.options.shape {
-            let fits =
-                |axis: usize| wanted[axis].is_none_or(|n| n == shape[axis]) || is_unknown(axis);
-            if shape.len() != wanted.len() || !(0..shape.len()).all(fits) {
-                let names: Vec<_> =
-                    wanted.iter().map(|n| n.map_or("any".into(), |n| n.to_string())).collect();
-                bail!(Value, "shape {shape:?} does not match [{}]", names.join(", "));
-            }
-        }
-        if shape.len() != self.rank {
-            bail!(
-                Value,
-                "shape {shape:?} has rank {}, but the first row has rank {}",
-                shape.len(),
-                self.rank
-            );
-        }
-        match channel_axis {
-            Some(axis) if !is_unknown(axis) => self.options.convert.check_channels(shape),
-            _ => Ok(()),
-        }
     }
 
     fn add_transform(&mut self, from: DType, limits: &[usize]) -> Result<()> {
@@ -223,23 +209,46 @@ impl<'a> Survey<'a> {
     /// That of [`Transform::copy`] for the destination, which must be apart from the rows.
     #[inline]
     pub unsafe fn write_row(&self, row: usize, dst: *mut u8, dst_strides: &[isize]) -> Result<()> {
-        let Some(view) = self.rows.get(row)? else { return Ok(()) };
-        let (shape, src_strides) = (self.kept(row), view.layout().strides());
-        let transform = self.transform(view.dtype()).expect("the survey saw every row");
-        let operands =
-            Operands { shape, src: self.kept_start(&view, shape), src_strides, dst, dst_strides };
-        // SAFETY: the source is a part of the row, whose channels the survey checked, and the
-        // caller vouches for the destination.
-        unsafe { transform.copy(&operands) }
-            .map_err(|error| error.at_row(self.rows.source_index(row)))
+        let written = self.rows.visit(row, |found| {
+            let Some(found) = found else { return Ok(()) };
+            let transform = self.transform(found.dtype).expect("the survey saw every row");
+            let (shape, mut src) = (self.kept(row), found.first);
+            found.with_strides(|src_strides| {
+                if self.options.truncate_side == Side::Left && !shape.is_empty() {
+                    let step = src_strides[0] * found.dtype.size() as isize;
+                    src = src
+                        .wrapping_offset(step.wrapping_mul((found.shape[0] - shape[0]) as isize));
+                }
+                // SAFETY: the source is a part of the row, whose channels the survey checked, and
+                // the caller vouches for the destination.
+                unsafe { transform.copy(&Operands { shape, src, src_strides, dst, dst_strides }) }
+            })
+        });
+        written.map_err(|error| error.at_row(self.rows.source_index(row)))
     }
+}
 
-    #[inline]
-    fn kept_start(&self, view: &TensorRef<'_>, kept: &[usize]) -> *const u8 {
-        if self.options.truncate_side == Side::Right || kept.is_empty() {
-            return view.as_ptr();
+fn check_row(
+    options: &Collate,
+    shape: &[usize],
+    rank: usize,
+    channel_axis: Option<usize>,
+) -> Result<()> {
+    // A row without items, such as an empty list of lists, may not know its other extents.
+    let is_unknown = |axis: usize| axis > 0 && shape[0] == 0 && shape[axis] == 0;
+    if let Some(wanted) = &options.shape {
+        let fits = |axis: usize| wanted[axis].is_none_or(|n| n == shape[axis]) || is_unknown(axis);
+        if shape.len() != wanted.len() || !(0..shape.len()).all(fits) {
+            let name = |extent: &Option<usize>| extent.map_or("any".into(), |n| n.to_string());
+            let names: Vec<_> = wanted.iter().map(name).collect();
+            bail!(Value, "shape {shape:?} does not match [{}]", names.join(", "));
         }
-        let step = view.layout().strides()[0] * view.dtype().size() as isize;
-        view.as_ptr().wrapping_offset(step.wrapping_mul((view.shape()[0] - kept[0]) as isize))
+    }
+    if shape.len() != rank {
+        bail!(Value, "shape {shape:?} has rank {}, but the first row has rank {rank}", shape.len());
+    }
+    match channel_axis {
+        Some(axis) if !is_unknown(axis) => options.convert.check_channels(shape),
+        _ => Ok(()),
     }
 }

@@ -5,15 +5,15 @@ use std::fmt;
 
 use stridewise_core::internal::{checkpoint, parallel_for, try_reserve};
 use stridewise_core::{
-    Buffer, Convert, DType, Layout, Order, Result, Tensor, TensorMut, TensorRef, Workspace,
+    Buffer, DType, Layout, Operands, Order, Result, Tensor, TensorRef, Transform, Workspace,
 };
 
 use super::chunk::Chunk;
 use super::index::RowIndex;
-use super::{Column, Form, Rows};
+use super::{Column, Form, RawRow, Rows};
 
 /// The bytes that one task of a parallel copy takes on, at least.
-const TASK_BYTES: usize = 256 << 10;
+const TASK_BYTES: usize = 1 << 20;
 
 /// Builds a [`Column`] a row at a time.
 ///
@@ -114,7 +114,10 @@ impl ColumnBuilder {
             }
         }
         // SAFETY: the buffer is ours alone, and has room for the row after `used`.
-        unsafe { write_row(row, self.dtype, self.values.as_ptr().add(used).cast_mut())? };
+        unsafe {
+            let slot = self.values.as_ptr().add(used).cast_mut();
+            Cast::to(self.dtype)?.write(row.into(), slot)?;
+        }
         self.index.push(self.index.reach(), layout.size(), row.shape())
     }
 }
@@ -135,48 +138,69 @@ pub(super) fn gather(rows: &Rows<'_>, dtype: DType) -> Result<Column> {
             task_starts.push(row);
             task_offset = index.reach();
         }
-        match rows.get(row)? {
-            Some(view) => index.push(index.reach(), view.layout().size(), view.shape())?,
-            None => index.push_null()?,
-        }
+        rows.visit(row, |found| match found {
+            Some(RawRow { shape, .. }) => index.push(index.reach(), shape.iter().product(), shape),
+            None => index.push_null(),
+        })?;
     }
     task_starts.push(rows.len());
 
     // SAFETY: the rows tile the buffer, and it is dropped unless every one is written.
     let values = unsafe { Buffer::uninit(index.reach().saturating_mul(dtype.size()), None)? };
     parallel_for(task_starts.len() - 1, &|task| {
+        let mut cast = Cast::to(dtype)?;
         for row in task_starts[task]..task_starts[task + 1] {
-            if let (Some(view), Some((offset, _))) = (rows.get(row)?, index.get(row)) {
+            rows.prefetch_after(row);
+            let written = rows.visit(row, |found| {
+                let (Some(found), Some((offset, _))) = (found, index.get(row)) else {
+                    return Ok(());
+                };
                 let slot = values.as_ptr().wrapping_add(offset * dtype.size()).cast_mut();
                 // SAFETY: the index gave this row a slot of its size, which no other task has.
-                unsafe { write_row(&view, dtype, slot) }
-                    .map_err(|error| error.at_row(rows.source_index(row)))?;
-            }
+                unsafe { cast.write(found, slot) }
+            });
+            written.map_err(|error| error.at_row(rows.source_index(row)))?;
         }
         Ok(())
     })?;
     Ok(assemble(&values, dtype, index))
 }
 
-/// Writes `row` as `dtype`, row-major.
-///
-/// # Safety
-///
-/// `slot` must have room for that, and nothing else may use it meanwhile.
-#[inline]
-unsafe fn write_row(row: &TensorRef<'_>, dtype: DType, slot: *mut u8) -> Result<()> {
-    let layout = row.layout();
-    if layout.size() == 0 {
-        return Ok(());
+/// The engine for rows of any dtype, which seldom changes from one row to the next.
+struct Cast {
+    from: DType,
+    to: DType,
+    transform: Transform,
+}
+
+impl Cast {
+    fn to(to: DType) -> Result<Self> {
+        Ok(Self { from: to, to, transform: Transform::cast(to, to)? })
     }
-    if layout.dtype() == dtype && layout.is_contiguous(Order::C) {
-        // SAFETY: a contiguous view is that many readable bytes, and the caller gives as many.
-        unsafe { slot.copy_from_nonoverlapping(row.as_ptr(), layout.nbytes()) };
-        return Ok(());
+
+    /// Writes `row` row-major.
+    ///
+    /// # Safety
+    ///
+    /// `dst` must have room for that, and nothing else may use it meanwhile.
+    #[inline]
+    unsafe fn write(&mut self, row: RawRow<'_>, dst: *mut u8) -> Result<()> {
+        let RawRow { first: src, dtype, shape, .. } = row;
+        if shape.contains(&0) {
+            return Ok(());
+        }
+        if dtype != self.from {
+            (self.transform, self.from) = (Transform::cast(dtype, self.to)?, dtype);
+        }
+        row.with_strides(|src_strides| {
+            RawRow { strides: None, ..row }.with_strides(|dst_strides| {
+                // SAFETY: the row is readable, and the caller gives these bytes to us alone.
+                unsafe {
+                    self.transform.copy(&Operands { shape, src, src_strides, dst, dst_strides })
+                }
+            })
+        })
     }
-    // SAFETY: the caller gives these bytes to us alone.
-    let mut out = unsafe { TensorMut::from_raw_parts(slot, Layout::new(row.shape(), dtype)?)? };
-    Convert::new().run_into(row, &mut out)
 }
 
 /// The column of rows that lie one after another from the start of `values`.

@@ -9,6 +9,7 @@ use stridewise_core::{Buffer, DType, Layout, Tensor};
 
 use super::Column;
 use super::index::RowIndex;
+use super::rows::RawRow;
 
 /// A range of the rows of some storage. Every row lies within its buffer.
 #[derive(Clone)]
@@ -93,6 +94,24 @@ impl Chunk {
                 Some((values, offset * dtype.size(), layout))
             }
             Storage::Picked { source, rows } => source.locate(rows[at]),
+        }
+    }
+
+    /// A row as it is stored, unless it is null or seen through a permutation.
+    #[inline(always)]
+    pub(super) fn peek(&self, row: usize) -> Option<RawRow<'_>> {
+        let at = self.rows.start + row;
+        match &*self.storage {
+            Storage::Ragged { values, dtype, index, permutation: None } => {
+                let (offset, shape) = index.get(at)?;
+                let first = values.as_ptr().wrapping_add(offset * dtype.size());
+                Some(RawRow { first, dtype: *dtype, shape, strides: None })
+            }
+            Storage::Stacked { values, first, step, row, nulls: None } => {
+                let offset = first.wrapping_add_signed(at as isize * step);
+                Some(RawRow::new(values.as_ptr().wrapping_add(offset), row))
+            }
+            _ => None,
         }
     }
 

@@ -40,7 +40,7 @@ impl RowIndex {
     }
 
     /// A row's offset in elements and its shape, unless it is null.
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&self, row: usize) -> Option<(usize, &[usize])> {
         let record = if self.starts.is_empty() {
             let width = self.rank? + 1;

@@ -27,6 +27,7 @@ use parts::{overlaps, position, resolve_range, running_ends};
 #[doc(hidden)]
 pub use portable::PortableColumn;
 pub use rechunk::{Remainder, chunk};
+pub(crate) use rows::RawRow;
 pub use rows::{Row, Rows};
 
 /// The dtype of rows that hold no value to tell it by.
@@ -229,6 +230,13 @@ impl Column {
     fn locate(&self, row: usize) -> Option<(&Buffer, usize, Layout)> {
         let (at, row) = position(&self.ends, row);
         self.chunks[at].locate(row)
+    }
+
+    /// A row as it is stored, if that is quick to tell.
+    #[inline(always)]
+    fn peek(&self, row: usize) -> Option<RawRow<'_>> {
+        let (at, row) = position(&self.ends, row);
+        self.chunks[at].peek(row)
     }
 }
 

@@ -1,8 +1,10 @@
 //! Borrowed rows, from a column or from a list: what batching and statistics read.
 #![allow(unsafe_code)]
 
-use stridewise_core::internal::{ALIGNMENT, Dims};
-use stridewise_core::{DType, Layout, Result, Tensor, TensorRef, error};
+use std::mem::MaybeUninit;
+
+use stridewise_core::internal::{ALIGNMENT, Dims, prefetch};
+use stridewise_core::{DType, Layout, MAX_RANK, Result, Tensor, TensorRef, error};
 
 use super::index::Agreement;
 use super::parts::wrap_indices;
@@ -38,6 +40,50 @@ impl<'a> From<TensorRef<'a>> for Row<'a> {
 impl<'a> From<&'a Tensor> for Row<'a> {
     fn from(tensor: &'a Tensor) -> Self {
         Self::Tensor(tensor.to_ref())
+    }
+}
+
+/// A row whose layout is borrowed: making a view costs as much as copying a short row does.
+#[derive(Clone, Copy)]
+pub(crate) struct RawRow<'a> {
+    pub first: *const u8,
+    pub dtype: DType,
+    pub shape: &'a [usize],
+    /// In elements, unless the row is row-major.
+    pub(super) strides: Option<&'a [isize]>,
+}
+
+impl<'a> From<&'a TensorRef<'_>> for RawRow<'a> {
+    #[inline(always)]
+    fn from(view: &'a TensorRef<'_>) -> Self {
+        Self::new(view.as_ptr(), view.layout())
+    }
+}
+
+impl<'a> RawRow<'a> {
+    #[inline(always)]
+    pub(super) fn new(first: *const u8, layout: &'a Layout) -> Self {
+        Self {
+            first,
+            dtype: layout.dtype(),
+            shape: layout.shape(),
+            strides: Some(layout.strides()),
+        }
+    }
+
+    /// Passes the strides, in elements, to `use_them`.
+    #[inline(always)]
+    pub fn with_strides<R>(&self, use_them: impl FnOnce(&[isize]) -> R) -> R {
+        let mut dense = [MaybeUninit::uninit(); MAX_RANK];
+        use_them(self.strides.unwrap_or_else(|| {
+            let (dense, mut step) = (&mut dense[..self.shape.len()], 1);
+            for (stride, &extent) in dense.iter_mut().zip(self.shape).rev() {
+                stride.write(step);
+                step *= extent as isize;
+            }
+            // SAFETY: the loop wrote every one.
+            unsafe { dense.assume_init_ref() }
+        }))
     }
 }
 
@@ -169,6 +215,43 @@ impl<'a> Rows<'a> {
             }
         }
         self
+    }
+
+    /// Passes a row, or `None` if it is null, to `visitor`: [`Rows::get`] for hot loops.
+    #[inline(always)]
+    pub(crate) fn visit<R>(
+        &self,
+        row: usize,
+        visitor: impl FnOnce(Option<RawRow<'_>>) -> Result<R>,
+    ) -> Result<R> {
+        let view;
+        visitor(match self.peek(row) {
+            Some(stored) => Some(stored),
+            None => {
+                view = self.get(row)?;
+                view.as_ref().map(RawRow::from)
+            }
+        })
+    }
+
+    /// Asks for the start of the row a little after `row`, since rows may lie anywhere.
+    #[inline(always)]
+    pub(crate) fn prefetch_after(&self, row: usize) {
+        const ROWS_AHEAD: usize = 4;
+        const LINES: usize = 6;
+        if row + ROWS_AHEAD < self.len()
+            && let Some(RawRow { first, .. }) = self.peek(row + ROWS_AHEAD)
+        {
+            (0..LINES).for_each(|line| prefetch(first.wrapping_add(line * ALIGNMENT)));
+        }
+    }
+
+    #[inline(always)]
+    fn peek(&self, row: usize) -> Option<RawRow<'a>> {
+        match &self.source {
+            Source::Column(column) => column.peek(self.source_index(row)),
+            Source::List(rows, ..) => rows[self.source_index(row)].tensor().map(RawRow::from),
+        }
     }
 
     /// A view of a row, or `None` if it is null. Panics unless `row` is below [`Rows::len`].

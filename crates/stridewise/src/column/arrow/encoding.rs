@@ -40,7 +40,9 @@ impl Encoding {
         let shape = match (&column.form, fixed) {
             _ if rank == 0 => Some(Dims::new()),
             _ if matches!(dialect, Dialect::List | Dialect::Numbuf) => None,
-            (Form::Declared(shape), _) | (Form::Equal(shape), FixedShapes::IfEqual) => Some(shape.clone()),
+            (Form::Declared(shape), _) | (Form::Equal(shape), FixedShapes::IfEqual) => {
+                Some(shape.clone())
+            }
             _ => None,
         };
         // Parquet readers lose count of fixed-size lists that hold nothing.

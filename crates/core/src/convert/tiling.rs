@@ -1,0 +1,266 @@
+//! The choice of a tile's shape, and of the kernel that moves it.
+//!
+//! A tile is a few *rows*, each a dense run of the destination. Its *columns* span the
+//! destination's finest axes and its rows the source's, so it uses whole cache lines on both
+//! sides. Either side may span several short axes.
+
+use super::axes::{self, Axes, Offset, same_channel};
+use super::group::Group;
+use crate::kernels::shuffle::Shuffle;
+use crate::kernels::store::Pattern;
+use crate::kernels::{Isa, LINE, gather, transpose};
+
+/// A run that both sides share is read in place from this many bytes. Shorter ones move as units.
+const DIRECT_RUN: usize = 512;
+const DIRECT_TILE: usize = 128 << 10;
+/// A row of this many bytes makes the calls for it negligible.
+pub(super) const LONG_ROW: usize = 256;
+/// The source bytes of a tile that is read several times, and so must stay in the first-level cache.
+const GATHER_TILE: usize = 8 << 10;
+/// The bytes that a transposing tile reads, and writes, in one run. Memory is near its best from
+/// these lengths, and the tile still fits the second-level cache.
+const TRANSPOSED_READ: usize = 512;
+const TRANSPOSED_WRITE: usize = 1024;
+/// Bounds the scratch memory of a tile that is gathered.
+const LARGEST_TILE: usize = 128 << 10;
+const MOST_ROWS: usize = 1024;
+const LONGEST_PERIOD: usize = 1024;
+const CACHED_JOB: usize = 2 << 20;
+/// Rearranging or computing an element takes about as long as copying this many bytes in cache.
+pub(super) const ELEMENT_COST: usize = 8;
+/// Transposing gaps along with the data pays while no more than this many bytes hold one unit.
+const SPARSEST: usize = 8;
+
+/// What the planner needs to know beside the axes.
+#[derive(Clone, Copy)]
+pub(super) struct Job {
+    pub isa: Isa,
+    pub src_size: usize,
+    pub dst_size: usize,
+    /// The period of the tables of constants.
+    pub period: usize,
+    /// Whether values need more than moving.
+    pub computes: bool,
+    pub streams: bool,
+    /// The bytes that it reads and writes.
+    pub traffic: usize,
+}
+
+pub(super) enum Mover {
+    /// The rows are dense in the source already.
+    None,
+    /// Each row repeats one unit.
+    Fill,
+    /// One unit at a time, row by row.
+    Gather(gather::Mover),
+    /// One unit at a time, down a few columns at once.
+    Strips(gather::Mover),
+    /// The rows lie `spacing` units apart in the source, and the gaps are moved as rows too.
+    /// `edge` takes the tiles that are too small for `kernel`.
+    Transpose { kernel: gather::Mover, spacing: usize, edge: gather::Mover },
+    /// A period spans `steps` indices of the columns' blocked axis, which lie `step` bytes apart.
+    Shuffle { kernel: Shuffle, steps: usize, step: isize, edge: gather::Mover },
+}
+
+/// What the tile is so far, and the axes that neither of its sides has taken.
+pub(super) struct Tiling {
+    pub job: Job,
+    pub rest: Axes,
+    pub origin: Offset,
+    /// The destination's finest step.
+    pub step: Offset,
+    /// The elements that move as one.
+    pub unit_elements: usize,
+    pub along: Group,
+    pub across: Group,
+}
+
+impl Job {
+    /// Whether its data is likely to be in a cache already.
+    pub fn is_cached(&self) -> bool {
+        !self.streams && self.traffic <= CACHED_JOB
+    }
+
+    /// The traffic of a plain copy that would take about as long.
+    pub fn work(&self, mover: &Mover) -> usize {
+        let is_plain = matches!(mover, Mover::None) && !self.computes;
+        let elements = if is_plain { 0 } else { self.traffic / (self.src_size + self.dst_size) };
+        self.traffic.saturating_add(elements.saturating_mul(ELEMENT_COST))
+    }
+
+    /// Whether `step` leads to where a run ends, in the destination and in the tables.
+    pub fn follows(&self, step: Offset, end: Offset) -> bool {
+        step.dst == end.dst && same_channel(step.channel, end.channel, self.period)
+    }
+}
+
+impl Tiling {
+    /// Starts with `axes`, which are ordered, merged, and of extent 2 or more.
+    pub fn new(axes: Axes, origin: Offset, job: Job) -> Self {
+        let single = Offset { src: job.src_size as isize, dst: job.dst_size as isize, channel: 0 };
+        let step = axes.first().map_or(single, |axis| axis.step);
+        let (along, across) = Default::default();
+        Self { job, rest: axes, origin, step, unit_elements: 1, along, across }
+    }
+
+    pub fn unit(&self) -> usize {
+        self.unit_elements * self.job.src_size
+    }
+
+    /// Shapes the tile, and gives its mover.
+    pub fn choose(&mut self) -> Mover {
+        if self.step.src == self.job.src_size as isize {
+            self.unit_elements = self.rest.first().map_or(1, |run| run.extent);
+            let run = (!self.rest.is_empty()).then(|| self.rest.remove(0));
+            if self.unit() >= DIRECT_RUN || self.next_along().is_none() {
+                self.unit_elements = 1;
+                self.along.axes.extend(run);
+                self.along.cut(DIRECT_TILE / self.job.src_size, LINE);
+                self.add_rows();
+                return Mover::None;
+            }
+        }
+        self.transposing().unwrap_or_else(|| self.gathering())
+    }
+
+    /// Which axis carries on where the tile's rows now end, in the destination and the tables.
+    fn next_along(&self) -> Option<usize> {
+        let end = self.step * (self.unit_elements * self.along.count()) as isize;
+        self.rest.iter().position(|axis| self.job.follows(axis.step, end))
+    }
+
+    /// Which axis moves least in the source, among those that move at all.
+    fn finest_in_source(&self) -> Option<usize> {
+        let moving = (0..self.rest.len()).filter(|&i| self.rest[i].step.src != 0);
+        moving.min_by_key(|&i| self.rest[i].step.src.unsigned_abs())
+    }
+
+    /// A tile that is long on both sides, if the two sides' finest axes differ and allow one.
+    fn transposing(&mut self) -> Option<Mover> {
+        let (unit, first, finest) = (self.unit(), self.next_along()?, self.finest_in_source()?);
+        if first == finest || self.rest[first].step.src == 0 {
+            return None;
+        }
+        let before = (self.rest.clone(), self.origin);
+        let wanted_along = (TRANSPOSED_WRITE / unit).clamp(16, 512);
+        // From a cache, short reads are as good, and keep scratch memory in the first level.
+        let read = if self.job.is_cached() && self.job.computes { LINE } else { TRANSPOSED_READ };
+        let wanted_across = (read / unit).clamp(16, 256);
+        loop {
+            let along = self.next_along().filter(|_| self.along.count() < wanted_along);
+            let end = self.across.axes.last().map(|axis| axis.end().src);
+            let near = |i: usize, end: isize| self.rest[i].step.src.abs() <= end.max(LINE as isize);
+            let adjoins = |&i: &usize| end.is_none_or(|end| near(i, end));
+            let across = self
+                .finest_in_source()
+                .filter(adjoins)
+                .filter(|_| self.across.count() < wanted_across);
+            match (along, across) {
+                (Some(i), across)
+                    if across.is_none() || self.along.count() <= self.across.count() =>
+                {
+                    self.along.axes.push(self.rest.remove(i));
+                }
+                (_, Some(i)) => {
+                    let mut axis = self.rest.remove(i);
+                    if axis.step.src < 0 {
+                        self.origin += axis.flip();
+                    }
+                    self.across.axes.push(axis);
+                }
+                _ => break,
+            }
+        }
+        if self.along.count().min(self.across.count()) < transpose::smallest_side(unit) {
+            (self.rest, self.origin) = before;
+            (self.along, self.across) = Default::default();
+            return None;
+        }
+        // A short side leaves room for the other to be longer.
+        let area = GATHER_TILE * 2 / unit;
+        let grain = LINE.div_ceil(self.unit_elements * self.job.dst_size.min(self.job.src_size));
+        let (columns, rows) = (self.along.count(), self.across.count());
+        self.along.cut(wanted_along.max(area / rows), grain);
+        self.across.cut(wanted_across.max(area / columns).min(MOST_ROWS), grain);
+
+        let (edge, rows) = (gather::mover(self.job.isa, unit), &self.across.axes);
+        let spacing = rows[0].step.src as usize / unit;
+        let is_even = rows[0].step.src as usize == spacing * unit
+            && rows.windows(2).all(|pair| pair[0].end().src == pair[1].step.src);
+        let pays = is_even && (spacing == 1 || (spacing <= 4 && spacing * unit <= SPARSEST));
+        Some(match transpose::mover(self.job.isa, unit).filter(|_| pays) {
+            Some(kernel) => Mover::Transpose { kernel, spacing, edge },
+            None => Mover::Strips(gather::strip_mover(self.job.isa, unit)),
+        })
+    }
+
+    /// A tile whose rows are gathered one by one, from a source small enough to stay in cache.
+    fn gathering(&mut self) -> Mover {
+        let unit = self.unit();
+        while self.along.count() * unit < LONG_ROW || self.along.axes.is_empty() {
+            let Some(next) = self.next_along() else { break };
+            self.along.axes.push(self.rest.remove(next));
+            if self.along.axes[0].step.src == 0 && self.along.count() * unit >= LONG_ROW / 2 {
+                break;
+            }
+        }
+        let (inner, last) = (self.along.inner(), self.along.axes[self.along.axes.len() - 1]);
+        let touched = last.step.src.unsigned_abs().clamp(inner * unit, inner * unit.max(LINE));
+        self.along.cut(inner * (GATHER_TILE / touched).max(32), LINE);
+        self.add_rows();
+
+        let edge = gather::mover(self.job.isa, unit);
+        if inner == 1 && last.step.src == 0 && Pattern::fits(unit) {
+            return Mover::Fill;
+        }
+        match self.shuffle() {
+            Some((kernel, steps)) => Mover::Shuffle { kernel, steps, step: last.step.src, edge },
+            None => Mover::Gather(edge),
+        }
+    }
+
+    /// A shuffle for the shortest period of a row that has one, and that period's steps.
+    fn shuffle(&self) -> Option<(Shuffle, usize)> {
+        let (unit, register) = (self.unit(), Shuffle::register_bytes(self.job.isa)?);
+        let bytes = self.along.inner() * unit;
+        // A whole number of registers wastes no work, unless that makes the period too long.
+        let exact = register >> bytes.trailing_zeros().min(register.ilog2());
+        let shortest = if exact <= self.along.block && exact * bytes <= LONGEST_PERIOD {
+            exact
+        } else {
+            register.div_ceil(bytes)
+        };
+        let total = self.along.count() * self.across.count() * axes::count(&self.rest) * unit;
+        // A source that repeats itself needs a longer period to span a whole window.
+        let repeats = self.along.axes.iter().any(|axis| axis.step.src == 0);
+        let candidates = [shortest, 16].into_iter().take(if repeats { 2 } else { 1 });
+        let mut worthwhile = candidates
+            .filter(|steps| unit < 16 && *steps <= self.along.block && total >= 32 * steps * bytes);
+        worthwhile.find_map(|steps| {
+            let period = self.along.table(steps, 0, |at, step| at + step.src);
+            Some((Shuffle::new(self.job.isa, unit, &period)?, steps))
+        })
+    }
+
+    /// Gives the tile the rows that share its source's cache lines, and enough to be worth a call.
+    fn add_rows(&mut self) {
+        let row_bytes = self.along.len() * self.unit();
+        let most = (LARGEST_TILE / row_bytes).clamp(1, MOST_ROWS);
+        let mut wanted = 1;
+        while self.across.count() <= wanted && !self.rest.is_empty() {
+            let rows = self.across.count();
+            let near = self.finest_in_source().map(|i| (i, self.rest[i].step.src.unsigned_abs()));
+            let (next, more) = match near {
+                Some((i, distance)) if distance < LINE => (i, rows * (4 * LINE / distance)),
+                _ => (0, GATHER_TILE / row_bytes),
+            };
+            if more.min(most) < 2 * rows {
+                wanted = rows;
+                break;
+            }
+            wanted = more.min(most);
+            self.across.axes.push(self.rest.remove(next));
+        }
+        self.across.cut(wanted, 1);
+    }
+}
