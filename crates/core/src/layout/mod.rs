@@ -53,11 +53,7 @@ pub struct Layout {
 impl Clone for Layout {
     #[inline]
     fn clone(&self) -> Self {
-        Self::from_checked(
-            self.dtype,
-            Dims::from_slice(&self.shape),
-            Dims::from_slice(&self.strides),
-        )
+        Self::from_checked(self.dtype, dims(&self.shape), dims(&self.strides))
     }
 }
 
@@ -69,6 +65,7 @@ impl Layout {
     }
 
     /// A layout with the given strides, in elements.
+    #[inline(always)]
     pub fn with_strides(shape: &[usize], strides: &[isize], dtype: DType) -> Result<Self> {
         if shape.len() != strides.len() {
             bail!(Value, "shape {shape:?} and strides {strides:?} differ in length");
@@ -84,7 +81,7 @@ impl Layout {
         if !span.is_some_and(fits) {
             bail!(Overflow, "strides {strides:?} over shape {shape:?} overflow the address space");
         }
-        Ok(Self::from_checked(dtype, Dims::from_slice(shape), Dims::from_slice(strides)))
+        Ok(Self::from_checked(dtype, dims(shape), dims(strides)))
     }
 
     /// For parts that meet invariants 1 to 3 because they come from a layout that does.
@@ -105,7 +102,7 @@ impl Layout {
             Order::C => strides.iter_mut().zip(shape).rev().for_each(place),
             Order::F => strides.iter_mut().zip(shape).for_each(place),
         }
-        Self::from_checked(dtype, Dims::from_slice(shape), strides)
+        Self::from_checked(dtype, dims(shape), strides)
     }
 
     /// The element type.
@@ -206,6 +203,16 @@ impl Layout {
             reach += step * (extent - 1);
         }
         Ok(())
+    }
+}
+
+/// `Dims::from_slice` without its call to `memcpy`, which costs more than the rest of a layout.
+#[inline(always)]
+fn dims<T: Copy + Default>(values: &[T]) -> Dims<T> {
+    let inline = std::array::from_fn(|axis| values.get(axis).copied().unwrap_or_default());
+    match values.len() {
+        rank @ ..=6 => Dims::from_buf_and_len(inline, rank),
+        _ => Dims::from_slice(values),
     }
 }
 
