@@ -18,7 +18,7 @@ def run_python(tmp_path):
         path = tmp_path / "script.py"
         path.write_text("import numpy as np\nimport stridewise as sw\n" + textwrap.dedent(script))
         command = [sys.executable, "-W", "ignore::DeprecationWarning", path]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
         assert (done.returncode, done.stderr) == (0, "")
         return done.stdout.strip()
 

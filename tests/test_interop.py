@@ -269,6 +269,7 @@ def test_importing_leaves_the_optional_packages_alone(run_python):
     script = """
         import sys
         next(iter(sw.Loader({"x": [[1], [2, 3]]}, {"x": sw.Field()}, batch_size=2)))
-        print([name for name in ("torch", "pyarrow", "ray", "pandas") if name in sys.modules])
+        print({"torch", "pyarrow", "ray", "pandas", "ml_dtypes"} & sys.modules.keys())
+        print(sw.zeros(1, "bfloat16").numpy().dtype)
     """
-    assert run_python(script) == "[]"
+    assert run_python(script).split() == ["set()", "bfloat16"]

@@ -43,7 +43,11 @@ pub(super) fn convert(
     out: Option<Destination>,
 ) -> PyResult<PyTensor> {
     let py = x.py();
-    let mut convert = conversion().channel_axis(channel_axis).saturate(saturate);
+    // Each step moves all the options, which shows in the time of a tiny call.
+    let mut convert = conversion();
+    if channel_axis != -1 || saturate {
+        convert = convert.channel_axis(channel_axis).saturate(saturate);
+    }
     if let Some(axes) = &permute {
         convert = convert.permute(axes);
     }

@@ -36,7 +36,11 @@ pub(crate) fn within(py: Python<'_>, error: PyErr, place: impl Display) -> PyErr
     if !plain.iter().any(|known| known.is(&class)) {
         return error;
     }
-    PyErr::from_type(class, format!("{place}: {}", error.value(py)))
+    // The `str` of a KeyError would put its message in quotes.
+    match error.value(py).getattr("args").and_then(|args| args.extract::<(String,)>()) {
+        Ok((message,)) => PyErr::from_type(class, format!("{place}: {message}")),
+        Err(_) => error,
+    }
 }
 
 /// One int or a sequence of them, such as axes.

@@ -1,7 +1,5 @@
 //! Dtypes as arguments and as results.
 
-use std::convert::Infallible;
-
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use stridewise::DType;
@@ -32,9 +30,9 @@ impl FromPyObject<'_, '_> for PyDType {
 impl<'py> IntoPyObject<'py> for PyDType {
     type Target = PyAny;
     type Output = Bound<'py, PyAny>;
-    type Error = Infallible;
+    type Error = PyErr;
 
-    fn into_pyobject(self, py: Python<'py>) -> Result<Self::Output, Infallible> {
-        Ok(numpy::descriptor(py, self.0))
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        numpy::descriptor(py, self.0).map(Bound::into_any)
     }
 }

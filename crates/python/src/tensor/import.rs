@@ -2,16 +2,19 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::mem::MaybeUninit;
 
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use stridewise::internal::Dims;
 use stridewise::{DType, Layout, Tensor, TensorMut, TensorRef};
 
 use super::owner::Owner;
 use super::{PyTensor, buffer, dlpack, nested, numpy, torch, type_name, within};
-use crate::glue::{OrRaise, detached_if_long};
+use crate::glue::{OrRaise, detached_if_long, exception};
+
+/// The limit of both NumPy and the buffer protocol.
+const MOST_FOREIGN_AXES: usize = 64;
 
 /// What `asarray` gives. `copy` is always (`true`), never (`false`) or only if need be.
 pub(crate) fn import(obj: &Bound<'_, PyAny>, copy: Option<bool>) -> PyResult<Tensor> {
@@ -80,9 +83,7 @@ fn through_numpy(obj: &Bound<'_, PyAny>) -> PyResult<Imported> {
     no_copy.set_item("copy", false)?;
     match to_array.call((obj,), Some(&no_copy)) {
         Ok(view) => find(&view, None),
-        Err(refusal) if !refusal.is_instance_of::<pyo3::exceptions::PyException>(obj.py()) => {
-            Err(refusal)
-        }
+        Err(refusal) if !refusal.is_instance_of::<PyException>(obj.py()) => Err(refusal),
         Err(_) => {
             let copy = import_for(&to_array.call1((obj,))?, None)?;
             Ok(Imported::Copy(copy, "the object gives only copies of its values"))
@@ -117,19 +118,25 @@ impl<'a> Foreign<'a> {
     }
 
     /// The layout that views this memory, if one can.
-    #[inline]
+    #[inline(always)]
     fn layout(&self) -> PyResult<Option<Layout>> {
-        let size = self.dtype.size() as isize;
-        let mut strides = Dims::from_slice(self.byte_strides);
-        let mut remainders = 0;
-        for (stride, &extent) in strides.iter_mut().zip(self.shape) {
-            remainders |= if extent > 1 { *stride & (size - 1) } else { 0 };
-            *stride >>= size.trailing_zeros();
+        let (size, mut remainders) = (self.dtype.size() as isize, 0);
+        let mut room = [MaybeUninit::uninit(); MOST_FOREIGN_AXES];
+        let axes = room.iter_mut().zip(self.byte_strides).zip(self.shape);
+        let rank = axes.len();
+        for ((stride, &bytes), &extent) in axes {
+            remainders |= if extent > 1 { bytes & (size - 1) } else { 0 };
+            stride.write(bytes >> size.trailing_zeros());
         }
         if self.swapped || remainders != 0 {
             return Ok(None);
         }
-        Layout::with_strides(self.shape, &strides, self.dtype).map(Some).or_raise()
+        // SAFETY: the loop wrote these.
+        let strides = unsafe { room[..rank].assume_init_ref() };
+        match Layout::with_strides(self.shape, strides, self.dtype) {
+            Ok(layout) => Ok(Some(layout)),
+            Err(error) => Err(exception(error)),
+        }
     }
 
     /// `owner` must keep alive the object that the memory came from.
@@ -157,7 +164,7 @@ impl<'a> Foreign<'a> {
 /// # Safety
 ///
 /// `obj` must outlive `'a`.
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn borrow_array<'a>(obj: &Bound<'_, PyAny>) -> PyResult<Option<TensorRef<'a>>> {
     if !numpy::is_plain_array(obj) {
         return Ok(None);
@@ -175,7 +182,7 @@ pub(crate) enum Operand<'a> {
 
 impl<'a> Operand<'a> {
     /// `dtype` is as for [`import_for`].
-    #[inline]
+    #[inline(always)]
     pub fn new(obj: &'a Bound<'_, PyAny>, dtype: Option<DType>) -> PyResult<Self> {
         // SAFETY: `obj` is borrowed for `'a`.
         if let Some(view) = unsafe { borrow_array(obj)? } {

@@ -16,6 +16,7 @@ use pyo3::prelude::*;
 use stridewise::Tensor;
 
 use crate::glue::OrRaise;
+use crate::shape::current_workspace;
 pub(crate) use arguments::{Count, Indices, Ints, Number, Shape, type_name, within};
 pub(crate) use class::PyTensor;
 pub(crate) use dtype::PyDType;
@@ -39,7 +40,11 @@ fn asarray(obj: &Bound<'_, PyAny>, copy: Option<bool>) -> PyResult<PyTensor> {
 /// A writable tensor of zeros, whose pages cost nothing until they are touched.
 #[pyfunction]
 fn zeros(shape: Shape, dtype: PyDType) -> PyResult<PyTensor> {
-    Tensor::zeros(&shape, dtype.0).map(PyTensor).or_raise()
+    let zeros = match current_workspace() {
+        Some(workspace) => workspace.zeros(&shape, dtype.0),
+        None => Tensor::zeros(&shape, dtype.0),
+    };
+    zeros.map(PyTensor).or_raise()
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -16,7 +16,11 @@ pub(super) fn parse(obj: &Bound<'_, PyAny>, wanted: Option<DType>) -> PyResult<O
 }
 
 /// `depth` counts the lists around `obj`.
-fn parse_at(obj: &Bound<'_, PyAny>, wanted: Option<DType>, depth: usize) -> PyResult<Option<Tensor>> {
+fn parse_at(
+    obj: &Bound<'_, PyAny>,
+    wanted: Option<DType>,
+    depth: usize,
+) -> PyResult<Option<Tensor>> {
     let mut numbers = Numbers::default();
     if let Some(shape) = numbers.read(obj)? {
         return reshaped(&numbers.finish(wanted)?, &shape).map(Some);
@@ -42,7 +46,8 @@ fn stack(items: &Sequence<'_, '_>, wanted: Option<DType>, depth: usize) -> PyRes
     for index in 0..items.len() {
         let item = items.get(index)?;
         item.py().check_signals()?;
-        let nested = Sequence::new(&item).map(|_| parse_at(&item, wanted, depth + 1)).transpose()?;
+        let nested =
+            Sequence::new(&item).map(|_| parse_at(&item, wanted, depth + 1)).transpose()?;
         parts.push(nested.flatten().map_or_else(|| import_for(&item, wanted), Ok)?);
     }
     let first = parts.first().ok_or_else(|| PyValueError::new_err("the list changed size"))?;

@@ -19,17 +19,19 @@ use super::{PyTensor, imported};
 
 /// NumPy's own types have numbers below this, and those of ml_dtypes far above.
 const BUILT_IN_TYPES: usize = 24;
+const ML_DTYPES: [DType; 3] = [DType::BFloat16, DType::Float8E4M3Fn, DType::Float8E5M2];
 
 struct Api {
     array_type: Py<PyType>,
     scalar_type: Py<PyType>,
-    /// The dtype object of each of our dtypes, in the order of `DType::ALL`.
-    descriptors: Vec<Py<PyArrayDescr>>,
     built_in: [Option<DType>; BUILT_IN_TYPES],
 }
 
-/// Set while the module is imported, with the GIL held throughout, so nothing ever waits on it.
+// These are only ever set to a finished value with the GIL held, so nothing waits on them.
 static API: OnceLock<Api> = OnceLock::new();
+/// The dtype object of each of our dtypes, from its first use.
+static DESCRIPTORS: [OnceLock<Py<PyArrayDescr>>; DType::ALL.len()] =
+    [const { OnceLock::new() }; DType::ALL.len()];
 
 #[inline]
 fn api() -> &'static Api {
@@ -38,13 +40,10 @@ fn api() -> &'static Api {
 
 pub(super) fn load(py: Python<'_>) -> PyResult<()> {
     let module = py.import("numpy")?;
-    // This teaches NumPy the names of the 16- and 8-bit floats.
-    py.import("ml_dtypes")?;
-    let named = |name: &str| PyArrayDescr::new(py, name);
     let mut built_in = [None; BUILT_IN_TYPES];
     // Several of these letters can stand for one dtype, such as `l` and `q` for int64.
     for letter in "? b B h H i I l L q Q e f d F D".split(' ') {
-        let descriptor = named(letter)?;
+        let descriptor = PyArrayDescr::new(py, letter)?;
         let kind = match descriptor.kind() {
             b'b' => Kind::Bool,
             b'i' => Kind::Signed,
@@ -54,18 +53,26 @@ pub(super) fn load(py: Python<'_>) -> PyResult<()> {
         };
         built_in[descriptor.num() as usize] = DType::of_kind(kind, descriptor.itemsize());
     }
-    let descriptors = DType::ALL.iter().map(|dtype| Ok(named(dtype.name())?.unbind()));
     _ = API.set(Api {
         array_type: module.getattr("ndarray")?.cast_into()?.unbind(),
         scalar_type: module.getattr("generic")?.cast_into()?.unbind(),
-        descriptors: descriptors.collect::<PyResult<_>>()?,
         built_in,
     });
     Ok(())
 }
 
-pub(super) fn descriptor(py: Python<'_>, dtype: DType) -> Bound<'_, PyAny> {
-    api().descriptors[dtype as usize].bind(py).clone().into_any()
+pub(super) fn descriptor(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyArrayDescr>> {
+    let known = &DESCRIPTORS[dtype as usize];
+    if let Some(descriptor) = known.get() {
+        return Ok(descriptor.bind(py).clone());
+    }
+    if ML_DTYPES.contains(&dtype) {
+        // This teaches NumPy the name. It takes longer than importing NumPy, so it waits till now.
+        py.import("ml_dtypes")?;
+    }
+    let descriptor = PyArrayDescr::new(py, dtype.name())?;
+    _ = known.set(descriptor.clone().unbind());
+    Ok(descriptor)
 }
 
 /// The dtype that a NumPy dtype or a scalar type stands for, or `None` for any other object.
@@ -80,17 +87,25 @@ pub(super) fn parse_dtype(obj: &Bound<'_, PyAny>) -> PyResult<Option<DType>> {
 }
 
 /// The dtype, and whether its bytes are swapped.
-#[inline]
+#[inline(always)]
 fn element(descriptor: Borrowed<'_, '_, PyArrayDescr>) -> PyResult<(DType, bool)> {
-    let (api, py) = (api(), descriptor.py());
     // SAFETY: every dtype object begins with these fields.
     let fields = unsafe { &(*descriptor.as_ptr().cast::<npyffi::PyArray_Descr>()).fields };
-    let dtype = api.built_in.get(fields.type_num as usize).copied().unwrap_or_else(|| {
-        let same = |known: &Py<PyArrayDescr>| known.bind(py).num() == fields.type_num;
-        api.descriptors.iter().position(same).map(|index| DType::ALL[index])
-    });
-    let dtype = dtype.ok_or_else(|| unsupported(&descriptor))?;
-    Ok((dtype, fields.byteorder as u8 == b'>' && dtype.size() > 1))
+    let is_big_endian = fields.byteorder as u8 == b'>';
+    let dtype = match api().built_in.get(fields.type_num as usize) {
+        Some(&Some(dtype)) => dtype,
+        _ => small_float(&descriptor.to_owned())?,
+    };
+    Ok((dtype, is_big_endian && dtype.size() > 1))
+}
+
+fn small_float(found: &Bound<'_, PyArrayDescr>) -> PyResult<DType> {
+    for dtype in ML_DTYPES {
+        if descriptor(found.py(), dtype)?.num() == found.num() {
+            return Ok(dtype);
+        }
+    }
+    Err(unsupported(found))
 }
 
 #[cold]
@@ -122,7 +137,7 @@ pub(super) fn is_scalar(obj: &Bound<'_, PyAny>) -> bool {
 }
 
 /// The memory of `obj`, if it is an array. Masked arrays are refused.
-#[inline]
+#[inline(always)]
 pub(super) fn memory<'a>(obj: &'a Bound<'_, PyAny>) -> PyResult<Option<Foreign<'a>>> {
     if !is_plain_array(obj) {
         if !is_a(obj, &api().array_type) {
@@ -133,9 +148,9 @@ pub(super) fn memory<'a>(obj: &'a Bound<'_, PyAny>) -> PyResult<Option<Foreign<'
     // SAFETY: the object is an array, which has a dtype and one extent and stride for each axis.
     // Callers copy those before any Python code can reshape it.
     unsafe {
-        let array = &(*obj.as_ptr().cast::<PyArrayObject>()).fields;
-        let descriptor = Borrowed::from_ptr(obj.py(), array.descr.cast()).cast_unchecked();
-        let (dtype, swapped) = element(descriptor)?;
+        let array = &raw const (*obj.as_ptr().cast::<PyArrayObject>()).fields;
+        let descriptor = Borrowed::from_ptr(obj.py(), (*array).descr.cast()).cast_unchecked();
+        let ((dtype, swapped), array) = (element(descriptor)?, &*array);
         let (shape, byte_strides) = match array.nd as usize {
             0 => (&[][..], &[][..]),
             rank => (
@@ -178,7 +193,7 @@ pub(crate) fn to_numpy<'py>(owner: &Bound<'py, PyTensor>) -> PyResult<Bound<'py,
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
             py,
             npyffi::get_type_object(py, NpyTypes::PyArray_Type),
-            descriptor(py, tensor.dtype()).into_ptr().cast(),
+            descriptor(py, tensor.dtype())?.into_ptr().cast(),
             strides.len() as _,
             tensor.shape().as_ptr().cast_mut().cast(),
             strides.as_mut_ptr(),
