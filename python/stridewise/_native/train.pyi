@@ -1,10 +1,12 @@
 from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any, Literal, SupportsFloat, TypeAlias, Unpack, final
 
 from .batch import _CollateOptions
 from .tensor import _ArrayLike, _DTypeLike, _Ints
 
-__all__ = ["Collator", "Field", "Loader"]
+__all__ = ["Collator", "Field", "Loader", "_table_files"]
 
 _Format: TypeAlias = Literal["numpy", "torch", "dlpack"]
 _Names: TypeAlias = str | Sequence[str] | None
@@ -53,7 +55,7 @@ class Loader:
         rank: int = 0,
         world_size: int = 1,
         uneven: Literal["repeat", "drop", "allow"] = "repeat",
-        prefetch: int = 2,
+        prefetch: int = 4,
         pin_memory: bool = False,
         format: _Format = "numpy",
     ) -> Loader: ...
@@ -64,3 +66,5 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[dict[str, Any]]: ...
+
+def _table_files(sources: Sequence[str | PathLike[str]]) -> list[Path]: ...

@@ -1,0 +1,148 @@
+"""Ray on two nodes. `test_ray.py` runs these; by hand, use `with-local-ray pytest` on this file."""
+
+import threading
+import time
+
+import numpy as np
+import psutil
+import pyarrow.parquet as pq
+import pytest
+import ray
+from column_tools import assert_rows, rows_of
+from ray.cluster_utils import Cluster
+
+import stridewise as sw
+import stridewise.ray as swr
+
+RNG = np.random.default_rng(0)
+# The first shard's rows have one shape, so its Arrow type differs from the others'.
+ROWS = [RNG.normal(5, 2, (4 if n < 10 else n % 7 + 1, 3)).astype("float32") for n in range(60)]
+FIELDS = {"id": sw.Field(), "x": sw.Field(pad_to=7, lengths="frames")}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    if [name for name, link in psutil.net_if_stats().items() if link.isup] != ["lo"]:
+        pytest.fail("Ray may start only under tests/with-local-ray")
+    node = {"num_cpus": 1, "object_store_memory": 200 << 20}
+    cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
+    cluster.add_node(**node)
+    ray.init(address=cluster.address, log_to_driver=False)
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.execution_options.preserve_order = True
+    yield cluster
+    ray.shutdown()
+    cluster.shutdown()
+
+
+@pytest.fixture(scope="module")
+def shards(cluster, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shards")
+    for start in range(0, 60, 10):
+        ids = np.arange(start, start + 10)
+        table = {"id": ids, "x": ROWS[start : start + 10], "name": [f"row {n}" for n in ids]}
+        sw.write_table(table, folder / f"{start}.parquet")
+    return folder
+
+
+def assert_padded(batches):
+    """That the batches hold every row once, in order."""
+    ids = []
+    for batch in batches:
+        for n, x, frames in zip(batch["id"].tolist(), batch["x"], batch["frames"], strict=True):
+            assert frames == len(ROWS[n])
+            assert np.array_equal(x, np.pad(ROWS[n], [(0, 7 - len(ROWS[n])), (0, 0)]))
+            ids.append(n)
+    assert ids == list(range(60))
+
+
+def assert_stats(found):
+    values = np.concatenate(ROWS).astype("float64")
+    assert found.count.tolist() == [len(values)] * 3
+    for name in ("mean", "std", "min", "max"):
+        np.testing.assert_allclose(getattr(found, name), getattr(values, name)(0), rtol=1e-6)
+
+
+def test_files_go_to_a_dataset_and_back(shards, tmp_path):
+    dataset = swr.read_table(shards).materialize()
+    rows = dataset.take_all()
+    assert [row["name"] for row in rows] == [f"row {n}" for n in range(60)]
+    assert all(np.array_equal(row["x"], x) for row, x in zip(rows, ROWS, strict=True))
+
+    swr.write_table(dataset, tmp_path, format="parquet", dialect="list")
+    assert pq.read_table(tmp_path)["x"].to_pylist() == [row.tolist() for row in ROWS]
+    with pytest.raises(FileExistsError, match="not empty"):
+        swr.write_table(dataset, tmp_path)
+    with pytest.raises(KeyError, match="absent"):
+        swr.read_table(shards, columns=["absent"])
+
+
+def test_dtypes_that_arrow_lacks_and_null_rows_pass_through(cluster, tmp_path):
+    columns = {"a": rows_of([(2, 2), (1, 3)] * 3, "bfloat16"), "b": rows_of([(2,), None] * 3)}
+    swr.write_table(swr.from_table(columns, blocks=3).repartition(2), tmp_path)
+    table = sw.read_table(tmp_path)
+    for name, rows in columns.items():
+        assert_rows(table[name], rows)
+
+
+def test_a_collator_batches_a_dataset(shards):
+    dataset = swr.read_table(shards, columns=["id", "x"]).materialize()
+    collator = sw.Collator(FIELDS, format="torch")
+    for collate_fn in (swr.collate_fn(collator), collator):
+        assert_padded(dataset.iter_torch_batches(batch_size=16, collate_fn=collate_fn))
+    for form in ("pyarrow", "numpy", "pandas"):
+        mapped = dataset.map_batches(sw.Collator(FIELDS), batch_size=16, batch_format=form)
+        assert_padded(mapped.iter_batches(batch_size=16))
+
+
+def test_stats_are_merged_over_the_blocks(shards):
+    dataset = swr.read_table(shards)
+    assert_stats(swr.stats(dataset, "x", channel_axis=-1))
+    assert swr.stats(dataset.filter(lambda row: False), "x").count == 0
+
+
+def test_the_object_store_is_read_without_a_copy(cluster):
+    (weights,) = rows_of([(64, 8192)], "bfloat16")
+    rows = rows_of([(n, 10**5) for n in range(1, 15)], "uint8")
+    stored = ray.put({"weights": sw.asarray(weights), "rows": sw.Column(rows)})
+    ray.get(stored)
+    before = psutil.Process().memory_full_info().uss
+    copies = [ray.get(stored) for _ in range(10)]
+    assert psutil.Process().memory_full_info().uss - before < weights.nbytes
+
+    @ray.remote
+    def contents(found):
+        return str(found["weights"].dtype), [
+            t.tobytes() for t in [found["weights"], *found["rows"]]
+        ]
+
+    expected = "bfloat16", [array.tobytes() for array in [weights, *rows]]
+    assert ray.get(contents.remote(stored)) == ray.get(contents.remote(copies[-1])) == expected
+
+
+def test_results_survive_the_loss_of_a_node(cluster, shards, tmp_path):
+    """This comes last, since it leaves one node."""
+    (doomed,) = cluster.worker_nodes
+    doomed_id, stuck = doomed.node_id, tmp_path / "stuck"
+
+    def stall_on_the_doomed_node(batch):
+        if ray.get_runtime_context().get_node_id() == doomed_id:
+            stuck.touch()
+            time.sleep(600)
+        while not stuck.exists():
+            time.sleep(0.05)
+        return batch
+
+    def kill():
+        while not stuck.exists():
+            time.sleep(0.05)
+        cluster.remove_node(doomed, allow_graceful=False)
+
+    killer = threading.Thread(target=kill, daemon=True)
+    killer.start()
+    stalled = swr.read_table(shards).map_batches(stall_on_the_doomed_node, batch_format="pyarrow")
+    swr.write_table(stalled, tmp_path / "copy")
+    killer.join()
+    assert_padded(sw.Loader(sw.read_table(tmp_path / "copy"), FIELDS, batch_size=16))
+    assert_stats(swr.stats(swr.read_table(tmp_path / "copy"), "x", channel_axis=-1))
