@@ -7,7 +7,7 @@ use stridewise::{DType, Input, Source, Table};
 
 use crate::column::to_table;
 use crate::glue::{OrRaise, detached};
-use crate::tensor::{RowList, type_name, within};
+use crate::tensor::{RowList, imported, type_name, within};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -29,6 +29,13 @@ impl<'py> Examples<'py> {
     pub fn new(obj: &Object<'py>) -> PyResult<Self> {
         if obj.is_instance_of::<PyList>() || obj.is_instance_of::<PyTuple>() {
             return Ok(Self::Rows(obj.clone()));
+        }
+        // Arrow cannot take a frame whose cells hold arrays of several axes, as Ray's do.
+        if let Some(pandas) = imported(obj.py(), "pandas")?
+            && obj.is_instance(&pandas.getattr("DataFrame")?)?
+        {
+            let columns = obj.py().get_type::<PyDict>().call1((obj,))?;
+            return Ok(Self::Columns(columns.cast_into()?));
         }
         match obj.cast::<PyMapping>() {
             Ok(columns) => Ok(Self::Columns(columns.clone())),

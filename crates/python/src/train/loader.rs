@@ -46,12 +46,12 @@ impl PyLoader {
         signature = (
             table, fields, *, batch_size=None, max_tokens=None, shuffle=false, seed=0,
             indices=None, drop_last=false, bucket_by=None, rank=Count::new(0),
-            world_size=Count::new(1), uneven="repeat", prefetch=Count::new(2), pin_memory=false,
+            world_size=Count::new(1), uneven="repeat", prefetch=Count::new(4), pin_memory=false,
             format="numpy"
         ),
         text_signature = "(table, fields, *, batch_size=None, max_tokens=None, shuffle=False, \
             seed=0, indices=None, drop_last=False, bucket_by=None, rank=0, world_size=1, \
-            uneven='repeat', prefetch=2, pin_memory=False, format='numpy')"
+            uneven='repeat', prefetch=4, pin_memory=False, format='numpy')"
     )]
     #[expect(clippy::too_many_arguments, reason = "Python's keywords")]
     fn new(

@@ -71,7 +71,7 @@ impl Default for LoaderOptions {
             rank: 0,
             world_size: 1,
             uneven: Uneven::Repeat,
-            prefetch: 2,
+            prefetch: 4,
         }
     }
 }
@@ -139,7 +139,7 @@ impl LoaderOptions {
         self
     }
 
-    /// How many batches a background thread makes ahead: by default 2, at most 1024. With 0
+    /// How many batches a background thread makes ahead: by default 4, at most 1024. With 0
     /// there is no thread.
     pub fn prefetch(mut self, batches: usize) -> Self {
         self.prefetch = batches;

@@ -161,7 +161,8 @@ impl Sampler {
         }
         let steps = self.share(all.len());
         let mut batches = try_vec(steps)?;
-        let dealt = |step: usize| all[(step * options.world_size + options.rank) % all.len()].clone();
+        let dealt =
+            |step: usize| all[(step * options.world_size + options.rank) % all.len()].clone();
         batches.extend((0..steps).map(dealt));
         Ok(Schedule { order, batches })
     }
