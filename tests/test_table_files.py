@@ -192,6 +192,13 @@ def test_delta_encoded_strings(tmp_path, encoding):
     assert pa.table(sw.read_table(tmp_path / "t")).to_pydict() == words
 
 
+def test_pyarrows_fixed_shapes_without_elements_keep_their_rows(tmp_path):
+    storage = pa.array([[], None, []], pa.list_(pa.float32(), 0))
+    column = pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(pa.float32(), [2, 0]), storage)
+    pq.write_table(pa.table({"x": column}), tmp_path / "t")
+    assert_rows(sw.read_table(tmp_path / "t")["x"], rows_of([(2, 0), None, (2, 0)]))
+
+
 def test_a_wide_list_column_is_exact(tmp_path):
     values = np.random.default_rng(0).random((100_000, 80))
     lists = pa.ListArray.from_arrays(np.arange(0, values.size + 1, 80, "i4"), values.ravel())

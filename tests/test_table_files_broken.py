@@ -99,6 +99,7 @@ BROKEN = {
     "at least 49380 bytes": lambda: feather_claiming(0),
     "Snappy data cannot hold": lambda: parquet_claiming(ZEROS.nbytes + 4, 10**6),
     "4000000 bytes are needed": lambda: parquet_claiming(12345, 10**6),
+    "two columns are named": lambda: written(write_stream, pa.table([[1], [2]], ["x", "x"])),
     "bad CRC": flipped_value,
     "BROTLI is not supported": lambda: written(pq.write_table, ZEROS, compression="brotli"),
     "claims an array of 1152921504606846976": weightless_rows,

@@ -1,5 +1,6 @@
 //! One file of a table, whatever its format.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -102,13 +103,16 @@ impl Shard {
 /// The ascending indices of the columns that are, or as structs contain, those named.
 fn columns_named(schema: &Schema, names: Option<&[String]>) -> Result<Vec<usize>> {
     let known: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-    let Some(names) = names else { return Ok((0..known.len()).collect()) };
+    let mut places = HashMap::new();
+    for (index, &name) in known.iter().enumerate() {
+        places.entry(name).and_modify(|place| *place = None).or_insert(Some(index));
+    }
     let mut columns = Vec::new();
-    for name in names {
+    for name in names.map_or(known.clone(), |names| names.iter().map(String::as_str).collect()) {
         let parents = name.rmatch_indices('.').map(|(dot, _)| &name[..dot]);
-        let mut candidates = [name.as_str()].into_iter().chain(parents);
-        match candidates.find_map(|wanted| known.iter().position(|&own| own == wanted)) {
-            Some(index) => columns.push(index),
+        match [name].into_iter().chain(parents).find_map(|wanted| places.get(wanted)) {
+            Some(&Some(index)) => columns.push(index),
+            Some(None) => bail!(Format, "two columns are named {name:?}"),
             None => bail!(Key, "no column {name:?} among {known:?}"),
         }
     }

@@ -123,6 +123,10 @@ impl Node<'_> {
 
     /// `items` with `size` more for each null list, which has none in Parquet.
     fn padded(self, items: ArrayRef, size: usize, nulls: Option<&NullBuffer>) -> Result<ArrayRef> {
+        if size == 0 {
+            // pyarrow stores a stray value for each such list.
+            return Ok(items.slice(0, 0));
+        }
         let len = self.slots().len();
         for index in 0..len {
             let found = self.start(index + 1) - self.start(index);

@@ -144,7 +144,7 @@ fn unpack<T: Copy>(bytes: &[u8], bits: usize, entries: &[T], out: &mut [T]) -> O
     // One load serves as many indices as it is sure to hold.
     match bits {
         ..=14 => unpack_by::<T, 4>(bytes, bits, entries, out),
-        ..=28 => unpack_by::<T, 2>(bytes, bits, entries, out),
+        15..=28 => unpack_by::<T, 2>(bytes, bits, entries, out),
         _ => unpack_by::<T, 1>(bytes, bits, entries, out),
     }
 }
