@@ -126,7 +126,8 @@ fn run(mut input: Unstructured<'_>) -> Result<()> {
         let mut levels = || input.int_in_range(0..=40).and_then(|len| input.bytes(len));
         pages.push((count, [levels()?, levels()?]));
     }
-    let expected = naive_rows(&pages);
+    // The footer claims a row at least.
+    let expected = naive_rows(&pages).filter(|rows| !rows.is_empty());
     let starts =
         pages.iter().flat_map(|&(count, [repetitions, _])| naive_levels(repetitions, count));
     let rows = starts.flatten().filter(|&level| level == 0).count().max(1);
