@@ -3,14 +3,19 @@
 //! No lane reads another until [`Kernels::halve`], so the compiler vectorises across lanes without
 //! reordering any arithmetic, and every instruction set gives the same bits.
 
+use std::array;
 use std::mem::MaybeUninit;
 
-use super::{Isa, LINE, build_for};
+use super::{Isa, LINE, build_for, prefetch};
 
 /// The most lanes that a fold keeps.
 pub(crate) const LANES: usize = 2048;
 /// The rows that a lane takes in between being loaded and stored.
 const ROWS_PER_VISIT: usize = 4;
+/// The outputs that [`Kernels::gather`] keeps in registers.
+pub(crate) const GROUP: usize = 8;
+/// How far ahead a stream of memory is asked for, in bytes.
+const AHEAD: usize = 2048;
 
 /// One kind of reduction, in two levels: a narrow [`Fold::Lane`] that vectorises and lasts for a
 /// block of values, and a [`Fold::Total`] for any number of them.
@@ -119,6 +124,15 @@ pub(crate) struct Matrix {
     pub stride: isize,
 }
 
+/// Runs of `count` values, `stride` values apart, that begin `offsets` values from `first`.
+#[derive(Clone, Copy)]
+pub(crate) struct Runs<'a> {
+    pub first: *const u8,
+    pub offsets: &'a [isize],
+    pub count: usize,
+    pub stride: isize,
+}
+
 /// The loops of one fold. Each needs its lanes to be within [`LANES`], those that it reads to have
 /// been started, and its pointers to be valid for what it reads and writes.
 pub(crate) struct Kernels<F: Fold> {
@@ -130,6 +144,8 @@ pub(crate) struct Kernels<F: Fold> {
     pub halve: unsafe fn(F, &mut Planes<F>, usize, usize),
     /// `(channels, count, outputs)`: writes the outputs of a reduction that is one block.
     pub finish: unsafe fn(F, &mut Planes<F>, usize, usize, *mut F::Output),
+    /// Writes the output of each run, which is one block, and fills up the last [`GROUP`].
+    pub gather: unsafe fn(F, Runs<'_>, *mut F::Output),
 }
 
 impl<F: Fold> Kernels<F> {
@@ -162,7 +178,11 @@ impl<F: Fold> Kernels<F> {
                 }
             }
         });
-        Self { start, accumulate, halve, finish }
+        let gather = build_for!(isa, fn<F: Fold>(fold: F, runs: Runs<'_>, outputs: *mut F::Output) {
+            // SAFETY: as above.
+            unsafe { gather(fold, runs, outputs) }
+        });
+        Self { start, accumulate, halve, finish, gather }
     }
 }
 
@@ -196,6 +216,9 @@ unsafe fn accumulate<F: Fold>(
     position: u32,
     step: u32,
 ) {
+    // The processor follows long rows by itself, but loses the thread among interleaved short ones.
+    let visited = ROWS_PER_VISIT * matrix.width * size_of::<F::Input>();
+    let is_stream = matrix.stride == matrix.width as isize && visited <= 2 * AHEAD;
     let mut row = 0;
     while row < matrix.rows {
         let first = matrix.first.cast::<F::Input>().wrapping_offset(row as isize * matrix.stride);
@@ -203,6 +226,9 @@ unsafe fn accumulate<F: Fold>(
         // SAFETY: each visit reads rows that the matrix has left.
         row += unsafe {
             if matrix.rows - row >= ROWS_PER_VISIT {
+                for line in 0..if is_stream { visited / LINE } else { 0 } {
+                    prefetch(first.cast::<u8>().wrapping_add(2 * AHEAD + line * LINE));
+                }
                 visit::<F, ROWS_PER_VISIT>(fold, planes, first, matrix, position, step)
             } else {
                 visit::<F, 1>(fold, planes, first, matrix, position, step)
@@ -245,6 +271,38 @@ unsafe fn halve<F: Fold>(fold: F, planes: &mut Planes<F>, channels: usize, mut c
             unsafe {
                 let (a, b) = (Lane::load(planes, at), Lane::load(planes, half + at));
                 fold.combine(a, b, copies as u32).store(planes, at);
+            }
+        }
+    }
+}
+
+/// A lane for each run, filled a value at a time. That is slower than reading whole vectors, but
+/// still faster than memory, and leaves nothing to combine.
+#[inline(always)]
+unsafe fn gather<F: Fold>(fold: F, runs: Runs<'_>, outputs: *mut F::Output) {
+    let step = GROUP * size_of::<F::Input>();
+    for (index, offsets) in runs.offsets.chunks(GROUP).enumerate() {
+        let padded = || array::from_fn(|at| offsets[at.min(offsets.len() - 1)]);
+        let offsets: [isize; GROUP] = offsets.try_into().unwrap_or_else(|_| padded());
+        let mut first = runs.first.cast::<F::Input>();
+        let mut ahead = first.wrapping_offset(offsets[0]).cast::<u8>();
+        ahead = ahead.wrapping_add(AHEAD.max(step * runs.count));
+        // SAFETY: `first` stays on a position of the runs, and the outputs have room for a group.
+        unsafe {
+            let mut lanes = [fold.start(first.offset(offsets[0]).read_unaligned()); GROUP];
+            for at in 1..GROUP {
+                lanes[at] = fold.start(first.offset(offsets[at]).read_unaligned());
+            }
+            for position in 0..runs.count as u32 {
+                prefetch(ahead);
+                for at in 0..GROUP {
+                    let value = first.offset(offsets[at]).read_unaligned();
+                    lanes[at] = fold.step(lanes[at], value, position);
+                }
+                (first, ahead) = (first.wrapping_offset(runs.stride), ahead.wrapping_add(step));
+            }
+            for (at, lane) in lanes.into_iter().enumerate() {
+                outputs.add(index * GROUP + at).write(fold.output(fold.total(lane, 0, runs.count)));
             }
         }
     }

@@ -6,12 +6,13 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::plan::{Needs, Plan};
+use super::axes::{Axes, Needs};
+use super::plan::{Gathering, Plan};
 use super::source::Source;
 use super::tiling::{Tile, Tiling};
 use crate::interrupt::checkpoint;
 use crate::kernels::Isa;
-use crate::kernels::reduce::{Fold, Kernels, Lane, Matrix, Planes};
+use crate::kernels::reduce::{Fold, GROUP, Kernels, Lane, Matrix, Planes, Runs};
 use crate::threads::{lock, parallel_for};
 use crate::{DType, Result, TensorRef};
 
@@ -33,11 +34,49 @@ impl Job<'_> {
         assert_eq!(dtype.size(), size_of::<F::Input>());
         let total_size = size_of::<F::Total>();
         let needs = Needs { dtype, ordered: self.ordered, block: F::BLOCK, total_size };
-        let plan = &Plan::new(self.input.layout(), self.axes, needs);
-        let (kernels, stop) = (Kernels::new(Isa::current()), AtomicBool::new(false));
+        let (axes, kernels) =
+            (Axes::new(self.input.layout(), self.axes, needs), Kernels::new(Isa::current()));
+        if let Some(plan) = Gathering::new(&axes) {
+            return self.gather(&plan, fold, &kernels, sink);
+        }
+        let (plan, stop) = (&Plan::new(&axes), AtomicBool::new(false));
         let shared = Shared { input: self.input, dtype, plan, fold, kernels, stop };
         if plan.parts == 1 { shared.run_whole(sink) } else { shared.run_in_parts(sink) }
     }
+
+    fn gather<F: Fold>(
+        self,
+        plan: &Gathering,
+        fold: F,
+        kernels: &Kernels<F>,
+        sink: Sink<'_, F::Output>,
+    ) -> Result<()> {
+        let Gathering { origin, kept, reduced, offsets, tiles_per_task } = plan;
+        share_tiles(kept, *tiles_per_task, &|tiles| {
+            let mut outputs = Vec::with_capacity(offsets.len().next_multiple_of(GROUP));
+            tiles.map(|index| kept.tile(index)).try_for_each(|tile| {
+                let offset = (origin + tile.offset) * size_of::<F::Input>() as isize;
+                let (first, offsets) =
+                    (self.input.as_ptr().wrapping_offset(offset), &offsets[..tile.size]);
+                let runs = Runs { first, offsets, count: reduced.extent, stride: reduced.stride };
+                // SAFETY: the plan's runs lie within the input, and `outputs` has room.
+                unsafe {
+                    (kernels.gather)(fold, runs, outputs.as_mut_ptr());
+                    outputs.set_len(tile.size);
+                }
+                sink(kept, &tile, &outputs)
+            })
+        })
+    }
+}
+
+fn share_tiles(
+    tiling: &Tiling,
+    per_task: usize,
+    task: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
+) -> Result<()> {
+    let len = tiling.len();
+    parallel_for(len.div_ceil(per_task), &|at| task(at * per_task..len.min((at + 1) * per_task)))
 }
 
 struct Shared<'a, F: Fold> {
@@ -54,11 +93,10 @@ impl<F: Fold> Shared<'_, F> {
     /// Each task gives whole outputs.
     fn run_whole(&self, sink: Sink<'_, F::Output>) -> Result<()> {
         let Plan { kept, tiles_per_task, .. } = self.plan;
-        parallel_for(kept.len().div_ceil(*tiles_per_task), &|task| {
+        share_tiles(kept, *tiles_per_task, &|mut tiles| {
             let mut worker = Worker::new(self)?;
             let mut outputs = Vec::with_capacity(kept.tile_size());
-            let first = task * tiles_per_task;
-            (first..kept.len().min(first + tiles_per_task)).try_for_each(|index| {
+            tiles.try_for_each(|index| {
                 let tile = kept.tile(index);
                 worker.outputs(&tile, &mut outputs)?;
                 if self.is_stopped() { Ok(()) } else { sink(kept, &tile, &outputs) }

@@ -1,5 +1,6 @@
 //! Reductions over any axes, and statistics that merge.
 
+mod axes;
 mod dispatch;
 mod driver;
 mod folds;

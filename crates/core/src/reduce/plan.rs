@@ -4,21 +4,19 @@
 //! The kernels fold a matrix whose rows are reduced positions and whose columns, the channels, are
 //! outputs. The matrix is the input's own memory where that has long, dense runs, and otherwise a
 //! small copy that the copy engine has gathered, transposed and cast. Narrow rows are read several
-//! to a row of lanes, which makes three channels, or one, as fast as thousands.
+//! to a row of lanes, which makes three channels, or one, as fast as thousands. A short
+//! reduced axis that lies innermost needs no matrix: see [`Gathering`].
 
-use std::cmp::Reverse;
-
+use super::axes::{Axes, LONG_RUN, WIDE, distance, positions};
 use super::tiling::{Axis, Tiling};
-use crate::kernels::reduce::LANES;
+use crate::DType;
+use crate::kernels::reduce::{GROUP, LANES};
 use crate::layout::Dims;
-use crate::{DType, Layout};
 
 /// The size of a staged matrix.
 const STAGE_BYTES: usize = 64 << 10;
-/// The elements in a run of memory that repay starting and combining lanes for it alone.
-const LONG_RUN: usize = 256;
-/// The channels that fill vectors without help from the next row.
-const WIDE: usize = 16;
+/// Up to this many elements, a run is cheaper to gather than its lanes are to combine.
+const SHORT_RUN: usize = 512;
 /// The most values that one lane adds up in turn, which bounds the rounding error.
 const LANE_DEPTH: usize = 512;
 /// The input that is worth a task.
@@ -30,17 +28,33 @@ const PART_DEPTH: usize = 128;
 /// The memory for the totals that wait to be merged.
 const TOTALS_BYTES: usize = 512 << 10;
 
-/// What the planner needs to know of a fold.
-#[derive(Clone, Copy)]
-pub(super) struct Needs {
-    /// The dtype that it reads.
-    pub dtype: DType,
-    /// Whether it must meet the reduced positions in row-major order.
-    pub ordered: bool,
-    pub block: usize,
-    pub total_size: usize,
+/// A reduction of one short axis, whose values are read in place one at a time.
+pub(super) struct Gathering {
+    pub origin: isize,
+    pub kept: Tiling,
+    pub reduced: Axis,
+    /// Where each output's values begin, from those of its tile's first.
+    pub offsets: Vec<isize>,
+    pub tiles_per_task: usize,
 }
 
+impl Gathering {
+    /// The plan, where it beats folding matrices.
+    pub fn new(axes: &Axes) -> Option<Self> {
+        let ([reduced], run) = (&axes.reduced[..], axes.innermost_run()) else { return None };
+        let is_short = run.channels < WIDE && reduced.extent * run.channels <= SHORT_RUN;
+        if !is_short || axes.dtype != axes.needs.dtype || positions(&axes.kept) < GROUP / 2 {
+            return None;
+        }
+        let outputs = TASK_BYTES / axes.dtype.size() / reduced.extent;
+        let kept = Tiling::new(&axes.kept, outputs.next_multiple_of(GROUP).min(LANES / 2));
+        let offsets = (0..kept.tile_size()).map(|at| kept.offset_within(at)).collect();
+        let tiles_per_task = outputs.div_ceil(kept.tile_size());
+        Some(Self { origin: axes.origin, kept, reduced: *reduced, offsets, tiles_per_task })
+    }
+}
+
+/// A reduction by matrices.
 #[derive(Debug)]
 pub(super) struct Plan {
     /// From the input's first element to the first that the walk visits.
@@ -62,22 +76,21 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    /// `layout` must have elements. The output is row-major over the axes not in `axes`.
-    pub fn new(layout: &Layout, axes: &[usize], needs: Needs) -> Self {
-        let (kept, reduced, origin) = arrange(layout, axes, needs.ordered);
-        let (outputs, count) = (positions(&kept), positions(&reduced));
+    pub fn new(axes: &Axes) -> Self {
+        let Axes { ref kept, ref reduced, origin, dtype, needs } = *axes;
+        let (outputs, count) = (positions(kept), positions(reduced));
         let stage = STAGE_BYTES / needs.dtype.size();
-        let task = TASK_BYTES / layout.dtype().size();
+        let task = TASK_BYTES / dtype.size();
 
-        let run = Run::innermost(&kept, &reduced);
-        let is_long = run.channels * run.rows.extent >= LONG_RUN.min(layout.size());
-        let in_place = is_long && layout.dtype() == needs.dtype && run.is_readable();
+        let run = axes.innermost_run();
+        let is_long = run.channels * run.rows.extent >= LONG_RUN.min(outputs * count);
+        let in_place = is_long && dtype == needs.dtype && run.is_readable();
         let width =
-            if is_long { run.channels.min(LANES) } else { staged_width(&kept, &reduced, stage) };
+            if is_long { run.channels.min(LANES) } else { staged_width(kept, reduced, stage) };
         // A tile of whole runs is as large as a task, so that its outputs are written together.
         let has_groups = is_long && run.channels <= LANES;
         let groups = if has_groups { (task / (width * count)).clamp(1, LANES / width) } else { 1 };
-        let kept = Tiling::new(&kept, width * groups);
+        let kept = Tiling::new(kept, width * groups);
         let channels = if is_long { width } else { kept.tile_size() };
 
         let (tile_rows, is_dense) = match in_place {
@@ -90,7 +103,7 @@ impl Plan {
             rows if rows == count || (in_place && rows == run.rows.extent) => rows,
             rows => whole_visits(rows, copies),
         };
-        let reduced = Tiling::new(&reduced, tile_rows);
+        let reduced = Tiling::new(reduced, tile_rows);
 
         let work = kept.tile_size() * count;
         let limits = [
@@ -111,81 +124,6 @@ impl Plan {
             block,
         }
     }
-}
-
-/// The innermost stretch of memory that holds all the reduced positions it can for few outputs.
-struct Run {
-    /// The extent and the stride of the innermost axis if that is kept, else 1 and 1.
-    channels: usize,
-    channel_stride: isize,
-    /// The reduced axis that comes next in memory; of extent 1 if a kept one does.
-    rows: Axis,
-}
-
-impl Run {
-    fn innermost(kept: &[Axis], reduced: &[Axis]) -> Self {
-        let rows = reduced.last();
-        let is_inside = |axis: &&Axis| rows.is_none_or(|rows| distance(axis) < distance(rows));
-        let mut inside = kept.iter().rev().take_while(is_inside);
-        let (channels, channel_stride) = inside.next().map_or((1, 1), |a| (a.extent, a.stride));
-        // A wide row is long enough alone, wherever the next lies.
-        let rows = rows.copied().filter(|_| channels >= LONG_RUN || inside.next().is_none());
-        let single = Axis { extent: 1, stride: channels as isize, out_stride: 0 };
-        Self { channels, channel_stride, rows: rows.unwrap_or(single) }
-    }
-
-    fn is_dense(&self) -> bool {
-        self.rows.stride == self.channels as isize && self.channels <= LANES
-    }
-
-    fn is_readable(&self) -> bool {
-        self.channel_stride == 1 && (self.channels >= WIDE || self.is_dense())
-    }
-}
-
-/// The step of an axis in memory. A broadcast axis has no place there, and goes outermost.
-fn distance(axis: &Axis) -> usize {
-    axis.stride.unsigned_abs().wrapping_sub(1)
-}
-
-fn positions(axes: &[Axis]) -> usize {
-    axes.iter().map(|axis| axis.extent).product()
-}
-
-/// The kept and the reduced axes, outermost first and merged, and the offset of their first
-/// position. Unless `ordered`, the reduced axes are sorted like the kept, and made to ascend.
-fn arrange(layout: &Layout, axes: &[usize], ordered: bool) -> (Dims<Axis>, Dims<Axis>, isize) {
-    let (mut kept, mut reduced) = (Dims::new(), Dims::new());
-    let (mut origin, mut out_stride) = (0, 1);
-    for (axis, (&extent, &stride)) in layout.shape().iter().zip(layout.strides()).enumerate().rev()
-    {
-        if extent == 1 {
-        } else if !axes.contains(&axis) {
-            kept.insert(0, Axis { extent, stride, out_stride });
-            out_stride *= extent as isize;
-        } else if stride < 0 && !ordered {
-            origin += (extent as isize - 1) * stride;
-            reduced.insert(0, Axis { extent, stride: -stride, out_stride: 0 });
-        } else {
-            reduced.insert(0, Axis { extent, stride, out_stride: 0 });
-        }
-    }
-    kept.sort_by_key(|axis| Reverse(distance(axis)));
-    if !ordered {
-        reduced.sort_by_key(|axis| Reverse(distance(axis)));
-    }
-    for axes in [&mut kept, &mut reduced] {
-        axes.dedup_by(|inner, outer| {
-            let spans = |step: isize, next| step.checked_mul(inner.extent as isize) == Some(next);
-            let merges =
-                spans(inner.stride, outer.stride) && spans(inner.out_stride, outer.out_stride);
-            if merges {
-                *outer = Axis { extent: outer.extent * inner.extent, ..*inner };
-            }
-            merges
-        });
-    }
-    (kept, reduced, origin)
 }
 
 /// The outputs among the `stage` elements that lie closest together in memory.
