@@ -16,7 +16,7 @@ use crate::layout::Dims;
 /// The size of a staged matrix.
 const STAGE_BYTES: usize = 64 << 10;
 /// Up to this many elements, a run is cheaper to gather than its lanes are to combine.
-const SHORT_RUN: usize = 512;
+const SHORT_RUN: usize = 400;
 /// The most values that one lane adds up in turn, which bounds the rounding error.
 const LANE_DEPTH: usize = 512;
 /// The input that is worth a task.
@@ -42,7 +42,10 @@ impl Gathering {
     /// The plan, where it beats folding matrices.
     pub fn new(axes: &Axes) -> Option<Self> {
         let ([reduced], run) = (&axes.reduced[..], axes.innermost_run()) else { return None };
-        let is_short = run.channels < WIDE && reduced.extent * run.channels <= SHORT_RUN;
+        // Gathering is at a greater loss where a vector holds many values, or a lane many numbers.
+        let is_costly = axes.dtype.size() == 1 || axes.needs.total_size > 16;
+        let longest = if is_costly { SHORT_RUN / 2 } else { SHORT_RUN };
+        let is_short = run.channels < WIDE && reduced.extent * run.channels <= longest;
         if !is_short || axes.dtype != axes.needs.dtype || positions(&axes.kept) < GROUP / 2 {
             return None;
         }
@@ -145,9 +148,11 @@ fn staged_width(kept: &[Axis], reduced: &[Axis], stage: usize) -> usize {
 
 /// How many dense rows to lay side by side, so that the lanes are enough whole vectors.
 fn copies(channels: usize, rows: usize, dtype: DType) -> usize {
-    let (enough, grain) = (64.max(256 / dtype.size()), 32.max(128 / dtype.size()));
+    // The compiler's loops take four vectors a turn. Narrow types need two turns to hide the rest.
+    let grain = 32.max(128 / dtype.size());
+    let enough = if dtype.size() < 4 { 2 * grain } else { grain };
     let fills =
-        |lanes: usize| lanes >= 8 * enough || lanes >= enough && lanes.is_multiple_of(grain);
+        |lanes: usize| lanes >= 16 * grain || lanes >= enough && lanes.is_multiple_of(grain);
     let mut copies = 1;
     while !fills(channels * copies) && channels * copies * 2 <= LANES && copies * 8 <= rows {
         copies *= 2;

@@ -223,10 +223,12 @@ fn summarise(input: &TensorRef<'_>, axes: &[usize], channels: &mut [Channel]) ->
         Ok(())
     };
     let job = Job { input, axes, ordered: false };
-    if dtype.size() <= 2 || dtype == DType::Float32 {
-        job.run(Summarise::<f32>::default(), DType::Float32, &sink)
-    } else {
-        job.run(Summarise::<f64>::default(), DType::Float64, &sink)
+    match dtype {
+        DType::Bool | DType::UInt8 => job.run(Summarise::<u8>::default(), DType::UInt8, &sink),
+        _ if dtype.size() <= 2 || dtype == DType::Float32 => {
+            job.run(Summarise::<f32>::default(), DType::Float32, &sink)
+        }
+        _ => job.run(Summarise::<f64>::default(), DType::Float64, &sink),
     }
 }
 

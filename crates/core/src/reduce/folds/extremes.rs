@@ -3,6 +3,8 @@
 //! Flipping bits of each value turns a minimum into a maximum and an unsigned order into a signed
 //! one, so one kernel for each width serves all four.
 
+use std::hint::select_unpredictable as select;
+
 use crate::kernels::reduce::{Fold, Lane};
 
 /// A number in the order of a maximum, where NaN is above everything.
@@ -56,13 +58,13 @@ macro_rules! float_keys {
 
             #[inline(always)]
             fn beats(self, other: Self) -> bool {
-                ((self > other) | self.is_nan()) & !other.is_nan()
+                !self.le(&other) & !other.is_nan()
             }
 
             #[inline(always)]
             fn greater(self, other: Self) -> Self {
-                let kept = if other > self { other } else { self };
-                if other.is_nan() { other } else { kept }
+                let kept = select(other > self, other, self);
+                select(other.is_nan(), other, kept)
             }
         }
     )*};
@@ -130,14 +132,14 @@ impl<T: Key> Fold for Position<T> {
     fn step(self, (best, at): (T, u32), value: T, position: u32) -> (T, u32) {
         let key = value.flip(self.0);
         let wins = key.beats(best);
-        (if wins { key } else { best }, if wins { position } else { at })
+        (select(wins, key, best), select(wins, position, at))
     }
 
     #[inline(always)]
     fn combine(self, a: (T, u32), b: (T, u32), distance: u32) -> (T, u32) {
         let position = b.1 + distance;
         let wins = b.0.beats(a.0) | (!a.0.beats(b.0) & (position < a.1));
-        (if wins { b.0 } else { a.0 }, if wins { position } else { a.1 })
+        (select(wins, b.0, a.0), select(wins, position, a.1))
     }
 
     #[inline(always)]

@@ -12,7 +12,7 @@ use crate::kernels::reduce::Fold;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Moments {
     pub count: f64,
-    /// One of the values. The mean is kept as its distance from this, which rounds far less.
+    /// A number near the values. The mean is kept as its distance from this, which rounds less.
     pub origin: f64,
     pub offset: f64,
     /// The sum of the squared distances from the mean.
@@ -27,6 +27,14 @@ impl Moments {
         let overflowed = (squares == f64::INFINITY) & sum.is_finite();
         let squares = if overflowed { squares } else { squares - offset * sum };
         Self { count, origin, offset, squares: if squares < 0.0 { 0.0 } else { squares } }
+    }
+
+    /// From the sum of a block of bytes and the sum of their squares, with no cancellation.
+    #[inline(always)]
+    fn exact((sum, squares): (i32, i32), count: usize) -> Self {
+        let (sum, squares, count) = (f64::from(sum), f64::from(squares), count as f64);
+        let squares = (squares * count - sum * sum) / count;
+        Self { count, origin: 0.0, offset: sum / count, squares }
     }
 
     /// Chan's rule, for two sides that both have values.
@@ -63,7 +71,7 @@ impl<T> Variance<T> {
     }
 
     #[inline(always)]
-    pub fn of(&self, squares: f64) -> f64 {
+    fn of(&self, squares: f64) -> f64 {
         let variance = squares / self.divisor;
         if self.root { variance.sqrt() } else { variance }
     }
@@ -134,10 +142,8 @@ impl Fold for Variance<u8> {
     }
 
     #[inline(always)]
-    fn total(self, (sum, squares): (i32, i32), _: usize, count: usize) -> Moments {
-        let (sum, squares, count) = (f64::from(sum), f64::from(squares), count as f64);
-        let squares = (squares * count - sum * sum) / count;
-        Moments { count, origin: 0.0, offset: sum / count, squares }
+    fn total(self, sums: (i32, i32), _: usize, count: usize) -> Moments {
+        Moments::exact(sums, count)
     }
 
     fn merge(self, earlier: Moments, later: Moments) -> Moments {
@@ -207,6 +213,43 @@ impl<T: Real> Fold for Summarise<T> {
     fn merge(self, earlier: Summary, later: Summary) -> Summary {
         let (min, max) = widen((earlier.min, earlier.max), (later.min, later.max));
         Summary { moments: earlier.moments.join(later.moments), min, max }
+    }
+
+    #[inline(always)]
+    fn output(self, summary: Summary) -> Summary {
+        summary
+    }
+}
+
+impl Fold for Summarise<u8> {
+    type Input = u8;
+    type Lane = ((i32, i32), (i32, i32));
+    type Total = Summary;
+    type Output = Summary;
+
+    #[inline(always)]
+    fn start(self, first: u8) -> Self::Lane {
+        ((0, 0), (first.into(), first.into()))
+    }
+
+    #[inline(always)]
+    fn step(self, lane: Self::Lane, value: u8, _: u32) -> Self::Lane {
+        let value = i32::from(value);
+        self.combine(lane, ((value, value * value), (value, value)), 0)
+    }
+
+    #[inline(always)]
+    fn combine(self, (a, range): Self::Lane, (b, wider): Self::Lane, _: u32) -> Self::Lane {
+        ((a.0 + b.0, a.1 + b.1), widen(range, wider))
+    }
+
+    #[inline(always)]
+    fn total(self, (sums, (min, max)): Self::Lane, _: usize, count: usize) -> Summary {
+        Summary { moments: Moments::exact(sums, count), min: min.into(), max: max.into() }
+    }
+
+    fn merge(self, earlier: Summary, later: Summary) -> Summary {
+        Summarise::<f64>::default().merge(earlier, later)
     }
 
     #[inline(always)]
