@@ -236,8 +236,7 @@ impl<'a, F: Fold> Worker<'a, F> {
         {
             let rows = plan.reduced.tile(index);
             let matrix = self.source.matrix(tile, at..at + channels, &rows)?;
-            let [body, rest] = side_by_side(matrix, copies, size_of::<F::Input>());
-            let rest_at = seen + body.rows * copies;
+            let size = size_of::<F::Input>();
             // SAFETY: the source lends the matrix, and the plan keeps `channels * copies` within
             // the lanes, which the block's first matrix starts.
             unsafe {
@@ -245,7 +244,18 @@ impl<'a, F: Fold> Worker<'a, F> {
                     start = rows.start;
                     (kernels.start)(fold, planes, matrix.first, channels, copies);
                 }
-                (kernels.accumulate)(fold, planes, body, seen as u32, copies as u32);
+                let [mut body, rest] = side_by_side(matrix, copies, size);
+                let rest_at = seen + body.rows * copies;
+                let done = kernels.shortcut.map_or(0, |shortcut| shortcut(planes, body));
+                body.first = body.first.wrapping_offset((done * size) as isize * body.stride);
+                body.rows -= done;
+                (kernels.accumulate)(
+                    fold,
+                    planes,
+                    body,
+                    (seen + done * copies) as u32,
+                    copies as u32,
+                );
                 if rest.width > 0 {
                     (kernels.accumulate)(fold, planes, rest, rest_at as u32, 0);
                 }

@@ -17,6 +17,7 @@ pub(super) struct Source<'a> {
     reading: Reading,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a task has one, on its stack")]
 enum Reading {
     InPlace { row_stride: isize },
     Staged { cast: Transform, stage: Buffer },

@@ -130,7 +130,7 @@ impl Stats {
     /// each channel.
     pub fn to_bytes(&self) -> Vec<u8> {
         let header = [VERSION, self.per_channel.into()];
-        let words = header.into_iter().chain(self.channels.iter().flat_map(Channel::to_words));
+        let words = header.into_iter().chain(self.channels.iter().flat_map(Channel::words));
         words.flat_map(u64::to_le_bytes).collect()
     }
 
@@ -176,7 +176,7 @@ impl Channel {
         Self { moments: self.moments.join(other.moments), nan_count, range }
     }
 
-    fn to_words(&self) -> [u64; 11] {
+    fn words(&self) -> [u64; 11] {
         let Moments { count, origin, offset, squares } = self.moments;
         let [count, origin, offset, squares] = [count, origin, offset, squares].map(f64::to_bits);
         let bound = |bound| match bound {

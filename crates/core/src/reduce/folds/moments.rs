@@ -154,6 +154,12 @@ impl Fold for Variance<u8> {
     fn output(self, moments: Moments) -> f64 {
         self.of(moments.squares)
     }
+
+    #[cfg(target_arch = "x86_64")]
+    fn shortcut(isa: crate::kernels::Isa) -> Option<crate::kernels::reduce::Shortcut<Self>> {
+        use crate::kernels::{Isa, reduce::bytes};
+        (isa == Isa::Avx2).then_some(bytes::add_powers)
+    }
 }
 
 /// The moments and the range of the values that are not NaN.

@@ -3,6 +3,9 @@
 //! No lane reads another until [`Kernels::halve`], so the compiler vectorises across lanes without
 //! reordering any arithmetic, and every instruction set gives the same bits.
 
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod bytes;
+
 use std::array;
 use std::mem::MaybeUninit;
 
@@ -50,7 +53,15 @@ pub(crate) trait Fold: Copy + Sync {
     fn is_settled(self, _total: Self::Total) -> bool {
         false
     }
+
+    /// What does the work of [`Fold::step`] faster on `isa`, with the same result.
+    fn shortcut(_isa: Isa) -> Option<Shortcut<Self>> {
+        None
+    }
 }
+
+/// Folds as many leading rows of a matrix as suit it, and gives their number.
+pub(crate) type Shortcut<F> = unsafe fn(&mut Planes<F>, Matrix) -> usize;
 
 /// A number or a tuple of them. [`LANES`] of it are stored as one plane for each number.
 pub(crate) trait Lane: Copy {
@@ -140,6 +151,7 @@ pub(crate) struct Kernels<F: Fold> {
     pub start: unsafe fn(F, &mut Planes<F>, *const u8, usize, usize),
     /// `(matrix, position, step)`: folds row `i`, at `position + i * step`, into the first lanes.
     pub accumulate: unsafe fn(F, &mut Planes<F>, Matrix, u32, u32),
+    pub shortcut: Option<Shortcut<F>>,
     /// `(channels, copies)`: combines a power of two of copies into the first.
     pub halve: unsafe fn(F, &mut Planes<F>, usize, usize),
     /// `(channels, count, outputs)`: writes the outputs of a reduction that is one block.
@@ -182,7 +194,7 @@ impl<F: Fold> Kernels<F> {
             // SAFETY: as above.
             unsafe { gather(fold, runs, outputs) }
         });
-        Self { start, accumulate, halve, finish, gather }
+        Self { start, accumulate, shortcut: F::shortcut(isa), halve, finish, gather }
     }
 }
 
@@ -289,17 +301,19 @@ unsafe fn gather<F: Fold>(fold: F, runs: Runs<'_>, outputs: *mut F::Output) {
         ahead = ahead.wrapping_add(AHEAD.max(step * runs.count));
         // SAFETY: `first` stays on a position of the runs, and the outputs have room for a group.
         unsafe {
-            let mut lanes = [fold.start(first.offset(offsets[0]).read_unaligned()); GROUP];
+            let begin = |value| fold.step(fold.start(value), value, 0);
+            let mut lanes = [begin(first.offset(offsets[0]).read_unaligned()); GROUP];
             for at in 1..GROUP {
-                lanes[at] = fold.start(first.offset(offsets[at]).read_unaligned());
+                lanes[at] = begin(first.offset(offsets[at]).read_unaligned());
             }
-            for position in 0..runs.count as u32 {
+            prefetch(ahead);
+            for position in 1..runs.count as u32 {
+                (first, ahead) = (first.wrapping_offset(runs.stride), ahead.wrapping_add(step));
                 prefetch(ahead);
                 for at in 0..GROUP {
                     let value = first.offset(offsets[at]).read_unaligned();
                     lanes[at] = fold.step(lanes[at], value, position);
                 }
-                (first, ahead) = (first.wrapping_offset(runs.stride), ahead.wrapping_add(step));
             }
             for (at, lane) in lanes.into_iter().enumerate() {
                 outputs.add(index * GROUP + at).write(fold.output(fold.total(lane, 0, runs.count)));
