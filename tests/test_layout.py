@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import stridewise as sw
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
+
+import stridewise as sw
 
 VECTORS = json.loads(
     (Path(__file__).parents[1] / "crates/core/tests/nd4j_vectors.json").read_text()

@@ -8,9 +8,10 @@ import warnings
 import ml_dtypes
 import numpy as np
 import pytest
-import stridewise as sw
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+import stridewise as sw
 
 NARROW = [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
 INTEGERS = [f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)]

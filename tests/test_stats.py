@@ -1,11 +1,13 @@
 """Statistics over ragged rows against NumPy."""
 
 import pickle
+import struct
 
 import ml_dtypes
 import numpy as np
 import pyarrow as pa
 import pytest
+
 import stridewise as sw
 
 
@@ -123,3 +125,14 @@ def test_statistics_of_other_channels_do_not_merge():
         three.merge(four)
     with pytest.raises(ValueError, match="per channel"):
         three.merge(sw.stats([np.ones(3)]))
+
+
+def test_a_pickle_from_the_first_release_loads():
+    words = struct.pack("<3Q4dQqqQqq", 1, 0, 4, 2, 10, -1, 8, 1, 7, 0, 1, 11, 0)
+    stored = b"cbuiltins\ngetattr\n(cstridewise\nStats\nV_from_bytes\ntR(C%c%btR." % (
+        len(words),
+        words,
+    )
+    stats = pickle.loads(stored)
+    assert (stats.count, stats.mean, stats.std) == (2, 9, 2)
+    assert (stats.min, stats.max, stats.nan_count) == (7, 11, 4)

@@ -96,13 +96,10 @@ impl PyLayout {
         PyAlong::of_layout(&self.0, &axes, keepdims)
     }
 
-    fn __getnewargs_ex__<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> PyResult<((Bound<'py, PyTuple>, &'static str), Bound<'py, PyDict>)> {
+    fn __getnewargs_ex__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let keywords = PyDict::new(py);
         keywords.set_item("strides", self.strides(py)?)?;
-        Ok(((self.shape(py)?, self.0.dtype().name()), keywords))
+        ((self.shape(py)?, self.0.dtype().name()), keywords).into_pyobject(py)
     }
 
     pub(super) fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
