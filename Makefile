@@ -18,6 +18,7 @@ unexport PYTHONPATH PYTHONDONTWRITEBYTECODE MAKEFLAGS MFLAGS
 SIDE_BY_SIDE := $(MAKE) --no-print-directory --jobs=2 $(if $(filter output-sync,$(.FEATURES)),-Oline)
 # The system's certificates are the ones that trust a company's mirror.
 UV_INSTALL := UV_NATIVE_TLS=1 .venv/bin/uv pip install --quiet --python .venv
+FUZZ := fuzz/.crate
 EVERYTHING := --locked --workspace --all-features
 KERNEL_TESTS := $(patsubst %,tests/test_%.py,casts collate convert reduce stats)
 UNSAFE_TESTS := --test engine --test reduce
@@ -55,10 +56,10 @@ wheel: .venv/tools
 
 lint-rust:
 	cargo fmt --all --check
-	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo fmt --manifest-path $(FUZZ)/Cargo.toml --check
 	cargo clippy $(EVERYTHING) --all-targets -- -D warnings
 	cargo clippy --locked -p stridewise --no-default-features -- -D warnings
-	cargo clippy --locked --manifest-path fuzz/Cargo.toml -- -D warnings
+	cargo clippy --locked --manifest-path $(FUZZ)/Cargo.toml -- -D warnings
 	cargo doc --locked -p stridewise --all-features --no-deps
 
 lint-python: .venv/packages
@@ -91,7 +92,7 @@ bench: install
 fuzz:
 	command -v cargo-fuzz || cargo install --locked cargo-fuzz
 	$(PYTHON) fuzz/seed.py
-	for target in $$(cargo fuzz list); do \
-		cargo fuzz run -s none $$target -- -max_total_time=$(FUZZ_SECONDS) \
+	for target in $$(cargo fuzz list --fuzz-dir $(FUZZ)); do \
+		cargo fuzz run --fuzz-dir $(FUZZ) -s none $$target -- -max_total_time=$(FUZZ_SECONDS) \
 			-malloc_limit_mb=1000000 || exit; \
 	done

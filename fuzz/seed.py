@@ -1,4 +1,4 @@
-"""Writes the inputs that the fuzzer starts from into corpus/, mostly from the test corpus."""
+"""Writes the inputs that the fuzzer starts from into .crate/corpus, mostly from the test corpus."""
 
 import struct
 from pathlib import Path
@@ -42,7 +42,7 @@ SEEDS = {
 }
 
 for target, seeds in SEEDS.items():
-    folder = HERE / "corpus" / target
+    folder = HERE / ".crate/corpus" / target
     folder.mkdir(parents=True, exist_ok=True)
     for index, seed in enumerate(seeds):
         (folder / f"seed-{index}").write_bytes(seed)

@@ -2,7 +2,7 @@
 #![no_main]
 
 const INDEX: &str =
-    concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/corpus/safetensors/sharded/index");
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/corpus/safetensors/sharded/index");
 
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     stridewise_fuzz::read_bundle(json.to_vec(), INDEX.as_ref());
