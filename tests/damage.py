@@ -14,6 +14,7 @@ import sys
 from pathlib import Path
 
 import psutil
+
 import stridewise as sw
 
 CORPUS = Path(__file__).parent / "corpus"

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 import stridewise as sw
 
 CORPUS = Path(__file__).parent / "corpus"

@@ -11,9 +11,10 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import stridewise as sw
 from column_tools import DIALECTS, FOREIGN, NATIVE, assert_rows, flat_lists, rows_of, structs, typed
 from ray.data.extensions import ArrowTensorArray
+
+import stridewise as sw
 
 FIXED, VARIABLE = "arrow.fixed_shape_tensor", "arrow.variable_shape_tensor"
 RAGGED = [(2, 3), None, (1, 5), (4, 1), (3, 3)]

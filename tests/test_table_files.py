@@ -12,9 +12,10 @@ import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 import ray.data.extensions  # noqa: F401  Registers Ray's types with pyarrow.
-import stridewise as sw
 import torch
 from column_tools import DIALECTS, FOREIGN, NATIVE, assert_rows, flat_lists, rows_of, typed
+
+import stridewise as sw
 
 RAGGED = [(2, 3), (1, 5), (4, 1), (3, 3)]
 EQUAL = [(4, 5)] * 3

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
-import stridewise as sw
 from column_tools import assert_rows
+
+import stridewise as sw
 
 
 def shard(path, *numbers, **more):

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
-import stridewise as sw
 from column_tools import assert_rows, rows_of
+
+import stridewise as sw
 
 MIB = 1 << 20
 both_formats = pytest.mark.parametrize("name", ["t.arrow", "t.parquet"])
