@@ -1,5 +1,6 @@
 //! Finds a field's rows in a list of dicts, a dict of columns or a table.
 
+use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyMapping, PyString, PyTuple};
@@ -82,8 +83,8 @@ fn is_listed(obj: &Object<'_>) -> PyResult<bool> {
     if obj.is_instance_of::<PyList>() || obj.is_instance_of::<PyTuple>() {
         return Ok(true);
     }
-    let kind = obj.getattr_opt("dtype")?.map(|dtype| dtype.getattr_opt("kind")).transpose()?;
-    kind.flatten().map_or(Ok(false), |kind| kind.eq("O"))
+    let dtype = obj.getattr_opt("dtype")?.and_then(|dtype| dtype.cast_into::<PyArrayDescr>().ok());
+    Ok(dtype.is_some_and(|dtype| dtype.kind() == b'O'))
 }
 
 /// `read` of each item that is not `None`.
