@@ -138,3 +138,12 @@ def test_arrays_that_cannot_share_a_batch_are_named():
     assert not Path("out").exists()
     run("batch", "clips", "out", "--dtype", "float16")
     assert batches()[0]["array"].dtype == np.float16
+    assert "an input" in refusal("batch", "clips", "clips/", "--dtype", "float16")
+    np.savez("model.npz", weight=np.ones((2, 3)), bias=np.ones(3))
+    assert "cannot share a column" in refusal("batch", "model.npz", "out")
+
+
+def test_a_column_of_nothing_but_nulls_is_all_masked():
+    write_arrow("in.arrow", {"x": pa.array([None, None], pa.list_(pa.int8(), 3))})
+    run("batch", "in.arrow", "out")
+    assert batches()[0]["x_mask"].tolist() == [False, False]

@@ -194,6 +194,26 @@ def test_tables_are_joined_and_cast_and_keep_their_text_and_metadata():
     assert pq.read_metadata("out.parquet").row_group(0).column(0).compression == "ZSTD"
 
 
+def test_a_forgotten_output_does_not_cost_the_last_input():
+    save_folder("grids", GRID)
+    inputs = sorted(Path("grids").iterdir())
+    assert "looks like an input" in refusal("convert", *inputs)
+    run("convert", inputs[0], "--dtype", "float64", inputs[3], "out.npy")
+    assert_equal(np.load("out.npy"), GRID[::3].astype(np.float64))
+
+
+def test_a_table_without_rows_keeps_its_shape():
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(GRID)
+    write_arrow("in.arrow", {"x": tensors[:0]})
+    run("convert", "in.arrow", "out.npy")
+    assert_equal(np.load("out.npy"), GRID[:0])
+
+
+def test_rows_that_a_header_only_claims_are_refused():
+    np.save("hollow.npy", np.zeros((1 << 50, 0)))
+    assert "rows that hold no values" in refusal("convert", "hollow.npy", "out.arrow")
+
+
 def test_names_never_become_paths_outside_the_folder(tmp_path):
     names = ["../up", str(tmp_path / "absolute"), "..", "", "a\\b", "\x1b[2J", "%2E."]
     safetensors.numpy.save_file(dict.fromkeys(names, GRID), "in.safetensors")

@@ -13,6 +13,8 @@ pub(super) const NAME_COLUMN: &str = "name";
 const ARRAY_COLUMN: &str = "array";
 /// About how much is copied into one part of the table.
 const PART_BYTES: usize = 32 << 20;
+/// Such rows cost time and memory here, but nothing in a file, which may claim any number.
+const MAX_EMPTY_ROWS: usize = 1 << 24;
 
 /// Columns whose rows are read when they are wanted.
 pub(crate) struct Arranged<'a> {
@@ -23,6 +25,8 @@ pub(crate) struct Arranged<'a> {
     arrays: &'a Arrays,
     /// The dtype that each array is to have.
     dtypes: &'a [DType],
+    /// What a row takes in the columns that are one array each.
+    stacked_bytes: usize,
 }
 
 /// The arrays of a column: one whose first axis runs along the rows, or one for each row.
@@ -35,7 +39,8 @@ impl<'a> Arranged<'a> {
     /// Arranges `arrays`, each of which is to have its dtype in `dtypes`. Unless `rows` says how,
     /// this takes the first way that suits them, and the docs list those ways.
     pub fn new(arrays: &'a Arrays, dtypes: &'a [DType], rows: Option<RowsAre>) -> Result<Self> {
-        let empty = || Self { rows: 0, columns: Vec::new(), names: None, arrays, dtypes };
+        let empty =
+            || Self { rows: 0, columns: Vec::new(), names: None, arrays, dtypes, stacked_bytes: 0 };
         let (count, kinds) = (dtypes.len(), empty().kinds().len());
         match rows {
             Some(RowsAre::Arrays) => return Ok(empty().by_array()),
@@ -183,11 +188,19 @@ impl<'a> Arranged<'a> {
 
     fn by_first_axis(mut self) -> Result<Self> {
         let (rows, columns) = self.first_axes()?;
+        if rows > MAX_EMPTY_ROWS && rows > self.arrays.nbytes() {
+            let label = &self.arrays.label;
+            bail!(
+                Format,
+                "{label}: {rows} rows that hold no values; the limit is {MAX_EMPTY_ROWS}"
+            );
+        }
         self.rows = rows;
         for (name, members) in columns {
             match members {
                 Members::Numbered(members) => self.add_listed(name, &members),
                 Members::Stacked(index) => {
+                    self.stacked_bytes += self.arrays.entries()[index].nbytes / rows.max(1);
                     let column = Column::from_tensor(self.arrays.get(index)?)?;
                     self.columns.push((name.to_owned(), Cells::Stored(column, self.dtypes[index])));
                 }
@@ -196,17 +209,32 @@ impl<'a> Arranged<'a> {
         Ok(self)
     }
 
+    /// Fails if the rows are arrays of differing kinds, each null in the others' columns.
+    pub fn require_whole_rows(&self) -> Result<()> {
+        let is_split = self.names.is_some() && self.rows == self.dtypes.len();
+        if is_split { self.require_alike(0..self.rows) } else { Ok(()) }
+    }
+
+    fn end_of_part(&self, start: usize) -> usize {
+        let entries = self.arrays.entries();
+        let listed = |row: usize| {
+            let arrays = self.columns.iter().filter_map(|(_, cells)| cells.array_at(row));
+            // A mapped file takes a page at least, and only so many may be mapped at once.
+            arrays.map(|index| entries[index].nbytes.max(4096)).sum::<usize>()
+        };
+        let (mut end, mut held) = (start, 0);
+        while end < self.rows && held < PART_BYTES {
+            held += self.stacked_bytes.max(1) + listed(end);
+            end += 1;
+        }
+        end
+    }
+
     /// The rows as tables of a bounded size: one at least.
     pub fn for_each_part(&self, mut each: impl FnMut(Table) -> Result<()>) -> Result<()> {
         let mut start = 0;
         loop {
-            let (mut end, mut held) = (start, 0_usize);
-            while end < self.rows && held < PART_BYTES {
-                for (_, cells) in &self.columns {
-                    held = held.saturating_add(cells.nbytes(end)?.max(8));
-                }
-                end += 1;
-            }
+            let end = self.end_of_part(start);
             let mut table = Table::default();
             if let Some(names) = &self.names {
                 table = table.with_strings(NAME_COLUMN, names[start..end].iter().map(Some))?;

@@ -54,16 +54,9 @@ impl Cells<'_> {
         }
     }
 
-    pub(super) fn nbytes(&self, row: usize) -> Result<usize> {
-        Ok(match self {
-            Self::Stored(column, _) => {
-                Rows::from(column).get(row)?.map_or(0, |t| t.layout().nbytes())
-            }
-            // A mapped file takes a page at least, and only so many may be mapped at once.
-            Self::Listed { arrays, rows, .. } => {
-                rows[row].map_or(0, |index| arrays.entries()[index].nbytes.max(4096))
-            }
-        })
+    /// The index of the array that is this row, if one is.
+    pub(super) fn array_at(&self, row: usize) -> Option<usize> {
+        if let Self::Listed { rows, .. } = self { rows[row] } else { None }
     }
 
     /// Some of the rows, as a column whose Arrow type is right for all of them.

@@ -52,7 +52,9 @@ impl<'a> Flattened<'a> {
         for (at, Surveyed { name, dtype, shapes }) in columns.iter().enumerate() {
             let is_split = names.is_some() || rows == Some(RowsAre::Arrays);
             let shape = match shapes.common() {
-                None if tables.rows == 0 => Some(Vec::new()),
+                None if tables.rows == 0 => {
+                    Some(Collate::new().layout(&tables.model.column(name)?)?.shape()[1..].to_vec())
+                }
                 shape => shape.filter(|_| !is_split),
             };
             if let Some(shape) = shape {

@@ -25,14 +25,12 @@ use crate::output::Protected;
 
 pub(crate) type Metadata = BTreeMap<String, String>;
 
-/// What a table's rows stand for among arrays.
+/// What a table's rows stand for among arrays: each array; each file, whose arrays are the columns;
+/// or each index of the first axis of arrays that are the columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum RowsAre {
-    /// Each array is a row
     Arrays,
-    /// Each file is a row, and its arrays are the columns
     Files,
-    /// Each array is a column, with a row for each index of its first axis
     FirstAxis,
 }
 

@@ -26,12 +26,12 @@ impl Pattern {
     }
 }
 
-/// Whether each name matches any of the patterns of `flag`. One that matches no name is probably a
+/// Whether each name matches any of the patterns. One that matches no name is probably a
 /// slip, and is an error.
-pub(crate) fn matching(flag: &str, patterns: &[Pattern], names: &[&str]) -> Result<Vec<bool>> {
+pub(crate) fn matching(patterns: &[Pattern], names: &[&str]) -> Result<Vec<bool>> {
     if let Some(idle) = patterns.iter().find(|p| !names.iter().any(|name| p.matches(name))) {
         let (text, count, some) = (&idle.text, names.len(), &names[..names.len().min(8)]);
-        bail!(Key, "{flag} {text:?} matches none of the {count} names, such as {some:?}");
+        bail!(Key, "the glob {text:?} matches none of the {count} names, such as {some:?}");
     }
     Ok(names.iter().map(|name| patterns.iter().any(|pattern| pattern.matches(name))).collect())
 }
@@ -55,15 +55,11 @@ impl Selection {
     /// Whether each name is chosen.
     pub fn choose(&self, names: &[&str]) -> Result<Vec<bool>> {
         if !self.lenient {
-            self.check(names)?;
+            matching(&self.only, names).and(matching(&self.skip, names))?;
         }
         let any = |patterns: &[Pattern], name| patterns.iter().any(|p| p.matches(name));
         let chosen =
             |name| (self.only.is_empty() || any(&self.only, name)) && !any(&self.skip, name);
         Ok(names.iter().copied().map(chosen).collect())
-    }
-
-    fn check(&self, names: &[&str]) -> Result<()> {
-        matching("--only", &self.only, names).and(matching("--skip", &self.skip, names)).map(drop)
     }
 }

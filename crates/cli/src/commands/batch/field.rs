@@ -35,12 +35,12 @@ impl Field<'_> {
             if rank == 0 { rows.len() } else { shapes.as_slice()?.chunks(rank).map(size).sum() };
         let mut tensors = vec![(self.name.clone(), batch.values)];
         let Some([mask_name, extents_name]) = self.extras.clone() else { return Ok(tensors) };
-        if rank == 0 {
-            // All that pads a column of numbers is its null rows.
+        if self.padded_axes == 0 {
+            // The rows are numbers or are all null, so the mask can only tell the null ones.
             let valid = self.cells.with_rows(rows, |rows| {
                 (0..rows.len()).map(|row| Ok(rows.get(row)?.is_some())).collect::<Result<Vec<_>>>()
             })?;
-            self.filled -= valid.iter().filter(|&&valid| !valid).count();
+            self.filled -= valid.iter().filter(|&&valid| !valid && rank == 0).count();
             tensors.push((mask_name, Tensor::from_vec(valid, &[rows.len()])?));
             return Ok(tensors);
         }

@@ -11,7 +11,7 @@ use serde_json::json;
 use stridewise::{DType, Format, Result, Tensor, bail, save};
 
 use crate::input::{Arranged, Cells, Input, Metadata, Named, RowsAre, Selection, blame};
-use crate::output::Folder;
+use crate::output::{Folder, Protected};
 use crate::terminal::numbers::{counted, grouped, size};
 use crate::terminal::{Progress, Report};
 use field::Field;
@@ -47,7 +47,8 @@ pub(crate) struct Batch {
     #[command(flatten)]
     selection: Selection,
 
-    /// What the rows are, if the input is arrays [default: what suits them]
+    /// If the input is arrays: a row is each array, each file, or each index of their first axis
+    /// [default: what suits them]
     #[arg(long, value_name = "WHAT")]
     rows: Option<RowsAre>,
 
@@ -65,6 +66,8 @@ pub(crate) struct Batch {
 impl Batch {
     pub fn run(self) -> Result<()> {
         let started = Instant::now();
+        // The next run would take the batches for input.
+        Protected::new(std::slice::from_ref(&self.input)).check(&self.output)?;
         let input = Input::open_one(&self.input, &self.selection)?;
         let label = input.label();
         let dtypes;
@@ -89,14 +92,15 @@ impl Batch {
                     .into_iter()
                     .map(|d| common.unwrap_or(d))
                     .collect::<Vec<_>>();
-                let Arranged { rows, columns, .. } = Arranged::new(arrays, &dtypes, self.rows)?;
-                (rows, columns, Vec::new())
+                let arranged = Arranged::new(arrays, &dtypes, self.rows)?;
+                arranged.require_whole_rows()?;
+                (arranged.rows, arranged.columns, Vec::new())
             }
         };
         if columns.is_empty() {
             bail!(
                 Value,
-                "{label}: no tensors are here, only {left_out:?}; a struct's child can be named, as in --only audio.array"
+                "{label}: it holds no tensors; a struct's child must be named, as in --only a.b"
             );
         }
         let mut fields = self.shaping.fields(columns).map_err(|error| blame(error, label))?;

@@ -79,7 +79,7 @@ impl Shaping {
     pub fn fields<'a>(&self, columns: Vec<(String, Cells<'a>)>) -> Result<Vec<Field<'a>>> {
         let (names, cells): (Vec<String>, Vec<_>) = columns.into_iter().unzip();
         let names: Vec<_> = names.iter().map(String::as_str).collect();
-        let named = matching("--apply-to", &self.apply_to, &names)?;
+        let named = matching(&self.apply_to, &names)?;
         let mut fields = Vec::new();
         for ((name, cells), named) in names.iter().zip(cells).zip(named) {
             let mut shapes = Shapes::default();

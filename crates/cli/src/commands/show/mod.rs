@@ -80,12 +80,8 @@ impl Show {
             pictures.extend(sheet::paint(&tiles, &palette, side));
         }
         if pictures.is_empty() {
-            bail!(
-                Value,
-                "{}: there is no tensor to draw from --start {} on",
-                input.label(),
-                self.start
-            );
+            let past = if self.start > 0 { " past --start" } else { "" };
+            bail!(Value, "{}: there is no tensor to draw{past}", input.label());
         }
         let (width, height) =
             sheet::write(&self.output, &pictures).map_err(|e| e.within(&output))?;

@@ -1,22 +1,23 @@
 //! `stridewise convert`
 
+mod arrays;
+
 use std::path::{Path, PathBuf};
 
 use stridewise::{
-    BundlePlan, Compression, DType, Dialect, Entry, Format, Result, Sink, StoredType, Table,
-    TableWriter, WriteOptions, bail, error,
+    BundlePlan, Compression, DType, Dialect, Format, Result, Table, TableWriter, WriteOptions,
+    bail, error,
 };
 
 use crate::input::{
-    Arranged, Flattened, Input, Metadata, Named, Pattern, RowsAre, Selection, blame, matching,
+    Arranged, Flattened, Input, Named, Pattern, RowsAre, Selection, blame, matching,
 };
-use crate::output::{Folder, Protected};
-use crate::pieces::for_each_piece;
 use crate::terminal::numbers::{counted, size};
 use crate::terminal::{Progress, Report, tell};
 
 /// Convert from any format to any other, and between arrays and a table's rows
 #[derive(clap::Args)]
+#[command(override_usage = "stridewise convert [OPTIONS] <IN>... <OUT>")]
 #[command(after_help = "\
 Examples:
   stridewise convert model.safetensors half.safetensors --dtype bfloat16 --keep '*norm*'
@@ -25,13 +26,14 @@ Examples:
   stridewise convert table.arrow table.parquet --compression zstd --dialect ray
   stridewise convert table.parquet arrays.npz")]
 pub(crate) struct Convert {
-    /// Files, folders or quoted globs: all of tables, or all of arrays
-    #[arg(value_name = "IN", required = true)]
+    /// The inputs and then the output. Inputs are files, folders or quoted globs: all of tables, or
+    /// all of arrays. The output's end decides its format: .arrow, .feather, .arrows, .parquet,
+    /// .npy, .npz, .safetensors, .safetensors.index.json for shards, or / for a folder of npy files
+    // As two arguments, they could have no option between them.
+    #[arg(value_name = "PATH", required = true)]
     inputs: Vec<PathBuf>,
 
-    /// Its end decides the format: .arrow, .feather, .arrows, .parquet, .npy, .npz, .safetensors,
-    /// .safetensors.index.json for shards, or / for a folder of npy files
-    #[arg(value_name = "OUT")]
+    #[arg(skip)]
     output: PathBuf,
 
     /// Cast the floating tensors to this; others are left alone
@@ -46,7 +48,8 @@ pub(crate) struct Convert {
     #[command(flatten)]
     selection: Selection,
 
-    /// What the table's rows are, when one side is arrays [default: what suits them]
+    /// When one side is arrays: a row is each array, each file, or each index of their first axis
+    /// [default: what suits them]
     #[arg(long, value_name = "WHAT")]
     rows: Option<RowsAre>,
 
@@ -73,6 +76,14 @@ enum Target {
 
 impl Convert {
     pub fn run(mut self) -> Result<()> {
+        self.output = self.inputs.pop().unwrap_or_default();
+        if self.inputs.is_empty() || is_last_match(&self.output, &self.inputs) {
+            bail!(
+                Value,
+                "{}: this looks like an input; name the output after the inputs",
+                self.output.display()
+            );
+        }
         let target = self.target().map_err(|error| error.within(self.output.display()))?;
         if self.dtype.is_none() {
             self.selection.only.append(&mut self.keep);
@@ -149,7 +160,7 @@ impl Convert {
 
     /// For each name, the dtype to cast it to should it be floating.
     fn casts(&self, names: &[&str], label: &str) -> Result<Vec<Option<DType>>> {
-        let kept = matching("--keep", &self.keep, names).map_err(|error| error.within(label))?;
+        let kept = matching(&self.keep, names).map_err(|error| error.within(label))?;
         Ok(kept.into_iter().map(|kept| self.dtype.filter(|_| !kept)).collect())
     }
 
@@ -197,117 +208,20 @@ impl Convert {
         let size = size(self.output.metadata()?.len() as usize);
         Ok(format!("{} of {columns:?}, {size}", counted(rows, "row")))
     }
+}
 
-    /// `names` are those by which `--keep` knows the arrays.
-    fn write_arrays(
-        &self,
-        arrays: &dyn Named,
-        names: &[&str],
-        input: &Input,
-        target: Target,
-    ) -> Result<String> {
-        let mut entries = arrays.entries().to_vec();
-        for (index, (entry, cast)) in
-            entries.iter_mut().zip(self.casts(names, input.label())?).enumerate()
-        {
-            if let StoredType::Narrow(_) = entry.stored {
-                continue;
-            }
-            let dtype = entry.stored.dtype().map_err(|cause| {
-                error!(Format, "{}: {cause}; --skip leaves it out", arrays.place(index))
-            })?;
-            *entry = Entry::new(&entry.name, after(dtype, cast), &entry.shape)?;
-        }
-        let progress = Progress::of_bytes("converting", arrays.nbytes());
-        let mut fill = |index: usize, sink: &mut Sink<'_>| {
-            let cast = entries[index].stored.dtype().ok();
-            let copied = arrays.visit(index, &mut |tensor| {
-                for_each_piece([&tensor], &mut |[piece]| {
-                    match cast.filter(|&dtype| dtype != piece.dtype()) {
-                        Some(dtype) => {
-                            sink.put(&stridewise::Convert::new().dtype(dtype).run(piece)?.to_ref())?
-                        }
-                        None => sink.put(&piece.to_ref())?,
-                    }
-                    progress.advance(piece.layout().nbytes())
-                })
-            });
-            copied.map_err(|error| blame(error, arrays.place(index)))
-        };
-        let (path, protected) = (self.output.as_path(), input.protected());
-        let mut plan = BundlePlan::new(&entries, input.metadata());
-        let (none, format) = (
-            Metadata::new(),
-            if let Target::Bundle(format) = target { format } else { Format::Npy },
-        );
-        let lost = plan.check_metadata(format).inspect_err(|_| plan.metadata = &none).err();
-        let (count, nbytes) =
-            (counted(entries.len(), "tensor"), entries.iter().map(|e| e.nbytes).sum());
-        let written = if target == Target::Folder {
-            write_folder(path, &entries, &protected, &mut fill)?;
-            count
-        } else if format == Format::Npy && entries.len() > 1 {
-            let stacked =
-                [stacked(arrays, &entries).map_err(|error| error.within(path.display()))?];
-            let mut fill_all =
-                |_, sink: &mut Sink<'_>| (0..entries.len()).try_for_each(|i| fill(i, sink));
-            BundlePlan::new(&stacked, &none).write(path, &mut fill_all)?;
-            format!("{count} stacked as {:?}", stacked[0].shape)
-        } else {
-            plan.deflate = self.codec().is_some();
-            plan.shard_bytes = self.shard_size.unwrap_or(plan.shard_bytes);
-            plan.files(path).iter().try_for_each(|file| protected.check(file))?;
-            plan.write(path, &mut fill)?;
-            count
-        };
-        drop(progress);
-        if let Some(why) = lost {
-            tell("note", format!("left out the metadata: {why}"));
-        }
-        Ok(format!("{written}, {}", size(nbytes)))
-    }
+/// Whether `output` exists and differs from several inputs only in its digits, as it does when a
+/// shell's glob ends the line and the real output has been forgotten.
+fn is_last_match(output: &Path, inputs: &[PathBuf]) -> bool {
+    let undigited = |path: &Path| path.to_string_lossy().replace(|c: char| c.is_ascii_digit(), "");
+    inputs.len() > 1
+        && output.exists()
+        && inputs.iter().all(|input| undigited(input) == undigited(output))
 }
 
 /// The dtype of a tensor after a cast that applies only to floats.
 fn after(dtype: DType, cast: Option<DType>) -> DType {
     cast.filter(|_| dtype.is_float()).unwrap_or(dtype)
-}
-
-fn write_folder(
-    path: &Path,
-    entries: &[Entry],
-    inputs: &Protected,
-    fill: &mut dyn FnMut(usize, &mut Sink<'_>) -> Result<()>,
-) -> Result<()> {
-    let (mut folder, none) = (Folder::create(path)?, Metadata::new());
-    for (index, entry) in entries.iter().enumerate() {
-        let plan = BundlePlan::new(std::slice::from_ref(entry), &none);
-        folder
-            .add(&entry.name, "npy", |file| plan.write(file, &mut |_, sink| fill(index, sink)))?;
-    }
-    folder.commit(inputs, |_| false)
-}
-
-/// The one array that has all of `entries` along a new first axis.
-fn stacked(arrays: &dyn Named, entries: &[Entry]) -> Result<Entry> {
-    let (first, count) = (&entries[0], entries.len());
-    if !arrays.are_rows() {
-        let some: Vec<_> = entries.iter().take(4).map(|entry| &entry.name).collect();
-        bail!(
-            Value,
-            "npy holds one tensor, not {count} such as {some:?}: pick one with --only, or write npz"
-        );
-    }
-    if let Some(other) =
-        entries.iter().find(|e| (&e.stored, &e.shape) != (&first.stored, &first.shape))
-    {
-        let [a, b] = [first, other].map(|e| format!("{:?} is {} {:?}", e.name, e.stored, e.shape));
-        bail!(
-            Value,
-            "the rows do not stack, since {a} and {b}: write npz, or pad them with `stridewise batch`"
-        );
-    }
-    Entry::new("", first.stored.dtype()?, &[&[count], &first.shape[..]].concat())
 }
 
 fn parse_size(text: &str) -> Result<usize> {
