@@ -202,6 +202,12 @@ impl Column {
         Tensor::from_vec(extents, &[self.len(), rank])
     }
 
+    /// The shape of every row, if that is known without looking at any.
+    #[doc(hidden)]
+    pub fn row_shape(&self) -> Option<&[usize]> {
+        self.form.shape().map(|shape| &shape[..])
+    }
+
     /// The rank of every row, if anything tells it. Differing ranks are an error.
     #[doc(hidden)]
     pub fn rank(&self) -> Result<Option<usize>> {
