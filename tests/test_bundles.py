@@ -16,8 +16,9 @@ import numpy as np
 import pytest
 import safetensors
 import safetensors.numpy
-import stridewise as sw
 import torch
+
+import stridewise as sw
 
 NUMPY_DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 GRID = np.arange(6, dtype=np.float32).reshape(2, 3)

@@ -9,8 +9,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
-import stridewise as sw
 import torch
+
+import stridewise as sw
 
 
 def npy(header, values=b""):

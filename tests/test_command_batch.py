@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-import stridewise as sw
 from command_tools import (
     VOWELS,
     assert_equal,
@@ -19,6 +18,8 @@ from command_tools import (
     write_arrow,
 )
 from safetensors.numpy import load_file
+
+import stridewise as sw
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 

@@ -29,7 +29,16 @@ from huggingface_hub import hf_hub_download
 GRID = np.arange(24, dtype=np.float32).reshape(4, 2, 3) / 7
 CLIPS = [np.full((length, 2), length, np.int16) for length in (3, 0, 5, 1, 4, 2, 9, 8, 7, 6, 11)]
 MODEL = {"dense.weight": GRID[0], "norm.weight": GRID[0, 0], "step": np.array(7)}
-SUFFIXES = ["npy", "npz", "safetensors", "safetensors.index.json", "arrow", "arrows", "feather", "parquet"]
+SUFFIXES = [
+    "npy",
+    "npz",
+    "safetensors",
+    "safetensors.index.json",
+    "arrow",
+    "arrows",
+    "feather",
+    "parquet",
+]
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 

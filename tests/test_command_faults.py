@@ -14,9 +14,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import stridewise as sw
 from command_tools import CORPUS, VOWELS, refusal, run, write_arrow
 from safetensors.numpy import save_file
+
+import stridewise as sw
 
 CASES = json.loads((CORPUS / "manifest.json").read_text())
 COMMANDS = {

@@ -53,7 +53,7 @@ impl<'a> Flattened<'a> {
             let is_split = names.is_some() || rows == Some(RowsAre::Arrays);
             let shape = match shapes.common() {
                 None if tables.rows == 0 => {
-                    Some(Collate::new().layout(&tables.model.column(name)?)?.shape()[1..].to_vec())
+                    Some(tables.model.column(name)?.row_shape().unwrap_or_default().to_vec())
                 }
                 shape => shape.filter(|_| !is_split),
             };
