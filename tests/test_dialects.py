@@ -51,6 +51,7 @@ def test_pyarrow_reads_the_canonical_types():
         assert fixed.type == pa.fixed_shape_tensor(pa.int16(), (2, 3))
         np.testing.assert_array_equal(fixed.to_numpy_ndarray(), stack)
     ragged = sw.Column([stack[0], None, stack[1].T])
+    assert pa.table({"x": ragged})["x"] == ragged.to_arrow()
     assert ragged.to_arrow().type.extension_name == VARIABLE
     assert ragged[:1].to_arrow().type == ragged.take([0]).to_arrow().type == ragged.to_arrow().type
     assert ragged.to_arrow().to_pylist() == [
@@ -198,6 +199,19 @@ def test_an_empty_list_takes_the_extents_that_other_rows_agree_on():
     assert sw.Column(chunks)[0].shape == (0, 2)
     assert sw.Column(pa.array([[], [[1, 2]], [[3]]], kind))[0].shape == (0, 0)
     assert_rows(sw.Column(pa.array([[], None])), [np.float32([]), None])
+
+
+def test_nulls_that_take_no_memory_cost_none():
+    endless = pa.Array.from_buffers(pa.null(), 2**40, [None])
+    assert sw.Column(endless)[-1] is None
+    with pytest.raises(ValueError, match="row 0: null element"):
+        sw.Column(pa.LargeListArray.from_arrays([0, 2**40], endless))
+
+
+def test_empty_rows_do_not_make_an_export_copy():
+    lists = pa.array([[[1, 2]], [], [[3, 4]]])
+    shared = sw.Column(sw.Column(lists).to_arrow())[2].numpy()
+    assert np.shares_memory(shared, lists.values.values.to_numpy())
 
 
 def test_list_views_and_byte_booleans():

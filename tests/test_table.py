@@ -85,6 +85,16 @@ def test_children_of_structs_and_of_lists_of_structs():
         table["audio.loudness"]
 
 
+def test_a_list_of_dicts_is_a_struct():
+    table = sw.Table({"objects": [{"ids": [1], "name": "a"}, {"ids": [2, 3], "name": "b"}]})
+    assert (lists(table["objects.ids"]), table["objects.name"]) == ([[1], [2, 3]], ["a", "b"])
+
+
+def test_a_part_of_only_empty_lists_takes_dtype_and_rank_from_the_others():
+    table = sw.Table.concat([pa.table({"x": [[], None]}), pa.table({"x": [[[1, 2]]]})])
+    assert_rows(table["x"], [np.zeros((0, 2), "int64"), None, [[1, 2]]])
+
+
 def test_parts_may_differ_in_shapes_dialects_and_string_types():
     rows = rows_of([(2, 3), (2, 3), (1, 4), (5, 1), None])
     parts = [

@@ -19,7 +19,7 @@ use crate::tensor::{Indices, PyDType, PyTensor, type_name};
 /// >>> c = sw.Column([[1, 2, 3], None, [4]])
 /// >>> len(c), c[1], c[2].numpy().tolist()
 /// (3, None, [4])
-#[pyclass(name = "Column", module = "stridewise", frozen, weakref)]
+#[pyclass(name = "Column", module = "stridewise", frozen, weakref, sequence)]
 pub(crate) struct PyColumn(pub Column);
 
 impl From<Column> for PyColumn {
@@ -100,6 +100,17 @@ impl PyColumn {
     fn to_arrow<'py>(&self, py: Python<'py>, dialect: &str) -> PyResult<Bound<'py, PyAny>> {
         let data = detached(py, || self.0.to_arrow_data(dialect.parse()?))?;
         capsules::to_pyarrow(py, "chunked_array", data)
+    }
+
+    /// What `pyarrow.array` and `pyarrow.table` make of a column: `to_arrow()`, whatever the type.
+    #[pyo3(signature = (r#type=None))]
+    fn __arrow_array__<'py>(
+        &self,
+        py: Python<'py>,
+        r#type: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        _ = r#type;
+        self.to_arrow(py, "arrow")
     }
 
     /// A capsule with a stream of the "arrow" dialect, whatever schema is requested.

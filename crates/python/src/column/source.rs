@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList, PyMapping, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PySequence, PyString, PyTuple};
 use stridewise::{ArrowData, Column, DType, Rows, Table};
 
 use super::{PyColumn, PyTable, capsules};
@@ -125,8 +125,7 @@ enum Values<'py> {
 
 impl<'py> Values<'py> {
     fn extract(obj: &Bound<'py, PyAny>) -> PyResult<Self> {
-        let listed = obj.is_instance_of::<PyList>()
-            || obj.is_instance_of::<PyTuple>()
+        let listed = (obj.cast::<PySequence>().is_ok() && !obj.is_instance_of::<PyString>())
             || matches!(numpy_kind(obj)?, Some('O' | 'S' | 'T' | 'U'));
         if listed {
             let first =
@@ -137,6 +136,12 @@ impl<'py> Values<'py> {
                 }
                 Some(first) if first.is_instance_of::<PyBytes>() => {
                     return each(obj, |item| Ok(item.cast_into()?)).map(Self::Bytes);
+                }
+                // Records become structs, whose types pyarrow infers.
+                Some(first) if first.is_instance_of::<PyDict>() => {
+                    return Self::extract(
+                        &obj.py().import("pyarrow")?.call_method1("array", (obj,))?,
+                    );
                 }
                 _ => {}
             }

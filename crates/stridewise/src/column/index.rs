@@ -31,6 +31,10 @@ impl RowIndex {
         Ok(index)
     }
 
+    pub(super) fn all_null(len: usize) -> Self {
+        Self { len, ..Self::default() }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.len
     }
@@ -135,9 +139,28 @@ impl RowIndex {
         Ok(index)
     }
 
+    /// The index of rows without elements, each lengthened to the rank of `agreed` by its extents.
+    pub(super) fn with_rank_of(&self, agreed: &[usize]) -> Result<Self> {
+        let mut index = Self::with_capacity(self.len, agreed.len())?;
+        for row in 0..self.len {
+            match self.get(row) {
+                Some((_, shape)) => {
+                    index.push(
+                        0,
+                        0,
+                        &[shape, agreed.get(shape.len()..).unwrap_or(&[])].concat(),
+                    )?;
+                }
+                None => index.push_null()?,
+            }
+        }
+        Ok(index)
+    }
+
     /// The shapes of the rows that are not null.
     pub(super) fn shapes(&self) -> impl Iterator<Item = &[usize]> {
-        (0..self.len).filter_map(|row| Some(self.get(row)?.1))
+        let rows = if self.is_all_null() { 0 } else { self.len };
+        (0..rows).filter_map(|row| Some(self.get(row)?.1))
     }
 
     /// Whether no row has a shape.

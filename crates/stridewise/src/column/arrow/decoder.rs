@@ -72,7 +72,7 @@ impl Decoder {
     /// Joins the parts, at least one. What a part could not tell, it takes from the others.
     pub(crate) fn finish(mut self) -> Result<Column> {
         let dtype = self.dtype.or(self.parts.iter().find_map(Part::dtype)).unwrap_or(DEFAULT_DTYPE);
-        if self.parts.iter().any(|part| matches!(part, Part::Ragged(p) if !p.unstated.is_empty())) {
+        if self.parts.iter().any(|part| matches!(part, Part::Ragged(part) if part.is_open())) {
             self.fill_unstated()?;
         }
         let finish = |part| match part {
@@ -89,7 +89,14 @@ impl Decoder {
     fn fill_unstated(&mut self) -> Result<()> {
         let mut agreement = Agreement::default();
         for part in &self.parts {
-            let Part::Ragged(Ragged { index, permutation: None, .. }) = part else { continue };
+            let index = match part {
+                Part::Ragged(Ragged { index, permutation: None, .. }) => index,
+                Part::Whole(Column { form, .. }) => {
+                    form.shape().inspect(|shape| agreement.add(shape));
+                    continue;
+                }
+                Part::Ragged(_) => continue,
+            };
             index
                 .shapes()
                 .filter(|shape| !shape.contains(&0))
@@ -100,6 +107,10 @@ impl Decoder {
             let Part::Ragged(part) = part else { continue };
             for &(row, stated) in &part.unstated {
                 part.index.fill_extents(row, stated, &agreed)?;
+            }
+            if part.dtype.is_none() && part.is_open() {
+                part.index = part.index.with_rank_of(&agreed)?;
+                part.form = part.index.ragged_form();
             }
         }
         Ok(())
@@ -121,6 +132,13 @@ pub(super) struct Ragged {
     form: Form,
     /// The rows that end in an empty list, with how many extents each states.
     unstated: Vec<(usize, usize)>,
+}
+
+impl Ragged {
+    /// Whether it has empty lists whose further extents only other rows can tell.
+    fn is_open(&self) -> bool {
+        !self.unstated.is_empty() || (self.dtype.is_none() && !self.index.is_all_null())
+    }
 }
 
 impl Part {

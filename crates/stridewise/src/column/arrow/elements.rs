@@ -52,6 +52,8 @@ pub(super) fn dtype_of(field: &Field) -> Option<DType> {
 pub(super) struct Elements {
     pub(super) values: Buffer,
     nulls: Option<NullBuffer>,
+    /// Whether they are of Arrow's null type, of which any number take no memory.
+    absent: bool,
 }
 
 impl Elements {
@@ -79,16 +81,20 @@ impl Elements {
                 share(data.buffers()[0].clone()).slice(first..first + array.len() * size)?
             }
         };
-        Ok(Self { values, nulls: array.logical_nulls().filter(|nulls| nulls.null_count() > 0) })
+        let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
+        Ok(Self { values, nulls, absent: array.data_type().is_null() })
     }
 
     pub(super) fn has_nulls(&self) -> bool {
-        self.nulls.is_some()
+        self.nulls.is_some() || self.absent
     }
 
     /// Fails if any of `range` is null.
     #[inline]
     pub(super) fn check(&self, range: Range<usize>) -> Result<()> {
+        if self.absent && !range.is_empty() {
+            bail!(Value, "null element in a tensor: the elements are of Arrow's null type");
+        }
         check_present(self.nulls.as_ref(), range)
     }
 }

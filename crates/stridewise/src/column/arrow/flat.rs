@@ -11,7 +11,7 @@ use stridewise_core::{DType, Layout, MAX_RANK, Result, Scalar, Tensor, bail, err
 
 use super::arrow_error;
 use super::decoder::{Part, Reading};
-use super::elements::{self, Elements, check_present};
+use super::elements::{self, Elements};
 use super::lists::Lists;
 use crate::column::Form;
 use crate::column::index::{RowIndex, check_count};
@@ -105,7 +105,6 @@ fn index_rows(
 pub(super) struct Extents {
     dtype: DType,
     elements: Elements,
-    nulls: Option<NullBuffer>,
 }
 
 impl Extents {
@@ -117,7 +116,7 @@ impl Extents {
             None if found.is_null() => DType::Int64,
             _ => bail!(Value, "a shape must hold integers, not {found}"),
         };
-        Ok(Self { dtype, elements: Elements::read(array, dtype)?, nulls: array.logical_nulls() })
+        Ok(Self { dtype, elements: Elements::read(array, dtype)? })
     }
 
     /// Appends the extents in `range` to `shape`.
@@ -126,7 +125,8 @@ impl Extents {
         if range.len() > MAX_RANK {
             bail!(Value, "rank {} is above the limit of {MAX_RANK}", range.len());
         }
-        check_present(self.nulls.as_ref(), range.clone())
+        self.elements
+            .check(range.clone())
             .map_err(|_| error!(Value, "null dimension in the row's shape"))?;
         let size = self.dtype.size();
         let bytes = &self.elements.values.as_slice()[range.start * size..range.end * size];

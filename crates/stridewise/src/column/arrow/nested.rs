@@ -19,7 +19,10 @@ pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Part> {
     let levels: Vec<_> = successors(Lists::new(array), |outer| Lists::new(outer.items)).collect();
     reading.check_rank(levels.len())?;
     let elements = Elements::read(levels.last().map_or(array, |inner| inner.items), reading.dtype)?;
-    let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
+    if array.data_type().is_null() {
+        return Ok(reading.ragged(elements, RowIndex::all_null(array.len()), Form::Unranked));
+    }
+    let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
     let is_null = |row| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
     let known = |(axis, level): (usize, &Lists<'_>)| level.fixed_length().or(reading.extent(axis));
     let known: Dims<_> = levels.iter().enumerate().map(known).collect();
