@@ -7,9 +7,10 @@ import pickle
 import numpy as np
 import pyarrow as pa
 import pytest
-import stridewise as sw
 import torch
 from column_tools import DIALECTS, FOREIGN, NATIVE, assert_rows, rows_of
+
+import stridewise as sw
 
 RAGGED = [(2, 3), None, (0, 3), (4, 1), (1, 5)]
 
@@ -73,6 +74,13 @@ def test_mixed_dtypes_need_a_dtype():
     assert_rows(sw.Column(rows, dtype="float16"), [np.float16([1]), None, np.float16([2.5, 300])])
     with pytest.raises(OverflowError, match="row 2"):
         sw.Column(rows, dtype="int8")
+
+
+def test_one_array_is_cast_and_taken_from_as_a_whole():
+    array = np.arange(300).reshape(10, 30)[::-1]
+    assert_rows(sw.Column(array, dtype="float32").take([-1, 2]), array.astype("float32")[[-1, 2]])
+    with pytest.raises(OverflowError, match="row 8"):
+        sw.Column(array[::-1], dtype="uint8")
 
 
 def test_a_cast_ignores_what_lies_under_null_rows():

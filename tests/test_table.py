@@ -9,8 +9,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import stridewise as sw
 from column_tools import assert_rows, rows_of
+
+import stridewise as sw
 
 TOKENS = [[1, 2], [3], [], [4, 5, 6]]
 NAMES = ["a", None, "größe", ""]
@@ -93,6 +94,11 @@ def test_a_list_of_dicts_is_a_struct():
 def test_a_part_of_only_empty_lists_takes_dtype_and_rank_from_the_others():
     table = sw.Table.concat([pa.table({"x": [[], None]}), pa.table({"x": [[[1, 2]]]})])
     assert_rows(table["x"], [np.zeros((0, 2), "int64"), None, [[1, 2]]])
+
+
+def test_a_field_shapes_a_column_of_only_empty_lists():
+    collator = sw.Collator({"boxes": sw.Field(shape=(None, 4))})
+    assert collator(pa.table({"boxes": [[], []]}))["boxes"].shape == (2, 0, 4)
 
 
 def test_parts_may_differ_in_shapes_dialects_and_string_types():

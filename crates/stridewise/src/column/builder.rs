@@ -5,7 +5,7 @@ use std::fmt;
 
 use stridewise_core::internal::{checkpoint, parallel_for, try_reserve};
 use stridewise_core::{
-    Buffer, DType, Layout, Operands, Order, Result, Tensor, TensorRef, Transform, Workspace,
+    Buffer, DType, Layout, Operands, Result, Tensor, TensorRef, Transform, Workspace,
 };
 
 use super::chunk::Chunk;
@@ -227,29 +227,11 @@ fn assemble(values: &Buffer, dtype: DType, index: RowIndex) -> Column {
 impl Column {
     /// The values of all rows, row-major and one after another; copied only if they lie otherwise.
     pub(super) fn flat_values(&self) -> Result<Buffer> {
-        if let [chunk] = &*self.chunks
-            && let Some((stack, None)) = chunk.as_stack()
-        {
-            return Ok(stack.to_contiguous()?.to_buffer());
+        match &*self.chunks {
+            [] => Ok(Buffer::from_vec(Vec::<u64>::new())),
+            _ if let Some(stack) = self.as_stack() => Ok(stack.to_contiguous()?.to_buffer()),
+            [chunk] if let Some(values) = chunk.ragged_values() => Ok(values),
+            _ => gather(&self.into(), self.dtype)?.flat_values(),
         }
-        match self.values_in_place() {
-            Some(values) => Ok(values),
-            None => gather(&self.into(), self.dtype)?.flat_values(),
-        }
-    }
-
-    fn values_in_place(&self) -> Option<Buffer> {
-        let mut rows = (0..self.len()).filter_map(|row| self.locate(row)).peekable();
-        let Some(&(values, start, _)) = rows.peek() else {
-            return Some(Buffer::from_vec(Vec::<u64>::new()));
-        };
-        let mut end = start;
-        for (buffer, offset, layout) in rows {
-            if !std::ptr::eq(buffer, values) || offset != end || !layout.is_contiguous(Order::C) {
-                return None;
-            }
-            end += layout.nbytes();
-        }
-        values.slice(start..end).ok()
     }
 }

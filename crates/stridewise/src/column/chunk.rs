@@ -128,4 +128,35 @@ impl Chunk {
         let tensor = Tensor::from_buffer(values.clone(), offset, layout).ok()?;
         Some((tensor, nulls.filter(|nulls| nulls.null_count() > 0)))
     }
+
+    /// The shape of a row, unless it is null. A permuted one is put together in `scratch`.
+    #[inline]
+    pub(super) fn shape<'a>(&'a self, row: usize, scratch: &'a mut Dims) -> Option<&'a [usize]> {
+        let at = self.rows.start + row;
+        match &*self.storage {
+            Storage::Stacked { row, nulls, .. } => {
+                nulls.as_ref().is_none_or(|nulls| nulls.is_valid(at)).then(|| row.shape())
+            }
+            Storage::Ragged { index, permutation, .. } => {
+                let (_, stored) = index.get(at)?;
+                let Some(axes) = permutation else { return Some(stored) };
+                *scratch = axes.iter().map(|&axis| stored[axis]).collect();
+                Some(scratch)
+            }
+            Storage::Picked { source, rows } => source.shape(rows[at], scratch),
+        }
+    }
+
+    /// The values of ragged rows, if they lie row-major and one after another.
+    pub(super) fn ragged_values(&self) -> Option<Buffer> {
+        let Storage::Ragged { values, dtype, index, permutation: None } = &*self.storage else {
+            return None;
+        };
+        let rows = self.rows.clone().filter_map(|row| index.get(row));
+        let spans = rows.map(|(offset, shape)| offset..offset + shape.iter().product::<usize>());
+        let mut filled = spans.filter(|span| !span.is_empty());
+        let Range { start, end } = filled.next().unwrap_or(0..0);
+        let end = filled.try_fold(end, |end, span| (span.start == end).then_some(span.end))?;
+        values.slice(start * dtype.size()..end * dtype.size()).ok()
+    }
 }

@@ -192,9 +192,14 @@ pub(super) fn check_count(shape: &[usize], count: usize) -> Result<()> {
             "shape differs from data length: shape {shape:?} needs {needed} values, found {count}"
         );
     }
+    if shape.len() > MAX_RANK {
+        bail!(Value, "rank {} is above the limit of {MAX_RANK}", shape.len());
+    }
     // Values that exist bound the extents; with none, the extents are bounded here.
-    if count == 0 || count > isize::MAX as usize / 16 || shape.len() > MAX_RANK {
-        Layout::new(shape, DType::Complex128)?;
+    if (count == 0 || count > isize::MAX as usize / 16)
+        && Layout::new(shape, DType::Complex128).is_err()
+    {
+        bail!(Overflow, "shape {shape:?} is too large for a row");
     }
     Ok(())
 }

@@ -14,7 +14,7 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use stridewise_core::internal::{Dims, try_vec};
-use stridewise_core::{Buffer, DType, Layout, Result, Tensor, bail, error};
+use stridewise_core::{Buffer, Convert, DType, Layout, Result, Take, Tensor, bail, error};
 
 pub use arrow::Dialect;
 #[doc(hidden)]
@@ -171,6 +171,10 @@ impl Column {
 
     /// A copy of the listed rows, and of nothing else. Negative indices count from the end.
     pub fn take(&self, indices: &[i64]) -> Result<Self> {
+        if let Some(stack) = self.as_stack() {
+            let taken = Take::new().run(&stack, indices)?;
+            return Ok(self.with_chunks(self.dtype, [Chunk::stacked(&taken, None)]));
+        }
         let taken = gather(&Rows::from(self).select(indices)?, self.dtype)?;
         Ok(self.with_chunks(self.dtype, taken.chunks.iter().cloned()))
     }
@@ -185,6 +189,11 @@ impl Column {
         if dtype == self.dtype {
             return Ok(self.clone());
         }
+        // If a value does not fit, going row by row finds the row to name.
+        if let Some(Ok(cast)) = self.as_stack().map(|stack| Convert::new().dtype(dtype).run(&stack))
+        {
+            return Ok(self.with_chunks(dtype, [Chunk::stacked(&cast, None)]));
+        }
         Ok(self.with_chunks(dtype, gather(&self.into(), dtype)?.chunks.iter().cloned()))
     }
 
@@ -193,9 +202,10 @@ impl Column {
     pub fn shapes(&self) -> Result<Tensor> {
         let rank = self.rank()?.unwrap_or(0);
         let mut extents = try_vec(self.len().saturating_mul(rank))?;
+        let mut scratch = Dims::new();
         for row in 0..if rank == 0 { 0 } else { self.len() } {
-            match self.locate(row) {
-                Some((_, _, layout)) => extents.extend(layout.shape().iter().map(|&n| n as i64)),
+            match self.shape(row, &mut scratch) {
+                Some(shape) => extents.extend(shape.iter().map(|&extent| extent as i64)),
                 None => extents.resize(extents.len() + rank, 0),
             }
         }
@@ -214,7 +224,9 @@ impl Column {
         if let Some(rank) = self.form.rank() {
             return Ok(Some(rank));
         }
-        let mut ranks = (0..self.len()).filter_map(|row| Some((row, self.locate(row)?.2.ndim())));
+        let mut scratch = Dims::new();
+        let mut ranks =
+            (0..self.len()).filter_map(|row| Some((row, self.shape(row, &mut scratch)?.len())));
         let Some((first, rank)) = ranks.next() else { return Ok(None) };
         match ranks.find(|&(_, other)| other != rank) {
             None => Ok(Some(rank)),
@@ -224,6 +236,19 @@ impl Column {
             )
             .at_row(row)),
         }
+    }
+
+    /// The shape of a row, unless it is null, without the cost of a layout.
+    #[inline]
+    fn shape<'a>(&'a self, row: usize, scratch: &'a mut Dims) -> Option<&'a [usize]> {
+        let (at, row) = position(&self.ends, row);
+        self.chunks[at].shape(row, scratch)
+    }
+
+    /// All rows as one tensor, if they are stored so and none is null.
+    fn as_stack(&self) -> Option<Tensor> {
+        let [chunk] = &*self.chunks else { return None };
+        chunk.as_stack().filter(|(_, nulls)| nulls.is_none()).map(|(stack, _)| stack)
     }
 
     /// A column of some of this one's rows.

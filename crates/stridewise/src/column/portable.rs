@@ -61,12 +61,10 @@ impl Column {
 fn shape_runs(chunk: &Chunk) -> Result<Vec<u64>> {
     let stacked = matches!(chunk.as_stack(), Some((_, None)));
     let (distinct, count) = if stacked { (1, chunk.len() as u64) } else { (chunk.len(), 1) };
-    let (mut words, mut last) = (Vec::new(), 0);
+    let (mut words, mut last, mut scratch) = (Vec::new(), 0, Dims::new());
     for row in 0..distinct {
-        let run: Dims<u64> = match chunk.locate(row) {
-            Some((_, _, row)) => {
-                [row.ndim()].iter().chain(row.shape()).map(|&n| n as u64).collect()
-            }
+        let run: Dims<u64> = match chunk.shape(row, &mut scratch) {
+            Some(shape) => [shape.len()].iter().chain(shape).map(|&n| n as u64).collect(),
             None => Dims::from_elem(NULL, 1),
         };
         if words.get(last + 1..) == Some(&run[..]) {

@@ -46,11 +46,11 @@ pub fn chunk<'a>(rows: impl Into<Rows<'a>>, length: usize, remainder: Remainder)
         bail!(Value, "length must be at least 1, not 0");
     }
     let rows = rows.into();
-    let joined = joined_shape(&rows)?;
     let column = match rows.as_column() {
         Some(column) => column.clone(),
-        None => Column::from_rows(rows, None)?,
+        None => Column::from_rows(&rows, None)?,
     };
+    let joined = joined_shape(&column, &rows)?;
     let values = column.flat_values()?;
     let view = |offset, count, length| {
         let layout = Layout::new(&[&[count, length], &joined[1..]].concat(), column.dtype)?;
@@ -67,20 +67,20 @@ pub fn chunk<'a>(rows: impl Into<Rows<'a>>, length: usize, remainder: Remainder)
     }
 }
 
-/// The shape of `rows` joined along their first axis.
-fn joined_shape(rows: &Rows<'_>) -> Result<Dims> {
+/// The shape of `column`, which holds `rows`, joined along their first axis.
+fn joined_shape(column: &Column, rows: &Rows<'_>) -> Result<Dims> {
     let mut joined: Option<Dims> = None;
+    let mut scratch = Dims::new();
     for row in 0..rows.len() {
         let blame = |error: Error| error.at_row(rows.source_index(row));
-        let view =
-            rows.get(row)?.ok_or_else(|| blame(error!(Value, "a null row cannot be joined")))?;
-        let shape = view.shape();
+        let null = || blame(error!(Value, "a null row cannot be joined"));
+        let shape = column.shape(row, &mut scratch).ok_or_else(null)?;
         match &mut joined {
             _ if shape.is_empty() => {
                 return Err(blame(error!(Value, "shape [] has no first axis to join along")));
             }
             None => joined = Some(shape.into()),
-            Some(joined) if joined[1..] == shape[1..] => {
+            Some(joined) if joined[1..].iter().eq(&shape[1..]) => {
                 joined[0] = joined[0].saturating_add(shape[0])
             }
             Some(joined) => {

@@ -208,6 +208,15 @@ impl<'a> Rows<'a> {
     /// Gives each bare `[]` the rank of `shape` and the trailing extents that it fixes.
     #[doc(hidden)]
     pub fn with_bare_shape(mut self, shape: &[Option<usize>]) -> Self {
+        // In Arrow, rows that are all `[]` get the type of one list, whatever their rank should be.
+        if let (Source::Column(column), 2..) = (&self.source, shape.len()) {
+            let mut scratch = Dims::new();
+            let is_bare = |row| column.shape(self.source_index(row), &mut scratch) == Some(&[0]);
+            if (0..self.len()).all(is_bare) {
+                let source = Source::List(&[Row::Empty], Dims::from_elem(0, 1), column.dtype);
+                self = Self { source, selection: Some(vec![0; self.len()]) };
+            }
+        }
         if let Source::List(_, bare, _) = &mut self.source {
             bare.resize(shape.len().max(1), 0);
             for (extent, fixed) in bare.iter_mut().zip(shape).skip(1) {

@@ -80,17 +80,15 @@ impl Encoding {
         let limit = if unlimited { usize::MAX } else { ARRAY_LIMIT };
         let fixed_size = self.shape.as_ref().map(|shape| shape.iter().product::<usize>());
         let known = self.shape.is_some() && self.shape.as_ref() == column.form.shape();
-        let (mut cuts, mut start) = (Vec::new(), 0);
+        let (mut cuts, mut start, mut scratch) = (Vec::new(), 0, Dims::new());
         for &end in column.ends.iter() {
             if let Some(size) = fixed_size.filter(|&size| known && size <= limit) {
                 cuts.extend((start..end).step_by(limit / size).skip(1));
             } else {
                 let mut held = 0;
                 for row in start..end {
-                    let size = match column.locate(row) {
-                        Some((_, _, layout)) => {
-                            self.check(&layout, limit).map_err(|e| e.at_row(row))?
-                        }
+                    let size = match column.shape(row, &mut scratch) {
+                        Some(shape) => self.check(shape, limit).map_err(|e| e.at_row(row))?,
                         None => fixed_size.unwrap_or(0).min(limit),
                     };
                     if size > limit - held {
@@ -107,8 +105,8 @@ impl Encoding {
     }
 
     /// The size of a row that suits the type.
-    fn check(&self, row: &Layout, limit: usize) -> Result<usize> {
-        let (shape, size, rank, dialect) = (row.shape(), row.size(), self.rank, self.dialect);
+    fn check(&self, shape: &[usize], limit: usize) -> Result<usize> {
+        let (size, rank, dialect) = (shape.iter().product(), self.rank, self.dialect);
         if dialect != Dialect::Numbuf && shape.len() != rank {
             bail!(Value, "mixed ranks: shape {shape:?} cannot follow rows of rank {rank}");
         }
@@ -181,15 +179,15 @@ impl Survey {
     fn of(column: &Column) -> Result<Self> {
         let len = column.len();
         let (mut sizes, mut ranks, mut extents) = (try_vec(len)?, try_vec(len)?, Vec::new());
-        let mut nulls = NullBufferBuilder::new(len);
+        let (mut nulls, mut scratch) = (NullBufferBuilder::new(len), Dims::new());
         for row in 0..len {
-            let layout = column.locate(row).map(|(_, _, layout)| layout);
-            let shape = layout.as_ref().map_or(&[][..], Layout::shape);
-            nulls.append(layout.is_some());
-            sizes.push(layout.as_ref().map_or(0, Layout::size));
+            let found = column.shape(row, &mut scratch);
+            let shape = found.unwrap_or_default();
+            nulls.append(found.is_some());
+            sizes.push(found.map_or(0, |shape| shape.iter().product()));
             ranks.push(shape.len());
             try_reserve(&mut extents, shape.len())?;
-            extents.extend_from_slice(shape);
+            extents.extend(shape.iter().copied());
         }
         Ok(Self { nulls: nulls.finish(), sizes, ranks, extents })
     }
