@@ -29,6 +29,8 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
+# Each of Ray's workers imports torch, which is slow on a busy machine.
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("page", [page for page in MANUAL if blocks(page, "python")], ids=name)
 def test_python_blocks_run_in_order(page, tmp_path):
     script, folder = tmp_path / "page.py", tmp_path / "empty"
