@@ -107,7 +107,7 @@ impl Transform {
     /// destination writable, at an address of its own, and unused by others. The two must be
     /// apart, or else the same elements of one dtype if the conversion does more than move. The
     /// channel axis must have as many indices as the constants.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn copy(&self, operands: &Operands<'_>) -> Result<()> {
         // SAFETY: this function's contract; a run is all of the elements, dense on both sides.
         unsafe {
@@ -123,6 +123,18 @@ impl Transform {
         }
     }
 
+    /// [`Transform::copy`] for `count` elements that are dense on both sides.
+    ///
+    /// # Safety
+    ///
+    /// That of [`Transform::copy`], and no constant may be per channel.
+    #[inline(always)]
+    pub unsafe fn copy_run(&self, src: *const u8, dst: *mut u8, count: usize) -> Result<()> {
+        let operands = Operands { shape: &[count], src, src_strides: &[1], dst, dst_strides: &[1] };
+        // SAFETY: this function's contract.
+        unsafe { self.copy(&operands) }
+    }
+
     /// [`Transform::copy`], where that writes the whole of an output.
     #[inline]
     pub(super) unsafe fn copy_whole(&mut self, operands: &Operands<'_>) -> Result<()> {
@@ -134,7 +146,7 @@ impl Transform {
     }
 
     /// The number of elements, if they need no plan: none, or one dense run for one thread.
-    #[inline]
+    #[inline(always)]
     fn as_short_run(&self, operands: &Operands<'_>) -> Option<usize> {
         let Operands { shape, src_strides, dst_strides, .. } = *operands;
         let (mut count, mut dense) =

@@ -172,7 +172,7 @@ impl Values {
     ///
     /// Both must be valid for `count` elements. They must be apart, or else the same elements of
     /// one dtype with a chain that is not empty.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn write(
         &self,
         src: *const u8,

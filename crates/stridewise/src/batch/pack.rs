@@ -151,11 +151,12 @@ impl Packing {
             survey.expect_output(nbytes);
         }
         let strides = survey.unpermuted(out.layout().strides());
+        let item = survey.run_item(&strides);
         let (start, step) = (Start(out.as_mut_ptr()), strides[0] * survey.dtype.size() as isize);
         for_each_row(survey.engine(), survey.rows.len(), nbytes, |row| {
             let (dst, kept) = (start.offset(self.offsets[row] as isize * step), survey.kept(row));
             // SAFETY: from its offset the row has its own stretch of `out`, of the shape it keeps.
-            unsafe { survey.write_row(row, dst, &strides)? };
+            unsafe { survey.write_run(row, dst, &strides, item)? };
             let Some(filler) = &first_value else { return Ok(()) };
             let mut first = Dims::from_slice(kept);
             first[0] = kept[0].min(1);

@@ -88,10 +88,13 @@ fn write(survey: &mut Survey<'_>, extents: &[usize], out: &mut TensorMut<'_>) ->
     }
     let padded_first = (options.pad_side == Side::Left && survey.rank > 0).then_some(0);
     let strides = survey.unpermuted(&out.layout().strides()[1..]);
+    let item = survey.run_item(&strides);
     let slots = Slots::new(out, extents, strides, padded_first);
     for_each_row(survey.engine(), survey.rows.len(), nbytes, |row| {
         // SAFETY: the slot is this task's own, and at least as large as what the row keeps.
-        unsafe { survey.write_row(row, slots.pad(row, survey.kept(row), &filler)?, &slots.strides) }
+        unsafe {
+            survey.write_run(row, slots.pad(row, survey.kept(row), &filler)?, &slots.strides, item)
+        }
     })
 }
 

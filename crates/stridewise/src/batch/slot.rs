@@ -69,7 +69,7 @@ impl Slots {
     /// # Safety
     ///
     /// `row` must be in the batch and unused by others, and `kept` must fit its slot.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn pad(&self, row: usize, kept: &[usize], filler: &Filler) -> Result<*mut u8> {
         let slot = self.first.wrapping_offset(row as isize * self.step);
         let start = self

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use stridewise_core::internal::{Dims, checkpoint, prefetch, try_vec};
-use stridewise_core::{Convert, DType, Result, Tensor, TensorMut, bail};
+use stridewise_core::{Convert, DType, Layout, Result, Tensor, TensorMut, bail};
 use stridewise_core::{Operands, Transform};
 
 use super::options::{Collate, Nulls, Side};
@@ -201,13 +201,53 @@ impl<'a> Survey<'a> {
         Convert::new().run_into(&unsafe { self.allocate(shape, write)? }, out)
     }
 
+    /// The [`RawRow::item_size`] of the rows that reach a destination of these strides as one plain
+    /// run, if any do.
+    pub fn run_item(&self, dst_strides: &[isize]) -> Option<usize> {
+        let dense = Layout::new(&self.longest, self.dtype).ok()?;
+        let is_whole =
+            self.options.limits(self.rank).iter().skip(1).all(|&limit| limit == usize::MAX);
+        let is_plain = matches!(self.options.convert.followed_axis(self.rank), Ok(None));
+        let item = *dst_strides.first()? as usize;
+        (is_whole && is_plain && dense.strides() == dst_strides).then_some(item)
+    }
+
+    /// [`Survey::write_row`], but quicker for rows that have the `item` of [`Survey::run_item`].
+    ///
+    /// # Safety
+    ///
+    /// That of [`Survey::write_row`].
+    #[inline(always)]
+    pub unsafe fn write_run(
+        &self,
+        row: usize,
+        dst: *mut u8,
+        dst_strides: &[isize],
+        item: Option<usize>,
+    ) -> Result<()> {
+        // No row is longer than the longest on any axis, so one of this size has its extents.
+        let found =
+            item.and_then(|_| self.rows.peek(row)).filter(|found| found.item_size() == item);
+        let (Some(found), Some(item), [(_, transform)]) = (found, item, &self.transforms[..])
+        else {
+            // SAFETY: this function's contract.
+            return unsafe { self.write_row(row, dst, dst_strides) };
+        };
+        let kept = self.shapes[row * self.rank];
+        let dropped =
+            if self.options.truncate_side == Side::Left { found.shape[0] - kept } else { 0 };
+        let src = found.first.wrapping_add(dropped * item * found.dtype.size());
+        // SAFETY: what the row keeps is this run, and so is its place in the destination.
+        let written = unsafe { transform.copy_run(src, dst, kept * item) };
+        written.map_err(|error| error.at_row(self.rows.source_index(row)))
+    }
+
     /// Converts what a row keeps to the destination whose
     /// strides are in the row's own order of axes.
     ///
     /// # Safety
     ///
     /// That of [`Transform::copy`] for the destination, which must be apart from the rows.
-    #[inline]
     pub unsafe fn write_row(&self, row: usize, dst: *mut u8, dst_strides: &[isize]) -> Result<()> {
         let written = self.rows.visit(row, |found| {
             let Some(found) = found else { return Ok(()) };

@@ -192,6 +192,10 @@ impl Cast {
         if dtype != self.from {
             (self.transform, self.from) = (Transform::cast(dtype, self.to)?, dtype);
         }
+        if let Some(item) = row.item_size() {
+            // SAFETY: the row is this run, and the caller gives as many elements to us alone.
+            return unsafe { self.transform.copy_run(src, dst, shape[0] * item) };
+        }
         row.with_strides(|src_strides| {
             RawRow { strides: None, ..row }.with_strides(|dst_strides| {
                 // SAFETY: the row is readable, and the caller gives these bytes to us alone.

@@ -71,6 +71,18 @@ impl<'a> RawRow<'a> {
         }
     }
 
+    /// The elements at each index of the first axis, if the row has one and is row-major.
+    #[inline(always)]
+    pub fn item_size(&self) -> Option<usize> {
+        let (_, trailing) = self.shape.split_first()?;
+        let Some(strides) = self.strides else { return Some(trailing.iter().product()) };
+        let step = |step, (&extent, &stride): (&usize, &isize)| {
+            (stride == step as isize).then_some(step * extent)
+        };
+        let item = trailing.iter().zip(&strides[1..]).rev().try_fold(1, step)?;
+        (strides[0] == item as isize).then_some(item)
+    }
+
     /// Passes the strides, in elements, to `use_them`.
     #[inline(always)]
     pub fn with_strides<R>(&self, use_them: impl FnOnce(&[isize]) -> R) -> R {
@@ -255,8 +267,9 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// A row as it is stored, if that is quick to tell and it is not null.
     #[inline(always)]
-    fn peek(&self, row: usize) -> Option<RawRow<'a>> {
+    pub(crate) fn peek(&self, row: usize) -> Option<RawRow<'a>> {
         match &self.source {
             Source::Column(column) => column.peek(self.source_index(row)),
             Source::List(rows, ..) => rows[self.source_index(row)].tensor().map(RawRow::from),
