@@ -111,6 +111,7 @@ impl Chunk {
                 let offset = first.wrapping_add_signed(at as isize * step);
                 Some(RawRow::new(values.as_ptr().wrapping_add(offset), row))
             }
+            Storage::Picked { source, rows } => source.peek_picked(rows[at]),
             _ => None,
         }
     }

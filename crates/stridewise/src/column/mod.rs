@@ -269,6 +269,12 @@ impl Column {
         let (at, row) = position(&self.ends, row);
         self.chunks[at].peek(row)
     }
+
+    /// [`Column::peek`] for the chunks that it recurses through, which cannot inline it.
+    #[inline(never)]
+    fn peek_picked(&self, row: usize) -> Option<RawRow<'_>> {
+        self.peek(row)
+    }
 }
 
 impl fmt::Debug for Column {
