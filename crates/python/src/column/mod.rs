@@ -16,7 +16,7 @@ use stridewise::internal::try_vec;
 use crate::glue::{OrRaise, detached};
 use crate::tensor::Count;
 pub(crate) use class::PyColumn;
-pub(crate) use source::{RowSource, to_column, to_table};
+pub(crate) use source::{RowSource, each, to_column, to_table};
 pub(crate) use table::PyTable;
 
 /// Joins `rows` along their first axis and cuts them into a Column of rows of `length`.

@@ -155,7 +155,7 @@ impl<'py> Values<'py> {
 }
 
 /// `read` of each item that is not `None`.
-fn each<'py, T>(
+pub(crate) fn each<'py, T>(
     items: &Bound<'py, PyAny>,
     read: impl Fn(Bound<'py, PyAny>) -> PyResult<T>,
 ) -> PyResult<Vec<Option<T>>> {

@@ -6,9 +6,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyMapping, PyString, PyTuple};
 use stridewise::{DType, Input, Source, Table};
 
-use crate::column::to_table;
+use crate::column::{each, to_table};
 use crate::glue::{OrRaise, detached};
-use crate::tensor::{RowList, imported, type_name, within};
+use crate::tensor::{RowList, imported, type_name};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -87,18 +87,6 @@ fn is_listed(obj: &Object<'_>) -> PyResult<bool> {
     Ok(dtype.is_some_and(|dtype| dtype.kind() == b'O'))
 }
 
-/// `read` of each item that is not `None`.
-fn each<'py, T>(
-    items: &Object<'py>,
-    read: impl Fn(&Object<'py>) -> PyResult<T>,
-) -> PyResult<Vec<Option<T>>> {
-    let read = |(row, item): (usize, PyResult<Object<'py>>)| {
-        let value = Some(&item?).filter(|item| !item.is_none()).map(&read).transpose();
-        value.map_err(|error| within(items.py(), error, format_args!("row {row}")))
-    };
-    items.try_iter()?.enumerate().map(read).collect()
-}
-
 /// What the dotted `path` leads to. A list on the way gives the list of its items' results.
 fn descend<'py>(obj: &Object<'py>, path: &str, lists: usize) -> PyResult<Object<'py>> {
     if let Ok(mapping) = obj.cast::<PyMapping>() {
@@ -111,7 +99,7 @@ fn descend<'py>(obj: &Object<'py>, path: &str, lists: usize) -> PyResult<Object<
         let message = format!("expected a dict that holds {path:?}, not {}", type_name(obj));
         return Err(PyTypeError::new_err(message));
     }
-    each(obj, |item| descend(item, path, lists + 1))?.into_pyobject(obj.py())
+    each(obj, |item| descend(&item, path, lists + 1))?.into_pyobject(obj.py())
 }
 
 /// The key that is `path` or a dotted start of it, its value, and the rest of the path.
