@@ -149,6 +149,12 @@ def test_scalars_and_empty_rows_keep_their_shapes():
     assert sw.collate([np.ones((2, 4))], []).values.shape[0] == 0
 
 
+def test_a_fixed_shape_column_keeps_its_extents_when_no_row_shows_them():
+    column = sw.Column(pa.array([[1, 2], None], pa.list_(pa.int32(), 2)))
+    assert sw.collate(column, [1], nulls="pad", pad_value=-1).values.tolist() == [[-1, -1]]
+    assert sw.collate(column, []).values.shape == (0, 2)
+
+
 def test_mixed_dtypes_need_a_dtype():
     rows = [np.array([1, 2], "i1"), np.array([2.5], "f8")]
     with pytest.raises(TypeError, match="row 1.*float64.*int8"):

@@ -9,6 +9,7 @@ mod pack;
 mod pad;
 mod slot;
 mod survey;
+mod writing;
 
 pub use options::{Collate, Extents, Nulls, Side};
 pub use pack::{Packed, Packing};

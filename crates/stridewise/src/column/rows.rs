@@ -8,7 +8,7 @@ use stridewise_core::{DType, Layout, MAX_RANK, Result, Tensor, TensorRef, error}
 
 use super::index::Agreement;
 use super::parts::wrap_indices;
-use super::{Column, DEFAULT_DTYPE};
+use super::{Column, DEFAULT_DTYPE, Form};
 
 /// One row of a list.
 #[derive(Clone, Debug)]
@@ -214,6 +214,14 @@ impl<'a> Rows<'a> {
         match &self.source {
             Source::Column(column) => column.form.rank(),
             Source::List(rows, ..) => rows.iter().find_map(Row::tensor).map(|t| t.shape().len()),
+        }
+    }
+
+    /// The shape that the source's type promises for every row, if it does.
+    pub(crate) fn declared_shape(&self) -> Option<&'a [usize]> {
+        match self.source {
+            Source::Column(Column { form: Form::Declared(shape), .. }) => Some(shape),
+            _ => None,
         }
     }
 
