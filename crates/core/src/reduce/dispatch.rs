@@ -68,6 +68,10 @@ impl Dispatch<'_> {
             Mean => self.sum(Some(divisor)),
             Var | Std => self.variance(divisor, reduction == Std),
             Min | Max if is_bool => self.write(Find(reduction == Max), self.truth(), DType::Bool),
+            ArgMin | ArgMax if is_bool => {
+                let mask = u8::mask(reduction == ArgMax, true);
+                self.write(Position(mask), DType::Bool, DType::Int64)
+            }
             Min | Max | ArgMin | ArgMax => self.extreme(matches!(reduction, Max | ArgMax)),
             Any | All => self.write(Find(reduction == Any), self.truth(), DType::Bool),
             CountNonzero => self.write(Count, self.truth(), DType::Int64),
@@ -120,7 +124,6 @@ impl Dispatch<'_> {
         match (dtype.kind(), dtype.size()) {
             (Kind::Float, 8) => self.extreme_of::<f64>(greatest, dtype),
             (Kind::Float, _) => self.extreme_of::<f32>(greatest, DType::Float32),
-            (Kind::Bool, _) => self.extreme_of::<i8>(greatest, DType::Int8),
             (_, 1) => self.extreme_of::<i8>(greatest, dtype),
             (_, 2) => self.extreme_of::<i16>(greatest, dtype),
             (_, 4) => self.extreme_of::<i32>(greatest, dtype),

@@ -1,18 +1,17 @@
-//! Runs a plan: shares its tiles among threads and feeds them to a fold's kernels.
+//! Runs a plan: shares its tiles among threads.
 #![allow(unsafe_code)]
 
-use std::mem::MaybeUninit;
+use std::array;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::axes::{Axes, Needs};
 use super::plan::{Gathering, Plan};
-use super::source::Source;
 use super::tiling::{Tile, Tiling};
-use crate::interrupt::checkpoint;
+use super::worker::{Shared, Worker, absorb};
 use crate::kernels::Isa;
-use crate::kernels::reduce::{Fold, GROUP, Kernels, Lane, Matrix, Planes, Runs};
+use crate::kernels::reduce::{Fold, GROUP, Kernels, Runs, STREAMS, Streams};
 use crate::threads::{lock, parallel_for};
 use crate::{DType, Result, TensorRef};
 
@@ -51,7 +50,7 @@ impl Job<'_> {
         kernels: &Kernels<F>,
         sink: Sink<'_, F::Output>,
     ) -> Result<()> {
-        let Gathering { origin, kept, reduced, offsets, tiles_per_task } = plan;
+        let Gathering { origin, kept, reduced, offsets, streams, tiles_per_task } = plan;
         share_tiles(kept, *tiles_per_task, &|tiles| {
             let mut outputs = Vec::with_capacity(offsets.len().next_multiple_of(GROUP));
             tiles.map(|index| kept.tile(index)).try_for_each(|tile| {
@@ -61,12 +60,36 @@ impl Job<'_> {
                 let runs = Runs { first, offsets, count: reduced.extent, stride: reduced.stride };
                 // SAFETY: the plan's runs lie within the input, and `outputs` has room.
                 unsafe {
-                    (kernels.gather)(fold, runs, outputs.as_mut_ptr());
+                    match streams {
+                        true => stream(fold, kernels, runs, outputs.as_mut_ptr()),
+                        false => (kernels.gather)(fold, runs, outputs.as_mut_ptr()),
+                    }
                     outputs.set_len(tile.size);
                 }
                 sink(kept, &tile, &outputs)
             })
         })
+    }
+}
+
+/// Writes the output of each run. Each stream takes a quarter of the runs, so that they lie apart.
+///
+/// # Safety
+///
+/// The runs must be readable and of adjacent values, and `outputs` have room for one each.
+unsafe fn stream<F: Fold>(fold: F, kernels: &Kernels<F>, runs: Runs<'_>, outputs: *mut F::Output) {
+    let Runs { first, offsets, count, .. } = runs;
+    let share = offsets.len().div_ceil(STREAMS);
+    for turn in 0..share {
+        let taken = array::from_fn(|stream| (stream * share + turn).min(offsets.len() - 1));
+        let firsts = taken.map(|run| first.cast::<F::Input>().wrapping_offset(offsets[run]).cast());
+        // SAFETY: the caller's.
+        unsafe {
+            let totals = (kernels.totals)(fold, &Streams { firsts, starts: [0; STREAMS], count });
+            for (run, total) in taken.into_iter().zip(totals) {
+                outputs.add(run).write(fold.output(total));
+            }
+        }
     }
 }
 
@@ -77,16 +100,6 @@ fn share_tiles(
 ) -> Result<()> {
     let len = tiling.len();
     parallel_for(len.div_ceil(per_task), &|at| task(at * per_task..len.min((at + 1) * per_task)))
-}
-
-struct Shared<'a, F: Fold> {
-    input: &'a TensorRef<'a>,
-    dtype: DType,
-    plan: &'a Plan,
-    fold: F,
-    kernels: Kernels<F>,
-    /// Set when the work was interrupted, or every output is settled.
-    stop: AtomicBool,
 }
 
 impl<F: Fold> Shared<'_, F> {
@@ -131,153 +144,4 @@ impl<F: Fold> Shared<'_, F> {
             sink(kept, &kept.tile(index), &outputs)
         })
     }
-
-    fn is_stopped(&self) -> bool {
-        self.stop.load(Ordering::Relaxed)
-    }
-}
-
-/// Merges `later` into the totals from `at` on, or appends it if there are none yet.
-#[inline(always)]
-fn absorb<F: Fold>(
-    fold: F,
-    totals: &mut Vec<F::Total>,
-    at: usize,
-    later: impl Iterator<Item = F::Total>,
-) {
-    if totals.len() == at {
-        return totals.extend(later);
-    }
-    totals[at..]
-        .iter_mut()
-        .zip(later)
-        .for_each(|(total, later)| *total = fold.merge(*total, later));
-}
-
-/// One task's scratch memory.
-struct Worker<'a, F: Fold> {
-    shared: &'a Shared<'a, F>,
-    source: Source<'a>,
-    planes: Box<Planes<F>>,
-}
-
-impl<'a, F: Fold> Worker<'a, F> {
-    fn new(shared: &'a Shared<'a, F>) -> Result<Self> {
-        let planes: Box<MaybeUninit<Planes<F>>> = Box::new_uninit();
-        // SAFETY: planes are valid when uninitialised.
-        let planes = unsafe { planes.assume_init() };
-        Ok(Self { shared, source: Source::new(shared.input, shared.dtype, shared.plan)?, planes })
-    }
-
-    /// Replaces `outputs` with those of `tile`.
-    fn outputs(&mut self, tile: &Tile, outputs: &mut Vec<F::Output>) -> Result<()> {
-        let Shared { plan, fold, ref kernels, .. } = *self.shared;
-        let tiles = 0..plan.reduced.len();
-        outputs.clear();
-        if plan.reduced.tile_size() * tiles.len() > plan.block {
-            let mut totals = Vec::with_capacity(tile.size);
-            self.totals(tile, tiles, &mut totals)?;
-            outputs.extend(totals.into_iter().map(|total| fold.output(total)));
-            return Ok(());
-        }
-        outputs.reserve(tile.size);
-        for at in (0..tile.size).step_by(plan.channels) {
-            let (channels, positions) = self.fold_block(tile, at, &mut tiles.clone())?;
-            // SAFETY: the block left `channels` lanes, and `outputs` has room for the whole tile.
-            unsafe {
-                let end = outputs.as_mut_ptr().add(at);
-                (kernels.finish)(fold, &mut self.planes, channels, positions.len(), end);
-                outputs.set_len(at + channels);
-            }
-        }
-        Ok(())
-    }
-
-    /// Fills `totals` with those of the outputs of `tile` over some `reduced` tiles.
-    fn totals(
-        &mut self,
-        tile: &Tile,
-        reduced: Range<usize>,
-        totals: &mut Vec<F::Total>,
-    ) -> Result<()> {
-        let Shared { plan, fold, ref stop, .. } = *self.shared;
-        for at in (0..tile.size).step_by(plan.channels) {
-            let mut left = reduced.clone();
-            loop {
-                let (channels, positions) = self.fold_block(tile, at, &mut left)?;
-                // SAFETY: the block left `channels` lanes.
-                let lanes = (0..channels).map(|lane| unsafe { Lane::load(&*self.planes, lane) });
-                let block = lanes.map(|lane| fold.total(lane, positions.start, positions.len()));
-                absorb(fold, totals, at, block);
-                let is_settled = || totals[at..].iter().all(|&total| fold.is_settled(total));
-                if left.is_empty() || is_settled() || self.shared.is_stopped() {
-                    break;
-                }
-                checkpoint().inspect_err(|_| stop.store(true, Ordering::Relaxed))?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Folds a block from the front of the `reduced` tiles into one lane for each of the channels
-    /// from output `at` of `tile`. Gives their number and the reduced positions that they cover.
-    fn fold_block(
-        &mut self,
-        tile: &Tile,
-        at: usize,
-        reduced: &mut Range<usize>,
-    ) -> Result<(usize, Range<usize>)> {
-        let Shared { plan, fold, ref kernels, .. } = *self.shared;
-        let (planes, copies) = (&mut *self.planes, plan.copies);
-        let channels = plan.channels.min(tile.size - at);
-        let (mut start, mut seen) = (0, 0);
-        while seen + plan.reduced.tile_size() <= plan.block
-            && let Some(index) = reduced.next()
-        {
-            let rows = plan.reduced.tile(index);
-            let matrix = self.source.matrix(tile, at..at + channels, &rows)?;
-            let size = size_of::<F::Input>();
-            // SAFETY: the source lends the matrix, and the plan keeps `channels * copies` within
-            // the lanes, which the block's first matrix starts.
-            unsafe {
-                if seen == 0 {
-                    start = rows.start;
-                    (kernels.start)(fold, planes, matrix.first, channels, copies);
-                }
-                let [mut body, rest] = side_by_side(matrix, copies, size);
-                let rest_at = seen + body.rows * copies;
-                let done = kernels.shortcut.map_or(0, |shortcut| shortcut(planes, body));
-                body.first = body.first.wrapping_offset((done * size) as isize * body.stride);
-                body.rows -= done;
-                (kernels.accumulate)(
-                    fold,
-                    planes,
-                    body,
-                    (seen + done * copies) as u32,
-                    copies as u32,
-                );
-                if rest.width > 0 {
-                    (kernels.accumulate)(fold, planes, rest, rest_at as u32, 0);
-                }
-            }
-            seen += rows.size;
-        }
-        assert!(seen > 0, "a block has a tile");
-        // SAFETY: the lanes were started.
-        unsafe { (kernels.halve)(fold, planes, channels, copies) };
-        Ok((channels, start..start + seen))
-    }
-}
-
-/// A matrix with `copies` of its rows to a row, and the rows left over as one more. Unless `copies`
-/// is 1, it must be dense.
-#[inline]
-fn side_by_side(matrix: Matrix, copies: usize, size: usize) -> [Matrix; 2] {
-    let Matrix { first, rows, width, stride } = matrix;
-    let (whole, left) = (rows >> copies.ilog2(), rows & (copies - 1));
-    let rest = first.wrapping_add((rows - left) * width * size);
-    [
-        Matrix { first, rows: whole, width: width * copies, stride: stride * copies as isize },
-        Matrix { first: rest, rows: 1, width: width * left, stride: 0 },
-    ]
 }

@@ -8,6 +8,7 @@ mod plan;
 mod source;
 mod stats;
 mod tiling;
+mod worker;
 
 use crate::dtype::Kind;
 use crate::layout::{Dims, wrap_axis};

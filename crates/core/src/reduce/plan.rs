@@ -4,21 +4,25 @@
 //! The kernels fold a matrix whose rows are reduced positions and whose columns, the channels, are
 //! outputs. The matrix is the input's own memory where that has long, dense runs, and otherwise a
 //! small copy that the copy engine has gathered, transposed and cast. Narrow rows are read several
-//! to a row of lanes, which makes three channels, or one, as fast as thousands. A short
-//! reduced axis that lies innermost needs no matrix: see [`Gathering`].
+//! to a row of lanes, which makes three channels as fast as thousands. A matrix of one
+//! dense column is a run, and is read as four streams. A short reduced axis that lies innermost needs
+//! no matrix: see [`Gathering`].
 
 use super::axes::{Axes, LONG_RUN, WIDE, distance, positions};
 use super::tiling::{Axis, Tiling};
 use crate::DType;
-use crate::kernels::reduce::{GROUP, LANES};
+use crate::dtype::Kind;
+use crate::kernels::reduce::{GROUP, LANE_DEPTH, LANES, STREAMS};
 use crate::layout::Dims;
 
 /// The size of a staged matrix.
 const STAGE_BYTES: usize = 64 << 10;
 /// Up to this many elements, a run is cheaper to gather than its lanes are to combine.
 const SHORT_RUN: usize = 400;
-/// The most values that one lane adds up in turn, which bounds the rounding error.
-const LANE_DEPTH: usize = 512;
+/// From this many, a run of adjacent integers is cheaper to stream than to gather.
+const STREAMED_RUN: usize = 32;
+/// A run that repays being cut into streams where it is only a piece of an output's values.
+const PIECE_BYTES: usize = 8 << 10;
 /// The input that is worth a task.
 const TASK_BYTES: usize = 256 << 10;
 /// The tasks that a reduction with few outputs is cut into, at most.
@@ -28,13 +32,15 @@ const PART_DEPTH: usize = 128;
 /// The memory for the totals that wait to be merged.
 const TOTALS_BYTES: usize = 512 << 10;
 
-/// A reduction of one short axis, whose values are read in place one at a time.
+/// A reduction of one short axis, whose runs are read in place, several outputs at a time.
 pub(super) struct Gathering {
     pub origin: isize,
     pub kept: Tiling,
     pub reduced: Axis,
     /// Where each output's values begin, from those of its tile's first.
     pub offsets: Vec<isize>,
+    /// Whether each run is a stream, or else is read a value at a time.
+    pub streams: bool,
     pub tiles_per_task: usize,
 }
 
@@ -46,14 +52,26 @@ impl Gathering {
         let is_costly = axes.dtype.size() == 1 || axes.needs.total_size > 16;
         let longest = if is_costly { SHORT_RUN / 2 } else { SHORT_RUN };
         let is_short = run.channels < WIDE && reduced.extent * run.channels <= longest;
-        if !is_short || axes.dtype != axes.needs.dtype || positions(&axes.kept) < GROUP / 2 {
+        // Floats have more lanes to combine, and a position takes a second look.
+        let doublings = u32::from(axes.dtype.kind() == Kind::Float) + u32::from(axes.needs.ordered);
+        let streamed = STREAMED_RUN << doublings..=TASK_BYTES / STREAMS / axes.dtype.size();
+        let streams = reduced.stride == 1 && streamed.contains(&reduced.extent);
+        let is_direct = axes.dtype == axes.needs.dtype && (is_short || streams);
+        if !is_direct || positions(&axes.kept) < GROUP / 2 {
             return None;
         }
         let outputs = TASK_BYTES / axes.dtype.size() / reduced.extent;
         let kept = Tiling::new(&axes.kept, outputs.next_multiple_of(GROUP).min(LANES / 2));
         let offsets = (0..kept.tile_size()).map(|at| kept.offset_within(at)).collect();
         let tiles_per_task = outputs.div_ceil(kept.tile_size());
-        Some(Self { origin: axes.origin, kept, reduced: *reduced, offsets, tiles_per_task })
+        Some(Self {
+            origin: axes.origin,
+            kept,
+            reduced: *reduced,
+            offsets,
+            streams,
+            tiles_per_task,
+        })
     }
 }
 
@@ -68,6 +86,8 @@ pub(super) struct Plan {
     pub channels: usize,
     /// The step between rows where the input is read in place.
     pub row_stride: Option<isize>,
+    /// Whether each matrix is a run that is cut into streams, and needs no lanes.
+    pub streams: bool,
     /// The rows that lie side by side in the lanes: a power of two.
     pub copies: usize,
     /// The most rows between two flushes of the lanes.
@@ -100,8 +120,11 @@ impl Plan {
             true => (run.rows.extent.min((task / channels).max(8)), run.is_dense()),
             false => (count.min((stage / channels).max(1)), true),
         };
-        let copies = if is_dense { copies(channels, tile_rows, needs.dtype) } else { 1 };
-        let block = needs.block.min(LANE_DEPTH * copies);
+        let is_worth = tile_rows == count || tile_rows * needs.dtype.size() >= PIECE_BYTES;
+        let streams = is_dense && channels == 1 && is_worth;
+        let copies =
+            if is_dense && !streams { copies(channels, tile_rows, needs.dtype) } else { 1 };
+        let block = if streams { tile_rows } else { needs.block.min(LANE_DEPTH * copies) };
         let tile_rows = match tile_rows.min(block) {
             rows if rows == count || (in_place && rows == run.rows.extent) => rows,
             rows => whole_visits(rows, copies),
@@ -123,6 +146,7 @@ impl Plan {
             kept,
             reduced,
             channels,
+            streams,
             copies,
             block,
         }

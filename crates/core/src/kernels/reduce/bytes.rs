@@ -3,7 +3,8 @@
 
 use std::arch::x86_64::*;
 
-use super::{Matrix, Plane};
+use super::Matrix;
+use super::lanes::Plane;
 use crate::kernels::{LINE, prefetch};
 
 const VECTOR: usize = 32;

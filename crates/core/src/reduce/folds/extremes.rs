@@ -2,13 +2,21 @@
 //!
 //! Flipping bits of each value turns a minimum into a maximum and an unsigned order into a signed
 //! one, so one kernel for each width serves all four.
+#![allow(unsafe_code)]
 
+use std::array;
 use std::hint::select_unpredictable as select;
 
-use crate::kernels::reduce::{Fold, Lane};
+use crate::kernels::LINE;
+use crate::kernels::reduce::{Fold, Lane, STREAMS, Streams, streams};
+
+/// How much of a run is read again to find where its extreme lies.
+const STRETCH_BYTES: usize = 2048;
 
 /// A number in the order of a maximum, where NaN is above everything.
 pub(crate) trait Key: Lane + PartialOrd + Send + Sync {
+    const IS_INTEGER: bool = true;
+
     /// The bits to flip so that the wanted extreme becomes the greatest key.
     fn mask(greatest: bool, unsigned: bool) -> Self;
 
@@ -47,6 +55,8 @@ macro_rules! integer_keys {
 macro_rules! float_keys {
     ($($float:ty),*) => {$(
         impl Key for $float {
+            const IS_INTEGER: bool = false;
+
             fn mask(greatest: bool, _: bool) -> Self {
                 if greatest { 0.0 } else { -0.0 }
             }
@@ -73,6 +83,28 @@ macro_rules! float_keys {
 integer_keys!(i8, i16, i32, i64);
 float_keys!(f32, f64);
 
+/// A boolean, for which any byte but zero is true. Other bytes have the key `i8`.
+impl Key for u8 {
+    fn mask(greatest: bool, _: bool) -> Self {
+        u8::from(!greatest)
+    }
+
+    #[inline(always)]
+    fn flip(self, mask: Self) -> Self {
+        self.min(1) ^ mask
+    }
+
+    #[inline(always)]
+    fn beats(self, other: Self) -> bool {
+        self > other
+    }
+
+    #[inline(always)]
+    fn greater(self, other: Self) -> Self {
+        self.max(other)
+    }
+}
+
 /// The extreme that this [`Key::mask`] picks.
 #[derive(Clone, Copy)]
 pub(crate) struct Extreme<T>(pub T);
@@ -82,6 +114,8 @@ impl<T: Key> Fold for Extreme<T> {
     type Lane = T;
     type Total = T;
     type Output = T;
+
+    const IS_INTEGER: bool = T::IS_INTEGER;
 
     #[inline(always)]
     fn start(self, first: T) -> T {
@@ -154,5 +188,56 @@ impl<T: Key> Fold for Position<T> {
     #[inline(always)]
     fn output(self, (_, at): (T, usize)) -> i64 {
         at as i64
+    }
+
+    /// Carrying positions along costs more than the comparisons, so this finds the first stretch
+    /// that has the extreme, and then searches that alone.
+    #[inline(always)]
+    unsafe fn totals(self, runs: Streams) -> [(T, usize); STREAMS] {
+        let stretch = STRETCH_BYTES / size_of::<T>();
+        // SAFETY: the runs have a first value, and the parts lie within them.
+        unsafe {
+            let mut found = array::from_fn(|run| (runs.read::<T>(run, 0).flip(self.0), 0));
+            for at in (0..runs.count).step_by(stretch) {
+                let keys = streams::lanes(Extreme(self.0), runs.part::<T>(at, stretch));
+                for (earlier, key) in found.iter_mut().zip(keys) {
+                    *earlier = self.merge(*earlier, (key, at));
+                }
+            }
+            for (run, (best, at)) in found.iter_mut().enumerate() {
+                let part = runs.part::<T>(*at, stretch);
+                *at = part.starts[run] + self.search(*best, part, run);
+            }
+            found
+        }
+    }
+}
+
+impl<T: Key> Position<T> {
+    /// Where `best`, the greatest key of one of the `runs`, first occurs in it.
+    ///
+    /// # Safety
+    ///
+    /// The run must be readable.
+    #[inline(always)]
+    unsafe fn search(self, best: T, runs: Streams, run: usize) -> usize {
+        let line = LINE / size_of::<T>();
+        // SAFETY: every position that is passed lies below the count.
+        let is_behind = |at| best.beats(unsafe { runs.read::<T>(run, at) }.flip(self.0));
+        let mut at = 0;
+        while at + line < runs.count {
+            let mut all_behind = true;
+            for column in 0..line {
+                all_behind &= is_behind(at + column);
+            }
+            if !all_behind {
+                break;
+            }
+            at += line;
+        }
+        while at + 1 < runs.count && is_behind(at) {
+            at += 1;
+        }
+        at
     }
 }

@@ -86,6 +86,7 @@ impl<T: Real> Fold for Variance<T> {
     /// An outlier at a block's start magnifies rounding errors by up to the block's length, which
     /// only an `f64` result would show.
     const BLOCK: usize = if size_of::<T>() == 8 { 1 << 11 } else { 1 << 15 };
+    const IS_INTEGER: bool = false;
 
     #[inline(always)]
     fn start(self, first: T) -> Self::Lane {
@@ -183,6 +184,7 @@ impl<T: Real> Fold for Summarise<T> {
     type Output = Summary;
 
     const BLOCK: usize = Variance::<T>::BLOCK;
+    const IS_INTEGER: bool = false;
 
     #[inline(always)]
     fn start(self, first: T) -> Self::Lane {

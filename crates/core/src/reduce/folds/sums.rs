@@ -26,6 +26,8 @@ impl<T: Real> Fold for FloatSum<T> {
     type Total = f64;
     type Output = T;
 
+    const IS_INTEGER: bool = false;
+
     #[inline(always)]
     fn start(self, _: T) -> f64 {
         0.0

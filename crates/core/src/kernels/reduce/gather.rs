@@ -1,0 +1,52 @@
+//! Short runs, each folded into a lane of its own.
+
+use std::array;
+
+use super::{AHEAD, Fold};
+use crate::kernels::prefetch;
+
+/// The outputs that are kept in registers.
+pub(crate) const GROUP: usize = 8;
+
+/// Runs of `count` values, `stride` values apart, that begin `offsets` values from `first`.
+#[derive(Clone, Copy)]
+pub(crate) struct Runs<'a> {
+    pub first: *const u8,
+    pub offsets: &'a [isize],
+    pub count: usize,
+    pub stride: isize,
+}
+
+/// Fills the lanes a value at a time. That is slower than reading whole vectors, but
+/// still faster than memory, and leaves nothing to combine.
+#[inline(always)]
+pub(super) unsafe fn outputs<F: Fold>(fold: F, runs: Runs<'_>, outputs: *mut F::Output) {
+    let step = GROUP * size_of::<F::Input>();
+    for (index, offsets) in runs.offsets.chunks(GROUP).enumerate() {
+        let padded = || array::from_fn(|at| offsets[at.min(offsets.len() - 1)]);
+        let offsets: [isize; GROUP] = offsets.try_into().unwrap_or_else(|_| padded());
+        let mut first = runs.first.cast::<F::Input>();
+        let mut ahead = first.wrapping_offset(offsets[0]).cast::<u8>();
+        ahead = ahead.wrapping_add(AHEAD.max(step * runs.count));
+        // SAFETY: `first` stays on a position of the runs, and the outputs have room for a group.
+        unsafe {
+            let begin = |value| fold.step(fold.start(value), value, 0);
+            let mut lanes = [begin(first.offset(offsets[0]).read_unaligned()); GROUP];
+            for at in 1..GROUP {
+                lanes[at] = begin(first.offset(offsets[at]).read_unaligned());
+            }
+            prefetch(ahead);
+            for position in 1..runs.count as u32 {
+                (first, ahead) = (first.wrapping_offset(runs.stride), ahead.wrapping_add(step));
+                prefetch(ahead);
+                for at in 0..GROUP {
+                    let value = first.offset(offsets[at]).read_unaligned();
+                    lanes[at] = fold.step(lanes[at], value, position);
+                }
+            }
+            for (at, lane) in lanes.into_iter().enumerate() {
+                outputs.add(index * GROUP + at).write(fold.output(fold.total(lane, 0, runs.count)));
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Rows of values, folded into a row of lanes. [`Kernels`](super::Kernels) has the contracts.
+
+use super::{AHEAD, Fold, Lane, Planes};
+use crate::kernels::{LINE, prefetch};
+
+/// The rows that a lane takes in between being loaded and stored.
+const ROWS_PER_VISIT: usize = 4;
+
+/// Rows of `width` adjacent values, `stride` values apart.
+#[derive(Clone, Copy)]
+pub(crate) struct Matrix {
+    pub first: *const u8,
+    pub rows: usize,
+    pub width: usize,
+    pub stride: isize,
+}
+
+#[inline(always)]
+pub(super) unsafe fn start<F: Fold>(
+    fold: F,
+    planes: &mut Planes<F>,
+    first: *const F::Input,
+    channels: usize,
+    copies: usize,
+) {
+    // SAFETY: the row has `channels` values, and `channels * copies` lanes exist.
+    unsafe {
+        if channels == 1 {
+            let lane = fold.start(first.read_unaligned());
+            return (0..copies).for_each(|at| lane.store(planes, at));
+        }
+        for copy in 0..copies {
+            for at in 0..channels {
+                fold.start(first.add(at).read_unaligned()).store(planes, copy * channels + at);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn accumulate<F: Fold>(
+    fold: F,
+    planes: &mut Planes<F>,
+    matrix: Matrix,
+    position: u32,
+    step: u32,
+) {
+    // The processor follows long rows by itself, but loses the thread among interleaved short ones.
+    let visited = ROWS_PER_VISIT * matrix.width * size_of::<F::Input>();
+    let is_stream = matrix.stride == matrix.width as isize && visited <= 2 * AHEAD;
+    let mut row = 0;
+    while row < matrix.rows {
+        let first = matrix.first.cast::<F::Input>().wrapping_offset(row as isize * matrix.stride);
+        let position = position + row as u32 * step;
+        // SAFETY: each visit reads rows that the matrix has left.
+        row += unsafe {
+            if matrix.rows - row >= ROWS_PER_VISIT {
+                for line in 0..if is_stream { visited / LINE } else { 0 } {
+                    prefetch(first.cast::<u8>().wrapping_add(2 * AHEAD + line * LINE));
+                }
+                visit::<F, ROWS_PER_VISIT>(fold, planes, first, matrix, position, step)
+            } else {
+                visit::<F, 1>(fold, planes, first, matrix, position, step)
+            }
+        };
+    }
+}
+
+/// Folds the `ROWS` rows from `first` on, and gives their number.
+#[inline(always)]
+unsafe fn visit<F: Fold, const ROWS: usize>(
+    fold: F,
+    planes: &mut Planes<F>,
+    first: *const F::Input,
+    matrix: Matrix,
+    position: u32,
+    step: u32,
+) -> usize {
+    for at in 0..matrix.width {
+        // SAFETY: the rows have `width` values each, and as many lanes were started.
+        unsafe {
+            let mut lane = F::Lane::load(planes, at);
+            for row in 0..ROWS {
+                let value = first.offset(row as isize * matrix.stride).add(at).read_unaligned();
+                lane = fold.step(lane, value, position + row as u32 * step);
+            }
+            lane.store(planes, at);
+        }
+    }
+    ROWS
+}
+
+#[inline(always)]
+pub(super) unsafe fn halve<F: Fold>(
+    fold: F,
+    planes: &mut Planes<F>,
+    channels: usize,
+    mut copies: usize,
+) {
+    while copies > 1 {
+        copies /= 2;
+        let half = copies * channels;
+        for at in 0..half {
+            // SAFETY: `2 * half` lanes were started.
+            unsafe {
+                let (a, b) = (Lane::load(planes, at), Lane::load(planes, half + at));
+                fold.combine(a, b, copies as u32).store(planes, at);
+            }
+        }
+    }
+}
