@@ -1,5 +1,6 @@
 """Reductions against NumPy."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -117,6 +118,41 @@ def test_every_dtype_reduces_along_long_and_short_axes(dtype):
                 check(name, x, axis)
 
 
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", "f2", "i4", "f4", "i8", "f8"])
+def test_rows_of_any_length_and_number_reduce_as_in_numpy(dtype):
+    rng = np.random.default_rng(5)
+    near_powers = [2**power + gap for power in (7, 9, 11, 13, 14, 15, 16) for gap in (-1, 0, 3)]
+    for length in [*range(1, 100), *near_powers]:
+        x = random_values(rng, (rng.integers(1, 11), length + 2), np.dtype(dtype))[:, 1:-1]
+        for name in ("sum", "var", "min", "argmax", "count_nonzero"):
+            check(name, x, 1)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", "i4", "f4", "f8"])
+@pytest.mark.parametrize("length", [7, 131, 2100])
+def test_an_extreme_is_found_at_every_position_of_a_row(dtype, length):
+    positions = np.arange(length)
+    alone, onwards = positions[:, None] == positions, positions[:, None] <= positions
+    for marks in (alone, onwards):
+        high, low = marks.astype(dtype), (~marks).astype(dtype)
+        np.testing.assert_array_equal(sw.argmax(high, 1), positions)
+        np.testing.assert_array_equal(sw.argmin(low, 1), positions)
+        assert [sw.argmax(row).numpy() for row in high] == list(positions)
+        assert sw.max(high, 1).numpy().all() and not sw.min(low, 1).numpy().any()
+        if high.dtype.kind == "f":
+            for background in (np.inf, -np.inf):
+                x = np.where(marks, -np.nan, background).astype(dtype)
+                for name in ("min", "max", "argmin", "argmax"):
+                    check(name, x, 1)
+
+
+@pytest.mark.parametrize("name", ["argmin", "argmax"])
+def test_zeros_of_either_sign_tie(name):
+    x = np.random.default_rng(6).choice(np.float32([0.0, -0.0]), (20, 3000))
+    assert not getattr(sw, name)(x, 1).numpy().any()
+    assert getattr(sw, name)(x).numpy() == 0
+
+
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("shape", [(0,), (0, 3), (3, 0), (0, 0), (2, 0, 4)], ids=str)
 def test_empty_input_follows_numpy(name, shape):
@@ -161,9 +197,9 @@ def test_any_and_all_find_a_single_value_anywhere():
 @pytest.mark.parametrize("name", NAMES)
 def test_every_nonzero_byte_of_a_bool_is_one_true(name):
     raw = np.random.default_rng(2).choice(np.uint8([0, 1, 2, 128, 255]), (300, 20))
-    for axis in (None, 0, 1):
-        found = getattr(sw, name)(raw.view(bool), axis).numpy()
-        expected = reference(name, raw != 0, axis)
+    for x, axis in itertools.product([raw, raw.reshape(20, 300), raw[:, ::2]], [None, 0, 1]):
+        found = getattr(sw, name)(x.view(bool), axis).numpy()
+        expected = reference(name, x != 0, axis)
         np.testing.assert_allclose(found.view(np.uint8) if found.dtype == bool else found, expected)
 
 
@@ -171,10 +207,10 @@ def test_every_nonzero_byte_of_a_bool_is_one_true(name):
 def test_the_limits_of_an_integer_type_overflow_no_accumulator(dtype):
     for limit in (np.iinfo(dtype).min, np.iinfo(dtype).max):
         x = np.full((200_000, 2), limit, dtype)
-        for axis in (None, 0):
-            check("sum", x, axis)
-            check("mean", x, axis)
-            assert not sw.var(x, axis).numpy().any()
+        for view, axis in [(x, None), (x, 0), (x.reshape(8, -1), 1)]:
+            check("sum", view, axis)
+            check("mean", view, axis)
+            assert not sw.var(view, axis).numpy().any()
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -207,8 +243,8 @@ def test_a_variance_too_large_for_float64_is_infinite():
 DIGESTS = """
 import numpy as np, stridewise as sw
 values = np.random.default_rng(4).normal(size=600_000)
-for x in (values, values.astype(np.float16)):
-    for shape in [(200_000, 3), (500, 1200), (6000, 100)]:
+for x in (values, values.astype(np.float32), values.astype(np.float16)):
+    for shape in [(200_000, 3), (60_000, 10), (500, 1200), (6000, 100)]:
         for axis in (None, 0, 1):
             print([f(x.reshape(shape), axis).digest() for f in (sw.sum, sw.std, sw.max)])
     stats = sw.stats(x.reshape(2000, 100, 3), channel_axis=-1)

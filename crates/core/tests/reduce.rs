@@ -84,6 +84,23 @@ proptest! {
 }
 
 #[test]
+fn rows_that_end_within_a_vector_reduce_as_a_naive_loop_does() -> Result<()> {
+    for (rows, length) in [(9, 4), (9, 7), (5, 33), (6, 115), (5, 131), (7, 515), (1, 2051)] {
+        for dtype in [DType::UInt8, DType::Int32, DType::Float32] {
+            let input = scrambled(&[rows, length], dtype)?;
+            let values = doubles(&input);
+            for reduction in [Reduction::Sum, Reduction::Max, Reduction::ArgMin] {
+                let found = doubles(&Reduce::new(reduction).axes(&[1]).run(&input)?);
+                let expected: Vec<_> =
+                    values.chunks(length).map(|row| naive(reduction, row)).collect();
+                assert_eq!(found, expected, "{reduction:?} of {dtype} ({rows}, {length})");
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn results_do_not_depend_on_the_thread_count() -> Result<()> {
     let input = Convert::new().scale(0.1).run(&scrambled(&[700, 100, 3], DType::Float64)?)?;
     for (reduction, axes) in [(Reduction::Sum, &[0, 1, 2][..]), (Reduction::Var, &[0, 1])] {

@@ -17,14 +17,23 @@ pub(crate) struct Runs<'a> {
     pub stride: isize,
 }
 
-/// Fills the lanes a value at a time. That is slower than reading whole vectors, but
-/// still faster than memory, and leaves nothing to combine.
+impl Runs<'_> {
+    /// The offsets of group `index`. The last run fills up the last group.
+    #[inline(always)]
+    pub(super) fn group(&self, index: usize) -> [isize; GROUP] {
+        let offsets = &self.offsets[index * GROUP..];
+        let padded = || array::from_fn(|at| offsets[at.min(offsets.len() - 1)]);
+        offsets.first_chunk().copied().unwrap_or_else(padded)
+    }
+}
+
+/// Fills the lanes a value at a time. That is slower than reading whole vectors, but leaves nothing
+/// to combine.
 #[inline(always)]
 pub(super) unsafe fn outputs<F: Fold>(fold: F, runs: Runs<'_>, outputs: *mut F::Output) {
     let step = GROUP * size_of::<F::Input>();
-    for (index, offsets) in runs.offsets.chunks(GROUP).enumerate() {
-        let padded = || array::from_fn(|at| offsets[at.min(offsets.len() - 1)]);
-        let offsets: [isize; GROUP] = offsets.try_into().unwrap_or_else(|_| padded());
+    for index in 0..runs.offsets.len().div_ceil(GROUP) {
+        let offsets = runs.group(index);
         let mut first = runs.first.cast::<F::Input>();
         let mut ahead = first.wrapping_offset(offsets[0]).cast::<u8>();
         ahead = ahead.wrapping_add(AHEAD.max(step * runs.count));

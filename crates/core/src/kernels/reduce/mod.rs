@@ -9,6 +9,8 @@ mod gather;
 mod lanes;
 mod matrix;
 pub(crate) mod streams;
+#[cfg(target_arch = "x86_64")]
+mod words;
 
 pub(crate) use gather::{GROUP, Runs};
 pub(crate) use lanes::{LANES, Lane, Planes};
@@ -35,6 +37,10 @@ pub(crate) trait Fold: Copy + Sync {
     const BLOCK: usize = 1 << 15;
     /// Whether the arithmetic is on integers, which the compiler spreads over lanes by itself.
     const IS_INTEGER: bool = true;
+    /// Whether short runs of 4-byte values are faster transposed than picked a value at a time. For
+    /// some folds the compiler takes the vectors apart again.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    const TRANSPOSES: bool = false;
 
     /// The lane for a block whose first value is `first`, which [`Fold::step`] will see again.
     fn start(self, first: Self::Input) -> Self::Lane;
@@ -130,6 +136,11 @@ impl<F: Fold> Kernels<F> {
             // SAFETY: as above.
             unsafe { gather::outputs(fold, runs, outputs) }
         });
+        #[cfg(target_arch = "x86_64")]
+        let gather = match const { F::TRANSPOSES && size_of::<F::Input>() == 4 } {
+            true if isa == Isa::Avx2 => words::outputs,
+            _ => gather,
+        };
         let totals = build_for!(isa, fn<F: Fold>(fold: F, streams: &Streams) -> [F::Total; STREAMS] {
             // SAFETY: as above.
             unsafe { fold.totals(*streams) }

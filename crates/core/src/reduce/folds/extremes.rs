@@ -116,6 +116,7 @@ impl<T: Key> Fold for Extreme<T> {
     type Output = T;
 
     const IS_INTEGER: bool = T::IS_INTEGER;
+    const TRANSPOSES: bool = true;
 
     #[inline(always)]
     fn start(self, first: T) -> T {

@@ -87,6 +87,7 @@ impl<T: Real> Fold for Variance<T> {
     /// only an `f64` result would show.
     const BLOCK: usize = if size_of::<T>() == 8 { 1 << 11 } else { 1 << 15 };
     const IS_INTEGER: bool = false;
+    const TRANSPOSES: bool = true;
 
     #[inline(always)]
     fn start(self, first: T) -> Self::Lane {

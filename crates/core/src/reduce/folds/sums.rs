@@ -81,6 +81,8 @@ where
     type Total = i64;
     type Output = i64;
 
+    const TRANSPOSES: bool = true;
+
     #[inline(always)]
     fn start(self, _: T) -> L {
         L::default()
