@@ -4,15 +4,16 @@
 //! The kernels fold a matrix whose rows are reduced positions and whose columns, the channels, are
 //! outputs. The matrix is the input's own memory where that has long, dense runs, and otherwise a
 //! small copy that the copy engine has gathered, transposed and cast. Narrow rows are read several
-//! to a row of lanes, which makes three channels as fast as thousands. A matrix of one
-//! dense column is a run, and is read as four streams. A short reduced axis that lies innermost needs
-//! no matrix: see [`Gathering`].
+//! to a row of lanes, which makes three channels as fast as thousands. A long matrix of one dense
+//! column is cut into four streams instead. A reduced axis that lies innermost and is not too long
+//! needs no matrix: see [`Gathering`].
 
-use super::axes::{Axes, LONG_RUN, WIDE, distance, positions};
+use super::axes::{Axes, LONG_RUN, Needs, WIDE, distance, positions};
 use super::tiling::{Axis, Tiling};
 use crate::DType;
 use crate::dtype::Kind;
 use crate::kernels::reduce::{GROUP, LANE_DEPTH, LANES, STREAMS};
+use crate::kernels::transpose::smallest_side;
 use crate::layout::Dims;
 
 /// The size of a staged matrix.
@@ -21,8 +22,8 @@ const STAGE_BYTES: usize = 64 << 10;
 const SHORT_RUN: usize = 400;
 /// From this many, a run of adjacent integers is cheaper to stream than to gather.
 const STREAMED_RUN: usize = 32;
-/// A run that repays being cut into streams where it is only a piece of an output's values.
-const PIECE_BYTES: usize = 8 << 10;
+/// A run that repays being cut into streams.
+const CUT_BYTES: usize = 8 << 10;
 /// The input that is worth a task.
 const TASK_BYTES: usize = 256 << 10;
 /// The tasks that a reduction with few outputs is cut into, at most.
@@ -32,7 +33,7 @@ const PART_DEPTH: usize = 128;
 /// The memory for the totals that wait to be merged.
 const TOTALS_BYTES: usize = 512 << 10;
 
-/// A reduction of one short axis, whose runs are read in place, several outputs at a time.
+/// A reduction of one axis, whose runs are read in place, several outputs at a time.
 pub(super) struct Gathering {
     pub origin: isize,
     pub kept: Tiling,
@@ -48,19 +49,20 @@ impl Gathering {
     /// The plan, where it beats folding matrices.
     pub fn new(axes: &Axes) -> Option<Self> {
         let ([reduced], run) = (&axes.reduced[..], axes.innermost_run()) else { return None };
+        let (size, is_adjacent) = (axes.dtype.size(), reduced.stride == 1);
         // Gathering is at a greater loss where a vector holds many values, or a lane many numbers.
-        let is_costly = axes.dtype.size() == 1 || axes.needs.total_size > 16;
-        let longest = if is_costly { SHORT_RUN / 2 } else { SHORT_RUN };
+        let longest = match size {
+            1 if is_adjacent => smallest_side(size) - 1,
+            _ if size == 1 || axes.needs.total_size > 16 => SHORT_RUN / 2,
+            _ => SHORT_RUN,
+        };
         let is_short = run.channels < WIDE && reduced.extent * run.channels <= longest;
-        // Floats have more lanes to combine, and a position takes a second look.
-        let doublings = u32::from(axes.dtype.kind() == Kind::Float) + u32::from(axes.needs.ordered);
-        let streamed = STREAMED_RUN << doublings..=TASK_BYTES / STREAMS / axes.dtype.size();
-        let streams = reduced.stride == 1 && streamed.contains(&reduced.extent);
+        let streams = is_adjacent && is_streamed(positions(&axes.kept), reduced.extent, axes.needs);
         let is_direct = axes.dtype == axes.needs.dtype && (is_short || streams);
         if !is_direct || positions(&axes.kept) < GROUP / 2 {
             return None;
         }
-        let outputs = TASK_BYTES / axes.dtype.size() / reduced.extent;
+        let outputs = TASK_BYTES / size / reduced.extent;
         let kept = Tiling::new(&axes.kept, outputs.next_multiple_of(GROUP).min(LANES / 2));
         let offsets = (0..kept.tile_size()).map(|at| kept.offset_within(at)).collect();
         let tiles_per_task = outputs.div_ceil(kept.tile_size());
@@ -73,6 +75,17 @@ impl Gathering {
             tiles_per_task,
         })
     }
+}
+
+/// Whether `runs` of `count` adjacent values are best taken as one stream each.
+fn is_streamed(runs: usize, count: usize, needs: Needs) -> bool {
+    // Floats have lanes to combine, a position takes a second look, and a ragged end slows both.
+    let costs = u32::from(needs.dtype.kind() == Kind::Float) + u32::from(needs.ordered);
+    let is_ragged = costs > 0 && !count.is_multiple_of(STREAMED_RUN);
+    let shortest = STREAMED_RUN << (costs + u32::from(is_ragged));
+    // A few runs may leave streams idle, so long ones are cut instead.
+    let most_bytes = if runs < 4 * STREAMS { CUT_BYTES } else { TASK_BYTES / STREAMS };
+    (shortest..=most_bytes / needs.dtype.size()).contains(&count)
 }
 
 /// A reduction by matrices.
@@ -120,8 +133,7 @@ impl Plan {
             true => (run.rows.extent.min((task / channels).max(8)), run.is_dense()),
             false => (count.min((stage / channels).max(1)), true),
         };
-        let is_worth = tile_rows == count || tile_rows * needs.dtype.size() >= PIECE_BYTES;
-        let streams = is_dense && channels == 1 && is_worth;
+        let streams = is_dense && channels == 1 && tile_rows * needs.dtype.size() >= CUT_BYTES;
         let copies =
             if is_dense && !streams { copies(channels, tile_rows, needs.dtype) } else { 1 };
         let block = if streams { tile_rows } else { needs.block.min(LANE_DEPTH * copies) };
