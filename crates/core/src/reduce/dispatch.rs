@@ -31,9 +31,7 @@ impl Reduce {
             let filler = Tensor::from_vec(vec![filler], &[])?.broadcast_to(shape)?;
             Convert::new().run_into(&filler, &mut output.to_mut()?)?;
         } else if !shape.contains(&0) {
-            let ordered = matches!(self.reduction, Reduction::ArgMin | Reduction::ArgMax);
-            Dispatch { job: Job { input, axes, ordered }, output: &output }
-                .run(self.reduction, divisor)?;
+            Dispatch { job: Job { input, axes }, output: &output }.run(self.reduction, divisor)?;
         }
         Ok(output)
     }
@@ -72,7 +70,7 @@ impl Dispatch<'_> {
                 let mask = u8::mask(reduction == ArgMax, true);
                 self.write(Position(mask), DType::Bool, DType::Int64)
             }
-            Min | Max | ArgMin | ArgMax => self.extreme(matches!(reduction, Max | ArgMax)),
+            Min | Max | ArgMin | ArgMax => self.extreme(reduction),
             Any | All => self.write(Find(reduction == Any), self.truth(), DType::Bool),
             CountNonzero => self.write(Count, self.truth(), DType::Int64),
         }
@@ -119,21 +117,22 @@ impl Dispatch<'_> {
         }
     }
 
-    fn extreme(&self, greatest: bool) -> Result<()> {
+    fn extreme(&self, reduction: Reduction) -> Result<()> {
         let dtype = self.job.input.dtype();
         match (dtype.kind(), dtype.size()) {
-            (Kind::Float, 8) => self.extreme_of::<f64>(greatest, dtype),
-            (Kind::Float, _) => self.extreme_of::<f32>(greatest, DType::Float32),
-            (_, 1) => self.extreme_of::<i8>(greatest, dtype),
-            (_, 2) => self.extreme_of::<i16>(greatest, dtype),
-            (_, 4) => self.extreme_of::<i32>(greatest, dtype),
-            _ => self.extreme_of::<i64>(greatest, dtype),
+            (Kind::Float, 8) => self.extreme_of::<f64>(reduction, dtype),
+            (Kind::Float, _) => self.extreme_of::<f32>(reduction, DType::Float32),
+            (_, 1) => self.extreme_of::<i8>(reduction, dtype),
+            (_, 2) => self.extreme_of::<i16>(reduction, dtype),
+            (_, 4) => self.extreme_of::<i32>(reduction, dtype),
+            _ => self.extreme_of::<i64>(reduction, dtype),
         }
     }
 
-    fn extreme_of<T: Key>(&self, greatest: bool, dtype: DType) -> Result<()> {
+    fn extreme_of<T: Key>(&self, reduction: Reduction, dtype: DType) -> Result<()> {
+        let greatest = matches!(reduction, Reduction::Max | Reduction::ArgMax);
         let mask = T::mask(greatest, dtype.kind() == Kind::Unsigned);
-        match self.job.ordered {
+        match matches!(reduction, Reduction::ArgMin | Reduction::ArgMax) {
             true => self.write(Position(mask), dtype, DType::Int64),
             false => self.write(Extreme(mask), dtype, dtype),
         }

@@ -23,8 +23,6 @@ pub(super) type Sink<'a, T> = &'a (dyn Fn(&Tiling, &Tile, &[T]) -> Result<()> + 
 pub(super) struct Job<'a> {
     pub input: &'a TensorRef<'a>,
     pub axes: &'a [usize],
-    /// Whether the fold must meet the reduced positions in row-major order.
-    pub ordered: bool,
 }
 
 impl Job<'_> {
@@ -32,7 +30,7 @@ impl Job<'_> {
     pub fn run<F: Fold>(self, fold: F, dtype: DType, sink: Sink<'_, F::Output>) -> Result<()> {
         assert_eq!(dtype.size(), size_of::<F::Input>());
         let total_size = size_of::<F::Total>();
-        let needs = Needs { dtype, ordered: self.ordered, block: F::BLOCK, total_size };
+        let needs = Needs { dtype, ordered: F::IS_ORDERED, block: F::BLOCK, total_size };
         let (axes, kernels) =
             (Axes::new(self.input.layout(), self.axes, needs), Kernels::new(Isa::current()));
         if let Some(plan) = Gathering::new(&axes) {

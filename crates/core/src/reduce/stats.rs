@@ -222,7 +222,7 @@ fn summarise(input: &TensorRef<'_>, axes: &[usize], channels: &mut [Channel]) ->
         }
         Ok(())
     };
-    let job = Job { input, axes, ordered: false };
+    let job = Job { input, axes };
     match dtype {
         DType::Bool | DType::UInt8 => job.run(Summarise::<u8>::default(), DType::UInt8, &sink),
         _ if dtype.size() <= 2 || dtype == DType::Float32 => {

@@ -1,10 +1,12 @@
 //! Rows of values, folded into a row of lanes. [`Kernels`](super::Kernels) has the contracts.
 
-use super::{AHEAD, Fold, Lane, Planes};
+use super::{AHEAD, Fold, Lane, Planes, STREAMS};
 use crate::kernels::{LINE, prefetch};
 
 /// The rows that a lane takes in between being loaded and stored.
 const ROWS_PER_VISIT: usize = 4;
+/// The part of a dense matrix that repays being read as a stream of its own.
+const STREAM_BYTES: usize = 8 << 10;
 
 /// Rows of `width` adjacent values, `stride` values apart.
 #[derive(Clone, Copy)]
@@ -45,10 +47,26 @@ pub(super) unsafe fn accumulate<F: Fold>(
     position: u32,
     step: u32,
 ) {
-    // The processor follows long rows by itself, but loses the thread among interleaved short ones.
-    let visited = ROWS_PER_VISIT * matrix.width * size_of::<F::Input>();
-    let is_stream = matrix.stride == matrix.width as isize && visited <= 2 * AHEAD;
+    let (is_dense, row_bytes) =
+        (matrix.stride == matrix.width as isize, matrix.width * size_of::<F::Input>());
     let mut row = 0;
+    // Each quarter of the rows is a stream of memory, which is faster to read: see `streams`.
+    let share = matrix.rows / STREAMS;
+    if is_dense && !F::IS_ORDERED && share * row_bytes >= STREAM_BYTES {
+        let apart = Matrix { stride: matrix.stride * share as isize, ..matrix };
+        for row in 0..share {
+            let first = matrix.first.cast::<F::Input>().wrapping_add(row * matrix.width);
+            let position = position + row as u32 * step;
+            // SAFETY: the visit reads this row of each share.
+            unsafe {
+                visit::<F, STREAMS>(fold, planes, first, apart, position, step * share as u32)
+            };
+        }
+        row = STREAMS * share;
+    }
+    // The processor follows long rows by itself, but loses the thread among interleaved short ones.
+    let visited = ROWS_PER_VISIT * row_bytes;
+    let is_stream = is_dense && visited <= 2 * AHEAD;
     while row < matrix.rows {
         let first = matrix.first.cast::<F::Input>().wrapping_offset(row as isize * matrix.stride);
         let position = position + row as u32 * step;

@@ -35,6 +35,8 @@ pub(crate) trait Fold: Copy + Sync {
 
     /// The most values in a block. Lanes are wide enough for this many.
     const BLOCK: usize = 1 << 15;
+    /// Whether it must meet the reduced positions in row-major order.
+    const IS_ORDERED: bool = false;
     /// Whether the arithmetic is on integers, which the compiler spreads over lanes by itself.
     const IS_INTEGER: bool = true;
     /// Whether short runs of 4-byte values are faster transposed than picked a value at a time. For
@@ -45,7 +47,7 @@ pub(crate) trait Fold: Copy + Sync {
     /// The lane for a block whose first value is `first`, which [`Fold::step`] will see again.
     fn start(self, first: Self::Input) -> Self::Lane;
 
-    /// Takes in the value at `position` of the block. Positions ascend.
+    /// Takes in the value at `position` of the block.
     fn step(self, lane: Self::Lane, value: Self::Input, position: u32) -> Self::Lane;
 
     /// Joins two lanes that started alike. The positions in `b` count from `distance`.

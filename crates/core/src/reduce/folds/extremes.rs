@@ -158,6 +158,8 @@ impl<T: Key> Fold for Position<T> {
     type Total = (T, usize);
     type Output = i64;
 
+    const IS_ORDERED: bool = true;
+
     #[inline(always)]
     fn start(self, first: T) -> (T, u32) {
         (first.flip(self.0), 0)
