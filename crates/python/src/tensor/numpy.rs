@@ -11,7 +11,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 use stridewise::DType;
-use stridewise::internal::{Dims, Kind};
+use stridewise::internal::{Dims, Kind, prefetch};
 
 use super::buffer::byte_strides;
 use super::import::Foreign;
@@ -124,6 +124,15 @@ fn unsupported(descriptor: &Bound<'_, PyArrayDescr>) -> PyErr {
 #[inline]
 pub(super) fn is_plain_array(obj: &Bound<'_, PyAny>) -> bool {
     obj.get_type_ptr().cast() == api().array_type.as_ptr()
+}
+
+/// Asks for the extents and strides of `obj`, if it is a plain array. They lie apart from it.
+#[inline]
+pub(super) fn prefetch_shape(obj: &Bound<'_, PyAny>) {
+    if is_plain_array(obj) {
+        // SAFETY: the object is an array.
+        prefetch(unsafe { (*obj.as_ptr().cast::<PyArrayObject>()).fields.dimensions }.cast());
+    }
 }
 
 fn is_a(obj: &Bound<'_, PyAny>, class: &Py<PyType>) -> bool {

@@ -8,7 +8,7 @@ use stridewise::{DType, Layout, Row, Tensor, TensorRef};
 
 use super::import::borrow_array;
 use super::nested::Numbers;
-use super::{PyTensor, import_for, within};
+use super::{PyTensor, import_for, numpy, within};
 use crate::glue::OrRaise;
 
 const ITEMS_AHEAD: usize = 8;
@@ -38,8 +38,9 @@ impl<'py> RowList<'py> {
         let count = items.len();
         for (index, item) in items.iter_borrowed().enumerate() {
             // Objects lie anywhere, so a long list is bound by the wait for each.
-            if index + ITEMS_AHEAD < count {
-                let later = items.get_borrowed_item(index + ITEMS_AHEAD)?.as_ptr().cast::<u8>();
+            if index + 2 * ITEMS_AHEAD < count {
+                numpy::prefetch_shape(&*items.get_borrowed_item(index + ITEMS_AHEAD)?);
+                let later = items.get_borrowed_item(index + 2 * ITEMS_AHEAD)?.as_ptr().cast::<u8>();
                 prefetch(later);
                 prefetch(later.wrapping_add(64));
             }
