@@ -22,9 +22,15 @@ pub(crate) trait Key: Lane + PartialOrd + Send + Sync {
 
     fn flip(self, mask: Self) -> Self;
 
-    fn beats(self, other: Self) -> bool;
+    #[inline(always)]
+    fn beats(self, other: Self) -> bool {
+        self > other
+    }
 
-    fn greater(self, other: Self) -> Self;
+    #[inline(always)]
+    fn greater(self, other: Self) -> Self {
+        if other > self { other } else { self }
+    }
 }
 
 macro_rules! integer_keys {
@@ -37,16 +43,6 @@ macro_rules! integer_keys {
             #[inline(always)]
             fn flip(self, mask: Self) -> Self {
                 self ^ mask
-            }
-
-            #[inline(always)]
-            fn beats(self, other: Self) -> bool {
-                self > other
-            }
-
-            #[inline(always)]
-            fn greater(self, other: Self) -> Self {
-                self.max(other)
             }
         }
     )*};
@@ -92,16 +88,6 @@ impl Key for u8 {
     #[inline(always)]
     fn flip(self, mask: Self) -> Self {
         self.min(1) ^ mask
-    }
-
-    #[inline(always)]
-    fn beats(self, other: Self) -> bool {
-        self > other
-    }
-
-    #[inline(always)]
-    fn greater(self, other: Self) -> Self {
-        self.max(other)
     }
 }
 
