@@ -107,14 +107,29 @@ unsafe fn block<V: Vector, const UNIT: usize, const SIDE: usize>(
         for (register, [first, second]) in block.iter_mut().zip(starts) {
             *register = V::load_lanes(first.add(top * UNIT), second.add(top * UNIT));
         }
-        for _ in 0..SIDE.ilog2() {
-            let before = block;
-            for k in 0..SIDE / 2 {
-                (block[2 * k], block[2 * k + 1]) = before[k].zip::<UNIT>(before[k + SIDE / 2]);
-            }
-        }
+        let block = transposed::<V, UNIT, SIDE>(block);
         for (register, row) in block.iter().zip(rows.get_unchecked(top..top + SIDE)) {
             register.store(dst.wrapping_offset(row.dst));
         }
     }
+}
+
+/// Transposes the square of `SIDE` units a side in each lane of the registers.
+///
+/// # Safety
+///
+/// The processor must have `V`'s instruction set.
+#[inline(always)]
+pub(super) unsafe fn transposed<V: Vector, const UNIT: usize, const SIDE: usize>(
+    mut block: [V; SIDE],
+) -> [V; SIDE] {
+    for _ in 0..SIDE.ilog2() {
+        let before = block;
+        for k in 0..SIDE / 2 {
+            // SAFETY: the caller's.
+            (block[2 * k], block[2 * k + 1]) =
+                unsafe { before[k].zip::<UNIT>(before[k + SIDE / 2]) };
+        }
+    }
+    block
 }

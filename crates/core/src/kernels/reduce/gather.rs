@@ -53,9 +53,21 @@ pub(super) unsafe fn outputs<F: Fold>(fold: F, runs: Runs<'_>, outputs: *mut F::
                     lanes[at] = fold.step(lanes[at], value, position);
                 }
             }
-            for (at, lane) in lanes.into_iter().enumerate() {
-                outputs.add(index * GROUP + at).write(fold.output(fold.total(lane, 0, runs.count)));
-            }
+            finish(fold, lanes, runs.count, outputs.add(index * GROUP));
         }
+    }
+}
+
+/// Writes the outputs of a group of runs of `count` values.
+#[inline(always)]
+pub(super) unsafe fn finish<F: Fold>(
+    fold: F,
+    lanes: [F::Lane; GROUP],
+    count: usize,
+    outputs: *mut F::Output,
+) {
+    for (at, lane) in lanes.into_iter().enumerate() {
+        // SAFETY: the caller has room for a group.
+        unsafe { outputs.add(at).write(fold.output(fold.total(lane, 0, count))) };
     }
 }

@@ -5,6 +5,7 @@ use std::arch::x86_64::__m256i;
 use std::array;
 
 use super::{AHEAD, Fold, GROUP, Runs, gather};
+use crate::kernels::transpose::transposed;
 use crate::kernels::vector::Vector;
 use crate::kernels::{LINE, prefetch};
 
@@ -52,9 +53,7 @@ pub(super) unsafe fn outputs<F: Fold>(fold: F, runs: Runs<'_>, outputs: *mut F::
                     lanes[at] = fold.step(lanes[at], value, position as u32);
                 }
             }
-            for (at, lane) in lanes.into_iter().enumerate() {
-                outputs.add(index * GROUP + at).write(fold.output(fold.total(lane, 0, runs.count)));
-            }
+            gather::finish(fold, lanes, runs.count, outputs.add(index * GROUP));
         }
     }
 }
@@ -69,12 +68,6 @@ unsafe fn transpose<T: Copy>(first: *const T, offsets: &[isize; GROUP]) -> [[T; 
         for k in 1..SIDE {
             block[k] = __m256i::load_lanes(starts[k], starts[SIDE + k]);
         }
-        for _ in 0..SIDE.ilog2() {
-            let before = block;
-            for k in 0..SIDE / 2 {
-                (block[2 * k], block[2 * k + 1]) = before[k].zip::<4>(before[k + SIDE / 2]);
-            }
-        }
-        std::mem::transmute_copy(&block)
+        std::mem::transmute_copy(&transposed::<_, 4, SIDE>(block))
     }
 }
