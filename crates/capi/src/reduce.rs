@@ -82,7 +82,27 @@ pub unsafe extern "C" fn sw_reduce(
 }
 
 /// Statistics of all the elements of some rows, with NaN left out.
-pub struct sw_stats(Stats);
+pub struct sw_stats {
+    stats: Stats,
+    /// Made once, since `Stats` gives each figure for all channels at a time.
+    channels: Vec<sw_channel_stats>,
+}
+
+impl sw_stats {
+    fn new(stats: Stats) -> Self {
+        let (count, nan_count) = (stats.count(), stats.nan_count());
+        let (mean, stddev, min, max) = (stats.mean(), stats.std(), stats.min(), stats.max());
+        let channel = |at: usize| sw_channel_stats {
+            count: count[at],
+            nan_count: nan_count[at],
+            mean: mean[at],
+            stddev: stddev[at],
+            min: min[at].to_f64(),
+            max: max[at].to_f64(),
+        };
+        Self { channels: (0..count.len()).map(channel).collect(), stats }
+    }
+}
 
 /// The statistics of `rows`: for each index of `*channel_axis`, or of all together if it is NULL.
 #[unsafe(no_mangle)]
@@ -92,7 +112,7 @@ pub unsafe extern "C" fn sw_stats_create(
     out: Option<&mut *mut sw_stats>,
 ) -> sw_status {
     let axis = channel_axis.map(|&axis| axis as isize);
-    create(out, || need(rows, "rows")?.with(|rows| sw::stats(rows, axis)).map(sw_stats))
+    create(out, || need(rows, "rows")?.with(|rows| sw::stats(rows, axis)).map(sw_stats::new))
 }
 
 #[unsafe(no_mangle)]
@@ -107,13 +127,15 @@ pub extern "C" fn sw_stats_merge(
     other: Option<&sw_stats>,
     out: Option<&mut *mut sw_stats>,
 ) -> sw_status {
-    create(out, || need(stats, "stats")?.0.merge(&need(other, "other")?.0).map(sw_stats))
+    create(out, || {
+        need(stats, "stats")?.stats.merge(&need(other, "other")?.stats).map(sw_stats::new)
+    })
 }
 
 /// The number of channels, which is 1 without a channel axis.
 #[unsafe(no_mangle)]
 pub extern "C" fn sw_stats_length(stats: Option<&sw_stats>, out: Option<&mut usize>) -> sw_status {
-    answer(out, || Ok(need(stats, "stats")?.0.count().len()))
+    answer(out, || Ok(need(stats, "stats")?.channels.len()))
 }
 
 /// The statistics of one channel.
@@ -135,15 +157,5 @@ pub extern "C" fn sw_stats_get(
     channel: usize,
     out: Option<&mut sw_channel_stats>,
 ) -> sw_status {
-    answer(out, || {
-        let sw_stats(stats) = need(stats, "stats")?;
-        Ok(sw_channel_stats {
-            count: *entry(&stats.count(), channel, "channels")?,
-            nan_count: stats.nan_count()[channel],
-            mean: stats.mean()[channel],
-            stddev: stats.std()[channel],
-            min: stats.min()[channel].to_f64(),
-            max: stats.max()[channel].to_f64(),
-        })
-    })
+    answer(out, || entry(&need(stats, "stats")?.channels, channel, "channels").copied())
 }
