@@ -48,23 +48,28 @@ impl Shapes {
         self.ranges.values().next().filter(|_| !self.has_mixed_ranks()).map(Vec::as_slice)
     }
 
+    /// The extent of each axis on which all rows agree, if the rows have one rank.
+    pub fn fixed(&self) -> Option<Vec<Option<usize>>> {
+        let fixed = |&(least, most): &(usize, usize)| (least == most).then_some(least);
+        Some(self.ranges()?.iter().map(fixed).collect())
+    }
+
     /// The shape of every row, if they have one and none is null.
     pub fn common(&self) -> Option<Vec<usize>> {
-        let ranges = self.ranges().filter(|_| self.nulls == 0)?;
-        ranges.iter().map(|&(least, most)| (least == most).then_some(least)).collect()
+        self.fixed().filter(|_| self.nulls == 0)?.into_iter().collect()
     }
 
     /// Adds its fields to a JSON object. An extent that varies is null in `shape`.
     pub fn describe(&self, object: &mut Value) {
-        let each = |pick: fn(usize, usize) -> Option<usize>| {
+        let each = |pick: fn(usize, usize) -> usize| {
             json!(
                 self.ranges()
                     .map(|ranges| ranges.iter().map(|r| pick(r.0, r.1)).collect::<Vec<_>>())
             )
         };
-        object["shape"] = each(|least, most| (least == most).then_some(least));
-        object["min_shape"] = each(|least, _| Some(least));
-        object["max_shape"] = each(|_, most| Some(most));
+        object["shape"] = json!(self.fixed());
+        object["min_shape"] = each(|least, _| least);
+        object["max_shape"] = each(|_, most| most);
         object["null_rows"] = self.nulls.into();
     }
 }

@@ -133,9 +133,8 @@ impl Shaping {
                 dtype.map_err(|error| error.within(format_args!("column {:?}", field.name)))?;
             // A batch of null rows has neither a dtype nor a rank of its own.
             field.collate = collate.nulls(self.nulls).convert(convert.dtype(field.dtype));
-            if let Some(ranges) = field.shapes.ranges() {
-                let fixed = ranges.iter().map(|&(least, most)| (least == most).then_some(least));
-                field.collate = field.collate.clone().shape(&fixed.collect::<Vec<_>>());
+            if let Some(fixed) = field.shapes.fixed() {
+                field.collate = field.collate.clone().shape(&fixed);
             }
         }
         Ok(fields)
