@@ -116,6 +116,18 @@ def test_loader_states(release, name, options):
     assert ids(loader) == SECOND_EPOCH[name][1:]
 
 
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda folder: folder.name)
+def test_orders_and_their_states(release):
+    table = {"id": np.arange(230), "ids": [[n] * (n * n % 11 + 1) for n in range(230)]}
+    fields = {"id": sw.Field(), "ids": sw.Field(truncate_to=9)}
+    for order in map(json.loads, (release / "orders.jsonl").read_text().splitlines()):
+        loader = sw.Loader(table, fields, **order["options"])
+        loader.set_epoch(1)
+        assert ids(loader) == order["batches"], order["options"]
+        loader.load_state_dict(order["state"])
+        assert ids(loader) == order["batches"][1:], order["options"]
+
+
 def test_digests(release):
     found = {dtype.name: sw.asarray(GRID.astype(dtype)).digest().hex() for dtype in DTYPES}
     assert found == json.loads((release / "digests.json").read_text())

@@ -1,11 +1,14 @@
-"""Writes what the installed release stores, into a new folder named after its version.
+"""Writes what the installed release stores, into a new folder named after its version, or after
+the argument if there is one.
 
 A folder is never written again: tests/test_released.py opens all of them with every later release.
 """
 
+import itertools
 import json
 import os
 import pickle
+import sys
 from pathlib import Path
 
 import ml_dtypes  # noqa: F401 (teaches NumPy the names of its types)
@@ -54,8 +57,30 @@ def started_loaders() -> dict[str, sw.Loader]:
     return loaders
 
 
+def orders() -> list[dict[str, object]]:
+    """The batches of a second epoch, and the state after the first of them, for many options."""
+    table = {"id": np.arange(230), "ids": [[n] * (n * n % 11 + 1) for n in range(230)]}
+    fields = {"id": sw.Field(), "ids": sw.Field(truncate_to=9)}
+    batchings = [{"batch_size": 2}, {"batch_size": 7, "drop_last": True}, {"max_tokens": 40}]
+    orderings = [{}, {"shuffle": True, "seed": 5}]
+    buckets = [{}, {"bucket_by": "ids"}]
+    shares = [{}, *({"rank": 3, "world_size": 4, "uneven": u} for u in ("repeat", "drop", "allow"))]
+    found = []
+    for batching, ordering, bucket, share in itertools.product(
+        batchings, orderings, buckets, shares
+    ):
+        options = batching | ordering | bucket | share
+        loader = sw.Loader(table, fields, **options)
+        loader.set_epoch(1)
+        next(iter(loader))
+        state = loader.state_dict()
+        batches = [batch["id"].tolist() for batch in loader]
+        found.append({"options": options, "state": state, "batches": batches})
+    return found
+
+
 def main() -> None:
-    folder = Path(__file__).with_name(sw.__version__)
+    folder = Path(__file__).with_name(sys.argv[1] if sys.argv[1:] else sw.__version__)
     folder.mkdir()
     os.chdir(folder)
 
@@ -89,6 +114,7 @@ def main() -> None:
     digests = {name: tensor.digest().hex() for name, tensor in tensors.items()}
     for name, values in [("loader_states", states), ("digests", digests)]:
         Path(f"{name}.json").write_text(json.dumps(values, indent=1) + "\n")
+    Path("orders.jsonl").write_text("".join(json.dumps(order) + "\n" for order in orders()))
 
 
 if __name__ == "__main__":
