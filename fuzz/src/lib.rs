@@ -3,6 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
+use stridewise::internal::BundleMethods;
 use stridewise::{Bundle, Column, ErrorKind, Result, Tensor};
 
 /// The value, or nothing if a file was refused as it should be.

@@ -1,6 +1,7 @@
 //! Sub-tensors along axes.
 
-use sw::{Along, Result, SubTensors, bail, error};
+use sw::internal::{bail, error};
+use sw::{Along, Result, SubTensors};
 
 use crate::arguments::{hash_of, need, per_axis, write_ints};
 use crate::layout::{read_layout, sw_layout};

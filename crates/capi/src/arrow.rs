@@ -2,9 +2,10 @@
 
 use std::mem::take;
 
-use sw::{
-    ArrowArray, ArrowArrayStream, ArrowData, ArrowSchema, Column, Dialect, Result, Table, bail,
+use sw::internal::{
+    ArrowArray, ArrowArrayStream, ArrowData, ArrowSchema, ColumnMethods, TableMethods, bail,
 };
+use sw::{Column, Dialect, Result, Table};
 
 use crate::arguments::need;
 use crate::column::{self, sw_column};

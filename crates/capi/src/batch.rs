@@ -2,9 +2,8 @@
 
 use std::ffi::c_void;
 
-use sw::{
-    Collate, Extents, Layout, Nulls, Packing, Padding, Result, Side, Tensor, TensorMut, bail, error,
-};
+use sw::internal::{bail, error};
+use sw::{Collate, Extents, Layout, Nulls, Packing, Padding, Result, Side, Tensor, TensorMut};
 
 use crate::arguments::{self, destination, need, per_axis, sw_ints};
 use crate::column::sw_rows;

@@ -1,6 +1,7 @@
 //! The column builder.
 
 use sw::ColumnBuilder;
+use sw::internal::{ColumnBuilderMethods, ErrorMethods};
 
 use crate::arguments::need;
 use crate::column::sw_column;

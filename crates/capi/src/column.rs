@@ -1,7 +1,7 @@
 //! Columns, and the rows that batching reads.
 
-use sw::internal::try_vec;
-use sw::{Column, Result, Rows, bail};
+use sw::internal::{ErrorMethods, bail, try_vec};
+use sw::{Column, Result, Rows};
 
 use crate::arguments::{items, need};
 use crate::dtype::{from_optional_code, sw_dtype, to_code};

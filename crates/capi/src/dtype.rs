@@ -2,7 +2,8 @@
 
 use std::ffi::{CStr, c_char};
 
-use sw::{DType, Result, error};
+use sw::internal::error;
+use sw::{DType, Result};
 
 use crate::arguments::text;
 use crate::status::{answer, sw_status};

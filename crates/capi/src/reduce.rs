@@ -1,6 +1,7 @@
 //! Reductions over a tensor, and statistics over rows.
 
-use sw::{Reduce, Reduction, Result, Stats, bail};
+use sw::internal::bail;
+use sw::{Reduce, Reduction, Result, Stats};
 
 use crate::arguments::{self, entry, need, per_axis, sw_ints};
 use crate::column::sw_rows;

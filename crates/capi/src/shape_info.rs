@@ -1,6 +1,7 @@
 //! libnd4j's shape info.
 
-use sw::{Order, Result, ShapeInfo, Tensor, bail};
+use sw::internal::bail;
+use sw::{Order, Result, ShapeInfo, Tensor};
 
 use crate::along::{Spans, sw_along};
 use crate::arguments::{extents, items, need, per_axis};

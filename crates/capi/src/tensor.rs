@@ -2,8 +2,8 @@
 
 use std::ffi::c_void;
 
-use sw::internal::wrap_axis;
-use sw::{Convert, Result, Tensor, bail};
+use sw::internal::{bail, wrap_axis};
+use sw::{Convert, Result, Tensor};
 
 use crate::arguments::{destination, extents, hash_of, need, per_axis};
 use crate::dtype::{from_code, sw_dtype, to_code};

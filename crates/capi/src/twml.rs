@@ -3,8 +3,8 @@
 use std::ffi::c_void;
 use std::sync::atomic::AtomicPtr;
 
-use sw::internal::Dims;
-use sw::{DType, Layout, MAX_RANK, Result, Tensor, bail, error};
+use sw::internal::{Dims, bail, error};
+use sw::{DType, Layout, MAX_RANK, Result, Tensor};
 
 use crate::arguments::{items, need};
 use crate::status::{

@@ -2,8 +2,8 @@
 
 use std::sync::Mutex;
 
-use sw::internal::lock;
-use sw::{Cycle, Workspace, error};
+use sw::internal::{error, lock};
+use sw::{Cycle, Workspace};
 
 use crate::arguments::need;
 use crate::status::{answer, create, free, guard, sw_status};

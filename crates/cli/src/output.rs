@@ -5,8 +5,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use stridewise::internal::checkpoint;
-use stridewise::{Error, Result, bail};
+use stridewise::internal::{ErrorMethods, bail, checkpoint};
+use stridewise::{Error, Result};
 use tempfile::TempDir;
 
 /// The files that a run reads, by identity, since links give a file many names.

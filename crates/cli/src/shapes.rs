@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde_json::{Value, json};
-use stridewise::internal::checkpoint;
+use stridewise::internal::{RowsMethods, checkpoint};
 use stridewise::{Column, Result, Rows};
 
 /// A summary of the shapes of rows.

@@ -168,8 +168,7 @@ pub unsafe fn import_legacy(managed: NonNull<DLManagedTensor>) -> Result<Tensor>
 
 impl DLDevice {
     /// Refuses, by name, memory that the CPU cannot read. Pinned host memory passes.
-    #[doc(hidden)]
-    pub fn check_host(self) -> Result<()> {
+    pub(crate) fn check_host(self) -> Result<()> {
         let name = match self.device_type {
             1 | 3 | 11 => return Ok(()),
             2 => "CUDA",

@@ -66,25 +66,22 @@ impl Error {
     }
 
     /// Puts `place` (a file, a column, an argument) before the message.
-    #[doc(hidden)]
     #[cold]
-    pub fn within(mut self, place: impl Display) -> Self {
+    pub(crate) fn within(mut self, place: impl Display) -> Self {
         self.0.message = format!("{place}: {}", self.0.message);
         self
     }
 
     /// Names the row at fault, in the message and for [`Error::row`].
-    #[doc(hidden)]
     #[cold]
-    pub fn at_row(mut self, row: usize) -> Self {
+    pub(crate) fn at_row(mut self, row: usize) -> Self {
         self.0.row = Some(row);
         self.within(format_args!("row {row}"))
     }
 
     /// Blames a file for bad contents. Failures of the machine keep their kind.
-    #[doc(hidden)]
     #[cold]
-    pub fn into_format(mut self) -> Self {
+    pub(crate) fn into_format(mut self) -> Self {
         if !matches!(self.0.kind, ErrorKind::Memory | ErrorKind::Io | ErrorKind::Interrupted) {
             self.0.kind = ErrorKind::Format;
         }
@@ -116,7 +113,6 @@ impl From<std::io::Error> for Error {
 }
 
 /// Makes an [`Error`] from a kind and a format string.
-#[doc(hidden)]
 #[macro_export]
 macro_rules! error {
     ($kind:ident, $($message:tt)*) => {
@@ -125,7 +121,6 @@ macro_rules! error {
 }
 
 /// Returns an [`Error`] made from a kind and a format string.
-#[doc(hidden)]
 #[macro_export]
 macro_rules! bail {
     ($($arguments:tt)*) => {

@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use stridewise_core::internal::{LayoutMethods, TensorMethods};
 use stridewise_core::{Buffer, Convert, DType, Index, Layout, Take, Tensor};
 
 const WIDTHS: [DType; 5] =

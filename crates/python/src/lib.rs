@@ -6,6 +6,7 @@ mod column;
 mod command;
 mod files;
 mod glue;
+mod loader;
 mod reduce;
 mod shape;
 mod tensor;
@@ -25,5 +26,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     bundle::register(module)?;
     files::register(module)?;
     command::register(module)?;
-    train::register(module)
+    train::register(module)?;
+    loader::register(module)
 }

@@ -35,19 +35,28 @@
 
 mod batch;
 mod column;
-mod io;
+mod format;
+#[doc(hidden)]
+pub mod internal;
+mod loader;
 #[cfg(doctest)]
 mod manual;
+mod order;
 mod stats;
+mod store;
 mod table;
-mod train;
 
-pub use batch::{Collate, Extents, Nulls, Packed, Packing, Padded, Padding, Side};
-pub use column::{Column, ColumnBuilder, Dialect, Remainder, Row, Rows, chunk};
-pub use io::{
-    Bundle, Compression, TableReader, TableScan, TableWriter, WriteOptions, load, read_table, save,
-    scan_table, write_table,
+pub use batch::{
+    Batch, Collate, Collator, Extents, Field, Nulls, Output, Packed, Packing, Padded, Padding, Side,
 };
+pub use column::{Column, ColumnBuilder, Dialect, Remainder, Row, Rows, chunk};
+pub use format::bundle::{Bundle, load, save};
+pub use format::tables::{
+    Compression, TableReader, TableScan, TableWriter, WriteOptions, read_table, scan_table,
+    write_table,
+};
+pub use loader::{Batches, Loader};
+pub use order::{LoaderOptions, Uneven};
 pub use stats::stats;
 pub use stridewise_core::{
     Along, AlongKey, Buffer, Constant, Convert, Cycle, DType, Element, Error, ErrorKind, Index,
@@ -56,14 +65,5 @@ pub use stridewise_core::{
     set_num_threads, set_pool_limit,
 };
 pub use table::Table;
-pub use train::{Batch, Batches, Collator, Field, Loader, LoaderOptions, Output, Uneven};
 
-// What the Python, C and command-line fronts share with this crate.
-#[doc(hidden)]
-pub use {
-    column::{ArrowArray, ArrowArrayStream, ArrowData, ArrowSchema, PortableColumn},
-    io::{AtomicFile, BundlePlan, Entry, Format, ShardInfo, Sink, StoredType, natural_order},
-    stridewise_core::{bail, error, internal},
-    table::PortableEntry,
-    train::{Input, Source},
-};
+use internal::{ArrowData, bail, error};

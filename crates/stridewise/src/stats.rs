@@ -4,7 +4,9 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use stridewise_core::internal::{Dims, checkpoint, lock, parallel_for, wrap_axis};
+use stridewise_core::internal::{
+    BufferMethods, Dims, ErrorMethods, checkpoint, lock, parallel_for, wrap_axis,
+};
 use stridewise_core::{Buffer, Convert, DType, Layout, Result, Stats, TensorMut, TensorRef, bail};
 
 use crate::Rows;

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use stridewise::{Format, Result};
+use stridewise::Result;
+use stridewise::internal::{Format, TableMethods};
 
 use crate::input::{Arrays, Input, Named, Selection, Surveyed, Tables};
 use crate::terminal::Report;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use stridewise::internal::{Kind, wrap_axis};
-use stridewise::{DType, Result, Rows, Stats as Figures, StoredType, stats};
+use stridewise::internal::{DTypeMethods, Kind, RowsMethods, StoredType, wrap_axis};
+use stridewise::{DType, Result, Rows, Stats as Figures, stats};
 
 use crate::input::{Arranged, Arrays, Input, Named, Selection, Surveyed, Tables, blame};
 use crate::shapes::Shapes;

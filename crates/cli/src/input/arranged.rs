@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
-use stridewise::{Column, DType, Entry, Format, Result, Table, bail};
+use stridewise::internal::{Entry, ErrorMethods, Format, bail};
+use stridewise::{Column, DType, Result, Table};
 
 use super::{Arrays, Cells, Named, RowsAre, blame};
 use crate::shapes::Shapes;

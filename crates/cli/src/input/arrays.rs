@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use stridewise::{Bundle, Entry, Format, Result, StoredType, Tensor, bail, load};
+use stridewise::internal::{BundleMethods, Entry, ErrorMethods, Format, StoredType, bail};
+use stridewise::{Bundle, Result, Tensor, load};
 
 use super::{Metadata, Named, Selection};
 use crate::terminal::Progress;

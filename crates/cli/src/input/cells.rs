@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use stridewise::{Collate, Column, Convert, DType, Result, Row, Rows, Tensor, error};
+use stridewise::internal::{ErrorMethods, error};
+use stridewise::{Collate, Column, Convert, DType, Result, Row, Rows, Tensor};
 
 use super::{Arrays, Named};
 use crate::shapes::{Shapes, for_each_shape};

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use stridewise::{Collate, Column, Entry, Result, TableScan, Tensor, bail, error};
+use stridewise::internal::{ColumnMethods, Entry, TableMethods, bail, error};
+use stridewise::{Collate, Column, Result, TableScan, Tensor};
 
 use super::arranged::NAME_COLUMN;
 use super::{Named, RowsAre, Surveyed, Tables, blame};

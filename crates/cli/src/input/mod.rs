@@ -16,9 +16,10 @@ pub(crate) use arrays::Arrays;
 pub(crate) use cells::Cells;
 pub(crate) use flattened::Flattened;
 pub(crate) use selection::{Pattern, Selection, matching};
-use stridewise::{
-    BundlePlan, Entry, Error, ErrorKind, Format, Result, Tensor, WriteOptions, bail, natural_order,
+use stridewise::internal::{
+    BundlePlan, Entry, ErrorMethods, Format, WriteOptionsMethods, bail, natural_order,
 };
+use stridewise::{Error, ErrorKind, Result, Tensor, WriteOptions};
 pub(crate) use tables::{Surveyed, Tables};
 
 use crate::output::Protected;

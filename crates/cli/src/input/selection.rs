@@ -3,7 +3,8 @@
 use std::convert::Infallible;
 use std::str::FromStr;
 
-use stridewise::{Result, bail};
+use stridewise::Result;
+use stridewise::internal::bail;
 
 /// A name, or a glob of names.
 #[derive(Clone, Debug)]

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use stridewise::{DType, Format, Result, Table, TableReader, TableScan, bail};
+use stridewise::internal::{ErrorMethods, Format, TableReaderMethods, TableScanMethods, bail};
+use stridewise::{DType, Result, Table, TableReader, TableScan};
 
 use super::{Metadata, Selection, blame};
 use crate::shapes::Shapes;

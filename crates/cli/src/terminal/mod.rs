@@ -9,6 +9,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 pub(crate) use progress::Progress;
+use stridewise::internal::ErrorMethods;
 use stridewise::{Error, Result};
 
 /// How much of a long name is allowed to widen its column, and of a metadata value is shown.

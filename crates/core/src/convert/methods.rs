@@ -38,8 +38,7 @@ impl TensorRef<'_> {
     }
 
     /// Passes the row-major bytes to `sink`, in pieces of whole elements and at most `max_bytes`.
-    #[doc(hidden)]
-    pub fn for_each_block(
+    pub(crate) fn for_each_block(
         &self,
         max_bytes: usize,
         sink: &mut dyn FnMut(&[u8]) -> Result<()>,
@@ -63,8 +62,7 @@ impl TensorRef<'_> {
     }
 
     /// A row-major copy with the bytes of each number reversed, for big-endian input.
-    #[doc(hidden)]
-    pub fn byte_swapped(&self) -> Result<Tensor> {
+    pub(crate) fn byte_swapped(&self) -> Result<Tensor> {
         let size = self.dtype().size() as isize;
         let strides: Dims<_> = self.layout().strides().iter().map(|stride| stride * size).collect();
         // SAFETY: these strides describe this view's own elements.
@@ -105,8 +103,7 @@ impl Tensor {
     /// # Safety
     ///
     /// Every byte from the lowest element to the highest must be readable.
-    #[doc(hidden)]
-    pub unsafe fn from_byte_strides(
+    pub(crate) unsafe fn from_byte_strides(
         first: *const u8,
         shape: &[usize],
         byte_strides: &[isize],

@@ -21,8 +21,6 @@ mod values;
 
 pub use constants::Constant;
 pub use options::Convert;
-#[doc(hidden)]
 pub use options::check_out_shape;
 pub use take::Take;
-#[doc(hidden)]
 pub use transform::{Filler, Operands, Transform};

@@ -135,9 +135,8 @@ impl Convert {
     }
 
     /// For each axis of the result, the source's axis.
-    #[doc(hidden)]
     #[inline]
-    pub fn axes(&self, rank: usize) -> Result<Dims> {
+    pub(crate) fn axes(&self, rank: usize) -> Result<Dims> {
         match &self.permute {
             Some(axes) => permutation(axes, rank).map_err(|error| error.within("permute")),
             None => Ok((0..rank).collect()),
@@ -145,20 +144,17 @@ impl Convert {
     }
 
     /// The dtype that was asked for, if any.
-    #[doc(hidden)]
-    pub fn asked_dtype(&self) -> Option<DType> {
+    pub(crate) fn asked_dtype(&self) -> Option<DType> {
         self.dtype
     }
 
     /// The rank that the permutation implies, if there is one.
-    #[doc(hidden)]
-    pub fn asked_rank(&self) -> Option<usize> {
+    pub(crate) fn asked_rank(&self) -> Option<usize> {
         self.permute.as_ref().map(Dims::len)
     }
 
     /// The same options for a source cut to its first `count` channels, or its last if `from_end`.
-    #[doc(hidden)]
-    pub fn keeping_channels(&self, count: usize, from_end: bool) -> Self {
+    pub(crate) fn keeping_channels(&self, count: usize, from_end: bool) -> Self {
         let mut kept = self.clone();
         let Normalisation { scale, mean, std } = &mut kept.normalisation;
         for constant in [scale, mean, std] {
@@ -171,15 +167,13 @@ impl Convert {
     }
 
     /// The workspace that results come from, if any.
-    #[doc(hidden)]
-    pub fn asked_workspace(&self) -> Option<&Workspace> {
+    pub(crate) fn asked_workspace(&self) -> Option<&Workspace> {
         self.workspace.as_ref()
     }
 
     /// The result's dtype for a source of `from`, given that of `out` if there is one.
-    #[doc(hidden)]
     #[inline]
-    pub fn result_dtype(&self, from: DType, out: Option<DType>) -> Result<DType> {
+    pub(crate) fn result_dtype(&self, from: DType, out: Option<DType>) -> Result<DType> {
         let promotes = self.normalisation.is_some() && (from.is_integer() || from == DType::Bool);
         match (self.dtype, out) {
             (Some(asked), Some(out)) if asked != out => {
@@ -192,9 +186,8 @@ impl Convert {
     }
 
     /// The axis that per-channel constants follow in a source of `rank`, if there are any.
-    #[doc(hidden)]
     #[inline]
-    pub fn followed_axis(&self, rank: usize) -> Result<Option<usize>> {
+    pub(crate) fn followed_axis(&self, rank: usize) -> Result<Option<usize>> {
         let axis = self.channel_axis.unwrap_or(-1);
         let used = self.normalisation.is_some() && self.normalisation.channels().is_some();
         // An unused axis is still checked, unless it is the default, which rank 0 lacks.
@@ -203,9 +196,8 @@ impl Convert {
     }
 
     /// Checks that per-channel constants suit a source of `shape`.
-    #[doc(hidden)]
     #[inline]
-    pub fn check_channels(&self, shape: &[usize]) -> Result<()> {
+    pub(crate) fn check_channels(&self, shape: &[usize]) -> Result<()> {
         match self.followed_axis(shape.len())? {
             Some(axis) => self.normalisation.check_channels(shape, axis),
             None => Ok(()),
@@ -213,15 +205,13 @@ impl Convert {
     }
 
     /// The engine for sources of `rank`. It does not permute: its operands' strides do.
-    #[doc(hidden)]
     #[inline]
-    pub fn transform(&self, from: DType, to: DType, rank: usize) -> Result<Transform> {
+    pub(crate) fn transform(&self, from: DType, to: DType, rank: usize) -> Result<Transform> {
         Transform::new(from, to, &self.normalisation, self.followed_axis(rank)?, self.saturate)
     }
 }
 
 /// Checks that a destination has exactly the result's shape.
-#[doc(hidden)]
 pub fn check_out_shape(out: &TensorMut<'_>, shape: &[usize]) -> Result<()> {
     if out.layout().shape() != shape {
         bail!(

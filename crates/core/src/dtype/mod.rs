@@ -48,9 +48,8 @@ macro_rules! dtypes {
                 match self { $(Self::$variant => $size,)* }
             }
 
-            #[doc(hidden)]
             #[inline]
-            pub const fn kind(self) -> Kind {
+            pub(crate) const fn kind(self) -> Kind {
                 match self { $(Self::$variant => Kind::$kind,)* }
             }
         }
@@ -99,8 +98,7 @@ impl DType {
     }
 
     /// The type of one real number of an element: half of a complex type, else the type itself.
-    #[doc(hidden)]
-    pub const fn component(self) -> Self {
+    pub(crate) const fn component(self) -> Self {
         match self {
             Self::Complex64 => Self::Float32,
             Self::Complex128 => Self::Float64,
@@ -110,8 +108,7 @@ impl DType {
 
     /// The dtype of a family and a byte size. Of the 16-bit floats that is `float16`; an 8-bit
     /// float cannot be told this way.
-    #[doc(hidden)]
-    pub fn of_kind(kind: Kind, size: usize) -> Option<Self> {
+    pub(crate) fn of_kind(kind: Kind, size: usize) -> Option<Self> {
         let found = Self::ALL.iter().find(|d| d.kind() == kind && d.size() == size);
         found.copied().filter(|d| !(d.is_float() && size == 1))
     }

@@ -27,8 +27,7 @@ impl Scalar {
 
     /// The number as an element of `dtype`, in the leading bytes. A float may round; any other
     /// loss is an error.
-    #[doc(hidden)]
-    pub fn encode(self, dtype: DType) -> Result<[u8; 16]> {
+    pub(crate) fn encode(self, dtype: DType) -> Result<[u8; 16]> {
         let bits = match dtype.kind() {
             Kind::Float | Kind::Complex => self.float_bits(dtype.component()).into(),
             _ => self.integer_for(dtype)? as u128,
@@ -42,8 +41,7 @@ impl Scalar {
     }
 
     /// The element of `dtype` at the start of `bytes`; of a complex one, its real part.
-    #[doc(hidden)]
-    pub fn decode(dtype: DType, bytes: &[u8]) -> Self {
+    pub(crate) fn decode(dtype: DType, bytes: &[u8]) -> Self {
         let size = dtype.component().size();
         let mut word = [0; 8];
         word[..size].copy_from_slice(&bytes[..size]);

@@ -169,8 +169,7 @@ impl Layout {
     }
 
     /// The bytes that the elements reach, counted from the first element.
-    #[doc(hidden)]
-    pub fn reach(&self) -> Range<isize> {
+    pub(crate) fn reach(&self) -> Range<isize> {
         if self.shape.contains(&0) {
             return 0..0;
         }
@@ -183,8 +182,7 @@ impl Layout {
     }
 
     /// Invariant 5: each axis must step past everything that the finer ones reach.
-    #[doc(hidden)]
-    pub fn check_distinct(&self) -> Result<()> {
+    pub(crate) fn check_distinct(&self) -> Result<()> {
         if self.is_contiguous(Order::C) {
             return Ok(());
         }

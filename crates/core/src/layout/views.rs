@@ -108,9 +108,8 @@ impl Layout {
     }
 
     /// [`Layout::select`] for axes known to be distinct and in range.
-    #[doc(hidden)]
     #[inline]
-    pub fn pick(&self, axes: &[usize]) -> Self {
+    pub(crate) fn pick(&self, axes: &[usize]) -> Self {
         let shape = axes.iter().map(|&axis| self.shape[axis]).collect();
         Self::from_checked(self.dtype, shape, axes.iter().map(|&axis| self.strides[axis]).collect())
     }

@@ -73,9 +73,8 @@ impl Buffer {
     /// # Safety
     ///
     /// Every byte must be written before it is read or handed to a user.
-    #[doc(hidden)]
     #[inline]
-    pub unsafe fn uninit(len: usize, workspace: Option<&Workspace>) -> Result<Self> {
+    pub(crate) unsafe fn uninit(len: usize, workspace: Option<&Workspace>) -> Result<Self> {
         if let Some((arena, start)) = workspace.and_then(|workspace| workspace.claim(len)) {
             // SAFETY: the claim is ours alone, and is not handed out again while `arena` is held.
             return Ok(unsafe { Self::from_raw_parts(start, len, true, arena) });

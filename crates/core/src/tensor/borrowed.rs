@@ -107,8 +107,7 @@ impl<'a> TensorRef<'a> {
     }
 
     /// Whether the ranges of memory that the two views span meet.
-    #[doc(hidden)]
-    pub fn may_overlap(&self, other: &TensorRef<'_>) -> bool {
+    pub(crate) fn may_overlap(&self, other: &TensorRef<'_>) -> bool {
         let (mine, theirs) = (self.addresses(), other.addresses());
         mine.start.max(theirs.start) < mine.end.min(theirs.end)
     }

@@ -83,9 +83,8 @@ impl Tensor {
     /// # Safety
     ///
     /// Every element must be written before the tensor is read or handed to a user.
-    #[doc(hidden)]
     #[inline]
-    pub unsafe fn uninit(
+    pub(crate) unsafe fn uninit(
         shape: &[usize],
         dtype: DType,
         workspace: Option<&Workspace>,
@@ -97,8 +96,7 @@ impl Tensor {
     }
 
     /// A new row-major tensor of the first values that `values` yields, which must be enough.
-    #[doc(hidden)]
-    pub fn from_values<T: Element>(
+    pub(crate) fn from_values<T: Element>(
         values: impl Iterator<Item = T>,
         shape: &[usize],
         workspace: Option<&Workspace>,
@@ -151,8 +149,7 @@ impl Tensor {
     }
 
     /// The bytes from the lowest element to the highest: of a contiguous tensor, its elements.
-    #[doc(hidden)]
-    pub fn to_buffer(&self) -> Buffer {
+    pub(crate) fn to_buffer(&self) -> Buffer {
         let reach = self.layout.reach();
         let at = |distance| self.offset.wrapping_add_signed(distance);
         self.buffer.slice(at(reach.start)..at(reach.end)).expect("invariant 4")
@@ -179,8 +176,7 @@ impl Tensor {
     /// # Safety
     ///
     /// Nothing else may use the elements meanwhile, except as the source of the same operation.
-    #[doc(hidden)]
-    pub unsafe fn to_mut_shared(&self) -> Result<TensorMut<'_>> {
+    pub(crate) unsafe fn to_mut_shared(&self) -> Result<TensorMut<'_>> {
         if self.is_readonly() {
             bail!(Value, "cannot write to a read-only tensor");
         }

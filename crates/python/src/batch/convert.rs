@@ -1,7 +1,7 @@
 //! `convert` and `take`.
 
 use pyo3::prelude::*;
-use stridewise::internal::wrap_axis;
+use stridewise::internal::{ConvertMethods, TensorMethods, wrap_axis};
 use stridewise::{Convert, Layout, Take, Tensor};
 
 use super::options::{conversion, with_constant};

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use stridewise::internal::Kind;
+use stridewise::internal::{ConvertMethods, DTypeMethods, Kind};
 use stridewise::{Collate, Constant, Convert, DType, Extents, MAX_RANK};
 
 use crate::glue::OrRaise;

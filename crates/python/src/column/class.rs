@@ -3,7 +3,7 @@
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyCapsule, PyInt, PyRange, PySlice, PyTuple, PyType};
-use stridewise::internal::wrap_index;
+use stridewise::internal::{ColumnMethods, wrap_index};
 use stridewise::{Column, Dialect};
 
 use super::{Sliced, capsules, pickle, to_column};

@@ -6,7 +6,10 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use stridewise::{Buffer, Column, DType, Layout, PortableColumn, PortableEntry, Table, Tensor};
+use stridewise::internal::{
+    ColumnMethods, PortableColumn, PortableEntry, TableMethods, TensorMethods,
+};
+use stridewise::{Buffer, Column, DType, Layout, Table, Tensor};
 
 use super::PyColumn;
 use crate::glue::{OrRaise, detached};

@@ -3,7 +3,8 @@
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PySequence, PyString, PyTuple};
-use stridewise::{ArrowData, Column, DType, Rows, Table};
+use stridewise::internal::{ArrowData, ColumnMethods, TableMethods};
+use stridewise::{Column, DType, Rows, Table};
 
 use super::{PyColumn, PyTable, capsules};
 use crate::glue::{OrRaise, detached};

@@ -6,6 +6,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PySlice, PyTuple, PyType};
+use stridewise::internal::TableMethods;
 use stridewise::{Dialect, Table};
 
 use super::{PyColumn, Sliced, capsules, pickle, to_table};

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use pyo3::prelude::*;
-use stridewise::internal::lock;
-use stridewise::{Compression, TableWriter, WriteOptions, error};
+use stridewise::internal::{error, lock};
+use stridewise::{Compression, TableWriter, WriteOptions};
 
 use super::positive;
 use crate::column::to_table;

@@ -8,7 +8,7 @@ use pyo3::exceptions::{
 };
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyRange, PySlice, PyTuple};
-use stridewise::internal::{Dims, Kind, try_vec};
+use stridewise::internal::{DTypeMethods, Dims, Kind, try_vec};
 use stridewise::{Convert, DType, Index, Scalar};
 
 use super::{import_for, numpy};

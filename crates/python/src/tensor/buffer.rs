@@ -7,7 +7,7 @@ use std::ptr::{null, null_mut};
 use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use stridewise::internal::{Dims, Kind};
+use stridewise::internal::{DTypeMethods, Dims, Kind};
 use stridewise::{DType, Layout, Order};
 
 use super::PyTensor;

@@ -7,6 +7,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple, PyType};
+use stridewise::internal::{TensorMethods, TensorRefMethods};
 use stridewise::{DType, Layout, Tensor};
 
 use super::arguments::basic_index;

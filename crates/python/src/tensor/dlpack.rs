@@ -12,6 +12,7 @@ use stridewise::Tensor;
 use stridewise::dlpack::{
     self, DLDevice, DLManagedTensor, DLManagedTensorVersioned, DLPackVersion,
 };
+use stridewise::internal::DLDeviceMethods;
 
 use super::import::{Imported, copied};
 use crate::glue::OrRaise;

@@ -3,7 +3,9 @@
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyList, PyTuple};
-use stridewise::internal::{Dims, Kind, try_reserve, try_vec};
+use stridewise::internal::{
+    DTypeMethods, Dims, Kind, ScalarMethods, TensorMethods, try_reserve, try_vec,
+};
 use stridewise::{Convert, DType, Index, Layout, MAX_RANK, Scalar, Tensor};
 
 use super::{import_for, numpy};

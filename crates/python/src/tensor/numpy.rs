@@ -11,7 +11,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 use stridewise::DType;
-use stridewise::internal::{Dims, Kind, prefetch};
+use stridewise::internal::{DTypeMethods, Dims, Kind, prefetch};
 
 use super::buffer::byte_strides;
 use super::import::Foreign;

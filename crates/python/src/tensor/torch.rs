@@ -4,6 +4,7 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use stridewise::Tensor;
+use stridewise::internal::LayoutMethods;
 
 use super::dlpack;
 use super::import::{Imported, copied};

@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
+use stridewise::internal::CollatorMethods;
 
 use super::columns::{Examples, Found};
 use super::field::Fields;

@@ -4,7 +4,8 @@ use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyMapping, PyString, PyTuple};
-use stridewise::{DType, Input, Source, Table};
+use stridewise::internal::{Input, Source};
+use stridewise::{DType, Table};
 
 use crate::column::{each, to_table};
 use crate::glue::{OrRaise, detached};

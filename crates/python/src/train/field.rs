@@ -3,6 +3,7 @@
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyMapping, PyString, PyTuple};
+use stridewise::internal::FieldMethods;
 use stridewise::{Collator, DType, Field};
 
 use crate::batch::{Options, unknown_option};
@@ -19,7 +20,7 @@ use crate::tensor::{Ints, PyDType, type_name, within};
 ///     axis of 1, and `first_value` replaces each row's first element.
 /// as_list: give a list of tensors, unpadded.
 #[pyclass(name = "Field", module = "stridewise", frozen)]
-pub(super) struct PyField {
+pub(crate) struct PyField {
     keywords: Py<PyDict>,
 }
 
@@ -96,7 +97,7 @@ fn with_option(field: Field, name: &str, value: &Bound<'_, PyAny>) -> PyResult<O
 }
 
 /// A `fields` argument.
-pub(super) struct Fields {
+pub(crate) struct Fields {
     /// A copy of the argument, for pickles.
     pub given: Py<PyDict>,
     pub collator: Collator,

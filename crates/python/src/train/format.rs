@@ -11,7 +11,7 @@ use stridewise::{Batch, Output, Tensor};
 use crate::tensor::{PyTensor, import, to_numpy, to_torch};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Format {
+pub(crate) enum Format {
     NumPy,
     Torch,
     DLPack,

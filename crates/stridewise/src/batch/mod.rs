@@ -4,6 +4,8 @@
 //! shape, and then has the copy engine write each row into its place.
 #![allow(unsafe_code)]
 
+pub(crate) mod collator;
+mod field;
 mod options;
 mod pack;
 mod pad;
@@ -11,6 +13,8 @@ mod slot;
 mod survey;
 mod writing;
 
+pub use collator::{Batch, Collator, Input, Output, Source};
+pub use field::Field;
 pub use options::{Collate, Extents, Nulls, Side};
 pub use pack::{Packed, Packing};
 pub use pad::{Padded, Padding};

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use stridewise_core::internal::Dims;
+use stridewise_core::internal::{ConvertMethods, Dims};
 use stridewise_core::{Convert, Error, Result, Scalar, bail};
 
 /// An end of a row's first axis.

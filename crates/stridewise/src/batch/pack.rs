@@ -1,6 +1,8 @@
 //! Batches without padding: rows joined along their first axis, or kept apart.
 
-use stridewise_core::internal::{Dims, checkpoint, try_vec};
+use stridewise_core::internal::{
+    ConvertMethods, Dims, ErrorMethods, TensorMethods, checkpoint, try_vec,
+};
 use stridewise_core::{DType, Layout, Result, Tensor, TensorMut, Workspace, bail, error};
 
 use super::options::Collate;

@@ -1,9 +1,9 @@
 //! Padded batches, and what tells their data from their padding.
 
-use stridewise_core::internal::{Dims, wrap_axis};
-use stridewise_core::{
-    DType, Layout, Result, Scalar, Tensor, TensorMut, Transform, Workspace, bail,
+use stridewise_core::internal::{
+    ConvertMethods, Dims, ErrorMethods, ScalarMethods, TensorMethods, Transform, wrap_axis,
 };
+use stridewise_core::{DType, Layout, Result, Scalar, Tensor, TensorMut, Workspace, bail};
 
 use super::options::{Collate, Side};
 use super::slot::{Slots, for_each_row};

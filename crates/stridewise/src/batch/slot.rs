@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use stridewise_core::internal::Dims;
-use stridewise_core::{Filler, Result, TensorMut, Transform};
+use stridewise_core::internal::{Dims, Filler, Transform};
+use stridewise_core::{Result, TensorMut};
 
 /// Filling a slot this small in one go is quicker than working out its margins.
 const SMALL_SLOT: usize = 1024;

@@ -1,15 +1,17 @@
 //! The first pass over the rows: every check, and the shape that each keeps.
 
 use smallvec::SmallVec;
-use stridewise_core::internal::{Dims, checkpoint, prefetch, try_vec};
-use stridewise_core::{Convert, DType, Result, Transform, bail};
+use stridewise_core::internal::{
+    ConvertMethods, Dims, ErrorMethods, Transform, checkpoint, prefetch, try_vec,
+};
+use stridewise_core::{Convert, DType, Result, bail};
 
 use super::options::{Collate, Nulls, Side};
 use crate::Rows;
 use crate::column::RawRow;
 
 /// Rows between two looks at whether the host wants to stop.
-const CHECKPOINT_ROWS: usize = 1 << 16;
+pub(super) const CHECKPOINT_ROWS: usize = 1 << 16;
 
 /// Rows that are fit to be written.
 pub(super) struct Survey<'a> {

@@ -1,6 +1,9 @@
 //! The second pass over the rows: the result's memory, and each row's way into it.
 
-use stridewise_core::{Convert, Layout, Operands, Result, Tensor, TensorMut};
+use stridewise_core::internal::{
+    ConvertMethods, ErrorMethods, Operands, TensorMethods, TensorRefMethods,
+};
+use stridewise_core::{Convert, Layout, Result, Tensor, TensorMut};
 
 use super::options::Side;
 use super::survey::Survey;
@@ -34,7 +37,7 @@ impl Survey<'_> {
         out: &mut TensorMut<'_>,
         write: impl FnOnce(&mut Self, &mut TensorMut<'_>) -> Result<()>,
     ) -> Result<()> {
-        stridewise_core::check_out_shape(out, shape)?;
+        stridewise_core::internal::check_out_shape(out, shape)?;
         let target = out.to_ref();
         let overlaps =
             |row| matches!(self.rows.get(row), Ok(Some(view)) if view.may_overlap(&target));

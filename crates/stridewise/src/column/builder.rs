@@ -3,10 +3,11 @@
 
 use std::fmt;
 
-use stridewise_core::internal::{checkpoint, parallel_for, try_reserve};
-use stridewise_core::{
-    Buffer, DType, Layout, Operands, Result, Tensor, TensorRef, Transform, Workspace,
+use stridewise_core::internal::{
+    BufferMethods, ErrorMethods, Operands, TensorMethods, Transform, checkpoint, parallel_for,
+    try_reserve,
 };
+use stridewise_core::{Buffer, DType, Layout, Result, Tensor, TensorRef, Workspace};
 
 use super::chunk::Chunk;
 use super::index::RowIndex;
@@ -49,8 +50,7 @@ impl ColumnBuilder {
     }
 
     /// Takes further memory for values from `workspace`, or from none.
-    #[doc(hidden)]
-    pub fn set_workspace(&mut self, workspace: Option<Workspace>) {
+    pub(crate) fn set_workspace(&mut self, workspace: Option<Workspace>) {
         self.workspace = workspace;
     }
 
@@ -81,8 +81,7 @@ impl ColumnBuilder {
     }
 
     /// Adds a [`Row::Empty`](crate::Row::Empty), which takes its shape from the other rows.
-    #[doc(hidden)]
-    pub fn append_bare(&mut self) -> Result<()> {
+    pub(crate) fn append_bare(&mut self) -> Result<()> {
         try_reserve(&mut self.bare, 1)?;
         self.index.push_null()?;
         self.bare.push(self.len() - 1);

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::NullBuffer;
-use stridewise_core::internal::Dims;
+use stridewise_core::internal::{Dims, LayoutMethods, TensorMethods};
 use stridewise_core::{Buffer, DType, Layout, Tensor};
 
 use super::Column;

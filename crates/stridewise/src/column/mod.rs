@@ -13,18 +13,16 @@ use std::fmt;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use stridewise_core::internal::{Dims, try_vec};
+use stridewise_core::internal::{Dims, ErrorMethods, try_vec};
 use stridewise_core::{Buffer, Convert, DType, Layout, Result, Take, Tensor, bail, error};
 
 pub use arrow::Dialect;
-#[doc(hidden)]
 pub use arrow::ffi::{ArrowArray, ArrowArrayStream, ArrowData, ArrowSchema};
 pub(crate) use arrow::pickle_to_json;
 pub use builder::ColumnBuilder;
 use builder::gather;
 use chunk::Chunk;
 use parts::{overlaps, position, resolve_range, running_ends};
-#[doc(hidden)]
 pub use portable::PortableColumn;
 pub use rechunk::{Remainder, chunk};
 pub(crate) use rows::RawRow;
@@ -213,14 +211,12 @@ impl Column {
     }
 
     /// The shape of every row, if that is known without looking at any.
-    #[doc(hidden)]
-    pub fn row_shape(&self) -> Option<&[usize]> {
+    pub(crate) fn row_shape(&self) -> Option<&[usize]> {
         self.form.shape().map(|shape| &shape[..])
     }
 
     /// The rank of every row, if anything tells it. Differing ranks are an error.
-    #[doc(hidden)]
-    pub fn rank(&self) -> Result<Option<usize>> {
+    pub(crate) fn rank(&self) -> Result<Option<usize>> {
         if let Some(rank) = self.form.rank() {
             return Ok(Some(rank));
         }

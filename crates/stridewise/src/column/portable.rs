@@ -21,10 +21,9 @@ pub struct PortableColumn {
     pub chunks: Vec<(Buffer, Buffer)>,
 }
 
-#[doc(hidden)]
 impl Column {
     /// Shares the values that lie in order, and copies the others.
-    pub fn to_portable(&self) -> Result<PortableColumn> {
+    pub(crate) fn to_portable(&self) -> Result<PortableColumn> {
         let words =
             |tag, shape: &[usize]| [&[tag], shape].concat().iter().map(|&n| n as u64).collect();
         let form = match &self.form {
@@ -41,7 +40,7 @@ impl Column {
     }
 
     /// Views the buffers, after checking them against each other.
-    pub fn from_portable(portable: PortableColumn) -> Result<Self> {
+    pub(crate) fn from_portable(portable: PortableColumn) -> Result<Self> {
         let PortableColumn { dtype, form, chunks } = portable;
         let form = match *form {
             [0] => Form::Unranked,

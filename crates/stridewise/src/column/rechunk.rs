@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use stridewise_core::internal::Dims;
+use stridewise_core::internal::{Dims, ErrorMethods};
 use stridewise_core::{Error, Layout, Result, Tensor, bail, error};
 
 use super::{Column, Rows};

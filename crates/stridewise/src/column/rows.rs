@@ -3,7 +3,7 @@
 
 use std::mem::MaybeUninit;
 
-use stridewise_core::internal::{ALIGNMENT, Dims, prefetch};
+use stridewise_core::internal::{ALIGNMENT, Dims, ErrorMethods, prefetch};
 use stridewise_core::{DType, Layout, MAX_RANK, Result, Tensor, TensorRef, error};
 
 use super::index::Agreement;
@@ -181,15 +181,13 @@ impl<'a> Rows<'a> {
     }
 
     /// The number that row `row` has in the column or list, by which errors name it.
-    #[doc(hidden)]
     #[inline]
-    pub fn source_index(&self, row: usize) -> usize {
+    pub(crate) fn source_index(&self, row: usize) -> usize {
         self.selection.as_ref().map_or(row, |selection| selection[row])
     }
 
     /// `wanted`, or else the dtype that the rows must share.
-    #[doc(hidden)]
-    pub fn dtype(&self, wanted: Option<DType>) -> Result<DType> {
+    pub(crate) fn dtype(&self, wanted: Option<DType>) -> Result<DType> {
         let (rows, fallback) = match (wanted, &self.source) {
             (Some(wanted), _) => return Ok(wanted),
             (None, Source::Column(column)) => return Ok(column.dtype()),
@@ -209,8 +207,7 @@ impl<'a> Rows<'a> {
     }
 
     /// The rank that the source suggests, for when no chosen row tells it.
-    #[doc(hidden)]
-    pub fn rank_hint(&self) -> Option<usize> {
+    pub(crate) fn rank_hint(&self) -> Option<usize> {
         match &self.source {
             Source::Column(column) => column.form.rank(),
             Source::List(rows, ..) => rows.iter().find_map(Row::tensor).map(|t| t.shape().len()),
@@ -226,8 +223,7 @@ impl<'a> Rows<'a> {
     }
 
     /// Gives each bare `[]` the rank of `shape` and the trailing extents that it fixes.
-    #[doc(hidden)]
-    pub fn with_bare_shape(mut self, shape: &[Option<usize>]) -> Self {
+    pub(crate) fn with_bare_shape(mut self, shape: &[Option<usize>]) -> Self {
         // In Arrow, rows that are all `[]` get the type of one list, whatever their rank should be.
         if let (Source::Column(column), 2..) = (&self.source, shape.len()) {
             let mut scratch = Dims::new();
@@ -285,9 +281,8 @@ impl<'a> Rows<'a> {
     }
 
     /// A view of a row, or `None` if it is null. Panics unless `row` is below [`Rows::len`].
-    #[doc(hidden)]
     #[inline]
-    pub fn get(&self, row: usize) -> Result<Option<TensorRef<'a>>> {
+    pub(crate) fn get(&self, row: usize) -> Result<Option<TensorRef<'a>>> {
         let row = self.source_index(row);
         Ok(match &self.source {
             Source::Column(column) => column.locate(row).map(|(values, offset, layout)| {

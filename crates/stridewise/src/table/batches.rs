@@ -51,8 +51,7 @@ impl Table {
     }
 
     /// Views arrays of structs, which is how tables cross Arrow's C interfaces.
-    #[doc(hidden)]
-    pub fn from_arrow_data(data: &ArrowData) -> Result<Self> {
+    pub(crate) fn from_arrow_data(data: &ArrowData) -> Result<Self> {
         let (DataType::Struct(fields), None) =
             (data.field.data_type(), data.field.extension_type_name())
         else {
@@ -71,8 +70,7 @@ impl Table {
     }
 
     /// The table as arrays of structs, with its tensors in `dialect`.
-    #[doc(hidden)]
-    pub fn to_arrow_data(&self, dialect: Dialect) -> Result<ArrowData> {
+    pub(crate) fn to_arrow_data(&self, dialect: Dialect) -> Result<ArrowData> {
         let (schema, batches) = self.to_batches(dialect)?;
         let field = Field::new("", DataType::Struct(schema.fields().clone()), false);
         let rows = batches.into_iter().map(|batch| Arc::new(StructArray::from(batch)) as ArrayRef);

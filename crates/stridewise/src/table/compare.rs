@@ -11,8 +11,7 @@ use super::{Table, carried};
 impl Table {
     /// The rows in which the column `name`, which holds no tensors, differs from that of `other`.
     /// How a writer spells a type does not count.
-    #[doc(hidden)]
-    pub fn differing_rows(&self, other: &Self, name: &str) -> Result<Vec<usize>> {
+    pub(crate) fn differing_rows(&self, other: &Self, name: &str) -> Result<Vec<usize>> {
         let (ours, theirs) = (self.entry(name)?.carried(name)?, other.entry(name)?.carried(name)?);
         let mut differing = Vec::new();
         for (row, (a, b)) in cells(&ours.arrays).zip(cells(&theirs.arrays)).enumerate() {

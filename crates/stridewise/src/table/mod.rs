@@ -14,13 +14,13 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use arrow_schema::Metadata;
+use stridewise_core::internal::ErrorMethods;
 use stridewise_core::{Error, Result, bail, error};
 
 use crate::column::parts::{resolve_range, wrap_indices};
 use crate::{ArrowData, Column};
 pub(crate) use batches::TableEncoder;
 use entry::Entry;
-#[doc(hidden)]
 pub use portable::PortableEntry;
 
 /// Named columns of one length.
@@ -72,8 +72,7 @@ impl Table {
     }
 
     /// As [`Table::with_strings`], for byte strings.
-    #[doc(hidden)]
-    pub fn with_bytes<B: AsRef<[u8]>>(
+    pub(crate) fn with_bytes<B: AsRef<[u8]>>(
         self,
         name: &str,
         values: impl IntoIterator<Item = Option<B>>,
@@ -82,8 +81,7 @@ impl Table {
     }
 
     /// As [`Table::with_column`], for Arrow arrays of any type.
-    #[doc(hidden)]
-    pub fn with_arrow(self, name: &str, data: &ArrowData) -> Result<Self> {
+    pub(crate) fn with_arrow(self, name: &str, data: &ArrowData) -> Result<Self> {
         self.with_entry(name, Entry::from_arrays(data, None))
     }
 
@@ -166,14 +164,12 @@ impl Table {
     }
 
     /// Whether `name` is a column of strings.
-    #[doc(hidden)]
-    pub fn holds_strings(&self, name: &str) -> Result<bool> {
+    pub(crate) fn holds_strings(&self, name: &str) -> Result<bool> {
         Ok(self.entry(name)?.fields().any(|field| carried::is_text(field.data_type())))
     }
 
     /// The Arrow type that a column came in, in words; `None` if it did not come from Arrow.
-    #[doc(hidden)]
-    pub fn stored_type(&self, name: &str) -> Result<Option<String>> {
+    pub(crate) fn stored_type(&self, name: &str) -> Result<Option<String>> {
         Ok(self.entry(name)?.fields().next().map(|field| match field.extension_type_name() {
             Some(extension) => extension.into(),
             None => field.data_type().to_string(),

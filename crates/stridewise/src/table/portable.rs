@@ -22,10 +22,9 @@ pub enum PortableEntry {
     Stream(Vec<u8>),
 }
 
-#[doc(hidden)]
 impl Table {
     /// Each column's own rows.
-    pub fn to_portable(&self) -> Result<Vec<(String, PortableEntry)>> {
+    pub(crate) fn to_portable(&self) -> Result<Vec<(String, PortableEntry)>> {
         let portable = |(name, entry): &(String, Arc<Entry>)| {
             let portable = match entry.holds_tensors().then(|| entry.column(name)) {
                 Some(Ok(column)) => PortableEntry::Tensors(column),
@@ -41,7 +40,7 @@ impl Table {
     }
 
     /// The table of `len` rows that [`Table::to_portable`] took apart.
-    pub fn from_portable(len: usize, columns: Vec<(String, PortableEntry)>) -> Result<Self> {
+    pub(crate) fn from_portable(len: usize, columns: Vec<(String, PortableEntry)>) -> Result<Self> {
         let mut table = Self { len, ..Self::default() };
         for (name, portable) in columns {
             let entry = match portable {

@@ -9,6 +9,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, make_array};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, FieldRef};
+use stridewise_core::internal::ErrorMethods;
 use stridewise_core::{Error, ErrorKind, Result};
 
 use super::in_column;

@@ -1,5 +1,6 @@
 //! A column on its way into batches.
 
+use stridewise::internal::RowsMethods;
 use stridewise::{Collate, DType, Result, Tensor};
 
 use crate::input::Cells;

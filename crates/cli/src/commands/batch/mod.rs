@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use serde_json::json;
-use stridewise::{DType, Format, Result, Tensor, bail, save};
+use stridewise::internal::{Format, bail};
+use stridewise::{DType, Result, Tensor, save};
 
 use crate::input::{Arranged, Cells, Input, Metadata, Named, RowsAre, Selection, blame};
 use crate::output::{Folder, Protected};

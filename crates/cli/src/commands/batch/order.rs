@@ -1,9 +1,8 @@
 //! Which rows go into which batch.
 
-use stridewise::internal::try_vec;
+use stridewise::internal::{error, try_vec};
 use stridewise::{
-    Collator, Column, ColumnBuilder, DType, Loader, LoaderOptions, Result, Table, Tensor,
-    TensorRef, error,
+    Collator, Column, ColumnBuilder, DType, Loader, LoaderOptions, Result, Table, Tensor, TensorRef,
 };
 
 use super::field::{Field, free_name};

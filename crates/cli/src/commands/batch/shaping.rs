@@ -2,9 +2,8 @@
 
 use std::str::FromStr;
 
-use stridewise::{
-    Collate, Constant, Convert, DType, Error, Extents, Nulls, Result, Scalar, Side, bail, error,
-};
+use stridewise::internal::{ConvertMethods, ErrorMethods, bail, error};
+use stridewise::{Collate, Constant, Convert, DType, Error, Extents, Nulls, Result, Scalar, Side};
 
 use super::field::{Field, free_name};
 use crate::input::{Cells, Pattern, matching};

@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use stridewise::{BundlePlan, Entry, Format, Result, Sink, StoredType, bail, error};
+use stridewise::Result;
+use stridewise::internal::{
+    BundlePlan, Entry, ErrorMethods, Format, Sink, StoredType, bail, error,
+};
 
 use super::{Convert, Target, after};
 use crate::input::{Input, Metadata, Named, blame};

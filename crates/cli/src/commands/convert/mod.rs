@@ -4,10 +4,8 @@ mod arrays;
 
 use std::path::{Path, PathBuf};
 
-use stridewise::{
-    BundlePlan, Compression, DType, Dialect, Format, Result, Table, TableWriter, WriteOptions,
-    bail, error,
-};
+use stridewise::internal::{BundlePlan, ErrorMethods, Format, WriteOptionsMethods, bail, error};
+use stridewise::{Compression, DType, Dialect, Result, Table, TableWriter, WriteOptions};
 
 use crate::input::{
     Arranged, Flattened, Input, Named, Pattern, RowsAre, Selection, blame, matching,

@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use serde_json::json;
-use stridewise::{Result, StoredType, Tensor, bail, error};
+use stridewise::internal::{StoredType, bail, error};
+use stridewise::{Result, Tensor};
 
 use crate::input::{Arrays, Flattened, Input, Named, Selection, Tables};
 use crate::terminal::numbers::{counted, grouped};

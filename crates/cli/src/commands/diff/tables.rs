@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use stridewise::{Result, Table, TableScan, Tensor, error};
+use stridewise::internal::{TableMethods, error};
+use stridewise::{Result, Table, TableScan, Tensor};
 
 use super::Diff;
 use super::values::{Difference, Place};

@@ -1,7 +1,7 @@
 //! How one tensor or column differs from its counterpart.
 
 use serde_json::{Value, json};
-use stridewise::internal::{Kind, checkpoint};
+use stridewise::internal::{DTypeMethods, Kind, ScalarMethods, checkpoint};
 use stridewise::{DType, Result, Scalar, Tensor};
 
 use crate::pieces::for_each_piece;

@@ -6,7 +6,8 @@ mod tile;
 
 use std::path::PathBuf;
 
-use stridewise::{Result, StoredType, Tensor, bail};
+use stridewise::internal::{ErrorMethods, StoredType, bail};
+use stridewise::{Result, Tensor};
 
 use crate::input::{Arrays, Input, Named, Selection, Tables, blame};
 use crate::terminal::Report;

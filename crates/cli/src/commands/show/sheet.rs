@@ -3,7 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use stridewise::{AtomicFile, Result};
+use stridewise::Result;
+use stridewise::internal::AtomicFile;
 
 use super::colours::{BACKGROUND, Palette, Rgb};
 use super::tile::Tile;

@@ -1,6 +1,6 @@
 //! Samples a tensor down to the numbers that a picture of it needs.
 
-use stridewise::internal::{Kind, checkpoint};
+use stridewise::internal::{DTypeMethods, Kind, checkpoint};
 use stridewise::{Convert, DType, Index, Result, Tensor};
 
 /// The counts of channels that make an image: grey, RGB and RGBA.

@@ -4,7 +4,7 @@ use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_buffer::NullBuffer;
 use arrow_schema::Field;
-use stridewise_core::internal::Dims;
+use stridewise_core::internal::{Dims, ErrorMethods};
 use stridewise_core::{Buffer, DType, Error, MAX_RANK, Result, Tensor, bail};
 
 use super::dialects::{self, Description, Storage, daft};

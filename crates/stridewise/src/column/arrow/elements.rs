@@ -11,7 +11,7 @@ use arrow_array::{Array, ArrayRef, BooleanArray, make_array};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, Field};
-use stridewise_core::internal::try_vec;
+use stridewise_core::internal::{TensorMethods, try_vec};
 use stridewise_core::{Buffer, DType, Result, Tensor, bail};
 
 use super::arrow_error;

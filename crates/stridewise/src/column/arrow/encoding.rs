@@ -4,7 +4,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{NullBuffer, NullBufferBuilder};
 use arrow_schema::Field;
 use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY};
-use stridewise_core::internal::{Dims, try_reserve, try_vec};
+use stridewise_core::internal::{Dims, ErrorMethods, TensorMethods, try_reserve, try_vec};
 use stridewise_core::{Buffer, DType, Layout, Result, Tensor, bail, error};
 
 use super::dialects::{canonical, numbuf, own, ray};

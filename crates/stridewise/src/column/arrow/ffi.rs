@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use arrow_array::{Array, ArrayRef, make_array, new_empty_array};
 use arrow_schema::{ArrowError, Field, FieldRef};
-use stridewise_core::internal::checkpoint;
+use stridewise_core::internal::{ErrorMethods, checkpoint};
 use stridewise_core::{Result, bail, error};
 
 use super::{Decoder, Dialect, Encoding, FixedShapes, arrow_error};
@@ -228,10 +228,9 @@ fn export_array(array: &dyn Array) -> ArrowArray {
     ArrowArray(FFI_ArrowArray::new(&array.to_data()))
 }
 
-#[doc(hidden)]
 impl Column {
     /// Views Arrow arrays of any dialect.
-    pub fn from_arrow_data(data: &ArrowData) -> Result<Self> {
+    pub(crate) fn from_arrow_data(data: &ArrowData) -> Result<Self> {
         let (mut decoder, mut first_row) = (Decoder::default(), 0);
         for array in &data.arrays {
             decoder.push(&data.field, array, first_row)?;
@@ -241,7 +240,7 @@ impl Column {
     }
 
     /// The column as arrays that each fit 32-bit offsets.
-    pub fn to_arrow_data(&self, dialect: Dialect) -> Result<ArrowData> {
+    pub(crate) fn to_arrow_data(&self, dialect: Dialect) -> Result<ArrowData> {
         let encoding = Encoding::new(self, dialect, FixedShapes::IfEqual)?;
         let (mut arrays, mut start) = (Vec::new(), 0);
         for end in encoding.cuts(self)? {
@@ -252,7 +251,7 @@ impl Column {
     }
 
     /// The column as one array, into which its chunks are copied if it has several.
-    pub fn to_arrow_array(&self, dialect: Dialect) -> Result<(ArrowSchema, ArrowArray)> {
+    pub(crate) fn to_arrow_array(&self, dialect: Dialect) -> Result<(ArrowSchema, ArrowArray)> {
         let encoding = Encoding::new(self, dialect, FixedShapes::IfEqual)?;
         encoding.cuts(self)?;
         Ok((export_field(&encoding.field("")?)?, export_array(&encoding.encode(self)?)))

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, StructArray};
 use arrow_buffer::NullBuffer;
 use arrow_schema::Field;
-use stridewise_core::internal::{Dims, Kind, checkpoint};
+use stridewise_core::internal::{
+    DTypeMethods, Dims, Kind, LayoutMethods, ScalarMethods, checkpoint,
+};
 use stridewise_core::{DType, Layout, MAX_RANK, Result, Scalar, Tensor, bail, error};
 
 use super::arrow_error;

@@ -1,0 +1,14 @@
+//! What the other stridewise crates share. No part of the public interface.
+#![allow(missing_docs)]
+
+mod methods;
+
+pub use methods::*;
+
+pub use crate::convert::{Filler, Operands, Transform, check_out_shape};
+pub use crate::dtype::Kind;
+pub use crate::interrupt::{checkpoint, interruptible};
+pub use crate::kernels::prefetch;
+pub use crate::layout::{Dims, permutation, wrap_axis, wrap_index};
+pub use crate::memory::{ALIGNMENT, try_reserve, try_vec};
+pub use crate::threads::{lock, parallel_for};

@@ -1,0 +1,159 @@
+//! Files of named tensors: npy, npz, safetensors and its sharded index.
+
+mod entry;
+mod index;
+mod literal;
+mod npy;
+mod npz;
+mod safetensors;
+mod save;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use super::{Format, sniff};
+use crate::internal::{ErrorMethods, TensorRefMethods};
+use crate::store::map;
+use crate::{Buffer, DType, Layout, Order, Result, Tensor, bail};
+use entry::{Bytes, Member};
+pub use entry::{Entry, StoredType};
+pub use save::save;
+pub use save::{BundlePlan, Sink};
+
+type Metadata = BTreeMap<String, String>;
+
+/// Opens an npy, npz or safetensors file, an index of safetensors shards, or the folder of such a
+/// checkpoint. The contents decide the format. Only headers are read.
+///
+/// The file is mapped, so it must not be truncated while the bundle or its tensors live.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("model.safetensors");
+/// let weight = stridewise::Tensor::from_vec(vec![1.0f32, 2.0, 3.0, 4.0], &[2, 2])?;
+/// stridewise::save(&path, [("weight", &weight)], &Default::default())?;
+/// let bundle = stridewise::load(&path)?;
+/// assert_eq!(bundle.get("weight")?.to_vec::<f32>()?, [1.0, 2.0, 3.0, 4.0]);
+/// # Ok::<(), stridewise::Error>(())
+/// ```
+pub fn load(path: impl AsRef<Path>) -> Result<Bundle> {
+    let path = path.as_ref();
+    let inside = index::checkpoint_in(path);
+    let path = inside.as_deref().unwrap_or(path);
+    map(path).and_then(|bytes| Bundle::parse(bytes, path)).map_err(|e| e.within(path.display()))
+}
+
+/// The named tensors of a file, each read when it is asked for. [`load`] makes one.
+#[derive(Debug)]
+pub struct Bundle {
+    contents: Contents,
+    positions: HashMap<String, usize>,
+    /// The file that was opened, and then any shards.
+    files: Vec<PathBuf>,
+    verify: bool,
+}
+
+/// What a format's reader finds.
+#[derive(Debug, Default)]
+struct Contents {
+    members: Vec<Member>,
+    metadata: Metadata,
+}
+
+impl Bundle {
+    /// The bundle in `bytes`, which are those of the file at `path`.
+    pub(crate) fn parse(bytes: Buffer, path: &Path) -> Result<Self> {
+        let mut files = vec![path.to_owned()];
+        let contents = match sniff(bytes.as_slice())? {
+            Format::Npy => npy::read(bytes),
+            Format::Npz => npz::read(bytes),
+            Format::Safetensors => safetensors::read(bytes),
+            Format::SafetensorsIndex => index::read(bytes.as_slice(), path, &mut files),
+            table => bail!(Format, "this is a table ({table}): open it with read_table"),
+        };
+        let contents = contents.map_err(|error| error.into_format())?;
+        let names = contents.members.iter().map(|member| member.entry.name.as_str());
+        let positions = entry::positions(names).map_err(|error| error.into_format())?;
+        Ok(Self { contents, positions, files, verify: true })
+    }
+
+    /// Whether an npz member's CRC is checked when it is first read, as it is by default. The
+    /// check reads the whole member.
+    pub fn verify(self, verify: bool) -> Self {
+        Self { verify, ..self }
+    }
+
+    /// The number of tensors.
+    pub fn len(&self) -> usize {
+        self.contents.members.len()
+    }
+
+    /// Whether there are no tensors.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The tensors' names, in the file's order. The one tensor of an npy file is `"array"`.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.entries().map(|entry| entry.name.as_str())
+    }
+
+    /// Whether a tensor has this name.
+    pub fn contains(&self, name: &str) -> bool {
+        self.positions.contains_key(name)
+    }
+
+    /// The text stored beside the tensors.
+    pub fn metadata(&self) -> &BTreeMap<String, String> {
+        &self.contents.metadata
+    }
+
+    /// A read-only view of the file. A compressed or big-endian tensor is instead decoded into
+    /// new memory, at each call.
+    pub fn get(&self, name: &str) -> Result<Tensor> {
+        self.read(name, |member| {
+            let dtype = member.entry.stored.dtype()?;
+            let order = if member.fortran { Order::F } else { Order::C };
+            let layout = Layout::new(&member.entry.shape, dtype)?.contiguous(order);
+            let tensor = Tensor::from_buffer(self.bytes_of(member)?, 0, layout)?;
+            if member.big_endian { tensor.to_ref().byte_swapped() } else { Ok(tensor) }
+        })
+    }
+
+    /// The stored bytes of a tensor, which is all that we can give of a foreign type.
+    pub(crate) fn get_bytes(&self, name: &str) -> Result<Tensor> {
+        self.read(name, |member| {
+            let bytes = self.bytes_of(member)?;
+            let layout = Layout::new(&[bytes.len()], DType::UInt8)?;
+            Tensor::from_buffer(bytes, 0, layout)
+        })
+    }
+
+    /// What the headers say of each tensor.
+    pub(crate) fn entries(&self) -> impl ExactSizeIterator<Item = &Entry> {
+        self.contents.members.iter().map(|member| &member.entry)
+    }
+
+    /// The file that was opened, and then any shards.
+    pub(crate) fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    fn read(&self, name: &str, decode: impl FnOnce(&Member) -> Result<Tensor>) -> Result<Tensor> {
+        let file = self.files[0].display();
+        let Some(&position) = self.positions.get(name) else {
+            let some: Vec<_> = self.names().take(8).collect();
+            bail!(Key, "{file}: no tensor {name:?} among its {}, such as {some:?}", self.len());
+        };
+        decode(&self.contents.members[position])
+            .map(Tensor::into_readonly)
+            .map_err(|error| error.into_format().within(format_args!("{file}: tensor {name:?}")))
+    }
+
+    fn bytes_of(&self, member: &Member) -> Result<Buffer> {
+        match &member.bytes {
+            Bytes::Mapped(bytes) => Ok(bytes.clone()),
+            Bytes::Zipped(zipped) => zipped.values(self.verify),
+        }
+    }
+}

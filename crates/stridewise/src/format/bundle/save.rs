@@ -1,0 +1,162 @@
+//! Writes bundles a piece at a time, so that no tensor need be whole in memory.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use super::{Entry, Metadata, entry, index, npy, npz, safetensors};
+use crate::format::Format;
+use crate::internal::{ErrorMethods, TensorRefMethods};
+use crate::store::AtomicFile;
+use crate::{ErrorKind, Result, TensorRef, bail};
+
+/// How much of a strided tensor is made contiguous at a time.
+const BLOCK_BYTES: usize = 4 << 20;
+const SUFFIXES: [(&str, Format); 4] = [
+    (".npy", Format::Npy),
+    (".npz", Format::Npz),
+    (".safetensors", Format::Safetensors),
+    (index::SUFFIX, Format::SafetensorsIndex),
+];
+
+/// Writes named tensors of any strides, in row-major order. A failure leaves an existing file as
+/// it was.
+///
+/// The end of `path` decides the format: `.npy` (one tensor, and no metadata), `.npz`,
+/// `.safetensors`, or `.safetensors.index.json` for shards of up to 5 GB beside it.
+pub fn save<'a>(
+    path: impl AsRef<Path>,
+    tensors: impl IntoIterator<Item = (impl Into<String>, impl Into<TensorRef<'a>>)>,
+    metadata: &BTreeMap<String, String>,
+) -> Result<()> {
+    let (mut entries, mut views) = (Vec::new(), Vec::new());
+    for (name, tensor) in tensors {
+        let view: TensorRef<'a> = tensor.into();
+        entries.push(Entry::new(name, view.dtype(), view.shape())?);
+        views.push(view);
+    }
+    BundlePlan::new(&entries, metadata).write(path.as_ref(), &mut |i, sink| sink.put(&views[i]))
+}
+
+/// Supplies the values of the entry at an index. Each is asked for once, in any order.
+pub(super) type Fill<'a> = dyn FnMut(usize, &mut Sink<'_>) -> Result<()> + 'a;
+
+/// All that a bundle's headers need.
+#[derive(Clone, Copy, Debug)]
+pub struct BundlePlan<'a> {
+    /// The tensors to come.
+    pub entries: &'a [Entry],
+    /// The text to store beside them.
+    pub metadata: &'a Metadata,
+    /// Whether npz members are compressed.
+    pub deflate: bool,
+    /// The most that a shard of several tensors holds.
+    pub shard_bytes: usize,
+}
+
+impl<'a> BundlePlan<'a> {
+    /// A plan with no compression, and with the shard size of the Hugging Face hub.
+    pub fn new(entries: &'a [Entry], metadata: &'a Metadata) -> Self {
+        Self { entries, metadata, deflate: false, shard_bytes: 5_000_000_000 }
+    }
+
+    /// The format that the end of `path` asks for, if it is a bundle's.
+    pub fn format_for(path: &Path) -> Option<Format> {
+        let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
+        SUFFIXES.iter().find(|(suffix, _)| name.ends_with(suffix)).map(|&(_, format)| format)
+    }
+
+    /// Fails if `format` has no room for the metadata.
+    pub fn check_metadata(&self, format: Format) -> Result<()> {
+        match format {
+            Format::Npy if !self.metadata.is_empty() => bail!(Value, "npy holds no metadata"),
+            Format::Npz => npz::comment(self.metadata).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// Every file that writing to `path` would replace.
+    pub fn files(&self, path: &Path) -> Vec<PathBuf> {
+        let mut files = vec![path.to_owned()];
+        if Self::format_for(path) == Some(Format::SafetensorsIndex) {
+            files.extend(
+                index::shards(path, self).iter().map(|(name, _)| path.with_file_name(name)),
+            );
+        }
+        files
+    }
+
+    /// Writes the bundle with the values that `fill` puts. Errors name `path`, except those that
+    /// `fill` finds in its own input.
+    pub fn write(&self, path: &Path, fill: &mut Fill<'_>) -> Result<()> {
+        let mut from_input = false;
+        let result = self.write_file(path, &mut |index, sink| {
+            fill(index, sink).inspect_err(|error| from_input = error.kind() != ErrorKind::Io)
+        });
+        result.map_err(|error| if from_input { error } else { error.within(path.display()) })
+    }
+
+    fn write_file(&self, path: &Path, fill: &mut Fill<'_>) -> Result<()> {
+        let Some(format) = Self::format_for(path) else {
+            bail!(Value, "the name must end in one of {}", SUFFIXES.map(|pair| pair.0).join(", "));
+        };
+        self.check_metadata(format)?;
+        entry::positions(self.entries.iter().map(|entry| entry.name.as_str()))?;
+        let mut file = AtomicFile::create(path)?;
+        match (format, self.entries) {
+            (Format::Npy, [entry]) => {
+                file.write_all(&npy::header(entry)?)?;
+                Sink::drive(0, entry, fill, &mut |bytes| file.write_all(bytes))?;
+            }
+            (Format::Npy, entries) => {
+                bail!(Value, "npy holds one tensor, not {}: use npz or safetensors", entries.len())
+            }
+            (Format::Npz, _) => npz::write(&mut file, self, fill)?,
+            (Format::SafetensorsIndex, _) => index::write(&mut file, path, self, fill)?,
+            (_, entries) => {
+                let codes = safetensors::codes(self)?;
+                safetensors::write(&mut file, self, &codes, 0..entries.len(), fill)?;
+            }
+        }
+        file.commit()
+    }
+
+    /// What `make` gives for each entry, so that one that cannot be written is refused before any
+    /// is. An error names the tensor.
+    pub(super) fn each_entry<T>(&self, make: impl Fn(&Entry) -> Result<T>) -> Result<Vec<T>> {
+        let made = |entry: &Entry| {
+            make(entry).map_err(|error| error.within(format_args!("tensor {:?}", entry.name)))
+        };
+        self.entries.iter().map(made).collect()
+    }
+}
+
+/// Takes the values of one entry, in as many pieces as suits their source.
+pub struct Sink<'a> {
+    write: &'a mut dyn FnMut(&[u8]) -> io::Result<()>,
+    written: usize,
+}
+
+impl Sink<'_> {
+    /// Appends a tensor's elements in row-major order.
+    pub fn put(&mut self, piece: &TensorRef<'_>) -> Result<()> {
+        self.written += piece.layout().nbytes();
+        piece.for_each_block(BLOCK_BYTES, &mut |bytes| Ok((self.write)(bytes)?))
+    }
+
+    /// Passes all the values of `entry`, the plan's at `index`, from `fill` to `write`.
+    pub(super) fn drive(
+        index: usize,
+        entry: &Entry,
+        fill: &mut Fill<'_>,
+        write: &mut dyn FnMut(&[u8]) -> io::Result<()>,
+    ) -> Result<()> {
+        let mut sink = Sink { write, written: 0 };
+        fill(index, &mut sink)?;
+        if sink.written != entry.nbytes {
+            let Entry { name, nbytes, .. } = entry;
+            bail!(Value, "tensor {name:?} should have {nbytes} bytes, but got {}", sink.written);
+        }
+        Ok(())
+    }
+}

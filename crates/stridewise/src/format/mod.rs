@@ -1,0 +1,8 @@
+//! What the bytes of a file mean: tables, or named tensors.
+
+pub(crate) mod bundle;
+mod sniff;
+pub(crate) mod tables;
+
+pub use sniff::Format;
+pub(crate) use sniff::sniff;

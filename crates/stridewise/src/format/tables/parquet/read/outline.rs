@@ -1,0 +1,189 @@
+//! The lists and nulls that a leaf's levels describe.
+
+use std::ops::Range;
+
+use crate::format::tables::parquet::hybrid::Levels;
+use crate::format::tables::parquet::nesting::Nesting;
+use crate::internal::{try_reserve, try_vec};
+use crate::{Result, bail};
+
+/// Slots in a row that hold a null.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Gap {
+    pub slots: Range<usize>,
+    /// Tells which of the structs, the list or the value in each slot is the null one.
+    pub definition: u8,
+}
+
+/// The slots at one depth of lists.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Tier {
+    pub len: usize,
+    /// Where each slot's items begin in the next tier. Empty in the last.
+    pub starts: Vec<usize>,
+    pub gaps: Vec<Gap>,
+}
+
+/// The structure of some entries of a leaf, which may begin and end in the middle of a row.
+#[derive(Debug)]
+pub(super) struct Outline {
+    pub tiers: Vec<Tier>,
+    /// The tier in which the first entry goes on with a list begun before it.
+    continues: usize,
+    /// The deepest tier that the last entry reached.
+    reached: Option<usize>,
+}
+
+impl Outline {
+    pub fn new(nesting: &Nesting) -> Self {
+        Self { tiers: vec![Tier::default(); nesting.floors.len()], continues: 0, reached: None }
+    }
+
+    /// The outline of a page of `count` entries.
+    pub fn decode(nesting: &Nesting, levels: [&[u8]; 2], mut count: usize) -> Result<Self> {
+        let mut outline = Self::new(nesting);
+        let mut repetitions = Levels::new(levels[0], nesting.max_repetition());
+        let mut definitions = Levels::new(levels[1], nesting.max_definition);
+        while count > 0 {
+            let (definition, times) = definitions.next(count)?;
+            count -= times;
+            if definition > nesting.max_definition {
+                bail!(Format, "damaged page: definition level {definition} is over the schema's");
+            }
+            let reached = nesting.floors.iter().filter(|&&floor| floor <= definition).count() - 1;
+            let first_slot = outline.tiers[reached].len;
+            if let Some(from) = outline.add(&mut repetitions, times, reached)? {
+                if outline.reached.is_some_and(|open| from > open) {
+                    bail!(Format, "damaged page: it goes on with a list that never began");
+                }
+                if outline.reached.replace(reached).is_none() {
+                    outline.continues = from;
+                }
+            }
+            let whole = nesting.floors.get(reached + 1).map_or(nesting.max_definition, |f| f - 1);
+            let tier = &mut outline.tiers[reached];
+            if definition < whole && first_slot < tier.len {
+                tier.add_gap(Gap { slots: first_slot..tier.len, definition })?;
+            }
+        }
+        Ok(outline)
+    }
+
+    /// Adds `count` entries that reach the tier `reached`, and returns the tier in which the first
+    /// has its first new slot. Most only add a value to the current list, and are just counted.
+    #[inline]
+    fn add(
+        &mut self,
+        levels: &mut Levels<'_>,
+        count: usize,
+        reached: usize,
+    ) -> Result<Option<usize>> {
+        let last = self.tiers.len() - 1;
+        let (lists, [values]) = self.tiers.split_at_mut(last) else { return Ok(None) };
+        let are_values = reached == last;
+        let mut first = are_values.then_some(last);
+        levels.all_but(last as u8, count, |at, level| {
+            let from = usize::from(level);
+            if from > last {
+                bail!(Format, "damaged page: repetition level {from} is over the schema's");
+            }
+            // DuckDB fills out a null array with entries that go on with no list, and add nothing.
+            if from <= reached && (at == 0 || first.is_none()) {
+                first = Some(from);
+            }
+            let next_value = values.len + if are_values { at } else { 0 };
+            for depth in from..last.min(reached + 1) {
+                let start = lists.get(depth + 1).map_or(next_value, |items| items.len);
+                let tier = &mut lists[depth];
+                if tier.starts.len() == tier.starts.capacity() {
+                    try_reserve(&mut tier.starts, 1)?;
+                }
+                tier.starts.push(start);
+                tier.len += 1;
+            }
+            Ok(())
+        })?;
+        values.len += if are_values { count } else { 0 };
+        Ok(first)
+    }
+
+    /// Adds the entries of the next page.
+    pub fn append(&mut self, page: &Self) -> Result<()> {
+        if page.continues > self.reached.unwrap_or(0) {
+            bail!(Format, "damaged page: it goes on with a list that never began");
+        }
+        self.reached = page.reached.or(self.reached);
+        for (depth, more) in page.tiers.iter().enumerate() {
+            let items = self.tiers.get(depth + 1).map_or(0, |next| next.len);
+            let tier = &mut self.tiers[depth];
+            try_reserve(&mut tier.starts, more.starts.len())?;
+            tier.starts.extend(more.starts.iter().map(|start| items + start));
+            for Gap { slots, definition } in &more.gaps {
+                let slots = tier.len + slots.start..tier.len + slots.end;
+                tier.add_gap(Gap { slots, definition: *definition })?;
+            }
+            tier.len += more.len;
+        }
+        Ok(())
+    }
+
+    /// The tier of the values.
+    pub fn values(&self) -> &Tier {
+        &self.tiers[self.tiers.len() - 1]
+    }
+
+    /// Where a slot's items begin. The slot after the last begins at the end.
+    #[inline]
+    pub fn start(&self, tier: usize, slot: usize) -> usize {
+        self.tiers[tier].starts.get(slot).copied().unwrap_or(self.tiers[tier + 1].len)
+    }
+
+    /// The slots of these rows in each tier.
+    pub fn slots(&self, rows: Range<usize>) -> Vec<Range<usize>> {
+        let mut slots = vec![rows];
+        for tier in 0..self.tiers.len() - 1 {
+            slots.push(self.start(tier, slots[tier].start)..self.start(tier, slots[tier].end));
+        }
+        slots
+    }
+
+    /// The outline of the rows from `row` on.
+    pub fn tail(&self, row: usize) -> Result<Self> {
+        let slots = self.slots(row..self.tiers[0].len);
+        let mut tiers = Vec::new();
+        for (depth, (tier, own)) in self.tiers.iter().zip(&slots).enumerate() {
+            let kept = tier.starts.get(own.start..).unwrap_or_default();
+            let mut starts = try_vec(kept.len())?;
+            starts.extend(kept.iter().map(|start| start - slots[depth + 1].start));
+            tiers.push(Tier { len: own.len(), starts, gaps: tier.gaps_in(own.clone()).collect() });
+        }
+        Ok(Self { tiers, continues: 0, reached: self.reached })
+    }
+}
+
+impl Tier {
+    fn add_gap(&mut self, gap: Gap) -> Result<()> {
+        match self.gaps.last_mut() {
+            Some(last)
+                if (last.slots.end, last.definition) == (gap.slots.start, gap.definition) =>
+            {
+                last.slots.end = gap.slots.end;
+            }
+            _ => {
+                try_reserve(&mut self.gaps, 1)?;
+                self.gaps.push(gap);
+            }
+        }
+        Ok(())
+    }
+
+    /// The gaps within `slots`, counted from its start.
+    pub fn gaps_in(&self, slots: Range<usize>) -> impl Iterator<Item = Gap> {
+        let Range { start, end } = slots;
+        let first = self.gaps.partition_point(|gap| gap.slots.end <= start);
+        self.gaps[first..].iter().take_while(move |gap| gap.slots.start < end).map(move |gap| Gap {
+            slots: gap.slots.start.max(start) - start..gap.slots.end.min(end) - start,
+            definition: gap.definition,
+        })
+    }
+}

@@ -1,0 +1,103 @@
+//! Compresses a page and puts its header on.
+
+use std::io::Write;
+
+use arrow_buffer::Buffer;
+use parquet::basic::{Compression, Encoding};
+
+use crate::column::arrow::arrow_buffer_of;
+use crate::format::tables::block::Block;
+use crate::format::tables::guard::{foreign, require_memory};
+use crate::format::tables::parquet::thrift::{STRUCT, put_integers};
+use crate::{Result, bail};
+
+/// A page as it lies in the file.
+pub(super) struct EncodedPage {
+    /// Its header, then its contents.
+    pub pieces: Vec<Buffer>,
+    /// Its bytes if it were not compressed, with the header's.
+    pub plain_len: usize,
+    pub entries: usize,
+}
+
+impl EncodedPage {
+    pub fn dictionary(count: usize, contents: Buffer, compression: Compression) -> Result<Self> {
+        Self::new((2, 7), &[count, Encoding::PLAIN as usize], vec![contents], compression)
+    }
+
+    /// A data page of version 1, which every reader knows.
+    pub fn data(
+        entries: usize,
+        encoding: Encoding,
+        contents: Vec<Buffer>,
+        compression: Compression,
+    ) -> Result<Self> {
+        let details = [entries, encoding as usize, Encoding::RLE as usize, Encoding::RLE as usize];
+        Ok(Self { entries, ..Self::new((0, 5), &details, contents, compression)? })
+    }
+
+    /// `field` is the header's field for the `details` of this kind of page.
+    fn new(
+        (kind, field): (usize, u8),
+        details: &[usize],
+        mut pieces: Vec<Buffer>,
+        compression: Compression,
+    ) -> Result<Self> {
+        let plain = total(&pieces);
+        if compression != Compression::UNCOMPRESSED {
+            pieces = vec![compress(&joined(&pieces)?, compression)?.into()];
+        }
+        let stored = total(&pieces);
+        check_size(plain.max(stored).max(details[0]))?;
+        let mut header = Vec::new();
+        put_integers(&mut header, &[kind, plain, stored]);
+        header.push((field - 3) << 4 | STRUCT);
+        put_integers(&mut header, details);
+        header.extend([0, 0]);
+        let plain_len = header.len() + plain;
+        pieces.insert(0, header.into());
+        Ok(Self { pieces, plain_len, entries: 0 })
+    }
+}
+
+/// A page holds whole rows, and counts its bytes in 32 bits.
+pub(super) fn check_size(nbytes: usize) -> Result<()> {
+    if i32::try_from(nbytes).is_err() {
+        bail!(
+            Overflow,
+            "a row needs {nbytes} bytes, but Parquet's limit is 2 GiB: write Arrow IPC"
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn total(pieces: &[Buffer]) -> usize {
+    pieces.iter().map(Buffer::len).sum()
+}
+
+/// A copy of `pieces`, one after another.
+pub(super) fn joined(pieces: &[Buffer]) -> Result<Buffer> {
+    let len = total(pieces);
+    let mut block = Block::new(len)?;
+    let mut rest = &mut block[..];
+    pieces.iter().try_for_each(|piece| rest.write_all(piece))?;
+    Ok(arrow_buffer_of(&block.freeze(0..len)?))
+}
+
+fn compress(plain: &[u8], compression: Compression) -> Result<Vec<u8>> {
+    require_memory(plain.len() + plain.len() / 4)?;
+    let mut stored = match compression {
+        Compression::SNAPPY => snap::raw::Encoder::new().compress_vec(plain).map_err(foreign)?,
+        Compression::LZ4_RAW => lz4_flex::compress(plain),
+        Compression::ZSTD(level) => zstd::bulk::compress(plain, level.compression_level())?,
+        Compression::GZIP(level) => {
+            let level = flate2::Compression::new(level.compression_level());
+            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), level);
+            encoder.write_all(plain)?;
+            encoder.finish()?
+        }
+        other => bail!(Value, "cannot write {other} pages"),
+    };
+    stored.shrink_to_fit();
+    Ok(stored)
+}

@@ -1,0 +1,28 @@
+//! Files of named tensors.
+
+use std::path::{Path, PathBuf};
+
+pub use crate::format::bundle::{BundlePlan, Entry, Sink, StoredType};
+use crate::{Buffer, Bundle, Result, Tensor};
+
+pub trait BundleMethods: Sized {
+    fn parse(bytes: Buffer, path: &Path) -> Result<Self>;
+    fn get_bytes(&self, name: &str) -> Result<Tensor>;
+    fn entries(&self) -> impl ExactSizeIterator<Item = &Entry>;
+    fn files(&self) -> &[PathBuf];
+}
+
+impl BundleMethods for Bundle {
+    fn parse(bytes: Buffer, path: &Path) -> Result<Self> {
+        Self::parse(bytes, path)
+    }
+    fn get_bytes(&self, name: &str) -> Result<Tensor> {
+        Self::get_bytes(self, name)
+    }
+    fn entries(&self) -> impl ExactSizeIterator<Item = &Entry> {
+        Self::entries(self)
+    }
+    fn files(&self) -> &[PathBuf] {
+        Self::files(self)
+    }
+}

@@ -1,0 +1,3 @@
+//! Stores.
+
+pub use crate::store::{AtomicFile, natural_order};

@@ -1,0 +1,55 @@
+//! Tables.
+
+use super::ArrowData;
+pub use crate::table::PortableEntry;
+use crate::{Dialect, Result, Table};
+
+pub trait TableMethods: Sized {
+    fn from_arrow_data(data: &ArrowData) -> Result<Self>;
+    fn to_arrow_data(&self, dialect: Dialect) -> Result<ArrowData>;
+    fn differing_rows(&self, other: &Self, name: &str) -> Result<Vec<usize>>;
+    fn with_bytes<B: AsRef<[u8]>>(
+        self,
+        name: &str,
+        values: impl IntoIterator<Item = Option<B>>,
+    ) -> Result<Self>;
+    fn with_arrow(self, name: &str, data: &ArrowData) -> Result<Self>;
+    fn holds_strings(&self, name: &str) -> Result<bool>;
+    fn stored_type(&self, name: &str) -> Result<Option<String>>;
+    fn to_portable(&self) -> Result<Vec<(String, PortableEntry)>>;
+    fn from_portable(len: usize, columns: Vec<(String, PortableEntry)>) -> Result<Self>;
+}
+
+impl TableMethods for Table {
+    fn from_arrow_data(data: &ArrowData) -> Result<Self> {
+        Self::from_arrow_data(data)
+    }
+    fn to_arrow_data(&self, dialect: Dialect) -> Result<ArrowData> {
+        Self::to_arrow_data(self, dialect)
+    }
+    fn differing_rows(&self, other: &Self, name: &str) -> Result<Vec<usize>> {
+        Self::differing_rows(self, other, name)
+    }
+    fn with_bytes<B: AsRef<[u8]>>(
+        self,
+        name: &str,
+        values: impl IntoIterator<Item = Option<B>>,
+    ) -> Result<Self> {
+        Self::with_bytes(self, name, values)
+    }
+    fn with_arrow(self, name: &str, data: &ArrowData) -> Result<Self> {
+        Self::with_arrow(self, name, data)
+    }
+    fn holds_strings(&self, name: &str) -> Result<bool> {
+        Self::holds_strings(self, name)
+    }
+    fn stored_type(&self, name: &str) -> Result<Option<String>> {
+        Self::stored_type(self, name)
+    }
+    fn to_portable(&self) -> Result<Vec<(String, PortableEntry)>> {
+        Self::to_portable(self)
+    }
+    fn from_portable(len: usize, columns: Vec<(String, PortableEntry)>) -> Result<Self> {
+        Self::from_portable(len, columns)
+    }
+}
