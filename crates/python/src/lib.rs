@@ -4,11 +4,13 @@ mod batch;
 mod bundle;
 mod column;
 mod command;
+mod expr;
 mod files;
 mod glue;
 mod loader;
 mod reduce;
 mod shape;
+mod store;
 mod tensor;
 mod train;
 
@@ -26,6 +28,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     bundle::register(module)?;
     files::register(module)?;
     command::register(module)?;
+    store::register(module)?;
+    expr::register(module)?;
     train::register(module)?;
     loader::register(module)
 }

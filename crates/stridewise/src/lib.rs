@@ -35,6 +35,7 @@
 
 mod batch;
 mod column;
+mod expr;
 mod format;
 #[doc(hidden)]
 pub mod internal;
@@ -46,9 +47,7 @@ mod stats;
 mod store;
 mod table;
 
-pub use batch::{
-    Batch, Collate, Collator, Extents, Field, Nulls, Output, Packed, Packing, Padded, Padding, Side,
-};
+pub use batch::*;
 pub use column::{Column, ColumnBuilder, Dialect, Remainder, Row, Rows, chunk};
 pub use format::bundle::{Bundle, load, save};
 pub use format::tables::{
@@ -65,5 +64,7 @@ pub use stridewise_core::{
     set_num_threads, set_pool_limit,
 };
 pub use table::Table;
+#[allow(unused_imports)]
+pub use {expr::*, store::*};
 
 use internal::{ArrowData, bail, error};

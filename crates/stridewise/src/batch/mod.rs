@@ -13,7 +13,8 @@ mod slot;
 mod survey;
 mod writing;
 
-pub use collator::{Batch, Collator, Input, Output, Source};
+pub use collator::{Batch, Collator, Output};
+pub(crate) use collator::{Input, Source};
 pub use field::Field;
 pub use options::{Collate, Extents, Nulls, Side};
 pub use pack::{Packed, Packing};

@@ -1,6 +1,6 @@
 //! Fields and collators.
 
-pub use crate::batch::{Input, Source};
+pub use crate::batch::collator::{Input, Source};
 use crate::{Batch, Collator, Field, Result};
 
 pub trait CollatorMethods {

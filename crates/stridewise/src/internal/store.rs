@@ -1,3 +1,4 @@
 //! Stores.
 
-pub use crate::store::{AtomicFile, natural_order};
+pub use crate::store::atomic::AtomicFile;
+pub use crate::store::order::natural_order;

@@ -1,9 +1,9 @@
 //! Bytes at a path. The plumbing here leaves it to its callers to name the file in an error, once.
 
-mod atomic;
+pub(crate) mod atomic;
 mod map;
-mod order;
+pub(crate) mod order;
 
-pub use atomic::AtomicFile;
+pub(crate) use atomic::AtomicFile;
 pub(crate) use map::map;
-pub use order::natural_order;
+pub(crate) use order::natural_order;
