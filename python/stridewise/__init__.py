@@ -9,6 +9,7 @@
 epoch of batches from it. `load` and `save` are for npy, npz and safetensors.
 """
 
+from ._native import *  # noqa: F403
 from ._native import (
     Along,
     AlongKey,

@@ -10,6 +10,7 @@ mod glue;
 mod loader;
 mod reduce;
 mod shape;
+mod source;
 mod store;
 mod tensor;
 mod train;
@@ -19,7 +20,7 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.setattr("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add("FormatError", module.py().get_type::<glue::FormatError>())?;
+    glue::register(module)?;
     tensor::register(module)?;
     shape::register(module)?;
     reduce::register(module)?;
@@ -29,6 +30,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     files::register(module)?;
     command::register(module)?;
     store::register(module)?;
+    source::register(module)?;
     expr::register(module)?;
     train::register(module)?;
     loader::register(module)

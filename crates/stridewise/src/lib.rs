@@ -43,6 +43,7 @@ mod loader;
 #[cfg(doctest)]
 mod manual;
 mod order;
+mod source;
 mod stats;
 mod store;
 mod table;
@@ -50,10 +51,7 @@ mod table;
 pub use batch::*;
 pub use column::{Column, ColumnBuilder, Dialect, Remainder, Row, Rows, chunk};
 pub use format::bundle::{Bundle, load, save};
-pub use format::tables::{
-    Compression, TableReader, TableScan, TableWriter, WriteOptions, read_table, scan_table,
-    write_table,
-};
+pub use format::tables::*;
 pub use loader::{Batches, Loader};
 pub use order::{LoaderOptions, Uneven};
 pub use stats::stats;
@@ -65,6 +63,6 @@ pub use stridewise_core::{
 };
 pub use table::Table;
 #[allow(unused_imports)]
-pub use {expr::*, store::*};
+pub use {expr::*, source::*, store::*};
 
 use internal::{ArrowData, bail, error};

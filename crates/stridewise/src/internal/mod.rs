@@ -8,8 +8,10 @@
 mod batch;
 mod bundle;
 mod column;
+mod image;
 mod loader;
 mod reading;
+mod source;
 mod store;
 mod table;
 mod writing;
@@ -24,3 +26,5 @@ pub use stridewise_core::internal::*;
 pub use stridewise_core::{bail, error};
 pub use table::*;
 pub use writing::*;
+#[allow(unused_imports)]
+pub use {self::image::*, source::*};

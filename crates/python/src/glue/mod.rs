@@ -1,4 +1,6 @@
-//! What every binding needs: errors, and work done without the GIL.
+//! What every binding needs: errors, work done without the GIL, and calls back into Python.
+
+mod callback;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -11,6 +13,9 @@ use pyo3::exceptions::{
 use pyo3::prelude::*;
 use stridewise::internal::interruptible;
 use stridewise::{Error, ErrorKind};
+
+#[allow(unused_imports)]
+pub(crate) use callback::callback;
 
 pyo3::create_exception!(stridewise, FormatError, PyValueError, "A broken or unsupported file.");
 
@@ -75,4 +80,9 @@ pub(crate) fn detached_if_long<T: Send>(
     work: impl FnOnce() -> stridewise::Result<T> + Send,
 ) -> PyResult<T> {
     if nbytes < 32 << 10 { work().or_raise() } else { detached(py, work) }
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("FormatError", module.py().get_type::<FormatError>())?;
+    callback::register(module)
 }

@@ -1,0 +1,102 @@
+//! Calls into Python from our own threads.
+//!
+//! A thread that asks for the GIL while the interpreter is being torn down never gets it. So once
+//! the interpreter starts to exit, no new call begins, and those under way get time to end.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use pyo3::exceptions::{PyException, PyRuntimeError, PyStopIteration};
+use pyo3::prelude::*;
+use pyo3::types::IntoPyDict;
+use stridewise::internal::{checkpoint, error};
+use stridewise::{Error, ErrorKind};
+
+use super::detached;
+
+/// How long an exiting interpreter waits for calls under way, and how often it looks.
+const PATIENCE: Duration = Duration::from_secs(5);
+const NAP: Duration = Duration::from_millis(1);
+
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
+static CALLS_UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    /// The thread that runs the exit handlers may still call Python, from a later handler.
+    static RUNS_EXIT_HANDLERS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `call` with the GIL, on any thread. Its exception becomes the error's cause.
+#[allow(dead_code)]
+pub(crate) fn callback<T>(call: impl FnOnce(Python<'_>) -> PyResult<T>) -> stridewise::Result<T> {
+    let exiting = || error!(Interrupted, "the interpreter is exiting");
+    let _counted = Call::begin();
+    if IS_EXITING.load(Ordering::SeqCst) && !RUNS_EXIT_HANDLERS.get() {
+        return Err(exiting());
+    }
+    let result = Python::try_attach(|py| call(py).map_err(|raised| foreign(py, raised)));
+    result.unwrap_or_else(|| Err(exiting()))
+}
+
+/// The error that carries a user's exception through Rust.
+fn foreign(py: Python<'_>, mut raised: PyErr) -> Error {
+    // Raised again from `__next__`, this one would end the user's loop without a word.
+    if raised.is_instance_of::<PyStopIteration>(py) {
+        let replacement = PyRuntimeError::new_err("the function raised StopIteration");
+        replacement.set_cause(py, Some(raised));
+        raised = replacement;
+    }
+    // Ctrl-C and `sys.exit` are no fault of the row that was being made.
+    let is_fault = raised.is_instance_of::<PyException>(py);
+    let kind = if is_fault { ErrorKind::Value } else { ErrorKind::Interrupted };
+    Error::new(kind, raised.to_string())
+}
+
+/// Counts a call until it is dropped.
+struct Call;
+
+impl Call {
+    fn begin() -> Self {
+        CALLS_UNDER_WAY.fetch_add(1, Ordering::SeqCst);
+        Self
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        // A call that forked finds the child's count at zero.
+        let one_less = |calls: usize| calls.checked_sub(1);
+        _ = CALLS_UNDER_WAY.fetch_update(Ordering::SeqCst, Ordering::SeqCst, one_less);
+    }
+}
+
+#[pyfunction]
+fn end_calls(py: Python<'_>) -> PyResult<()> {
+    IS_EXITING.store(true, Ordering::SeqCst);
+    RUNS_EXIT_HANDLERS.set(true);
+    let start = Instant::now();
+    detached(py, || {
+        while CALLS_UNDER_WAY.load(Ordering::SeqCst) > 0 && start.elapsed() < PATIENCE {
+            checkpoint()?;
+            std::thread::sleep(NAP);
+        }
+        Ok(())
+    })
+}
+
+/// A forked child has none of the threads that were making calls.
+#[pyfunction]
+fn forget_calls() {
+    CALLS_UNDER_WAY.store(0, Ordering::SeqCst);
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let py = module.py();
+    py.import("atexit")?.call_method1("register", (wrap_pyfunction!(end_calls, module)?,))?;
+    if cfg!(unix) {
+        let hooks = [("after_in_child", wrap_pyfunction!(forget_calls, module)?)];
+        py.import("os")?.call_method("register_at_fork", (), Some(&hooks.into_py_dict(py)?))?;
+    }
+    Ok(())
+}

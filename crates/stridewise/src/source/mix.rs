@@ -1,0 +1,1 @@
+//! Several tables drawn from as one.
