@@ -1,6 +1,8 @@
 //! The one error type.
 
 use std::fmt::{self, Display};
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 /// The result of any operation that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -32,6 +34,9 @@ pub enum ErrorKind {
 }
 
 /// An error whose message names the cause and the offending values.
+///
+/// One that comes from the operating system or another library keeps that error as its
+/// [`source`](std::error::Error::source).
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
 
@@ -39,15 +44,37 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
-    row: Option<usize>,
+    row: Option<Row>,
     os_code: Option<i32>,
+    cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
+
+/// The row that a message names.
+#[derive(Clone, Copy, Debug)]
+struct Row {
+    number: usize,
+    /// How far from the message's end its name starts. Messages grow only at the front.
+    from_end: usize,
+}
+
+// An error's cause is only ever read, so a panic cannot leave it half changed.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 impl Error {
     /// An error of `kind` with this message.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), row: None, os_code: None }))
+        let message = message.into();
+        Self(Box::new(Details { kind, message, row: None, os_code: None, cause: None }))
+    }
+
+    /// An [`ErrorKind::Io`] error with the operating system's `code`, such as `ENOENT`.
+    #[cold]
+    pub(crate) fn os(code: i32, message: impl Into<String>) -> Self {
+        let mut error = Self::new(ErrorKind::Io, message);
+        error.0.os_code = Some(code);
+        error
     }
 
     /// The class of the error.
@@ -57,7 +84,7 @@ impl Error {
 
     /// The row at fault, if one is.
     pub fn row(&self) -> Option<usize> {
-        self.0.row
+        self.0.row.map(|row| row.number)
     }
 
     /// The operating system's code for an [`ErrorKind::Io`] error.
@@ -74,9 +101,41 @@ impl Error {
 
     /// Names the row at fault, in the message and for [`Error::row`].
     #[cold]
-    pub(crate) fn at_row(mut self, row: usize) -> Self {
-        self.0.row = Some(row);
-        self.within(format_args!("row {row}"))
+    pub(crate) fn at_row(self, number: usize) -> Self {
+        let mut error = self.within(row_name(number));
+        error.0.row = Some(Row { number, from_end: error.0.message.len() });
+        error
+    }
+
+    /// Replaces the "row N" that [`Error::at_row`] wrote by `name(N)`, and forgets the number.
+    #[cold]
+    pub(crate) fn rename_row(mut self, name: impl FnOnce(usize) -> String) -> Self {
+        if let Some(Row { number, from_end }) = self.0.row.take() {
+            let start = self.0.message.len() - from_end;
+            self.0.message.replace_range(start..start + row_name(number).len(), &name(number));
+        }
+        self
+    }
+
+    /// Changes the number of the row at fault, in the message and for [`Error::row`].
+    #[cold]
+    pub(crate) fn renumber_row(self, renumber: impl FnOnce(usize) -> usize) -> Self {
+        let Some(old) = self.0.row else { return self };
+        let start = self.0.message.len() - old.from_end;
+        let number = renumber(old.number);
+        let mut error = self.rename_row(|_| row_name(number));
+        error.0.row = Some(Row { number, from_end: error.0.message.len() - start });
+        error
+    }
+
+    /// Keeps `cause` as this error's source. The message stays as it is.
+    #[cold]
+    pub(crate) fn caused_by(
+        mut self,
+        cause: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        self.0.cause = Some(Arc::new(cause));
+        self
     }
 
     /// Blames a file for bad contents. Failures of the machine keep their kind.
@@ -89,13 +148,21 @@ impl Error {
     }
 }
 
+fn row_name(number: usize) -> String {
+    format!("row {number}")
+}
+
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.cause.as_deref().map(|cause| cause as _)
+    }
+}
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
@@ -107,7 +174,7 @@ impl From<std::io::Error> for Error {
         error.downcast::<Self>().unwrap_or_else(|error| {
             let mut converted = Self::new(kind, error.to_string());
             converted.0.os_code = error.raw_os_error();
-            converted
+            converted.caused_by(error)
         })
     }
 }

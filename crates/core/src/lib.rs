@@ -21,6 +21,7 @@ mod reduce;
 mod shape_info;
 mod tensor;
 mod threads;
+mod warnings;
 
 pub use along::{Along, AlongKey, SubTensors};
 pub use convert::{Constant, Convert, Take};

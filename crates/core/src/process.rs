@@ -7,13 +7,16 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering};
 ///
 /// A child of `fork` inherits the parent's locks in whatever state other threads left them, and
 /// none of those threads. So the child abandons the parent's value untouched and makes its own.
-pub(crate) struct PerProcess<T>(AtomicPtr<(u32, T)>);
+pub struct PerProcess<T>(AtomicPtr<(u32, T)>);
 
 impl<T: Default + Send + Sync> PerProcess<T> {
+    /// For a `static`. The value is made on first use, and never dropped.
+    #[allow(clippy::new_without_default)]
     pub const fn new() -> Self {
         Self(AtomicPtr::new(std::ptr::null_mut()))
     }
 
+    /// This process's value.
     pub fn get(&self) -> &'static T {
         let id = process_id();
         loop {
@@ -32,7 +35,7 @@ impl<T: Default + Send + Sync> PerProcess<T> {
 }
 
 /// The process's id, which is kept until a fork, since asking for it costs a system call.
-fn process_id() -> u32 {
+pub fn process_id() -> u32 {
     static ID: AtomicU32 = AtomicU32::new(0);
     #[cfg(unix)]
     extern "C" fn forget() {

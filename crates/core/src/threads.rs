@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -24,6 +25,10 @@ const SPIN: Duration = Duration::from_micros(50);
 
 static THREADS: Setting = Setting::new();
 static POOL: PerProcess<Pool> = PerProcess::new();
+
+thread_local! {
+    static IS_ALONE: Cell<bool> = const { Cell::new(false) };
+}
 
 /// How many threads an operation may use, its caller included.
 ///
@@ -45,6 +50,18 @@ pub fn set_num_threads(count: usize) -> Result<()> {
     Ok(())
 }
 
+/// Runs `work` without the pool, for a caller whose own threads keep the cores busy.
+pub fn alone<R>(work: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_ALONE.set(self.0);
+        }
+    }
+    let _restore = Restore(IS_ALONE.replace(true));
+    work()
+}
+
 /// Runs `task(0)` to `task(count - 1)`, in parallel, with a checkpoint between the caller's tasks.
 ///
 /// After a failure no later task starts, and the error is that of the lowest failing index, as in
@@ -53,7 +70,8 @@ pub fn parallel_for(count: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -
     if count == 1 {
         return task(0);
     }
-    let helpers = get_num_threads().min(count).saturating_sub(1);
+    let threads = if IS_ALONE.get() { 1 } else { get_num_threads() };
+    let helpers = threads.min(count).saturating_sub(1);
     let pool = (helpers > 0).then(|| POOL.get());
     let pool = pool.filter(|pool| !pool.busy.swap(true, Ordering::Acquire));
     let job = Job::new(task, count, pool.map_or(1, |_| helpers + 1));

@@ -4,7 +4,7 @@ use super::options::Convert;
 use super::transform::{Operands, Transform};
 use crate::interrupt::checkpoint;
 use crate::layout::{Dims, Index, Layout, Order, resolve_shape};
-use crate::memory::try_vec;
+use crate::memory::{Pool, try_vec};
 use crate::{DType, Element, Result, Tensor, TensorMut, TensorRef, bail};
 
 impl TensorRef<'_> {
@@ -112,7 +112,7 @@ impl Tensor {
     ) -> Result<Self> {
         Layout::with_strides(shape, byte_strides, DType::UInt8)?;
         // SAFETY: the copy below writes every byte, and the result is dropped unread if it fails.
-        let result = unsafe { Self::uninit(shape, dtype, None)? };
+        let result = unsafe { Self::uninit(shape, dtype, Pool)? };
         // As bytes, an element is two more axes: its real numbers, and the bytes of each.
         let (size, part) = (dtype.size() as isize, dtype.component().size() as isize);
         let shape = [shape, &[(size / part) as usize, part as usize]].concat();

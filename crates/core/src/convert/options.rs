@@ -3,6 +3,7 @@
 use super::constants::{Constant, Normalisation};
 use super::transform::{Operands, Transform};
 use crate::layout::{Dims, permutation, wrap_axis};
+use crate::memory::SharedAllocator;
 use crate::{DType, Result, Tensor, TensorMut, TensorRef, Workspace, bail};
 
 /// One pass that gives `((x * scale - mean) / std).permute(axes)` in another dtype.
@@ -26,6 +27,7 @@ pub struct Convert {
     normalisation: Normalisation,
     channel_axis: Option<isize>,
     saturate: bool,
+    allocator: SharedAllocator,
     workspace: Option<Workspace>,
 }
 
@@ -84,6 +86,7 @@ impl Convert {
 
     /// Takes the result's memory from `workspace`.
     pub fn workspace(mut self, workspace: &Workspace) -> Self {
+        self.allocator = workspace.into();
         self.workspace = Some(workspace.clone());
         self
     }
@@ -110,7 +113,7 @@ impl Convert {
         // SAFETY: the result is new, so it is ours alone and apart from `x`. It has the permuted
         // shape, so `write` fills it, and it is dropped unread if that fails.
         unsafe {
-            let result = Tensor::uninit(&shape, dtype, self.workspace.as_ref())?;
+            let result = Tensor::uninit(&shape, dtype, &self.allocator)?;
             write(transform, x, &axes, result.as_ptr().cast_mut(), result.layout().strides())?;
             Ok(result)
         }
@@ -164,6 +167,23 @@ impl Convert {
             }
         }
         kept
+    }
+
+    /// Whether a scale, a mean or a deviation is given.
+    pub(crate) fn normalises(&self) -> bool {
+        self.normalisation.is_some()
+    }
+
+    /// Where a batch made with these options comes from: the workspace if they name one, else the
+    /// allocator of this thread's `allocating_from`, else the pool.
+    #[inline]
+    pub(crate) fn batch_allocator(&self) -> SharedAllocator {
+        self.allocator.or_scoped()
+    }
+
+    /// The same options, with the result of [`Convert::run`] from `allocator`.
+    pub(crate) fn with_allocator(self, allocator: SharedAllocator) -> Self {
+        Self { allocator, ..self }
     }
 
     /// The workspace that results come from, if any.

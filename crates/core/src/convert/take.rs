@@ -8,6 +8,7 @@ use super::transform::{Operands, Transform};
 use crate::kernels::gather::{self, Row, Tile};
 use crate::kernels::{Isa, prefetch};
 use crate::layout::{Dims, Layout, Order, wrap_axis, wrap_index};
+use crate::memory::SharedAllocator;
 use crate::{Result, Tensor, TensorMut, TensorRef, Workspace};
 
 /// Dense slices shorter than this are gathered many to a call.
@@ -27,7 +28,7 @@ const TILE_ROWS: usize = 64;
 #[must_use]
 pub struct Take {
     axis: isize,
-    workspace: Option<Workspace>,
+    allocator: SharedAllocator,
 }
 
 impl Take {
@@ -44,7 +45,7 @@ impl Take {
 
     /// Takes the result's memory from `workspace`.
     pub fn workspace(mut self, workspace: &Workspace) -> Self {
-        self.workspace = Some(workspace.clone());
+        self.allocator = workspace.into();
         self
     }
 
@@ -55,7 +56,7 @@ impl Take {
         // SAFETY: the result is new and has the checked shape, so `gather` fills it. It is dropped
         // unread if that fails.
         unsafe {
-            let mut result = Tensor::uninit(&shape, x.dtype(), self.workspace.as_ref())?;
+            let mut result = Tensor::uninit(&shape, x.dtype(), &self.allocator)?;
             gather(&x, axis, indices, &mut result.to_mut()?)?;
             Ok(result)
         }

@@ -1,10 +1,11 @@
 //! Private methods that the other crates may call. Each is documented where it is defined.
 #![allow(unsafe_code)]
 
+use std::any::Any;
 use std::fmt::Display;
 use std::ops::Range;
 
-use super::{Dims, Kind, Transform};
+use super::{Allocator, Dims, Kind, SharedAllocator, Transform};
 use crate::dlpack::DLDevice;
 use crate::{
     Buffer, Convert, DType, Element, Error, Layout, Result, Scalar, Tensor, TensorMut, TensorRef,
@@ -51,12 +52,13 @@ pub trait TensorMethods: Sized {
     /// # Safety
     ///
     /// That of the method of this name.
-    unsafe fn uninit(shape: &[usize], dtype: DType, workspace: Option<&Workspace>) -> Result<Self>;
+    unsafe fn uninit(shape: &[usize], dtype: DType, allocator: impl Allocator) -> Result<Self>;
     fn from_values<T: Element>(
         values: impl Iterator<Item = T>,
         shape: &[usize],
-        workspace: Option<&Workspace>,
+        allocator: impl Allocator,
     ) -> Result<Self>;
+    fn zeroed(shape: &[usize], dtype: DType, allocator: impl Allocator) -> Result<Self>;
     fn to_buffer(&self) -> Buffer;
     /// # Safety
     ///
@@ -76,16 +78,19 @@ impl TensorMethods for Tensor {
         unsafe { Self::from_byte_strides(first, shape, byte_strides, dtype, swap) }
     }
     #[inline]
-    unsafe fn uninit(shape: &[usize], dtype: DType, workspace: Option<&Workspace>) -> Result<Self> {
+    unsafe fn uninit(shape: &[usize], dtype: DType, allocator: impl Allocator) -> Result<Self> {
         // SAFETY: the caller's promise.
-        unsafe { Self::uninit(shape, dtype, workspace) }
+        unsafe { Self::uninit(shape, dtype, allocator) }
     }
     fn from_values<T: Element>(
         values: impl Iterator<Item = T>,
         shape: &[usize],
-        workspace: Option<&Workspace>,
+        allocator: impl Allocator,
     ) -> Result<Self> {
-        Self::from_values(values, shape, workspace)
+        Self::from_values(values, shape, allocator)
+    }
+    fn zeroed(shape: &[usize], dtype: DType, allocator: impl Allocator) -> Result<Self> {
+        Self::zeroed(shape, dtype, allocator)
     }
     fn to_buffer(&self) -> Buffer {
         Self::to_buffer(self)
@@ -101,6 +106,9 @@ pub trait ConvertMethods: Sized {
     fn asked_dtype(&self) -> Option<DType>;
     fn asked_rank(&self) -> Option<usize>;
     fn keeping_channels(&self, count: usize, from_end: bool) -> Self;
+    fn normalises(&self) -> bool;
+    fn batch_allocator(&self) -> SharedAllocator;
+    fn with_allocator(self, allocator: SharedAllocator) -> Self;
     fn asked_workspace(&self) -> Option<&Workspace>;
     fn result_dtype(&self, from: DType, out: Option<DType>) -> Result<DType>;
     fn followed_axis(&self, rank: usize) -> Result<Option<usize>>;
@@ -124,6 +132,17 @@ impl ConvertMethods for Convert {
     #[inline]
     fn keeping_channels(&self, count: usize, from_end: bool) -> Self {
         Self::keeping_channels(self, count, from_end)
+    }
+    #[inline]
+    fn normalises(&self) -> bool {
+        Self::normalises(self)
+    }
+    #[inline]
+    fn batch_allocator(&self) -> SharedAllocator {
+        Self::batch_allocator(self)
+    }
+    fn with_allocator(self, allocator: SharedAllocator) -> Self {
+        Self::with_allocator(self, allocator)
     }
     #[inline]
     fn asked_workspace(&self) -> Option<&Workspace> {
@@ -195,6 +214,10 @@ impl ScalarMethods for Scalar {
 pub trait ErrorMethods: Sized {
     fn within(self, place: impl Display) -> Self;
     fn at_row(self, row: usize) -> Self;
+    fn rename_row(self, name: impl FnOnce(usize) -> String) -> Self;
+    fn renumber_row(self, renumber: impl FnOnce(usize) -> usize) -> Self;
+    fn caused_by(self, cause: impl std::error::Error + Send + Sync + 'static) -> Self;
+    fn os(code: i32, message: impl Into<String>) -> Self;
     fn into_format(self) -> Self;
 }
 
@@ -204,6 +227,18 @@ impl ErrorMethods for Error {
     }
     fn at_row(self, row: usize) -> Self {
         Self::at_row(self, row)
+    }
+    fn rename_row(self, name: impl FnOnce(usize) -> String) -> Self {
+        Self::rename_row(self, name)
+    }
+    fn renumber_row(self, renumber: impl FnOnce(usize) -> usize) -> Self {
+        Self::renumber_row(self, renumber)
+    }
+    fn caused_by(self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::caused_by(self, cause)
+    }
+    fn os(code: i32, message: impl Into<String>) -> Self {
+        Self::os(code, message)
     }
     fn into_format(self) -> Self {
         Self::into_format(self)
@@ -226,16 +261,20 @@ impl LayoutMethods for Layout {
 }
 
 pub trait BufferMethods: Sized {
+    fn owner<T: Any>(&self) -> Option<&T>;
     /// # Safety
     ///
     /// That of the method of this name.
-    unsafe fn uninit(len: usize, workspace: Option<&Workspace>) -> Result<Self>;
+    unsafe fn uninit(len: usize, allocator: impl Allocator) -> Result<Self>;
 }
 
 impl BufferMethods for Buffer {
+    fn owner<T: Any>(&self) -> Option<&T> {
+        Self::owner(self)
+    }
     #[inline]
-    unsafe fn uninit(len: usize, workspace: Option<&Workspace>) -> Result<Self> {
+    unsafe fn uninit(len: usize, allocator: impl Allocator) -> Result<Self> {
         // SAFETY: the caller's promise.
-        unsafe { Self::uninit(len, workspace) }
+        unsafe { allocator.allocate(len) }
     }
 }

@@ -60,6 +60,12 @@ impl Block {
         Ok(mapping.into_block())
     }
 
+    /// A block of `len` bytes that are safe to read, and its start. Only a small one is cleared:
+    /// a mapping starts as zeros, and its earlier users wrote nothing but whole values to it.
+    pub fn initialised(len: usize) -> Result<(Self, *mut u8)> {
+        if len < MAPPED_FROM { Self::zeroed(len) } else { Self::uninit(len) }
+    }
+
     /// A block of `len` zeros whose pages cost nothing until touched, and its start.
     pub fn zeroed(len: usize) -> Result<(Self, *mut u8)> {
         if len >= MAPPED_FROM {

@@ -5,8 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::block::Block;
-use super::{ALIGNMENT, Workspace};
+use super::ALIGNMENT;
 use crate::{Element, Result, bail};
 
 /// A range of bytes, kept alive by an owner of any type: our own block, a `Vec`, a mapped file,
@@ -53,37 +52,6 @@ impl Buffer {
         unsafe { Self::from_raw_parts(start, len, true, values) }
     }
 
-    /// `len` zeros, from `workspace` if there is one.
-    pub(crate) fn zeroed(len: usize, workspace: Option<&Workspace>) -> Result<Self> {
-        if workspace.is_none() {
-            let (block, start) = Block::zeroed(len)?;
-            // SAFETY: the block owns `len` bytes from `start`, and nothing else refers to them.
-            return Ok(unsafe { Self::from_raw_parts(start, len, true, block) });
-        }
-        // SAFETY: the new buffer is ours alone, and is filled before anything reads it.
-        unsafe {
-            let buffer = Self::uninit(len, workspace)?;
-            buffer.start.write_bytes(0, len);
-            Ok(buffer)
-        }
-    }
-
-    /// `len` aligned bytes of anything, from `workspace` if there is one.
-    ///
-    /// # Safety
-    ///
-    /// Every byte must be written before it is read or handed to a user.
-    #[inline]
-    pub(crate) unsafe fn uninit(len: usize, workspace: Option<&Workspace>) -> Result<Self> {
-        if let Some((arena, start)) = workspace.and_then(|workspace| workspace.claim(len)) {
-            // SAFETY: the claim is ours alone, and is not handed out again while `arena` is held.
-            return Ok(unsafe { Self::from_raw_parts(start, len, true, arena) });
-        }
-        let (block, start) = Block::uninit(len)?;
-        // SAFETY: the block owns `len` bytes from `start`, and nothing else refers to them.
-        Ok(unsafe { Self::from_raw_parts(start, len, true, block) })
-    }
-
     /// The number of bytes.
     #[inline]
     pub fn len(&self) -> usize {
@@ -124,6 +92,11 @@ impl Buffer {
     #[inline]
     pub(crate) fn is_writable(&self) -> bool {
         self.writable
+    }
+
+    /// The owner, if it is a `T`.
+    pub(crate) fn owner<T: Any>(&self) -> Option<&T> {
+        self.owner.downcast_ref()
     }
 
     pub(crate) fn is_unique(&mut self) -> bool {

@@ -1,12 +1,16 @@
-//! Memory: shared buffers, the recycling pool behind them, and workspaces.
+//! Memory: shared buffers, and the allocators behind them.
 #![allow(unsafe_code)]
 
+mod allocator;
 mod block;
 mod buffer;
+mod pooled;
 mod workspace;
 
+pub use allocator::{Allocator, Pool, SharedAllocator, allocating_from};
 pub use block::{get_pool_limit, set_pool_limit};
 pub use buffer::Buffer;
+pub use pooled::PooledBytes;
 pub use workspace::{Cycle, Workspace};
 
 use crate::{Result, error};

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use super::ALIGNMENT;
 use super::block::Block;
+use super::{ALIGNMENT, Allocator, Buffer, Pool, SharedAllocator};
 use crate::Result;
 use crate::threads::lock;
 
@@ -36,7 +36,7 @@ struct State {
     open_cycles: usize,
 }
 
-pub(super) struct Arena {
+struct Arena {
     _block: Block,
     start: *mut u8,
     capacity: usize,
@@ -85,17 +85,41 @@ impl Workspace {
         Ok(Cycle(self.clone()))
     }
 
+    pub(crate) fn allocator(&self) -> &dyn Allocator {
+        &*self.0
+    }
+}
+
+impl State {
     /// The next `len` bytes and what keeps them alive, or `None` if they spill.
-    pub(super) fn claim(&self, len: usize) -> Option<(Arc<Arena>, *mut u8)> {
+    fn claim(&mut self, len: usize) -> Option<(Arc<Arena>, *mut u8)> {
         let rounded = len.checked_next_multiple_of(ALIGNMENT)?;
-        let mut state = lock(&self.0);
-        if state.used.saturating_add(len) > state.arena.capacity {
-            state.spilled = state.spilled.saturating_add(rounded);
+        if self.used.saturating_add(len) > self.arena.capacity {
+            self.spilled = self.spilled.saturating_add(rounded);
             return None;
         }
-        let start = state.arena.start.wrapping_add(state.used);
-        state.used += rounded;
-        Some((state.arena.clone(), start))
+        let start = self.arena.start.wrapping_add(self.used);
+        self.used += rounded;
+        Some((self.arena.clone(), start))
+    }
+}
+
+// SAFETY: claims are aligned and apart, and an arena is only reused once no claim holds it.
+unsafe impl Allocator for Mutex<State> {
+    unsafe fn allocate(&self, len: usize) -> Result<Buffer> {
+        let claim = lock(self).claim(len);
+        match claim {
+            // SAFETY: the claim is ours alone, and is not handed out again while `arena` is held.
+            Some((arena, start)) => Ok(unsafe { Buffer::from_raw_parts(start, len, true, arena) }),
+            // SAFETY: the caller's promise.
+            None => unsafe { Pool.allocate(len) },
+        }
+    }
+}
+
+impl From<&Workspace> for SharedAllocator {
+    fn from(workspace: &Workspace) -> Self {
+        Self::from(workspace.0.clone() as Arc<dyn Allocator>)
     }
 }
 

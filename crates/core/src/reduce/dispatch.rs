@@ -26,7 +26,7 @@ impl Reduce {
         };
         let filler = if count == 0.0 { Some(self.of_nothing(input, axes, divisor)?) } else { None };
         // SAFETY: below, every element is written, or the tensor is dropped.
-        let mut output = unsafe { Tensor::uninit(shape, dtype, self.workspace.as_ref())? };
+        let mut output = unsafe { Tensor::uninit(shape, dtype, &self.allocator)? };
         if let Some(filler) = filler {
             let filler = Tensor::from_vec(vec![filler], &[])?.broadcast_to(shape)?;
             Convert::new().run_into(&filler, &mut output.to_mut()?)?;

@@ -12,6 +12,7 @@ mod worker;
 
 use crate::dtype::Kind;
 use crate::layout::{Dims, wrap_axis};
+use crate::memory::SharedAllocator;
 use crate::{DType, Result, Tensor, TensorRef, Workspace, bail};
 pub use stats::Stats;
 
@@ -92,13 +93,19 @@ pub struct Reduce {
     axes: Option<Dims<isize>>,
     keepdims: bool,
     ddof: f64,
-    workspace: Option<Workspace>,
+    allocator: SharedAllocator,
 }
 
 impl Reduce {
     /// The reduction over every axis.
     pub fn new(reduction: Reduction) -> Self {
-        Self { reduction, axes: None, keepdims: false, ddof: 0.0, workspace: None }
+        Self {
+            reduction,
+            axes: None,
+            keepdims: false,
+            ddof: 0.0,
+            allocator: SharedAllocator::default(),
+        }
     }
 
     /// Reduces these axes only. Negative ones count from the end.
@@ -118,7 +125,7 @@ impl Reduce {
 
     /// Takes the result's memory from `workspace`.
     pub fn workspace(self, workspace: &Workspace) -> Self {
-        Self { workspace: Some(workspace.clone()), ..self }
+        Self { allocator: workspace.into(), ..self }
     }
 
     /// The result, row-major.

@@ -8,6 +8,7 @@ use super::tiling::{Axis, Tile, Tiling};
 use crate::convert::{Operands, Transform};
 use crate::kernels::reduce::Matrix;
 use crate::layout::Dims;
+use crate::memory::{Allocator, Pool};
 use crate::{Buffer, DType, Result, Tensor, TensorRef};
 
 /// Lends tiles of the input as matrices of one dtype.
@@ -32,7 +33,7 @@ impl<'a> Source<'a> {
             None => Reading::Staged {
                 cast: Transform::cast(input.dtype(), dtype)?,
                 // SAFETY: a matrix covers only what was just copied in.
-                stage: unsafe { Buffer::uninit(nbytes, None)? },
+                stage: unsafe { Pool.allocate(nbytes)? },
             },
         };
         Ok(Self { input, plan, reading })

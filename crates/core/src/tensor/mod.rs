@@ -6,6 +6,7 @@ mod borrowed;
 use std::any::Any;
 
 use crate::layout::{Index, Layout};
+use crate::memory::{Allocator, Pool};
 use crate::{Buffer, DType, Element, Result, Workspace, bail};
 pub use borrowed::{TensorMut, TensorRef};
 
@@ -71,11 +72,13 @@ impl Tensor {
 
     /// A row-major tensor of zeros, whose pages cost nothing until they are touched.
     pub fn zeros(shape: &[usize], dtype: DType) -> Result<Self> {
-        Self::zeroed(Layout::new(shape, dtype)?, None)
+        Self::zeroed(shape, dtype, Pool)
     }
 
-    fn zeroed(layout: Layout, workspace: Option<&Workspace>) -> Result<Self> {
-        Self::from_buffer(Buffer::zeroed(layout.nbytes(), workspace)?, 0, layout)
+    /// A row-major tensor of zeros from `allocator`.
+    pub(crate) fn zeroed(shape: &[usize], dtype: DType, allocator: impl Allocator) -> Result<Self> {
+        let layout = Layout::new(shape, dtype)?;
+        Self::from_buffer(allocator.allocate_zeroed(layout.nbytes())?, 0, layout)
     }
 
     /// A new row-major tensor with whatever its memory last held.
@@ -87,11 +90,11 @@ impl Tensor {
     pub(crate) unsafe fn uninit(
         shape: &[usize],
         dtype: DType,
-        workspace: Option<&Workspace>,
+        allocator: impl Allocator,
     ) -> Result<Self> {
         let layout = Layout::new(shape, dtype)?;
         // SAFETY: the elements are all of the bytes, and the caller writes them.
-        let buffer = unsafe { Buffer::uninit(layout.nbytes(), workspace)? };
+        let buffer = unsafe { allocator.allocate(layout.nbytes())? };
         Ok(Self { buffer, offset: 0, layout })
     }
 
@@ -99,10 +102,10 @@ impl Tensor {
     pub(crate) fn from_values<T: Element>(
         values: impl Iterator<Item = T>,
         shape: &[usize],
-        workspace: Option<&Workspace>,
+        allocator: impl Allocator,
     ) -> Result<Self> {
         // SAFETY: the tensor is only returned once every element has been written.
-        let tensor = unsafe { Self::uninit(shape, T::DTYPE, workspace)? };
+        let tensor = unsafe { Self::uninit(shape, T::DTYPE, allocator)? };
         let (first, len) = (tensor.as_ptr().cast::<T>().cast_mut(), tensor.layout.size());
         let written = values.take(len).fold(0, |index, value| {
             // SAFETY: the memory is new and aligned, and `index` is below `len`.
@@ -221,6 +224,6 @@ impl Tensor {
 impl Workspace {
     /// A row-major tensor of zeros in this workspace.
     pub fn zeros(&self, shape: &[usize], dtype: DType) -> Result<Tensor> {
-        Tensor::zeroed(Layout::new(shape, dtype)?, Some(self))
+        Tensor::zeroed(shape, dtype, self.allocator())
     }
 }
