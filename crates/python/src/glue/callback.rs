@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use pyo3::exceptions::{PyException, PyRuntimeError, PyStopIteration};
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
-use stridewise::internal::{checkpoint, error};
+use stridewise::internal::{ErrorMethods, checkpoint, error};
 use stridewise::{Error, ErrorKind};
 
 use super::detached;
@@ -50,7 +50,7 @@ fn foreign(py: Python<'_>, mut raised: PyErr) -> Error {
     // Ctrl-C and `sys.exit` are no fault of the row that was being made.
     let is_fault = raised.is_instance_of::<PyException>(py);
     let kind = if is_fault { ErrorKind::Value } else { ErrorKind::Interrupted };
-    Error::new(kind, raised.to_string())
+    Error::new(kind, raised.to_string()).caused_by(raised)
 }
 
 /// Counts a call until it is dropped.

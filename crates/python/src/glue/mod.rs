@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use pyo3::exceptions::{
     PyBufferError, PyIndexError, PyKeyError, PyKeyboardInterrupt, PyMemoryError, PyOSError,
-    PyOverflowError, PyTypeError, PyValueError,
+    PyOverflowError, PyTypeError, PyUserWarning, PyValueError,
 };
 use pyo3::prelude::*;
-use stridewise::internal::interruptible;
+use stridewise::internal::{interruptible, take_warnings};
 use stridewise::{Error, ErrorKind};
 
 #[allow(unused_imports)]
@@ -33,6 +33,10 @@ impl<T> OrRaise<T> for stridewise::Result<T> {
 
 pub(crate) fn exception(error: Error) -> PyErr {
     let message = error.to_string();
+    let cause = std::error::Error::source(&error);
+    if let Some(raised) = cause.and_then(|cause| cause.downcast_ref::<PyErr>()) {
+        return Python::attach(|py| raised_again(py, raised, &message));
+    }
     match (error.kind(), error.raw_os_error()) {
         // Given the code, Python picks the subclass, such as FileNotFoundError.
         (ErrorKind::Io, Some(code)) => PyOSError::new_err((code, message)),
@@ -49,6 +53,24 @@ pub(crate) fn exception(error: Error) -> PyErr {
     }
 }
 
+/// A user's own exception, with its type and traceback. Where it arose is added as a note.
+fn raised_again(py: Python<'_>, raised: &PyErr, message: &str) -> PyErr {
+    let place = message.strip_suffix(&raised.to_string()).unwrap_or(message).trim_end_matches(": ");
+    if !place.is_empty() {
+        _ = raised.value(py).call_method1("add_note", (format!("stridewise: {place}"),));
+    }
+    raised.clone_ref(py)
+}
+
+/// Gives Python the warnings that Rust has queued, on any thread.
+pub(crate) fn raise_warnings(py: Python<'_>) -> PyResult<()> {
+    for message in take_warnings() {
+        let warn = py.import("warnings")?.getattr("warn")?;
+        warn.call1((message, py.get_type::<PyUserWarning>()))?;
+    }
+    Ok(())
+}
+
 /// Runs `work` without the GIL. At its checkpoints Python's signal handlers get to run, and an
 /// exception from one, such as Ctrl-C's, stops it.
 pub(crate) fn detached<T: Send>(
@@ -56,7 +78,7 @@ pub(crate) fn detached<T: Send>(
     work: impl FnOnce() -> stridewise::Result<T> + Send,
 ) -> PyResult<T> {
     const PACE: Duration = Duration::from_millis(50);
-    py.detach(|| {
+    let result = py.detach(|| {
         let raised = Rc::new(Cell::new(None));
         let (slot, checked) = (raised.clone(), Cell::new(Instant::now()));
         let should_stop = move || {
@@ -69,7 +91,9 @@ pub(crate) fn detached<T: Send>(
         };
         let result = interruptible(should_stop, work);
         raised.take().map_or_else(|| result.or_raise(), Err)
-    })
+    });
+    let warned = raise_warnings(py);
+    result.and_then(|value| warned.map(|()| value))
 }
 
 /// [`detached`], unless the job's `nbytes` take less time than handing over the GIL would.
@@ -79,7 +103,11 @@ pub(crate) fn detached_if_long<T: Send>(
     nbytes: usize,
     work: impl FnOnce() -> stridewise::Result<T> + Send,
 ) -> PyResult<T> {
-    if nbytes < 32 << 10 { work().or_raise() } else { detached(py, work) }
+    if nbytes >= 32 << 10 {
+        return detached(py, work);
+    }
+    let result = work().or_raise();
+    raise_warnings(py).and(result)
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
