@@ -50,7 +50,7 @@ mod table;
 
 pub use batch::*;
 pub use column::{Column, ColumnBuilder, Dialect, Remainder, Row, Rows, chunk};
-pub use format::bundle::{Bundle, load, save};
+pub use format::bundle::{Bundle, load, load_with, save, save_with};
 pub use format::tables::*;
 pub use loader::{Batches, Loader};
 pub use order::{LoaderOptions, Uneven};

@@ -1,6 +1,6 @@
 import os
 from collections.abc import Iterator, Mapping
-from typing import final
+from typing import Any, final
 
 from .tensor import Tensor
 
@@ -12,10 +12,18 @@ class Bundle(Mapping[str, Tensor]):
     def __iter__(self) -> Iterator[str]: ...
     def __len__(self) -> int: ...
 
-def load(path: str | os.PathLike[str], *, verify: bool = True) -> Bundle: ...
+def load(
+    path: str | os.PathLike[str],
+    *,
+    verify: bool = True,
+    storage_options: Mapping[str, Any] | None = None,
+    filesystem: Any = None,
+) -> Bundle: ...
 def save(
     path: str | os.PathLike[str],
     tensors: object,
     *,
     metadata: Mapping[str, str] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    filesystem: Any = None,
 ) -> None: ...

@@ -1,7 +1,6 @@
 //! `load` and `save`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
@@ -10,6 +9,7 @@ use stridewise::Bundle;
 use stridewise::internal::BundleMethods;
 
 use crate::glue::detached;
+use crate::store::{Address, to_storage};
 use crate::tensor::{PyTensor, import, within};
 
 /// The tensors of a file, as a read-only mapping from their names. `load` makes one.
@@ -69,7 +69,7 @@ impl PyBundle {
 
     fn __repr__(&self) -> String {
         const SHOWN: usize = 8;
-        let mut lines = format!("<stridewise.Bundle {:?}", self.0.files()[0]);
+        let mut lines = format!("<stridewise.Bundle {:?}", self.0.stored_files()[0]);
         for entry in self.0.entries().take(SHOWN) {
             lines += &format!("\n  {:?}: {} {:?}", entry.name, entry.stored, entry.shape);
         }
@@ -87,12 +87,20 @@ fn view<'py>(bundle: &Bound<'py, PyBundle>, class: &str) -> PyResult<Bound<'py, 
 /// Opens an npy, npz or safetensors file, an index of shards, or a checkpoint's folder.
 ///
 /// Gives a mapping of names to read-only views of the mapped file, which must not be truncated
-/// while they live. The one tensor of an npy file is named "array". An npz member's CRC is checked
-/// at its first use, unless `verify` is false. A broken file raises `FormatError`.
+/// while they live. From a URL, a tensor is fetched at each lookup. The one tensor of an npy file
+/// is named "array". An npz member's CRC is checked at its first use, unless `verify` is false. A
+/// broken file raises `FormatError`.
 #[pyfunction]
-#[pyo3(signature = (path, *, verify=true))]
-fn load(py: Python<'_>, path: PathBuf, verify: bool) -> PyResult<PyBundle> {
-    detached(py, || Ok(PyBundle(stridewise::load(path)?.verify(verify))))
+#[pyo3(signature = (path, *, verify=true, storage_options=None, filesystem=None))]
+fn load(
+    py: Python<'_>,
+    path: Address,
+    verify: bool,
+    storage_options: Option<&Bound<'_, PyAny>>,
+    filesystem: Option<&Bound<'_, PyAny>>,
+) -> PyResult<PyBundle> {
+    let storage = to_storage(storage_options, filesystem)?;
+    detached(py, || Ok(PyBundle(stridewise::load_with(path, &storage)?.verify(verify))))
 }
 
 /// Writes a mapping of names to arrays, or one array, with any strides.
@@ -101,12 +109,15 @@ fn load(py: Python<'_>, path: PathBuf, verify: bool) -> PyResult<PyBundle> {
 /// ".safetensors.index.json" for shards. `metadata` maps text to text. A failure leaves an
 /// existing file as it was.
 #[pyfunction]
-#[pyo3(signature = (path, tensors, *, metadata=None))]
+#[pyo3(signature = (path, tensors, *, metadata=None, storage_options=None, filesystem=None))]
 fn save(
-    path: PathBuf,
+    path: Address,
     tensors: &Bound<'_, PyAny>,
     metadata: Option<&Bound<'_, PyMapping>>,
+    storage_options: Option<&Bound<'_, PyAny>>,
+    filesystem: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<()> {
+    let storage = to_storage(storage_options, filesystem)?;
     let named = match tensors.cast::<PyMapping>() {
         Ok(mapping) => pairs(mapping, "tensors", |value| import(value, None))?,
         Err(_) => vec![("array".to_owned(), import(tensors, None)?)],
@@ -114,7 +125,7 @@ fn save(
     let texts = metadata.map(|texts| pairs(texts, "metadata", |value| value.extract::<String>()));
     let metadata = texts.transpose()?.into_iter().flatten().collect();
     let named = named.iter().map(|(name, tensor)| (name, tensor));
-    detached(tensors.py(), || stridewise::save(path, named, &metadata))
+    detached(tensors.py(), || stridewise::save_with(path, named, &metadata, &storage))
 }
 
 /// The items of a mapping whose keys must be text. An error names the `argument` and the key.

@@ -4,8 +4,11 @@ use std::fmt;
 use std::path::Path;
 
 use crate::internal::ErrorMethods;
-use crate::store::map;
+use crate::store::{Location, StoredFile};
 use crate::{Result, bail};
+
+/// How much of a file's start shows its format.
+pub(crate) const SNIFFED_BYTES: usize = 4096;
 
 /// A format that we read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +32,13 @@ pub enum Format {
 impl Format {
     /// The format that the contents of the file at `path` show. An error names the file.
     pub fn of_file(path: &Path) -> Result<Self> {
-        map(path).and_then(|bytes| sniff(bytes.as_slice())).map_err(|e| e.within(path.display()))
+        Self::of(&Location::local(path).open().map_err(|error| error.within(path.display()))?)
+    }
+
+    /// The format that the contents of `file` show. An error names the file.
+    pub fn of(file: &StoredFile) -> Result<Self> {
+        let head = file.read(0..file.size().min(SNIFFED_BYTES));
+        head.and_then(|head| sniff_head(head.as_slice(), file.size())).map_err(|e| e.within(file))
     }
 
     /// Whether it holds a table, and not named tensors.
@@ -74,14 +83,19 @@ const STRANGERS: &[(&[u8], &str)] = &[
     (b"GGUF", "a GGUF file, which is not supported"),
     (b"FEA1", "a Feather version 1 file, which is not supported: save it again as version 2"),
     (b"PARE", "an encrypted Parquet file, which is not supported"),
-    (b"\x89PNG", "a PNG image, and images are not decoded"),
-    (b"\xff\xd8\xff", "a JPEG image, and images are not decoded"),
+    (b"\x89PNG", "a PNG image: open_files and decode_image read images"),
+    (b"\xff\xd8\xff", "a JPEG image: open_files and decode_image read images"),
 ];
 const PICKLE: &str = "a Python pickle, which is never opened because it can run code";
 
 /// The format of a file with these contents, or an error that says what it is instead.
 pub(crate) fn sniff(bytes: &[u8]) -> Result<Format> {
-    let head = &bytes[..bytes.len().min(4096)];
+    sniff_head(bytes, bytes.len())
+}
+
+/// [`sniff`], from the first [`SNIFFED_BYTES`] of a file of `size` bytes.
+pub(crate) fn sniff_head(head: &[u8], size: usize) -> Result<Format> {
+    let head = &head[..head.len().min(SNIFFED_BYTES)];
     let (first, rest) = head.split_at(head.len().min(8));
     let is_text = !first.iter().any(|&byte| byte == 0 || byte == 0xff);
     let magic = MAGICS.iter().find(|(magic, _)| head.starts_with(magic)).map(|&(_, format)| format);
@@ -93,7 +107,7 @@ pub(crate) fn sniff(bytes: &[u8]) -> Result<Format> {
     if let Some(format) = magic {
         return Ok(format);
     }
-    if is_old_arrow_stream(bytes) {
+    if is_old_arrow_stream(head, size) {
         return Ok(Format::ArrowStream);
     }
     if let Some((_, what)) = STRANGERS.iter().find(|(magic, _)| head.starts_with(magic)) {
@@ -105,8 +119,8 @@ pub(crate) fn sniff(bytes: &[u8]) -> Result<Format> {
         Some(b'<') if is_text => {
             bail!(Format, "this is an HTML page or XML, not the data: the download probably failed")
         }
-        _ if bytes.is_empty() => bail!(Format, "empty file"),
-        _ if rest.is_empty() => bail!(Format, "truncated file: only {} bytes", bytes.len()),
+        _ if size == 0 => bail!(Format, "empty file"),
+        _ if rest.is_empty() => bail!(Format, "truncated file: only {size} bytes"),
         _ => bail!(
             Format,
             "wrong magic \"{}\": not an npy, npz, safetensors, Arrow or Parquet file",
@@ -117,10 +131,10 @@ pub(crate) fn sniff(bytes: &[u8]) -> Result<Format> {
 
 /// Before Arrow 0.15 a stream began with its first message's length, padded so that the message
 /// ends at a multiple of 8, and then the offset of the flatbuffer's root.
-fn is_old_arrow_stream(bytes: &[u8]) -> bool {
-    let [length, root, ..] = bytes.as_chunks().0 else { return false };
+fn is_old_arrow_stream(head: &[u8], size: usize) -> bool {
+    let [length, root, ..] = head.as_chunks().0 else { return false };
     let [length, root] = [length, root].map(|word| u32::from_le_bytes(*word) as usize);
-    length % 8 == 4 && length < bytes.len() && root % 4 == 0 && (8..length.min(64)).contains(&root)
+    length % 8 == 4 && length < size && root % 4 == 0 && (8..length.min(64)).contains(&root)
 }
 
 #[cfg(test)]

@@ -1,33 +1,125 @@
 //! Files that appear whole or not at all.
 
+use std::fmt;
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use super::map::require_regular;
-use crate::Result;
-use crate::internal::checkpoint;
+use super::local::require_regular;
+use super::location::Place;
+use super::system::Upload;
+use super::{Location, StoredFile};
+use crate::internal::{ErrorMethods, checkpoint, interruptible, process_id};
+use crate::{Error, Result, bail, error};
 
 const BUFFER_BYTES: usize = 256 << 10;
-/// The most that one system call writes, so that an interruption is noticed soon.
+/// The most that one call writes, so that an interruption is noticed soon.
 const STEP_BYTES: usize = 16 << 20;
 
-/// A buffered file under a hidden temporary name, which [`commit`](Self::commit) renames.
-/// Dropping it instead removes it, and leaves whatever was at the destination as it was.
-#[derive(Debug)]
+/// A file that nobody sees until [`commit`](Self::commit). Dropping it instead leaves whatever was
+/// at the destination as it was.
 pub struct AtomicFile {
-    file: BufWriter<File>,
-    temporary: TempPath,
-    destination: PathBuf,
+    draft: Owned<Draft>,
+    written: u64,
+}
+
+enum Draft {
+    /// Beside its destination, or a local copy of what is to be uploaded.
+    OnDisk {
+        file: BufWriter<File>,
+        path: TempPath,
+        then: Ending,
+    },
+    Uploading(Box<dyn Upload>),
+}
+
+/// What puts a draft on disk in its place.
+enum Ending {
+    Rename(PathBuf),
+    Upload(Box<dyn Upload>),
+}
+
+/// A complete file that holds no descriptor, and that nobody sees yet.
+pub struct ParkedFile(Owned<Parked>);
+
+enum Parked {
+    OnDisk { path: TempPath, destination: PathBuf },
+    Uploaded(Box<dyn Upload>),
 }
 
 impl AtomicFile {
-    /// Starts the file that is to be at `path`. As with a plain `open`, a symbolic link is
-    /// followed, an existing file must be writable and keeps its permissions, and a new one gets
-    /// those of the umask.
+    /// Starts the file that is to be at a local path.
     pub fn create(path: &Path) -> Result<Self> {
+        Location::local(path).create()
+    }
+
+    pub(super) fn start(location: &Location, is_revisable: bool) -> Result<Self> {
+        let draft = match &location.place {
+            Place::Local(path) => Draft::beside(path)?,
+            Place::Remote { system, url } if is_revisable => {
+                let then = Ending::Upload(system.create(url)?);
+                let copy = tempfile::NamedTempFile::with_prefix("stridewise-");
+                let (file, path) = copy.map_err(in_temporary_folder)?.into_parts();
+                Draft::OnDisk { file: BufWriter::with_capacity(BUFFER_BYTES, file), path, then }
+            }
+            Place::Remote { system, url } => Draft::Uploading(system.create(url)?),
+        };
+        Ok(Self { draft: Owned::new(draft), written: 0 })
+    }
+
+    /// How many bytes have been written.
+    pub fn written(&self) -> u64 {
+        self.written
+    }
+
+    /// Where what has been written so far can be read.
+    pub(crate) fn draft(&mut self) -> Result<&Path> {
+        let Draft::OnDisk { file, path, .. } = self.draft.get()? else {
+            bail!(Io, "an upload cannot be read back");
+        };
+        file.flush()?;
+        Ok(path)
+    }
+
+    /// What has been written so far, which can be read for as long as this lives unchanged.
+    pub fn read_back(&mut self) -> Result<StoredFile> {
+        Location::local(self.draft()?).open()
+    }
+
+    /// Completes the file, without putting it in its place.
+    pub fn park(self) -> Result<ParkedFile> {
+        let parked = match self.draft.take()? {
+            Draft::OnDisk { mut file, path, then: Ending::Rename(destination) } => {
+                file.flush()?;
+                Parked::OnDisk { path, destination }
+            }
+            Draft::OnDisk { mut file, path: _copy, then: Ending::Upload(mut upload) } => {
+                file.rewind()?;
+                send(file.get_mut(), upload.as_mut())?;
+                upload.seal()?;
+                Parked::Uploaded(upload)
+            }
+            Draft::Uploading(mut upload) => {
+                upload.seal()?;
+                Parked::Uploaded(upload)
+            }
+        };
+        Ok(ParkedFile(Owned::new(parked)))
+    }
+
+    /// Puts the file in its place.
+    pub fn commit(self) -> Result<()> {
+        self.park()?.commit()
+    }
+}
+
+impl Draft {
+    /// A hidden file in the folder of `path`. As with a plain `open`, a symbolic link is followed,
+    /// an existing file must be writable and keeps its permissions, and a new one gets those of the
+    /// umask.
+    fn beside(path: &Path) -> Result<Self> {
         let permissions = match fs::metadata(path) {
             Ok(existing) => {
                 require_regular(&existing)?;
@@ -44,7 +136,7 @@ impl AtomicFile {
             destination.push(target);
         }
         let folder = destination.parent().unwrap_or(&destination);
-        let (file, temporary) = tempfile::Builder::new()
+        let (file, path) = tempfile::Builder::new()
             .prefix(".stridewise-")
             .suffix(".tmp")
             .make_in(folder, |name| File::create_new(name))?
@@ -52,40 +144,128 @@ impl AtomicFile {
         if let Some(permissions) = permissions {
             file.set_permissions(permissions)?;
         }
-        Ok(Self { file: BufWriter::with_capacity(BUFFER_BYTES, file), temporary, destination })
+        let file = BufWriter::with_capacity(BUFFER_BYTES, file);
+        Ok(Self::OnDisk { file, path, then: Ending::Rename(destination) })
     }
+}
 
-    /// Where what has been written so far can be read.
-    pub(crate) fn draft(&mut self) -> Result<&Path> {
-        self.file.flush()?;
-        Ok(&self.temporary)
-    }
-
-    /// Puts the file in its place.
-    pub fn commit(mut self) -> Result<()> {
-        self.file.flush()?;
+fn send(file: &mut File, upload: &mut dyn Upload) -> Result<()> {
+    let mut step = vec![0; BUFFER_BYTES];
+    loop {
         checkpoint()?;
-        Ok(self.temporary.persist(&self.destination).map_err(|failure| failure.error)?)
+        match file.read(&mut step)? {
+            0 => return Ok(()),
+            count => upload.write(&step[..count])?,
+        }
+    }
+}
+
+/// Says where an error with a local copy happened, since the user named only a URL.
+pub(super) fn in_temporary_folder(error: io::Error) -> Error {
+    let folder = std::env::temp_dir();
+    Error::from(error).within(format_args!("its local copy in {} (set TMPDIR)", folder.display()))
+}
+
+impl ParkedFile {
+    /// Puts the file in its place.
+    pub fn commit(self) -> Result<()> {
+        checkpoint()?;
+        match self.0.take()? {
+            Parked::OnDisk { path, destination } => {
+                Ok(path.persist(destination).map_err(|failure| failure.error)?)
+            }
+            Parked::Uploaded(upload) => upload.commit(),
+        }
+    }
+
+    /// Puts the files in their places, in order. Once begun it is not interrupted, since that would
+    /// leave a mix of old and new files.
+    pub fn commit_all(files: Vec<Self>) -> Result<()> {
+        checkpoint()?;
+        interruptible(|| false, || files.into_iter().try_for_each(Self::commit))
     }
 }
 
 impl Write for AtomicFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.file.buffer().len() + bytes.len() >= BUFFER_BYTES {
+        let bytes = &bytes[..bytes.len().min(STEP_BYTES)];
+        if self.written as usize % BUFFER_BYTES + bytes.len() >= BUFFER_BYTES {
             checkpoint().map_err(io::Error::other)?;
         }
-        self.file.write(&bytes[..bytes.len().min(STEP_BYTES)])
+        let count = match self.draft.get().map_err(io::Error::other)? {
+            Draft::OnDisk { file, then: Ending::Rename(_), .. } => file.write(bytes)?,
+            Draft::OnDisk { file, .. } => {
+                file.write(bytes).map_err(|error| io::Error::other(in_temporary_folder(error)))?
+            }
+            Draft::Uploading(upload) => {
+                upload.write(bytes).map_err(io::Error::other)?;
+                bytes.len()
+            }
+        };
+        self.written += count as u64;
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        match self.draft.get().map_err(io::Error::other)? {
+            Draft::OnDisk { file, .. } => file.flush(),
+            Draft::Uploading(_) => Ok(()),
+        }
     }
 }
 
 impl Seek for AtomicFile {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
-        self.file.seek(position)
+        match self.draft.get().map_err(io::Error::other)? {
+            Draft::OnDisk { file, .. } => file.seek(position),
+            Draft::Uploading(_) => Err(io::Error::from_raw_os_error(libc::ESPIPE)),
+        }
     }
+}
+
+impl fmt::Debug for AtomicFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AtomicFile").field("written", &self.written).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for ParkedFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ParkedFile").finish_non_exhaustive()
+    }
+}
+
+/// A draft that only the process which began it may touch. A forked child that dropped it would
+/// write its copy of the buffer into the parent's file, and then remove that file.
+struct Owned<T> {
+    value: Option<T>,
+    process: u32,
+}
+
+impl<T> Owned<T> {
+    fn new(value: T) -> Self {
+        Self { value: Some(value), process: process_id() }
+    }
+
+    fn get(&mut self) -> Result<&mut T> {
+        self.value.as_mut().filter(|_| self.process == process_id()).ok_or_else(not_ours)
+    }
+
+    fn take(mut self) -> Result<T> {
+        self.value.take_if(|_| self.process == process_id()).ok_or_else(not_ours)
+    }
+}
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        if self.process != process_id() {
+            std::mem::forget(self.value.take());
+        }
+    }
+}
+
+fn not_ours() -> Error {
+    error!(Value, "the writer belongs to the process that this one was forked from: make another")
 }
 
 #[cfg(all(test, unix))]
@@ -95,7 +275,7 @@ mod tests {
     use super::*;
 
     fn write(path: &Path, text: &str) -> AtomicFile {
-        let mut file = AtomicFile::create(path).unwrap();
+        let mut file = Location::local(path).create().unwrap();
         file.write_all(text.as_bytes()).unwrap();
         file
     }
@@ -134,6 +314,9 @@ mod tests {
             assert!(at("link").is_symlink());
         }
         symlink("loop", at("loop")).unwrap();
-        assert_eq!(AtomicFile::create(&at("loop")).unwrap_err().raw_os_error(), Some(libc::ELOOP));
+        assert_eq!(
+            Location::local(at("loop")).create().unwrap_err().raw_os_error(),
+            Some(libc::ELOOP)
+        );
     }
 }

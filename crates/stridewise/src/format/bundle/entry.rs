@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 
 use super::npz::Zipped;
-use crate::{Buffer, DType, Layout, MAX_RANK, Result, bail, error};
+use super::stretch::Stretch;
+use crate::{DType, Layout, MAX_RANK, Result, bail, error};
 
 /// A tensor's name, type and size, without its values.
 #[derive(Clone, Debug)]
@@ -74,7 +75,7 @@ pub(super) struct Member {
 
 #[derive(Debug)]
 pub(super) enum Bytes {
-    Mapped(Buffer),
+    Plain(Stretch),
     Zipped(Zipped),
 }
 

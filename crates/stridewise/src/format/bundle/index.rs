@@ -1,10 +1,10 @@
 //! The JSON index that says which safetensors shard holds each tensor.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, hash_map};
 use std::fmt;
 use std::io::Write;
 use std::ops::Range;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -13,23 +13,15 @@ use serde_json::{Value, json};
 use super::entry::{Member, positions};
 use super::safetensors::{self, MAX_HEADER_BYTES};
 use super::save::{BundlePlan, Fill};
-use super::{Contents, Metadata};
-use crate::format::{Format, sniff};
+use super::stretch::Stretch;
+use super::{Contents, Metadata, format_of};
+use crate::format::Format;
 use crate::internal::{ErrorMethods, checkpoint};
-use crate::store::{AtomicFile, map};
+use crate::store::system::is_absent;
+use crate::store::{AtomicFile, Location, ParkedFile, StoredFile};
 use crate::{Result, bail, error};
 
 pub(super) const SUFFIX: &str = ".safetensors.index.json";
-
-/// The file to open in a checkpoint's folder: its one index, or else its one safetensors file.
-pub(super) fn checkpoint_in(folder: &Path) -> Option<PathBuf> {
-    let names = folder.read_dir().ok()?.flatten().filter_map(|e| e.file_name().into_string().ok());
-    let names: Vec<_> = names.filter(|name| !name.starts_with('.')).collect();
-    [SUFFIX, ".safetensors"].iter().find_map(|suffix| {
-        let mut matches = names.iter().filter(|name| name.ends_with(suffix));
-        matches.next().filter(|_| matches.next().is_none()).map(|name| folder.join(name))
-    })
-}
 
 #[derive(Deserialize)]
 struct Index {
@@ -55,61 +47,100 @@ fn pairs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, Stri
     deserializer.deserialize_map(Pairs)
 }
 
-/// Opens every shard that the index at `path` names, and adds them to `files`.
-pub(super) fn read(json: &[u8], path: &Path, files: &mut Vec<PathBuf>) -> Result<Contents> {
+fn parse(json: &Stretch) -> Result<Index> {
     if json.len() > MAX_HEADER_BYTES {
         let size = json.len();
         bail!(Format, "{size} bytes of JSON, and an index may have {MAX_HEADER_BYTES} at most");
     }
-    let index: Index =
-        serde_json::from_slice(json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json))
-            .map_err(|cause| error!(Format, "JSON, but not a valid safetensors index: {cause}"))?;
+    let json = json.bytes()?;
+    let json = json.as_slice();
+    serde_json::from_slice(json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json)).map_err(|cause| {
+        error!(Format, "JSON, but not a valid safetensors index: {cause}").caused_by(cause)
+    })
+}
+
+/// Where the shards of the index in `file` should be, some of them many times over.
+pub(super) fn shards_named_by(file: &StoredFile) -> Result<Vec<Location>> {
+    let index = parse(&Stretch::start(file)()?)?;
+    index.weight_map.iter().map(|(_, shard)| shard_location(file.location(), shard)).collect()
+}
+
+/// Opens every shard that the index at `location` names, and adds them to `files`.
+pub(super) fn read(
+    json: &Stretch,
+    location: &Location,
+    files: &mut Vec<StoredFile>,
+) -> Result<Contents> {
+    let index = parse(json)?;
     positions(index.weight_map.iter().map(|(name, _)| name.as_str()))?;
     // The numbers there, such as total_size, only describe the shards.
     let text = |(key, value): (String, Value)| Some((key, value.as_str()?.to_owned()));
     let mut metadata: Metadata = index.metadata.into_iter().flatten().filter_map(text).collect();
-    let mut shards: HashMap<PathBuf, HashMap<String, Member>> = HashMap::new();
-    let mut members = Vec::new();
-    for (name, shard) in &index.weight_map {
-        let file = shard_path(path, shard)?;
-        if !shards.contains_key(&file) {
-            checkpoint()?;
-            if !file.exists() {
-                bail!(Format, "missing shard {shard:?}, which should hold tensor {name:?}");
+
+    let (mut numbers, mut shard_of_each) = (HashMap::new(), Vec::new());
+    let (mut locations, mut first_mentions) = (Vec::new(), Vec::new());
+    for mention @ (_, shard) in &index.weight_map {
+        shard_of_each.push(*match numbers.entry(shard_location(location, shard)?) {
+            hash_map::Entry::Occupied(known) => known.into_mut(),
+            hash_map::Entry::Vacant(new) => {
+                locations.push(new.key().clone());
+                first_mentions.push(mention);
+                new.insert(locations.len() - 1)
             }
-            let contents = open(&file).map_err(|e| e.within(format_args!("shard {shard:?}")))?;
-            for (key, value) in contents.metadata {
-                metadata.entry(key).or_insert(value);
-            }
-            let named = contents.members.into_iter().map(|m| (m.entry.name.clone(), m));
-            shards.insert(file.clone(), named.collect());
-            files.push(file.clone());
-        }
-        let member = shards.get_mut(&file).and_then(|members| members.remove(name));
-        members
-            .push(member.ok_or_else(|| error!(Format, "shard {shard:?} lacks tensor {name:?}"))?);
+        });
     }
-    Ok(Contents { members, metadata })
+    let mut shards = Vec::new();
+    for (file, contents) in open_shards(&locations, &first_mentions)? {
+        for (key, value) in contents.metadata {
+            metadata.entry(key).or_insert(value);
+        }
+        let named = contents.members.into_iter().map(|m| (m.entry.name.clone(), m));
+        shards.push(named.collect::<HashMap<String, Member>>());
+        files.push(file);
+    }
+    let members = index.weight_map.iter().zip(shard_of_each).map(|((name, shard), number)| {
+        shards[number]
+            .remove(name)
+            .ok_or_else(|| error!(Format, "shard {shard:?} lacks tensor {name:?}"))
+    });
+    Ok(Contents { members: members.collect::<Result<_>>()?, metadata })
 }
 
-fn shard_path(index: &Path, shard: &str) -> Result<PathBuf> {
-    let mut parts = Path::new(shard).components().filter(|part| *part != Component::CurDir);
-    let inside = parts.all(|part| matches!(part, Component::Normal(_)));
+fn shard_location(index: &Location, shard: &str) -> Result<Location> {
+    let parts = Path::new(shard).components().filter(|part| *part != Component::CurDir);
+    let inside = parts.clone().all(|part| matches!(part, Component::Normal(_)));
     if !inside || shard.contains(['\\', '\0']) {
         bail!(Format, "shard {shard:?} is not a path inside the index's folder");
     }
-    Ok(index.with_file_name(shard))
+    Ok(index.with_file_name(parts.collect::<std::path::PathBuf>()))
 }
 
-fn open(shard: &Path) -> Result<Contents> {
-    if !shard.is_file() {
-        bail!(Format, "not a file");
+/// Reads the shards' headers, all at once. Each comes with a tensor's name and its own, for errors.
+fn open_shards(
+    locations: &[Location],
+    mentions: &[&(String, String)],
+) -> Result<Vec<(StoredFile, Contents)>> {
+    let mut started = Vec::new();
+    for (file, (name, shard)) in Location::open_each(locations).zip(mentions) {
+        let file = file.map_err(|error| match error.raw_os_error() {
+            Some(libc::EISDIR) => error!(Format, "shard {shard:?}: not a file"),
+            _ if is_absent(&error) => {
+                error!(Format, "missing shard {shard:?}, which should hold tensor {name:?}")
+            }
+            _ => error.within(format_args!("shard {shard:?}")),
+        })?;
+        started.push((Stretch::start(&file), file, shard));
     }
-    let bytes = map(shard)?;
-    match sniff(bytes.as_slice())? {
-        Format::Safetensors => safetensors::read(bytes),
-        other => bail!(Format, "it is {other}, and only safetensors shards are read"),
+    let mut shards = Vec::new();
+    for (finish, file, shard) in started {
+        checkpoint()?;
+        let contents = finish().and_then(|bytes| match format_of(&bytes)? {
+            Format::Safetensors => safetensors::read(&bytes),
+            other => bail!(Format, "it is {other}, and only safetensors shards are read"),
+        });
+        shards.push((file, contents.map_err(|e| e.within(format_args!("shard {shard:?}")))?));
     }
+    Ok(shards)
 }
 
 /// The file name and the entries of each shard of the index at `path`. No tensor is split.
@@ -132,32 +163,26 @@ pub(super) fn shards(path: &Path, plan: &BundlePlan<'_>) -> Vec<(String, Range<u
     (1..).map(name).zip(ranges).collect()
 }
 
-/// Writes the index to `file`, and the shards beside `path` once all of them are whole.
+/// Writes the index to `file` and the shards beside `location`, and puts them all in place.
 pub(super) fn write(
-    file: &mut AtomicFile,
-    path: &Path,
+    mut file: AtomicFile,
+    location: &Location,
     plan: &BundlePlan<'_>,
     fill: &mut Fill<'_>,
 ) -> Result<()> {
     let codes = safetensors::codes(plan)?;
     let (mut written, mut lines) = (Vec::new(), Vec::new());
-    for (name, range) in shards(path, plan) {
+    for (name, range) in shards(location.path(), plan) {
         let line = |entry: &super::Entry| format!("\n    {}: {}", json!(entry.name), json!(name));
         lines.extend(plan.entries[range.clone()].iter().map(line));
-        let mut shard = AtomicFile::create(&path.with_file_name(&name))?;
+        let mut shard = location.with_file_name(&name).create()?;
         safetensors::write(&mut shard, plan, &codes, range, fill)?;
-        shard.flush()?;
-        written.push(shard);
+        written.push(shard.park()?);
     }
     let mut metadata = json!(plan.metadata);
     metadata["total_size"] = plan.entries.iter().map(|entry| entry.nbytes).sum::<usize>().into();
     let weights = lines.join(",");
     writeln!(file, "{{\n  \"metadata\": {metadata},\n  \"weight_map\": {{{weights}\n  }}\n}}")?;
-    file.flush()?;
-    // Stopping between two renames would leave a mix of old and new shards.
-    checkpoint()?;
-    crate::internal::interruptible(
-        || false,
-        || written.into_iter().try_for_each(AtomicFile::commit),
-    )
+    written.push(file.park()?);
+    ParkedFile::commit_all(written)
 }

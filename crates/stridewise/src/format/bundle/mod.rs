@@ -1,5 +1,6 @@
 //! Files of named tensors: npy, npz, safetensors and its sharded index.
 
+mod checkpoint;
 mod entry;
 mod index;
 mod literal;
@@ -7,25 +8,29 @@ mod npy;
 mod npz;
 mod safetensors;
 mod save;
+mod stretch;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::{Format, sniff};
+use super::{Format, SNIFFED_BYTES, sniff_head};
 use crate::internal::{ErrorMethods, TensorRefMethods};
-use crate::store::map;
-use crate::{Buffer, DType, Layout, Order, Result, Tensor, bail};
+use crate::store::system::is_absent;
+use crate::store::{Location, StoredFile};
+use crate::{Buffer, DType, Error, Layout, Order, Result, Storage, Tensor, bail};
+pub use checkpoint::checkpoint_files;
 use entry::{Bytes, Member};
 pub use entry::{Entry, StoredType};
-pub use save::save;
-pub use save::{BundlePlan, Sink};
+pub use save::{BundlePlan, Sink, save, save_with};
+use stretch::Stretch;
 
 type Metadata = BTreeMap<String, String>;
 
 /// Opens an npy, npz or safetensors file, an index of safetensors shards, or the folder of such a
 /// checkpoint. The contents decide the format. Only headers are read.
 ///
-/// The file is mapped, so it must not be truncated while the bundle or its tensors live.
+/// A local file is mapped, so it must not be truncated while the bundle or its tensors live. From a
+/// URL, each tensor is fetched when it is asked for.
 ///
 /// ```
 /// # let folder = tempfile::tempdir()?;
@@ -37,10 +42,25 @@ type Metadata = BTreeMap<String, String>;
 /// # Ok::<(), stridewise::Error>(())
 /// ```
 pub fn load(path: impl AsRef<Path>) -> Result<Bundle> {
-    let path = path.as_ref();
-    let inside = index::checkpoint_in(path);
-    let path = inside.as_deref().unwrap_or(path);
-    map(path).and_then(|bytes| Bundle::parse(bytes, path)).map_err(|e| e.within(path.display()))
+    load_with(path, &Storage::default())
+}
+
+/// [`load`], with options for a URL.
+pub fn load_with(path: impl AsRef<Path>, storage: &Storage) -> Result<Bundle> {
+    let location = storage.locate(path)?;
+    Bundle::open(&file_at(&location).map_err(|error| error.within(&location))?)
+}
+
+/// The file that is here, or the checkpoint in the folder that is.
+fn file_at(location: &Location) -> Result<StoredFile> {
+    match location.open() {
+        Err(error) if is_absent(&error) && location.is_folder()? => {
+            let message =
+                "this folder does not hold exactly one safetensors index or file: name one";
+            checkpoint::checkpoint_in(location)?.ok_or_else(|| Error::os(libc::EISDIR, message))
+        }
+        opened => opened,
+    }
 }
 
 /// The named tensors of a file, each read when it is asked for. [`load`] makes one.
@@ -48,8 +68,10 @@ pub fn load(path: impl AsRef<Path>) -> Result<Bundle> {
 pub struct Bundle {
     contents: Contents,
     positions: HashMap<String, usize>,
+    location: Location,
     /// The file that was opened, and then any shards.
-    files: Vec<PathBuf>,
+    files: Vec<StoredFile>,
+    paths: Vec<PathBuf>,
     verify: bool,
 }
 
@@ -61,20 +83,30 @@ struct Contents {
 }
 
 impl Bundle {
+    /// The bundle in a file. An error names it.
+    pub(crate) fn open(file: &StoredFile) -> Result<Self> {
+        let open = || Self::new(Stretch::start(file)()?, file.location(), vec![file.clone()]);
+        open().map_err(|error| error.within(file))
+    }
+
     /// The bundle in `bytes`, which are those of the file at `path`.
     pub(crate) fn parse(bytes: Buffer, path: &Path) -> Result<Self> {
-        let mut files = vec![path.to_owned()];
-        let contents = match sniff(bytes.as_slice())? {
-            Format::Npy => npy::read(bytes),
-            Format::Npz => npz::read(bytes),
-            Format::Safetensors => safetensors::read(bytes),
-            Format::SafetensorsIndex => index::read(bytes.as_slice(), path, &mut files),
+        Self::new(Stretch::AtHand(bytes), &Location::local(path), Vec::new())
+    }
+
+    fn new(bytes: Stretch, location: &Location, mut files: Vec<StoredFile>) -> Result<Self> {
+        let contents = match format_of(&bytes)? {
+            Format::Npy => npy::read(&bytes),
+            Format::Npz => npz::read(&bytes),
+            Format::Safetensors => safetensors::read(&bytes),
+            Format::SafetensorsIndex => index::read(&bytes, location, &mut files),
             table => bail!(Format, "this is a table ({table}): open it with read_table"),
         };
         let contents = contents.map_err(|error| error.into_format())?;
         let names = contents.members.iter().map(|member| member.entry.name.as_str());
         let positions = entry::positions(names).map_err(|error| error.into_format())?;
-        Ok(Self { contents, positions, files, verify: true })
+        let paths = files.iter().map(|file| file.location().given()).collect();
+        Ok(Self { contents, positions, location: location.clone(), files, paths, verify: true })
     }
 
     /// Whether an npz member's CRC is checked when it is first read, as it is by default. The
@@ -108,8 +140,8 @@ impl Bundle {
         &self.contents.metadata
     }
 
-    /// A read-only view of the file. A compressed or big-endian tensor is instead decoded into
-    /// new memory, at each call.
+    /// A read-only view of the file. A tensor that is compressed, big-endian or at a URL is instead
+    /// brought into new memory, at each call.
     pub fn get(&self, name: &str) -> Result<Tensor> {
         self.read(name, |member| {
             let dtype = member.entry.stored.dtype()?;
@@ -136,11 +168,16 @@ impl Bundle {
 
     /// The file that was opened, and then any shards.
     pub(crate) fn files(&self) -> &[PathBuf] {
+        &self.paths
+    }
+
+    /// The file that was opened, and then any shards.
+    pub(crate) fn stored_files(&self) -> &[StoredFile] {
         &self.files
     }
 
     fn read(&self, name: &str, decode: impl FnOnce(&Member) -> Result<Tensor>) -> Result<Tensor> {
-        let file = self.files[0].display();
+        let file = &self.location;
         let Some(&position) = self.positions.get(name) else {
             let some: Vec<_> = self.names().take(8).collect();
             bail!(Key, "{file}: no tensor {name:?} among its {}, such as {some:?}", self.len());
@@ -152,8 +189,12 @@ impl Bundle {
 
     fn bytes_of(&self, member: &Member) -> Result<Buffer> {
         match &member.bytes {
-            Bytes::Mapped(bytes) => Ok(bytes.clone()),
+            Bytes::Plain(stretch) => stretch.bytes(),
             Bytes::Zipped(zipped) => zipped.values(self.verify),
         }
     }
+}
+
+fn format_of(file: &Stretch) -> Result<Format> {
+    sniff_head(file.first(SNIFFED_BYTES)?.as_slice(), file.len())
 }

@@ -4,9 +4,10 @@ use std::io::Read;
 
 use super::entry::{Bytes, Member, byte_count};
 use super::literal::{Literal, parse_dict};
+use super::stretch::{Stretch, stores_error_or};
 use super::{Contents, Entry, StoredType};
 use crate::internal::{ALIGNMENT, DTypeMethods, ErrorMethods, Kind};
-use crate::{Buffer, DType, Error, Result, bail, error};
+use crate::{DType, Error, Result, bail, error};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself refuses more than 10,000 bytes unless it is told otherwise.
@@ -21,12 +22,12 @@ const KINDS: [(char, Kind); 5] = [
 /// Stands for the `descr` that is a list of fields.
 const STRUCTURED: &str = "structured";
 
-pub(super) fn read(bytes: Buffer) -> Result<Contents> {
-    let header = Header::read(&mut bytes.as_slice(), "array", bytes.len())?;
+pub(super) fn read(bytes: &Stretch) -> Result<Contents> {
+    let header = Header::read(&mut bytes.reader(), "array", bytes.len())?;
     header.entry.stored.dtype()?;
     // Like NumPy, this ignores whatever follows the values.
     let values = bytes.slice(header.len..header.len + header.entry.nbytes)?;
-    Ok(Contents { members: vec![header.member(Bytes::Mapped(values))], ..Contents::default() })
+    Ok(Contents { members: vec![header.member(Bytes::Plain(values))], ..Contents::default() })
 }
 
 pub(super) struct Header {
@@ -47,8 +48,8 @@ impl Header {
                 bail!(Format, "truncated header: it needs {len} bytes, and the file has {size}");
             }
             let mut bytes = vec![0; count];
-            file.read_exact(&mut bytes)
-                .map_err(|cause| error!(Format, "cannot unpack it: {cause}"))?;
+            let blame = |cause| error!(Format, "cannot unpack it: {cause}").caused_by(cause);
+            file.read_exact(&mut bytes).map_err(|cause| stores_error_or(cause, blame))?;
             Ok::<_, Error>(bytes)
         };
         let length_bytes = match next(8)?.split_at(6) {

@@ -11,9 +11,10 @@ use serde_json::json;
 
 use super::entry::{Bytes, Member, byte_count};
 use super::save::{BundlePlan, Fill, Sink};
+use super::stretch::Stretch;
 use super::{Contents, Entry, Metadata, StoredType};
 use crate::internal::{ALIGNMENT, ErrorMethods};
-use crate::{Buffer, DType, Result, bail, error};
+use crate::{DType, Result, bail, error};
 
 /// The format's own limit.
 pub(super) const MAX_HEADER_BYTES: usize = 100_000_000;
@@ -85,20 +86,22 @@ impl<'de> Deserialize<'de> for Header {
     }
 }
 
-pub(super) fn read(bytes: Buffer) -> Result<Contents> {
-    let (length, rest) =
-        bytes.as_slice().split_first_chunk().ok_or_else(|| error!(Format, "truncated header"))?;
+pub(super) fn read(bytes: &Stretch) -> Result<Contents> {
+    let start = bytes.first(size_of::<u64>())?;
+    let length =
+        start.as_slice().first_chunk().ok_or_else(|| error!(Format, "truncated header"))?;
     let length = u64::from_le_bytes(*length);
     if length > MAX_HEADER_BYTES as u64 {
         bail!(Format, "huge header length: {length} bytes, and the limit is {MAX_HEADER_BYTES}");
     }
-    let Some((json, data)) = rest.split_at_checked(length as usize) else {
+    let (length, rest) = (length as usize, bytes.slice(start.len()..bytes.len())?);
+    if length > rest.len() {
         bail!(Format, "truncated header: it needs {length} bytes, found {}", rest.len());
-    };
-    let header: Header =
-        serde_json::from_slice(json).map_err(|cause| error!(Format, "bad header: {cause}"))?;
+    }
+    let header: Header = serde_json::from_slice(rest.first(length)?.as_slice())
+        .map_err(|cause| error!(Format, "bad header: {cause}").caused_by(cause))?;
     super::entry::positions(header.claims.iter().map(|(name, _)| name.as_str()))?;
-    let data = bytes.slice(bytes.len() - data.len()..bytes.len())?;
+    let data = rest.slice(length..rest.len())?;
     let members = header.claims.iter().map(|(name, claim)| {
         member(name, claim, &data).map_err(|error| error.within(format_args!("tensor {name:?}")))
     });
@@ -107,7 +110,7 @@ pub(super) fn read(bytes: Buffer) -> Result<Contents> {
     Ok(Contents { members, metadata: header.metadata.flatten().unwrap_or_default() })
 }
 
-fn member(name: &str, claim: &Claim, data: &Buffer) -> Result<Member> {
+fn member(name: &str, claim: &Claim, data: &Stretch) -> Result<Member> {
     let Claim { dtype, shape, data_offsets: (begin, end) } = claim;
     let entry = if let Some(&(_, dtype)) = DTYPES.iter().find(|(code, _)| code == dtype) {
         Entry::new(name, dtype, shape)?
@@ -128,7 +131,7 @@ fn member(name: &str, claim: &Claim, data: &Buffer) -> Result<Member> {
             "byte count differs from shape: {dtype} {shape:?} needs {needed}, found {found}"
         );
     }
-    Ok(Member { entry, bytes: Bytes::Mapped(bytes), fortran: false, big_endian: false })
+    Ok(Member { entry, bytes: Bytes::Plain(bytes), fortran: false, big_endian: false })
 }
 
 /// The format leaves no byte unclaimed, so that a file cannot also be something else.

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use super::{Entry, Metadata, entry, index, npy, npz, safetensors};
 use crate::format::Format;
 use crate::internal::{ErrorMethods, TensorRefMethods};
-use crate::store::AtomicFile;
-use crate::{ErrorKind, Result, TensorRef, bail};
+use crate::store::Location;
+use crate::{Result, Storage, TensorRef, bail};
 
 /// How much of a strided tensor is made contiguous at a time.
 const BLOCK_BYTES: usize = 4 << 20;
@@ -29,13 +29,24 @@ pub fn save<'a>(
     tensors: impl IntoIterator<Item = (impl Into<String>, impl Into<TensorRef<'a>>)>,
     metadata: &BTreeMap<String, String>,
 ) -> Result<()> {
+    save_with(path, tensors, metadata, &Storage::default())
+}
+
+/// [`save`], with options for a URL.
+pub fn save_with<'a>(
+    path: impl AsRef<Path>,
+    tensors: impl IntoIterator<Item = (impl Into<String>, impl Into<TensorRef<'a>>)>,
+    metadata: &BTreeMap<String, String>,
+    storage: &Storage,
+) -> Result<()> {
+    let location = storage.locate(path)?;
     let (mut entries, mut views) = (Vec::new(), Vec::new());
     for (name, tensor) in tensors {
         let view: TensorRef<'a> = tensor.into();
         entries.push(Entry::new(name, view.dtype(), view.shape())?);
         views.push(view);
     }
-    BundlePlan::new(&entries, metadata).write(path.as_ref(), &mut |i, sink| sink.put(&views[i]))
+    BundlePlan::new(&entries, metadata).write_to(&location, &mut |i, sink| sink.put(&views[i]))
 }
 
 /// Supplies the values of the entry at an index. Each is asked for once, in any order.
@@ -77,32 +88,43 @@ impl<'a> BundlePlan<'a> {
 
     /// Every file that writing to `path` would replace.
     pub fn files(&self, path: &Path) -> Vec<PathBuf> {
-        let mut files = vec![path.to_owned()];
-        if Self::format_for(path) == Some(Format::SafetensorsIndex) {
-            files.extend(
-                index::shards(path, self).iter().map(|(name, _)| path.with_file_name(name)),
-            );
+        self.locations(&Location::local(path)).iter().map(Location::given).collect()
+    }
+
+    /// [`write_to`](Self::write_to) a local path.
+    pub fn write(&self, path: &Path, fill: &mut Fill<'_>) -> Result<()> {
+        self.write_to(&Location::local(path), fill)
+    }
+
+    /// Every file that writing to `location` would replace.
+    pub fn locations(&self, location: &Location) -> Vec<Location> {
+        let mut files = vec![location.clone()];
+        if Self::format_for(location.path()) == Some(Format::SafetensorsIndex) {
+            let shards = index::shards(location.path(), self);
+            files.extend(shards.iter().map(|(name, _)| location.with_file_name(name)));
         }
         files
     }
 
-    /// Writes the bundle with the values that `fill` puts. Errors name `path`, except those that
-    /// `fill` finds in its own input.
-    pub fn write(&self, path: &Path, fill: &mut Fill<'_>) -> Result<()> {
+    /// Writes the bundle with the values that `fill` puts. Errors name `location`, except those
+    /// that `fill` finds in its own input.
+    pub fn write_to(&self, location: &Location, fill: &mut Fill<'_>) -> Result<()> {
         let mut from_input = false;
-        let result = self.write_file(path, &mut |index, sink| {
-            fill(index, sink).inspect_err(|error| from_input = error.kind() != ErrorKind::Io)
+        let result = self.write_file(location, &mut |index, sink| {
+            fill(index, sink).inspect_err(|_| from_input = !sink.has_failed)
         });
-        result.map_err(|error| if from_input { error } else { error.within(path.display()) })
+        result.map_err(|error| if from_input { error } else { error.within(location) })
     }
 
-    fn write_file(&self, path: &Path, fill: &mut Fill<'_>) -> Result<()> {
-        let Some(format) = Self::format_for(path) else {
+    fn write_file(&self, location: &Location, fill: &mut Fill<'_>) -> Result<()> {
+        let Some(format) = Self::format_for(location.path()) else {
             bail!(Value, "the name must end in one of {}", SUFFIXES.map(|pair| pair.0).join(", "));
         };
         self.check_metadata(format)?;
         entry::positions(self.entries.iter().map(|entry| entry.name.as_str()))?;
-        let mut file = AtomicFile::create(path)?;
+        // A ZIP archive is written by going back to each member's header.
+        let mut file =
+            if format == Format::Npz { location.create_revisable()? } else { location.create()? };
         match (format, self.entries) {
             (Format::Npy, [entry]) => {
                 file.write_all(&npy::header(entry)?)?;
@@ -112,7 +134,7 @@ impl<'a> BundlePlan<'a> {
                 bail!(Value, "npy holds one tensor, not {}: use npz or safetensors", entries.len())
             }
             (Format::Npz, _) => npz::write(&mut file, self, fill)?,
-            (Format::SafetensorsIndex, _) => index::write(&mut file, path, self, fill)?,
+            (Format::SafetensorsIndex, _) => return index::write(file, location, self, fill),
             (_, entries) => {
                 let codes = safetensors::codes(self)?;
                 safetensors::write(&mut file, self, &codes, 0..entries.len(), fill)?;
@@ -135,13 +157,16 @@ impl<'a> BundlePlan<'a> {
 pub struct Sink<'a> {
     write: &'a mut dyn FnMut(&[u8]) -> io::Result<()>,
     written: usize,
+    has_failed: bool,
 }
 
 impl Sink<'_> {
     /// Appends a tensor's elements in row-major order.
     pub fn put(&mut self, piece: &TensorRef<'_>) -> Result<()> {
         self.written += piece.layout().nbytes();
-        piece.for_each_block(BLOCK_BYTES, &mut |bytes| Ok((self.write)(bytes)?))
+        piece.for_each_block(BLOCK_BYTES, &mut |bytes| {
+            Ok((self.write)(bytes).inspect_err(|_| self.has_failed = true)?)
+        })
     }
 
     /// Passes all the values of `entry`, the plan's at `index`, from `fill` to `write`.
@@ -151,7 +176,7 @@ impl Sink<'_> {
         fill: &mut Fill<'_>,
         write: &mut dyn FnMut(&[u8]) -> io::Result<()>,
     ) -> Result<()> {
-        let mut sink = Sink { write, written: 0 };
+        let mut sink = Sink { write, written: 0, has_failed: false };
         fill(index, &mut sink)?;
         if sink.written != entry.nbytes {
             let Entry { name, nbytes, .. } = entry;

@@ -3,14 +3,15 @@
 
 mod write;
 
-use std::fmt::Display;
-use std::io::{Cursor, Read};
+use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive, ZipReadOptions};
 
 use super::entry::{Bytes, Member};
 use super::npy::Header;
+use super::stretch::{Stretch, StretchReader, stores_error_or};
 use super::{Contents, StoredType};
 use crate::internal::{ErrorMethods, TensorMethods, checkpoint};
 use crate::{Buffer, DType, Error, Result, Tensor, bail, error};
@@ -21,21 +22,15 @@ const MAX_RATIO: u64 = 1032;
 /// How much is inflated or summed between checkpoints.
 const STEP_BYTES: usize = 4 << 20;
 
-#[derive(Clone, Debug)]
-struct Mapped(Buffer);
-
-impl AsRef<[u8]> for Mapped {
-    fn as_ref(&self) -> &[u8] {
-        self.0.as_slice()
-    }
-}
-
 /// Clones share the directory, and each has a position of its own.
-type Archive = ZipArchive<Cursor<Mapped>>;
+type Archive = ZipArchive<StretchReader>;
 
-pub(super) fn read(bytes: Buffer) -> Result<Contents> {
-    let mut archive = Archive::new(Cursor::new(Mapped(bytes.clone())))
-        .map_err(|cause| error!(Format, "truncated file, or a damaged ZIP directory: {cause}"))?;
+pub(super) fn read(bytes: &Stretch) -> Result<Contents> {
+    let reader = bytes.reader();
+    let mut archive = Archive::new(reader.clone())
+        .map_err(|cause| blame("truncated file, or a damaged ZIP directory", cause))?;
+    let start = |index| Some(archive.by_index_data(index).ok()?.header_start() as usize);
+    reader.expect_reads_at(&(0..archive.len()).filter_map(start).collect::<Vec<_>>())?;
     if archive.has_duplicate_names() {
         bail!(Format, "duplicate names: two members of the archive have the same one");
     }
@@ -50,7 +45,7 @@ pub(super) fn read(bytes: Buffer) -> Result<Contents> {
         checkpoint()?;
         // macOS adds a resource fork under each file's name.
         if let Some(name) = name.strip_suffix(".npy").filter(|_| !name.starts_with("__MACOSX/")) {
-            let member = member(&mut archive, &bytes, index, name);
+            let member = member(&mut archive, bytes, index, name);
             members.push(member.map_err(|error| error.within(format_args!("tensor {name:?}")))?);
         }
     }
@@ -70,7 +65,7 @@ pub(super) fn read(bytes: Buffer) -> Result<Contents> {
     })
 }
 
-fn member(archive: &mut Archive, bytes: &Buffer, index: usize, name: &str) -> Result<Member> {
+fn member(archive: &mut Archive, bytes: &Stretch, index: usize, name: &str) -> Result<Member> {
     let mut file = open(archive, index)?;
     let (crc, packed, size) = (file.crc32(), file.compressed_size(), file.size());
     let start = file.data_start().unwrap_or(u64::MAX);
@@ -100,10 +95,10 @@ fn member(archive: &mut Archive, bytes: &Buffer, index: usize, name: &str) -> Re
 }
 
 /// A reader of a member that leaves the CRC to [`Zipped::values`].
-fn open(archive: &mut Archive, index: usize) -> Result<zip::read::ZipFile<'_, Cursor<Mapped>>> {
+fn open(archive: &mut Archive, index: usize) -> Result<zip::read::ZipFile<'_, StretchReader>> {
     archive
         .by_index_with_options(index, ZipReadOptions::new().ignore_crc32(true))
-        .map_err(|cause| error!(Format, "cannot unpack the member: {cause}"))
+        .map_err(|cause| blame("cannot unpack the member", cause))
 }
 
 /// An npy file inside an archive.
@@ -117,7 +112,7 @@ pub(super) struct Zipped {
 
 #[derive(Debug)]
 enum Packing {
-    Stored(Buffer),
+    Stored(Stretch),
     Deflated { archive: Archive, index: usize, size: usize },
 }
 
@@ -125,7 +120,7 @@ impl Zipped {
     /// The bytes after the header.
     pub fn values(&self, verify: bool) -> Result<Buffer> {
         let bytes = match &self.packing {
-            Packing::Stored(bytes) => bytes.clone(),
+            Packing::Stored(stretch) => stretch.bytes()?,
             Packing::Deflated { archive, index, size } => inflate(archive.clone(), *index, *size)?,
         };
         if verify && !self.verified.load(Ordering::Relaxed) {
@@ -158,7 +153,16 @@ fn inflate(mut archive: Archive, index: usize, size: usize) -> Result<Buffer> {
     Ok(bytes.to_buffer())
 }
 
-/// The archive is in memory, so even an error of input and output is the file's fault.
-fn damaged(cause: impl Display) -> Error {
-    error!(Format, "damaged archive: {cause}")
+fn damaged(cause: impl Into<ZipError>) -> Error {
+    blame("damaged archive", cause.into())
+}
+
+/// Unless it comes from the store, even an error of input and output is the file's fault.
+fn blame(fault: &str, cause: ZipError) -> Error {
+    match cause {
+        ZipError::Io(cause) => {
+            stores_error_or(cause, |cause| error!(Format, "{fault}: {cause}").caused_by(cause))
+        }
+        cause => error!(Format, "{fault}: {cause}").caused_by(cause),
+    }
 }

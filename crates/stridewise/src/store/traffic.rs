@@ -1,0 +1,39 @@
+//! Counts what goes to and from URLs, for progress bars and benchmarks.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub(super) static BYTES_READ: Counter = Counter(AtomicU64::new(0));
+pub(super) static BYTES_WRITTEN: Counter = Counter(AtomicU64::new(0));
+pub(super) static REQUESTS: Counter = Counter(AtomicU64::new(0));
+
+pub(super) struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn add(&self, count: usize) {
+        self.0.fetch_add(count as u64, Ordering::Relaxed);
+    }
+
+    fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// Totals for the whole process. Local files do not count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// Bytes of files that have arrived.
+    pub bytes_read: u64,
+    /// Bytes of files that have been sent.
+    pub bytes_written: u64,
+    /// Requests, with each retry.
+    pub requests: u64,
+}
+
+/// The totals so far.
+pub fn traffic() -> Traffic {
+    Traffic {
+        bytes_read: BYTES_READ.get(),
+        bytes_written: BYTES_WRITTEN.get(),
+        requests: REQUESTS.get(),
+    }
+}

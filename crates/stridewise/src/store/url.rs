@@ -1,0 +1,115 @@
+//! The text of a URL. Only on the web does `?` begin a query and `%` an escape: the key of an
+//! object is taken letter for letter, as `aws s3` takes it.
+
+use std::path::Path;
+
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+/// What a file's name cannot have, unescaped, in a web address.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'?').add(b'#').add(b'\\');
+
+/// The scheme of `name` in lower case, if it is a URL. fsspec chains several, as in `a::b://`.
+pub(super) fn scheme_of(name: &str) -> Option<String> {
+    let (scheme, _) = name.split_once("://")?;
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "+-._:".contains(letter);
+    let is_scheme = scheme.starts_with(|letter: char| letter.is_ascii_alphabetic());
+    (is_scheme && scheme.chars().all(is_allowed)).then(|| scheme.to_ascii_lowercase())
+}
+
+pub(super) fn is_web(name: &str) -> bool {
+    scheme_of(name).is_some_and(|scheme| scheme.ends_with("http") || scheme.ends_with("https"))
+}
+
+/// The URL before its query, and the query with its `?`.
+pub(super) fn split_query(url: &str) -> (&str, &str) {
+    let start = if is_web(url) { url.find(['?', '#']) } else { start_of_parameters(url) };
+    url.split_at(start.unwrap_or(url.len()))
+}
+
+/// Where `?name=` is, which in a key or a glob is far more likely a signature than a wildcard.
+fn start_of_parameters(url: &str) -> Option<usize> {
+    url.match_indices('?').map(|(start, _)| start).find(|&start| {
+        let name = url[start + 1..].split_once('=').map_or("", |(name, _)| name);
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+    })
+}
+
+/// The URL of `name` inside the folder at `url`, with the same query.
+pub(super) fn join(url: &str, name: &str) -> String {
+    let (folder, query) = split_query(url);
+    let slash = if folder.is_empty() || folder.ends_with('/') { "" } else { "/" };
+    if is_web(url) {
+        format!("{folder}{slash}{}{query}", utf8_percent_encode(name, ESCAPED))
+    } else {
+        format!("{folder}{slash}{name}{query}")
+    }
+}
+
+/// The URL of the folder that holds `url`, with the same query.
+pub(super) fn parent(url: &str) -> String {
+    let (path, query) = split_query(url);
+    let end = path.trim_end_matches('/').rfind('/').map_or(0, |slash| slash + 1);
+    format!("{}{query}", &path[..end])
+}
+
+/// The URL without its query, and without any user and password.
+pub(super) fn without_secrets(url: &str) -> String {
+    let mut pieces = split_query(url).0.split("://");
+    let mut clean = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let is_web = clean.ends_with("http") || clean.ends_with("https");
+        clean += "://";
+        clean += match piece.split_once('@') {
+            Some((login, rest)) if is_login(login, is_web) => rest,
+            _ => piece,
+        };
+    }
+    clean
+}
+
+/// Whether the text before an `@` is a secret. Azure has a container there, and a key may have an
+/// `@` of its own.
+fn is_login(text: &str, is_web: bool) -> bool {
+    match text.split_once('/') {
+        None => is_web || text.contains(':'),
+        // A secret key may have a slash, but what follows a host's colon is a port.
+        Some((host, _)) => {
+            host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err())
+        }
+    }
+}
+
+/// A path or a URL as it may be shown to anyone.
+pub fn shown(source: &Path) -> String {
+    let text = source.to_string_lossy();
+    if scheme_of(&text).is_some() { without_secrets(&text) } else { text.into_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_left_out_and_keys_are_not() {
+        for (url, expected) in [
+            ("https://me:word@host:8/a@b.npy?sig=1#x", "https://host:8/a@b.npy"),
+            ("https://token@host/a", "https://host/a"),
+            ("http://host:80/a@b", "http://host:80/a@b"),
+            ("s3://id:se/cret@bucket/key", "s3://bucket/key"),
+            ("az://box/blob?sv=1&sig=2", "az://box/blob"),
+            ("abfs://box@account.dfs.core.windows.net", "abfs://box@account.dfs.core.windows.net"),
+            ("s3://bucket/part-?/day=1/a#b", "s3://bucket/part-?/day=1/a#b"),
+            ("zip://a.npy::ftp://me:word@host/b.zip", "zip://a.npy::ftp://host/b.zip"),
+            ("folder/a?b=c", "folder/a?b=c"),
+        ] {
+            assert_eq!(shown(Path::new(url)), expected);
+        }
+    }
+
+    #[test]
+    fn a_sibling_keeps_the_query_and_is_escaped_only_on_the_web() {
+        let sibling = |url| join(&parent(url), "a b%.npy");
+        assert_eq!(sibling("http://host/x/y?sig=/1"), "http://host/x/a%20b%25.npy?sig=/1");
+        assert_eq!(sibling("s3://bucket/y"), "s3://bucket/a b%.npy");
+    }
+}
