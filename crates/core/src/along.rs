@@ -3,6 +3,7 @@
 
 use std::sync::atomic::{AtomicPtr, Ordering};
 
+use crate::kernels::gaps;
 use crate::layout::{Dims, wrap_axis};
 use crate::threads::parallel_for;
 use crate::{Layout, Result, Tensor, TensorMut, get_num_threads};
@@ -179,13 +180,16 @@ impl TensorMut<'_> {
         let along = self.layout().along(axes, false)?;
         let (len, size) = (along.len(), along.inner.dtype().size() as isize);
         let share = len.div_ceil(TASKS_PER_THREAD * get_num_threads()).max(1);
+        let has_gaps = along.inner.reach().len() > along.inner.nbytes();
+        let _ban = has_gaps.then(gaps::Ban::new);
         let first = AtomicPtr::new(self.as_mut_ptr());
         parallel_for(len.div_ceil(share), &|task| {
             (task * share..len.min((task + 1) * share)).try_for_each(|index| {
                 let start =
                     first.load(Ordering::Relaxed).wrapping_offset(along.locate_view(index) * size);
                 // SAFETY: the elements of `self`, which is borrowed, have distinct addresses. Each
-                // is in one sub-tensor, and each sub-tensor is lent once.
+                // is in one sub-tensor, and each sub-tensor is lent once. Where one lies in the gaps of
+                // another, the ban keeps the kernels from reading it.
                 kernel(index, unsafe { TensorMut::from_raw_parts(start, along.inner.clone())? })
             })
         })

@@ -15,7 +15,6 @@ mod interrupt;
 mod kernels;
 mod layout;
 mod memory;
-mod placement;
 mod process;
 mod reduce;
 mod shape_info;

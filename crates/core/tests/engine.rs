@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use stridewise_core::internal::{LayoutMethods, TensorMethods};
+use stridewise_core::internal::{LayoutMethods, PooledBytes, TensorMethods};
 use stridewise_core::{Buffer, Convert, DType, Index, Layout, Take, Tensor};
 
 const WIDTHS: [DType; 5] =
@@ -179,5 +179,17 @@ fn outputs_large_enough_to_stream_are_whole_at_any_alignment() {
     for (i, &value) in block.as_slice::<u32>().unwrap().iter().enumerate() {
         let (column, row) = (i / (rows + 3), (i % (rows + 3)).wrapping_sub(1));
         assert_eq!(value as usize, if row < rows { row * columns + column } else { 0 });
+    }
+}
+
+/// Valgrind runs this file too, and would report a comparison of uninitialised bytes.
+#[test]
+fn pooled_bytes_of_any_length_can_be_read_before_they_are_written() {
+    for len in (0..21).flat_map(|power| [(1 << power) - 1, 1 << power]) {
+        let mut bytes = PooledBytes::new(len).unwrap();
+        let before = bytes.to_vec();
+        assert!(bytes.len() == len && *bytes == *before);
+        bytes.fill(7);
+        assert!(bytes.freeze(len / 2..len).unwrap().as_slice() == vec![7; len - len / 2]);
     }
 }

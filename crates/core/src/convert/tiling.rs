@@ -8,7 +8,7 @@ use super::axes::{self, Axes, Offset, same_channel};
 use super::group::Group;
 use crate::kernels::shuffle::Shuffle;
 use crate::kernels::store::Pattern;
-use crate::kernels::{Isa, LINE, gather, transpose};
+use crate::kernels::{Isa, LINE, gaps, gather, transpose};
 
 /// A run that both sides share is read in place from this many bytes. Shorter ones move as units.
 const DIRECT_RUN: usize = 512;
@@ -187,7 +187,8 @@ impl Tiling {
         let spacing = rows[0].step.src as usize / unit;
         let is_even = rows[0].step.src as usize == spacing * unit
             && rows.windows(2).all(|pair| pair[0].end().src == pair[1].step.src);
-        let pays = is_even && (spacing == 1 || (spacing <= 4 && spacing * unit <= SPARSEST));
+        let moves_gaps = spacing <= 4 && spacing * unit <= SPARSEST && gaps::are_readable();
+        let pays = is_even && (spacing == 1 || moves_gaps);
         Some(match transpose::mover(self.job.isa, unit).filter(|_| pays) {
             Some(kernel) => Mover::Transpose { kernel, spacing, edge },
             None => Mover::Strips(gather::strip_mover(self.job.isa, unit)),
@@ -213,7 +214,7 @@ impl Tiling {
         if inner == 1 && last.step.src == 0 && Pattern::fits(unit) {
             return Mover::Fill;
         }
-        match self.shuffle() {
+        match gaps::are_readable().then(|| self.shuffle()).flatten() {
             Some((kernel, steps)) => Mover::Shuffle { kernel, steps, step: last.step.src, edge },
             None => Mover::Gather(edge),
         }

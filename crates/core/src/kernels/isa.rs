@@ -31,3 +31,15 @@ impl Isa {
         }
     }
 }
+
+/// Whether a loop outside this crate may use AVX2: the processor has it, and the user allows it.
+#[inline]
+pub fn has_avx2() -> bool {
+    match Isa::current() {
+        Isa::Portable => false,
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2 => true,
+        #[cfg(target_arch = "aarch64")]
+        Isa::Neon => false,
+    }
+}

@@ -5,6 +5,7 @@
 
 pub(crate) mod arithmetic;
 pub(crate) mod cast;
+pub(crate) mod gaps;
 pub(crate) mod gather;
 mod isa;
 #[cfg(target_arch = "aarch64")]
@@ -18,6 +19,7 @@ mod vector;
 mod x86;
 
 pub(crate) use isa::Isa;
+pub use isa::has_avx2;
 
 /// The bytes of a cache line.
 pub(crate) const LINE: usize = 64;

@@ -33,7 +33,8 @@ impl<'a> TensorRef<'a> {
     /// # Safety
     ///
     /// For `'a`, every byte from the lowest element to the highest must be readable, and nothing
-    /// may write the elements.
+    /// may write the elements. An operation may load the bytes between them too, so no other thread
+    /// may write those while one runs.
     #[inline]
     pub unsafe fn from_raw_parts(first: *const u8, layout: Layout) -> Self {
         Self { first, layout, memory: PhantomData }
@@ -184,7 +185,8 @@ impl<'a> TensorMut<'a> {
     ///
     /// For `'a`, every byte from the lowest element to the highest must be readable, the elements
     /// must be writable, and nothing else may use them, except as the source of an operation that
-    /// writes this view.
+    /// writes this view. As for a [`TensorRef`], no other thread may write the bytes between them
+    /// while an operation reads this view.
     pub unsafe fn from_raw_parts(first: *mut u8, layout: Layout) -> Result<Self> {
         layout.check_distinct()?;
         Ok(Self { view: TensorRef { first, layout, memory: PhantomData }, memory: PhantomData })

@@ -1,0 +1,89 @@
+//! Work on several threads: how many there may be, and the loop that uses them.
+//!
+//! The caller works too, and waits only for tasks that a worker has begun, never for a worker to
+//! wake. Callers on several threads share the workers evenly.
+
+mod job;
+mod placement;
+mod pool;
+
+use std::cell::Cell;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use self::job::Job;
+use crate::process::{Setting, count_from_env};
+use crate::{Result, bail};
+
+const MAX_THREADS: usize = 1024;
+
+/// The count that the user gave, or 0 if there is none.
+static CHOSEN_THREADS: Setting = Setting::new();
+static DEFAULT_THREADS: Setting = Setting::new();
+
+thread_local! {
+    static IS_ALONE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// How many threads an operation may use, its caller included.
+///
+/// At first that is `STRIDEWISE_NUM_THREADS`, or else the cores that the process may use, within
+/// its container's CPU quota.
+pub fn get_num_threads() -> usize {
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+    let count = match CHOSEN_THREADS.get(|| count_from_env("STRIDEWISE_NUM_THREADS").unwrap_or(0)) {
+        0 => DEFAULT_THREADS.get(cores),
+        chosen => chosen,
+    };
+    count.min(MAX_THREADS)
+}
+
+/// Sets how many threads an operation may use, from 1 to 1024. Results never depend on it.
+pub fn set_num_threads(count: usize) -> Result<()> {
+    if !(1..=MAX_THREADS).contains(&count) {
+        bail!(Value, "the thread count must be from 1 to {MAX_THREADS}, not {count}");
+    }
+    CHOSEN_THREADS.set(count);
+    Ok(())
+}
+
+/// Makes one thread the default, for a process that is itself one of many workers. A count that
+/// the user gives, before or after, still holds.
+pub fn default_to_one_thread() {
+    DEFAULT_THREADS.set(1);
+}
+
+/// Runs `work` without the pool, for a caller whose own threads keep the cores busy.
+pub fn alone<R>(work: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_ALONE.set(self.0);
+        }
+    }
+    let _restore = Restore(IS_ALONE.replace(true));
+    work()
+}
+
+/// Runs `task(0)` to `task(count - 1)`, in parallel, with a checkpoint between the caller's tasks.
+///
+/// After a failure no later task starts, and the error is that of the lowest failing index, as in
+/// a plain loop. A task's panic resumes on the caller. A task may call this again, and that inner
+/// loop stays on the task's thread.
+pub fn parallel_for(count: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
+    if count == 1 {
+        return task(0);
+    }
+    let threads = if IS_ALONE.get() { 1 } else { get_num_threads().min(count).max(1) };
+    let job = Job::new(task, count, threads);
+    if threads == 1 {
+        job.work_as_caller();
+    } else {
+        alone(|| pool::share(&job));
+    }
+    job.into_result()
+}
+
+/// Locks a mutex whose contents stay valid even if a holder panicked.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
