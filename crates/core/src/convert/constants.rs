@@ -46,6 +46,29 @@ impl Constant {
         }
     }
 
+    /// Checks that every value is finite in `working`, and for "std" its reciprocal too.
+    fn check(&self, name: &str, working: DType) -> Result<()> {
+        let round =
+            |value: f64| if working == DType::Float32 { f64::from(value as f32) } else { value };
+        for (channel, &value) in self.values().iter().enumerate() {
+            let is_zero_std = name == "std" && round(1.0 / round(value)).is_infinite();
+            if round(value).is_finite() && !is_zero_std {
+                continue;
+            }
+            let demand = if name == "std" { "finite and not zero" } else { "finite" };
+            let place = match self {
+                Self::Uniform(_) => String::new(),
+                Self::PerChannel(_) => format!(" for channel {channel}"),
+            };
+            let remedy = match is_zero_std {
+                true => "; values that never vary need no scaling, so replace it with 1",
+                false => "",
+            };
+            bail!(Value, "{name} must be {demand} in {working}, found {value:?}{place}{remedy}");
+        }
+        Ok(())
+    }
+
     fn of_channel(&self, channel: usize) -> f64 {
         match self {
             Self::Uniform(value) => *value,
@@ -101,14 +124,8 @@ impl Normalisation {
         if let Some((name, count)) = self.per_channel().find(|&(_, count)| count != channels) {
             bail!(Value, "{name} has {count} values, where another constant has {channels}");
         }
-        let round =
-            |value: f64| if working == DType::Float32 { f64::from(value as f32) } else { value };
         for (name, constant) in self.given() {
-            let usable = |v: f64| v.is_finite() && (name != "std" || round(1.0 / v).is_finite());
-            if let Some(value) = constant.values().iter().find(|&&value| !usable(round(value))) {
-                let demand = if name == "std" { "finite and not zero" } else { "finite" };
-                bail!(Value, "{name} must be {demand} in {working}, found {value:?}");
-            }
+            constant.check(name, working)?;
         }
         let value = |constant: &Option<Constant>, channel, neutral| {
             constant.as_ref().map_or(neutral, |constant| constant.of_channel(channel))

@@ -2,8 +2,7 @@
 
 use super::options::Convert;
 use super::transform::{Operands, Transform};
-use crate::interrupt::checkpoint;
-use crate::layout::{Dims, Index, Layout, Order, resolve_shape};
+use crate::layout::{Dims, Layout, Order, resolve_shape};
 use crate::memory::{Pool, try_vec};
 use crate::{DType, Element, Result, Tensor, TensorMut, TensorRef, bail};
 
@@ -35,30 +34,6 @@ impl TensorRef<'_> {
         let dtype = if self.dtype() == DType::Bool { DType::UInt8 } else { self.dtype() };
         // SAFETY: these are the same bytes, borrowed for as long.
         Ok(unsafe { Self::from_raw_parts(self.as_ptr(), self.layout().with_dtype(dtype)?) })
-    }
-
-    /// Passes the row-major bytes to `sink`, in pieces of whole elements and at most `max_bytes`.
-    pub(crate) fn for_each_block(
-        &self,
-        max_bytes: usize,
-        sink: &mut dyn FnMut(&[u8]) -> Result<()>,
-    ) -> Result<()> {
-        let size = self.dtype().size();
-        let max_bytes = (max_bytes / size).max(1) * size;
-        if let Some(bytes) = self.as_bytes() {
-            return bytes
-                .chunks(max_bytes)
-                .try_for_each(|piece| checkpoint().and_then(|()| sink(piece)));
-        }
-        if self.layout().nbytes() <= max_bytes {
-            return self.to_tensor()?.to_ref().for_each_block(max_bytes, sink);
-        }
-        let extent = self.shape()[0] as isize;
-        let rows = (max_bytes / (self.layout().nbytes() / extent as usize)) as isize;
-        (0..extent).step_by(rows.max(1) as usize).try_for_each(|start| {
-            let index = if rows == 0 { Index::At(start) } else { (start..start + rows).into() };
-            self.index(&[index])?.for_each_block(max_bytes, sink)
-        })
     }
 
     /// A row-major copy with the bytes of each number reversed, for big-endian input.

@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 mod axes;
+mod blocks;
 mod constants;
 mod digest;
 mod driver;

@@ -44,14 +44,14 @@ unsafe impl Allocator for Pool {
     unsafe fn allocate(&self, len: usize) -> Result<Buffer> {
         let (block, start) = Block::uninit(len)?;
         // SAFETY: the block owns `len` bytes from `start`, and nothing else refers to them.
-        Ok(unsafe { Buffer::from_raw_parts(start, len, true, block) })
+        Ok(unsafe { Buffer::owned(start, len, block) })
     }
 
     /// The pages cost nothing until they are touched.
     fn allocate_zeroed(&self, len: usize) -> Result<Buffer> {
         let (block, start) = Block::zeroed(len)?;
         // SAFETY: the block owns `len` bytes from `start`, and nothing else refers to them.
-        Ok(unsafe { Buffer::from_raw_parts(start, len, true, block) })
+        Ok(unsafe { Buffer::owned(start, len, block) })
     }
 }
 

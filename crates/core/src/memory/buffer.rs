@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::ALIGNMENT;
+use super::foreign::ForeignOwner;
 use crate::{Element, Result, bail};
 
 /// A range of bytes, kept alive by an owner of any type: our own block, a `Vec`, a mapped file,
@@ -41,7 +42,17 @@ impl Buffer {
         // An empty buffer still needs an aligned address that is not null.
         let start =
             if start.is_null() { std::ptr::without_provenance_mut(ALIGNMENT) } else { start };
-        Self { start, len, writable, owner: Arc::new(owner) }
+        Self { start, len, writable, owner: Arc::new(ForeignOwner(Some(owner))) }
+    }
+
+    /// Wraps writable memory of our own, whose `owner` holds no other buffer.
+    ///
+    /// # Safety
+    ///
+    /// That of [`Buffer::from_raw_parts`], and `start` must not be null.
+    #[inline]
+    pub(super) unsafe fn owned(start: *mut u8, len: usize, owner: impl Any + Send + Sync) -> Self {
+        Self { start, len, writable: true, owner: Arc::new(owner) }
     }
 
     /// Takes over a vector without copying it.
@@ -49,7 +60,7 @@ impl Buffer {
         let (start, len) = (values.as_mut_ptr().cast(), size_of_val(values.as_slice()));
         // SAFETY: moving the vector into the owner leaves its elements where they are, and it is
         // never read as `T` again.
-        unsafe { Self::from_raw_parts(start, len, true, values) }
+        unsafe { Self::owned(start, len, values) }
     }
 
     /// The number of bytes.
@@ -94,9 +105,9 @@ impl Buffer {
         self.writable
     }
 
-    /// The owner, if it is a `T`.
+    /// The owner that [`Buffer::from_raw_parts`] was given, if it is a `T`.
     pub(crate) fn owner<T: Any>(&self) -> Option<&T> {
-        self.owner.downcast_ref()
+        self.owner.downcast_ref::<ForeignOwner<T>>()?.0.as_ref()
     }
 
     pub(crate) fn is_unique(&mut self) -> bool {

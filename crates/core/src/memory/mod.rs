@@ -4,6 +4,7 @@
 mod allocator;
 mod block;
 mod buffer;
+mod foreign;
 mod pooled;
 mod workspace;
 

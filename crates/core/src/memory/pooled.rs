@@ -15,7 +15,7 @@ impl PooledBytes {
     pub fn new(len: usize) -> Result<Self> {
         let (block, start) = Block::initialised(len)?;
         // SAFETY: the block owns `len` initialised bytes from `start`, and is ours alone.
-        Ok(Self(unsafe { Buffer::from_raw_parts(start, len, true, block) }))
+        Ok(Self(unsafe { Buffer::owned(start, len, block) }))
     }
 
     /// Shares `written` as a read-only buffer. No leftover may remain in that range, or a user

@@ -110,7 +110,7 @@ unsafe impl Allocator for Mutex<State> {
         let claim = lock(self).claim(len);
         match claim {
             // SAFETY: the claim is ours alone, and is not handed out again while `arena` is held.
-            Some((arena, start)) => Ok(unsafe { Buffer::from_raw_parts(start, len, true, arena) }),
+            Some((arena, start)) => Ok(unsafe { Buffer::owned(start, len, arena) }),
             // SAFETY: the caller's promise.
             None => unsafe { Pool.allocate(len) },
         }

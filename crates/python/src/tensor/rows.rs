@@ -2,8 +2,8 @@
 #![allow(unsafe_code)]
 
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
-use stridewise::internal::{prefetch, try_vec};
+use pyo3::types::PyTuple;
+use stridewise::internal::{prefetch, try_reserve, try_vec};
 use stridewise::{DType, Layout, Row, Tensor, TensorRef};
 
 use super::import::borrow_array;
@@ -29,10 +29,7 @@ impl<'py> RowList<'py> {
     /// cast is left to the caller.
     pub fn extract(list: &Bound<'py, PyAny>, dtype: Option<DType>) -> PyResult<Self> {
         let py = list.py();
-        let items = match list.cast_exact::<PyList>() {
-            Ok(list) => list.to_tuple(),
-            Err(_) => py.get_type::<PyTuple>().call1((list,))?.cast_into()?,
-        };
+        let items: Bound<'_, PyTuple> = py.get_type::<PyTuple>().call1((list,))?.cast_into()?;
         let (mut rows, mut imports) = (try_vec(items.len()).or_raise()?, Vec::new());
         let (mut numbers, mut places) = (Numbers::default(), Vec::new());
         let count = items.len();
@@ -58,11 +55,13 @@ impl<'py> RowList<'py> {
                 unsafe { row(&tensor.get().0) }
             } else if let Some(shape) = numbers.read(&item).map_err(at_row)? {
                 if shape[..] != [0] {
+                    try_reserve(&mut places, 1).or_raise()?;
                     places.push((index, start, shape));
                 }
                 Row::Empty
             } else {
                 py.check_signals()?;
+                try_reserve(&mut imports, 1).or_raise()?;
                 let tensor = imports.push_mut(import_for(&item, dtype).map_err(at_row)?);
                 // SAFETY: `imports` keeps the memory.
                 unsafe { row(tensor) }
