@@ -9,6 +9,7 @@ mod import;
 mod nested;
 mod numpy;
 mod owner;
+mod pinned;
 mod rows;
 mod torch;
 
@@ -22,8 +23,11 @@ pub(crate) use class::PyTensor;
 pub(crate) use dtype::PyDType;
 pub(crate) use import::{Destination, Operand, import, import_for};
 pub(crate) use numpy::to_numpy;
+#[allow(unused_imports)]
+pub(crate) use pinned::{pinned_allocator, pinned_view};
 pub(crate) use rows::RowList;
-pub(crate) use torch::{imported, to_torch};
+#[allow(unused_imports)]
+pub(crate) use torch::{imported, spare_threads_in_worker, to_torch};
 
 /// A Tensor over the memory of `obj`: a NumPy array (of ml_dtypes too), a DLPack producer such
 /// as a torch tensor, or a buffer.

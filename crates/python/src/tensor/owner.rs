@@ -12,6 +12,10 @@ impl Owner {
     pub fn new(object: &Bound<'_, PyAny>) -> Self {
         Self(Some(object.clone().unbind()))
     }
+
+    pub fn bind<'py>(&self, py: Python<'py>) -> &Bound<'py, PyAny> {
+        self.0.as_ref().expect("only `drop` takes the object").bind(py)
+    }
 }
 
 impl Drop for Owner {

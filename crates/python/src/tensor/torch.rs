@@ -4,7 +4,7 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use stridewise::Tensor;
-use stridewise::internal::LayoutMethods;
+use stridewise::internal::{LayoutMethods, default_to_one_thread};
 
 use super::dlpack;
 use super::import::{Imported, copied};
@@ -15,6 +15,21 @@ pub(crate) fn imported<'py>(py: Python<'py>, name: &str) -> PyResult<Option<Boun
     // SAFETY: the interpreter keeps its dict of modules for as long as it runs.
     let modules = unsafe { Borrowed::from_ptr(py, pyo3::ffi::PyImport_GetModuleDict()) };
     Ok(modules.cast::<PyDict>()?.get_item(name)?.filter(|module| !module.is_none()))
+}
+
+/// Makes one thread the default if this process is a worker of a torch DataLoader, whose other
+/// workers need the other cores. A worker says nothing when it starts, so this is asked before
+/// anything that may use threads.
+#[allow(dead_code)]
+pub(crate) fn spare_threads_in_worker(py: Python<'_>) -> PyResult<()> {
+    // The module lacks the function while it is being imported.
+    if let Some(data) = imported(py, "torch.utils.data")?
+        && let Some(get_worker_info) = data.getattr_opt("get_worker_info")?
+        && !get_worker_info.call0()?.is_none()
+    {
+        default_to_one_thread();
+    }
+    Ok(())
 }
 
 /// torch's class called `name`, if `obj` is an instance of it.

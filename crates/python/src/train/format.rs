@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use stridewise::{Batch, Output, Tensor};
 
-use crate::tensor::{PyTensor, import, to_numpy, to_torch};
+use crate::tensor::{PyTensor, import, pinned_view, to_numpy, to_torch};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Format {
@@ -38,7 +38,8 @@ impl Format {
         }
     }
 
-    /// With `pinned`, each tensor is copied into torch's pinned memory.
+    /// With `pinned`, each tensor is in torch's pinned memory. One that was not made there, by the
+    /// `pinned_allocator`, is copied.
     pub fn dict<'py>(
         self,
         py: Python<'py>,
@@ -76,7 +77,10 @@ impl Format {
     }
 
     fn pinned_array<'py>(self, py: Python<'py>, tensor: &Tensor) -> PyResult<Bound<'py, PyAny>> {
-        let pinned = to_torch(py, tensor, None)?.call_method0("pin_memory")?;
+        let pinned = match pinned_view(py, tensor)? {
+            Some(view) => view,
+            None => to_torch(py, tensor, None)?.call_method0("pin_memory")?,
+        };
         // Only torch's own tensor tells its allocator of a transfer that is still under way.
         if self == Self::Torch { Ok(pinned) } else { self.array(py, &import(&pinned, None)?) }
     }
