@@ -52,11 +52,11 @@ def test_what_makes_no_table_is_refused(source, error, message):
 
 
 def test_a_wrong_name_lists_the_columns():
-    table = sw.Table({"ids": TOKENS, "blob": [b""] * 4})
+    table = sw.Table({"ids": TOKENS, "day": pa.array(range(4), pa.date32())})
     with pytest.raises(KeyError, match="idz.*ids"):
         table["idz"]
-    with pytest.raises(TypeError, match="blob.*Binary"):
-        table["blob"]
+    with pytest.raises(TypeError, match="day.*Date32.*cast"):
+        table["day"]
     with pytest.raises(ValueError, match="two columns"):
         sw.Table(pa.table([[1], [2]], ["x", "x"]))["x"]
 

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from types import TracebackType
 from typing import Literal, Self, TypeAlias, final
 
@@ -13,6 +14,9 @@ def write_table(
     dialect: _Dialect = "arrow",
     compression: _Compression | None = None,
     batch_bytes: int | None = None,
+    shard_bytes: int | None = None,
+    storage_options: Mapping[str, object] | None = None,
+    filesystem: object = None,
 ) -> None: ...
 
 @final
@@ -24,6 +28,9 @@ class TableWriter:
         dialect: _Dialect = "arrow",
         compression: _Compression | None = None,
         batch_bytes: int | None = None,
+        shard_bytes: int | None = None,
+        storage_options: Mapping[str, object] | None = None,
+        filesystem: object = None,
     ) -> TableWriter: ...
     def write(self, table: object) -> None: ...
     def close(self) -> None: ...

@@ -8,6 +8,7 @@ use pyo3::types::PyCapsule;
 use stridewise::internal::{ArrowArray, ArrowArrayStream, ArrowData, ArrowSchema};
 
 use crate::glue::{OrRaise, detached};
+use crate::tensor::imported;
 
 const SCHEMA: &CStr = c"arrow_schema";
 const ARRAY: &CStr = c"arrow_array";
@@ -15,6 +16,7 @@ const STREAM: &CStr = c"arrow_array_stream";
 
 /// All the arrays of an Arrow producer, or `None` for any other object.
 pub(super) fn import(obj: &Bound<'_, PyAny>) -> PyResult<Option<ArrowData>> {
+    let obj = &keeping_nan(obj)?;
     // Looking on the class leaves alone objects that make up attributes, such as column names.
     let class = obj.get_type();
     if class.hasattr("__arrow_c_array__")? {
@@ -34,6 +36,19 @@ pub(super) fn import(obj: &Bound<'_, PyAny>) -> PyResult<Option<ArrowData>> {
         let stream: ArrowArrayStream = take(&capsule, STREAM)?;
         detached(obj.py(), move || ArrowData::from_stream(stream)).map(Some)
     }
+}
+
+/// pyarrow's form of a pandas frame or series, whose own export makes a null of every NaN. Any
+/// other object stays as it is.
+fn keeping_nan<'py>(obj: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    if let Some(pandas) = imported(obj.py(), "pandas")? {
+        for (class, maker) in [("DataFrame", "from_frame"), ("Series", "from_series")] {
+            if pandas.getattr_opt(class)?.map_or(Ok(false), |class| obj.is_instance(&class))? {
+                return obj.py().import("stridewise._arrow")?.call_method1(maker, (obj,));
+            }
+        }
+    }
+    Ok(obj.clone())
 }
 
 /// Moves a structure out of its capsule, leaving a released one.

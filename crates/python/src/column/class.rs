@@ -1,14 +1,14 @@
 //! The Column class.
 
-use pyo3::exceptions::{PyIndexError, PyTypeError};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyCapsule, PyInt, PyRange, PySlice, PyTuple, PyType};
-use stridewise::internal::{ColumnMethods, wrap_index};
-use stridewise::{Column, Dialect};
+use pyo3::types::{IntoPyDict, PyCapsule, PyList, PyRange, PySlice, PyTuple, PyType};
+use stridewise::internal::ColumnMethods;
+use stridewise::{Column, Dialect, Tensor};
 
-use super::{Sliced, capsules, pickle, to_column};
+use super::{Sliced, capsules, pickle, row_index, to_column};
 use crate::glue::{OrRaise, detached};
-use crate::tensor::{Indices, PyDType, PyTensor, type_name};
+use crate::tensor::{Indices, PyDType, PyTensor, to_numpy, type_name};
 
 /// A sequence of read-only tensors of one dtype whose shapes may differ. A row may be null.
 ///
@@ -73,19 +73,40 @@ impl PyColumn {
             };
             return Ok(Bound::new(py, Self(part))?.into_any());
         }
-        match key.extract() {
-            Ok(index) if !key.is_instance_of::<PyBool>() => {
-                let row = wrap_index(index, self.0.len()).and_then(|row| self.0.get(row));
-                row.or_raise()?.map(PyTensor).into_pyobject(py)
-            }
-            Err(_) if key.is_instance_of::<PyInt>() => {
-                Err(PyIndexError::new_err(format!("index {key} is out of range")))
-            }
-            _ => Err(PyTypeError::new_err(format!(
+        let Some(row) = row_index(key, self.0.len())? else {
+            return Err(PyTypeError::new_err(format!(
                 "a Column is indexed by an int or a slice, not by {}; to gather, use take",
                 type_name(key)
-            ))),
-        }
+            )));
+        };
+        self.0.get(row).or_raise()?.map(PyTensor).into_pyobject(py)
+    }
+
+    /// All rows as one array, which is a read-only view if they lie in order.
+    #[pyo3(signature = (dtype=None, copy=None))]
+    fn __array__<'py>(
+        this: &Bound<'py, Self>,
+        dtype: Option<Bound<'py, PyAny>>,
+        mut copy: Option<bool>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, column) = (this.py(), &this.get().0);
+        let rows = match detached(py, || column.to_stack())? {
+            Some((_, true)) if copy == Some(false) => {
+                return Err(PyValueError::new_err(
+                    "the rows do not lie in order, so they need a copy",
+                ));
+            }
+            Some((stack, _)) => to_numpy(&Bound::new(py, PyTensor(stack))?)?,
+            None if column.is_empty() => {
+                copy = None;
+                let none = Tensor::zeros(&[0], column.dtype()).or_raise()?;
+                to_numpy(&Bound::new(py, PyTensor(none))?)?
+            }
+            // NumPy makes objects of these if it is asked to, and otherwise says why it cannot.
+            None => py.get_type::<PyList>().call1((this,))?,
+        };
+        let options = [("copy", copy)].into_py_dict(py)?;
+        py.import("numpy")?.call_method("asarray", (rows, dtype), Some(&options))
     }
 
     /// A copy of the rows at `indices`, and of nothing else.

@@ -4,20 +4,25 @@ mod builder;
 mod capsules;
 mod class;
 mod pickle;
+mod rows;
 mod source;
 mod table;
+mod values;
 
 use std::ops::Range;
 
+use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
-use pyo3::types::PySlice;
-use stridewise::internal::try_vec;
+use pyo3::types::{PyBool, PyInt, PySlice};
+use stridewise::internal::{try_vec, wrap_index};
 
 use crate::glue::{OrRaise, detached};
 use crate::tensor::Count;
 pub(crate) use class::PyColumn;
 pub(crate) use source::{RowSource, each, to_column, to_table};
 pub(crate) use table::PyTable;
+#[allow(unused_imports)]
+pub(crate) use {rows::PyTableRows, values::row_dict};
 
 /// Joins `rows` along their first axis and cuts them into a Column of rows of `length`.
 ///
@@ -33,6 +38,17 @@ fn chunk(rows: &Bound<'_, PyAny>, length: Count, remainder: &str) -> PyResult<Py
     let source = RowSource::extract(rows, None)?;
     let view = source.rows();
     detached(rows.py(), || stridewise::chunk(view, length, remainder)).map(PyColumn)
+}
+
+/// The row of `len` that `key` means, or `None` if it is no integer.
+pub(crate) fn row_index(key: &Bound<'_, PyAny>, len: usize) -> PyResult<Option<usize>> {
+    match key.extract() {
+        Ok(index) if !key.is_instance_of::<PyBool>() => wrap_index(index, len).map(Some).or_raise(),
+        Err(_) if key.is_instance_of::<PyInt>() => {
+            Err(PyIndexError::new_err(format!("index {key} is out of range")))
+        }
+        _ => Ok(None),
+    }
 }
 
 /// The rows that a slice selects.
@@ -58,5 +74,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyColumn>()?;
     module.add_class::<builder::PyColumnBuilder>()?;
     module.add_class::<PyTable>()?;
+    rows::register(module.py())?;
+    pickle::register(module.py())?;
     module.add_function(wrap_pyfunction!(chunk, module)?)
 }

@@ -7,11 +7,11 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use stridewise::internal::{
-    ColumnMethods, PortableColumn, PortableEntry, TableMethods, TensorMethods,
+    ColumnMethods, PortableColumn, PortableEntry, TableMethods, TableReference, TensorMethods,
 };
 use stridewise::{Buffer, Column, DType, Layout, Table, Tensor};
 
-use super::PyColumn;
+use super::{PyColumn, PyTable};
 use crate::glue::{OrRaise, detached};
 use crate::tensor::{PyDType, PyTensor, import};
 
@@ -54,10 +54,7 @@ pub(super) fn table_state<'py>(
     table: &Table,
     protocol: u8,
 ) -> PyResult<Bound<'py, PyTuple>> {
-    let carry = |(name, entry)| match entry {
-        PortableEntry::Tensors(column) => Ok((name, PyColumn(column).into_bound_py_any(py)?)),
-        PortableEntry::Stream(bytes) => Ok((name, carrier(py, Buffer::from_vec(bytes), protocol)?)),
-    };
+    let carry = |(name, entry)| Ok((name, entry_state(py, entry, protocol)?));
     let columns = detached(py, || table.to_portable())?.into_iter().map(carry);
     let columns: Vec<(String, _)> = columns.collect::<PyResult<_>>()?;
     (table.len(), table.metadata().collect::<BTreeMap<_, _>>(), columns).into_pyobject(py)
@@ -66,12 +63,60 @@ pub(super) fn table_state<'py>(
 pub(super) fn restore_table(state: &Object<'_>) -> PyResult<Table> {
     let (len, metadata, columns): (_, BTreeMap<String, String>, Vec<(String, Object<'_>)>) =
         state.extract()?;
-    let restore = |(name, entry): (_, Object<'_>)| match entry.cast::<PyColumn>() {
-        Ok(column) => Ok((name, PortableEntry::Tensors(column.get().0.clone()))),
-        Err(_) => Ok((name, PortableEntry::Stream(carried(&entry)?.as_slice().to_vec()))),
-    };
+    let restore = |(name, entry)| Ok((name, restore_entry(&entry)?));
     let columns = columns.into_iter().map(restore).collect::<PyResult<_>>()?;
     Ok(detached(state.py(), || Table::from_portable(len, columns))?.with_metadata(metadata))
+}
+
+fn entry_state(py: Python<'_>, entry: PortableEntry, protocol: u8) -> PyResult<Object<'_>> {
+    match entry {
+        PortableEntry::Tensors(column) => PyColumn(column).into_bound_py_any(py),
+        PortableEntry::Stream(bytes) => carrier(py, bytes, protocol),
+    }
+}
+
+fn restore_entry(state: &Object<'_>) -> PyResult<PortableEntry> {
+    Ok(match state.cast::<PyColumn>() {
+        Ok(column) => PortableEntry::Tensors(column.get().0.clone()),
+        Err(_) => PortableEntry::Stream(carried(state)?),
+    })
+}
+
+/// Has multiprocessing, and no other pickler, send a mapped table by reference.
+pub(super) fn register(py: Python<'_>) -> PyResult<()> {
+    let arguments = (py.get_type::<PyTable>(), wrap_pyfunction!(reduce_for_worker, py)?);
+    py.import("multiprocessing.reduction")?.call_method1("register", arguments).map(drop)
+}
+
+/// A table's pickle for a process on this machine.
+#[pyfunction]
+fn reduce_for_worker<'py>(table: &Bound<'py, PyTable>) -> PyResult<Object<'py>> {
+    // A reducer is not told the protocol, and multiprocessing moves nothing out of band.
+    const PROTOCOL: u8 = 4;
+    let (py, rows) = (table.py(), &table.get().0);
+    let Some(TableReference { outline, row_numbers, copies }) =
+        detached(py, || rows.to_reference())?
+    else {
+        return table.call_method1("__reduce_ex__", (PROTOCOL,));
+    };
+    let row_numbers = row_numbers.into_iter().map(|words| carrier(py, words, PROTOCOL));
+    let copies = copies.into_iter().map(|copy| entry_state(py, copy, PROTOCOL));
+    let state = (
+        outline,
+        row_numbers.collect::<PyResult<Vec<_>>>()?,
+        copies.collect::<PyResult<Vec<_>>>()?,
+    );
+    (table.get_type().getattr("_map_again")?, (state,)).into_bound_py_any(py)
+}
+
+pub(super) fn map_again(state: &Object<'_>) -> PyResult<Table> {
+    let (outline, row_numbers, copies): (_, Vec<Object<'_>>, Vec<Object<'_>>) = state.extract()?;
+    let reference = TableReference {
+        outline,
+        row_numbers: row_numbers.iter().map(carried).collect::<PyResult<_>>()?,
+        copies: copies.iter().map(restore_entry).collect::<PyResult<_>>()?,
+    };
+    detached(state.py(), || Table::from_reference(reference))
 }
 
 /// Bytes in the form that `protocol` moves best: out of band from 5 on.

@@ -1,12 +1,13 @@
 //! From any object that stands for rows, or for a table.
 
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyTypeError, PyUserWarning};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PySequence, PyString, PyTuple};
 use stridewise::internal::{ArrowData, ColumnMethods, TableMethods};
 use stridewise::{Column, DType, Rows, Table};
 
-use super::{PyColumn, PyTable, capsules};
+use super::{PyColumn, PyTable, PyTableRows, capsules};
 use crate::glue::{OrRaise, detached};
 use crate::tensor::{Indices, RowList, import_for, imported, type_name, within};
 
@@ -84,6 +85,9 @@ pub(crate) fn to_table(obj: &Bound<'_, PyAny>) -> PyResult<Table> {
     if let Ok(table) = obj.cast_exact::<PyTable>() {
         return Ok(table.get().0.clone());
     }
+    if let (Ok(rows), None) = (obj.cast_exact::<PyTableRows>(), PyTableRows::dicts_of(obj)) {
+        return Ok(rows.get().table().clone());
+    }
     if let Some(table) = from_dataset(obj)? {
         return Ok(table);
     }
@@ -91,8 +95,10 @@ pub(crate) fn to_table(obj: &Bound<'_, PyAny>) -> PyResult<Table> {
         return Table::from_arrow_data(&data).or_raise();
     }
     let Ok(columns) = obj.cast::<PyMapping>() else {
+        let is_path = obj.is_instance_of::<PyString>() || obj.hasattr("__fspath__")?;
+        let remedy = if is_path { "; open a file with read_table or open_table" } else { "" };
         return Err(PyTypeError::new_err(format!(
-            "expected a dict of columns, an Arrow table or stream, or a Dataset, not {}",
+            "expected a dict of columns, an Arrow table or stream, or a Dataset, not {}{remedy}",
             type_name(obj)
         )));
     };
@@ -120,7 +126,7 @@ pub(crate) fn to_table(obj: &Bound<'_, PyAny>) -> PyResult<Table> {
 enum Values<'py> {
     Tensors(Column),
     Arrow(ArrowData),
-    Strings(Vec<Option<String>>),
+    Strings(Vec<Option<PyBackedStr>>),
     Bytes(Vec<Option<Bound<'py, PyBytes>>>),
 }
 
@@ -177,6 +183,11 @@ fn from_dataset(obj: &Bound<'_, PyAny>) -> PyResult<Option<Table>> {
     }
     if !is("Dataset")? {
         return Ok(None);
+    }
+    if obj.getattr("format")?.get_item("type")?.eq("custom")? {
+        let message = c"the Dataset's transform is not applied, so these are its stored rows; use \
+                        Dataset.map, or sw.col(name).apply(fn) in a Field";
+        PyErr::warn(obj.py(), &obj.py().get_type::<PyUserWarning>(), message, 1)?;
     }
     let stored = to_table(&obj.getattr("data")?.getattr("table")?)?;
     // Filters, splits and shuffles leave the data alone, and list the rows that are meant.

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PySlice, PyTuple, PyType};
+use pyo3::types::{PyCapsule, PySlice, PyString, PyTuple, PyType};
 use stridewise::internal::TableMethods;
 use stridewise::{Dialect, Table};
 
-use super::{PyColumn, Sliced, capsules, pickle, to_table};
+use super::values::{bytes_list, row_dict, text_list};
+use super::{PyColumn, PyTableRows, Sliced, capsules, pickle, row_index, to_table};
 use crate::glue::{OrRaise, detached};
 use crate::tensor::{Indices, type_name};
 
@@ -18,7 +19,8 @@ use crate::tensor::{Indices, type_name};
 /// `obj` is a dict of name to strings or to anything that Column takes, an Arrow table or stream,
 /// or a Hugging Face Dataset, whose filters and shuffles are honoured without a copy.
 ///
-/// `t[name]` and `t["struct.child"]` give a Column, or a list for strings, and `t[a:b]` a Table.
+/// `t[name]` and `t["struct.child"]` give a Column, or a list for strings and bytes. `t[a:b]` is a
+/// Table and `t[i]` a dict, so that a Table is a map-style torch dataset.
 /// A column is checked when it is first used. Columns of other types are carried along.
 ///
 /// >>> t = sw.Table({"ids": [[1, 2], [3]], "text": ["a b", "c"]})
@@ -40,7 +42,8 @@ impl PyTable {
         to_table(obj).map(Self)
     }
 
-    /// The rows of `tables` one after another, without a copy. Shapes and dialects may differ.
+    /// The rows of `tables` one after another, without a copy. Shapes and dialects may differ, and
+    /// so may the widths of numbers, which are widened without loss.
     #[staticmethod]
     fn concat(tables: &Bound<'_, PyAny>) -> PyResult<Self> {
         let tables = tables.try_iter()?.map(|table| to_table(&table?));
@@ -82,16 +85,23 @@ impl PyTable {
             };
             return Self(part.or_raise()?).into_bound_py_any(py);
         }
-        let Ok(name) = key.extract::<&str>() else {
-            return Err(PyTypeError::new_err(format!(
-                "a Table is indexed by a column's name or a slice of rows, not by {}",
-                type_name(key)
-            )));
-        };
-        if self.0.holds_strings(name).or_raise()? {
-            return detached(py, || self.0.strings(name, None))?.into_bound_py_any(py);
+        if key.is_instance_of::<PyString>() {
+            return self.column(py, key.extract()?);
         }
-        PyColumn(detached(py, || self.0.column(name))?).into_bound_py_any(py)
+        match row_index(key, self.0.len())? {
+            Some(row) => row_dict(py, &self.0, row)?.into_bound_py_any(py),
+            None => Err(PyTypeError::new_err(format!(
+                "a Table is indexed by a column's name, a row's number or a slice of rows, not by \
+                 {}; to gather, use take or select",
+                type_name(key)
+            ))),
+        }
+    }
+
+    /// The rows at `indices` as a sequence of dicts, which a Collator reads without making them.
+    /// torch's DataLoader calls this for each batch.
+    fn __getitems__(&self, indices: Indices) -> PyResult<PyTableRows> {
+        self.0.take(&indices).map(PyTableRows::new).or_raise()
     }
 
     /// A view of the rows at `indices`.
@@ -105,6 +115,7 @@ impl PyTable {
     }
 
     /// The table as a `pyarrow.Table`, with its tensors in `dialect`: see `Column.to_arrow`.
+    /// "keep" gives each column the Arrow type that it came in.
     #[pyo3(signature = (dialect="arrow"))]
     fn to_arrow<'py>(&self, py: Python<'py>, dialect: &str) -> PyResult<Bound<'py, PyAny>> {
         capsules::to_pyarrow(py, "table", detached(py, || self.0.to_arrow_data(dialect.parse()?))?)
@@ -139,5 +150,24 @@ impl PyTable {
     ) -> PyResult<Self> {
         pickle::check_version("Table", version)?;
         pickle::restore_table(state).map(Self)
+    }
+
+    /// What multiprocessing's pickles of a mapped table name.
+    #[classmethod]
+    fn _map_again(_class: &Bound<'_, PyType>, reference: &Bound<'_, PyAny>) -> PyResult<Self> {
+        pickle::map_again(reference).map(Self)
+    }
+}
+
+impl PyTable {
+    fn column<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+        let cells = self.0.cells(name).or_raise()?;
+        if self.0.holds_strings(name).or_raise()? {
+            text_list(py, &cells)?.into_bound_py_any(py)
+        } else if self.0.holds_bytes(name).or_raise()? {
+            bytes_list(py, &cells)?.into_bound_py_any(py)
+        } else {
+            PyColumn(detached(py, || self.0.column(name))?).into_bound_py_any(py)
+        }
     }
 }

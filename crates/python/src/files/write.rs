@@ -1,64 +1,104 @@
 //! `write_table` and `TableWriter`.
 
-use std::path::PathBuf;
 use std::sync::Mutex;
+use std::thread::{self, ThreadId};
 
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use stridewise::internal::{error, lock};
-use stridewise::{Compression, TableWriter, WriteOptions};
+use stridewise::internal::{error, lock, process_id};
+use stridewise::{Compression, Result, TableWriter, WriteOptions};
 
 use super::positive;
 use crate::column::to_table;
 use crate::glue::{OrRaise, detached};
+use crate::store::{Address, to_storage};
 
-/// Writes a Table, or anything that Table takes. A failure leaves any old file whole.
+type Object<'py> = Bound<'py, PyAny>;
+
+/// Writes a Table, or anything that Table takes, to a path or a URL. A failure leaves any old file
+/// whole.
 ///
 /// The extension names the format: `.arrow` or `.feather` for an Arrow IPC file, `.arrows` for a
-/// stream, or `.parquet`. `dialect` is "arrow", "ray", "list" or "numbuf". `compression` is "zstd"
-/// or "lz4", or for Parquet also "snappy" or "gzip". A record batch or row group holds at most
-/// `batch_bytes` (64 MiB by default), unless one row has more.
+/// stream, or `.parquet`. `dialect` is "arrow", "ray", "list", "numbuf", or "keep" for the type
+/// that each column came in. `compression` is "zstd" or "lz4", or for Parquet also "snappy" or
+/// "gzip". A record batch or row group holds at most `batch_bytes` (64 MiB by default), unless one
+/// row has more.
+///
+/// With `shard_bytes` and a name such as `part-{:05}.parquet`, it writes numbered files of at most
+/// that many bytes before compression. They replace all shards of an earlier table of that name.
 #[pyfunction]
-#[pyo3(signature = (table, path, *, dialect="arrow", compression=None, batch_bytes=None))]
+#[pyo3(signature = (
+    table, path, *, dialect="arrow", compression=None, batch_bytes=None, shard_bytes=None,
+    storage_options=None, filesystem=None,
+))]
+#[allow(clippy::too_many_arguments)]
 pub(super) fn write_table(
-    table: &Bound<'_, PyAny>,
-    path: PathBuf,
+    table: &Object<'_>,
+    path: Address,
     dialect: &str,
     compression: Option<&str>,
     batch_bytes: Option<i64>,
+    shard_bytes: Option<i64>,
+    storage_options: Option<&Object<'_>>,
+    filesystem: Option<&Object<'_>>,
 ) -> PyResult<()> {
-    let (options, rows) = (options(dialect, compression, batch_bytes)?, to_table(table)?);
+    let options = options(dialect, compression, batch_bytes, shard_bytes)?;
+    let (options, rows) =
+        (options.storage(to_storage(storage_options, filesystem)?), to_table(table)?);
     detached(table.py(), || stridewise::write_table(&rows, path, &options))
 }
 
-/// Writes tables with the same columns to one file, in bounded memory, with the options of
-/// `write_table`.
+/// Writes tables with the same columns to one file, or to shards, in bounded memory, with the
+/// options of `write_table`.
 ///
-/// The file appears on `close()`, or at the end of a `with` block that raised nothing. Until then,
+/// The files appear on `close()`, or at the end of a `with` block that raised nothing. Until then,
 /// and if that never comes, any old file stays as it was.
 #[pyclass(name = "TableWriter", module = "stridewise", frozen)]
-pub(super) struct PyTableWriter(Mutex<Option<TableWriter>>);
+pub(super) struct PyTableWriter {
+    /// `None` once it is closed.
+    writer: Mutex<Option<TableWriter>>,
+    /// The thread that holds the lock above. A signal handler runs on it, in the middle of a call.
+    holder: Mutex<Option<ThreadId>>,
+    /// A forked child may inherit the locks while they are held.
+    process: u32,
+}
 
 #[pymethods]
 impl PyTableWriter {
     #[new]
-    #[pyo3(signature = (path, *, dialect="arrow", compression=None, batch_bytes=None))]
+    #[pyo3(signature = (
+        path, *, dialect="arrow", compression=None, batch_bytes=None, shard_bytes=None,
+        storage_options=None, filesystem=None,
+    ))]
+    #[allow(clippy::too_many_arguments)]
     fn new(
-        path: PathBuf,
+        py: Python<'_>,
+        path: Address,
         dialect: &str,
         compression: Option<&str>,
         batch_bytes: Option<i64>,
+        shard_bytes: Option<i64>,
+        storage_options: Option<&Object<'_>>,
+        filesystem: Option<&Object<'_>>,
     ) -> PyResult<Self> {
-        let writer = TableWriter::create(path, &options(dialect, compression, batch_bytes)?);
-        Ok(Self(Mutex::new(Some(writer.or_raise()?))))
+        let options = options(dialect, compression, batch_bytes, shard_bytes)?;
+        let options = options.storage(to_storage(storage_options, filesystem)?);
+        let writer = detached(py, || TableWriter::create(path, &options))?;
+        Ok(Self {
+            writer: Mutex::new(Some(writer)),
+            holder: Mutex::new(None),
+            process: process_id(),
+        })
     }
 
     /// Adds the rows of a Table, or of anything that Table takes.
     ///
-    /// They keep the first rows' columns, dtypes and ranks; shapes may differ. A table that is
-    /// refused for those changes nothing. Its memory may be reused once the call returns.
-    fn write(&self, table: &Bound<'_, PyAny>) -> PyResult<()> {
+    /// They keep the first rows' columns and ranks; shapes and the widths of numbers may differ. A
+    /// table that is refused for its types changes nothing. Its memory may be reused once the call
+    /// returns.
+    fn write(&self, table: &Object<'_>) -> PyResult<()> {
         let rows = to_table(table)?;
-        detached(table.py(), || match lock(&self.0).as_mut() {
+        self.with_writer(table.py(), |writer| match writer {
             Some(writer) => writer.write(&rows),
             None => Err(error!(Value, "cannot write to a closed TableWriter")),
         })
@@ -66,7 +106,7 @@ impl PyTableWriter {
 
     /// Completes the file and puts it in its place. Closing again does nothing.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        detached(py, || lock(&self.0).take().map_or(Ok(()), TableWriter::finish))
+        self.with_writer(py, |writer| writer.take().map_or(Ok(()), TableWriter::finish))
     }
 
     fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
@@ -76,15 +116,49 @@ impl PyTableWriter {
     #[pyo3(signature = (kind, _value, _traceback, /))]
     fn __exit__(
         &self,
-        kind: &Bound<'_, PyAny>,
-        _value: &Bound<'_, PyAny>,
-        _traceback: &Bound<'_, PyAny>,
+        kind: &Object<'_>,
+        _value: &Object<'_>,
+        _traceback: &Object<'_>,
     ) -> PyResult<()> {
+        if self.process != process_id() {
+            return Ok(());
+        }
         if kind.is_none() {
             return self.close(kind.py());
         }
-        kind.py().detach(|| *lock(&self.0) = None);
-        Ok(())
+        self.with_writer(kind.py(), |writer| {
+            *writer = None;
+            Ok(())
+        })
+    }
+}
+
+impl PyTableWriter {
+    /// Runs `work` once no other thread uses the writer, unless that would be never.
+    fn with_writer(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Option<TableWriter>) -> Result<()> + Send,
+    ) -> PyResult<()> {
+        if self.process != process_id() {
+            return Err(PyValueError::new_err(
+                "the TableWriter belongs to the process that forked this one; make another",
+            ));
+        }
+        let this_thread = Some(thread::current().id());
+        if *lock(&self.holder) == this_thread {
+            return Err(PyRuntimeError::new_err(
+                "the TableWriter is in the middle of a call; from a signal handler, set a flag and \
+                 close the writer once that call has returned",
+            ));
+        }
+        detached(py, || {
+            let mut writer = lock(&self.writer);
+            *lock(&self.holder) = this_thread;
+            let result = work(&mut writer);
+            *lock(&self.holder) = None;
+            result
+        })
     }
 }
 
@@ -92,11 +166,16 @@ fn options(
     dialect: &str,
     compression: Option<&str>,
     batch_bytes: Option<i64>,
+    shard_bytes: Option<i64>,
 ) -> PyResult<WriteOptions> {
     let compression = compression.map(str::parse::<Compression>).transpose().or_raise()?;
-    let options = WriteOptions::new().dialect(dialect.parse().or_raise()?).compression(compression);
-    Ok(match batch_bytes {
-        Some(nbytes) => options.batch_bytes(positive("batch_bytes", nbytes)?),
-        None => options,
-    })
+    let mut options =
+        WriteOptions::new().dialect(dialect.parse().or_raise()?).compression(compression);
+    if let Some(nbytes) = batch_bytes {
+        options = options.batch_bytes(positive("batch_bytes", nbytes)?);
+    }
+    if let Some(nbytes) = shard_bytes {
+        options = options.shard_bytes(positive("shard_bytes", nbytes)?);
+    }
+    Ok(options)
 }

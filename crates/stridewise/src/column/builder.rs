@@ -4,7 +4,7 @@
 use std::fmt;
 
 use stridewise_core::internal::{
-    BufferMethods, ErrorMethods, Operands, TensorMethods, Transform, checkpoint, parallel_for,
+    Allocator, ErrorMethods, Operands, Pool, TensorMethods, Transform, checkpoint, parallel_for,
     try_reserve,
 };
 use stridewise_core::{Buffer, DType, Layout, Result, Tensor, TensorRef, Workspace};
@@ -107,7 +107,7 @@ impl ColumnBuilder {
             // SAFETY: only what the index reaches is ever read: the `used` bytes copied here, and
             // rows that were written before they were indexed.
             unsafe {
-                let grown = Buffer::uninit(capacity, self.workspace.as_ref())?;
+                let grown = self.workspace.as_ref().allocate(capacity)?;
                 grown.as_ptr().cast_mut().copy_from_nonoverlapping(self.values.as_ptr(), used);
                 self.values = grown;
             }
@@ -145,7 +145,7 @@ pub(super) fn gather(rows: &Rows<'_>, dtype: DType) -> Result<Column> {
     task_starts.push(rows.len());
 
     // SAFETY: the rows tile the buffer, and it is dropped unless every one is written.
-    let values = unsafe { Buffer::uninit(index.reach().saturating_mul(dtype.size()), None)? };
+    let values = unsafe { Pool.allocate(index.reach().saturating_mul(dtype.size()))? };
     parallel_for(task_starts.len() - 1, &|task| {
         let mut cast = Cast::to(dtype)?;
         for row in task_starts[task]..task_starts[task + 1] {

@@ -9,6 +9,7 @@ use stridewise_core::{Buffer, DType, Layout, Tensor};
 
 use super::Column;
 use super::index::RowIndex;
+use super::pick::RowNumbers;
 use super::rows::RawRow;
 
 /// A range of the rows of some storage. Every row lies within its buffer.
@@ -24,7 +25,7 @@ enum Storage {
     /// Row-major rows, each seen through `permutation`.
     Ragged { values: Buffer, dtype: DType, index: RowIndex, permutation: Option<Dims> },
     /// Rows of another column.
-    Picked { source: Column, rows: Arc<[usize]> },
+    Picked { source: Column, rows: Arc<Vec<usize>> },
 }
 
 impl Chunk {
@@ -59,9 +60,23 @@ impl Chunk {
     }
 
     /// The listed rows of `source`.
-    pub(super) fn picked(source: Column, rows: Arc<[usize]>) -> Self {
-        let len = rows.len();
-        Self::new(Storage::Picked { source, rows }, len)
+    pub(super) fn picked(source: Column, rows: RowNumbers) -> Self {
+        Self { storage: Arc::new(Storage::Picked { source, rows: rows.all }), rows: rows.range }
+    }
+
+    /// The column that the rows are picked from, if they are, and their numbers in it.
+    pub(super) fn as_picked(&self) -> Option<(&Column, &[usize])> {
+        let Storage::Picked { source, rows } = &*self.storage else { return None };
+        Some((source, &rows[self.rows.clone()]))
+    }
+
+    /// Whether the first row is known to have the shape of all, or all are null.
+    pub(super) fn has_rows_all_alike(&self) -> bool {
+        match &*self.storage {
+            Storage::Stacked { nulls, .. } => nulls.is_none(),
+            Storage::Ragged { index, .. } => index.is_all_null(),
+            Storage::Picked { .. } => false,
+        }
     }
 
     #[inline]

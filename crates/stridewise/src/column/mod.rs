@@ -4,10 +4,13 @@ pub(crate) mod arrow;
 mod builder;
 mod chunk;
 mod index;
+mod join;
 pub(crate) mod parts;
+pub(crate) mod pick;
 mod portable;
 mod rechunk;
 mod rows;
+mod stack;
 
 use std::fmt;
 use std::ops::RangeBounds;
@@ -22,6 +25,7 @@ pub(crate) use arrow::pickle_to_json;
 pub use builder::ColumnBuilder;
 use builder::gather;
 use chunk::Chunk;
+pub(crate) use join::{TensorType, wider_dtype};
 use parts::{overlaps, position, resolve_range, running_ends};
 pub use portable::PortableColumn;
 pub use rechunk::{Remainder, chunk};
@@ -92,13 +96,17 @@ pub struct Column {
     chunks: Arc<[Chunk]>,
     /// The row after each chunk's last.
     ends: Arc<[usize]>,
+    /// How many views of listed rows lie between it and its values, at most.
+    depth: usize,
 }
 
 impl Column {
     fn new(dtype: DType, form: Form, chunks: impl IntoIterator<Item = Chunk>) -> Self {
         let chunks: Arc<[Chunk]> = chunks.into_iter().filter(|chunk| chunk.len() > 0).collect();
         let ends = running_ends(chunks.iter().map(Chunk::len));
-        Self { dtype, form, chunks, ends }
+        let sources = chunks.iter().filter_map(Chunk::as_picked);
+        let depth = sources.map(|(source, _)| source.depth + 1).max().unwrap_or(0);
+        Self { dtype, form, chunks, ends, depth }
     }
 
     /// Copies `rows` into one buffer, cast to `dtype` if one is given. Without one, rows of
@@ -124,7 +132,8 @@ impl Column {
             bail!(Value, "there are no columns to join");
         };
         if let Some(other) = filled().find(|column| column.dtype != first.dtype) {
-            bail!(Type, "cannot join rows of {} and rows of {}", first.dtype, other.dtype);
+            let (ours, theirs) = (first.dtype, other.dtype);
+            bail!(Type, "cannot join rows of {ours} and rows of {theirs}; cast one to the other");
         }
         if filled().try_fold(0i64, |sum, c| sum.checked_add(c.len().try_into().ok()?)).is_none() {
             bail!(Overflow, "the joined columns have too many rows");
@@ -173,13 +182,17 @@ impl Column {
             let taken = Take::new().run(&stack, indices)?;
             return Ok(self.with_chunks(self.dtype, [Chunk::stacked(&taken, None)]));
         }
-        let taken = gather(&Rows::from(self).select(indices)?, self.dtype)?;
-        Ok(self.with_chunks(self.dtype, taken.chunks.iter().cloned()))
+        self.gathered(&Rows::from(self).select(indices)?, self.dtype)
     }
 
-    /// A view of the listed rows, which are in range.
-    pub(crate) fn pick(&self, rows: Arc<[usize]>) -> Self {
-        self.with_chunks(self.dtype, [Chunk::picked(self.clone(), rows)])
+    /// A copy of the rows, and of nothing else.
+    pub(crate) fn copy(&self) -> Result<Self> {
+        self.gathered(&self.into(), self.dtype)
+    }
+
+    /// A copy of some of this column's rows, as `dtype`.
+    fn gathered(&self, rows: &Rows<'_>, dtype: DType) -> Result<Self> {
+        Ok(self.with_chunks(dtype, gather(rows, dtype)?.chunks.iter().cloned()))
     }
 
     /// The same rows with another dtype; the column itself if it has that dtype.
@@ -192,7 +205,7 @@ impl Column {
         {
             return Ok(self.with_chunks(dtype, [Chunk::stacked(&cast, None)]));
         }
-        Ok(self.with_chunks(dtype, gather(&self.into(), dtype)?.chunks.iter().cloned()))
+        self.gathered(&self.into(), dtype)
     }
 
     /// The shape of every row, as int64 `[rows, rank]`, with zeros for a null row. Rows of
@@ -228,7 +241,8 @@ impl Column {
             None => Ok(Some(rank)),
             Some((row, other)) => Err(error!(
                 Value,
-                "mixed ranks: rank {other} differs from rank {rank} of row {first}"
+                "mixed ranks: rank {other} differs from rank {rank} of row {first}; reshape the rows, \
+                 or to store them, use the numbuf dialect"
             )
             .at_row(row)),
         }

@@ -1,7 +1,7 @@
 //! Columns and their rows.
 
 pub use crate::column::{ArrowArray, ArrowArrayStream, ArrowData, ArrowSchema, PortableColumn};
-use crate::{Column, ColumnBuilder, DType, Dialect, Result, Rows, TensorRef, Workspace};
+use crate::{Column, ColumnBuilder, DType, Dialect, Result, Rows, Tensor, TensorRef, Workspace};
 
 pub trait ColumnMethods: Sized {
     fn from_arrow_data(data: &ArrowData) -> Result<Self>;
@@ -9,6 +9,7 @@ pub trait ColumnMethods: Sized {
     fn to_arrow_array(&self, dialect: Dialect) -> Result<(ArrowSchema, ArrowArray)>;
     fn row_shape(&self) -> Option<&[usize]>;
     fn rank(&self) -> Result<Option<usize>>;
+    fn to_stack(&self) -> Result<Option<(Tensor, bool)>>;
     fn to_portable(&self) -> Result<PortableColumn>;
     fn from_portable(portable: PortableColumn) -> Result<Self>;
 }
@@ -28,6 +29,9 @@ impl ColumnMethods for Column {
     }
     fn rank(&self) -> Result<Option<usize>> {
         Self::rank(self)
+    }
+    fn to_stack(&self) -> Result<Option<(Tensor, bool)>> {
+        Self::to_stack(self)
     }
     fn to_portable(&self) -> Result<PortableColumn> {
         Self::to_portable(self)

@@ -1,8 +1,8 @@
 //! Tables.
 
 use super::ArrowData;
-pub use crate::table::PortableEntry;
-use crate::{Dialect, Result, Table};
+pub use crate::table::{Cells, PortableEntry, TableReference, Value};
+use crate::{DType, Dialect, Result, Table, TableReader};
 
 pub trait TableMethods: Sized {
     fn from_arrow_data(data: &ArrowData) -> Result<Self>;
@@ -15,7 +15,13 @@ pub trait TableMethods: Sized {
     ) -> Result<Self>;
     fn with_arrow(self, name: &str, data: &ArrowData) -> Result<Self>;
     fn holds_strings(&self, name: &str) -> Result<bool>;
+    fn holds_bytes(&self, name: &str) -> Result<bool>;
+    fn cells(&self, name: &str) -> Result<Cells>;
+    fn row(&self, row: usize) -> Result<Vec<(&str, Value<'_>)>>;
+    fn cast_column(&self, name: &str, dtype: DType) -> Result<Self>;
     fn stored_type(&self, name: &str) -> Result<Option<String>>;
+    fn to_reference(&self) -> Result<Option<TableReference>>;
+    fn from_reference(reference: TableReference) -> Result<Self>;
     fn to_portable(&self) -> Result<Vec<(String, PortableEntry)>>;
     fn from_portable(len: usize, columns: Vec<(String, PortableEntry)>) -> Result<Self>;
 }
@@ -43,8 +49,28 @@ impl TableMethods for Table {
     fn holds_strings(&self, name: &str) -> Result<bool> {
         Self::holds_strings(self, name)
     }
+    fn holds_bytes(&self, name: &str) -> Result<bool> {
+        Self::holds_bytes(self, name)
+    }
+    fn cells(&self, name: &str) -> Result<Cells> {
+        Self::cells(self, name)
+    }
+    fn row(&self, row: usize) -> Result<Vec<(&str, Value<'_>)>> {
+        Self::row(self, row)
+    }
+    fn cast_column(&self, name: &str, dtype: DType) -> Result<Self> {
+        Self::cast_column(self, name, dtype)
+    }
     fn stored_type(&self, name: &str) -> Result<Option<String>> {
         Self::stored_type(self, name)
+    }
+    fn to_reference(&self) -> Result<Option<TableReference>> {
+        Self::to_reference(self)
+    }
+    fn from_reference(reference: TableReference) -> Result<Self> {
+        Self::from_reference(reference, |path, columns| {
+            TableReader::new([path]).columns(columns.iter().copied()).read()
+        })
     }
     fn to_portable(&self) -> Result<Vec<(String, PortableEntry)>> {
         Self::to_portable(self)

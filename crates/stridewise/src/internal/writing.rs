@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::Format;
-use crate::WriteOptions;
+pub use crate::format::tables::Written;
+use crate::{Result, TableWriter, WriteOptions};
 
 pub trait WriteOptionsMethods {
     fn format_for(path: &Path) -> Option<Format>;
@@ -12,5 +13,15 @@ pub trait WriteOptionsMethods {
 impl WriteOptionsMethods for WriteOptions {
     fn format_for(path: &Path) -> Option<Format> {
         Self::format_for(path)
+    }
+}
+
+pub trait TableWriterMethods {
+    fn finish_counting(self) -> Result<Written>;
+}
+
+impl TableWriterMethods for TableWriter {
+    fn finish_counting(self) -> Result<Written> {
+        Self::finish_counting(self)
     }
 }

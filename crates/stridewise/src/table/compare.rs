@@ -12,7 +12,7 @@ impl Table {
     /// The rows in which the column `name`, which holds no tensors, differs from that of `other`.
     /// How a writer spells a type does not count.
     pub(crate) fn differing_rows(&self, other: &Self, name: &str) -> Result<Vec<usize>> {
-        let (ours, theirs) = (self.entry(name)?.carried(name)?, other.entry(name)?.carried(name)?);
+        let (ours, theirs) = (self.arrow(name)?, other.arrow(name)?);
         let mut differing = Vec::new();
         for (row, (a, b)) in cells(&ours.arrays).zip(cells(&theirs.arrays)).enumerate() {
             checkpoint()?;
@@ -49,10 +49,10 @@ fn is_same((a, i): Cell<'_>, (b, j): Cell<'_>) -> bool {
     if let Some((a, b)) = items(a, i).zip(items(b, j)) {
         return a.len() == b.len() && (0..a.len()).all(|at| is_same((&a, at), (&b, at)));
     }
-    match bytes(a, i).zip(bytes(b, j)) {
-        Some((a, b)) => a == b,
-        None => a.slice(i, 1).to_data() == b.slice(j, 1).to_data(),
+    if carried::is_binary(a.data_type()) && carried::is_binary(b.data_type()) {
+        return carried::bytes(a, i).ok() == carried::bytes(b, j).ok();
     }
+    a.slice(i, 1).to_data() == b.slice(j, 1).to_data()
 }
 
 fn items(array: &dyn Array, row: usize) -> Option<ArrayRef> {
@@ -60,15 +60,6 @@ fn items(array: &dyn Array, row: usize) -> Option<ArrayRef> {
         DataType::List(_) => array.as_list::<i32>().value(row),
         DataType::LargeList(_) => array.as_list::<i64>().value(row),
         DataType::FixedSizeList(..) => array.as_fixed_size_list().value(row),
-        _ => return None,
-    })
-}
-
-fn bytes(array: &dyn Array, row: usize) -> Option<&[u8]> {
-    Some(match array.data_type() {
-        DataType::Binary => array.as_binary::<i32>().value(row),
-        DataType::LargeBinary => array.as_binary::<i64>().value(row),
-        DataType::BinaryView => array.as_binary_view().value(row),
         _ => return None,
     })
 }

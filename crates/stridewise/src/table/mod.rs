@@ -4,10 +4,20 @@
 mod arrow60;
 mod batches;
 mod carried;
+mod cells;
 mod compare;
+mod encoder;
 mod entry;
+mod fingerprint;
+mod names;
+mod origin;
+mod parts;
+mod plan;
 mod portable;
+mod reference;
+mod row_type;
 mod stored;
+mod value;
 
 use std::fmt;
 use std::ops::RangeBounds;
@@ -19,9 +29,16 @@ use stridewise_core::{Error, Result, bail, error};
 
 use crate::column::parts::{resolve_range, wrap_indices};
 use crate::{ArrowData, Column};
-pub(crate) use batches::TableEncoder;
-use entry::Entry;
+#[allow(unused_imports)]
+pub(crate) use cells::Cell;
+pub use cells::Cells;
+pub(crate) use encoder::TableEncoder;
+use entry::{Entry, Picker};
+use names::Names;
+pub(crate) use origin::Origin;
 pub use portable::PortableEntry;
+pub use reference::TableReference;
+pub use value::Value;
 
 /// Named columns of one length.
 ///
@@ -40,7 +57,9 @@ pub use portable::PortableEntry;
 #[derive(Clone, Default)]
 pub struct Table {
     len: usize,
-    entries: Vec<(String, Arc<Entry>)>,
+    names: Arc<Names>,
+    /// One for each name.
+    entries: Vec<Arc<Entry>>,
     metadata: Metadata,
 }
 
@@ -50,7 +69,7 @@ impl Table {
         columns: impl IntoIterator<Item = (N, Column)>,
     ) -> Result<Self> {
         columns.into_iter().try_fold(Self::default(), |table, (name, column)| {
-            if table.column_names().contains(&name.as_ref()) {
+            if table.names.contains(name.as_ref()) {
                 bail!(Value, "two columns are named {:?}", name.as_ref());
             }
             table.with_column(name.as_ref(), column)
@@ -68,7 +87,7 @@ impl Table {
         name: &str,
         strings: impl IntoIterator<Item = Option<S>>,
     ) -> Result<Self> {
-        self.with_arrow(name, &carried::from_strings(strings))
+        self.with_arrow(name, &carried::from_strings(strings)?)
     }
 
     /// As [`Table::with_strings`], for byte strings.
@@ -77,27 +96,43 @@ impl Table {
         name: &str,
         values: impl IntoIterator<Item = Option<B>>,
     ) -> Result<Self> {
-        self.with_arrow(name, &carried::from_bytes(values))
+        self.with_arrow(name, &carried::from_bytes(values)?)
     }
 
     /// As [`Table::with_column`], for Arrow arrays of any type.
     pub(crate) fn with_arrow(self, name: &str, data: &ArrowData) -> Result<Self> {
-        self.with_entry(name, Entry::from_arrays(data, None))
+        self.with_entry(name, Entry::from_arrays(data, &Origin::default()))
     }
 
     fn with_entry(mut self, name: &str, entry: Entry) -> Result<Self> {
-        if let Some((other, _)) = self.entries.iter().find(|(other, _)| other != name)
+        if let Some((other, _)) = self.columns().find(|(other, _)| *other != name)
             && entry.len() != self.len
         {
             let (len, expected) = (entry.len(), self.len);
             bail!(Value, "column {name:?} has {len} rows, but column {other:?} has {expected}");
         }
         self.len = entry.len();
-        match self.entries.iter_mut().find(|(other, _)| other == name) {
-            Some((_, place)) => *place = Arc::new(entry),
-            None => self.entries.push((name.into(), Arc::new(entry))),
+        match self.names.find(name)? {
+            Some(place) => self.entries[place] = Arc::new(entry),
+            None => self.push(name, Arc::new(entry)),
         }
         Ok(self)
+    }
+
+    /// The table of entries that each have `len` rows.
+    fn from_entries<N: AsRef<str>>(
+        len: usize,
+        entries: impl IntoIterator<Item = (N, Arc<Entry>)>,
+        metadata: Metadata,
+    ) -> Self {
+        let mut table = Self { len, metadata, ..Self::default() };
+        entries.into_iter().for_each(|(name, entry)| table.push(name.as_ref(), entry));
+        table
+    }
+
+    fn push(&mut self, name: &str, entry: Arc<Entry>) {
+        Arc::make_mut(&mut self.names).push(name);
+        self.entries.push(entry);
     }
 
     /// The table with these pairs added to its metadata.
@@ -110,26 +145,23 @@ impl Table {
     }
 
     /// The rows of `tables` one after another, with the first one's metadata. They must have the
-    /// same columns, in any order; shapes and dialects may differ.
+    /// same columns, in any order. Shapes and dialects may differ, and so may the widths of numbers,
+    /// which are widened without loss.
     pub fn concat(tables: &[Self]) -> Result<Self> {
         let [first, rest @ ..] = tables else { bail!(Value, "there are no tables to join") };
         if rest.is_empty() {
             return Ok(first.clone());
         }
-        let names = first.column_names();
-        let mut len = first.len;
-        for table in rest {
-            let others = table.column_names();
-            if others.len() != names.len() || names.iter().any(|name| !others.contains(name)) {
-                bail!(Value, "columns {others:?} differ from columns {names:?}");
-            }
+        let mut columns = vec![Vec::with_capacity(tables.len()); first.entries.len()];
+        let mut len = 0_usize;
+        for table in tables {
+            let entries = table.entries_named(&first.names)?;
+            columns.iter_mut().zip(entries).for_each(|(column, entry)| column.push(entry));
             let sum = len.checked_add(table.len).filter(|&sum| sum <= isize::MAX as usize);
             len = sum.ok_or_else(|| error!(Overflow, "the joined tables have too many rows"))?;
         }
-        first.map(len, |name, _| {
-            let entries = tables.iter().map(|table| table.entry(name));
-            Ok(Entry::concat(&entries.collect::<Result<Vec<_>>>()?))
-        })
+        let entries = columns.iter().map(|column| Entry::concat(column).map(Arc::new));
+        Ok(first.with_entries(len, entries.collect::<Result<_>>()?))
     }
 
     /// The number of rows.
@@ -144,13 +176,13 @@ impl Table {
 
     /// The names of all columns.
     pub fn column_names(&self) -> Vec<&str> {
-        self.entries.iter().map(|(name, _)| name.as_str()).collect()
+        self.columns().map(|(name, _)| name).collect()
     }
 
     /// The names of the columns whose type is that of tensors or of numbers.
     pub fn tensor_names(&self) -> Vec<&str> {
-        let tensors = self.entries.iter().filter(|(_, entry)| entry.holds_tensors());
-        tensors.map(|(name, _)| name.as_str()).collect()
+        let tensors = self.columns().filter(|(_, entry)| entry.row_type.holds_tensors);
+        tensors.map(|(name, _)| name).collect()
     }
 
     /// The pairs of the Arrow schema's metadata, by key.
@@ -163,27 +195,14 @@ impl Table {
         self.entry(name)?.column(name)
     }
 
-    /// Whether `name` is a column of strings.
-    pub(crate) fn holds_strings(&self, name: &str) -> Result<bool> {
-        Ok(self.entry(name)?.fields().any(|field| carried::is_text(field.data_type())))
-    }
-
     /// The Arrow type that a column came in, in words; `None` if it did not come from Arrow.
     pub(crate) fn stored_type(&self, name: &str) -> Result<Option<String>> {
-        Ok(self.entry(name)?.fields().next().map(|field| match field.extension_type_name() {
-            Some(extension) => extension.into(),
-            None => field.data_type().to_string(),
+        Ok(self.entry(name)?.row_type.stored.as_ref().map(|field| {
+            match field.extension_type_name() {
+                Some(extension) => extension.into(),
+                None => field.data_type().to_string(),
+            }
         }))
-    }
-
-    /// The strings of a column or of a struct's child: all of them, or those at `indices`.
-    pub fn strings(&self, name: &str, indices: Option<&[i64]>) -> Result<Vec<Option<String>>> {
-        let entry = self.entry(name)?;
-        let text = |row| Ok(entry.text(name, row)?.map(String::from));
-        match indices {
-            Some(indices) => wrap_indices(indices, self.len)?.into_iter().map(text).collect(),
-            None => (0..self.len).map(text).collect(),
-        }
     }
 
     /// A view of a range of rows.
@@ -194,44 +213,62 @@ impl Table {
 
     /// A view of the listed rows. Negative indices count from the end.
     pub fn take(&self, indices: &[i64]) -> Result<Self> {
-        let rows: Arc<[usize]> = wrap_indices(indices, self.len)?.into();
-        self.map(rows.len(), |_, entry| Ok(Entry::pick(entry.clone(), rows.clone())))
+        let mut picker = Picker::new(wrap_indices(indices, self.len)?.into());
+        self.map(indices.len(), |_, entry| picker.pick(entry))
     }
 
     /// The table of the listed columns or children of structs, in the listed order.
     pub fn select<N: AsRef<str>>(&self, names: impl IntoIterator<Item = N>) -> Result<Self> {
-        let mut entries: Vec<(String, _)> = Vec::new();
+        let mut chosen = Self { len: self.len, metadata: self.metadata.clone(), ..Self::default() };
         for name in names {
             let name = name.as_ref();
-            if entries.iter().any(|(other, _)| other == name) {
+            if chosen.names.contains(name) {
                 bail!(Value, "column {name:?} is selected twice");
             }
-            entries.push((name.into(), self.entry(name)?));
+            chosen.push(name, self.entry(name)?);
         }
-        Ok(Self { len: self.len, entries, metadata: self.metadata.clone() })
+        Ok(chosen)
     }
 
-    fn map(&self, len: usize, change: impl Fn(&str, &Arc<Entry>) -> Result<Entry>) -> Result<Self> {
-        let changed =
-            |(name, entry): &(String, _)| Ok((name.clone(), Arc::new(change(name, entry)?)));
-        let entries = self.entries.iter().map(changed).collect::<Result<_>>()?;
-        Ok(Self { len, entries, metadata: self.metadata.clone() })
+    fn columns(&self) -> impl Iterator<Item = (&str, &Arc<Entry>)> {
+        self.names.list().iter().map(String::as_str).zip(&self.entries)
+    }
+
+    /// The entries in the order of `names`, which must be the table's own in some order.
+    fn entries_named(&self, names: &Arc<Names>) -> Result<Vec<Arc<Entry>>> {
+        if Arc::ptr_eq(names, &self.names) || names.list() == self.names.list() {
+            return Ok(self.entries.clone());
+        }
+        names.check_same(&self.names)?;
+        names.list().iter().map(|name| self.entry(name)).collect()
+    }
+
+    fn map(
+        &self,
+        len: usize,
+        mut change: impl FnMut(&str, &Arc<Entry>) -> Result<Entry>,
+    ) -> Result<Self> {
+        let entries = self.columns().map(|(name, entry)| change(name, entry).map(Arc::new));
+        Ok(self.with_entries(len, entries.collect::<Result<_>>()?))
+    }
+
+    /// A table with the same names and metadata, and other rows.
+    fn with_entries(&self, len: usize, entries: Vec<Arc<Entry>>) -> Self {
+        Self { len, names: self.names.clone(), entries, metadata: self.metadata.clone() }
     }
 
     /// The column of exactly that name, or else the child that the name's dots lead to.
     fn entry(&self, name: &str) -> Result<Arc<Entry>> {
-        let mut named = self.entries.iter().filter(|(other, _)| other == name);
-        match (named.next(), named.next()) {
-            (Some((_, entry)), None) => return Ok(entry.clone()),
-            (Some(_), Some(_)) => bail!(Value, "two columns are named {name:?}"),
-            (None, _) => {}
+        if let Some(place) = self.names.find(name)? {
+            return Ok(self.entries[place].clone());
         }
-        let child = |(parent, entry): &(String, Arc<Entry>)| {
-            entry.descendant(name.strip_prefix(parent.as_str())?.strip_prefix('.')?)
-        };
-        let missing =
-            || error!(Key, "no column {name:?}; the columns are {:?}", self.column_names());
-        self.entries.iter().find_map(child).ok_or_else(missing)
+        for (dot, _) in name.match_indices('.') {
+            let parent = self.names.find(&name[..dot])?.map(|place| &self.entries[place]);
+            if let Some(child) = parent.and_then(|parent| parent.descendant(&name[dot + 1..])) {
+                return Ok(child);
+            }
+        }
+        bail!(Key, "no column {name:?}; the columns are {:?}", self.column_names())
     }
 }
 

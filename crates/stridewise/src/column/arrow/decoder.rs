@@ -3,22 +3,23 @@
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_buffer::NullBuffer;
-use arrow_schema::Field;
-use stridewise_core::internal::{Dims, ErrorMethods};
-use stridewise_core::{Buffer, DType, Error, MAX_RANK, Result, Tensor, bail};
+use arrow_schema::{DataType, Field};
+use stridewise_core::internal::{Dims, ErrorMethods, LayoutMethods};
+use stridewise_core::{Buffer, DType, Error, Layout, MAX_RANK, Result, Tensor, bail};
 
 use super::dialects::{self, Description, Storage, daft};
 use super::elements::Elements;
 use super::{flat, nested};
 use crate::column::chunk::Chunk;
-use crate::column::index::{Agreement, RowIndex};
-use crate::column::{Column, DEFAULT_DTYPE, Form};
+use crate::column::index::{Agreement, RowIndex, check_count};
+use crate::column::join::dtype_after;
+use crate::column::{Column, DEFAULT_DTYPE, Form, TensorType};
 
 /// Collects the parts of a column, which may differ in dialect and in shapes.
 #[derive(Default)]
 pub(crate) struct Decoder {
     parts: Vec<Part>,
-    /// That of the first part that has rows and tells one.
+    /// The one that holds the values so far.
     dtype: Option<DType>,
 }
 
@@ -30,14 +31,15 @@ impl Decoder {
         array: &dyn Array,
         first_row: usize,
     ) -> Result<()> {
-        let Some(Description { storage, dtype, permutation, extents }) = dialects::describe(field)?
+        let Some(Description { storage, dtype, permutation, extents, inner_shape }) =
+            dialects::describe(field)?
         else {
             let extension = field.extension_type_name();
             let name = extension.map_or(field.data_type().to_string(), |name| format!("{name:?}"));
-            bail!(Type, "Arrow type {name} does not hold numeric tensors");
+            bail!(Type, "Arrow type {name} does not hold numeric tensors{}", remedy(field));
         };
         let (untyped, dtype) = (dtype.is_none(), dtype.unwrap_or(DEFAULT_DTYPE));
-        let reading = Reading { dtype, untyped, permutation, extents, first_row };
+        let reading = Reading { dtype, untyped, permutation, extents, inner_shape, first_row };
         let part = match storage {
             Storage::Nested => nested::read(array, &reading)?,
             Storage::Fixed(shape) => {
@@ -50,40 +52,37 @@ impl Decoder {
             }
             Storage::Image { data } => daft::read_images(array.as_struct(), data, &reading)?,
         };
-        self.add(part, array.len())
+        self.add(part)
     }
 
     /// Adds rows that need no decoding.
     pub(crate) fn push_column(&mut self, column: &Column) -> Result<()> {
-        self.add(Part::Whole(column.clone()), column.len())
+        self.add(Part::Whole(column.clone()))
     }
 
-    fn add(&mut self, part: Part, len: usize) -> Result<()> {
-        if let Some(dtype) = part.dtype().filter(|_| len > 0) {
-            let before = *self.dtype.get_or_insert(dtype);
-            if dtype != before {
-                bail!(Type, "mixed dtypes: rows of {dtype} follow rows of {before}");
-            }
+    fn add(&mut self, part: Part) -> Result<()> {
+        if let Some(dtype) = part.dtype() {
+            self.dtype = Some(dtype_after(self.dtype, dtype)?);
         }
         self.parts.push(part);
         Ok(())
     }
 
-    /// Joins the parts, at least one. What a part could not tell, it takes from the others.
-    pub(crate) fn finish(mut self) -> Result<Column> {
-        let dtype = self.dtype.or(self.parts.iter().find_map(Part::dtype)).unwrap_or(DEFAULT_DTYPE);
+    /// Joins the parts, at least one. What a part could not tell, it takes from the others, or
+    /// from the type of the `whole` column that they are rows of.
+    pub(crate) fn finish(mut self, whole: Option<TensorType>) -> Result<Column> {
         if self.parts.iter().any(|part| matches!(part, Part::Ragged(part) if part.is_open())) {
             self.fill_unstated()?;
         }
         let finish = |part| match part {
             Part::Whole(column) => column,
             Part::Ragged(part) => {
-                let dtype = part.dtype.unwrap_or(dtype);
+                let dtype = part.dtype.unwrap_or(DEFAULT_DTYPE);
                 let chunk = Chunk::ragged(part.values, dtype, part.index, part.permutation);
                 Column::new(dtype, part.form, [chunk])
             }
         };
-        Column::concat(&self.parts.into_iter().map(finish).collect::<Vec<_>>())
+        Column::join_as(&self.parts.into_iter().map(finish).collect::<Vec<_>>(), whole)
     }
 
     fn fill_unstated(&mut self) -> Result<()> {
@@ -117,6 +116,19 @@ impl Decoder {
     }
 }
 
+/// What to do about a column that holds no tensors, for the end of a message.
+fn remedy(field: &Field) -> String {
+    match field.data_type() {
+        DataType::Struct(children) if !children.is_empty() => {
+            format!("; name one of its children, as in \"{}.{}\"", field.name(), children[0].name())
+        }
+        other if other.is_temporal() || other.is_decimal() => {
+            "; to batch it, use sw.col(name).cast(dtype)".into()
+        }
+        _ => String::new(),
+    }
+}
+
 /// The rows of one array.
 pub(super) enum Part {
     Whole(Column),
@@ -142,11 +154,6 @@ impl Ragged {
 }
 
 impl Part {
-    pub(super) fn stacked(tensor: &Tensor, nulls: Option<NullBuffer>) -> Self {
-        let form = Form::Declared(tensor.shape()[1..].into());
-        Self::Whole(Column::new(tensor.dtype(), form, [Chunk::stacked(tensor, nulls)]))
-    }
-
     pub(super) fn with_unstated(self, unstated: Vec<(usize, usize)>) -> Self {
         match self {
             Self::Ragged(part) => Self::Ragged(Ragged { unstated, ..part }),
@@ -154,10 +161,11 @@ impl Part {
         }
     }
 
+    /// The dtype of its values, if it has any.
     fn dtype(&self) -> Option<DType> {
         match self {
-            Self::Whole(column) => Some(column.dtype),
-            Self::Ragged(part) => part.dtype,
+            Self::Whole(column) => (!column.is_blank()).then_some(column.dtype),
+            Self::Ragged(part) => part.dtype.filter(|_| part.index.reach() > 0),
         }
     }
 }
@@ -168,10 +176,42 @@ pub(super) struct Reading {
     pub(super) untyped: bool,
     permutation: Option<Vec<i64>>,
     extents: Option<Vec<Option<usize>>>,
+    pub(super) inner_shape: Option<Dims>,
     first_row: usize,
 }
 
 impl Reading {
+    /// The rank of rows that are stored in this many levels of lists.
+    pub(super) fn rank_of(&self, levels: usize) -> usize {
+        self.inner_shape.as_ref().map_or(levels, |inner| levels.saturating_sub(1) + inner.len())
+    }
+
+    /// Puts the shape of the tensors that the innermost lists hold, if they do, for their length.
+    #[inline]
+    pub(super) fn unflatten(&self, lengths: &mut Dims) -> Result<()> {
+        if let Some(inner) = &self.inner_shape {
+            check_count(inner, lengths.pop().unwrap_or(0))?;
+            lengths.extend_from_slice(inner);
+        }
+        Ok(())
+    }
+
+    /// The part of `len` rows that all have the stored `shape`, and lie one after another.
+    pub(super) fn stacked(
+        &self,
+        elements: Elements,
+        len: usize,
+        shape: &[usize],
+        nulls: Option<NullBuffer>,
+    ) -> Result<Part> {
+        let layout = Layout::new(&[&[len], shape].concat(), self.dtype)?;
+        let axes = self.logical(&(1..=shape.len()).collect::<Dims>());
+        let layout = layout.pick(&[&[0], &*axes].concat());
+        let stack = Tensor::from_buffer(elements.values, 0, layout)?;
+        let form = Form::Declared(self.logical(shape));
+        Ok(Part::Whole(Column::new(self.dtype, form, [Chunk::stacked(&stack, nulls)])))
+    }
+
     /// Names the array's row `row` in `error`.
     pub(super) fn blame(&self, error: Error, row: usize) -> Error {
         error.at_row(self.first_row + row)

@@ -12,7 +12,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, Field};
 use stridewise_core::internal::{TensorMethods, try_vec};
-use stridewise_core::{Buffer, DType, Result, Tensor, bail};
+use stridewise_core::{Buffer, Convert, DType, Layout, Result, Tensor, bail};
 
 use super::arrow_error;
 
@@ -35,8 +35,13 @@ static NATIVE: [(DType, DataType); 12] = [
 ];
 
 /// Arrow's own type for `dtype`, if it has one.
-pub(super) fn native_type(dtype: DType) -> Option<DataType> {
+pub(crate) fn native_type(dtype: DType) -> Option<DataType> {
     NATIVE.iter().find(|(native, _)| *native == dtype).map(|(_, data_type)| data_type.clone())
+}
+
+/// The dtype that one of Arrow's own types is, if it is a number or a boolean.
+pub(crate) fn native_dtype(data_type: &DataType) -> Option<DType> {
+    NATIVE.iter().find(|(_, native)| native == data_type).map(|(dtype, _)| *dtype)
 }
 
 /// The dtype of the elements of `field`, if they are numbers.
@@ -44,7 +49,8 @@ pub(super) fn dtype_of(field: &Field) -> Option<DType> {
     match (field.extension_type_name(), field.data_type()) {
         (Some("arrow.bool8"), DataType::Int8) => Some(DType::Bool),
         (Some("lance.bfloat16"), DataType::FixedSizeBinary(2)) => Some(DType::BFloat16),
-        (_, found) => NATIVE.iter().find(|(_, native)| native == found).map(|(dtype, _)| *dtype),
+        (_, DataType::Dictionary(_, values)) => native_dtype(values),
+        (_, found) => native_dtype(found),
     }
 }
 
@@ -54,10 +60,22 @@ pub(super) struct Elements {
     nulls: Option<NullBuffer>,
     /// Whether they are of Arrow's null type, of which any number take no memory.
     absent: bool,
+    /// Which of the array's elements these are.
+    span: Range<usize>,
 }
 
 impl Elements {
-    /// Views `array` as `dtype`. Only bits and variable-length binary values are copied.
+    /// [`Elements::read`] where the rows use only `span` of the array, as those of a slice do.
+    pub(super) fn read_span(array: &dyn Array, span: Range<usize>, dtype: DType) -> Result<Self> {
+        let data_type = array.data_type();
+        if data_type.is_primitive() || matches!(data_type, DataType::FixedSizeBinary(_)) {
+            return Self::read(array, dtype);
+        }
+        Ok(Self { span: span.clone(), ..Self::read(&array.slice(span.start, span.len()), dtype)? })
+    }
+
+    /// Views `array` as `dtype`. Only bits, variable-length binary values and the entries of a
+    /// dictionary are copied.
     pub(super) fn read(array: &dyn Array, dtype: DType) -> Result<Self> {
         let size = dtype.size();
         let values = match array.data_type() {
@@ -66,6 +84,13 @@ impl Elements {
                 let mut bytes = Tensor::zeros(&[array.len()], DType::UInt8)?;
                 unpack_bits(&array.as_boolean().values().sliced(), bytes.to_mut()?.as_mut_slice()?);
                 bytes.to_buffer()
+            }
+            DataType::Dictionary(..) => {
+                array.to_data().validate_full().map_err(arrow_error)?;
+                drop(try_vec::<u8>(array.len().saturating_mul(size))?);
+                let coded = array.as_any_dictionary();
+                let plain = arrow_select::take::take(coded.values(), coded.keys(), None);
+                return Self::read(&plain.map_err(arrow_error)?, dtype);
             }
             // Polars rewrites fixed-size binary values as these.
             DataType::Binary => join(array, array.as_binary::<i32>().iter(), dtype)?,
@@ -82,20 +107,32 @@ impl Elements {
             }
         };
         let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
-        Ok(Self { values, nulls, absent: array.data_type().is_null() })
+        Ok(Self { values, nulls, absent: array.data_type().is_null(), span: 0..array.len() })
     }
 
     pub(super) fn has_nulls(&self) -> bool {
         self.nulls.is_some() || self.absent
     }
 
-    /// Fails if any of `range` is null.
+    /// Which of the elements are null.
+    pub(super) fn nulls(&self) -> Option<NullBuffer> {
+        self.nulls.clone()
+    }
+
+    /// Where `range` of the array starts among the values. Fails if any of it is null.
     #[inline]
-    pub(super) fn check(&self, range: Range<usize>) -> Result<()> {
-        if self.absent && !range.is_empty() {
+    pub(super) fn place(&self, range: Range<usize>) -> Result<usize> {
+        if range.is_empty() {
+            return Ok(0);
+        }
+        if range.start < self.span.start || range.end > self.span.end {
+            bail!(Value, "list offsets {range:?} lie outside those of the first and last rows");
+        }
+        if self.absent {
             bail!(Value, "null element in a tensor: the elements are of Arrow's null type");
         }
-        check_present(self.nulls.as_ref(), range)
+        let start = range.start - self.span.start;
+        check_present(self.nulls.as_ref(), start..start + range.len()).map(|()| start)
     }
 }
 
@@ -106,7 +143,11 @@ pub(super) fn check_present(nulls: Option<&NullBuffer>, range: Range<usize>) -> 
     let present = nulls.buffer().count_set_bits_offset(nulls.offset() + range.start, range.len());
     if present < range.len() {
         let (missing, all) = (range.len() - present, range.len());
-        bail!(Value, "null element in a tensor: {missing} of {all} entries are null");
+        bail!(
+            Value,
+            "null element in a tensor: {missing} of {all} entries are null; to batch it, use \
+             sw.col(name).fill_null(value)"
+        );
     }
     Ok(())
 }
@@ -168,6 +209,13 @@ pub(crate) fn arrow_buffer_of(bytes: &Buffer) -> arrow_buffer::Buffer {
     let owner = Arc::new(AssertUnwindSafe(bytes.clone()));
     // SAFETY: the owner keeps these bytes valid, and safe code cannot write a shared buffer.
     unsafe { arrow_buffer::Buffer::from_custom_allocation(start, bytes.len(), owner) }
+}
+
+/// An array of numbers of the dtype `from` as one of the dtype `to`.
+pub(crate) fn cast_numbers(array: &dyn Array, from: DType, to: DType) -> Result<ArrayRef> {
+    let Elements { values, nulls, .. } = Elements::read(array, from)?;
+    let numbers = Tensor::from_buffer(values, 0, Layout::new(&[array.len()], from)?)?;
+    write(Convert::new().dtype(to).run(&numbers)?.to_buffer(), to, nulls)
 }
 
 /// `values` as an array. A dtype that Arrow lacks becomes fixed-size binary, which no reader

@@ -10,7 +10,7 @@ use stridewise_core::{Buffer, DType, Layout, Result, Tensor, bail, error};
 use super::dialects::{canonical, numbuf, own, ray};
 use super::lists::{self, Width};
 use super::{Dialect, elements, nested};
-use crate::column::{Column, Form};
+use crate::column::{Column, Form, TensorType};
 
 /// The most elements that one array with 32-bit offsets can hold.
 const ARRAY_LIMIT: usize = i32::MAX as usize;
@@ -28,7 +28,7 @@ pub(crate) enum FixedShapes {
 #[derive(Clone, Debug)]
 pub(crate) struct Encoding {
     dialect: Dialect,
-    pub(super) dtype: DType,
+    pub(crate) dtype: DType,
     /// The shape of every row, if the type fixes it.
     pub(super) shape: Option<Dims>,
     pub(super) rank: usize,
@@ -36,10 +36,14 @@ pub(crate) struct Encoding {
 
 impl Encoding {
     pub(crate) fn new(column: &Column, dialect: Dialect, fixed: FixedShapes) -> Result<Self> {
+        let dialect = if dialect == Dialect::Keep { Dialect::Arrow } else { dialect };
         let rank = if dialect == Dialect::Numbuf { None } else { column.rank()? }.unwrap_or(1);
         let shape = match (&column.form, fixed) {
             _ if rank == 0 => Some(Dims::new()),
             _ if matches!(dialect, Dialect::List | Dialect::Numbuf) => None,
+            // Ray joins blocks by their storage, and keeps the first one's shape if it does not
+            // know the extension. So each row states its own.
+            _ if dialect == Dialect::Ray && elements::native_type(column.dtype).is_none() => None,
             (Form::Declared(shape), _) | (Form::Equal(shape), FixedShapes::IfEqual) => {
                 Some(shape.clone())
             }
@@ -58,7 +62,7 @@ impl Encoding {
         let extension = match self.dialect {
             _ if elements::native_type(self.dtype).is_none() => Some(own::extension(self)),
             _ if self.rank == 0 => None,
-            Dialect::Arrow => Some(canonical::extension(self)),
+            Dialect::Arrow | Dialect::Keep => Some(canonical::extension(self)),
             Dialect::Ray => Some(ray::extension(self)),
             Dialect::List | Dialect::Numbuf => None,
         };
@@ -70,12 +74,15 @@ impl Encoding {
         Ok(field)
     }
 
-    /// Checks that `column` suits the type, and gives the rows at which its arrays must end: where
-    /// its memory breaks, and where 32-bit offsets would overflow.
+    /// What the type says of its tensors.
+    pub(crate) fn tensor_type(&self) -> TensorType {
+        let rank = (self.dialect != Dialect::Numbuf).then_some(self.rank);
+        TensorType { dtype: self.dtype, rank }
+    }
+
+    /// Checks that the shapes of `column` suit the type, and gives the rows at which its arrays must
+    /// end: where its memory breaks, and where 32-bit offsets would overflow.
     pub(crate) fn cuts(&self, column: &Column) -> Result<Vec<usize>> {
-        if column.dtype != self.dtype && !column.is_empty() {
-            bail!(Type, "rows of {} cannot follow rows of {}", column.dtype, self.dtype);
-        }
         let unlimited = self.dialect == Dialect::Ray || self.rank == 0;
         let limit = if unlimited { usize::MAX } else { ARRAY_LIMIT };
         let fixed_size = self.shape.as_ref().map(|shape| shape.iter().product::<usize>());
@@ -108,7 +115,11 @@ impl Encoding {
     fn check(&self, shape: &[usize], limit: usize) -> Result<usize> {
         let (size, rank, dialect) = (shape.iter().product(), self.rank, self.dialect);
         if dialect != Dialect::Numbuf && shape.len() != rank {
-            bail!(Value, "mixed ranks: shape {shape:?} cannot follow rows of rank {rank}");
+            bail!(
+                Value,
+                "mixed ranks: shape {shape:?} cannot follow rows of rank {rank}; reshape the rows, \
+                 or use the numbuf dialect"
+            );
         }
         if let Some(fixed) = self.shape.as_ref().filter(|fixed| fixed[..] != *shape) {
             bail!(Value, "shape {shape:?} cannot follow rows of the fixed shape {fixed:?}");
@@ -123,7 +134,7 @@ impl Encoding {
         Ok(size)
     }
 
-    /// One array of rows that [`Encoding::cuts`] has checked.
+    /// One array of rows of the type's dtype that [`Encoding::cuts`] has checked.
     pub(crate) fn encode(&self, column: &Column) -> Result<ArrayRef> {
         if let Some(shape) = &self.shape
             && (self.dialect == Dialect::Arrow || shape.is_empty())
@@ -139,7 +150,7 @@ impl Encoding {
         let survey = Survey::of(column)?;
         let items = elements::write(column.flat_values()?, self.dtype, None)?;
         match self.dialect {
-            Dialect::Arrow => canonical::write_variable(&survey, self.rank, items),
+            Dialect::Arrow | Dialect::Keep => canonical::write_variable(&survey, self.rank, items),
             Dialect::Ray => ray::write(&survey, self, items),
             Dialect::List => nested::write(&survey, self.rank, items),
             Dialect::Numbuf => numbuf::write(&survey, items),

@@ -12,7 +12,7 @@ use arrow_schema::{ArrowError, Field, FieldRef};
 use stridewise_core::internal::{ErrorMethods, checkpoint};
 use stridewise_core::{Result, bail, error};
 
-use super::{Decoder, Dialect, Encoding, FixedShapes, arrow_error};
+use super::{Decoder, Dialect, Encoding, FixedShapes, arrow_error, null_type};
 use crate::Column;
 
 /// C's `struct ArrowSchema`. The default is a released one.
@@ -213,8 +213,10 @@ fn import_field(schema: &ArrowSchema) -> Result<Field> {
 /// `array` must be live, and of the type of `field`.
 unsafe fn import_array(field: &Field, array: ArrowArray) -> Result<ArrayRef> {
     guarded(|| {
-        // SAFETY: the caller vouches for the array.
-        let data = unsafe { from_ffi_and_data_type(array.0, field.data_type().clone())? };
+        let data_type = null_type::stand_in(field.data_type(), &array.0);
+        // SAFETY: the caller vouches for the array, and the stand-in has the same buffers.
+        let data = unsafe { from_ffi_and_data_type(array.0, data_type)? };
+        let data = null_type::restore(data, field.data_type())?;
         data.validate()?;
         Ok(make_array(data))
     })
@@ -236,7 +238,7 @@ impl Column {
             decoder.push(&data.field, array, first_row)?;
             first_row += array.len();
         }
-        decoder.finish()
+        decoder.finish(None)
     }
 
     /// The column as arrays that each fit 32-bit offsets.

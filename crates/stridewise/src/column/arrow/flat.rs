@@ -6,10 +6,8 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, StructArray};
 use arrow_buffer::NullBuffer;
 use arrow_schema::Field;
-use stridewise_core::internal::{
-    DTypeMethods, Dims, Kind, LayoutMethods, ScalarMethods, checkpoint,
-};
-use stridewise_core::{DType, Layout, MAX_RANK, Result, Scalar, Tensor, bail, error};
+use stridewise_core::internal::{DTypeMethods, Dims, Kind, ScalarMethods, checkpoint};
+use stridewise_core::{DType, MAX_RANK, Result, Scalar, bail, error};
 
 use super::arrow_error;
 use super::decoder::{Part, Reading};
@@ -24,7 +22,7 @@ pub(super) const ROWS_PER_CHECKPOINT: usize = 1 << 16;
 /// Reads lists that all hold a tensor of `shape`.
 pub(super) fn read_fixed(array: &dyn Array, shape: &[usize], reading: &Reading) -> Result<Part> {
     let lists = Lists::expect(array)?;
-    let elements = Elements::read(lists.items, reading.dtype)?;
+    let elements = Elements::read_span(lists.items, lists.span(0..array.len()), reading.dtype)?;
     let form = Form::Declared(reading.logical(shape));
     let Some(length) = lists.fixed_length() else {
         let shape_of = |row, found: &mut Dims| {
@@ -37,13 +35,10 @@ pub(super) fn read_fixed(array: &dyn Array, shape: &[usize], reading: &Reading) 
     check_count(shape, length)?;
     if elements.has_nulls() {
         for row in (0..array.len()).filter(|&row| !lists.is_null(row)) {
-            elements.check(lists.range(row)?).map_err(|error| reading.blame(error, row))?;
+            elements.place(lists.range(row)?).map_err(|error| reading.blame(error, row))?;
         }
     }
-    let layout = Layout::new(&[&[array.len()], shape].concat(), reading.dtype)?;
-    let axes: Dims = reading.logical(&(1..=shape.len()).collect::<Dims>());
-    let layout = layout.pick(&[&[0], &*axes].concat());
-    Ok(Part::stacked(&Tensor::from_buffer(elements.values, 0, layout)?, lists.nulls.cloned()))
+    reading.stacked(elements, array.len(), shape, lists.nulls.cloned())
 }
 
 /// Reads a struct's list `data`. `shape_of` appends a row's extents, and tells whether it has any.
@@ -55,7 +50,7 @@ pub(super) fn read_variable(
     mut shape_of: impl FnMut(usize, &mut Dims) -> Result<bool>,
 ) -> Result<Part> {
     let lists = Lists::expect(data)?;
-    let elements = Elements::read(lists.items, reading.dtype)?;
+    let elements = Elements::read_span(lists.items, lists.span(0..data.len()), reading.dtype)?;
     let present = |row, shape: &mut Dims| {
         if rows.is_null(row) {
             return Ok(false);
@@ -91,8 +86,7 @@ fn index_rows(
         }
         reading.check_shape(&shape)?;
         let range = lists.range(row)?;
-        elements.check(range.clone())?;
-        index.push(range.start, range.len(), &shape)
+        index.push(elements.place(range.clone())?, range.len(), &shape)
     };
     for row in 0..len {
         if row % ROWS_PER_CHECKPOINT == 0 {
@@ -128,7 +122,7 @@ impl Extents {
             bail!(Value, "rank {} is above the limit of {MAX_RANK}", range.len());
         }
         self.elements
-            .check(range.clone())
+            .place(range.clone())
             .map_err(|_| error!(Value, "null dimension in the row's shape"))?;
         let size = self.dtype.size();
         let bytes = &self.elements.values.as_slice()[range.start * size..range.end * size];

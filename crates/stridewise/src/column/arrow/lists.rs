@@ -101,6 +101,18 @@ impl<'a> Lists<'a> {
         Ok(start as usize..end as usize)
     }
 
+    /// The items from the first of `lists` to the last, or all if the offsets do not tell.
+    pub(super) fn span(&self, lists: Range<usize>) -> Range<usize> {
+        if lists.is_empty() {
+            return 0..0;
+        }
+        match (&self.bounds, self.range(lists.start), self.range(lists.end - 1)) {
+            (Bounds::Views32(..) | Bounds::Views64(..), ..) => 0..self.item_count,
+            (_, Ok(first), Ok(last)) if first.start <= last.end => first.start..last.end,
+            _ => 0..self.item_count,
+        }
+    }
+
     /// The length that `lists`, at least one, must share, and the items of them all.
     #[inline]
     pub(super) fn rectangle(&self, lists: Range<usize>) -> Result<(usize, Range<usize>)> {
@@ -130,7 +142,11 @@ impl<'a> Lists<'a> {
         let mut lengths = lists.map(|list| self.range(list).map(|items| items.len()));
         match lengths.find(|other| !other.as_ref().is_ok_and(|&other| other == length)) {
             Some(Ok(other)) => {
-                error!(Value, "row is not rectangular: it has lists of {length} and of {other}")
+                error!(
+                    Value,
+                    "row is not rectangular: it has lists of {length} and of {other}; to batch it, \
+                     use sw.col(name).pad_jagged()"
+                )
             }
             Some(Err(error)) => error,
             None => error!(Value, "the row's list views do not lie one after another"),

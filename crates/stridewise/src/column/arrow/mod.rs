@@ -7,18 +7,21 @@ mod encoding;
 pub(super) mod ffi;
 mod flat;
 mod lists;
+pub(crate) mod measure;
 mod nested;
+mod null_type;
 
 use std::fmt;
 use std::str::FromStr;
 
 use arrow_schema::ArrowError;
+use stridewise_core::internal::ErrorMethods;
 use stridewise_core::{Error, Result, bail, error};
 
 pub(crate) use decoder::Decoder;
-pub(crate) use dialects::holds_tensors;
 pub(crate) use dialects::ray::pickle_to_json;
-pub(crate) use elements::arrow_buffer_of;
+pub(crate) use dialects::{Holds, dialect_of, holds, holds_tensors};
+pub(crate) use elements::{arrow_buffer_of, cast_numbers, native_dtype, native_type};
 #[cfg(feature = "parquet")]
 pub(crate) use elements::{pack_bits, unpack_bits};
 pub(crate) use encoding::{Encoding, FixedShapes};
@@ -37,10 +40,13 @@ pub enum Dialect {
     List,
     /// `struct<dims, data>`, the one dialect whose rows may differ in rank.
     Numbuf,
+    /// Each column of a table in the Arrow type that it came in. Tensors that came in none are
+    /// written as for [`Dialect::Arrow`].
+    Keep,
 }
 
 impl Dialect {
-    const ALL: [Self; 4] = [Self::Arrow, Self::Ray, Self::List, Self::Numbuf];
+    const ALL: [Self; 5] = [Self::Arrow, Self::Ray, Self::List, Self::Numbuf, Self::Keep];
 
     /// The name that [`str::parse`] takes.
     pub const fn name(self) -> &'static str {
@@ -49,6 +55,7 @@ impl Dialect {
             Self::Ray => "ray",
             Self::List => "list",
             Self::Numbuf => "numbuf",
+            Self::Keep => "keep",
         }
     }
 }
@@ -73,9 +80,13 @@ impl FromStr for Dialect {
 
 /// One of arrow-rs's errors as ours.
 pub(crate) fn arrow_error(error: ArrowError) -> Error {
-    match error {
+    let ours = match error {
         ArrowError::MemoryError(_) => error!(Memory, "{error}"),
         ArrowError::OffsetOverflowError(_) => error!(Overflow, "{error}"),
+        ArrowError::IoError(_, ref cause) if cause.kind() == std::io::ErrorKind::OutOfMemory => {
+            error!(Memory, "{error}")
+        }
         _ => error!(Value, "{error}"),
-    }
+    };
+    ours.caused_by(error)
 }

@@ -4,7 +4,7 @@ use std::iter::successors;
 
 use arrow_array::{Array, ArrayRef};
 use stridewise_core::internal::{Dims, checkpoint, try_reserve};
-use stridewise_core::{Layout, Result, Tensor, bail};
+use stridewise_core::{Result, bail};
 
 use super::decoder::{Part, Reading};
 use super::elements::{Elements, check_present};
@@ -17,15 +17,21 @@ use crate::column::index::RowIndex;
 /// Reads nested lists, in which each row must be rectangular.
 pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Part> {
     let levels: Vec<_> = successors(Lists::new(array), |outer| Lists::new(outer.items)).collect();
-    reading.check_rank(levels.len())?;
-    let elements = Elements::read(levels.last().map_or(array, |inner| inner.items), reading.dtype)?;
+    let rank = reading.rank_of(levels.len());
+    reading.check_rank(rank)?;
+    let span = levels.iter().fold(0..array.len(), |lists, level| level.span(lists));
+    let items = levels.last().map_or(array, |inner| inner.items);
+    let elements = Elements::read_span(items, span, reading.dtype)?;
     if array.data_type().is_null() {
         return Ok(reading.ragged(elements, RowIndex::all_null(array.len()), Form::Unranked));
     }
-    let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
+    let nulls = levels.first().map_or_else(|| elements.nulls(), |outer| outer.nulls.cloned());
     let is_null = |row| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
     let known = |(axis, level): (usize, &Lists<'_>)| level.fixed_length().or(reading.extent(axis));
-    let known: Dims<_> = levels.iter().enumerate().map(known).collect();
+    let mut known: Dims<_> = levels.iter().enumerate().map(known).collect();
+    if let (Some(last @ None), Some(inner)) = (known.last_mut(), &reading.inner_shape) {
+        *last = inner.iter().try_fold(1usize, |size, &extent| size.checked_mul(extent));
+    }
 
     // Gives a row's elements, and how many of its extents it states: an empty list states no more.
     let measure = |row: usize, shape: &mut Dims| {
@@ -43,29 +49,28 @@ pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Part> {
             shape.push(length);
             (range, stated) = (items, stated + 1);
         }
+        reading.unflatten(shape)?;
         reading.check_shape(shape)?;
-        elements.check(range.clone())?;
-        // Below an empty list the range counts lists, not elements.
-        let placeless = range.is_empty() && (reading.untyped || stated < levels.len());
-        Ok((if placeless { 0..0 } else { range }, stated))
+        let start = elements.place(range.clone())?;
+        Ok((start..start + range.len(), stated))
     };
     let measure = |row, shape: &mut Dims| measure(row, shape).map_err(|e| reading.blame(e, row));
 
     let mut shape = Dims::new();
     let fixed: Option<Dims> = levels.iter().map(Lists::fixed_length).collect();
-    if let Some(fixed) = fixed.filter(|_| !reading.untyped) {
+    if let Some(mut fixed) = fixed.filter(|_| !reading.untyped) {
         let inner_nulls = levels.iter().skip(1).any(|level| level.nulls.is_some());
         if inner_nulls || (elements.has_nulls() && !levels.is_empty()) {
             for row in (0..array.len()).filter(|&row| !is_null(row)) {
                 measure(row, &mut shape)?;
             }
         }
+        reading.unflatten(&mut fixed)?;
         reading.check_shape(&fixed)?;
-        let layout = Layout::new(&[&[array.len()], &*fixed].concat(), reading.dtype)?;
-        return Ok(Part::stacked(&Tensor::from_buffer(elements.values, 0, layout)?, nulls));
+        return reading.stacked(elements, array.len(), &fixed, nulls);
     }
 
-    let mut index = RowIndex::with_capacity(array.len(), levels.len())?;
+    let mut index = RowIndex::with_capacity(array.len(), rank)?;
     let mut unstated = Vec::new();
     for row in 0..array.len() {
         if row % ROWS_PER_CHECKPOINT == 0 {
@@ -84,8 +89,11 @@ pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Part> {
     }
     let form = match known.iter().copied().collect() {
         _ if reading.untyped => Form::Unranked,
-        Some(shape) => Form::Declared(shape),
-        None => Form::Ranked(levels.len()),
+        Some(mut shape) => {
+            reading.unflatten(&mut shape)?;
+            Form::Declared(reading.logical(&shape))
+        }
+        None => Form::Ranked(rank),
     };
     Ok(reading.ragged(elements, index, form).with_unstated(unstated))
 }

@@ -20,4 +20,4 @@ mod write;
 pub use options::{Compression, WriteOptions};
 pub use read::ShardInfo;
 pub use read::{TableReader, TableScan, read_table, scan_table};
-pub use write::{TableWriter, write_table};
+pub use write::{TableWriter, Written, write_table};

@@ -12,7 +12,7 @@ use super::ipc::IpcWriter;
 use super::listing::format_by_name;
 use crate::format::Format;
 use crate::store::AtomicFile;
-use crate::{Dialect, Error, Result, bail};
+use crate::{Dialect, Error, Result, Storage, bail};
 
 /// A codec for a table file. Arrow IPC has the first two, and cannot be mapped once compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,12 +66,20 @@ impl FromStr for Compression {
 pub struct WriteOptions {
     pub(super) dialect: Dialect,
     compression: Option<Compression>,
-    pub(super) batch_bytes: usize,
+    batch_bytes: usize,
+    pub(super) shard_bytes: Option<usize>,
+    pub(super) storage: Storage,
 }
 
 impl Default for WriteOptions {
     fn default() -> Self {
-        Self { dialect: Dialect::default(), compression: None, batch_bytes: 64 << 20 }
+        Self {
+            dialect: Dialect::default(),
+            compression: None,
+            batch_bytes: 64 << 20,
+            shard_bytes: None,
+            storage: Storage::default(),
+        }
     }
 }
 
@@ -100,6 +108,21 @@ impl WriteOptions {
         self
     }
 
+    /// Writes numbered shards, each with at most this many bytes before compression unless one row
+    /// has more. The file's name must have a place for the number, as `part-{:05}.parquet` does.
+    ///
+    /// The shards replace those of an earlier table of that name, even if it had more.
+    pub fn shard_bytes(mut self, nbytes: usize) -> Self {
+        self.shard_bytes = Some(nbytes);
+        self
+    }
+
+    /// How a URL is reached.
+    pub fn storage(mut self, storage: Storage) -> Self {
+        self.storage = storage;
+        self
+    }
+
     /// The table format that the extension of `path` asks for.
     pub(crate) fn format_for(path: &Path) -> Option<Format> {
         format_by_name(path)
@@ -109,6 +132,9 @@ impl WriteOptions {
     pub(super) fn check(&self, path: &Path) -> Result<Format> {
         if self.batch_bytes == 0 {
             bail!(Value, "batch_bytes must be at least 1, not 0");
+        }
+        if self.shard_bytes == Some(0) {
+            bail!(Value, "shard_bytes must be at least 1, not 0");
         }
         match format_by_name(path) {
             Some(Format::Parquet) if cfg!(feature = "parquet") => Ok(Format::Parquet),

@@ -13,10 +13,12 @@ use arrow_schema::{DataType, Field};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use stridewise_core::internal::Dims;
-use stridewise_core::{DType, Result, bail, error};
+use stridewise_core::{DType, MAX_RANK, Result, bail, error};
 
+use super::Dialect;
 use super::elements::dtype_of;
 use super::lists::item_field;
+use crate::column::TensorType;
 
 /// An extension's name and metadata.
 pub(super) type Extension = (&'static str, Value);
@@ -42,21 +44,107 @@ pub(super) struct Description {
     pub(super) permutation: Option<Vec<i64>>,
     /// The stored extents that every row must have.
     pub(super) extents: Option<Vec<Option<usize>>>,
+    /// In nested lists of fixed-shape tensors, the stored shape of each innermost list.
+    pub(super) inner_shape: Option<Dims>,
 }
 
 impl From<Storage> for Description {
     fn from(storage: Storage) -> Self {
-        Self { storage, dtype: None, permutation: None, extents: None }
+        Self { storage, dtype: None, permutation: None, extents: None, inner_shape: None }
     }
+}
+
+/// What the rows of a field are, by its type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Holds {
+    /// Tensors or numbers, whose type is unknown if its description is broken.
+    Tensors(Option<TensorType>),
+    /// Only nulls, or lists of them, so that the type says nothing.
+    Nothing,
+    /// Anything else.
+    Other,
+}
+
+impl Holds {
+    /// The type of the tensors, if the rows are tensors and it can be told.
+    pub(crate) fn tensor_type(self) -> Option<TensorType> {
+        if let Self::Tensors(tensors) = self { tensors } else { None }
+    }
+}
+
+/// What the rows of `field` are.
+pub(crate) fn holds(field: &Field) -> Holds {
+    let description = match describe(field) {
+        Ok(Some(description)) => description,
+        Ok(None) => return Holds::Other,
+        Err(_) => return Holds::Tensors(None),
+    };
+    let Some(dtype) = description.dtype else { return Holds::Nothing };
+    let rank = match (description.storage, field.data_type()) {
+        (Storage::Nested, _) => {
+            let lists = levels(field).count() - 1;
+            Some(description.inner_shape.map_or(lists, |inner| lists - 1 + inner.len()))
+        }
+        (Storage::Fixed(shape), _) => Some(shape.len()),
+        (Storage::Shaped { shape, .. }, DataType::Struct(children))
+            if let DataType::FixedSizeList(_, rank) = children[shape].data_type() =>
+        {
+            usize::try_from(*rank).ok()
+        }
+        (Storage::Shaped { rank, .. }, _) => rank,
+        (Storage::Image { .. }, _) => Some(3),
+    };
+    Holds::Tensors(Some(TensorType { dtype, rank: rank.filter(|&rank| rank <= MAX_RANK) }))
 }
 
 /// Whether `field` is of a tensor type, be its description sound or not.
 pub(crate) fn holds_tensors(field: &Field) -> bool {
-    describe(field).map_or(true, |found| found.is_some_and(|found| found.dtype.is_some()))
+    matches!(holds(field), Holds::Tensors(_))
+}
+
+/// The dialect that comes nearest to the type of `field`, which holds tensors.
+pub(crate) fn dialect_of(field: &Field) -> Dialect {
+    match (field.extension_type_name(), field.data_type()) {
+        (Some(ray::FIXED_V1 | ray::FIXED | ray::VARIABLE), _) => Dialect::Ray,
+        (Some(name), _) if hugging_face::names_an_array(name) => Dialect::List,
+        (_, DataType::Struct(children)) if children.find(numbuf::DIMS).is_some() => Dialect::Numbuf,
+        (Some(_), _) | (None, DataType::Struct(_)) => Dialect::Arrow,
+        (None, _) => Dialect::List,
+    }
+}
+
+/// A field, then its items if it is a list, and so on down to the elements.
+fn levels(field: &Field) -> impl Iterator<Item = &Field> {
+    successors(Some(field), |list| item_field(list.data_type()).map(AsRef::as_ref))
+}
+
+/// Describes plain lists whose items at `depth` are the tensors that `inner` describes.
+fn lists_of(inner: Description, depth: usize) -> Option<Description> {
+    let shape = match inner.storage {
+        Storage::Fixed(shape) if inner.dtype.is_some() => Some(shape),
+        Storage::Fixed(_) | Storage::Nested => None,
+        Storage::Shaped { .. } | Storage::Image { .. } => return None,
+    };
+    let permutation = inner.permutation.filter(|_| shape.is_some()).map(|axes| {
+        let inner_axes = axes.into_iter().map(|axis| axis.saturating_add(depth as i64));
+        (0..depth as i64).chain(inner_axes).collect()
+    });
+    Some(Description {
+        dtype: inner.dtype,
+        permutation,
+        inner_shape: shape,
+        ..Storage::Nested.into()
+    })
 }
 
 /// Describes `field`, or gives `None` if it holds something other than numeric tensors.
 pub(super) fn describe(field: &Field) -> Result<Option<Description>> {
+    let extended = levels(field).enumerate().find(|(_, item)| item.extension_type_name().is_some());
+    if let Some((depth @ 1.., item)) = extended
+        && let Some(inner) = describe(item)?
+    {
+        return Ok(lists_of(inner, depth));
+    }
     let description = match field.extension_type_name() {
         None | Some("arrow.bool8" | "lance.bfloat16") => Some(plain(field).into()),
         Some(canonical::FIXED) => Some(canonical::describe_fixed(field)?),
@@ -103,9 +191,7 @@ fn shaped(field: &Field, rank: Option<usize>) -> Result<Storage> {
 fn element_field<'a>(field: &'a Field, storage: &Storage) -> Result<&'a Field> {
     let item = |list: &'a Field| item_field(list.data_type()).map(AsRef::as_ref);
     let list = match (storage, field.data_type()) {
-        (Storage::Nested, _) => {
-            return Ok(successors(Some(field), |&f| item(f)).last().unwrap_or(field));
-        }
+        (Storage::Nested, _) => return Ok(levels(field).last().unwrap_or(field)),
         (Storage::Shaped { data, .. } | Storage::Image { data }, DataType::Struct(children)) => {
             &children[*data]
         }

@@ -1,0 +1,90 @@
+//! A table's rows as Python's objects. None of these aborts when memory runs out.
+
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyList, PyString};
+use stridewise::Table;
+use stridewise::internal::{Cells, TableMethods, Value};
+
+use crate::glue::{OrRaise, detached};
+use crate::tensor::{PyTensor, to_numpy};
+
+/// Rows between two looks for Ctrl-C.
+const ROWS_PER_CHECK: usize = 1 << 12;
+
+/// What `table[row]` gives, for a row that is in range.
+pub(crate) fn row_dict<'py>(
+    py: Python<'py>,
+    table: &Table,
+    row: usize,
+) -> PyResult<Bound<'py, PyDict>> {
+    to_dict(py, detached(py, || table.row(row))?)
+}
+
+/// The dicts of all rows.
+pub(super) fn row_dicts<'py>(py: Python<'py>, table: &Table) -> PyResult<Bound<'py, PyList>> {
+    let rows =
+        detached(py, || (0..table.len()).map(|row| table.row(row)).collect::<Result<Vec<_>, _>>())?;
+    to_list(py, rows.into_iter().map(|row| Ok(Value::Struct(row))))
+}
+
+/// A column of text, as a list.
+pub(crate) fn text_list<'py>(py: Python<'py>, cells: &Cells) -> PyResult<Bound<'py, PyList>> {
+    to_list(py, (0..cells.len()).map(|row| Ok(cells.text(row)?.map_or(Value::Null, Value::Text))))
+}
+
+/// A binary column, as a list.
+pub(crate) fn bytes_list<'py>(py: Python<'py>, cells: &Cells) -> PyResult<Bound<'py, PyList>> {
+    to_list(py, (0..cells.len()).map(|row| Ok(cells.bytes(row)?.map_or(Value::Null, Value::Bytes))))
+}
+
+fn to_list<'a, 'py>(
+    py: Python<'py>,
+    values: impl Iterator<Item = stridewise::Result<Value<'a>>>,
+) -> PyResult<Bound<'py, PyList>> {
+    let list = PyList::empty(py);
+    for (count, value) in (1..).zip(values) {
+        if count % ROWS_PER_CHECK == 0 {
+            py.check_signals()?;
+        }
+        list.append(to_object(py, value.or_raise()?)?)?;
+    }
+    Ok(list)
+}
+
+fn to_dict<'py>(py: Python<'py>, values: Vec<(&str, Value<'_>)>) -> PyResult<Bound<'py, PyDict>> {
+    let dict = PyDict::new(py);
+    for (name, value) in values {
+        dict.set_item(name, to_object(py, value)?)?;
+    }
+    Ok(dict)
+}
+
+fn to_object<'py>(py: Python<'py>, value: Value<'_>) -> PyResult<Bound<'py, PyAny>> {
+    match value {
+        Value::Null => Ok(py.None().into_bound(py)),
+        // A NumPy scalar keeps its dtype, which a Python number would lose on its way to a batch.
+        Value::Tensor(scalar) if scalar.shape().is_empty() => {
+            to_numpy(&Bound::new(py, PyTensor(scalar))?)?.get_item(())
+        }
+        // A copy can be written to, as transforms and torch expect.
+        Value::Tensor(tensor) => to_numpy(&Bound::new(py, PyTensor(tensor))?)?.call_method0("copy"),
+        Value::Text(text) => PyString::from_bytes(py, text.as_bytes())?.into_bound_py_any(py),
+        Value::Bytes(bytes) => {
+            let fill = |copy: &mut [u8]| {
+                copy.copy_from_slice(bytes);
+                Ok(())
+            };
+            PyBytes::new_with(py, bytes.len(), fill)?.into_bound_py_any(py)
+        }
+        Value::List(items) => to_list(py, items.into_iter().map(Ok))?.into_bound_py_any(py),
+        Value::Struct(children) => to_dict(py, children)?.into_bound_py_any(py),
+        Value::Instant(count, unit) => {
+            py.import("numpy")?.call_method1("datetime64", (count, unit))
+        }
+        Value::Duration(count, unit) => {
+            py.import("numpy")?.call_method1("timedelta64", (count, unit))
+        }
+        Value::Decimal(digits) => py.import("decimal")?.call_method1("Decimal", (digits,)),
+    }
+}

@@ -1,0 +1,100 @@
+//! How many bytes the rows of an array take, so that work can be cut by size.
+
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::DataType;
+
+/// Where each list or string of an array begins among its items.
+#[derive(Clone, Copy)]
+pub(crate) enum Starts<'a> {
+    Small(&'a [i32]),
+    Large(&'a [i64]),
+    Every(usize),
+}
+
+impl<'a> Starts<'a> {
+    /// The starts and the items of a list array.
+    pub fn of_lists(array: &'a dyn Array) -> Option<(Self, &'a ArrayRef)> {
+        let small = array.as_list_opt::<i32>().map(|a| (Self::Small(a.offsets()), a.values()));
+        let large = || array.as_list_opt::<i64>().map(|a| (Self::Large(a.offsets()), a.values()));
+        let fixed = || {
+            let lists = array.as_fixed_size_list_opt()?;
+            Some((Self::Every(lists.value_length() as usize), lists.values()))
+        };
+        small.or_else(large).or_else(fixed)
+    }
+
+    /// The starts and the bytes of an array of strings or byte strings that lie end to end.
+    pub fn of_strings(array: &'a dyn Array) -> Option<(Self, &'a [u8])> {
+        Some(match array.data_type() {
+            DataType::Utf8 => {
+                let strings = array.as_string();
+                (Self::Small(strings.offsets()), strings.value_data())
+            }
+            DataType::LargeUtf8 => {
+                let strings = array.as_string();
+                (Self::Large(strings.offsets()), strings.value_data())
+            }
+            DataType::Binary => {
+                let strings = array.as_binary();
+                (Self::Small(strings.offsets()), strings.value_data())
+            }
+            DataType::LargeBinary => {
+                let strings = array.as_binary();
+                (Self::Large(strings.offsets()), strings.value_data())
+            }
+            _ => return None,
+        })
+    }
+
+    /// The items of these lists.
+    #[inline]
+    pub fn items(self, lists: Range<usize>) -> Range<usize> {
+        match self {
+            Self::Small(starts) => starts[lists.start] as usize..starts[lists.end] as usize,
+            Self::Large(starts) => starts[lists.start] as usize..starts[lists.end] as usize,
+            Self::Every(step) => lists.start * step..lists.end * step,
+        }
+    }
+}
+
+/// About how many bytes these rows of `array` hold, found without visiting them. Its offsets need
+/// not have been checked.
+pub(crate) fn array_bytes(array: &dyn Array, rows: Range<usize>) -> usize {
+    if rows.is_empty() || rows.end > array.len() {
+        return 0;
+    }
+    let count = rows.len();
+    if let Some((starts, items)) = Starts::of_lists(array) {
+        let offsets = if matches!(starts, Starts::Every(_)) { 0 } else { 4 * count };
+        return offsets + array_bytes(items, starts.items(rows));
+    }
+    if let Some((starts, bytes)) = Starts::of_strings(array) {
+        return 4 * count + starts.items(rows).len().min(bytes.len());
+    }
+    let views = |buffers: &[arrow_buffer::Buffer]| {
+        (16 + buffers.iter().map(|buffer| buffer.len()).sum::<usize>() / array.len()) * count
+    };
+    match array.data_type() {
+        DataType::Struct(_) => {
+            array.as_struct().columns().iter().map(|child| array_bytes(child, rows.clone())).sum()
+        }
+        DataType::Map(..) => {
+            let maps = array.as_map();
+            4 * count + array_bytes(maps.entries(), Starts::Small(maps.offsets()).items(rows))
+        }
+        // Writers may spell each row's value out.
+        DataType::Dictionary(..) => {
+            let values = array.as_any_dictionary().values();
+            let mean = array_bytes(values, 0..values.len()) / values.len().max(1);
+            mean.max(4).saturating_mul(count)
+        }
+        DataType::Utf8View => views(array.as_string_view().data_buffers()),
+        DataType::BinaryView => views(array.as_binary_view().data_buffers()),
+        DataType::FixedSizeBinary(width) => *width as usize * count,
+        DataType::Boolean => count,
+        other => other.primitive_width().unwrap_or(8).saturating_mul(count),
+    }
+}
