@@ -131,7 +131,7 @@ def collate(field, examples):
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [
-        (lambda: Field(packed=True, mask="m"), ValueError, "mask.* padded"),
+        (lambda: sw.Collator({"x": Field(packed=True, mask="m")}), ValueError, "mask.* padded"),
         (lambda: Field(offsets="o"), ValueError, "offsets.* packed"),
         (lambda: Field(packed=True, as_list=True), ValueError, "both"),
         (lambda: Field(batch_axis=True), ValueError, "batch_axis"),

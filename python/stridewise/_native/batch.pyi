@@ -24,6 +24,7 @@ _Side: TypeAlias = Literal["left", "right"]
 class _PackOptions(TypedDict, total=False):
     truncate_to: _Extents | None
     truncate_side: _Side
+    length_axis: int
     nulls: Literal["error", "pad"]
     permute: _Ints | None
     dtype: _DTypeLike | None

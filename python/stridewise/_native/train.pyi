@@ -2,6 +2,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, SupportsFloat, TypeAlias, Unpack, final
 
 from .batch import _CollateOptions
+from .expr import _Column
 from .tensor import _DTypeLike, _Ints
 
 __all__ = ["Collator", "Field"]
@@ -14,7 +15,7 @@ class Field:
     def __new__(
         cls,
         *,
-        source: str | None = None,
+        source: _Column | None = None,
         shape: Sequence[int | None] | None = None,
         mask: _Names = None,
         lengths: _Names = None,
@@ -28,10 +29,12 @@ class Field:
         batch_axis: bool = False,
         first_value: SupportsFloat | None = None,
         as_list: bool = False,
+        segments: _Names = None,
+        documents: _Column | None = None,
         **options: Unpack[_CollateOptions],
     ) -> Field: ...
 
 @final
 class Collator:
     def __new__(cls, fields: Mapping[str, Field], *, format: _Format = "numpy") -> Collator: ...
-    def __call__(self, batch: object) -> dict[str, Any]: ...
+    def __call__(self, batch: object, *, seed: int | None = None) -> dict[str, Any]: ...

@@ -18,8 +18,8 @@ use crate::tensor::{Destination, Indices, RowList};
 /// `rows` is a Column or anything that Column takes; a list is read in place. `indices` chooses
 /// among them. Every option speaks of a row's own axes, before `permute`.
 ///
-/// `truncate_to` (at most), then `pad_to` (at least), then `multiple_of` are each an int for the
-/// first axis, or one entry per axis with None for no change. The sides concern the first axis.
+/// `truncate_to` (at most), then `pad_to` (at least), then `multiple_of` are each an int for
+/// `length_axis`, or one entry per axis with None for no change. The sides concern that axis too.
 /// `pad_value` is in the result's units. `nulls="pad"` makes a null row all padding. The other
 /// options are those of `convert`; `out` must have the shape that `collate_layout` tells.
 ///
@@ -31,7 +31,8 @@ use crate::tensor::{Destination, Indices, RowList};
     signature = (rows, indices=None, *, out=None, **options),
     text_signature = "(rows, indices=None, *, pad_value=0, pad_side='right', pad_to=None, \
         multiple_of=None, truncate_to=None, truncate_side='right', nulls='error', permute=None, \
-        dtype=None, scale=None, mean=None, std=None, channel_axis=-1, saturate=False, out=None)"
+        dtype=None, scale=None, mean=None, std=None, channel_axis=-1, saturate=False, out=None, \
+        length_axis=0)"
 )]
 pub(super) fn collate(
     rows: &Bound<'_, PyAny>,

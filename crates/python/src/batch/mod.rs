@@ -19,10 +19,12 @@ fn set_num_threads(n: Count) -> PyResult<()> {
 
 /// How many threads an operation may use, its caller included.
 ///
-/// At first that is `STRIDEWISE_NUM_THREADS`, or else the cores that the process may use.
+/// At first that is `STRIDEWISE_NUM_THREADS`, or else the cores that the process may use. In a
+/// torch DataLoader's worker it is 1.
 #[pyfunction]
-fn get_num_threads() -> usize {
-    stridewise::get_num_threads()
+fn get_num_threads(py: Python<'_>) -> PyResult<usize> {
+    crate::tensor::spare_threads_in_worker(py)?;
+    Ok(stridewise::get_num_threads())
 }
 
 /// Sets the most bytes of freed output memory that are kept for reuse, and frees the excess.

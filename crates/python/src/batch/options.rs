@@ -63,6 +63,7 @@ impl Options {
             "channel_axis" => self.convert(value, |c| Ok(c.channel_axis(value.extract()?))),
             "saturate" => self.convert(value, |c| Ok(c.saturate(value.extract()?))),
             "pad_value" => self.collate(value, |c| Ok(c.pad_value(value.extract::<Number>()?.0))),
+            "length_axis" => self.collate(value, |c| Ok(c.length_axis(value.extract()?))),
             "pad_side" => self.collate(value, |c| Ok(c.pad_side(word(value)?))),
             "pad_to" => self.collate(value, |c| Ok(c.pad_to(extents(value)?))),
             "multiple_of" => self.collate(value, |c| Ok(c.multiple_of(extents(value)?))),

@@ -33,14 +33,14 @@ impl PyPadded {
         self.padding.shapes().map(PyTensor).or_raise()
     }
 
-    /// Each row's first extent after truncation: int64 `[batch]`.
+    /// Each row's extent on `length_axis` after truncation: int64 `[batch]`.
     #[getter]
     fn lengths(&self) -> PyResult<PyTensor> {
         self.padding.lengths().map(PyTensor).or_raise()
     }
 
     /// True on real data and false on padding, over the batch axis and `axis`: one of a row's
-    /// axes, or several.
+    /// axes, or several. By default it is `length_axis`.
     #[pyo3(signature = (axis=None, *, dtype=None), text_signature = "(self, axis=0, *, dtype='bool')")]
     fn mask(
         &self,
@@ -48,7 +48,9 @@ impl PyPadded {
         axis: Option<Ints>,
         dtype: Option<PyDType>,
     ) -> PyResult<PyTensor> {
-        let (axes, dtype) = (axis.as_deref().unwrap_or(&[0]), dtype.map_or(DType::Bool, |d| d.0));
+        let length_axis = [self.padding.length_axis() as isize];
+        let (axes, dtype) =
+            (axis.as_deref().unwrap_or(&length_axis), dtype.map_or(DType::Bool, |d| d.0));
         let at_most = self.values.layout().size();
         detached_if_long(py, at_most, || self.padding.mask(axes, dtype)).map(PyTensor)
     }

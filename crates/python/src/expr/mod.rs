@@ -1,7 +1,41 @@
 //! Expressions.
 
+mod arguments;
+mod class;
+mod function;
+
 use pyo3::prelude::*;
 
-pub(crate) fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+pub(crate) use arguments::ColumnArgument;
+use class::PyExpr;
+
+/// The column called `name`, as an expression for a Field's `source`.
+///
+/// The name may be that of a struct's child, such as "objects.bbox".
+///
+/// >>> targets = sw.Field(source=sw.col("ids").slice(1))
+/// >>> sw.Collator({"y": targets})([{"ids": [1, 2, 3]}])["y"].tolist()
+/// [[2, 3]]
+#[pyfunction]
+fn col(name: &str) -> PyExpr {
+    PyExpr(stridewise::col(name))
+}
+
+/// The items joined on their first axis.
+///
+/// An item is a column's name, an expression, a number or a list of numbers. A scalar counts as
+/// one element, and a null item makes the row null. Dtypes widen without loss, or it raises.
+///
+/// >>> ids = sw.Field(source=sw.concat_list(["prompt", "answer", 0]))
+/// >>> sw.Collator({"ids": ids})([{"prompt": [1, 2], "answer": [3]}])["ids"].tolist()
+/// [[1, 2, 3, 0]]
+#[pyfunction]
+fn concat_list(items: &Bound<'_, PyAny>) -> PyResult<PyExpr> {
+    PyExpr::checked(stridewise::concat_list(arguments::list_items(items)?))
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyExpr>()?;
+    module.add_function(wrap_pyfunction!(col, module)?)?;
+    module.add_function(wrap_pyfunction!(concat_list, module)?)
 }

@@ -1,13 +1,17 @@
 //! Finds a field's rows in a list of dicts, a dict of columns or a table.
 
+use std::borrow::Cow;
+
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyMapping, PyString, PyTuple};
-use stridewise::internal::{Input, Source};
-use stridewise::{DType, Table};
+use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PyString, PyTuple};
+use stridewise::Table;
+use stridewise::internal::{Input, Leaf, StoredColumn};
 
-use crate::column::{each, to_table};
+use super::field::Reading;
+use super::listed::{self, first_present};
+use crate::column::{PyTableRows, each, to_table};
 use crate::glue::{OrRaise, detached};
 use crate::tensor::{RowList, imported, type_name};
 
@@ -22,13 +26,22 @@ pub(super) enum Examples<'py> {
 
 /// The rows of one field, with whatever keeps them alive.
 pub(super) enum Found<'py> {
-    Stored(Source),
+    Stored(StoredColumn),
     Listed(RowList<'py>),
     Strings(Vec<Option<String>>),
+    Bytes(Vec<Option<Vec<u8>>>),
+}
+
+/// Where a column's rows are.
+enum Place<'a, 'py> {
+    Table(Cow<'a, Table>),
+    List(Object<'py>),
 }
 
 impl<'py> Examples<'py> {
     pub fn new(obj: &Object<'py>) -> PyResult<Self> {
+        // Once a table's rows have been made dicts, a caller may have changed those.
+        let obj = &PyTableRows::dicts_of(obj).unwrap_or_else(|| obj.clone());
         if obj.is_instance_of::<PyList>() || obj.is_instance_of::<PyTuple>() {
             return Ok(Self::Rows(obj.clone()));
         }
@@ -45,37 +58,76 @@ impl<'py> Examples<'py> {
         }
     }
 
-    /// `dtype` is what the field will cast the rows to.
-    pub fn find(&self, py: Python<'py>, name: &str, dtype: Option<DType>) -> PyResult<Found<'py>> {
-        let stored = |table: &Table| detached(py, || Source::find(table, name)).map(Found::Stored);
-        let values = match self {
-            Self::Table(table) => return stored(table),
-            Self::Rows(rows) => descend(rows, name, 0)?,
+    /// The rows that a field reads as they are.
+    pub fn find(&self, py: Python<'py>, name: &str, reading: Reading) -> PyResult<Found<'py>> {
+        let values = match self.place(py, name)? {
+            Place::Table(table) => {
+                return detached(py, || StoredColumn::find(&table, name)).map(Found::Stored);
+            }
+            Place::List(values) => values,
+        };
+        match first_present(&values)? {
+            Some(first) if first.is_instance_of::<PyString>() => {
+                each(&values, |item| item.extract()).map(Found::Strings)
+            }
+            Some(first) if first.is_instance_of::<PyBytes>() && !reading.wants_numbers => {
+                each(&values, |item| Ok(item.cast::<PyBytes>()?.as_bytes().to_vec()))
+                    .map(Found::Bytes)
+            }
+            _ => RowList::extract(&values, reading.dtype).map(Found::Listed),
+        }
+    }
+
+    /// The rows that expressions read.
+    pub fn find_for_steps(&self, py: Python<'py>, leaf: &Leaf<'_>) -> PyResult<StoredColumn> {
+        match self.place(py, leaf.name)? {
+            Place::Table(table) => {
+                detached(py, || StoredColumn::find_for_steps(&table, leaf.name, leaf.is_mended))
+            }
+            Place::List(values) => listed::column(&values, leaf.is_mended),
+        }
+    }
+
+    fn place(&self, py: Python<'py>, name: &str) -> PyResult<Place<'_, 'py>> {
+        match self {
+            Self::Table(table) => Ok(Place::Table(Cow::Borrowed(table))),
+            Self::Rows(rows) => {
+                descend(rows, name, 0).map(Place::List).map_err(|error| blame_trainer(py, error))
+            }
             Self::Columns(columns) => {
                 let (key, values, _) = step(columns, name)?;
-                if !is_listed(&values)? && values.cast::<PyMapping>().is_err() {
-                    let alone = PyDict::new(py);
-                    alone.set_item(key, values)?;
-                    return stored(&to_table(&alone)?);
+                if is_listed(&values)? || values.cast::<PyMapping>().is_ok() {
+                    return descend(columns, name, 0).map(Place::List);
                 }
-                descend(columns, name, 0)?
+                let alone = PyDict::new(py);
+                alone.set_item(key, values)?;
+                Ok(Place::Table(Cow::Owned(to_table(&alone)?)))
             }
-        };
-        let first = values.try_iter()?.find(|item| !item.as_ref().is_ok_and(|item| item.is_none()));
-        if first.transpose()?.is_none_or(|first| !first.is_instance_of::<PyString>()) {
-            return RowList::extract(&values, dtype).map(Found::Listed);
         }
-        each(&values, |item| item.extract()).map(Found::Strings)
     }
 }
 
 impl Found<'_> {
     pub fn input(&self) -> PyResult<Input<'_>> {
         match self {
-            Self::Stored(source) => source.read(None).or_raise(),
+            Self::Stored(source) => Input::read(source, None).or_raise(),
             Self::Listed(list) => Ok(Input::Rows(list.rows().into())),
             Self::Strings(strings) => Ok(Input::Strings(strings.clone())),
+            Self::Bytes(values) => Ok(Input::Bytes(values.clone())),
         }
+    }
+}
+
+/// Trainer drops the keys that the model does not take before its collator sees them.
+fn blame_trainer(py: Python<'_>, error: PyErr) -> PyErr {
+    let message = error.value(py).getattr("args").and_then(|args| args.extract::<(String,)>());
+    match (message, imported(py, "transformers")) {
+        (Ok((message,)), Ok(Some(_))) if error.is_instance_of::<PyKeyError>(py) => {
+            PyKeyError::new_err(format!(
+                "{message}; under transformers' Trainer, set remove_unused_columns=False"
+            ))
+        }
+        _ => error,
     }
 }
 

@@ -7,17 +7,26 @@ use stridewise::internal::FieldMethods;
 use stridewise::{Collator, DType, Field};
 
 use crate::batch::{Options, unknown_option};
+use crate::expr::ColumnArgument;
 use crate::glue::OrRaise;
 use crate::tensor::{Ints, PyDType, type_name, within};
 
-/// How one column becomes entries of a batch. It takes `collate`'s options, and these:
+/// How the rows of one column, or of an expression, become entries of a batch.
 ///
-/// source: the column to read, such as "objects.bbox"; by default the field's own name.
+/// source: the column to read, such as "objects.bbox", or an expression made with `col`; by default
+///     the field's own name.
 /// shape: what rows must look like, such as (None, 4). It also shapes an all-empty batch.
-/// mask, lengths, shapes, offsets, positions, max_length: a name, or a tuple of names, for that
-///     extra output. `mask_axes` and `mask_dtype` shape the mask.
+/// truncate_to, pad_to, multiple_of: at most, at least, and rounded up. An int for the length axis,
+///     or one entry per axis with None for no change.
+/// length_axis: the axis that those ints, the sides, `lengths` and the mask speak of; by default 0.
+/// pad_value, pad_side, truncate_side: 0, "right" and "right" by default.
+/// nulls: "error", or "pad" to make a null row all padding.
+/// dtype, permute, scale, mean, std, channel_axis, saturate: as for `convert`.
+/// mask, lengths, shapes, offsets, positions, segments, max_length: a name, or a tuple of names, for
+///     that extra output. `mask_axes` and `mask_dtype` shape the mask.
 /// packed: join the rows as `pack` does. `batch_axis` then gives values and positions a leading
-///     axis of 1, and `first_value` replaces each row's first element.
+///     axis of 1, `first_value` replaces each sequence's first element, and `documents` names a
+///     column of lengths that divides each row into sequences.
 /// as_list: give a list of tensors, unpadded.
 #[pyclass(name = "Field", module = "stridewise", frozen)]
 pub(crate) struct PyField {
@@ -31,7 +40,8 @@ impl PyField {
         signature = (**keywords),
         text_signature = "(*, source=None, shape=None, mask=None, lengths=None, shapes=None, \
             offsets=None, positions=None, max_length=None, mask_axes=None, mask_dtype=None, \
-            packed=False, batch_axis=False, first_value=None, as_list=False, **options)"
+            packed=False, batch_axis=False, first_value=None, as_list=False, segments=None, \
+            documents=None, **options)"
     )]
     fn new(py: Python<'_>, keywords: Option<Bound<'_, PyDict>>) -> PyResult<Self> {
         let keywords = keywords.unwrap_or_else(|| PyDict::new(py));
@@ -55,18 +65,27 @@ impl PyField {
     }
 }
 
-/// The field, and the dtype that it asks for.
-fn parse(keywords: &Bound<'_, PyDict>, mut options: Options) -> PyResult<(Field, Option<DType>)> {
-    let mut field = Field::new();
+/// How a field reads a list of rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Reading {
+    /// What it casts them to.
+    pub dtype: Option<DType>,
+    /// Whether it has an option that only numbers can use, which makes bytes a row of uint8.
+    pub wants_numbers: bool,
+}
+
+fn parse(keywords: &Bound<'_, PyDict>, mut options: Options) -> PyResult<(Field, Reading)> {
+    let (mut field, mut wants_numbers) = (Field::new(), false);
     for (name, value) in keywords {
         let name = name.extract::<&str>()?;
+        wants_numbers |= !value.is_none() && !["source", "nulls", "as_list"].contains(&name);
         if !options.set_for_field(name, &value)? {
             let set = with_option(field, name, &value).map_err(|e| within(value.py(), e, name));
-            field = set?.ok_or_else(|| unknown_option("Field", name))?;
+            field = set?.ok_or_else(|| unknown(value.py(), name))?;
         }
     }
-    let dtype = options.dtype();
-    Ok((field.collate(options.finish()), dtype))
+    let reading = Reading { dtype: options.dtype(), wants_numbers };
+    Ok((field.collate(options.finish()), reading))
 }
 
 /// `field` with the option called `name`, if there is one. `None` sets nothing.
@@ -74,12 +93,13 @@ fn with_option(field: Field, name: &str, value: &Bound<'_, PyAny>) -> PyResult<O
     let named = |field, add: fn(Field, String) -> Field| {
         let names: Vec<String> = match value.is_instance_of::<PyString>() {
             true => vec![value.extract()?],
-            false => value.extract()?,
+            false => value.extract().map_err(|_| not_a_name(name, value))?,
         };
         Ok(names.into_iter().fold(field, add))
     };
     let change: &dyn Fn(Field) -> PyResult<Field> = match name {
-        "source" => &|field| Ok(field.source(value.extract::<&str>()?)),
+        "source" => &|field| Ok(field.expression(value.extract::<ColumnArgument>()?.0)),
+        "documents" => &|field| Ok(field.documents(value.extract::<ColumnArgument>()?.0)),
         "packed" => &|field| Ok(field.packed(value.extract()?)),
         "batch_axis" => &|field| Ok(field.batch_axis(value.extract()?)),
         "as_list" => &|field| Ok(field.as_list(value.extract()?)),
@@ -90,10 +110,45 @@ fn with_option(field: Field, name: &str, value: &Bound<'_, PyAny>) -> PyResult<O
         "shapes" => &|field| named(field, Field::shapes),
         "offsets" => &|field| named(field, Field::offsets),
         "positions" => &|field| named(field, Field::positions),
+        "segments" => &|field| named(field, Field::segments),
         "max_length" => &|field| named(field, Field::max_length),
         _ => return Ok(None),
     };
     if value.is_none() { Ok(Some(field)) } else { change(field).map(Some) }
+}
+
+/// The refusal of `value` as the name of an extra output.
+fn not_a_name(option: &str, value: &Bound<'_, PyAny>) -> PyErr {
+    let example = if option == "mask" { "attention_mask" } else { option };
+    let other = match option {
+        "max_length" => "; to keep rows short, give truncate_to",
+        "lengths" => "; to fix the length, give pad_to and truncate_to",
+        "shapes" => "; to say what rows look like, give shape",
+        _ => "",
+    };
+    PyTypeError::new_err(format!(
+        "expected a name for this extra output, as in {option}={example:?}, not {}{other}",
+        type_name(value)
+    ))
+}
+
+/// The refusal of an unknown option, with ours for what other libraries call so.
+fn unknown(py: Python<'_>, name: &str) -> PyErr {
+    let meant = match name {
+        "column" | "name" | "key" => "source",
+        "truncation" | "truncate" | "max_len" => "truncate_to",
+        "padding" | "pad" | "length" => "pad_to",
+        "pad_to_multiple_of" => "multiple_of",
+        "padding_value" | "pad_token_id" | "fill_value" => "pad_value",
+        "padding_side" => "pad_side",
+        "truncation_side" => "truncate_side",
+        "attention_mask" | "return_attention_mask" => "mask",
+        _ => return unknown_option("Field", name),
+    };
+    PyTypeError::new_err(format!(
+        "{}; did you mean '{meant}'?",
+        unknown_option("Field", name).value(py)
+    ))
 }
 
 /// A `fields` argument.
@@ -101,8 +156,8 @@ pub(crate) struct Fields {
     /// A copy of the argument, for pickles.
     pub given: Py<PyDict>,
     pub collator: Collator,
-    /// What each field asks for.
-    pub dtypes: Vec<Option<DType>>,
+    /// One for each field that reads a column as it is.
+    pub readings: Vec<Reading>,
 }
 
 impl Fields {
@@ -116,13 +171,14 @@ impl Fields {
         };
         let given = PyDict::new(fields.py());
         given.update(fields.cast::<PyMapping>().map_err(|_| wrong(fields))?)?;
-        let (mut named, mut dtypes) = (Vec::new(), Vec::new());
+        let (mut named, mut readings) = (Vec::new(), Vec::new());
         for (name, field) in &given {
             let keywords = &field.cast::<PyField>().map_err(|_| wrong(&field))?.get().keywords;
-            let (field, dtype) = parse(keywords.bind(fields.py()), base())?;
-            named.push((name.extract::<String>().map_err(|_| wrong(&name))?, field));
-            dtypes.push(dtype);
+            let (field, reading) = parse(keywords.bind(fields.py()), base())?;
+            let name = name.extract::<String>().map_err(|_| wrong(&name))?;
+            readings.extend(field.plain_column(&name).map(|_| reading));
+            named.push((name, field));
         }
-        Ok(Self { given: given.unbind(), collator: Collator::new(named).or_raise()?, dtypes })
+        Ok(Self { given: given.unbind(), collator: Collator::new(named).or_raise()?, readings })
     }
 }

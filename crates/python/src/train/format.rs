@@ -59,6 +59,7 @@ impl Format {
                     arrays.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
                 }
                 Output::Strings(strings) => strings.into_bound_py_any(py),
+                Output::Bytes(values) => values.into_bound_py_any(py),
                 Output::Length(length) => length.into_bound_py_any(py),
                 _ => unreachable!("the two crates are released together"),
             };

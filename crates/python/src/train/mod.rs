@@ -4,6 +4,7 @@ mod collator;
 mod columns;
 pub(crate) mod field;
 pub(crate) mod format;
+mod listed;
 
 use pyo3::prelude::*;
 

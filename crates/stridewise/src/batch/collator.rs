@@ -1,12 +1,15 @@
 //! Several fields as one batch.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use stridewise_core::internal::ErrorMethods;
-use stridewise_core::{Error, Result, Tensor, bail, error};
+use stridewise_core::{Error, Result, bail};
 
-use super::Field;
-use crate::{Column, Rows, Table};
+use super::form::Form;
+use super::{Batch, Field, Input};
+use crate::Table;
+use crate::expr::{Draws, Evaluator, Expr, Leaf, Program, StoredColumn};
 
 /// Makes a batch of named outputs from rows of a table.
 ///
@@ -26,36 +29,21 @@ use crate::{Column, Rows, Table};
 #[derive(Clone, Debug)]
 pub struct Collator {
     pub(crate) fields: Arc<[(String, Field)]>,
-    names: Arc<[String]>,
+    /// One for each field.
+    pub(super) plans: Arc<[Plan]>,
+    /// The steps of all the fields' expressions.
+    pub(super) program: Arc<Program>,
+    pub(super) names: Arc<[String]>,
 }
 
-/// Each field's output, followed by its extra ones.
-#[derive(Clone, Debug)]
-pub struct Batch {
-    names: Arc<[String]>,
-    outputs: Vec<Output>,
-}
-
-/// One entry of a [`Batch`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Output {
-    /// Padded or packed values, or an extra output.
-    Tensor(Tensor),
-    /// The rows of an [`as_list`](Field::as_list) field.
-    List(Vec<Option<Tensor>>),
-    /// The rows of a column of strings.
-    Strings(Vec<Option<String>>),
-    /// A [`max_length`](Field::max_length).
-    Length(usize),
-}
-
-/// The rows that one field reads.
-pub enum Input<'a> {
-    /// Tensors or numbers.
-    Rows(Rows<'a>),
-    /// Text.
-    Strings(Vec<Option<String>>),
+/// How one field is made.
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub form: Form,
+    /// The program's node that makes its rows, unless they are a stored column as it is.
+    pub node: Option<usize>,
+    /// The node that gives the lengths of each row's documents.
+    pub documents: Option<usize>,
 }
 
 impl Collator {
@@ -66,9 +54,13 @@ impl Collator {
         if fields.is_empty() {
             bail!(Value, "there are no fields: a batch holds only what they name");
         }
-        let mut names = Vec::new();
+        let (mut plans, mut program, mut names) = (Vec::new(), Program::default(), Vec::new());
         for (name, field) in fields.iter() {
-            field.check().map_err(|error| in_field(error, name))?;
+            let form = Form::of(field).map_err(|error| in_field(error, name))?;
+            let mut add = |expr: &Expr| program.add(expr, &format!("field {name:?}"));
+            let node =
+                field.source.as_ref().filter(|expr| expr.as_column().is_none()).map(&mut add);
+            plans.push(Plan { form, node, documents: field.documents.as_ref().map(add) });
             for output in [name].into_iter().chain(field.extras.iter().map(|(name, _)| name)) {
                 if names.contains(output) {
                     bail!(Value, "two outputs are named {output:?}");
@@ -76,109 +68,153 @@ impl Collator {
                 names.push(output.clone());
             }
         }
-        Ok(Self { fields, names: names.into() })
+        Ok(Self { fields, plans: plans.into(), program: program.into(), names: names.into() })
     }
 
-    /// The batch of the listed rows of `table`, or of all of them.
+    /// The batch of the listed rows of `table`, or of all of them. Random steps draw afresh.
     pub fn run(&self, table: &Table, indices: Option<&[i64]>) -> Result<Batch> {
-        self.run_sources(&self.find_sources(table)?, indices)
+        self.check_alone()?;
+        self.bind(table)?.run(indices, None)
     }
 
-    /// Each field's name and the name of the column that it reads.
-    pub(crate) fn sources(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.fields.iter().map(|(name, field)| (&name[..], field.source.as_deref().unwrap_or(name)))
+    /// [`Collator::run`], with draws that depend only on `seed` and on a row's place in the batch.
+    pub fn run_seeded(&self, table: &Table, indices: Option<&[i64]>, seed: u64) -> Result<Batch> {
+        self.check_alone()?;
+        self.bind(table)?.run(indices, Some(seed))
     }
 
-    /// The batch of one input for each field.
+    /// The batch of one input for each of [`Collator::sources`].
     pub(crate) fn run_inputs<'a>(
         &self,
         inputs: impl Iterator<Item = Result<Input<'a>>>,
     ) -> Result<Batch> {
-        let (mut outputs, mut rows) = (Vec::with_capacity(self.names.len()), None);
-        for ((name, field), input) in self.fields.iter().zip(inputs) {
-            let run = |input: Input<'_>| match (*rows.get_or_insert(input.len()), input.len()) {
-                (expected, found) if expected != found => {
-                    bail!(Value, "{found} rows, but field {:?} has {expected}", self.names[0])
-                }
-                _ => field.run(input, &mut outputs),
-            };
-            input.and_then(run).map_err(|error| in_field(error, name))?;
+        self.run_found(inputs, Vec::new(), None)
+    }
+
+    /// The batch of all rows that a front has found: an input for each of [`Collator::sources`], and
+    /// a column for each of the program's leaves.
+    pub(crate) fn run_found<'a>(
+        &self,
+        inputs: impl Iterator<Item = Result<Input<'a>>>,
+        columns: Vec<StoredColumn>,
+        seed: Option<u64>,
+    ) -> Result<Batch> {
+        if self.program.is_empty() {
+            return self.assemble(inputs, Default::default(), None);
         }
-        Ok(Batch { names: self.names.clone(), outputs })
+        self.check_alone()?;
+        let leaves: Vec<_> = self.program.leaves().collect();
+        if columns.len() != leaves.len() {
+            bail!(Value, "the fields' expressions need a table to read");
+        }
+        let (first, count) = (leaves[0].name, columns[0].len());
+        if let Some((leaf, column)) = leaves.iter().zip(&columns).find(|(_, c)| c.len() != count) {
+            let (user, name, found) = (leaf.user, leaf.name, column.len());
+            bail!(
+                Value,
+                "{user}: column {name:?} has {found} rows, but column {first:?} has {count}"
+            );
+        }
+        let evaluator = self.evaluator(columns)?;
+        let made = self.make_rows(&evaluator, (0..count).collect(), &self.draws(count, seed))?;
+        self.assemble(inputs, made, None)
     }
 
+    /// The program, bound to a column for each of its leaves.
+    pub(super) fn evaluator(&self, columns: Vec<StoredColumn>) -> Result<Evaluator> {
+        let evaluator = Evaluator::new(self.program.clone(), columns)?;
+        for ((name, _), plan) in self.fields.iter().zip(&*self.plans) {
+            let outline = |node: Option<usize>| node.map(|node| evaluator.outline(node).tensors());
+            outline(plan.node).transpose().map_err(|error| in_field(error, name))?;
+            let documents = outline(plan.documents).transpose();
+            documents.map_err(|error| in_field(error.within("documents"), name))?;
+        }
+        Ok(evaluator)
+    }
+
+    pub(super) fn draws(&self, rows: usize, seed: Option<u64>) -> Vec<u64> {
+        if self.is_random() { Draws::for_rows(rows, seed) } else { Vec::new() }
+    }
+
+    /// For each field that reads a stored column as it is, its name and the column's.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.fields.iter().filter_map(|(name, field)| Some((&name[..], field.plain_column(name)?)))
+    }
+
+    /// The stored columns that expressions read.
+    pub(crate) fn leaves(&self) -> impl Iterator<Item = Leaf<'_>> {
+        self.program.leaves()
+    }
+
+    /// The stored columns that the fields read, each once.
+    #[allow(dead_code)]
+    pub(crate) fn columns(&self) -> Vec<String> {
+        let plain = self.sources().map(|(_, column)| column);
+        let (all, mut seen) =
+            (plain.chain(self.program.leaves().map(|leaf| leaf.name)), HashSet::new());
+        all.filter(|name| seen.insert(*name)).map(String::from).collect()
+    }
+
+    /// Whether a row depends on its draws.
+    pub(crate) fn is_random(&self) -> bool {
+        self.program.any(|nature| nature.is_random)
+    }
+
+    /// Whether rows are decoded, or pass through the user's code.
+    #[allow(dead_code)]
+    pub(crate) fn is_costly(&self) -> bool {
+        self.program.any(|nature| nature.is_costly)
+    }
+
+    /// Whether a row is made from its neighbours in the table.
+    pub(crate) fn uses_windows(&self) -> bool {
+        self.program.any(|nature| nature.reads_neighbours)
+    }
+
+    /// Refuses what only a loader can do.
+    pub(crate) fn check_alone(&self) -> Result<()> {
+        if self.uses_windows() {
+            bail!(Value, "window needs a Loader over a Table: a Collator sees no row's neighbours");
+        }
+        self.check_without_packs()
+    }
+
+    /// Refuses what makes sense only under `pack_to`.
+    pub(crate) fn check_without_packs(&self) -> Result<()> {
+        let mut fields = self.fields.iter();
+        fields.try_for_each(|(name, field)| {
+            field.check_without_packs().map_err(|e| in_field(e, name))
+        })
+    }
+
+    #[allow(dead_code)]
     pub(crate) fn find_sources(&self, table: &Table) -> Result<Vec<Source>> {
-        let find = |(name, column)| Source::find(table, column).map_err(|e| in_field(e, name));
-        self.sources().map(find).collect()
+        let find = |column: &str| match table.holds_strings(column)? {
+            true => Ok(Source::Strings(table.select([column])?, column.into())),
+            false => table.column(column).map(Source::Tensors),
+        };
+        self.sources().map(|(name, column)| find(column).map_err(|e| in_field(e, name))).collect()
     }
 
+    #[allow(dead_code)]
     pub(crate) fn run_sources(&self, sources: &[Source], indices: Option<&[i64]>) -> Result<Batch> {
-        self.run_inputs(sources.iter().map(|source| source.read(indices)))
+        self.run_inputs(sources.iter().map(|source| match (source, indices) {
+            (Source::Tensors(column), None) => Ok(Input::Rows(column.into())),
+            (Source::Tensors(column), Some(rows)) => {
+                crate::Rows::from(column).select(rows).map(Input::Rows)
+            }
+            (Source::Strings(table, name), _) => table.strings(name, indices).map(Input::Strings),
+        }))
     }
+}
+
+/// A column of a table, found and checked.
+#[allow(dead_code)]
+pub(crate) enum Source {
+    Tensors(crate::Column),
+    Strings(Table, String),
 }
 
 pub(crate) fn in_field(error: Error, name: &str) -> Error {
     error.within(format_args!("field {name:?}"))
-}
-
-/// A column of a table, found and checked.
-pub enum Source {
-    /// Tensors or numbers.
-    Tensors(Column),
-    /// The table, and the name of its column of text.
-    Strings(Table, String),
-}
-
-impl Source {
-    /// The column or struct's child called `name`.
-    pub fn find(table: &Table, name: &str) -> Result<Self> {
-        Ok(match table.holds_strings(name)? {
-            true => Self::Strings(table.select([name])?, name.into()),
-            false => Self::Tensors(table.column(name)?),
-        })
-    }
-
-    /// The listed rows, or all of them.
-    pub fn read(&self, indices: Option<&[i64]>) -> Result<Input<'_>> {
-        Ok(match (self, indices) {
-            (Self::Tensors(column), None) => Input::Rows(column.into()),
-            (Self::Tensors(column), Some(rows)) => Input::Rows(Rows::from(column).select(rows)?),
-            (Self::Strings(table, name), _) => Input::Strings(table.strings(name, indices)?),
-        })
-    }
-}
-
-impl Input<'_> {
-    fn len(&self) -> usize {
-        match self {
-            Self::Rows(rows) => rows.len(),
-            Self::Strings(strings) => strings.len(),
-        }
-    }
-}
-
-impl Batch {
-    /// The output called `name`.
-    pub fn get(&self, name: &str) -> Result<&Output> {
-        let found = self.iter().find(|&(other, _)| other == name).map(|(_, output)| output);
-        found.ok_or_else(|| error!(Key, "no output {name:?}; the outputs are {:?}", self.names))
-    }
-
-    /// The output called `name`, which must be a tensor.
-    pub fn tensor(&self, name: &str) -> Result<&Tensor> {
-        match self.get(name)? {
-            Output::Tensor(tensor) => Ok(tensor),
-            _ => bail!(Type, "output {name:?} is not one tensor"),
-        }
-    }
-
-    /// The names and the outputs, in order.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Output)> {
-        self.names.iter().map(String::as_str).zip(&self.outputs)
-    }
-
-    /// The outputs, in the order of [`Batch::iter`]. No other view shares a tensor's memory.
-    pub fn into_outputs(self) -> Vec<Output> {
-        self.outputs
-    }
 }

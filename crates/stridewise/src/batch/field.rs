@@ -1,11 +1,10 @@
-//! How one column becomes entries of a batch.
+//! What a user asks of one entry of a batch. [`Form`] is what that comes to.
 
-use stridewise_core::internal::{Dims, checkpoint, try_vec};
-use stridewise_core::{DType, Result, Tensor, bail};
+use stridewise_core::{DType, Result, bail};
 
-use super::survey::CHECKPOINT_ROWS;
-use super::{Input, Output};
-use crate::{Collate, Rows};
+use super::form::Form;
+use super::rows::BatchRows;
+use crate::{Collate, Expr, Rows};
 
 /// One entry of a batch, with the extra outputs that describe it.
 ///
@@ -14,23 +13,25 @@ use crate::{Collate, Rows};
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Field {
-    pub(crate) source: Option<String>,
+    pub(super) source: Option<Expr>,
     pub(crate) collate: Collate,
-    pub(crate) extras: Vec<(String, Extra)>,
+    pub(super) extras: Vec<(String, Extra)>,
     pub(crate) packed: bool,
-    as_list: bool,
-    batch_axis: bool,
-    mask_axes: Option<Vec<isize>>,
-    mask_dtype: Option<DType>,
+    pub(super) as_list: bool,
+    pub(super) batch_axis: bool,
+    pub(super) mask_axes: Option<Vec<isize>>,
+    pub(super) mask_dtype: Option<DType>,
+    pub(super) documents: Option<Expr>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Extra {
+pub(super) enum Extra {
     Mask,
     Lengths,
     Shapes,
     Offsets,
     Positions,
+    Segments,
     MaxLength,
 }
 
@@ -41,8 +42,13 @@ impl Field {
     }
 
     /// The column to read, which may be a struct's child, like `"objects.bbox"`.
-    pub fn source(mut self, column: impl Into<String>) -> Self {
-        self.source = Some(column.into());
+    pub fn source(self, column: impl Into<String>) -> Self {
+        self.expression(Expr::from(column))
+    }
+
+    /// The expression that makes each row, in the place of a [`source`](Self::source).
+    pub fn expression(mut self, expression: Expr) -> Self {
+        self.source = Some(expression);
         self
     }
 
@@ -52,13 +58,13 @@ impl Field {
         self
     }
 
-    /// Joins the rows along their first axis instead of padding them.
+    /// Joins the rows along their length axis instead of padding them.
     pub fn packed(mut self, packed: bool) -> Self {
         self.packed = packed;
         self
     }
 
-    /// Gives packed values and positions a leading axis of 1.
+    /// Gives packed values, positions, segments and masks a leading axis of 1.
     pub fn batch_axis(mut self, batch_axis: bool) -> Self {
         self.batch_axis = batch_axis;
         self
@@ -70,12 +76,13 @@ impl Field {
         self
     }
 
-    /// Adds a padded field's mask: one on real data, zero on padding.
+    /// Adds a mask: one on real data, zero on padding. A packed field has one only under `pack_to`.
     pub fn mask(self, name: impl Into<String>) -> Self {
         self.with(name.into(), Extra::Mask)
     }
 
-    /// The axes of a row that the mask spans; by default the first.
+    /// The axes of a row that the mask spans; by default the length axis. With none, it tells which
+    /// rows are not null.
     pub fn mask_axes(mut self, axes: &[isize]) -> Self {
         self.mask_axes = Some(axes.into());
         self
@@ -87,7 +94,7 @@ impl Field {
         self
     }
 
-    /// Adds each row's first extent after truncation: int64 `[batch]`.
+    /// Adds each row's length after truncation: int64 `[batch]`.
     pub fn lengths(self, name: impl Into<String>) -> Self {
         self.with(name.into(), Extra::Lengths)
     }
@@ -112,6 +119,17 @@ impl Field {
         self.with(name.into(), Extra::MaxLength)
     }
 
+    /// Adds each packed item's sequence number: int32, from 1 in each pack, and 0 on padding.
+    pub fn segments(self, name: impl Into<String>) -> Self {
+        self.with(name.into(), Extra::Segments)
+    }
+
+    /// A column of lengths that divides each row of a packed field into sequences.
+    pub fn documents(mut self, lengths: impl Into<Expr>) -> Self {
+        self.documents = Some(lengths.into());
+        self
+    }
+
     fn with(mut self, name: String, extra: Extra) -> Self {
         self.extras.push((name, extra));
         self
@@ -119,102 +137,36 @@ impl Field {
 
     /// Refuses options that contradict each other.
     pub(crate) fn check(&self) -> Result<()> {
-        if self.packed && self.as_list {
-            bail!(Value, "a field cannot be both packed and as_list");
-        }
-        if self.batch_axis && !self.packed {
-            bail!(Value, "batch_axis applies only to a packed field");
-        }
-        let has_mask = self.extras.iter().any(|&(_, extra)| extra == Extra::Mask);
-        if !has_mask && (self.mask_axes.is_some() || self.mask_dtype.is_some()) {
-            bail!(Value, "mask_axes and mask_dtype need a mask: give it a name");
-        }
-        let padded = !self.packed && !self.as_list;
-        for (name, extra) in &self.extras {
-            let (option, form) = match extra {
-                Extra::Mask if !padded => ("mask", "padded"),
-                Extra::Shapes if !padded => ("shapes", "padded"),
-                Extra::Offsets if !self.packed => ("offsets", "packed"),
-                Extra::Positions if !self.packed => ("positions", "packed"),
-                Extra::MaxLength if !self.packed => ("max_length", "packed"),
-                _ => continue,
-            };
-            bail!(Value, "{option}={name:?} applies only to a {form} field");
-        }
-        Ok(())
+        Form::of(self).map(drop)
     }
 
-    /// Appends the field's own output, and then its extra ones in order.
-    pub(crate) fn run(&self, input: Input<'_>, outputs: &mut Vec<Output>) -> Result<()> {
-        let rows = match input {
-            Input::Rows(rows) => rows,
-            Input::Strings(_) if self.packed || !self.extras.is_empty() => {
-                bail!(Type, "the rows are strings, which cannot be packed or give extra outputs")
+    pub(super) fn check_without_packs(&self) -> Result<()> {
+        match self.extras.iter().find(|(_, extra)| self.packed && *extra == Extra::Mask) {
+            Some((name, _)) => {
+                bail!(Value, "mask={name:?} applies only to a padded field, or under pack_to")
             }
-            Input::Strings(strings) => {
-                outputs.push(Output::Strings(strings));
-                return Ok(());
-            }
-        };
-        let extras = self.extras.iter().map(|&(_, extra)| extra);
-        if self.as_list {
-            outputs.push(Output::List(self.collate.each(&rows)?));
-            for _lengths in extras {
-                outputs.push(Output::Tensor(self.length_tensor(&rows)?));
-            }
-        } else if self.packed {
-            let packed = self.collate.pack(&rows)?;
-            outputs.push(self.with_batch_axis(packed.values)?);
-            for extra in extras {
-                outputs.push(match extra {
-                    Extra::Offsets => Output::Tensor(packed.packing.offsets()?),
-                    Extra::Positions => self.with_batch_axis(packed.packing.positions()?)?,
-                    Extra::MaxLength => Output::Length(packed.packing.max_length()),
-                    _ => Output::Tensor(self.length_tensor(&rows)?),
-                });
-            }
-        } else {
-            let padded = self.collate.run(rows)?;
-            let axes = self.mask_axes.as_deref().unwrap_or(&[0]);
-            outputs.push(Output::Tensor(padded.values));
-            for extra in extras {
-                outputs.push(Output::Tensor(match extra {
-                    Extra::Mask => {
-                        padded.padding.mask(axes, self.mask_dtype.unwrap_or(DType::Bool))
-                    }
-                    Extra::Shapes => padded.padding.shapes(),
-                    _ => padded.padding.lengths(),
-                }?));
-            }
+            None => Ok(()),
         }
-        Ok(())
     }
 
-    /// A packed tensor, with the batch axis if that was asked for.
-    fn with_batch_axis(&self, tensor: Tensor) -> Result<Output> {
-        let extents = tensor.shape().iter().map(|&extent| extent as isize);
-        let shape: Dims<isize> = self.batch_axis.then_some(1).into_iter().chain(extents).collect();
-        tensor.reshape(&shape).map(Output::Tensor)
+    /// The stored column that the field called `name` reads as it is, if it does.
+    pub(crate) fn plain_column<'a>(&'a self, name: &'a str) -> Option<&'a str> {
+        self.source.as_ref().map_or(Some(name), Expr::as_column)
     }
 
-    /// What is kept of each row's first axis; of a null row, nothing.
+    #[allow(dead_code)]
+    pub(crate) fn is_packed(&self) -> bool {
+        self.packed
+    }
+
+    /// The length of a padded batch whose longest row keeps `longest`.
+    #[allow(dead_code)]
+    pub(crate) fn padded_length(&self, longest: usize) -> Result<usize> {
+        self.collate.padded_length(longest)
+    }
+
+    #[allow(dead_code)]
     pub(crate) fn kept_lengths(&self, rows: &Rows<'_>) -> Result<Vec<usize>> {
-        let mut lengths = try_vec(rows.len())?;
-        for row in 0..rows.len() {
-            if (row + 1).is_multiple_of(CHECKPOINT_ROWS) {
-                checkpoint()?;
-            }
-            let Some(length) = rows.get(row)?.map_or(Some(0), |view| view.shape().first().copied())
-            else {
-                bail!(Value, "the rows are scalars, which have no length");
-            };
-            lengths.push(self.collate.kept_length(length));
-        }
-        Ok(lengths)
-    }
-
-    fn length_tensor(&self, rows: &Rows<'_>) -> Result<Tensor> {
-        let lengths = self.kept_lengths(rows)?.into_iter().map(|length| length as i64);
-        Tensor::from_vec(lengths.collect(), &[rows.len()])
+        self.collate.kept_lengths(&BatchRows::stored(rows))
     }
 }

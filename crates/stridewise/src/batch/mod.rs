@@ -4,18 +4,38 @@
 //! shape, and then has the copy engine write each row into its place.
 #![allow(unsafe_code)]
 
+mod assembly;
+mod bound;
 pub(crate) mod collator;
+mod extents;
 mod field;
+mod form;
+mod input;
 mod options;
+mod output;
 mod pack;
+mod packing;
 mod pad;
+mod rows;
+mod sequences;
 mod slot;
 mod survey;
 mod writing;
 
-pub use collator::{Batch, Collator, Output};
-pub(crate) use collator::{Input, Source};
+#[allow(unused_imports)]
+pub(crate) use bound::{Bound, Packs, Picks};
+pub use collator::Collator;
+#[allow(unused_imports)]
+pub(crate) use collator::Source;
 pub use field::Field;
+pub(crate) use input::Input;
 pub use options::{Collate, Extents, Nulls, Side};
-pub use pack::{Packed, Packing};
+pub use output::{Batch, Output};
+pub use pack::Packed;
+pub use packing::Packing;
 pub use pad::{Padded, Padding};
+
+/// What the fronts use, through the crate's `internal` module.
+pub(crate) mod for_fronts {
+    pub use super::input::Input;
+}

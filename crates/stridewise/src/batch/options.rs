@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 
-use stridewise_core::internal::{ConvertMethods, Dims};
-use stridewise_core::{Convert, Error, Result, Scalar, bail};
+use stridewise_core::internal::ConvertMethods;
+use stridewise_core::{Convert, Error, MAX_RANK, Result, Scalar, bail};
 
-/// An end of a row's first axis.
+/// An end of a row's length axis.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Side {
     /// Its start.
@@ -53,7 +53,7 @@ impl FromStr for Nulls {
 /// An option's value for the axes of a row.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Extents {
-    /// For the first axis alone.
+    /// For the length axis alone, which by default is the first.
     First(usize),
     /// One entry for each axis, with `None` for no change.
     PerAxis(Vec<Option<usize>>),
@@ -78,13 +78,6 @@ impl<const N: usize> From<[Option<usize>; N]> for Extents {
 }
 
 impl Extents {
-    fn on(&self, axis: usize) -> Option<usize> {
-        match self {
-            Self::First(extent) => (axis == 0).then_some(*extent),
-            Self::PerAxis(extents) => extents.get(axis).copied().flatten(),
-        }
-    }
-
     fn rank(&self) -> Option<usize> {
         match self {
             Self::First(_) => None,
@@ -116,9 +109,10 @@ pub struct Collate {
     pub(super) pad_side: Side,
     pub(super) truncate_side: Side,
     pub(super) nulls: Nulls,
-    pad_to: Option<Extents>,
-    multiple_of: Option<Extents>,
-    truncate_to: Option<Extents>,
+    pub(super) length_axis: isize,
+    pub(super) pad_to: Option<Extents>,
+    pub(super) multiple_of: Option<Extents>,
+    pub(super) truncate_to: Option<Extents>,
     pub(super) shape: Option<Vec<Option<usize>>>,
     pub(super) first_value: Option<Scalar>,
     pub(super) convert: Convert,
@@ -136,13 +130,20 @@ impl Collate {
         self
     }
 
-    /// Where the first axis is padded. Other axes are padded at their end.
+    /// The axis that sides, single extents and lengths speak of, and that rows are packed along. By
+    /// default it is the first.
+    pub fn length_axis(mut self, axis: isize) -> Self {
+        self.length_axis = axis;
+        self
+    }
+
+    /// Where the length axis is padded. Other axes are padded at their end.
     pub fn pad_side(mut self, side: Side) -> Self {
         self.pad_side = side;
         self
     }
 
-    /// Which end of the first axis truncation drops. Other axes keep their start.
+    /// Which end of the length axis truncation drops. Other axes keep their start.
     pub fn truncate_side(mut self, side: Side) -> Self {
         self.truncate_side = side;
         self
@@ -198,8 +199,10 @@ impl Collate {
     }
 
     /// The rank that the options imply, for a batch with no row to tell it.
-    pub(super) fn implied_rank(&self) -> Option<usize> {
-        self.extents().find_map(|(_, extents)| extents.rank()).or(self.convert.asked_rank())
+    pub(super) fn implied_rank(&self) -> usize {
+        let least = self.length_axis.saturating_add(1).max(self.length_axis.saturating_neg());
+        let stated = self.extents().find_map(|(_, extents)| extents.rank());
+        stated.or(self.convert.asked_rank()).unwrap_or(least.unsigned_abs().min(MAX_RANK))
     }
 
     pub(super) fn check_rank(&self, rank: usize) -> Result<()> {
@@ -228,40 +231,5 @@ impl Collate {
             bail!(Value, "first_value applies only to a packed batch");
         }
         Ok(())
-    }
-
-    /// The most that is kept of each axis.
-    pub(super) fn limits(&self, rank: usize) -> Dims {
-        (0..rank).map(|axis| self.limit(axis)).collect()
-    }
-
-    fn limit(&self, axis: usize) -> usize {
-        self.truncate_to.as_ref().and_then(|extents| extents.on(axis)).unwrap_or(usize::MAX)
-    }
-
-    /// What is kept of a first axis of `length`.
-    pub(crate) fn kept_length(&self, length: usize) -> usize {
-        length.min(self.limit(0))
-    }
-
-    /// The first axis of a batch whose longest row keeps `longest`.
-    pub(crate) fn padded_length(&self, longest: usize) -> Result<usize> {
-        self.padded_extent(0, longest)
-    }
-
-    pub(super) fn padded_extent(&self, axis: usize, longest: usize) -> Result<usize> {
-        let on_axis = |option: &Option<Extents>| option.as_ref().and_then(|e| e.on(axis));
-        let extent = longest.max(on_axis(&self.pad_to).unwrap_or(0));
-        let (multiple, limit) = (on_axis(&self.multiple_of).unwrap_or(1), self.limit(axis));
-        match extent.checked_next_multiple_of(multiple) {
-            None if multiple == 0 => bail!(Value, "multiple_of must be 1 or more, not 0"),
-            None => bail!(Overflow, "multiple_of={multiple} overflows extent {extent}"),
-            Some(rounded) if rounded > extent.max(limit) => bail!(
-                Value,
-                "multiple_of={multiple} rounds axis {axis} from {extent} to {rounded}, past \
-                 truncate_to={limit}"
-            ),
-            Some(rounded) => Ok(rounded),
-        }
     }
 }

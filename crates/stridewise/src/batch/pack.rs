@@ -1,16 +1,17 @@
-//! Batches without padding: rows joined along their first axis, or kept apart.
+//! Batches that are not padded row by row: rows joined along their length axis, or kept apart.
 
-use stridewise_core::internal::{
-    ConvertMethods, Dims, ErrorMethods, TensorMethods, checkpoint, try_vec,
-};
-use stridewise_core::{DType, Layout, Result, Tensor, TensorMut, Workspace, bail, error};
+use stridewise_core::internal::{Dims, ErrorMethods, checkpoint, try_vec};
+use stridewise_core::{DType, Layout, Result, Scalar, Tensor, TensorMut, bail, error};
 
 use super::options::Collate;
+use super::packing::Packing;
+use super::rows::BatchRows;
+use super::sequences::Sequences;
 use super::slot::for_each_row;
 use super::survey::Survey;
 use crate::Rows;
 
-/// Rows joined along their first axis.
+/// Rows joined along their length axis.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Packed {
@@ -20,27 +21,48 @@ pub struct Packed {
     pub packing: Packing,
 }
 
-/// Where the rows of a packed batch begin.
-#[derive(Clone, Debug)]
-pub struct Packing {
-    offsets: Vec<i32>,
-    workspace: Option<Workspace>,
+/// Where surveyed rows go.
+struct Places {
+    packing: Packing,
+    /// Those of the joined rows, or of one pack, in a row's own order of axes.
+    extents: Dims,
+    /// The number of packs, if the batch has an axis for them.
+    packs: Option<usize>,
 }
 
 impl Collate {
     /// The layout of the values that [`Collate::pack`] would give.
     pub fn pack_layout<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Layout> {
-        let (survey, _, shape) = self.survey_packed(rows.into(), None)?;
-        Layout::new(&shape, survey.dtype)
+        let survey = self.survey_packed(BatchRows::stored(rows), None)?;
+        Layout::new(&Places::new(&survey, None, false)?.shape(&survey), survey.dtype)
     }
 
-    /// Joins the rows along their first axis, without padding. Their other extents must agree,
+    /// Joins the rows along their length axis, without padding. Their other extents must agree,
     /// and their lengths must add up to what int32 offsets can hold.
     pub fn pack<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Packed> {
-        let (mut survey, packing, shape) = self.survey_packed(rows.into(), None)?;
-        // SAFETY: the rows that `write` joins cover the shape.
-        let values = unsafe { survey.allocate(&shape, |survey, out| packing.write(survey, out))? };
-        Ok(Packed { values, packing })
+        self.pack_rows(BatchRows::stored(rows), None, false)
+    }
+
+    /// Joins the rows, or their `sequences`. With `pack_axis` the values have an axis for the packs.
+    pub(super) fn pack_rows(
+        &self,
+        rows: BatchRows<'_>,
+        sequences: Option<&Sequences>,
+        pack_axis: bool,
+    ) -> Result<Packed> {
+        let rows = match sequences.and_then(|sequences| sequences.rows.as_deref()) {
+            Some(owners) => rows.select(owners)?,
+            None => rows,
+        };
+        let mut survey = self.survey_packed(rows, None)?;
+        if let Some(sequences) = sequences {
+            survey.keep_stretches(&sequences.stretches)?;
+        }
+        let places = Places::new(&survey, sequences, pack_axis)?;
+        let shape = places.shape(&survey);
+        // SAFETY: the sequences that `write` joins cover the shape.
+        let values = unsafe { survey.allocate(&shape, |survey, out| places.write(survey, out))? };
+        Ok(Packed { values, packing: places.packing })
     }
 
     /// Joins the rows into `out`, which sets the dtype and must have the shape that
@@ -50,18 +72,23 @@ impl Collate {
         rows: impl Into<Rows<'a>>,
         out: &mut TensorMut<'_>,
     ) -> Result<Packing> {
-        let (mut survey, packing, shape) =
-            self.survey_packed(rows.into(), Some(out.layout().dtype()))?;
+        let mut survey = self.survey_packed(BatchRows::stored(rows), Some(out.layout().dtype()))?;
+        let places = Places::new(&survey, None, false)?;
+        let shape = places.shape(&survey);
         // SAFETY: the rows that `write` joins cover the shape.
-        unsafe { survey.fill(&shape, out, |survey, out| packing.write(survey, out))? };
-        Ok(packing)
+        unsafe { survey.fill(&shape, out, |survey, out| places.write(survey, out))? };
+        Ok(places.packing)
     }
 
     /// Truncates and converts each row into a tensor of its own. A null row, if allowed, is `None`.
     pub fn each<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Vec<Option<Tensor>>> {
+        self.each_row(BatchRows::stored(rows))
+    }
+
+    pub(super) fn each_row(&self, rows: BatchRows<'_>) -> Result<Vec<Option<Tensor>>> {
         self.check_unpadded("a list")?;
         self.check_unpacked()?;
-        let mut survey = Survey::new(self, rows.into(), None)?;
+        let mut survey = Survey::new(self, rows, None)?;
         let mut tensors = try_vec(survey.rows.len())?;
         for row in 0..survey.rows.len() {
             checkpoint()?;
@@ -77,54 +104,38 @@ impl Collate {
                 // SAFETY: `out` is new, and has the shape that the row keeps, or no elements.
                 unsafe { survey.write_row(row, out.as_mut_ptr(), &strides) }
             };
-            let is_valid = survey.rows.get(row)?.is_some();
+            let is_valid = survey.rows.with_shape(row, |shape| Ok(shape.is_some()))?;
             // SAFETY: the row covers the shape.
             tensors.push(is_valid.then(|| unsafe { survey.allocate(&shape, write) }).transpose()?);
         }
         Ok(tensors)
     }
 
-    fn survey_packed<'a>(
-        &'a self,
-        rows: Rows<'a>,
-        out: Option<DType>,
-    ) -> Result<(Survey<'a>, Packing, Dims)> {
+    fn survey_packed<'a>(&'a self, rows: BatchRows<'a>, out: Option<DType>) -> Result<Survey<'a>> {
         self.check_unpadded("a packed batch")?;
         let survey = Survey::new(self, rows, out)?;
         if survey.rank == 0 {
             bail!(Value, "the rows are scalars, which have no axis to be joined along");
         }
-        let count = survey.rows.len();
-        // A row without items takes no room, so its other extents do not matter.
-        let first = (0..count).map(|row| survey.kept(row)).find(|kept| kept[0] > 0);
-        let mut extents = Dims::from_slice(first.unwrap_or(&survey.longest));
-        let mut offsets = try_vec(count + 1)?;
-        let mut total = 0i32;
-        for row in 0..count {
-            let (kept, trailing) = (survey.kept(row), &extents[1..]);
-            let at_row = |error: crate::Error| error.at_row(survey.rows.source_index(row));
-            if kept[0] > 0 && kept[1..].iter().ne(trailing) {
-                return Err(at_row(error!(
-                    Value,
-                    "shape {kept:?} cannot be packed with rows that end in {trailing:?}"
-                )));
-            }
-            offsets.push(total);
-            total = i32::try_from(kept[0])
-                .ok()
-                .and_then(|length| total.checked_add(length))
-                .ok_or_else(|| {
-                    at_row(error!(
-                        Overflow,
-                        "{} more items after {total} overflow int32 offsets", kept[0]
-                    ))
-                })?;
-        }
-        offsets.push(total);
-        extents[0] = total as usize;
-        let shape = survey.permuted(&extents).collect();
-        Ok((survey, Packing { offsets, workspace: self.convert.asked_workspace().cloned() }, shape))
+        Ok(survey)
     }
+}
+
+/// The extents that the rows share, on all axes but the length axis.
+fn shared_extents(survey: &Survey<'_>) -> Result<Dims> {
+    let axis = survey.length_axis;
+    // A row without items takes no room, so its other extents do not matter.
+    let mut filled = (0..survey.rows.len()).filter(|&row| survey.kept(row)[axis] > 0);
+    let first = filled.next().map_or(&survey.longest[..], |row| survey.kept(row));
+    let differs = |kept: &[usize]| (0..survey.rank).any(|at| at != axis && kept[at] != first[at]);
+    let odd_one = (survey.rank > 1).then(|| filled.find(|&row| differs(survey.kept(row))));
+    let Some(row) = odd_one.flatten() else { return Ok(first.into()) };
+    let (kept, trailing) = (survey.kept(row), &first[1..]);
+    let error = match axis {
+        0 => error!(Value, "shape {kept:?} cannot be packed with rows that end in {trailing:?}"),
+        _ => error!(Value, "shape {kept:?} cannot be packed on axis {axis} with shape {first:?}"),
+    };
+    Err(error.at_row(survey.rows.number(row)))
 }
 
 /// The first element of the values, which threads share.
@@ -139,56 +150,64 @@ impl Start {
     }
 }
 
-impl Packing {
+impl Places {
+    fn new(survey: &Survey<'_>, sequences: Option<&Sequences>, pack_axis: bool) -> Result<Self> {
+        let ends = sequences.and_then(|sequences| sequences.packs.as_ref());
+        let (mut extents, packing) = (shared_extents(survey)?, Packing::new(survey, ends)?);
+        let apart = ends.filter(|_| pack_axis);
+        extents[survey.length_axis] = apart.map_or(packing.total(), |packs| packs.pack_to);
+        Ok(Self { packing, extents, packs: apart.map(|packs| packs.ends.len()) })
+    }
+
+    fn shape(&self, survey: &Survey<'_>) -> Dims {
+        self.packs.into_iter().chain(survey.permuted(&self.extents)).collect()
+    }
+
     /// `out` has the batch's shape, and is apart from the rows.
     fn write(&self, survey: &mut Survey<'_>, out: &mut TensorMut<'_>) -> Result<()> {
-        let nbytes = out.layout().nbytes();
-        let first_value = survey.options.first_value.map(|value| survey.engine().filler(value));
-        let first_value = first_value.transpose().map_err(|error| error.within("first_value"))?;
+        let (options, packing, nbytes) = (survey.options, &self.packing, out.layout().nbytes());
+        // Streamed bytes must not be written again before a fence.
+        if options.first_value.is_none() {
+            survey.expect_output(nbytes);
+        }
+        let filler = |value: Option<Scalar>, name: &str| {
+            let filler = value.map(|value| survey.engine().filler(value)).transpose();
+            filler.map_err(|error| error.within(name))
+        };
+        let first_value = filler(options.first_value, "first_value")?;
+        let pad_value = filler(packing.has_packs().then_some(options.pad_value), "pad_value")?;
         if nbytes == 0 {
             return Ok(());
         }
-        // Streamed bytes must not be written again before a fence.
-        if first_value.is_none() {
-            survey.expect_output(nbytes);
-        }
-        let strides = survey.unpermuted(out.layout().strides());
-        let item = survey.run_item(&strides);
-        let (start, step) = (Start(out.as_mut_ptr()), strides[0] * survey.dtype.size() as isize);
-        for_each_row(survey.engine(), survey.rows.len(), nbytes, |row| {
-            let (dst, kept) = (start.offset(self.offsets[row] as isize * step), survey.kept(row));
-            // SAFETY: from its offset the row has its own stretch of `out`, of the shape it keeps.
-            unsafe { survey.write_run(row, dst, &strides, item)? };
-            let Some(filler) = &first_value else { return Ok(()) };
-            let mut first = Dims::from_slice(kept);
-            first[0] = kept[0].min(1);
-            // SAFETY: this is the start of the same stretch.
-            unsafe { filler.fill(dst, &first, &strides) }
+        let (axis, size) = (survey.length_axis, survey.dtype.size() as isize);
+        let (of_packs, of_rows) = out.layout().strides().split_at(self.packs.is_some().into());
+        let (pack_step, strides) =
+            (of_packs.first().map(|step| step * size), survey.unpermuted(of_rows));
+        let (item, step, pack_to) =
+            (survey.run_item(&strides), strides[axis] * size, self.extents[axis]);
+        let start = Start(out.as_mut_ptr());
+        for_each_row(survey.engine(), packing.len(), nbytes, |sequence| {
+            let offset = packing.offsets[sequence] as usize;
+            let dst = start.offset(match pack_step {
+                Some(pack_step) => {
+                    (offset / pack_to) as isize * pack_step + (offset % pack_to) as isize * step
+                }
+                None => offset as isize * step,
+            });
+            let (filler, items) = match packing.row(sequence) {
+                Some(row) => {
+                    // SAFETY: from its offset the row has its own stretch of `out`, of the shape
+                    // that it keeps.
+                    unsafe { survey.write_run(row, dst, &strides, item)? };
+                    (&first_value, packing.length(sequence).min(1))
+                }
+                None => (&pad_value, packing.length(sequence)),
+            };
+            let Some(filler) = filler else { return Ok(()) };
+            let mut shape = Dims::from_slice(&self.extents);
+            shape[axis] = items;
+            // SAFETY: this is the sequence's own stretch, or the start of it.
+            unsafe { filler.fill(dst, &shape, &strides) }
         })
-    }
-
-    fn lengths(&self) -> impl Iterator<Item = i32> {
-        self.offsets.windows(2).map(|pair| pair[1] - pair[0])
-    }
-
-    /// Where each row begins, and where the last ends: int32 `[batch + 1]`.
-    pub fn offsets(&self) -> Result<Tensor> {
-        Tensor::from_values(
-            self.offsets.iter().copied(),
-            &[self.offsets.len()],
-            self.workspace.as_ref(),
-        )
-    }
-
-    /// Each item's position within its row: int64, as long as the joined axis.
-    pub fn positions(&self) -> Result<Tensor> {
-        let total = self.offsets.last().map_or(0, |&total| total as usize);
-        let positions = self.lengths().flat_map(|length| 0..i64::from(length));
-        Tensor::from_values(positions, &[total], self.workspace.as_ref())
-    }
-
-    /// The length of the longest row.
-    pub fn max_length(&self) -> usize {
-        self.lengths().max().unwrap_or(0) as usize
     }
 }

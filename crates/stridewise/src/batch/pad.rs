@@ -1,11 +1,13 @@
 //! Padded batches, and what tells their data from their padding.
 
 use stridewise_core::internal::{
-    ConvertMethods, Dims, ErrorMethods, ScalarMethods, TensorMethods, Transform, wrap_axis,
+    ConvertMethods, Dims, ErrorMethods, ScalarMethods, SharedAllocator, TensorMethods, Transform,
+    wrap_axis,
 };
-use stridewise_core::{DType, Layout, Result, Scalar, Tensor, TensorMut, Workspace, bail};
+use stridewise_core::{DType, Layout, Result, Scalar, Tensor, TensorMut, bail};
 
 use super::options::{Collate, Side};
+use super::rows::BatchRows;
 use super::slot::{Slots, for_each_row};
 use super::survey::Survey;
 use crate::Rows;
@@ -26,21 +28,26 @@ pub struct Padding {
     rows: usize,
     shapes: Vec<usize>,
     extents: Dims,
+    length_axis: usize,
     side: Side,
-    workspace: Option<Workspace>,
+    allocator: SharedAllocator,
 }
 
 impl Collate {
     /// The layout of the values that [`Collate::run`] would give.
     pub fn layout<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Layout> {
-        let (survey, _, shape) = self.survey_padded(rows.into(), None)?;
+        let (survey, _, shape) = self.survey_padded(BatchRows::stored(rows), None)?;
         self.pad_value.encode(survey.dtype).map_err(|error| error.within("pad_value"))?;
         Layout::new(&shape, survey.dtype)
     }
 
     /// Pads the rows into a new batch.
     pub fn run<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Padded> {
-        let (mut survey, extents, shape) = self.survey_padded(rows.into(), None)?;
+        self.pad_rows(BatchRows::stored(rows))
+    }
+
+    pub(super) fn pad_rows(&self, rows: BatchRows<'_>) -> Result<Padded> {
+        let (mut survey, extents, shape) = self.survey_padded(rows, None)?;
         // SAFETY: `write` covers each slot with the row and its padding.
         let values =
             unsafe { survey.allocate(&shape, |survey, out| write(survey, &extents, out))? };
@@ -55,7 +62,7 @@ impl Collate {
         out: &mut TensorMut<'_>,
     ) -> Result<Padding> {
         let (mut survey, extents, shape) =
-            self.survey_padded(rows.into(), Some(out.layout().dtype()))?;
+            self.survey_padded(BatchRows::stored(rows), Some(out.layout().dtype()))?;
         // SAFETY: `write` covers each slot with the row and its padding.
         unsafe { survey.fill(&shape, out, |survey, out| write(survey, &extents, out))? };
         Ok(Padding::new(survey, extents))
@@ -64,14 +71,12 @@ impl Collate {
     /// The survey, a slot's extents in a row's own order, and the batch's shape.
     fn survey_padded<'a>(
         &'a self,
-        rows: Rows<'a>,
+        rows: BatchRows<'a>,
         out: Option<DType>,
     ) -> Result<(Survey<'a>, Dims, Dims)> {
         self.check_unpacked()?;
         let survey = Survey::new(self, rows, out)?;
-        let longest = survey.longest.iter().enumerate();
-        let extents: Dims =
-            longest.map(|(axis, &n)| self.padded_extent(axis, n)).collect::<Result<_>>()?;
+        let extents = self.padded_extents(&survey.longest, survey.length_axis)?;
         let shape = [survey.rows.len()].into_iter().chain(survey.permuted(&extents)).collect();
         Ok((survey, extents, shape))
     }
@@ -86,7 +91,8 @@ fn write(survey: &mut Survey<'_>, extents: &[usize], out: &mut TensorMut<'_>) ->
     if nbytes == 0 {
         return Ok(());
     }
-    let padded_first = (options.pad_side == Side::Left && survey.rank > 0).then_some(0);
+    let padded_first =
+        (options.pad_side == Side::Left && survey.rank > 0).then_some(survey.length_axis);
     let strides = survey.unpermuted(&out.layout().strides()[1..]);
     let item = survey.run_item(&strides);
     let slots = Slots::new(out, extents, strides, padded_first);
@@ -100,24 +106,30 @@ fn write(survey: &mut Survey<'_>, extents: &[usize], out: &mut TensorMut<'_>) ->
 
 impl Padding {
     fn new(survey: Survey<'_>, extents: Dims) -> Self {
-        let (side, workspace) =
-            (survey.options.pad_side, survey.options.convert.asked_workspace().cloned());
-        Self { rows: survey.rows.len(), shapes: survey.shapes, extents, side, workspace }
+        let Survey { options, rows, shapes, length_axis, .. } = survey;
+        let (side, allocator) = (options.pad_side, options.convert.batch_allocator());
+        Self { rows: rows.len(), shapes, extents, length_axis, side, allocator }
+    }
+
+    /// The axis of a row that [`Padding::lengths`] speaks of.
+    pub fn length_axis(&self) -> usize {
+        self.length_axis
     }
 
     /// Each row's shape after truncation: int64 `[batch, rank]`, with zeros for a null row.
     pub fn shapes(&self) -> Result<Tensor> {
         let values = self.shapes.iter().map(|&extent| extent as i64);
-        Tensor::from_values(values, &[self.rows, self.extents.len()], self.workspace.as_ref())
+        Tensor::from_values(values, &[self.rows, self.extents.len()], &self.allocator)
     }
 
-    /// Each row's first extent after truncation: int64 `[batch]`.
+    /// Each row's extent on the length axis after truncation: int64 `[batch]`.
     pub fn lengths(&self) -> Result<Tensor> {
         if self.extents.is_empty() {
             bail!(Value, "the rows are scalars, which have no length");
         }
-        let values = self.shapes.iter().step_by(self.extents.len()).map(|&extent| extent as i64);
-        Tensor::from_values(values, &[self.rows], self.workspace.as_ref())
+        let lengths = self.shapes.iter().skip(self.length_axis).step_by(self.extents.len());
+        let values = lengths.map(|&extent| extent as i64);
+        Tensor::from_values(values, &[self.rows], &self.allocator)
     }
 
     /// One on real data and zero on padding, over the batch axis and the listed axes of a row.
@@ -128,10 +140,12 @@ impl Padding {
         let engine = Transform::cast(dtype, dtype)?;
         let (zero, one) = (engine.filler(Scalar::Int(0))?, engine.filler(Scalar::Int(1))?);
         // SAFETY: the loop below covers each slot, and the tensor is dropped unread if it fails.
-        let mut mask = unsafe { Tensor::uninit(&shape, dtype, self.workspace.as_ref())? };
+        let mut mask = unsafe { Tensor::uninit(&shape, dtype, &self.allocator)? };
         let (nbytes, strides) = (mask.layout().nbytes(), mask.layout().strides()[1..].into());
-        let padded_first =
-            axes.iter().position(|&axis| axis == 0).filter(|_| self.side == Side::Left);
+        let padded_first = axes
+            .iter()
+            .position(|&axis| axis == self.length_axis)
+            .filter(|_| self.side == Side::Left);
         let slots = Slots::new(&mut mask.to_mut()?, &extents, strides, padded_first);
         for_each_row(&engine, if nbytes == 0 { 0 } else { self.rows }, nbytes, |row| {
             let kept: Dims =

@@ -1,14 +1,15 @@
-//! The first pass over the rows: every check, and the shape that each keeps.
+//! The first pass over the rows: every check, and the window that each keeps.
+
+use std::ops::Range;
 
 use smallvec::SmallVec;
 use stridewise_core::internal::{
     ConvertMethods, Dims, ErrorMethods, Transform, checkpoint, prefetch, try_vec,
 };
-use stridewise_core::{Convert, DType, Result, bail};
+use stridewise_core::{Convert, DType, Result, bail, error};
 
 use super::options::{Collate, Nulls, Side};
-use crate::Rows;
-use crate::column::RawRow;
+use super::rows::BatchRows;
 
 /// Rows between two looks at whether the host wants to stop.
 pub(super) const CHECKPOINT_ROWS: usize = 1 << 16;
@@ -16,12 +17,15 @@ pub(super) const CHECKPOINT_ROWS: usize = 1 << 16;
 /// Rows that are fit to be written.
 pub(super) struct Survey<'a> {
     pub options: &'a Collate,
-    pub rows: Rows<'a>,
+    pub rows: BatchRows<'a>,
     pub rank: usize,
+    pub length_axis: usize,
     /// Each row's shape after truncation, end to end. A null row's is all zeros.
     pub shapes: Vec<usize>,
     /// The largest of those on each axis.
     pub longest: Dims,
+    /// The part of each truncated row that is wanted, unless all of it is.
+    stretches: Option<&'a [Range<usize>]>,
     /// The result's dtype.
     pub dtype: DType,
     /// For each axis of a result's row, the source's axis.
@@ -32,16 +36,28 @@ pub(super) struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     /// `out` is the dtype of the caller's destination, if there is one.
-    pub fn new(options: &'a Collate, mut rows: Rows<'a>, out: Option<DType>) -> Result<Self> {
+    pub fn new(options: &'a Collate, rows: BatchRows<'a>, out: Option<DType>) -> Result<Self> {
         let convert = &options.convert;
         let source = rows.dtype(convert.asked_dtype().or(out))?;
         let dtype = convert.result_dtype(source, out)?;
-        if let Some(shape) = &options.shape {
-            rows = rows.with_bare_shape(shape);
-        }
-        let rank = Self::rank(options, &rows)?;
+        let rows = match (rows, &options.shape) {
+            (BatchRows::Stored(rows), Some(shape)) => {
+                BatchRows::Stored(rows.with_bare_shape(shape))
+            }
+            // The arithmetic depends on the whole row's dtype, and may count its channels.
+            (BatchRows::Made(mut made), _) if convert.normalises() => {
+                made.join_pieces()?;
+                BatchRows::Made(made)
+            }
+            (rows, _) => rows,
+        };
+        let rank = match &options.shape {
+            Some(shape) => shape.len(),
+            None => rows.rank()?.unwrap_or_else(|| options.implied_rank()),
+        };
         options.check_rank(rank)?;
-        let limits = options.limits(rank);
+        let length_axis = options.length_axis_in(rank)?;
+        let limits = options.limits(rank, length_axis);
         // Known extents hold even if no chosen row shows them, as when all are null.
         let declared = rows.declared_shape().filter(|shape| shape.len() == rank);
         let fixed = |axis: usize| {
@@ -51,8 +67,10 @@ impl<'a> Survey<'a> {
         let mut survey = Self {
             options,
             rank,
+            length_axis,
             shapes: try_vec(rows.len().saturating_mul(rank))?,
             longest: (0..rank).map(|axis| fixed(axis).min(limits[axis])).collect(),
+            stretches: None,
             dtype,
             axes: convert.axes(rank)?,
             transforms: SmallVec::new(),
@@ -65,61 +83,80 @@ impl<'a> Survey<'a> {
         Ok(survey)
     }
 
-    fn rank(options: &Collate, rows: &Rows<'_>) -> Result<usize> {
-        if let Some(shape) = &options.shape {
-            return Ok(shape.len());
-        }
-        for row in 0..rows.len() {
-            if let Some(view) = rows.get(row)? {
-                return Ok(view.shape().len());
-            }
-        }
-        Ok(rows.rank_hint().or_else(|| options.implied_rank()).unwrap_or(1))
-    }
-
     fn measure(&mut self, limits: &[usize]) -> Result<()> {
-        let (options, rank) = (self.options, self.rank);
+        let (options, rank, count) = (self.options, self.rank, self.rows.len());
         let channel_axis = options.convert.followed_axis(rank)?;
         let is_picky = channel_axis.is_some() || options.shape.is_some();
-        self.shapes.resize(self.rows.len() * rank, 0);
-        let mut last_dtype = None;
-        for row in 0..self.rows.len() {
+        self.shapes.resize(count * rank, 0);
+        // Each dtype among the rows and their pieces.
+        let mut dtypes = SmallVec::<[DType; 4]>::new();
+        let mut note = |dtype: DType| {
+            if dtypes.first() != Some(&dtype) && !dtypes.contains(&dtype) {
+                dtypes.push(dtype);
+            }
+        };
+        let longest = &mut self.longest[..];
+        for row in 0..count {
             if (row + 1) % CHECKPOINT_ROWS == 0 {
                 checkpoint()?;
             }
             let kept = &mut self.shapes[row * rank..][..rank];
-            let longest = &mut self.longest[..];
-            let dtype = self.rows.visit(row, |found| {
-                let Some(RawRow { first, dtype, shape, .. }) = found else {
-                    return match options.nulls {
-                        Nulls::Pad => Ok(None),
-                        Nulls::Error => {
-                            bail!(Value, "the row is null; nulls=\"pad\" would make it padding")
-                        }
-                    };
-                };
-                // Shuffled rows lie far apart, so each is fetched while the others are measured.
-                prefetch(first);
-                if is_picky || shape.len() != rank {
-                    check_row(options, shape, rank, channel_axis)?;
-                }
-                for (((kept, longest), &extent), &limit) in
-                    kept.iter_mut().zip(longest).zip(shape).zip(limits)
-                {
-                    *kept = extent.min(limit);
-                    *longest = extent.min(limit).max(*longest);
-                }
-                Ok(Some(dtype))
-            });
-            let dtype = dtype.map_err(|error| error.at_row(self.rows.source_index(row)))?;
-            if dtype != last_dtype
-                && let Some(new) = dtype.filter(|&d| self.transform(d).is_none())
-            {
-                self.add_transform(new, limits)?;
-            }
-            last_dtype = dtype;
+            let measured = match &self.rows {
+                BatchRows::Stored(rows) => rows.visit(row, |found| {
+                    let Some(found) = found else { return check_null(options) };
+                    // Shuffled rows lie far apart, so each is fetched while the others are measured.
+                    prefetch(found.first);
+                    if is_picky || found.shape.len() != rank {
+                        check_row(options, found.shape, rank, channel_axis)?;
+                    }
+                    note(found.dtype);
+                    truncate(found.shape, limits, kept, longest);
+                    Ok(())
+                }),
+                BatchRows::Made(made) if made.values[row].is_null() => check_null(options),
+                BatchRows::Made(made) => made.values[row].form().and_then(|(_, shape)| {
+                    // A bare `[]` may not know its rank, and keeps nothing.
+                    if shape != [0] || rank == 0 {
+                        check_row(options, shape, rank, channel_axis)?;
+                        made.values[row].pieces().iter().for_each(|piece| note(piece.dtype()));
+                        truncate(shape, limits, kept, longest);
+                    }
+                    Ok(())
+                }),
+            };
+            measured.map_err(|error| error.at_row(self.rows.number(row)))?;
         }
+        dtypes.into_iter().try_for_each(|dtype| self.add_transform(dtype, limits))
+    }
+
+    /// Narrows each row to its stretch, which counts from the start of what truncation keeps.
+    pub fn keep_stretches(&mut self, stretches: &'a [Range<usize>]) -> Result<()> {
+        assert_eq!(stretches.len(), self.rows.len());
+        let has_channels = self.options.convert.followed_axis(self.rank)? == Some(self.length_axis);
+        for (row, stretch) in stretches.iter().enumerate() {
+            let length = &mut self.shapes[row * self.rank + self.length_axis];
+            let error = if stretch.end > *length || stretch.start > stretch.end {
+                error!(Value, "it has {length} items, but items {stretch:?} were to be packed")
+            } else if has_channels && stretch.len() != *length {
+                error!(Value, "it cannot be cut, since scale, mean or std follow its length axis")
+            } else {
+                *length = stretch.len();
+                continue;
+            };
+            return Err(error.at_row(self.rows.number(row)));
+        }
+        self.stretches = Some(stretches);
         Ok(())
+    }
+
+    /// Where the kept part of a row of `length` starts on the length axis.
+    #[inline(always)]
+    pub fn first_kept(&self, row: usize, length: usize) -> usize {
+        let dropped = match self.options.truncate_side {
+            Side::Left => self.options.window(length).start,
+            Side::Right => 0,
+        };
+        dropped + self.stretches.map_or(0, |stretches| stretches[row].start)
     }
 
     fn add_transform(&mut self, from: DType, limits: &[usize]) -> Result<()> {
@@ -127,7 +164,7 @@ impl<'a> Survey<'a> {
         let transform = |convert: &Convert| convert.transform(from, self.dtype, self.rank);
         let transform = match convert.followed_axis(self.rank)? {
             Some(axis) if limits[axis] < usize::MAX => {
-                let from_end = axis == 0 && self.options.truncate_side == Side::Left;
+                let from_end = axis == self.length_axis && self.options.truncate_side == Side::Left;
                 transform(&convert.keeping_channels(limits[axis], from_end))?
             }
             _ => transform(convert)?,
@@ -166,6 +203,23 @@ impl<'a> Survey<'a> {
         let mut own = Dims::from_elem(0, self.rank);
         self.axes.iter().zip(strides).for_each(|(&axis, &stride)| own[axis] = stride);
         own
+    }
+}
+
+/// Sets what a row of `shape` keeps, and counts that towards the `longest`.
+#[inline(always)]
+fn truncate(shape: &[usize], limits: &[usize], kept: &mut [usize], longest: &mut [usize]) {
+    for (((kept, longest), &extent), &limit) in kept.iter_mut().zip(longest).zip(shape).zip(limits)
+    {
+        *kept = extent.min(limit);
+        *longest = extent.min(limit).max(*longest);
+    }
+}
+
+fn check_null(options: &Collate) -> Result<()> {
+    match options.nulls {
+        Nulls::Pad => Ok(()),
+        Nulls::Error => bail!(Value, "the row is null; nulls=\"pad\" would make it padding"),
     }
 }
 

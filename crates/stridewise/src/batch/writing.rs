@@ -1,12 +1,14 @@
 //! The second pass over the rows: the result's memory, and each row's way into it.
 
 use stridewise_core::internal::{
-    ConvertMethods, ErrorMethods, Operands, TensorMethods, TensorRefMethods,
+    ConvertMethods, Dims, ErrorMethods, Operands, TensorMethods, TensorRefMethods,
 };
 use stridewise_core::{Convert, Layout, Result, Tensor, TensorMut};
 
-use super::options::Side;
+use super::rows::BatchRows;
 use super::survey::Survey;
+use crate::column::RawRow;
+use crate::expr::Value;
 
 impl Survey<'_> {
     /// Makes a tensor of the result's dtype and lets `write` fill it.
@@ -21,7 +23,7 @@ impl Survey<'_> {
     ) -> Result<Tensor> {
         // SAFETY: the caller's promise, and the tensor is dropped unread on failure.
         let mut result =
-            unsafe { Tensor::uninit(shape, self.dtype, self.options.convert.asked_workspace())? };
+            unsafe { Tensor::uninit(shape, self.dtype, self.options.convert.batch_allocator())? };
         write(self, &mut result.to_mut()?)?;
         Ok(result)
     }
@@ -39,8 +41,12 @@ impl Survey<'_> {
     ) -> Result<()> {
         stridewise_core::internal::check_out_shape(out, shape)?;
         let target = out.to_ref();
-        let overlaps =
-            |row| matches!(self.rows.get(row), Ok(Some(view)) if view.may_overlap(&target));
+        let overlaps = |row| match &self.rows {
+            BatchRows::Stored(rows) => {
+                matches!(rows.get(row), Ok(Some(view)) if view.may_overlap(&target))
+            }
+            BatchRows::Made(_) => true,
+        };
         if !(0..self.rows.len()).any(overlaps) {
             return write(self, out);
         }
@@ -52,8 +58,8 @@ impl Survey<'_> {
     /// run, if any do.
     pub fn run_item(&self, dst_strides: &[isize]) -> Option<usize> {
         let dense = Layout::new(&self.longest, self.dtype).ok()?;
-        let is_whole =
-            self.options.limits(self.rank).iter().skip(1).all(|&limit| limit == usize::MAX);
+        let is_whole = self.length_axis == 0
+            && self.options.limits(self.rank, 0).iter().skip(1).all(|&limit| limit == usize::MAX);
         let is_plain = matches!(self.options.convert.followed_axis(self.rank), Ok(None));
         let item = *dst_strides.first()? as usize;
         (is_whole && is_plain && dense.strides() == dst_strides).then_some(item)
@@ -72,45 +78,117 @@ impl Survey<'_> {
         dst_strides: &[isize],
         item: Option<usize>,
     ) -> Result<()> {
+        let found = match &self.rows {
+            BatchRows::Stored(rows) if item.is_some() => rows.peek(row),
+            _ => None,
+        };
         // No row is longer than the longest on any axis, so one of this size has its extents.
-        let found =
-            item.and_then(|_| self.rows.peek(row)).filter(|found| found.item_size() == item);
+        let found = found.filter(|found| found.item_size() == item);
         let (Some(found), Some(item), [(_, transform)]) = (found, item, &self.transforms[..])
         else {
             // SAFETY: this function's contract.
             return unsafe { self.write_row(row, dst, dst_strides) };
         };
-        let kept = self.shapes[row * self.rank];
-        let dropped =
-            if self.options.truncate_side == Side::Left { found.shape[0] - kept } else { 0 };
+        let (kept, dropped) = (self.shapes[row * self.rank], self.first_kept(row, found.shape[0]));
         let src = found.first.wrapping_add(dropped * item * found.dtype.size());
         // SAFETY: what the row keeps is this run, and so is its place in the destination.
         let written = unsafe { transform.copy_run(src, dst, kept * item) };
-        written.map_err(|error| error.at_row(self.rows.source_index(row)))
+        written.map_err(|error| error.at_row(self.rows.number(row)))
     }
 
-    /// Converts what a row keeps to the destination whose
-    /// strides are in the row's own order of axes.
+    /// Converts what a row keeps to the destination whose strides are in the row's own order of
+    /// axes.
     ///
     /// # Safety
     ///
     /// That of [`Transform::copy`] for the destination, which must be apart from the rows.
     pub unsafe fn write_row(&self, row: usize, dst: *mut u8, dst_strides: &[isize]) -> Result<()> {
-        let written = self.rows.visit(row, |found| {
-            let Some(found) = found else { return Ok(()) };
-            let transform = self.transform(found.dtype).expect("the survey saw every row");
-            let (shape, mut src) = (self.kept(row), found.first);
-            found.with_strides(|src_strides| {
-                if self.options.truncate_side == Side::Left && !shape.is_empty() {
-                    let step = src_strides[0] * found.dtype.size() as isize;
-                    src = src
-                        .wrapping_offset(step.wrapping_mul((found.shape[0] - shape[0]) as isize));
+        let kept = self.kept(row);
+        let written = match &self.rows {
+            BatchRows::Stored(rows) => rows.visit(row, |found| {
+                let Some(found) = found else { return Ok(()) };
+                let first = found.shape.get(self.length_axis).map(|&n| self.first_kept(row, n));
+                // SAFETY: the survey found this window in the row; the caller vouches for the rest.
+                unsafe {
+                    self.write_box(
+                        found,
+                        &[(self.length_axis, first.unwrap_or(0))],
+                        kept,
+                        dst,
+                        dst_strides,
+                    )
                 }
-                // SAFETY: the source is a part of the row, whose channels the survey checked, and
-                // the caller vouches for the destination.
-                unsafe { transform.copy(&Operands { shape, src, src_strides, dst, dst_strides }) }
-            })
-        });
-        written.map_err(|error| error.at_row(self.rows.source_index(row)))
+            }),
+            // SAFETY: this function's contract.
+            BatchRows::Made(made) => unsafe {
+                self.write_pieces(row, &made.values[row], dst, dst_strides)
+            },
+        };
+        written.map_err(|error| error.at_row(self.rows.number(row)))
+    }
+
+    /// [`Survey::write_row`] for a row that an expression made: each piece goes straight to its place.
+    unsafe fn write_pieces(
+        &self,
+        row: usize,
+        value: &Value,
+        dst: *mut u8,
+        dst_strides: &[isize],
+    ) -> Result<()> {
+        let (kept, axis) = (self.kept(row), self.length_axis);
+        let Some(shape) = value.shape().filter(|_| !kept.contains(&0)) else { return Ok(()) };
+        if let ([], [scalar]) = (shape, value.pieces()) {
+            // SAFETY: the row is this one element; the caller vouches for the destination.
+            return unsafe {
+                self.write_box((&scalar.to_ref()).into(), &[], kept, dst, dst_strides)
+            };
+        }
+        // The window's start on the first axis, along which the pieces lie, and on any other.
+        let first = self.first_kept(row, shape[axis]);
+        let (start, aside) = if axis == 0 { (first, 0) } else { (0, first) };
+        let (mut part, mut piece_start) = (Dims::from_slice(kept), 0);
+        for piece in value.pieces() {
+            let piece_end = piece_start + piece.shape()[0];
+            let (from, to) = (start.max(piece_start), piece_end.min(start + kept[0]));
+            if from < to {
+                part[0] = to - from;
+                let skipped = (from - start) as isize * dst_strides[0];
+                let dst = dst.wrapping_offset(skipped * self.dtype.size() as isize);
+                let corner = [(0, from - piece_start), (axis, aside)];
+                // SAFETY: this is where the piece and the window meet, at its place in the window.
+                unsafe {
+                    self.write_box((&piece.to_ref()).into(), &corner, &part, dst, dst_strides)?
+                };
+            }
+            piece_start = piece_end;
+        }
+        Ok(())
+    }
+
+    /// Converts the box of `shape` that starts at `corner`: so many steps along each listed axis.
+    ///
+    /// # Safety
+    ///
+    /// The box must lie within `source`, which is a surveyed row or piece. For the destination, that
+    /// of [`Survey::write_row`].
+    #[inline(always)]
+    unsafe fn write_box(
+        &self,
+        source: RawRow<'_>,
+        corner: &[(usize, usize)],
+        shape: &[usize],
+        dst: *mut u8,
+        dst_strides: &[isize],
+    ) -> Result<()> {
+        let transform = self.transform(source.dtype).expect("the survey saw every row");
+        source.with_strides(|src_strides| {
+            let mut src = source.first;
+            for &(axis, steps) in corner.iter().filter(|(_, steps)| *steps > 0) {
+                let step = src_strides[axis] * source.dtype.size() as isize;
+                src = src.wrapping_offset(step.wrapping_mul(steps as isize));
+            }
+            // SAFETY: this function's contract, and the survey checked the channels.
+            unsafe { transform.copy(&Operands { shape, src, src_strides, dst, dst_strides }) }
+        })
     }
 }

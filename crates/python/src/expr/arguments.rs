@@ -1,0 +1,118 @@
+//! The arguments of steps, from Python and back to it.
+
+use std::any::Any;
+
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString, PyTuple};
+use stridewise::internal::{Argument, ExprMethods};
+use stridewise::{CropSize, Edge, Expr, ListItem, Scalar};
+
+use super::PyExpr;
+use super::function::PyFunction;
+use crate::tensor::{Count, Number, type_name, within};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+/// A column's name, or an expression.
+pub(crate) struct ColumnArgument(pub Expr);
+
+impl FromPyObject<'_, '_> for ColumnArgument {
+    type Error = PyErr;
+
+    fn extract(obj: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        if let Ok(expression) = obj.cast::<PyExpr>() {
+            return Ok(Self(expression.get().0.clone()));
+        }
+        if obj.is_instance_of::<PyString>() {
+            return Ok(Self(obj.extract::<String>()?.into()));
+        }
+        let found = type_name(&obj);
+        Err(PyTypeError::new_err(format!("expected a column's name or an expression, not {found}")))
+    }
+}
+
+fn is_column(obj: &Object<'_>) -> bool {
+    obj.is_instance_of::<PyString>() || obj.is_instance_of::<PyExpr>()
+}
+
+/// One column, or any number of them.
+pub(super) fn columns(obj: &Object<'_>) -> PyResult<Vec<Expr>> {
+    let column = |item: Object<'_>| item.extract::<ColumnArgument>().map(|column| column.0);
+    match is_column(obj) {
+        true => Ok(vec![column(obj.clone())?]),
+        false => obj.try_iter()?.map(|item| column(item?)).collect(),
+    }
+}
+
+pub(super) fn list_items(items: &Object<'_>) -> PyResult<Vec<ListItem>> {
+    if is_column(items) {
+        let message = format!("concat_list takes a list of items, not one {}", type_name(items));
+        return Err(PyTypeError::new_err(message));
+    }
+    let number = |obj: Object<'_>| obj.extract::<Number>().map(|number| number.0);
+    let item = |obj: Object<'_>| match obj.len() {
+        _ if is_column(&obj) => Ok(ListItem::Column(obj.extract::<ColumnArgument>()?.0)),
+        Ok(_) if !obj.is_instance_of::<PyBytes>() => obj
+            .try_iter()?
+            .map(|item| number(item?))
+            .collect::<PyResult<_>>()
+            .map(ListItem::Numbers),
+        _ => number(obj).map(ListItem::Number),
+    };
+    let blame = |index, error| within(items.py(), error, format_args!("concat_list: item {index}"));
+    items
+        .try_iter()?
+        .enumerate()
+        .map(|(index, obj)| item(obj?).map_err(|e| blame(index, e)))
+        .collect()
+}
+
+pub(super) fn crop_size(size: &Object<'_>) -> PyResult<CropSize> {
+    if size.len().is_err() {
+        return size.extract::<Count>()?.get("size").map(CropSize::First);
+    }
+    let extents = size.try_iter()?.take(stridewise::MAX_RANK + 1);
+    let extents = extents.map(|extent| extent?.extract::<Count>()?.get("size"));
+    extents.collect::<PyResult<_>>().map(CropSize::Leading)
+}
+
+pub(super) fn edge(edge: &Object<'_>) -> PyResult<Edge> {
+    match edge.extract::<&str>() {
+        Ok("repeat") => Ok(Edge::Repeat),
+        Ok(other) => {
+            Err(PyValueError::new_err(format!("edge is \"repeat\" or a number, not {other:?}")))
+        }
+        Err(_) => {
+            Ok(Edge::Fill(edge.extract::<Number>().map_err(|e| within(edge.py(), e, "edge"))?.0))
+        }
+    }
+}
+
+/// The object that a step was given.
+pub(super) fn to_object<'py>(py: Python<'py>, argument: &Argument) -> PyResult<Object<'py>> {
+    match argument {
+        Argument::None => Ok(py.None().into_bound(py)),
+        Argument::Bool(value) => value.into_bound_py_any(py),
+        Argument::Number(Scalar::Int(number)) => number.into_bound_py_any(py),
+        Argument::Number(number) => number.to_f64().into_bound_py_any(py),
+        Argument::Text(text) => text.into_bound_py_any(py),
+        Argument::Tuple(items) => Ok(PyTuple::new(py, to_objects(py, items)?)?.into_any()),
+        Argument::List(items) => to_objects(py, items)?.into_bound_py_any(py),
+        Argument::Expr(expression) => match expression.as_bare_name() {
+            Some(name) => name.into_bound_py_any(py),
+            None => PyExpr(expression.clone()).into_bound_py_any(py),
+        },
+        Argument::Function(function) => {
+            match (&**function as &dyn Any).downcast_ref::<PyFunction>() {
+                Some(function) => Ok(function.callable.bind(py).clone()),
+                None => Err(PyTypeError::new_err("the function is not Python's")),
+            }
+        }
+    }
+}
+
+pub(super) fn to_objects<'py>(py: Python<'py>, items: &[Argument]) -> PyResult<Vec<Object<'py>>> {
+    items.iter().map(|item| to_object(py, item)).collect()
+}

@@ -1,0 +1,156 @@
+//! A collator with its columns found in one table, which makes batches of the rows that it is told.
+#![allow(dead_code)]
+
+use std::ops::Range;
+
+use stridewise_core::internal::{ErrorMethods, try_vec};
+use stridewise_core::{Result, bail};
+
+use super::assembly::Made;
+use super::collator::in_field;
+use super::form::Form;
+use super::input::row_numbers;
+use super::{Batch, Collator, Input, Side};
+use crate::Table;
+use crate::expr::{Evaluator, Leaf, StoredColumn};
+
+/// A collator, and what it reads of one table.
+pub(crate) struct Bound {
+    collator: Collator,
+    rows: usize,
+    /// For each field, the column that it reads as it is, if it does.
+    columns: Vec<Option<StoredColumn>>,
+    evaluator: Evaluator,
+}
+
+/// The rows of one batch.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Picks {
+    /// Rows of the bound table.
+    pub rows: Vec<i64>,
+    /// For each pick, the hash that its random steps draw from. Empty if there are none.
+    pub draws: Vec<u64>,
+    pub packs: Option<Packs>,
+}
+
+/// How picks are laid into sequences of one length.
+#[derive(Clone, Debug)]
+pub(crate) struct Packs {
+    pub pack_to: usize,
+    /// The pick after each pack's last.
+    pub ends: Vec<usize>,
+    /// For each pick, the part of its truncated row that the pack holds.
+    pub stretches: Vec<Range<usize>>,
+}
+
+impl Collator {
+    /// Finds the columns in `table`, and checks all that their types can show.
+    pub(crate) fn bind(&self, table: &Table) -> Result<Bound> {
+        let mut columns = Vec::with_capacity(self.fields.len());
+        for (name, field) in self.fields.iter() {
+            let found = field.plain_column(name).map(|column| StoredColumn::find(table, column));
+            columns.push(found.transpose().map_err(|error| in_field(error, name))?);
+        }
+        let find = |Leaf { name, user, is_mended }| {
+            StoredColumn::find_for_steps(table, name, is_mended).map_err(|error| error.within(user))
+        };
+        let evaluator = self.evaluator(self.program.leaves().map(find).collect::<Result<_>>()?)?;
+        Ok(Bound { collator: self.clone(), rows: table.len(), columns, evaluator })
+    }
+
+    /// Refuses fields that cannot be made under `pack_to`.
+    pub(crate) fn check_packable(&self, bound: &Bound) -> Result<()> {
+        for (number, ((name, field), plan)) in self.fields.iter().zip(&*self.plans).enumerate() {
+            let check = || match plan.form {
+                Form::Padded(_) if bound.is_known_to_have_axis(number) => bail!(
+                    Value,
+                    "under pack_to, a field whose rows have an axis must say packed=True or as_list=True"
+                ),
+                Form::Packed { .. } if !bound.has_axis(number) => {
+                    bail!(Value, "the rows have no axis to be packed along")
+                }
+                Form::Packed { .. } if field.collate.pad_side == Side::Left => {
+                    bail!(
+                        Value,
+                        "pad_side does not apply under pack_to, which pads a pack at its end"
+                    )
+                }
+                Form::Packed { .. } => {
+                    field.collate.check_unpadded("a packed batch")?;
+                    bound.lengths(number, Some(&[])).map(drop)
+                }
+                Form::Padded(_) | Form::List(_) => Ok(()),
+            };
+            check().map_err(|error| in_field(error, name))?;
+        }
+        if !self.fields.iter().any(|(_, field)| field.packed) {
+            bail!(Value, "pack_to needs a field that says packed=True");
+        }
+        Ok(())
+    }
+}
+
+impl Bound {
+    /// Whether a field's rows are tensors that are not known to be scalars.
+    pub fn has_axis(&self, field: usize) -> bool {
+        match (&self.columns[field], self.collator.plans[field].node) {
+            (Some(StoredColumn::Tensors(column)), _) => !matches!(column.rank(), Ok(Some(0))),
+            (_, Some(node)) => self.evaluator.outline(node).rank != Some(0),
+            _ => false,
+        }
+    }
+
+    /// [`Bound::has_axis`], but for what a user's function makes, which may well be a scalar.
+    fn is_known_to_have_axis(&self, field: usize) -> bool {
+        let outline = self.collator.plans[field].node.map(|node| self.evaluator.outline(node));
+        self.has_axis(field) && outline.is_none_or(|o| o.is_measurable || o.rank.is_some())
+    }
+
+    /// A field's length after truncation, in the listed rows or in all, from stored shapes. Errors
+    /// do not name the field.
+    pub fn lengths(&self, field: usize, rows: Option<&[i64]>) -> Result<Vec<usize>> {
+        let collate = &self.collator.fields[field].1.collate;
+        let node = match (&self.columns[field], self.collator.plans[field].node) {
+            (Some(column @ StoredColumn::Tensors(_)), _) => {
+                return collate.kept_lengths(&Input::read(column, rows)?.into_numbers()?);
+            }
+            (_, Some(node)) => node,
+            (Some(StoredColumn::Bytes(..)), _) => bail!(Type, "the rows are bytes, not sequences"),
+            _ => bail!(Type, "the rows are strings, not sequences"),
+        };
+        let rows = row_numbers(rows, self.rows)?;
+        let mut lengths = try_vec(rows.len())?;
+        self.evaluator.for_each_shape(node, rows.into_iter(), |shape| {
+            lengths.push(collate.window(collate.length_of(shape)?).len());
+            Ok(())
+        })?;
+        Ok(lengths)
+    }
+
+    /// The batch of `picks`. Errors name rows of the bound table.
+    pub fn batch(&self, picks: &Picks) -> Result<Batch> {
+        if let Some(Packs { ends, stretches, .. }) = &picks.packs {
+            let count = picks.rows.len();
+            assert!(
+                stretches.len() == count && ends.is_sorted() && ends.last().unwrap_or(&0) == &count
+            );
+        }
+        self.make(Some(&picks.rows), &picks.draws, picks.packs.as_ref())
+    }
+
+    /// The batch of the listed rows or of all, with draws from `seed` or fresh ones.
+    pub(super) fn run(&self, rows: Option<&[i64]>, seed: Option<u64>) -> Result<Batch> {
+        self.make(rows, &self.collator.draws(rows.map_or(self.rows, <[i64]>::len), seed), None)
+    }
+
+    fn make(&self, rows: Option<&[i64]>, draws: &[u64], packs: Option<&Packs>) -> Result<Batch> {
+        let made = match self.collator.program.is_empty() {
+            true => Made::default(),
+            false => {
+                self.collator.make_rows(&self.evaluator, row_numbers(rows, self.rows)?, draws)?
+            }
+        };
+        let plain = self.columns.iter().flatten().map(|column| Input::read(column, rows));
+        self.collator.assemble(plain, made, packs)
+    }
+}

@@ -1,0 +1,54 @@
+//! What a collator gives.
+
+use std::sync::Arc;
+
+use stridewise_core::{Result, Tensor, bail, error};
+
+/// Each field's output, followed by its extra ones.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    pub(super) names: Arc<[String]>,
+    pub(super) outputs: Vec<Output>,
+}
+
+/// One entry of a [`Batch`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Output {
+    /// Padded or packed values, or an extra output.
+    Tensor(Tensor),
+    /// The rows of an [`as_list`](Field::as_list) field.
+    List(Vec<Option<Tensor>>),
+    /// The rows of a column of strings.
+    Strings(Vec<Option<String>>),
+    /// A [`max_length`](Field::max_length).
+    Length(usize),
+    /// The rows of a binary column.
+    Bytes(Vec<Option<Vec<u8>>>),
+}
+
+impl Batch {
+    /// The output called `name`.
+    pub fn get(&self, name: &str) -> Result<&Output> {
+        let found = self.iter().find(|&(other, _)| other == name).map(|(_, output)| output);
+        found.ok_or_else(|| error!(Key, "no output {name:?}; the outputs are {:?}", self.names))
+    }
+
+    /// The output called `name`, which must be a tensor.
+    pub fn tensor(&self, name: &str) -> Result<&Tensor> {
+        match self.get(name)? {
+            Output::Tensor(tensor) => Ok(tensor),
+            _ => bail!(Type, "output {name:?} is not one tensor"),
+        }
+    }
+
+    /// The names and the outputs, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Output)> {
+        self.names.iter().map(String::as_str).zip(&self.outputs)
+    }
+
+    /// The outputs, in the order of [`Batch::iter`]. No other view shares a tensor's memory.
+    pub fn into_outputs(self) -> Vec<Output> {
+        self.outputs
+    }
+}

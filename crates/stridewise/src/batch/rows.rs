@@ -1,0 +1,142 @@
+//! The rows of one batch: stored ones, or those that an expression made.
+
+use stridewise_core::internal::{ErrorMethods, checkpoint, try_vec};
+use stridewise_core::{DType, Result};
+
+use super::survey::CHECKPOINT_ROWS;
+use crate::Rows;
+use crate::column::parts::wrap_indices;
+use crate::expr::{Outline, Value, common_dtype};
+
+/// Rows of numbers.
+#[derive(Clone)]
+pub enum BatchRows<'a> {
+    Stored(Rows<'a>),
+    Made(Box<MadeRows>),
+}
+
+/// The rows that an expression made.
+#[derive(Clone)]
+pub struct MadeRows {
+    pub(super) values: Vec<Value>,
+    /// The row of the table that each came from.
+    pub(super) numbers: Vec<usize>,
+    pub(super) outline: Outline,
+}
+
+impl<'a> BatchRows<'a> {
+    pub(super) fn stored(rows: impl Into<Rows<'a>>) -> Self {
+        Self::Stored(rows.into())
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Stored(rows) => rows.len(),
+            Self::Made(made) => made.values.len(),
+        }
+    }
+
+    /// The number by which errors name a row.
+    pub(super) fn number(&self, row: usize) -> usize {
+        match self {
+            Self::Stored(rows) => rows.source_index(row),
+            Self::Made(made) => made.numbers[row],
+        }
+    }
+
+    /// The listed rows.
+    pub(super) fn select(&self, indices: &[i64]) -> Result<Self> {
+        Ok(match self {
+            Self::Stored(rows) => Self::Stored(rows.select(indices)?),
+            Self::Made(made) => {
+                let rows = wrap_indices(indices, self.len())?;
+                Self::Made(Box::new(MadeRows {
+                    values: rows.iter().map(|&row| made.values[row].clone()).collect(),
+                    numbers: rows.iter().map(|&row| made.numbers[row]).collect(),
+                    outline: made.outline.clone(),
+                }))
+            }
+        })
+    }
+
+    /// `wanted`, or else the dtype of the rows.
+    pub(super) fn dtype(&self, wanted: Option<DType>) -> Result<DType> {
+        match self {
+            Self::Stored(rows) => rows.dtype(wanted),
+            Self::Made(made) => {
+                wanted.or(made.outline.dtype).map_or_else(|| made.common_dtype(), Ok)
+            }
+        }
+    }
+
+    /// The rank of the first row that is not null, or else the one that the source suggests.
+    pub(super) fn rank(&self) -> Result<Option<usize>> {
+        for row in 0..self.len() {
+            if let Some(rank) = self.with_shape(row, |shape| Ok(shape.map(<[usize]>::len)))? {
+                return Ok(Some(rank));
+            }
+        }
+        Ok(match self {
+            Self::Stored(rows) => rows.rank_hint(),
+            Self::Made(made) => made.outline.rank,
+        })
+    }
+
+    /// The shape that the source's type promises for every row, if it does.
+    pub(super) fn declared_shape(&self) -> Option<&[usize]> {
+        match self {
+            Self::Stored(rows) => rows.declared_shape(),
+            Self::Made(made) => made.outline.shape.as_deref(),
+        }
+    }
+
+    /// Passes a row's shape, or `None` if it is null, to `visit`.
+    #[inline(always)]
+    pub(super) fn with_shape<R>(
+        &self,
+        row: usize,
+        visit: impl FnOnce(Option<&[usize]>) -> Result<R>,
+    ) -> Result<R> {
+        match self {
+            Self::Stored(rows) => rows.visit(row, |found| visit(found.map(|found| found.shape))),
+            Self::Made(made) => visit(made.values[row].shape()),
+        }
+    }
+
+    /// What `tell` makes of each row's shape.
+    pub(super) fn map_shapes<R>(
+        &self,
+        tell: impl Fn(Option<&[usize]>) -> Result<R>,
+    ) -> Result<Vec<R>> {
+        let mut told = try_vec(self.len())?;
+        for row in 0..self.len() {
+            if (row + 1).is_multiple_of(CHECKPOINT_ROWS) {
+                checkpoint()?;
+            }
+            told.push(self.with_shape(row, &tell)?);
+        }
+        Ok(told)
+    }
+}
+
+impl MadeRows {
+    /// The dtype that holds those of all rows. Without a row it is float32, as for stored ones.
+    fn common_dtype(&self) -> Result<DType> {
+        let mut common = None;
+        for (value, &number) in self.values.iter().zip(&self.numbers) {
+            let Ok((dtype, _)) = value.form() else { continue };
+            let both = common_dtype(common.unwrap_or(dtype), dtype);
+            common = Some(both.map_err(|error| error.within("mixed dtypes").at_row(number))?);
+        }
+        Ok(common.unwrap_or(DType::Float32))
+    }
+
+    /// Makes each row that is in pieces one tensor.
+    pub(super) fn join_pieces(&mut self) -> Result<()> {
+        for value in self.values.iter_mut().filter(|value| matches!(value, Value::Joined(_))) {
+            *value = value.tensor()?.into();
+        }
+        Ok(())
+    }
+}

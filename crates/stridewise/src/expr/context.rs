@@ -1,0 +1,97 @@
+//! What a step sees while it makes one row.
+
+use stridewise_core::internal::ErrorMethods;
+use stridewise_core::{DType, Result, Scalar, bail};
+
+use super::dtypes::dtype_with;
+use super::program::Node;
+use super::{Draws, Evaluator, Geometry, Outline, Value};
+
+/// One step at one row.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub(super) evaluator: &'a Evaluator,
+    pub(super) node: usize,
+    pub(super) row: usize,
+    pub(super) draw: u64,
+    /// The row's value at each node so far.
+    pub(super) values: &'a [Value],
+}
+
+impl<'a> Context<'a> {
+    fn node(&self) -> &'a Node {
+        &self.evaluator.program.nodes[self.node]
+    }
+
+    pub fn input(&self, index: usize) -> &'a Value {
+        &self.values[self.node().inputs[index]]
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = &'a Value> + Clone + use<'a> {
+        let values = self.values;
+        self.node().inputs.iter().map(move |&input| &values[input])
+    }
+
+    /// That of the step's own rows.
+    pub fn outline(&self) -> &'a Outline {
+        self.evaluator.outline(self.node)
+    }
+
+    /// The dtype of a step that puts `number` among elements of `dtype`.
+    pub fn dtype_holding(&self, dtype: DType, number: Scalar) -> Result<DType> {
+        self.outline().dtype.map_or_else(|| dtype_with(dtype, &[number]), Ok)
+    }
+
+    pub fn draws(&self) -> Draws {
+        Draws::new(self.draw, self.node().salt)
+    }
+
+    /// The row's number in the table.
+    pub fn number(&self) -> usize {
+        self.row
+    }
+
+    /// The number of rows in the table.
+    pub fn table_len(&self) -> usize {
+        self.evaluator.len()
+    }
+
+    /// What the step that made an input saw.
+    pub fn of_input(&self, index: usize) -> Self {
+        Self { node: self.node().inputs[index], ..*self }
+    }
+
+    /// The value of an input in another row of the table.
+    pub fn input_at(&self, index: usize, row: usize) -> Result<Value> {
+        let (evaluator, input) = (self.evaluator, self.node().inputs[index]);
+        if let Some(column) = evaluator.program.nodes[input].column {
+            return evaluator.columns[column].get(row);
+        }
+        let mut values = vec![Value::Null; input + 1];
+        for node in evaluator.program.needed_for(input) {
+            values[node] = evaluator.run_node(node, row, self.draw, &values)?;
+        }
+        Ok(values.swap_remove(input))
+    }
+
+    /// How the pixels of an input have moved since they were read or decoded.
+    #[allow(dead_code)]
+    pub fn geometry(&self, index: usize) -> Result<Geometry> {
+        let picture = |value: &'a Value| value.shape().filter(|shape| shape.len() >= 2);
+        let Some(mut after) = picture(self.input(index)) else {
+            bail!(Value, "the image has no height and width");
+        };
+        let (mut made, mut moves) = (self.of_input(index), Vec::new());
+        while let Some(step) = made.node().expr.step()
+            && let Some(before) = picture(made.input(0))
+        {
+            let name = made.node().expr.call().name;
+            let own =
+                step.moves(before, after, made.draws()).map_err(|error| error.within(name))?;
+            moves.extend(own.into_iter().rev());
+            (made, after) = (made.of_input(0), before);
+        }
+        moves.reverse();
+        Ok(Geometry { original: after.into(), moves })
+    }
+}

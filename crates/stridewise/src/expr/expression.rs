@@ -1,0 +1,194 @@
+//! An expression: a step, and the expressions that it reads.
+
+use std::any::Any;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use stridewise_core::internal::ErrorMethods;
+use stridewise_core::{Error, Result, error};
+
+use super::{Argument, Call, Step};
+
+/// The most steps in a chain. It bounds the recursion of whatever walks an expression.
+const MAX_DEPTH: usize = 200;
+
+/// How one row is made from stored columns. A [`Field`](crate::Field) takes one as its source.
+///
+/// Expressions are immutable and compare by value. They print as the Python that makes them. A
+/// wrong argument is reported by [`Collator::new`](crate::Collator::new).
+///
+/// ```
+/// use stridewise::{Collator, Column, Field, Table, Tensor, col, concat_list};
+///
+/// let column = |values: Vec<u16>| Column::from_tensor(Tensor::from_vec(values, &[1, 2])?);
+/// let table = Table::from_columns([("prompt", column(vec![5, 6])?), ("answer", column(vec![7, 8])?)])?;
+///
+/// let labels = concat_list([col("prompt").full_like(-100).into(), "answer".into(), 2.into()]);
+/// let batch = Collator::new([("labels", Field::new().expression(labels))])?.run(&table, None)?;
+/// assert_eq!(batch.tensor("labels")?.as_slice::<i32>()?, [-100, -100, 7, 8, 2]);
+/// # Ok::<(), stridewise::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Expr(Arc<Node>);
+
+struct Node {
+    call: Call,
+    /// `None` for a stored column.
+    step: Option<Box<dyn Step>>,
+    /// What the step is called on, if anything, and then the expressions among its arguments.
+    inputs: Vec<Expr>,
+    /// A hash of all the calls that made it, wide enough to stand for them.
+    fingerprint: u128,
+    depth: usize,
+    /// How many steps of each name made the row, this one included.
+    tally: Vec<(&'static str, u64)>,
+    is_image: bool,
+    /// Whether it was written as a column's name alone.
+    is_bare: bool,
+    /// The first wrong argument in it.
+    fault: Option<Error>,
+}
+
+/// The column called `name`, which may be a struct's child, like `"objects.bbox"`.
+pub fn col(name: impl Into<String>) -> Expr {
+    Expr(Arc::new(Node::new(Call::new("col").argument(Argument::Text(name.into())), None)))
+}
+
+impl<N: Into<String>> From<N> for Expr {
+    fn from(name: N) -> Self {
+        let call = Call::new("col").argument(Argument::Text(name.into()));
+        Self(Arc::new(Node { is_bare: true, ..Node::new(call, None) }))
+    }
+}
+
+impl Node {
+    fn new(call: Call, step: Option<Box<dyn Step>>) -> Self {
+        let inputs = call.expressions();
+        let ancestors = if call.receiver.is_some() { &inputs[..1] } else { &inputs[..] };
+        let is_image = ancestors.iter().any(Expr::is_image)
+            || step.as_ref().is_some_and(|step| step.nature().is_image);
+        let inherited = inputs.iter().find_map(|input| input.0.fault.clone());
+        let own = || step.as_ref()?.check(&inputs).err().map(|error| error.within(call.name));
+        Self {
+            fault: inherited.or_else(own),
+            fingerprint: call.fingerprint(),
+            depth: 1 + inputs.iter().map(|input| input.0.depth).max().unwrap_or(0),
+            tally: tally(ancestors, call.name),
+            is_image,
+            is_bare: false,
+            call,
+            step,
+            inputs,
+        }
+    }
+}
+
+/// For each name, the most steps that any of `ancestors` has, and one more for `name`.
+fn tally(ancestors: &[Expr], name: &'static str) -> Vec<(&'static str, u64)> {
+    let mut counts = vec![(name, 0)];
+    for &(name, count) in ancestors.iter().flat_map(|ancestor| &ancestor.0.tally) {
+        match counts.iter_mut().find(|(other, _)| *other == name) {
+            Some((_, most)) => *most = count.max(*most),
+            None => counts.push((name, count)),
+        }
+    }
+    counts[0].1 += 1;
+    counts
+}
+
+impl Expr {
+    /// This expression followed by `step`, which `call` describes.
+    pub(crate) fn then(&self, call: Call, step: impl Step) -> Self {
+        Self::new(Call { receiver: Some(self.clone()), ..call }, step)
+    }
+
+    /// The expression whose last step is `step`.
+    pub(super) fn new(call: Call, step: impl Step) -> Self {
+        let mut node = Node::new(call, Some(Box::new(step)));
+        if node.depth > MAX_DEPTH {
+            let fault =
+                error!(Value, "an expression may have at most {MAX_DEPTH} steps in a chain");
+            node = Node { fault: Some(fault), ..Node::new(Call::new(node.call.name), None) };
+        }
+        Self(Arc::new(node))
+    }
+
+    /// Refuses the first wrong argument of any step.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.0.fault.clone().map_or(Ok(()), Err)
+    }
+
+    /// The last call that made it.
+    pub(crate) fn call(&self) -> &Call {
+        &self.0.call
+    }
+
+    /// The column's name, if the expression is nothing more.
+    pub(crate) fn as_column(&self) -> Option<&str> {
+        match (&self.0.step, &self.0.call.arguments[..]) {
+            (None, [Argument::Text(name)]) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The column's name, if that is all that was written.
+    pub(crate) fn as_bare_name(&self) -> Option<&str> {
+        self.as_column().filter(|_| self.0.is_bare)
+    }
+
+    /// The last step, unless it is a stored column.
+    pub(super) fn step(&self) -> Option<&dyn Step> {
+        self.0.step.as_deref()
+    }
+
+    /// The last step, if it is of type `S`.
+    pub(super) fn step_as<S: Step>(&self) -> Option<&S> {
+        (self.step()? as &dyn Any).downcast_ref()
+    }
+
+    pub(super) fn inputs(&self) -> &[Self] {
+        &self.0.inputs
+    }
+
+    /// Whether an image step has made the row.
+    pub(super) fn is_image(&self) -> bool {
+        self.0.is_image
+    }
+
+    /// How many steps of the last one's kind precede it.
+    pub(super) fn earlier_of_its_kind(&self) -> u64 {
+        self.0.tally[0].1 - 1
+    }
+
+    pub(super) fn fingerprint(&self) -> u128 {
+        self.0.fingerprint
+    }
+}
+
+impl PartialEq for Expr {
+    fn eq(&self, other: &Self) -> bool {
+        self.fingerprint() == other.fingerprint()
+    }
+}
+
+impl Eq for Expr {}
+
+impl Hash for Expr {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.fingerprint().hash(state);
+    }
+}
+
+impl fmt::Display for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self.call(), f)
+    }
+}
+
+impl fmt::Debug for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

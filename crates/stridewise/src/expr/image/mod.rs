@@ -1,0 +1,1 @@
+//! Steps that decode and resize images.

@@ -1,0 +1,201 @@
+//! A row of nested lists that is no tensor yet, because it has null elements or is jagged.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use stridewise_core::internal::{Dims, ScalarMethods, try_vec};
+use stridewise_core::{
+    Buffer, Convert, DType, Error, Layout, MAX_RANK, Result, Scalar, Tensor, bail, error,
+};
+
+use super::dtypes::{dtype_with, own_dtype};
+use super::{Outline, StoredColumn, Value};
+
+/// Nested lists of numbers.
+#[derive(Clone, Debug)]
+pub struct Loose {
+    /// For each depth, the length of each list there. The first depth has one list: the row.
+    lengths: Vec<Vec<usize>>,
+    /// The little-endian bytes of each number, unless it is null.
+    elements: Vec<Option<u64>>,
+    dtype: DType,
+    /// The longest list at each depth.
+    pub(super) shape: Dims,
+}
+
+impl Loose {
+    pub(super) fn new(lengths: Vec<Vec<usize>>, elements: Vec<Option<u64>>, dtype: DType) -> Self {
+        let shape = lengths.iter().map(|lists| lists.iter().copied().max().unwrap_or(0)).collect();
+        Self { lengths, elements, dtype, shape }
+    }
+
+    /// The row as a tensor, if nothing stands in the way.
+    pub(super) fn into_value(self) -> Result<Value> {
+        if self.jagged_depth().is_none() && !self.elements.contains(&None) {
+            return self.tensor_of(&self.shape).map(Value::Tensor);
+        }
+        Ok(if self.shape.is_empty() { Value::Null } else { Value::Loose(Arc::new(self)) })
+    }
+
+    /// Why it is no tensor.
+    pub(super) fn fault(&self) -> Error {
+        match self.jagged_depth() {
+            Some(depth) => error!(
+                Value,
+                "the row is not rectangular: its lists on axis {depth} differ in length; \
+                 .pad_jagged() would pad them"
+            ),
+            None => {
+                error!(Value, "the row has null elements; .fill_null(value) would replace them")
+            }
+        }
+    }
+
+    fn jagged_depth(&self) -> Option<usize> {
+        let is_jagged =
+            |depth: &usize| self.lengths[*depth].iter().any(|&n| n != self.shape[*depth]);
+        (0..self.shape.len()).find(is_jagged)
+    }
+
+    /// The elements, with zero for null, in a `shape` that has room for exactly them.
+    fn tensor_of(&self, shape: &[usize]) -> Result<Tensor> {
+        let size = self.dtype.size();
+        let mut bytes = try_vec(self.elements.len() * size)?;
+        for element in &self.elements {
+            bytes.extend_from_slice(&element.unwrap_or(0).to_le_bytes()[..size]);
+        }
+        Tensor::from_buffer(Buffer::from_vec(bytes), 0, Layout::new(shape, self.dtype)?)
+    }
+
+    pub(super) fn cast(&self, dtype: DType) -> Result<Self> {
+        if dtype == self.dtype {
+            return Ok(self.clone());
+        }
+        let cast = Convert::new().dtype(dtype).run(&self.tensor_of(&[self.elements.len()])?)?;
+        let bytes = cast.to_ref().as_bytes().expect("a new tensor is row-major");
+        let pairs = self.elements.iter().zip(bytes.chunks_exact(dtype.size()));
+        let elements = pairs.map(|(old, new)| old.map(|_| word(new))).collect();
+        Ok(Self::new(self.lengths.clone(), elements, dtype))
+    }
+
+    /// The same in a dtype that holds `number`, and that number as an element.
+    fn holding(&self, number: Scalar) -> Result<(Self, Option<u64>)> {
+        let dtype = dtype_with(self.dtype, &[number])?;
+        Ok((self.cast(dtype)?, Some(word(&number.encode(dtype)?[..dtype.size()]))))
+    }
+
+    pub(super) fn with_nulls_as(&self, number: Scalar) -> Result<Self> {
+        let (mut filled, element) = self.holding(number)?;
+        filled.elements.iter_mut().for_each(|old| *old = old.or(element));
+        Ok(filled)
+    }
+
+    /// With each list padded to the longest at its depth.
+    pub(super) fn padded_with(&self, number: Scalar) -> Result<Self> {
+        let (Self { lengths, elements, dtype, shape }, padding) = self.holding(number)?;
+        let size = Layout::new(&shape, dtype)?.size();
+        // Where each list of one depth, and in the end each element, lies among the padded ones.
+        let (mut places, mut even_lengths, mut lists) = (vec![0], Vec::new(), 1);
+        for (lengths, &extent) in lengths.iter().zip(&shape) {
+            let items = |(place, length): (&usize, &usize)| place * extent..place * extent + length;
+            places = places.iter().zip(lengths).flat_map(items).collect();
+            even_lengths.push(repeated(extent, lists)?);
+            lists *= extent;
+        }
+        let mut padded = repeated(padding, size)?;
+        places.into_iter().zip(elements).for_each(|(place, element)| padded[place] = element);
+        Ok(Self::new(even_lengths, padded, dtype))
+    }
+
+    /// The part `kept` of the first axis.
+    pub(super) fn narrowed(&self, mut kept: Range<usize>) -> Self {
+        let mut lengths = vec![vec![kept.len()]];
+        for lists in &self.lengths[1..] {
+            lengths.push(lists[kept.clone()].to_vec());
+            kept = lists[..kept.start].iter().sum()..lists[..kept.end].iter().sum();
+        }
+        Self::new(lengths, self.elements[kept].to_vec(), self.dtype)
+    }
+}
+
+fn repeated<T: Clone>(item: T, count: usize) -> Result<Vec<T>> {
+    let mut items = try_vec(count)?;
+    items.resize(count, item);
+    Ok(items)
+}
+
+/// Up to eight little-endian bytes as one word.
+pub(super) fn word(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+}
+
+/// Makes a column of a front's nested lists, which are told to it in depth-first order. Each row is
+/// at depth 0.
+#[derive(Default)]
+pub struct LooseBuilder {
+    /// Each row's lists, numbers and nulls, with the depth of each.
+    rows: Vec<Vec<(usize, Told)>>,
+}
+
+enum Told {
+    List(usize),
+    Number(Scalar),
+    Null,
+}
+
+impl LooseBuilder {
+    /// Adds a list of `length` items, which must be told next.
+    pub fn list(&mut self, depth: usize, length: usize) -> Result<()> {
+        if depth >= MAX_RANK {
+            bail!(Value, "the lists are nested deeper than the limit of {MAX_RANK}");
+        }
+        self.add(depth, Told::List(length));
+        Ok(())
+    }
+
+    /// Adds a number, or a null in the place of a number or of a list.
+    pub fn number(&mut self, depth: usize, number: Option<Scalar>) {
+        self.add(depth, number.map_or(Told::Null, Told::Number));
+    }
+
+    fn add(&mut self, depth: usize, told: Told) {
+        match self.rows.last_mut() {
+            Some(row) if depth > 0 => row.push((depth, told)),
+            _ => self.rows.push(vec![(depth, told)]),
+        }
+    }
+
+    /// The column: of int64, or of float32 if any number is a float.
+    pub fn finish(self) -> Result<StoredColumn> {
+        let (mut rank, mut numbers) = (0, Vec::new());
+        for (depth, told) in self.rows.iter().flatten() {
+            match told {
+                Told::List(_) => rank = rank.max(depth + 1),
+                Told::Number(number) => numbers.push(*number),
+                Told::Null => {}
+            }
+        }
+        let dtype = dtype_with(own_dtype(&numbers), &numbers)?;
+        let rows =
+            self.rows.iter().map(|row| Self::row(row, rank, dtype)).collect::<Result<_>>()?;
+        let outline = Outline::measurable((!numbers.is_empty()).then_some(dtype), Some(rank));
+        Ok(StoredColumn::Listed(rows, outline))
+    }
+
+    fn row(told: &[(usize, Told)], rank: usize, dtype: DType) -> Result<Value> {
+        let (mut lengths, mut elements) = (vec![Vec::new(); rank], Vec::new());
+        for (depth, told) in told {
+            match told {
+                Told::Null if *depth == 0 => return Ok(Value::Null),
+                Told::Null if *depth < rank => lengths[*depth].push(0),
+                Told::Null => elements.push(None),
+                Told::List(length) => lengths[*depth].push(*length),
+                Told::Number(number) if *depth < rank => {
+                    bail!(Value, "the number {number} stands where other rows have a list")
+                }
+                Told::Number(number) => elements.push(Some(word(&number.encode(dtype)?[..8]))),
+            }
+        }
+        Loose::new(lengths, elements, dtype).into_value()
+    }
+}

@@ -1,0 +1,106 @@
+//! The steps of several expressions, each once, in an order in which they can run.
+
+use std::collections::HashMap;
+
+use super::{Draws, Expr, Nature};
+
+/// Steps, each after those that it reads.
+#[derive(Debug, Default)]
+pub struct Program {
+    pub(super) nodes: Vec<Node>,
+    places: HashMap<Expr, usize>,
+    /// The node that reads each stored column.
+    pub(super) leaves: Vec<usize>,
+}
+
+pub(super) struct Node {
+    pub expr: Expr,
+    pub inputs: Vec<usize>,
+    pub nature: Nature,
+    /// Its place among the leaves, if it is a stored column.
+    pub column: Option<usize>,
+    /// Whether a later step mends its rows.
+    pub is_mended: bool,
+    pub salt: u64,
+    /// What errors call the first expression that needs it.
+    pub user: String,
+}
+
+/// A stored column that a program reads.
+pub struct Leaf<'a> {
+    /// The column's.
+    pub name: &'a str,
+    /// What errors call the first expression that reads it.
+    pub user: &'a str,
+    /// Whether a later step mends rows that are jagged or hold nulls.
+    pub is_mended: bool,
+}
+
+impl Program {
+    /// Adds the steps of `expr` that are new, and gives the number of its last.
+    pub(crate) fn add(&mut self, expr: &Expr, user: &str) -> usize {
+        if let Some(&known) = self.places.get(expr) {
+            return known;
+        }
+        let inputs = expr.inputs().iter().map(|input| self.add(input, user)).collect();
+        let (node, step) = (self.nodes.len(), expr.step());
+        let nature = step.map_or_else(Nature::default, |step| step.nature());
+        let key = step.map_or(0, |step| step.key());
+        self.nodes.push(Node {
+            expr: expr.clone(),
+            inputs,
+            nature,
+            column: step.is_none().then_some(self.leaves.len()),
+            is_mended: false,
+            salt: Draws::salt(expr.call().name, expr.earlier_of_its_kind(), key),
+            user: user.into(),
+        });
+        self.places.insert(expr.clone(), node);
+        if step.is_none() {
+            self.leaves.push(node);
+        }
+        if nature.mends {
+            let mut mended = node;
+            while let Some(&input) = self.nodes[mended].inputs.first() {
+                self.nodes[input].is_mended = true;
+                mended = input;
+            }
+        }
+        node
+    }
+
+    /// The stored columns that it reads, each once.
+    pub fn leaves(&self) -> impl Iterator<Item = Leaf<'_>> {
+        self.leaves.iter().map(|&node| {
+            let Node { expr, user, is_mended, .. } = &self.nodes[node];
+            Leaf { name: expr.as_column().unwrap_or_default(), user, is_mended: *is_mended }
+        })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.nodes.is_empty()
+    }
+
+    /// Whether any step has this in its nature.
+    pub(crate) fn any(&self, has: impl Fn(Nature) -> bool) -> bool {
+        self.nodes.iter().any(|node| has(node.nature))
+    }
+
+    /// `last` and the nodes that it is made from, in order.
+    pub(super) fn needed_for(&self, last: usize) -> Vec<usize> {
+        let mut is_needed = vec![false; last + 1];
+        is_needed[last] = true;
+        for node in (0..=last).rev() {
+            if is_needed[node] {
+                self.nodes[node].inputs.iter().for_each(|&input| is_needed[input] = true);
+            }
+        }
+        (0..=last).filter(|&node| is_needed[node]).collect()
+    }
+}
+
+impl std::fmt::Debug for Node {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{:?}", self.expr.call().name, self.inputs)
+    }
+}

@@ -1,0 +1,81 @@
+//! What every step of an expression tells and does.
+
+use std::any::Any;
+use std::ops::Range;
+
+use stridewise_core::internal::Dims;
+use stridewise_core::{Result, bail};
+
+use super::{Context, Draws, Expr, Outline, Value};
+
+/// One operation on a row. Its inputs are the expression that it is called on, and then the
+/// expressions among its arguments.
+pub(crate) trait Step: Any + Send + Sync {
+    /// Refuses arguments that are wrong whatever the table.
+    fn check(&self, _inputs: &[Expr]) -> Result<()> {
+        Ok(())
+    }
+
+    fn nature(&self) -> Nature {
+        Nature::default()
+    }
+
+    /// What sets a random step's draws apart from those of others like it.
+    fn key(&self) -> u64 {
+        0
+    }
+
+    /// What all of its rows have in common. It refuses inputs that no row could suit.
+    fn outline(&self, inputs: &[&Outline]) -> Result<Outline>;
+
+    /// A row's shape, if the outline is measurable. An input that is not has an empty shape here.
+    fn shape(&self, inputs: &[&[usize]]) -> Result<Dims> {
+        Ok(inputs[0].into())
+    }
+
+    /// Makes one row.
+    fn run(&self, row: &Context<'_>) -> Result<Value>;
+
+    /// How it moved the pixels of a row of shape `before`, which became one of shape `after`.
+    fn moves(&self, before: &[usize], after: &[usize], _draws: Draws) -> Result<Vec<Move>> {
+        if before.get(..2) != after.get(..2) {
+            bail!(Value, "it turned shape {before:?} into {after:?}, which boxes cannot follow");
+        }
+        Ok(Vec::new())
+    }
+}
+
+/// What a step needs of those who run it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Nature {
+    /// A row takes long enough to be a thread's task.
+    pub is_costly: bool,
+    pub is_random: bool,
+    /// Its rows are pictures.
+    pub is_image: bool,
+    /// It runs the user's code, which must stay off the thread pool.
+    pub calls_back: bool,
+    /// It reads other rows of the table than the one that it makes.
+    pub reads_neighbours: bool,
+    /// It makes tensors of rows that have null elements or jagged lists.
+    pub mends: bool,
+    /// It runs even if its first input is null. Other steps then give a null row.
+    pub takes_null: bool,
+}
+
+/// One change to where a row's elements lie.
+#[derive(Clone, Debug)]
+#[allow(dead_code)]
+pub(crate) enum Move {
+    Crop { axis: usize, kept: Range<usize> },
+    Flip { axis: usize },
+    Resize { axis: usize, extent: usize },
+}
+
+/// The shape that a picture had when it was read or decoded, and every move since.
+#[derive(Debug)]
+#[allow(dead_code)]
+pub(crate) struct Geometry {
+    pub original: Dims,
+    pub moves: Vec<Move>,
+}

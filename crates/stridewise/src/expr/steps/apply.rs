@@ -1,0 +1,108 @@
+//! `apply`.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use stridewise_core::{Buffer, Result, Tensor};
+
+use crate::expr::{Argument, Call, Context, Expr, Holds, Nature, Outline, Step, Value};
+
+/// One row of one column, as a [`RowFunction`] takes and gives it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Cell {
+    /// A missing row.
+    Null,
+    /// An array or a number.
+    Tensor(Tensor),
+    /// A row of a binary column.
+    Bytes(Buffer),
+    /// A string, or the path of a file whose bytes are not stored.
+    Text(String),
+}
+
+/// What [`Expr::apply`] calls. Any closure of the right signature is one.
+pub trait RowFunction: Any + Send + Sync {
+    /// Makes a row from the expression's own row and those of the other columns. A random
+    /// function gets a seed for its draws.
+    fn call(&self, cells: Vec<Cell>, seed: Option<u64>) -> Result<Cell>;
+
+    /// What an expression prints for it.
+    fn name(&self) -> String {
+        "<function>".into()
+    }
+
+    /// What tells it from every other living function: by default its address.
+    fn identity(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+}
+
+impl<F> RowFunction for F
+where
+    F: Fn(Vec<Cell>, Option<u64>) -> Result<Cell> + Send + Sync + 'static,
+{
+    fn call(&self, cells: Vec<Cell>, seed: Option<u64>) -> Result<Cell> {
+        self(cells, seed)
+    }
+}
+
+impl Expr {
+    /// What `function` makes of the row and of the rows of `with_columns`. A null row stays null,
+    /// without a call. If `random`, the function gets a seed, which another `key` changes.
+    ///
+    /// A [`Loader`](crate::Loader) calls it on several threads at once.
+    pub fn apply(
+        &self,
+        function: Arc<dyn RowFunction>,
+        with_columns: &[Self],
+        random: bool,
+        key: u64,
+    ) -> Self {
+        let call = Call::new("apply").argument(Argument::Function(function.clone()));
+        let call = call.keyword("with_columns", with_columns.to_vec(), Vec::new());
+        let call = call.keyword("random", random, false).keyword("key", key, 0);
+        self.then(call, Apply { function, random, key })
+    }
+}
+
+struct Apply {
+    function: Arc<dyn RowFunction>,
+    random: bool,
+    key: u64,
+}
+
+impl Step for Apply {
+    fn nature(&self) -> Nature {
+        Nature { is_costly: true, calls_back: true, is_random: self.random, ..Nature::default() }
+    }
+
+    fn key(&self) -> u64 {
+        self.key
+    }
+
+    fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
+        for input in
+            inputs.iter().filter(|input| !matches!(input.holds, Holds::Text | Holds::Bytes))
+        {
+            input.tensors()?;
+        }
+        Ok(Outline::unmeasurable(None, None))
+    }
+
+    fn run(&self, row: &Context<'_>) -> Result<Value> {
+        let cell = |value: &Value| match value {
+            Value::Null => Ok(Cell::Null),
+            Value::Bytes(bytes) => Ok(Cell::Bytes(bytes.clone())),
+            Value::Text(text) => Ok(Cell::Text(text.clone())),
+            _ => value.tensor().map(Cell::Tensor),
+        };
+        let cells = row.inputs().map(cell).collect::<Result<_>>()?;
+        Ok(match self.function.call(cells, self.random.then(|| row.draws().bits(0)))? {
+            Cell::Null => Value::Null,
+            Cell::Tensor(tensor) => Value::Tensor(tensor),
+            Cell::Bytes(bytes) => Value::Bytes(bytes),
+            Cell::Text(text) => Value::Text(text),
+        })
+    }
+}

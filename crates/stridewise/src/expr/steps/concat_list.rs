@@ -1,0 +1,154 @@
+//! `concat_list`.
+
+use smallvec::{SmallVec, smallvec};
+use stridewise_core::internal::Dims;
+use stridewise_core::{DType, Index, Result, Scalar, bail, error};
+
+use crate::expr::dtypes::{dtype_with, own_dtype};
+use crate::expr::value::vector_of;
+use crate::expr::{Argument, Call, Context, Expr, Outline, Step, Value, common_dtype};
+
+/// One item of a [`concat_list`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum ListItem {
+    /// The row of a column or of an expression.
+    Column(Expr),
+    /// One element.
+    Number(Scalar),
+    /// Several elements.
+    Numbers(Vec<Scalar>),
+}
+
+macro_rules! item_from {
+    ($variant:ident: $($rust:ty),*) => {$(
+        impl From<$rust> for ListItem {
+            fn from(item: $rust) -> Self {
+                Self::$variant(item.into())
+            }
+        }
+    )*};
+}
+
+item_from!(Column: Expr, &str, String);
+item_from!(Number: i32, i64, f64);
+
+/// The items joined on their first axis. A scalar counts as one element, and a null item makes the
+/// row null. Dtypes are widened without loss, or it is an error.
+pub fn concat_list(items: impl IntoIterator<Item = ListItem>) -> Expr {
+    let items: Vec<_> = items.into_iter().collect();
+    let written = items.iter().map(|item| match item {
+        ListItem::Column(expr) => Argument::from(expr.clone()),
+        ListItem::Number(number) => (*number).into(),
+        ListItem::Numbers(numbers) => numbers.clone().into(),
+    });
+    let call = Call::new("concat_list").argument(written.collect::<Vec<_>>());
+    let numbers = items.iter().filter_map(ListItem::numbers).flatten().copied().collect();
+    Expr::new(call, ConcatList { items, numbers })
+}
+
+impl ListItem {
+    fn numbers(&self) -> Option<&[Scalar]> {
+        match self {
+            Self::Column(_) => None,
+            Self::Number(number) => Some(std::slice::from_ref(number)),
+            Self::Numbers(numbers) => Some(numbers),
+        }
+    }
+}
+
+struct ConcatList {
+    items: Vec<ListItem>,
+    /// Those of all items.
+    numbers: Vec<Scalar>,
+}
+
+impl ConcatList {
+    /// The dtype that holds the numbers and all of `dtypes`, if there are any.
+    fn dtype(&self, mut dtypes: impl Iterator<Item = DType>) -> Result<Option<DType>> {
+        let Some(first) = dtypes.next() else { return Ok(None) };
+        dtype_with(dtypes.try_fold(first, common_dtype)?, &self.numbers).map(Some)
+    }
+}
+
+impl Step for ConcatList {
+    fn check(&self, inputs: &[Expr]) -> Result<()> {
+        if inputs.is_empty() {
+            bail!(Value, "at least one item must be a column");
+        }
+        Ok(())
+    }
+
+    fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
+        inputs.iter().try_for_each(|input| input.tensors().map(drop))?;
+        let dtype = self.dtype(inputs.iter().filter_map(|input| input.dtype))?;
+        let of_numbers = (!self.numbers.is_empty()).then_some(1);
+        let mut ranks =
+            inputs.iter().filter_map(|input| Some(input.rank?.max(1))).chain(of_numbers);
+        let rank = ranks.next();
+        if let (Some(rank), Some(other)) = (rank, ranks.find(|&other| Some(other) != rank)) {
+            bail!(
+                Value,
+                "items of {rank} axes cannot be joined with items of {other}: their shapes must agree after the first axis"
+            );
+        }
+        let dtype = dtype.filter(|_| inputs.iter().all(|input| input.dtype.is_some()));
+        let is_measurable = inputs.iter().all(|input| input.is_measurable);
+        Ok(Outline { is_measurable, ..Outline::measurable(dtype, rank) })
+    }
+
+    fn shape(&self, inputs: &[&[usize]]) -> Result<Dims> {
+        let of_numbers = [self.numbers.len()];
+        let shapes = inputs.iter().map(|&shape| if shape.is_empty() { &[1] } else { shape });
+        // An item without elements, such as an empty list of lists, may not know its other extents.
+        let mut filled = shapes.clone().chain([&of_numbers[..]]).filter(|shape| shape[0] > 0);
+        let Some(first) = filled.next() else {
+            return Ok(shapes.max().map_or(smallvec![0], Dims::from_slice));
+        };
+        let mut joined = Dims::from_slice(first);
+        for shape in filled {
+            if shape[1..] != first[1..] {
+                bail!(Value, "shapes {first:?} and {shape:?} differ after their first axis");
+            }
+            let sum = joined[0].checked_add(shape[0]);
+            joined[0] = sum.ok_or_else(|| error!(Overflow, "the joined row is too long"))?;
+        }
+        Ok(joined)
+    }
+
+    fn run(&self, row: &Context<'_>) -> Result<Value> {
+        if row.inputs().any(Value::is_null) {
+            return Ok(Value::Null);
+        }
+        let forms = row.inputs().map(Value::form).collect::<Result<SmallVec<[_; 4]>>>()?;
+        let shape =
+            self.shape(&forms.iter().map(|&(_, shape)| shape).collect::<SmallVec<[_; 4]>>())?;
+        let dtype = match row.outline().dtype {
+            Some(dtype) => dtype,
+            None => {
+                // An empty row has a say only if its column has a dtype.
+                let has_say = |&input: &usize| {
+                    !forms[input].1.contains(&0) || row.of_input(input).outline().dtype.is_some()
+                };
+                let dtypes = (0..forms.len()).filter(has_say).map(|input| forms[input].0);
+                self.dtype(dtypes)?.unwrap_or(own_dtype(&self.numbers))
+            }
+        };
+        let (mut pieces, mut inputs) = (Vec::with_capacity(self.items.len()), row.inputs());
+        for item in &self.items {
+            if let Some(numbers) = item.numbers() {
+                pieces.push(vector_of(numbers, dtype)?);
+                continue;
+            }
+            for piece in inputs.next().expect("each column is an input").pieces() {
+                let is_scalar = piece.shape().is_empty();
+                pieces.push(if is_scalar {
+                    piece.index(&[Index::NewAxis])?
+                } else {
+                    piece.clone()
+                });
+            }
+        }
+        Ok(Value::joined(pieces, shape, dtype))
+    }
+}

@@ -1,0 +1,41 @@
+//! `fill_null`.
+
+use stridewise_core::{Result, Scalar};
+
+use crate::expr::dtypes::own_dtype;
+use crate::expr::value::filled_with;
+use crate::expr::{Call, Context, Expr, Nature, Outline, Step, Value};
+
+impl Expr {
+    /// The row with `value` in the place of null elements, or of a null scalar. A null list stays
+    /// null. The dtype is widened if `value` does not fit.
+    pub fn fill_null(&self, value: impl Into<Scalar>) -> Self {
+        let value = value.into();
+        self.then(Call::new("fill_null").argument(value), FillNull(value))
+    }
+}
+
+struct FillNull(Scalar);
+
+impl Step for FillNull {
+    fn nature(&self) -> Nature {
+        Nature { mends: true, takes_null: true, ..Nature::default() }
+    }
+
+    fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
+        inputs[0].numbers()?.holding(self.0)
+    }
+
+    fn run(&self, row: &Context<'_>) -> Result<Value> {
+        let Outline { dtype, rank, .. } = *row.outline();
+        match row.input(0) {
+            // Where no row tells the rank, all are null, and they are taken for scalars.
+            Value::Null if rank.unwrap_or(0) == 0 => {
+                filled_with(self.0, &[], dtype.unwrap_or(own_dtype(&[self.0]))).map(Value::Tensor)
+            }
+            Value::Null => Ok(Value::Null),
+            Value::Loose(loose) => loose.with_nulls_as(self.0)?.into_value(),
+            value => value.cast(row.dtype_holding(value.form()?.0, self.0)?),
+        }
+    }
+}

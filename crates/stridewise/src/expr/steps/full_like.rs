@@ -1,0 +1,27 @@
+//! `full_like`.
+
+use stridewise_core::{Result, Scalar};
+
+use crate::expr::value::filled_with;
+use crate::expr::{Call, Context, Expr, Outline, Step, Value};
+
+impl Expr {
+    /// A row of the same shape, filled with `value`. Its dtype is widened if that does not fit.
+    pub fn full_like(&self, value: impl Into<Scalar>) -> Self {
+        let value = value.into();
+        self.then(Call::new("full_like").argument(value), FullLike(value))
+    }
+}
+
+struct FullLike(Scalar);
+
+impl Step for FullLike {
+    fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
+        inputs[0].tensors()?.holding(self.0)
+    }
+
+    fn run(&self, row: &Context<'_>) -> Result<Value> {
+        let (dtype, shape) = row.input(0).form()?;
+        filled_with(self.0, shape, row.dtype_holding(dtype, self.0)?).map(Value::Tensor)
+    }
+}

@@ -1,0 +1,18 @@
+//! The steps, each with the method or function that adds it to an expression.
+
+mod apply;
+mod cast;
+mod concat_list;
+mod crop;
+mod fill_null;
+mod flip;
+mod full_like;
+mod pad_jagged;
+mod select;
+mod slice;
+mod window;
+
+pub use apply::{Cell, RowFunction};
+pub use concat_list::{ListItem, concat_list};
+pub use crop::CropSize;
+pub use window::Edge;

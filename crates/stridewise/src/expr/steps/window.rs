@@ -1,0 +1,169 @@
+//! `window` and `in_bounds`.
+
+use std::ops::RangeInclusive;
+
+use stridewise_core::internal::{Dims, checkpoint};
+use stridewise_core::{DType, Index, Result, Scalar, Tensor, bail};
+
+use crate::expr::value::filled_with;
+use crate::expr::{Argument, Call, Context, Expr, Nature, Outline, Step, Value};
+
+/// Rows between two looks at whether the host wants to stop.
+const CHECKPOINT_ROWS: usize = 4096;
+
+/// What a window holds where it reaches past the table or the episode.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Edge {
+    /// The nearest row that is within it.
+    #[default]
+    Repeat,
+    /// A row of this number.
+    Fill(Scalar),
+}
+
+impl Expr {
+    /// The table's rows at `offsets` from this one, stacked. The window ends with the table, and
+    /// where the column `within` changes. It applies only directly to a column, in a
+    /// [`Loader`](crate::Loader) over a [`Table`](crate::Table).
+    pub fn window(&self, offsets: &[i64], within: Option<Self>, edge: Edge) -> Self {
+        let fill = match edge {
+            Edge::Repeat => None,
+            Edge::Fill(number) => Some(number),
+        };
+        let call = Call::new("window").argument(Argument::from(offsets.to_vec()));
+        let call = call.keyword("within", within, None).keyword("edge", fill, None);
+        self.then(call, Window { offsets: offsets.into(), fill })
+    }
+
+    /// For each offset of a [`window`](Self::window), whether it is a row of its own: bool.
+    pub fn in_bounds(&self) -> Self {
+        let window = self.step_as::<Window>().cloned();
+        self.then(Call::new("in_bounds"), InBounds(window.unwrap_or_default()))
+    }
+}
+
+#[derive(Clone, Default)]
+struct Window {
+    offsets: Vec<i64>,
+    fill: Option<Scalar>,
+}
+
+impl Window {
+    /// The offsets that stay within the table and the episode, as far as any is asked for.
+    fn reach(&self, row: &Context<'_>) -> Result<RangeInclusive<i64>> {
+        let (number, last) = (row.number() as i64, row.table_len() as i64 - 1);
+        let back = self.offsets.iter().copied().fold(0, i64::min).max(-number);
+        let ahead = self.offsets.iter().copied().fold(0, i64::max).min(last - number);
+        let Some(episode) = row.inputs().nth(1) else { return Ok(back..=ahead) };
+        let furthest = |limit: i64| {
+            let mut reached = 0;
+            while reached != limit {
+                let next = (number + reached + limit.signum()) as usize;
+                if next.is_multiple_of(CHECKPOINT_ROWS) {
+                    checkpoint()?;
+                }
+                if !is_same(episode, &row.input_at(1, next)?)? {
+                    break;
+                }
+                reached += limit.signum();
+            }
+            Ok::<_, stridewise_core::Error>(reached)
+        };
+        Ok(furthest(back)?..=furthest(ahead)?)
+    }
+}
+
+/// Whether two rows have the same shape and bytes, or are both null.
+fn is_same(first: &Value, second: &Value) -> Result<bool> {
+    Ok(match (first, second) {
+        (Value::Null, other) | (other, Value::Null) => other.is_null(),
+        (Value::Text(first), Value::Text(second)) => first == second,
+        (Value::Bytes(first), Value::Bytes(second)) => first.as_slice() == second.as_slice(),
+        _ => {
+            let (first, second) =
+                (first.tensor()?.to_contiguous()?, second.tensor()?.to_contiguous()?);
+            first.shape() == second.shape()
+                && first.to_ref().as_bytes() == second.to_ref().as_bytes()
+        }
+    })
+}
+
+impl Step for Window {
+    fn check(&self, inputs: &[Expr]) -> Result<()> {
+        if inputs[0].as_column().is_none() {
+            bail!(Value, "it applies only directly to col(name); put the other steps after it");
+        }
+        if self.offsets.is_empty() {
+            bail!(Value, "there must be at least one offset");
+        }
+        Ok(())
+    }
+
+    fn nature(&self) -> Nature {
+        Nature { reads_neighbours: true, ..Nature::default() }
+    }
+
+    fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
+        let rows = self.fill.into_iter().try_fold(inputs[0].numbers()?, Outline::holding)?;
+        Ok(Outline { rank: rows.rank.map(|rank| rank + 1), ..rows })
+    }
+
+    fn shape(&self, inputs: &[&[usize]]) -> Result<Dims> {
+        Ok([self.offsets.len()].into_iter().chain(inputs[0].iter().copied()).collect())
+    }
+
+    fn run(&self, row: &Context<'_>) -> Result<Value> {
+        let (dtype, shape) = row.input(0).form()?;
+        let (dtype, reach) = (row.outline().dtype.unwrap_or(dtype), self.reach(row)?);
+        let mut pieces = Vec::with_capacity(self.offsets.len());
+        for offset in &self.offsets {
+            let number = (row.number() as i64 + offset.clamp(reach.start(), reach.end())) as usize;
+            let neighbour = match self.fill {
+                Some(fill) if !reach.contains(offset) => filled_with(fill, shape, dtype)?,
+                _ => match row.input_at(0, number)? {
+                    Value::Null => return Ok(Value::Null),
+                    value => value.tensor()?,
+                },
+            };
+            if neighbour.shape() != shape {
+                let other = neighbour.shape();
+                bail!(
+                    Value,
+                    "its shape is {shape:?}, but that of its neighbour {number} is {other:?}"
+                );
+            }
+            pieces.push(neighbour.index(&[Index::NewAxis])?);
+        }
+        Ok(Value::joined(pieces, self.shape(&[shape])?, dtype))
+    }
+}
+
+struct InBounds(Window);
+
+impl Step for InBounds {
+    fn check(&self, inputs: &[Expr]) -> Result<()> {
+        if inputs[0].step_as::<Window>().is_none() {
+            bail!(Value, "it applies only directly to the result of window");
+        }
+        Ok(())
+    }
+
+    fn nature(&self) -> Nature {
+        Nature { takes_null: true, ..Nature::default() }
+    }
+
+    fn outline(&self, _: &[&Outline]) -> Result<Outline> {
+        Ok(Outline::measurable(Some(DType::Bool), Some(1)))
+    }
+
+    fn shape(&self, _: &[&[usize]]) -> Result<Dims> {
+        Ok(Dims::from_slice(&[self.0.offsets.len()]))
+    }
+
+    fn run(&self, row: &Context<'_>) -> Result<Value> {
+        let (offsets, reach) = (&self.0.offsets, self.0.reach(&row.of_input(0))?);
+        let flags = offsets.iter().map(|offset| reach.contains(offset)).collect();
+        Tensor::from_vec(flags, &[offsets.len()]).map(Value::Tensor)
+    }
+}
