@@ -102,7 +102,6 @@ BROKEN = {
     "4000000 bytes are needed": lambda: parquet_claiming(12345, 10**6),
     "two columns are named": lambda: written(write_stream, pa.table([[1], [2]], ["x", "x"])),
     "bad CRC": flipped_value,
-    "BROTLI is not supported": lambda: written(pq.write_table, ZEROS, compression="brotli"),
     "claims an array of 1152921504606846976": weightless_rows,
 }
 

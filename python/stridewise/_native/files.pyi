@@ -1,13 +1,19 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from .column import Table
 
 _Path: TypeAlias = str | PathLike[str]
 
 def read_table(
-    source: _Path | Iterable[_Path], *, columns: Iterable[str] | None = None
+    source: _Path | Iterable[_Path],
+    *,
+    columns: Iterable[str] | None = None,
+    split: str | None = None,
+    hive: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+    filesystem: Any = None,
 ) -> Table: ...
 def scan_table(
     source: _Path | Iterable[_Path],
@@ -15,4 +21,8 @@ def scan_table(
     columns: Iterable[str] | None = None,
     batch_bytes: int | None = None,
     batch_rows: int | None = None,
+    split: str | None = None,
+    hive: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+    filesystem: Any = None,
 ) -> Iterator[Table]: ...

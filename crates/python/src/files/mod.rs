@@ -5,6 +5,8 @@ mod write;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+#[allow(unused_imports)]
+pub(crate) use read::reader;
 
 /// A count that must be positive. Python ints may be negative, which is a `ValueError` like 0.
 fn positive(name: &str, value: i64) -> PyResult<usize> {
@@ -13,6 +15,7 @@ fn positive(name: &str, value: i64) -> PyResult<usize> {
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    stridewise::internal::silence_caught_panics();
     module.add_function(wrap_pyfunction!(read::read_table, module)?)?;
     module.add_function(wrap_pyfunction!(read::scan_table, module)?)?;
     module.add_function(wrap_pyfunction!(write::write_table, module)?)?;

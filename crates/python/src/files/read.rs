@@ -1,30 +1,38 @@
 //! `read_table` and `scan_table`.
 
-use std::path::PathBuf;
 use std::sync::Mutex;
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString};
+use pyo3::types::PyString;
 use stridewise::internal::lock;
-use stridewise::{TableReader, TableScan};
+use stridewise::{Storage, TableReader, TableScan};
 
 use super::positive;
 use crate::column::PyTable;
 use crate::glue::detached;
+use crate::store::{addresses, to_storage};
 
 /// Reads an Arrow IPC or Parquet table, whatever its extension.
 ///
-/// `source` is a file, a folder of shards, a glob, or a list of those. `columns` names those to
-/// read. Uncompressed IPC is mapped, so do not truncate or rewrite the file in place while the
+/// `source` is a file, a folder of shards, a glob, or a list of those, each a path or a URL.
+/// `columns` names those to read. `split` picks the files of one split, such as `"train"`, and `hive`
+/// turns `key=value` folders into columns. `storage_options`, or an fsspec `filesystem`, says how to
+/// reach a URL.
+///
+/// Local uncompressed IPC is mapped, so do not truncate or rewrite the file in place while the
 /// table is in use; anything else is loaded.
 #[pyfunction]
-#[pyo3(signature = (source, *, columns=None))]
+#[pyo3(signature = (source, *, columns=None, split=None, hive=false, storage_options=None, filesystem=None))]
 pub(super) fn read_table(
     source: &Bound<'_, PyAny>,
     columns: Option<&Bound<'_, PyAny>>,
+    split: Option<String>,
+    hive: bool,
+    storage_options: Option<&Bound<'_, PyAny>>,
+    filesystem: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<PyTable> {
-    let reader = reader(source, columns)?;
+    let reader = reader(source, columns, to_storage(storage_options, filesystem)?, split, hive)?;
     detached(source.py(), || reader.read()).map(PyTable)
 }
 
@@ -33,14 +41,23 @@ pub(super) fn read_table(
 /// About `batch_bytes` at most are decoded at a time (32 MiB by default). With `batch_rows`, every
 /// table but the last has exactly that many rows. A source without rows gives one empty table.
 #[pyfunction]
-#[pyo3(signature = (source, *, columns=None, batch_bytes=None, batch_rows=None))]
+#[pyo3(signature = (
+    source, *, columns=None, batch_bytes=None, batch_rows=None, split=None, hive=false,
+    storage_options=None, filesystem=None,
+))]
+#[allow(clippy::too_many_arguments)]
 pub(super) fn scan_table(
     source: &Bound<'_, PyAny>,
     columns: Option<&Bound<'_, PyAny>>,
     batch_bytes: Option<i64>,
     batch_rows: Option<i64>,
+    split: Option<String>,
+    hive: bool,
+    storage_options: Option<&Bound<'_, PyAny>>,
+    filesystem: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<PyTableScan> {
-    let mut reader = reader(source, columns)?;
+    let mut reader =
+        reader(source, columns, to_storage(storage_options, filesystem)?, split, hive)?;
     if let Some(nbytes) = batch_bytes {
         reader = reader.batch_bytes(positive("batch_bytes", nbytes)?);
     }
@@ -65,14 +82,18 @@ impl PyTableScan {
     }
 }
 
-fn reader(source: &Bound<'_, PyAny>, columns: Option<&Bound<'_, PyAny>>) -> PyResult<TableReader> {
-    let sources: Vec<PathBuf> = match (source.extract::<PathBuf>(), source.try_iter()) {
-        (Err(_), Ok(paths)) if !source.is_instance_of::<PyBytes>() => {
-            paths.map(|path| path?.extract()).collect::<PyResult<_>>()?
-        }
-        (path, _) => vec![path?],
-    };
-    let reader = TableReader::new(sources);
+/// The reader that the arguments shared by `read_table`, `scan_table` and `open_table` ask for.
+pub(crate) fn reader(
+    source: &Bound<'_, PyAny>,
+    columns: Option<&Bound<'_, PyAny>>,
+    storage: Storage,
+    split: Option<String>,
+    hive: bool,
+) -> PyResult<TableReader> {
+    let mut reader = TableReader::new(addresses(source)?).storage(storage).hive(hive);
+    if let Some(split) = split {
+        reader = reader.split(split);
+    }
     let Some(columns) = columns else { return Ok(reader) };
     if columns.is_instance_of::<PyString>() {
         let name = columns.repr()?;

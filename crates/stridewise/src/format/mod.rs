@@ -5,4 +5,4 @@ mod sniff;
 pub(crate) mod tables;
 
 pub use sniff::Format;
-pub(crate) use sniff::{SNIFFED_BYTES, sniff, sniff_head};
+pub(crate) use sniff::{SNIFFED_BYTES, sniff_head};

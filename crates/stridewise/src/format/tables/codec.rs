@@ -2,7 +2,11 @@
 
 use std::io::{self, Read, Write};
 
-use crate::{Result, bail, error};
+use crate::internal::{ErrorMethods, checkpoint};
+use crate::{Compression, Error, Result, bail, error};
+
+/// How much a streaming decoder is asked for at a time.
+const STEP_BYTES: usize = 256 << 10;
 
 /// How a buffer or a page is compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,20 +21,43 @@ pub(super) enum Codec {
     Snappy,
     #[cfg(feature = "parquet")]
     Gzip,
+    #[cfg(feature = "parquet")]
+    Brotli,
 }
 
 impl Codec {
-    /// Refuses a size that no `stored` bytes of this codec can expand to.
-    pub fn check_claim(self, stored: usize, claimed: usize) -> Result<()> {
-        let best_ratio = match self {
+    /// Itself among the codecs that can be written, or else the nearest.
+    pub fn for_writing(self) -> Compression {
+        match self {
+            Self::Zstd => Compression::Zstd,
+            Self::Lz4Frame | Self::Lz4Block | Self::Lz4Hadoop => Compression::Lz4,
+            #[cfg(feature = "parquet")]
+            Self::Snappy => Compression::Snappy,
+            #[cfg(feature = "parquet")]
+            Self::Gzip => Compression::Gzip,
+            #[cfg(feature = "parquet")]
+            Self::Brotli => Compression::Zstd,
+        }
+    }
+
+    /// The most that `stored` bytes of this codec can expand to.
+    pub fn most_from(self, stored: usize) -> usize {
+        stored.saturating_mul(match self {
             Self::Zstd => 1 << 15,
             Self::Lz4Frame | Self::Lz4Block | Self::Lz4Hadoop => 256,
             #[cfg(feature = "parquet")]
             Self::Snappy => 22,
             #[cfg(feature = "parquet")]
             Self::Gzip => 1032,
-        };
-        if claimed > stored.saturating_mul(best_ratio) {
+            // A block holds 16 MiB at most, and its header alone takes over 4 bytes.
+            #[cfg(feature = "parquet")]
+            Self::Brotli => 1 << 22,
+        })
+    }
+
+    /// Refuses a size that no `stored` bytes of this codec can expand to.
+    pub fn check_claim(self, stored: usize, claimed: usize) -> Result<()> {
+        if claimed > self.most_from(stored) {
             bail!(Format, "{stored} bytes of {self:?} data cannot hold the {claimed} they claim");
         }
         Ok(())
@@ -57,16 +84,11 @@ impl Codec {
 
     /// Writes the `len` bytes that a framed `input` holds, in bounded memory.
     pub fn stream(self, input: &[u8], len: usize, out: &mut dyn Write) -> Result<()> {
-        let mut decoder: Box<dyn Read> = match self {
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
-            #[cfg(feature = "parquet")]
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
-            _ => Box::new(lz4_flex::frame::FrameDecoder::new(input)),
-        };
-        let mut piece = vec![0; len.clamp(1, 256 << 10)];
+        let mut decoder = self.decoder(input)?;
+        let mut piece = vec![0; len.clamp(1, STEP_BYTES)];
         let mut written = 0;
         loop {
-            crate::internal::checkpoint()?;
+            checkpoint()?;
             let count = decoder.read(&mut piece).map_err(|cause| self.damaged(cause))?;
             written += count;
             if count == 0 || written > len {
@@ -76,25 +98,40 @@ impl Codec {
         }
     }
 
+    /// A reader of what a framed `input` holds.
+    pub fn decoder(self, input: &[u8]) -> Result<Box<dyn Read + '_>> {
+        Ok(match self {
+            Self::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
+            #[cfg(feature = "parquet")]
+            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
+            #[cfg(feature = "parquet")]
+            Self::Brotli => Box::new(brotli_decompressor::Decompressor::new(input, 32 << 10)),
+            _ => Box::new(lz4_flex::frame::FrameDecoder::new(input)),
+        })
+    }
+
     fn check_written(self, written: usize, claimed: usize) -> Result<()> {
         if written != claimed {
-            return Err(self.damaged(format!("it does not hold the {claimed} bytes it claims")));
+            bail!(Format, "damaged {self:?} data: it does not hold the {claimed} bytes it claims");
         }
         Ok(())
     }
 
-    fn damaged(self, cause: impl std::fmt::Display) -> crate::Error {
-        error!(Format, "damaged {self:?} data: {cause}")
+    fn damaged(self, cause: io::Error) -> Error {
+        error!(Format, "damaged {self:?} data: {cause}").caused_by(cause)
     }
 }
 
+/// Each block stands after its plain and its stored size, both big-endian.
 fn hadoop_blocks(mut input: &[u8], mut out: &mut [u8]) -> Result<()> {
+    let not_a_frame = || error!(Format, "not a Hadoop frame");
     while !out.is_empty() {
-        let mut size = || Some(u32::from_be_bytes(input.split_off(..4)?.try_into().ok()?) as usize);
-        let block = size().zip(size()).and_then(|(plain, stored)| {
-            Some((input.split_off(..stored)?, out.split_off_mut(..plain)?))
-        });
-        let Some((stored, plain)) = block else { bail!(Format, "not a Hadoop frame") };
+        let (plain_len, rest) = input.split_first_chunk().ok_or_else(not_a_frame)?;
+        let (stored_len, rest) = rest.split_first_chunk().ok_or_else(not_a_frame)?;
+        input = rest;
+        let stored = input.split_off(..u32::from_be_bytes(*stored_len) as usize);
+        let plain = out.split_off_mut(..u32::from_be_bytes(*plain_len) as usize);
+        let (stored, plain) = stored.zip(plain).ok_or_else(not_a_frame)?;
         Codec::Lz4Block.decompress(stored, plain)?;
     }
     Ok(())

@@ -15,9 +15,9 @@ thread_local! {
     static GUARDED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs `work`, whose panic becomes an error and prints nothing. What it was changing at the time
-/// must not be used again.
-pub(super) fn guarded<T, E: StdError + 'static>(work: impl FnOnce() -> Result<T, E>) -> Result<T> {
+/// Installs a panic hook that passes over the panics which become errors, and hands every other to
+/// the hook that was there before. A hook is the whole process's, so only a front asks for this.
+pub fn silence_caught_panics() {
     static HOOKED: AtomicBool = AtomicBool::new(false);
     if !std::thread::panicking() && !HOOKED.swap(true, Ordering::Relaxed) {
         let report = panic::take_hook();
@@ -27,6 +27,12 @@ pub(super) fn guarded<T, E: StdError + 'static>(work: impl FnOnce() -> Result<T,
             }
         }));
     }
+}
+
+/// Runs `work`, whose panic becomes an error. What it was changing at the time must not be used again.
+pub(crate) fn guarded<T, E: StdError + Send + Sync + 'static>(
+    work: impl FnOnce() -> Result<T, E>,
+) -> Result<T> {
     let outer = GUARDED.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     GUARDED.set(outer);
@@ -40,28 +46,27 @@ pub(super) fn guarded<T, E: StdError + 'static>(work: impl FnOnce() -> Result<T,
     }
 }
 
-/// Another crate's error as ours. One of ours, or of the system, that it wraps comes out as it was.
-pub(super) fn foreign(failure: impl StdError + 'static) -> Error {
-    let failure: &(dyn StdError + 'static) = &failure;
-    let unwrapped =
-        std::iter::successors(Some(failure), |&cause| cause.source()).find_map(|cause| {
-            let Some(io) = cause.downcast_ref::<io::Error>() else {
-                return cause.downcast_ref::<Error>().cloned();
-            };
-            let system = io.raw_os_error().map(|code| io::Error::from_raw_os_error(code).into());
-            system.or_else(|| io.get_ref()?.downcast_ref().cloned())
-        });
-    unwrapped.unwrap_or_else(|| error!(Value, "{failure}"))
+/// Another crate's error as ours, with itself as the cause. One of ours, or of the system, that it
+/// wraps comes out as it was.
+pub(super) fn foreign(failure: impl StdError + Send + Sync + 'static) -> Error {
+    let outermost: &(dyn StdError + 'static) = &failure;
+    let wrapped = std::iter::successors(Some(outermost), |&cause| cause.source()).find_map(as_ours);
+    wrapped.unwrap_or_else(|| error!(Value, "{failure}").caused_by(failure))
+}
+
+fn as_ours(failure: &(dyn StdError + 'static)) -> Option<Error> {
+    let Some(io) = failure.downcast_ref::<io::Error>() else {
+        return failure.downcast_ref::<Error>().cloned();
+    };
+    match io.raw_os_error() {
+        Some(code) => Some(io::Error::from_raw_os_error(code).into()),
+        None => io.get_ref()?.downcast_ref().cloned(),
+    }
 }
 
 /// Fails unless `nbytes` can be allocated, before work that would abort or be killed for them.
-pub(super) fn require_memory(nbytes: usize) -> Result<()> {
+pub(crate) fn require_memory(nbytes: usize) -> Result<()> {
     try_vec::<u8>(nbytes).map(|room| drop(std::hint::black_box(room)))
-}
-
-/// [`require_memory`] for all that a file decodes to.
-pub(super) fn require_memory_to_load(nbytes: usize) -> Result<()> {
-    require_memory(nbytes).map_err(|e| e.within("too large to load whole, but it can be scanned"))
 }
 
 #[cfg(test)]

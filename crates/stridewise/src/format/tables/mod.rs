@@ -1,23 +1,39 @@
 //! Tables in Arrow IPC and Parquet files. Record batches go in and out; what their columns mean is
 //! for [`Table`](crate::Table) to say.
+//!
+//! Reading goes `listing` (which files), `opening` (their footers), `shards` (a list of parts), and
+//! then `whole`, `scan` or `part`. A format only has to implement the traits in `file`.
 
-mod block;
 mod codec;
+mod errand;
 mod file;
 mod guard;
 mod ipc;
 mod listing;
 mod measure;
+mod opening;
 mod options;
+mod pace;
 mod parallel;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod part;
+mod projection;
 mod read;
+mod scan;
 mod schema;
-mod shard;
+mod shards;
+mod tail;
+mod whole;
 mod write;
 
+pub use file::Part;
+pub use guard::silence_caught_panics;
+#[allow(unused_imports)]
+pub(crate) use guard::{guarded, require_memory};
 pub use options::{Compression, WriteOptions};
-pub use read::ShardInfo;
-pub use read::{TableReader, TableScan, read_table, scan_table};
+pub use part::PartReader;
+pub use read::{TableReader, read_table, scan_table};
+pub use scan::TableScan;
+pub use shards::{ShardInfo, Shards};
 pub use write::{TableWriter, Written, write_table};

@@ -1,21 +1,18 @@
-//! Reads a table whole, or scans it in bounded memory.
+//! Which table to read, and how.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::listing::files_of;
-use super::parallel::nested_map;
-use super::shard::Shard;
-use crate::format::Format;
-use crate::internal::ErrorMethods;
+use super::listing::{Choice, Listing, table_files};
+use super::scan::{ScanSizes, TableScan};
+use super::shards::Shards;
+use crate::store::{Storage, shown};
 use crate::{Result, Table, bail};
 
-const DEFAULT_BATCH_BYTES: usize = 32 << 20;
-
-/// Reads an Arrow IPC or Parquet table from a file, a folder of shards or a glob.
+/// Reads an Arrow IPC or Parquet table from a file, a folder of shards or a glob, at a path or URL.
 ///
-/// Uncompressed IPC is mapped, so do not truncate or rewrite the file in place while the table is
-/// in use. [`TableReader`] has the options.
+/// Local uncompressed IPC is mapped, so do not truncate or rewrite the file in place while the
+/// table is in use. [`TableReader`] has the options.
 pub fn read_table(source: impl AsRef<Path>) -> Result<Table> {
     TableReader::new([source]).read()
 }
@@ -39,31 +36,44 @@ pub fn scan_table(source: impl AsRef<Path>) -> Result<TableScan> {
 /// assert_eq!(lengths, [4, 4, 2]);
 /// # Ok::<(), stridewise::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct TableReader {
     sources: Vec<PathBuf>,
+    storage: Storage,
+    choice: Choice,
     columns: Option<Vec<String>>,
-    batch_bytes: usize,
-    batch_rows: Option<usize>,
-}
-
-/// What a file's metadata says.
-#[derive(Clone, Debug)]
-pub struct ShardInfo {
-    /// The file.
-    pub path: PathBuf,
-    /// What its contents show it to be.
-    pub format: Format,
-    /// The rows that it claims.
-    pub rows: usize,
+    sizes: ScanSizes,
 }
 
 impl TableReader {
-    /// Reads the rows of each source in turn. A source is a file, a folder or a glob, whose files
-    /// come in natural order.
+    /// Reads the rows of each source in turn. A source is a file, a folder or a glob, at a path or
+    /// URL. Its files come in natural order.
     pub fn new(sources: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
-        let sources = sources.into_iter().map(|source| source.as_ref().to_owned()).collect();
-        Self { sources, columns: None, batch_bytes: DEFAULT_BATCH_BYTES, batch_rows: None }
+        Self {
+            sources: sources.into_iter().map(|source| source.as_ref().to_owned()).collect(),
+            storage: Storage::default(),
+            choice: Choice::default(),
+            columns: None,
+            sizes: ScanSizes::default(),
+        }
+    }
+
+    /// How URLs are reached: credentials, an endpoint and the like.
+    pub fn storage(mut self, storage: Storage) -> Self {
+        self.storage = storage;
+        self
+    }
+
+    /// Reads only the files of this split, such as `"train"`, by Hugging Face's conventions.
+    pub fn split(mut self, name: impl Into<String>) -> Self {
+        self.choice.split = Some(name.into());
+        self
+    }
+
+    /// Whether `key=value` folders become columns: int64 if every value is an integer, else text.
+    pub fn hive(mut self, hive: bool) -> Self {
+        self.choice.hive = hive;
+        self
     }
 
     /// Reads only these columns, in this order.
@@ -74,139 +84,58 @@ impl TableReader {
 
     /// About the most bytes that a scan decodes at a time: 32 MiB by default.
     pub fn batch_bytes(mut self, nbytes: usize) -> Self {
-        self.batch_bytes = nbytes;
+        self.sizes.batch_bytes = nbytes;
         self
     }
 
     /// Gives every table of a scan but the last exactly this many rows, whatever their bytes.
     pub fn batch_rows(mut self, rows: usize) -> Self {
-        self.batch_rows = Some(rows);
+        self.sizes.batch_rows = Some(rows);
         self
     }
 
     /// The whole table.
     pub fn read(&self) -> Result<Table> {
-        let files = self.files()?;
-        let tables = nested_map(files.iter(), |path| self.open(path)?.read())?;
-        for (table, path) in tables.iter().zip(&files).skip(1) {
-            check_match((&tables[0], &files[0]), (table, path))?;
-        }
-        Table::concat(&tables)
+        self.all_shards()?.read()
     }
 
     /// The rows in order, a table at a time. A source without rows gives one empty table.
     pub fn scan(&self) -> Result<TableScan> {
-        if self.batch_bytes == 0 || self.batch_rows == Some(0) {
+        if self.sizes.batch_bytes == 0 || self.sizes.batch_rows == Some(0) {
             bail!(Value, "batch_bytes and batch_rows must be at least 1, not 0");
         }
-        let files = self.files()?;
-        let shard = self.open(&files[0])?;
-        Ok(TableScan {
-            reader: self.clone(),
-            first: (shard.table(Vec::new())?, files[0].clone()),
-            files: files.into_iter().skip(1),
-            has_yielded: false,
-            shard: Some(shard),
-            held: Vec::new(),
-        })
+        TableScan::of_listing(self.list(&self.choice)?, self.columns.as_deref(), self.sizes)
+    }
+
+    /// The files, opened as far as their footers. Sources that mix splits are refused.
+    pub(crate) fn shards(&self) -> Result<Shards> {
+        let choice = Choice { refuse_mixed_splits: true, ..self.choice.clone() };
+        Shards::new(self.list(&choice)?, self.columns.as_deref())
+    }
+
+    /// As [`shards`](Self::shards), but mixed splits are only warned of.
+    pub(crate) fn all_shards(&self) -> Result<Shards> {
+        Shards::new(self.list(&self.choice)?, self.columns.as_deref())
     }
 
     /// The files that the sources name: one at least.
     pub(crate) fn files(&self) -> Result<Vec<PathBuf>> {
+        Ok(self.list(&self.choice)?.files.iter().map(|file| file.location().given()).collect())
+    }
+
+    fn list(&self, choice: &Choice) -> Result<Listing> {
         if self.sources.is_empty() {
             bail!(Value, "the list of files to read is empty");
         }
-        let files = self.sources.iter().map(|source| files_of(source));
-        Ok(files.collect::<Result<Vec<_>>>()?.concat())
-    }
-
-    /// Each file's format and rows, found without reading a value.
-    pub(crate) fn describe(&self) -> Result<Vec<ShardInfo>> {
-        nested_map(self.files()?.into_iter(), |path| {
-            let Shard { format, rows, .. } = self.open(&path)?;
-            Ok(ShardInfo { path, format, rows })
-        })
-    }
-
-    fn open(&self, path: &Path) -> Result<Shard> {
-        Shard::open(path, self.columns.as_deref())
+        table_files(&self.sources, &self.storage, choice)
     }
 }
 
-/// The tables of [`scan_table`]. It ends at its first error.
-pub struct TableScan {
-    reader: TableReader,
-    files: std::iter::Skip<std::vec::IntoIter<PathBuf>>,
-    shard: Option<Shard>,
-    /// Rows decoded but not yet yielded.
-    held: Vec<Table>,
-    /// The first file, and its columns without their rows.
-    first: (Table, PathBuf),
-    has_yielded: bool,
-}
-
-impl TableScan {
-    /// The columns and the metadata, without any row.
-    pub(crate) fn model(&self) -> Table {
-        self.first.0.clone()
-    }
-
-    fn next_shard(&mut self) -> Result<Option<Shard>> {
-        let Some(path) = self.files.next() else { return Ok(None) };
-        let shard = self.reader.open(&path)?;
-        check_match((&self.first.0, &self.first.1), (&shard.table(Vec::new())?, &path))?;
-        Ok(Some(shard))
-    }
-
-    fn advance(&mut self) -> Result<Option<Table>> {
-        let wanted = self.reader.batch_rows;
-        let mut rows: usize = self.held.iter().map(Table::len).sum();
-        while rows < wanted.unwrap_or(1)
-            && let Some(shard) = &mut self.shard
-        {
-            let enough = wanted.map_or(usize::MAX, |n| n.saturating_mul(shard.stored_row_bytes()));
-            match shard.next(self.reader.batch_bytes.min(enough.max(1 << 20)))? {
-                Some(table) => {
-                    rows += table.len();
-                    self.held.push(table);
-                }
-                None => self.shard = self.next_shard()?,
-            }
-        }
-        let is_first = !std::mem::replace(&mut self.has_yielded, true);
-        let Some(last) = self.held.pop() else { return Ok(is_first.then(|| self.first.0.clone())) };
-        let end = last.len() - rows.saturating_sub(wanted.unwrap_or(rows));
-        self.held.push(last.slice(0..end)?);
-        let table = Table::concat(&std::mem::take(&mut self.held))?;
-        if end < last.len() {
-            self.held.push(last.slice(end..last.len())?);
-        }
-        Ok(Some(table))
-    }
-}
-
-impl Iterator for TableScan {
-    type Item = Result<Table>;
-
-    fn next(&mut self) -> Option<Result<Table>> {
-        let table = self.advance();
-        if table.is_err() {
-            (self.shard, self.has_yielded, self.held) = (None, true, Vec::new());
-        }
-        table.transpose()
-    }
-}
-
-impl fmt::Debug for TableScan {
+impl fmt::Debug for TableReader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TableScan").field("reader", &self.reader).finish_non_exhaustive()
+        // A URL's query may be a signature.
+        let sources: Vec<String> = self.sources.iter().map(|source| shown(source)).collect();
+        let mut fields = f.debug_struct("TableReader");
+        fields.field("sources", &sources).field("columns", &self.columns).finish_non_exhaustive()
     }
-}
-
-/// Refuses a shard whose columns are not those of the first.
-fn check_match((first, first_path): (&Table, &Path), (table, path): (&Table, &Path)) -> Result<()> {
-    Table::concat(&[first.slice(..0)?, table.slice(..0)?]).map(drop).map_err(|failure| {
-        let place = format!("{} does not match {}", path.display(), first_path.display());
-        failure.into_format().within(place)
-    })
 }

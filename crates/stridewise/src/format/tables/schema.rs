@@ -26,12 +26,18 @@ pub(super) fn children(data_type: &DataType) -> Vec<&FieldRef> {
     }
 }
 
-/// Limits for a flatbuffer, whose parts may be shared so that it unfolds to any size.
-pub(super) fn limits(flatbuffer: &[u8]) -> Result<VerifierOptions> {
-    let len = flatbuffer.len();
+/// Refuses a header of `len` bytes before it is read.
+pub(super) fn check_metadata_len(len: usize) -> Result<()> {
     if len > MAX_METADATA_BYTES {
         bail!(Format, "{len} bytes of metadata are over the limit of {MAX_METADATA_BYTES}");
     }
+    Ok(())
+}
+
+/// Limits for a flatbuffer, whose parts may be shared so that it unfolds to any size.
+pub(super) fn limits(flatbuffer: &[u8]) -> Result<VerifierOptions> {
+    let len = flatbuffer.len();
+    check_metadata_len(len)?;
     Ok(VerifierOptions {
         max_depth: 64,
         max_tables: len / 4,

@@ -6,6 +6,7 @@
 //! other columns, the schema and the footer.
 
 mod hybrid;
+mod ids;
 mod nesting;
 mod read;
 #[cfg(test)]
@@ -13,5 +14,5 @@ mod tests;
 mod thrift;
 mod write;
 
-pub(super) use read::ParquetFile;
+pub(super) use read::{FileSchema, ParquetFile};
 pub(super) use write::ParquetWriter;

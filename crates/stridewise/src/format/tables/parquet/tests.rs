@@ -1,6 +1,8 @@
 //! Our reader and writer against the parquet crate's, on seeded random nested columns.
 
 use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::*;
@@ -12,9 +14,11 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::{WriterProperties, WriterVersion};
 
-use super::{ParquetFile, ParquetWriter};
-use crate::format::tables::file::{TableFile, TableSink};
-use crate::store::{AtomicFile, map};
+use super::ParquetWriter;
+use crate::format::tables::file::{Request, Selection, TableSink};
+use crate::format::tables::opening::open_files;
+use crate::format::tables::pace::Pace;
+use crate::store::Location;
 
 const CASES: u64 = 150;
 
@@ -96,6 +100,35 @@ impl Random {
     }
 }
 
+/// These `columns` of the file's `rows`, decoded about `nbytes` at a time.
+fn read(
+    path: &Path,
+    columns: &[usize],
+    rows: Range<usize>,
+    pace: Pace,
+    nbytes: usize,
+) -> RecordBatch {
+    let (mut opened, _) = open_files(&[Location::local(path).open().unwrap()]).unwrap();
+    let file = opened.remove(0).contents;
+    let schema = Arc::new(file.schema().project(columns).unwrap());
+    let selection = Selection {
+        columns: columns.to_vec(),
+        schema: schema.clone(),
+        mapping: Default::default(),
+    };
+    let (selection, mut batches, mut first) = (Arc::new(selection), Vec::new(), 0);
+    for (part, own) in file.parts().into_iter().enumerate() {
+        let rows = rows.start.saturating_sub(first)..rows.end.saturating_sub(first).min(own.rows);
+        first += own.rows;
+        if !rows.is_empty() {
+            let request = Request { selection: selection.clone(), part, rows, pace };
+            let mut reader = file.clone().open(request).unwrap();
+            batches.extend(std::iter::from_fn(|| reader.next(usize::MAX, nbytes).unwrap()));
+        }
+    }
+    concat_batches(&schema, &batches).unwrap()
+}
+
 #[test]
 fn we_read_what_the_parquet_crate_writes() {
     for seed in 0..CASES {
@@ -125,13 +158,14 @@ fn we_read_what_the_parquet_crate_writes() {
         writer.write(&batch).unwrap();
         writer.close().unwrap();
 
-        let open = || ParquetFile::open(map(file.path()).unwrap()).unwrap();
-        let whole = open().read(&[0, 1, 2]).unwrap();
-        assert_eq!(concat_batches(&batch.schema(), &whole).unwrap(), batch, "seed {seed}");
-        let (mut scan, nbytes) = (open(), random.pick(&[1, 200, 3000]));
-        let parts: Vec<_> = std::iter::from_fn(|| scan.next(&[0, 2], nbytes).unwrap()).collect();
-        let expected = batch.project(&[0, 2]).unwrap();
-        assert_eq!(concat_batches(&expected.schema(), &parts).unwrap(), expected, "seed {seed}");
+        let (path, len) = (file.path(), batch.num_rows());
+        assert_eq!(read(path, &[0, 1, 2], 0..len, Pace::Whole, 1 << 30), batch, "seed {seed}");
+        let (nbytes, expected) = (random.pick(&[1, 200, 3000]), batch.project(&[0, 2]).unwrap());
+        assert_eq!(read(path, &[0, 2], 0..len, Pace::Ahead(1), nbytes), expected, "seed {seed}");
+        let start = random.below(len);
+        let rows = start..start + 1 + random.below(len - start);
+        let expected = expected.slice(start, rows.len());
+        assert_eq!(read(path, &[0, 2], rows, Pace::Pieces(9), nbytes), expected, "seed {seed}");
     }
 }
 
@@ -144,7 +178,7 @@ fn the_parquet_crate_reads_what_we_write() {
         let path = folder.path().join("a.parquet");
         let codecs = ["", "zstd", "lz4", "snappy", "gzip"].map(|name| name.parse().ok());
         let (codec, group_bytes) = (random.pick(&codecs), random.pick(&[300, 1 << 20]));
-        let file = AtomicFile::create(&path).unwrap();
+        let file = Location::local(&path).create().unwrap();
         let mut writer =
             Box::new(ParquetWriter::new(file, &batch.schema(), codec, group_bytes).unwrap());
         let cut = random.below(batch.num_rows());

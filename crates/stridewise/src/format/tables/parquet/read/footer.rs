@@ -1,4 +1,4 @@
-//! A file's footer, looked over before the parquet crate decodes it.
+//! A file's footer: looked over, decoded by the parquet crate, and kept in a few bytes a chunk.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,98 +6,226 @@ use std::sync::Arc;
 use arrow_schema::{Fields, Schema, SchemaRef};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema, parquet_to_arrow_schema};
-use parquet::file::metadata::{KeyValue, ParquetMetaData, ParquetMetaDataReader};
+use parquet::basic::{CompressionCodec, ConvertedType, EncodingMask, Type};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataOptions,
+    ParquetMetaDataReader, ParquetStatisticsPolicy, RowGroupMetaData,
+};
+use parquet::schema::types::ColumnDescPtr;
 
+use crate::format::tables::codec::Codec;
 use crate::format::tables::guard::{guarded, require_memory};
+use crate::format::tables::measure::saturating_sum;
+use crate::format::tables::parquet::ids::{file_meta_data, schema_element};
 use crate::format::tables::parquet::nesting::{MAX_DEPTH, leaf_count};
-use crate::format::tables::parquet::thrift::{BINARY, LIST, Reader};
+use crate::format::tables::parquet::thrift::{ThriftReader, kind};
 use crate::format::tables::schema::{self, MAX_METADATA_BYTES};
+use crate::format::tables::tail::RawFooter;
 use crate::internal::ErrorMethods;
-use crate::{Buffer, Result, bail, error};
+use crate::{Result, bail, error};
 
-const MAGIC: &[u8] = b"PAR1";
 /// More than the parquet crate makes of any one struct in a footer.
 const STRUCT_BYTES: usize = 512;
 
 pub(super) struct Footer {
-    /// The file up to its footer.
-    pub data: Buffer,
-    pub metadata: Arc<ParquetMetaData>,
-    pub schema: SchemaRef,
+    pub schema: Arc<FileSchema>,
+    pub groups: Vec<RowGroup>,
+}
+
+/// What a footer says apart from its row groups. The files of a table mostly share one.
+pub(in crate::format::tables) struct FileSchema {
+    /// Without any row group.
+    pub(super) metadata: ParquetMetaData,
+    pub(super) arrow: SchemaRef,
     /// The Arrow fields that the writer recorded, if it did.
-    pub stored_fields: Option<Fields>,
-    /// Each column's leaves.
-    pub leaves: Vec<Range<usize>>,
+    pub(super) stored_fields: Option<Fields>,
+    /// The numbers of each column's leaves.
+    pub(super) leaves: Vec<Range<usize>>,
+}
+
+pub(super) struct RowGroup {
     pub rows: usize,
+    /// One for each leaf.
+    pub chunks: Vec<Chunk>,
+}
+
+/// The pages of one leaf in one row group.
+pub(super) struct Chunk {
+    /// In the file.
+    pub bytes: Range<usize>,
+    /// The list of its pages in the file. Empty if there is none.
+    pub offset_index: Range<usize>,
+    /// Its values, nulls and empty lists.
+    pub entries: usize,
+    /// About what it decodes to.
+    pub decoded_bytes: usize,
+    pub encodings: EncodingMask,
+    compression: CompressionCodec,
 }
 
 impl Footer {
-    pub fn read(file: Buffer) -> Result<Self> {
-        let size = file.len();
-        let tail = file.as_slice().strip_suffix(MAGIC).and_then(<[u8]>::split_last_chunk);
-        let Some((rest, len)) = tail else {
-            bail!(Format, "truncated file: its {size} bytes do not end in Parquet's footer");
-        };
-        let len = u32::from_le_bytes(*len) as usize;
-        let Some(start) = rest.len().checked_sub(len) else {
-            bail!(Format, "the footer claims {len} bytes, but the file has {size}");
-        };
-        if len > MAX_METADATA_BYTES {
-            bail!(Format, "a footer of {len} bytes is over the limit of {MAX_METADATA_BYTES}");
-        }
-        let metadata = look_over(&rest[start..])
-            .and_then(|()| guarded(|| ParquetMetaDataReader::decode_metadata(&rest[start..])))
-            .map_err(|failure| failure.within("footer"))?;
+    /// `known` is used for its schema, if it fits.
+    pub fn parse(raw: &RawFooter, known: Option<Arc<FileSchema>>) -> Result<Self> {
+        let bytes = raw.bytes.as_slice();
+        let options = ParquetMetaDataOptions::new()
+            .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
+            .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll);
+        let decode = || ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options));
+        let metadata =
+            look_over(bytes).and_then(|()| guarded(decode)).map_err(|e| e.within("footer"))?;
 
-        let descriptor = metadata.file_metadata().schema_descr();
-        let mut pairs = metadata.file_metadata().key_value_metadata().cloned().unwrap_or_default();
+        let schema = match known.filter(|known| known.fits(metadata.file_metadata())) {
+            Some(known) => known,
+            None => Arc::new(FileSchema::new(metadata.file_metadata())?),
+        };
+        check_totals(&metadata, raw.start)?;
+        let groups = metadata.row_groups().iter().map(|group| RowGroup::new(group, raw.start));
+        Ok(Self { schema, groups: groups.collect::<Result<_>>()? })
+    }
+}
+
+impl FileSchema {
+    fn new(metadata: &FileMetaData) -> Result<Self> {
+        let descriptor = metadata.schema_descr();
+        let mut pairs = metadata.key_value_metadata().cloned().unwrap_or_default();
         let stored =
             repair_stored_schema(&mut pairs).map_err(|e| e.within(ARROW_SCHEMA_META_KEY))?;
-        let schema = Arc::new(guarded(|| parquet_to_arrow_schema(descriptor, Some(&pairs)))?);
-        let mut end = 0;
-        let counts = schema.fields().iter().map(|field| leaf_count(field));
-        let leaves = counts.map(|count| (end..end + count, end += count).0).collect();
+        let arrow = Arc::new(guarded(|| parquet_to_arrow_schema(descriptor, Some(&pairs)))?);
+        let (mut leaves, mut end) = (Vec::new(), 0);
+        for field in arrow.fields() {
+            let start = end;
+            end += leaf_count(field);
+            leaves.push(start..end);
+        }
         if end != descriptor.num_columns() {
             bail!(Format, "the schema describes {end} of {} leaves", descriptor.num_columns());
         }
         Ok(Self {
-            data: file.slice(0..start)?,
-            rows: count_rows(&metadata, start)?,
-            metadata: Arc::new(metadata),
-            schema,
+            metadata: ParquetMetaData::new(metadata.clone(), Vec::new()),
+            arrow,
             stored_fields: stored.map(|schema| schema.fields),
             leaves,
         })
+    }
+
+    fn fits(&self, other: &FileMetaData) -> bool {
+        let own = self.metadata.file_metadata();
+        own.key_value_metadata() == other.key_value_metadata() && own.schema() == other.schema()
+    }
+
+    /// How the leaf of this number is stored.
+    pub(super) fn leaf(&self, number: usize) -> ColumnDescPtr {
+        self.metadata.file_metadata().schema_descr().column(number)
+    }
+}
+
+impl RowGroup {
+    fn new(group: &RowGroupMetaData, data_end: usize) -> Result<Self> {
+        let chunks = group.columns().iter().map(|chunk| Chunk::new(chunk, data_end));
+        Ok(Self { rows: group.num_rows() as usize, chunks: chunks.collect::<Result<_>>()? })
+    }
+}
+
+impl Chunk {
+    fn new(chunk: &ColumnChunkMetaData, data_end: usize) -> Result<Self> {
+        if let Some(other) = chunk.file_path().filter(|path| !path.is_empty()) {
+            bail!(Format, "its data is in another file, {other:?}");
+        }
+        let in_data = |start: i64, len: i64| {
+            let end = (start as usize).checked_add(len as usize).filter(|&end| end <= data_end)?;
+            Some(start as usize..end)
+        };
+        // Some writers put 0 for "no dictionary".
+        let start = chunk.dictionary_page_offset().filter(|&offset| offset > 0);
+        let (start, len) = (start.unwrap_or(chunk.data_page_offset()), chunk.compressed_size());
+        let Some(bytes) = in_data(start, len).or((chunk.num_values() == 0).then_some(0..0)) else {
+            bail!(Format, "truncated file: a column claims {len} bytes at {start}, of {data_end}");
+        };
+        let index = chunk.offset_index_offset().zip(chunk.offset_index_length());
+        Ok(Self {
+            bytes,
+            offset_index: index
+                .and_then(|(start, len)| in_data(start, len.into()))
+                .unwrap_or_default(),
+            entries: chunk.num_values() as usize,
+            decoded_bytes: decoded_bytes(chunk),
+            encodings: *chunk.encodings_mask(),
+            compression: chunk.compression_codec(),
+        })
+    }
+
+    pub fn codec(&self) -> Result<Option<Codec>> {
+        Ok(Some(match self.compression {
+            CompressionCodec::UNCOMPRESSED => return Ok(None),
+            CompressionCodec::SNAPPY => Codec::Snappy,
+            CompressionCodec::GZIP => Codec::Gzip,
+            CompressionCodec::BROTLI => Codec::Brotli,
+            CompressionCodec::ZSTD => Codec::Zstd,
+            CompressionCodec::LZ4 => Codec::Lz4Hadoop,
+            CompressionCodec::LZ4_RAW => Codec::Lz4Block,
+            other => {
+                bail!(Format, "{other:?} is not supported; snappy, zstd, gzip, brotli and lz4 are")
+            }
+        }))
+    }
+}
+
+/// A chunk's own "uncompressed" size is of its encoded pages, which a dictionary makes far smaller.
+/// Pieces and the default size of a shuffle come from this, so it never changes.
+fn decoded_bytes(chunk: &ColumnChunkMetaData) -> usize {
+    let leaf = chunk.column_descr();
+    let entries = |width: usize| (chunk.num_values() as usize).saturating_mul(width);
+    match (leaf.physical_type(), leaf.converted_type()) {
+        (Type::BOOLEAN, _) | (_, ConvertedType::INT_8 | ConvertedType::UINT_8) => entries(1),
+        (_, ConvertedType::INT_16 | ConvertedType::UINT_16) => entries(2),
+        (Type::INT32 | Type::FLOAT, _) => entries(4),
+        (Type::INT64 | Type::INT96 | Type::DOUBLE, _) => entries(8),
+        (Type::FIXED_LEN_BYTE_ARRAY, _) => entries(leaf.type_length().max(0) as usize),
+        (Type::BYTE_ARRAY, _) => {
+            let strings =
+                chunk.unencoded_byte_array_data_bytes().unwrap_or(chunk.uncompressed_size());
+            entries(size_of::<i32>()).saturating_add(strings.max(0) as usize)
+        }
     }
 }
 
 /// Refuses a footer for which the parquet crate would overflow the stack or run out of memory.
 fn look_over(footer: &[u8]) -> Result<()> {
-    let mut reader = Reader::new(footer);
+    let mut reader = ThriftReader::new(footer);
     reader.fields(&mut |reader, id, kind| match (id, kind) {
-        (2, LIST) => look_over_schema(reader),
+        (file_meta_data::SCHEMA, kind::LIST) => look_over_schema(reader),
         _ => reader.skip(kind),
     })?;
     require_memory(reader.structs * STRUCT_BYTES)
 }
 
+/// A group of the schema, of whose children some are still to come.
+struct OpenGroup {
+    children_left: i32,
+    path_bytes: usize,
+}
+
 /// The schema is a tree, listed depth first with the number of each node's children.
-fn look_over_schema(reader: &mut Reader<'_>) -> Result<()> {
-    // For each open group, the children still to come and the bytes of its path.
-    let mut open: Vec<(i64, usize)> = Vec::new();
-    let mut all_paths = 0;
-    for _ in 0..reader.list()?.0 {
-        while open.pop_if(|(children, _)| *children == 0).is_some() {}
-        let mut path = open.last_mut().map_or(0, |(children, path)| {
-            *children -= 1;
-            *path
-        });
+fn look_over_schema(reader: &mut ThriftReader<'_>) -> Result<()> {
+    let (mut open, mut all_paths) = (Vec::<OpenGroup>::new(), 0);
+    let (elements, _) = reader.list()?;
+    for _ in 0..elements {
+        while open.pop_if(|group| group.children_left <= 0).is_some() {}
+        let mut path_bytes = 0;
+        if let Some(parent) = open.last_mut() {
+            parent.children_left -= 1;
+            path_bytes = parent.path_bytes;
+        }
         let element = reader.fields(&mut |reader, id, kind| match (id, kind) {
-            (4, BINARY) => reader.binary().map(|name| path += size_of::<String>() + name.len()),
+            (schema_element::NAME, kind::BINARY) => {
+                path_bytes += size_of::<String>() + reader.binary()?.len();
+                Ok(())
+            }
             _ => reader.skip(kind),
         })?;
-        open.push((element[5].map_or(0, |children| (children as i32).max(0).into()), path));
-        all_paths += path;
+        let children_left = element[schema_element::NUM_CHILDREN].unwrap_or(0) as i32;
+        open.push(OpenGroup { children_left, path_bytes });
+        all_paths += path_bytes;
         if open.len() > MAX_DEPTH {
             bail!(Format, "the schema nests deeper than the limit of {MAX_DEPTH} levels");
         }
@@ -113,9 +241,12 @@ fn repair_stored_schema(pairs: &mut [KeyValue]) -> Result<Option<Schema>> {
     let mut stored = None;
     for pair in pairs.iter_mut().filter(|pair| pair.key == ARROW_SCHEMA_META_KEY) {
         let Some(text) = &mut pair.value else { continue };
-        let bytes = BASE64_STANDARD.decode(&text).map_err(|e| error!(Format, "damaged: {e}"))?;
-        let message = bytes.strip_prefix(&[0xff; 4]).unwrap_or(&bytes).get(4..).unwrap_or_default();
-        // Early writers put no length before the message.
+        let bytes = BASE64_STANDARD
+            .decode(&text)
+            .map_err(|e| error!(Format, "damaged: {e}").caused_by(e))?;
+        // Before the message stand a marker and its length, of which early writers left out one or both.
+        let unmarked = bytes.strip_prefix(&[0xff; 4]).unwrap_or(&bytes);
+        let message = unmarked.get(size_of::<u32>()..).unwrap_or_default();
         let schema = schema::from_message(message)
             .or_else(|failure| schema::from_message(&bytes).map_err(|_| failure))?;
         *text = guarded(|| Result::<_>::Ok(encode_arrow_schema(&schema)))?;
@@ -124,9 +255,10 @@ fn repair_stored_schema(pairs: &mut [KeyValue]) -> Result<Option<Schema>> {
     Ok(stored)
 }
 
-/// Also sees that the chunks, which could otherwise all be the same bytes, fit in the file.
-fn count_rows(metadata: &ParquetMetaData, data_len: usize) -> Result<usize> {
-    let (mut rows, mut stored) = (0_i64, 0_usize);
+/// Sees that the rows add up, and that the chunks, which could otherwise all be the same bytes, fit
+/// in the file together.
+fn check_totals(metadata: &ParquetMetaData, data_len: usize) -> Result<()> {
+    let mut rows = 0_i64;
     for (index, group) in metadata.row_groups().iter().enumerate() {
         let claim = group.num_rows();
         let most = group.columns().iter().map(|chunk| chunk.num_values()).min().unwrap_or(0);
@@ -134,9 +266,9 @@ fn count_rows(metadata: &ParquetMetaData, data_len: usize) -> Result<usize> {
             bail!(Format, "row group {index} claims {claim} rows, but has {most} values");
         };
         rows = sum;
-        let sizes = group.columns().iter().map(|chunk| chunk.compressed_size() as usize);
-        stored = sizes.fold(stored, usize::saturating_add);
     }
+    let chunks = metadata.row_groups().iter().flat_map(RowGroupMetaData::columns);
+    let stored = saturating_sum(chunks.map(|chunk| chunk.compressed_size() as usize));
     if stored > data_len {
         bail!(Format, "truncated file: the columns claim {stored} bytes, but have {data_len}");
     }
@@ -145,5 +277,5 @@ fn count_rows(metadata: &ParquetMetaData, data_len: usize) -> Result<usize> {
     if total != rows && total != 0 {
         bail!(Format, "the footer claims {total} rows, but its row groups have {rows}");
     }
-    Ok(rows as usize)
+    Ok(())
 }

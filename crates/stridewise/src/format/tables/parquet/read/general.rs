@@ -1,145 +1,180 @@
 //! The parquet crate's reader, for columns that are not all numbers, fed with checked pages.
 
-use std::collections::{HashMap, VecDeque};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Mutex;
 
 use arrow_array::RecordBatch;
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelector};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
-use parquet::basic::{Encoding, Type};
-use parquet::column::page::{self, PageIterator, PageMetadata, PageReader};
+use parquet::basic::Type;
+use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
-use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
+use parquet::schema::types::ColumnDescriptor;
 
-use super::delta;
-use super::footer::Footer;
-use super::pages::{Kind, Page, take_length};
-use crate::Result;
-use crate::column::arrow::arrow_buffer_of;
+use super::feed::PageFeed;
+use super::footer::{Chunk, FileSchema, RowGroup};
+use super::header::{PageKind, take_length};
+use super::pages::PageStream;
+use super::seek::Span;
 use crate::format::tables::guard::{guarded, require_memory};
 use crate::format::tables::measure::split_front;
-use crate::format::tables::parquet::hybrid::bit_width;
 use crate::format::tables::parquet::thrift::take;
 use crate::internal::lock;
+use crate::{Result, bail};
 
 /// Its memory cannot fail to be allocated, so it is asked for little at a time.
 const MAX_BATCH_BYTES: usize = 64 << 20;
+/// Two levels, and a value or an offset.
+const ENTRY_BYTES: usize = 16;
+/// The crate decodes and then filters rows, rather than skipping them, unless the runs that it
+/// skips and takes are long. So it is told of this many more rows before the first.
+const IMAGINED_ROWS: usize = 1 << 20;
 
-/// Some leaves of one row group.
-pub(super) struct General {
-    /// The pages of each leaf, by its index in the file.
-    leaves: HashMap<usize, Vec<Page>>,
+/// Some leaves of one row group, before the size of their batches is known.
+#[derive(Default)]
+pub(super) struct GeneralLeaves {
+    /// By each leaf's number in the file.
+    pub pages: HashMap<usize, (PageStream, Span)>,
     /// The bytes that a row takes even if it is null.
-    null_bytes: usize,
-    /// The reader, and the most that a batch of it should take. The mutex only makes it `Sync`.
-    reader: Option<(Mutex<ParquetRecordBatchReader>, usize)>,
+    pub null_bytes: usize,
+}
+
+pub(super) struct GeneralReader {
+    /// The mutex only makes it `Sync`.
+    reader: Mutex<ParquetRecordBatchReader>,
+    /// The most that a batch should take.
+    batch_bytes: usize,
+    /// The rows that it has yet to decode, and all those of the row group.
+    rows_left: usize,
+    all_rows: usize,
     rest: Option<RecordBatch>,
 }
 
-impl General {
-    pub fn new() -> Self {
-        Self { leaves: HashMap::new(), null_bytes: 0, reader: None, rest: None }
-    }
-
-    pub fn add(&mut self, leaves: impl Iterator<Item = (usize, Vec<Page>)>, null_bytes: usize) {
-        self.leaves.extend(leaves);
-        self.null_bytes = self.null_bytes.saturating_add(null_bytes);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.leaves.is_empty()
-    }
-
-    /// About the bytes that it decodes to.
-    pub fn nbytes(&self) -> usize {
-        self.leaves.values().flatten().map(|page| page.len + 4 * page.count).sum()
-    }
-
-    /// How many rows can be taken now. If none, it first decodes about `nbytes` more. 0 is the end.
-    pub fn ready(&mut self, footer: &Footer, group: usize, nbytes: usize) -> Result<usize> {
-        if self.reader.is_none() {
-            self.reader = Some(self.start(footer, group, nbytes.min(MAX_BATCH_BYTES))?);
+impl GeneralLeaves {
+    /// A reader of `rows`, in batches of `most_rows` and `most_bytes` at most.
+    pub fn start(
+        self,
+        schema: &FileSchema,
+        group: &RowGroup,
+        rows: Range<usize>,
+        most_rows: usize,
+        most_bytes: usize,
+    ) -> Result<GeneralReader> {
+        let is_all = rows.len() == group.rows;
+        let imagined = if is_all { 0 } else { IMAGINED_ROWS };
+        let (mut row_bytes, mut feeds) = (self.null_bytes.max(1), HashMap::new());
+        for (number, (mut pages, span)) in self.pages {
+            let leaf = schema.leaf(number);
+            let worst = worst_bytes(&leaf, &group.chunks[number], &mut pages)?;
+            row_bytes = row_bytes.saturating_add(worst.div_ceil(group.rows));
+            feeds.insert(number, PageFeed::new(pages, leaf, imagined + span.rows.start));
         }
-        let rows = |rest: &Option<RecordBatch>| rest.as_ref().map_or(0, RecordBatch::num_rows);
-        if let (0, Some((reader, nbytes))) = (rows(&self.rest), &self.reader) {
-            self.rest = None;
-            // Its vectors double as they grow.
-            require_memory(nbytes.saturating_mul(2))?;
-            self.rest = guarded(|| lock(reader).next().transpose())?;
+        let batch_rows =
+            (most_bytes.min(MAX_BATCH_BYTES) / row_bytes).clamp(1, most_rows.min(rows.len()));
+        require_memory(batch_rows * row_bytes)?;
+
+        let runs = vec![RowSelector::skip(imagined + rows.start), RowSelector::select(rows.len())];
+        let descriptor = schema.metadata.file_metadata().schema_descr();
+        let reader = guarded(|| {
+            let mask = ProjectionMask::leaves(descriptor, feeds.keys().copied());
+            let levels =
+                parquet_to_arrow_field_levels(descriptor, mask, schema.stored_fields.as_ref())?;
+            let chunks =
+                Chunks { metadata: &schema.metadata, rows: group.rows, feeds: feeds.into() };
+            let selection = (!is_all).then(|| runs.into());
+            ParquetRecordBatchReader::try_new_with_row_groups(
+                &levels, &chunks, batch_rows, selection,
+            )
+        })?;
+        Ok(GeneralReader {
+            reader: Mutex::new(reader),
+            batch_bytes: batch_rows * row_bytes,
+            rows_left: rows.len(),
+            all_rows: group.rows,
+            rest: None,
+        })
+    }
+}
+
+impl GeneralReader {
+    /// How many rows can be taken now. If none, it first decodes a batch.
+    pub fn ready(&mut self) -> Result<usize> {
+        if let Some(rest) = &self.rest {
+            return Ok(rest.num_rows());
         }
-        Ok(rows(&self.rest))
+        // Its vectors double as they grow.
+        require_memory(self.batch_bytes.saturating_mul(2))?;
+        let decode = || guarded(|| lock(&self.reader).next().transpose());
+        self.rest = decode()?;
+        let rows = self.rest.as_ref().map_or(0, RecordBatch::num_rows);
+        if rows == 0 || rows > self.rows_left || (rows == self.rows_left && decode()?.is_some()) {
+            bail!(
+                Format,
+                "its pages do not hold the {} rows that the footer claims",
+                self.all_rows
+            );
+        }
+        self.rows_left -= rows;
+        Ok(rows)
     }
 
     /// The next `rows`, which must be ready, of each column.
     pub fn take(&mut self, rows: usize) -> Option<RecordBatch> {
-        self.rest.as_mut().map(|rest| split_front(rest, rows))
-    }
-
-    fn start(
-        &self,
-        footer: &Footer,
-        group: usize,
-        nbytes: usize,
-    ) -> Result<(Mutex<ParquetRecordBatchReader>, usize)> {
-        let source = Source { metadata: &footer.metadata, group, leaves: &self.leaves };
-        let schema = footer.metadata.file_metadata().schema_descr();
-        let mut row_bytes = self.null_bytes.max(1);
-        for (&leaf, pages) in &self.leaves {
-            let own = worst_bytes(&schema.column(leaf), pages)?.div_ceil(source.num_rows());
-            row_bytes = row_bytes.saturating_add(own);
-        }
-        let rows = (nbytes / row_bytes).clamp(1, source.num_rows());
-        require_memory(rows * row_bytes)?;
-        let reader = guarded(|| {
-            let mask = ProjectionMask::leaves(schema, self.leaves.keys().copied());
-            let levels =
-                parquet_to_arrow_field_levels(schema, mask, footer.stored_fields.as_ref())?;
-            ParquetRecordBatchReader::try_new_with_row_groups(&levels, &source, rows, None)
-        })?;
-        Ok((Mutex::new(reader), rows * row_bytes))
+        let whole = self.rest.take_if(|rest| rest.num_rows() == rows);
+        whole.or_else(|| self.rest.as_mut().map(|rest| split_front(rest, rows)))
     }
 }
 
-/// What a leaf would decode to if all its entries were as large as those of its heaviest page.
-fn worst_bytes(leaf: &ColumnDescriptor, pages: &[Page]) -> Result<usize> {
-    let (mut longest_entry, mut heaviest, mut count) = (0, 0, 0);
-    for page in pages {
-        if page.kind != Kind::Dictionary {
-            let own = if page.uses_dictionary() { longest_entry } else { page.len / page.count };
-            (heaviest, count) = (heaviest.max(own), count + page.count);
+/// What a chunk would decode to if all its entries were as large as those of the heaviest page at
+/// hand, and at least what the footer suggests.
+fn worst_bytes(leaf: &ColumnDescriptor, chunk: &Chunk, pages: &mut PageStream) -> Result<usize> {
+    let (mut longest_in_dictionary, mut heaviest) = (0, chunk.decoded_bytes / chunk.entries);
+    for page in pages.at_hand()? {
+        let header = &page.header;
+        if header.kind != PageKind::Dictionary {
+            let own = if header.uses_dictionary() {
+                longest_in_dictionary
+            } else {
+                header.len / header.entries
+            };
+            heaviest = heaviest.max(own);
         } else if leaf.physical_type() == Type::BYTE_ARRAY {
             let bytes = page.decompress()?;
             let mut rest = bytes.as_slice();
-            for _ in 0..page.count {
+            for _ in 0..header.entries {
                 let len = take_length(&mut rest)?;
-                longest_entry = longest_entry.max(take(&mut rest, len)?.len());
+                longest_in_dictionary = longest_in_dictionary.max(take(&mut rest, len)?.len());
             }
         }
     }
-    // Two levels, and a value or an offset.
-    Ok((heaviest.max(leaf.type_length().max(0) as usize) + 16).saturating_mul(count))
+    Ok(heaviest.saturating_add(ENTRY_BYTES).saturating_mul(chunk.entries))
 }
 
-struct Source<'a> {
+/// One row group, as the crate's reader asks for it.
+struct Chunks<'a> {
     metadata: &'a ParquetMetaData,
-    group: usize,
-    leaves: &'a HashMap<usize, Vec<Page>>,
+    rows: usize,
+    feeds: RefCell<HashMap<usize, PageFeed>>,
 }
 
-impl RowGroups for Source<'_> {
+impl RowGroups for Chunks<'_> {
     fn num_rows(&self) -> usize {
-        self.metadata.row_group(self.group).num_rows() as usize
+        self.rows
     }
 
-    fn column_chunks(&self, index: usize) -> ParquetResult<Box<dyn PageIterator>> {
-        let pages = self.leaves.get(&index).cloned().unwrap_or_default().into();
-        let leaf = self.metadata.file_metadata().schema_descr().column(index);
-        Ok(Box::new(OneChunk(Some(Pages { pages, leaf }))))
+    fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
+        match self.feeds.borrow_mut().remove(&leaf) {
+            Some(feed) => Ok(Box::new(OneChunk(Some(feed)))),
+            None => Err(ParquetError::General(format!("leaf {leaf} is not among the columns"))),
+        }
     }
 
+    /// Only columns of row numbers need these, and we ask for none.
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
-        Box::new(std::iter::once(self.metadata.row_group(self.group)))
+        Box::new(std::iter::empty())
     }
 
     fn metadata(&self) -> &ParquetMetaData {
@@ -147,7 +182,7 @@ impl RowGroups for Source<'_> {
     }
 }
 
-struct OneChunk(Option<Pages>);
+struct OneChunk(Option<PageFeed>);
 
 impl PageIterator for OneChunk {}
 
@@ -156,94 +191,5 @@ impl Iterator for OneChunk {
 
     fn next(&mut self) -> Option<Self::Item> {
         Some(Ok(Box::new(self.0.take()?)))
-    }
-}
-
-struct Pages {
-    pages: VecDeque<Page>,
-    leaf: ColumnDescPtr,
-}
-
-impl Pages {
-    fn convert(&self, page: &Page) -> Result<page::Page> {
-        let bytes = page.decompress()?;
-        self.check_string_counts(page, bytes.as_slice())?;
-        let buf = bytes::Bytes::from(arrow_buffer_of(&bytes));
-        let (num_values, encoding) = (page.count as u32, page.encoding);
-        Ok(match page.kind {
-            Kind::Dictionary => {
-                page::Page::DictionaryPage { buf, num_values, encoding, is_sorted: false }
-            }
-            Kind::V1([rep_level_encoding, def_level_encoding]) => page::Page::DataPage {
-                buf,
-                num_values,
-                encoding,
-                def_level_encoding,
-                rep_level_encoding,
-                statistics: None,
-            },
-            Kind::V2 { level_bytes, rows, nulls } => page::Page::DataPageV2 {
-                buf,
-                num_values,
-                encoding,
-                num_nulls: nulls as u32,
-                num_rows: rows as u32,
-                rep_levels_byte_len: level_bytes[0] as u32,
-                def_levels_byte_len: level_bytes[1] as u32,
-                is_compressed: false,
-                statistics: None,
-            },
-        })
-    }
-
-    /// Delta-encoded strings begin with lists of lengths, each of which states its own count. The
-    /// parquet crate allocates for that count unchecked.
-    fn check_string_counts(&self, page: &Page, bytes: &[u8]) -> Result<()> {
-        let lists = match page.encoding {
-            Encoding::DELTA_LENGTH_BYTE_ARRAY => 1,
-            Encoding::DELTA_BYTE_ARRAY => 2,
-            _ => return Ok(()),
-        };
-        require_memory(page.count * lists * 4)?;
-        let maxima = [self.leaf.max_rep_level(), self.leaf.max_def_level()];
-        let [_, _, mut values] = page.sections(bytes, maxima.map(|max| bit_width(max as u8)))?;
-        if values.is_empty() {
-            return Ok(());
-        }
-        (0..lists).try_for_each(|_| delta::decode(&mut values, page.count, drop).map(drop))
-    }
-}
-
-impl Iterator for Pages {
-    type Item = ParquetResult<page::Page>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let page = self.pages.pop_front()?;
-        Some(self.convert(&page).map_err(|failure| ParquetError::External(failure.into())))
-    }
-}
-
-impl PageReader for Pages {
-    fn get_next_page(&mut self) -> ParquetResult<Option<page::Page>> {
-        self.next().transpose()
-    }
-
-    fn peek_next_page(&mut self) -> ParquetResult<Option<PageMetadata>> {
-        Ok(self.pages.front().map(|page| PageMetadata {
-            num_rows: if let Kind::V2 { rows, .. } = page.kind { Some(rows) } else { None },
-            num_levels: Some(page.count),
-            is_dict: page.kind == Kind::Dictionary,
-        }))
-    }
-
-    fn skip_next_page(&mut self) -> ParquetResult<()> {
-        self.pages.pop_front();
-        Ok(())
-    }
-
-    /// The default takes a page for the start of a row only if it is of version 2, whose writers
-    /// have not all kept to that.
-    fn at_record_boundary(&mut self) -> ParquetResult<bool> {
-        Ok(self.pages.is_empty())
     }
 }

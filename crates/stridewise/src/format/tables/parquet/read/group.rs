@@ -3,147 +3,207 @@
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
-use arrow_schema::{Field, SchemaRef};
+use arrow_schema::{Field, FieldRef};
 use parquet::basic::Type;
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::schema::types::ColumnDescriptor;
 
+use super::ParquetFile;
 use super::assemble::{assemble, null_bytes};
-use super::footer::Footer;
-use super::general::General;
+use super::general::{GeneralLeaves, GeneralReader};
 use super::leaf::Leaf;
-use super::pages::{Page, pages_of};
-use crate::format::tables::guard::{foreign, guarded};
-use crate::format::tables::parquet::nesting::{Number, numeric_leaves};
+use super::pages::PageStream;
+use super::seek::Span;
+use super::supply::Supply;
+use crate::format::tables::file::{BatchReader, Request};
+use crate::format::tables::guard::guarded;
+use crate::format::tables::measure::{saturating_sum, share};
+use crate::format::tables::pace::Pace;
+use crate::format::tables::parallel::nested_map;
+use crate::format::tables::parquet::nesting::{Nesting, Number, numeric_leaves};
 use crate::internal::{ErrorMethods, checkpoint};
-use crate::{Error, Result, bail};
+use crate::{Error, Result};
 
-pub(super) struct Group {
-    index: usize,
+pub(super) struct GroupReader {
+    file: Arc<ParquetFile>,
+    request: Request,
     rows_left: usize,
-    schema: SchemaRef,
-    /// For each column its leaves, or none if it is the general reader's.
-    numeric: Vec<Vec<Leaf>>,
-    general: General,
+    /// Until the first bytes have come.
+    supply: Option<Supply>,
+    /// The columns of numbers, which our own code decodes.
+    numeric: Vec<NumericColumn>,
+    /// The other columns: first their pages, and then their reader.
+    unstarted: GeneralLeaves,
+    general: Option<GeneralReader>,
+    /// About what all the rows of all the columns decode to.
     nbytes: usize,
 }
 
-impl Group {
-    /// Checks the page headers of `columns`, and decodes nothing.
-    pub fn open(footer: &Footer, index: usize, columns: &[usize]) -> Result<Self> {
-        let metadata = footer.metadata.row_group(index);
-        let mut group = Self {
-            index,
-            rows_left: metadata.num_rows() as usize,
-            schema: Arc::new(footer.schema.project(columns).map_err(foreign)?),
+struct NumericColumn {
+    /// Its place among the request's columns.
+    place: usize,
+    field: FieldRef,
+    leaves: Vec<Leaf>,
+}
+
+impl GroupReader {
+    pub fn open(file: Arc<ParquetFile>, request: Request) -> Result<Self> {
+        Ok(Self {
+            supply: Some(Supply::start(&file, &request)?),
+            rows_left: request.rows.len(),
+            file,
+            request,
             numeric: Vec::new(),
-            general: General::new(),
+            unstarted: GeneralLeaves::default(),
+            general: None,
             nbytes: 0,
-        };
-        for &column in columns.iter().filter(|_| metadata.num_rows() > 0) {
-            let (field, leaves) = (footer.schema.field(column), footer.leaves[column].clone());
-            let chunks = &metadata.columns()[leaves.clone()];
-            let pages = chunks.iter().map(|chunk| pages_of(&footer.data, chunk));
-            let pages = pages.collect::<Result<Vec<_>>>().map_err(|e| place(e, index, field))?;
-            let own = numeric_column(field, chunks, &pages).unwrap_or_else(|| {
-                group.general.add(leaves.zip(pages), null_bytes(field.data_type()));
-                Vec::new()
-            });
-            group.nbytes += own.iter().map(|leaf| leaf.nbytes).sum::<usize>();
-            group.numeric.push(own);
+        })
+    }
+
+    /// Gives the column at this `place` in the request to our decoder, or else to the general one.
+    fn add_column(&mut self, place: usize, mut pages: Vec<(PageStream, Span)>) -> Result<()> {
+        let (schema, group) = (&self.file.schema, &self.file.groups[self.request.part]);
+        let column = self.request.selection.columns[place];
+        let (field, numbers) = (&schema.arrow.fields()[column], schema.leaves[column].clone());
+
+        let forms = numeric_leaves(field).unwrap_or_default();
+        let mut is_ours = !forms.is_empty();
+        for (((number, nesting), leaf), (pages, _)) in
+            forms.iter().zip(numbers.clone()).zip(&mut pages)
+        {
+            let first = pages.first_with_rows()?;
+            is_ours &= is_as_implied(*number, nesting, &schema.leaf(leaf))
+                && first.is_some_and(|header| {
+                    Leaf::can_decode(*number, nesting, &group.chunks[leaf], &header)
+                });
         }
-        group.nbytes += group.general.nbytes();
-        Ok(group)
+        if !is_ours {
+            let decoded = saturating_sum(
+                group.chunks[numbers.clone()].iter().map(|chunk| chunk.decoded_bytes),
+            );
+            self.nbytes = self.nbytes.saturating_add(decoded);
+            self.unstarted.null_bytes =
+                self.unstarted.null_bytes.saturating_add(null_bytes(field.data_type()));
+            self.unstarted.pages.extend(numbers.zip(pages));
+            return Ok(());
+        }
+        let mut leaves = Vec::new();
+        for ((form, leaf), pages) in forms.into_iter().zip(numbers).zip(pages) {
+            let size = (group.chunks[leaf].entries, group.rows);
+            leaves.push(Leaf::new(form, size, pages, self.request.rows.start)?);
+        }
+        self.nbytes = self.nbytes.saturating_add(saturating_sum(leaves.iter().map(Leaf::nbytes)));
+        self.numeric.push(NumericColumn { place, field: field.clone(), leaves });
+        Ok(())
     }
 
-    /// About the bytes that it decodes to.
-    pub fn nbytes(&self) -> usize {
-        self.nbytes.max(self.least_row_bytes().saturating_mul(self.rows_left))
+    /// How many rows, from 1 to `rows`, the columns of numbers have ready. Each leaf gets its
+    /// share of `nbytes` to decode more.
+    fn ready_numbers(&mut self, rows: usize, nbytes: usize) -> Result<usize> {
+        let (group, all_bytes) = (self.request.part, self.nbytes);
+        // The first round tries for all the rows, and any later one only for one.
+        for least in std::iter::once(rows).chain(std::iter::repeat(1)) {
+            let mut windows = Vec::new();
+            for NumericColumn { field, leaves, .. } in &mut self.numeric {
+                for leaf in leaves {
+                    let own_bytes = share(nbytes, leaf.nbytes(), all_bytes);
+                    if leaf.is_short_of(least, own_bytes) {
+                        let pages =
+                            leaf.gather(rows, own_bytes).map_err(|e| blame(e, group, field))?;
+                        windows.push((&*field, leaf, pages));
+                    }
+                }
+            }
+            if windows.is_empty() {
+                break;
+            }
+            nested_map(windows.into_iter(), |(field, leaf, pages)| {
+                leaf.decode(pages).map_err(|failure| blame(failure, group, field))
+            })?;
+        }
+        let leaves = self.numeric.iter().flat_map(|column| &column.leaves);
+        Ok(leaves.map(Leaf::ready).fold(rows, usize::min))
     }
 
-    fn least_row_bytes(&self) -> usize {
-        let columns = self.schema.fields().iter().map(|field| null_bytes(field.data_type()));
-        columns.fold(0, usize::saturating_add).max(1)
+    /// How many rows, from 1 to `rows`, the other columns have ready.
+    fn ready_others(&mut self, rows: usize, nbytes: usize) -> Result<usize> {
+        if !self.unstarted.pages.is_empty() {
+            let Request { part, rows, pace, .. } = &self.request;
+            let most_rows =
+                if let Pace::Pieces(piece_rows) = *pace { piece_rows } else { usize::MAX };
+            let (leaves, group) = (std::mem::take(&mut self.unstarted), &self.file.groups[*part]);
+            self.general =
+                Some(leaves.start(&self.file.schema, group, rows.clone(), most_rows, nbytes)?);
+        }
+        self.general.as_mut().map_or(Ok(rows), |general| Ok(general.ready()?.min(rows)))
+    }
+}
+
+impl BatchReader for GroupReader {
+    fn arrive(&mut self) -> Result<()> {
+        let Some(supply) = self.supply.take() else { return Ok(()) };
+        let (group, selection) = (self.request.part, self.request.selection.clone());
+        let streams = supply.wait(&self.file, &self.request);
+        let mut streams =
+            streams.map_err(|e| e.within(format_args!("row group {group}")))?.into_iter();
+        for (at, (&column, field)) in
+            selection.columns.iter().zip(selection.schema.fields()).enumerate()
+        {
+            let own = streams.by_ref().take(self.file.schema.leaves[column].len()).collect();
+            self.add_column(at, own).map_err(|failure| blame(failure, group, field))?;
+        }
+        Ok(())
     }
 
-    /// The next rows: at least one, and about `nbytes` of them at most.
-    pub fn next(&mut self, footer: &Footer, nbytes: usize) -> Result<Option<RecordBatch>> {
+    fn next(&mut self, rows: usize, nbytes: usize) -> Result<Option<RecordBatch>> {
         checkpoint()?;
-        let fields = self.schema.fields().clone();
-        let most = (nbytes / self.least_row_bytes()).max(1);
-        let rows = self.ready(footer, nbytes)?.min(most);
-        if rows == 0 {
+        if self.rows_left == 0 {
             return Ok(None);
         }
+        self.arrive()?;
+        let (group, schema) = (self.request.part, self.request.selection.schema.clone());
+        let least_row_bytes =
+            saturating_sum(schema.fields().iter().map(|field| null_bytes(field.data_type())));
+        let rows = rows.min(self.rows_left).min((nbytes / least_row_bytes.max(1)).max(1));
+        let rows = self.ready_numbers(rows, nbytes)?;
+        let rows = self
+            .ready_others(rows, nbytes)
+            .map_err(|e| e.within(format_args!("row group {group}")))?;
         self.rows_left -= rows;
 
-        let others = self.general.take(rows);
-        let mut others = others.iter().flat_map(RecordBatch::columns);
+        let numbers =
+            nested_map(self.numeric.iter_mut(), |NumericColumn { place: at, field, leaves }| {
+                let taken = leaves.iter_mut().map(|leaf| leaf.take(rows));
+                let array = guarded(|| assemble(field, &taken.collect::<Result<Vec<_>>>()?));
+                Ok((*at, array.map_err(|failure| blame(failure, group, field))?))
+            })?;
+        let others = self.general.as_mut().and_then(|general| general.take(rows));
+        let mut others = others.iter().flat_map(RecordBatch::columns).cloned();
         let mut columns = Vec::new();
-        for (field, leaves) in fields.iter().zip(&mut self.numeric) {
-            if leaves.is_empty() {
-                columns.extend(others.next().cloned());
-                continue;
-            }
-            let leaves = leaves.iter_mut().map(|leaf| leaf.take(rows));
-            let array = guarded(|| assemble(field, &leaves.collect::<Result<Vec<_>>>()?));
-            columns.push(array.map_err(|failure| place(failure, self.index, field))?);
+        for (at, array) in numbers {
+            columns.extend(others.by_ref().take(at - columns.len()));
+            columns.push(array);
         }
-        let rows = RecordBatchOptions::new().with_row_count(Some(rows));
-        guarded(|| RecordBatch::try_new_with_options(self.schema.clone(), columns, &rows)).map(Some)
-    }
-
-    /// How many rows every column has ready. Each gets its share of `nbytes` to decode more.
-    fn ready(&mut self, footer: &Footer, nbytes: usize) -> Result<usize> {
-        let (index, left) = (self.index, self.rows_left);
-        let share =
-            |own: usize| (nbytes as u128 * own as u128 / self.nbytes.max(1) as u128) as usize;
-        let agreeing = |ready: usize| {
-            if ready > left || (ready == 0 && left > 0) {
-                let claim = footer.metadata.row_group(index).num_rows();
-                bail!(Format, "its pages do not hold the {claim} rows that the footer claims");
-            }
-            Ok(ready)
-        };
-        let mut rows = left;
-        for (field, leaves) in self.schema.fields().iter().zip(&mut self.numeric) {
-            for leaf in leaves {
-                let ready = leaf.ready(share(leaf.nbytes)).and_then(agreeing);
-                rows = rows.min(ready.map_err(|failure| place(failure, index, field))?);
-            }
-        }
-        if !self.general.is_empty() {
-            let ready = self.general.ready(footer, index, nbytes).and_then(agreeing);
-            rows = rows.min(ready.map_err(|e| e.within(format_args!("row group {index}")))?);
-        }
-        Ok(rows)
+        columns.extend(others);
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        guarded(|| RecordBatch::try_new_with_options(schema, columns, &options)).map(Some)
     }
 }
 
-/// The leaves of a column of numbers that is stored as its Arrow type implies, in known encodings.
-fn numeric_column(
-    field: &Field,
-    chunks: &[ColumnChunkMetaData],
-    pages: &[Vec<Page>],
-) -> Option<Vec<Leaf>> {
-    let leaves = numeric_leaves(field)?.into_iter().zip(chunks).zip(pages);
-    let leaves = leaves.map(|(((number, nesting), chunk), pages)| {
-        let stored = chunk.column_descr();
-        let width = match stored.physical_type() {
-            Type::BOOLEAN if number == Number::Bool => 1,
-            Type::INT32 | Type::FLOAT => 4,
-            Type::INT64 | Type::DOUBLE => 8,
-            Type::FIXED_LEN_BYTE_ARRAY => stored.type_length() as usize,
-            _ => return None,
-        };
-        let as_implied = width == number.stored_width()
-            && stored.max_rep_level() == i16::from(nesting.max_repetition())
-            && stored.max_def_level() == i16::from(nesting.max_definition);
-        (as_implied && Leaf::can_decode(number, &nesting, pages))
-            .then(|| Leaf::new(number, nesting, pages.clone()))
-    });
-    leaves.collect()
+/// Whether a leaf is stored with the width and the levels that its Arrow type implies.
+fn is_as_implied(number: Number, nesting: &Nesting, stored: &ColumnDescriptor) -> bool {
+    let width = match stored.physical_type() {
+        Type::BOOLEAN if number == Number::Bool => 1,
+        Type::INT32 | Type::FLOAT => 4,
+        Type::INT64 | Type::DOUBLE => 8,
+        Type::FIXED_LEN_BYTE_ARRAY => stored.type_length() as usize,
+        _ => return false,
+    };
+    width == number.stored_width()
+        && stored.max_rep_level() == i16::from(nesting.max_repetition())
+        && stored.max_def_level() == i16::from(nesting.max_definition)
 }
 
-fn place(failure: Error, group: usize, field: &Field) -> Error {
+/// Names a column and its row group in an error.
+fn blame(failure: Error, group: usize, field: &Field) -> Error {
     failure.within(format_args!("column {:?}, row group {group}", field.name()))
 }

@@ -1,76 +1,118 @@
-//! Reads a Parquet file a row group at a time.
+//! Reads the row groups of a Parquet file.
+//!
+//! `footer` says where each leaf's chunk lies, and `seek` where in it the wanted rows do. `bytes`
+//! fetches those ahead of `pages`, which cuts them into pages. `leaf` decodes numbers and `general`
+//! all else, and `group` takes the same rows from each.
 
 mod assemble;
+mod bytes;
 mod delta;
+mod feed;
 mod footer;
+mod front;
 mod general;
 mod group;
+mod header;
 mod leaf;
 mod outline;
 mod pages;
+mod seek;
+mod supply;
 mod values;
+mod walk;
 
-use std::ops::Range;
+use std::collections::HashMap;
+use std::sync::Arc;
 
-use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
-use self::footer::Footer;
-use self::group::Group;
-use crate::format::tables::file::TableFile;
-use crate::format::tables::guard::require_memory_to_load;
-use crate::format::tables::parallel::nested_map;
-use crate::{Buffer, Result};
-
-/// How much a whole read decodes at a time, which keeps lists within 32-bit offsets.
-const READ_BYTES: usize = 1 << 30;
+use self::assemble::null_bytes;
+pub(in crate::format::tables) use self::footer::FileSchema;
+use self::footer::{Footer, RowGroup};
+use self::group::GroupReader;
+use self::seek::KnownLandings;
+use crate::format::tables::codec::Codec;
+use crate::format::tables::file::{BatchReader, Cost, Part, Request, TableFile};
+use crate::format::tables::measure::saturating_sum;
+use crate::format::tables::tail::RawFooter;
+use crate::store::StoredFile;
+use crate::{Compression, Result};
 
 pub(in crate::format::tables) struct ParquetFile {
-    footer: Footer,
-    unread: Range<usize>,
-    group: Option<Group>,
+    file: StoredFile,
+    schema: Arc<FileSchema>,
+    groups: Vec<RowGroup>,
+    digest: u128,
+    landings: KnownLandings,
 }
 
 impl ParquetFile {
-    pub fn open(bytes: Buffer) -> Result<Self> {
-        let footer = Footer::read(bytes)?;
-        Ok(Self { unread: 0..footer.metadata.num_row_groups(), footer, group: None })
+    /// It shares the `previous` file's schema if that is the same, and leaves its own there.
+    pub fn new(
+        file: &StoredFile,
+        raw: &RawFooter,
+        previous: &mut Option<Arc<FileSchema>>,
+    ) -> Result<Self> {
+        let Footer { schema, groups } = Footer::parse(raw, previous.take())?;
+        *previous = Some(schema.clone());
+        Ok(Self {
+            file: file.clone(),
+            schema,
+            groups,
+            digest: raw.digest,
+            landings: KnownLandings::default(),
+        })
+    }
+
+    fn cost_of(&self, group: &RowGroup, columns: impl Iterator<Item = usize>) -> Cost {
+        let mut cost = Cost::default();
+        for column in columns {
+            let chunks = &group.chunks[self.schema.leaves[column].clone()];
+            let decoded = saturating_sum(chunks.iter().map(|chunk| chunk.decoded_bytes));
+            let least =
+                null_bytes(self.schema.arrow.field(column).data_type()).saturating_mul(group.rows);
+            cost.allocated = cost.allocated.saturating_add(decoded.max(least));
+            cost.fetched += chunks.iter().map(|chunk| chunk.bytes.len()).sum::<usize>();
+        }
+        cost
     }
 }
 
 impl TableFile for ParquetFile {
     fn schema(&self) -> &SchemaRef {
-        &self.footer.schema
+        &self.schema.arrow
     }
 
-    fn rows(&self) -> usize {
-        self.footer.rows
+    fn parts(&self) -> Vec<Part> {
+        let nbytes = |group| self.cost_of(group, 0..self.schema.leaves.len()).allocated;
+        self.groups.iter().map(|group| Part::in_pieces(group.rows, nbytes(group))).collect()
     }
 
-    fn read(&mut self, columns: &[usize]) -> Result<Vec<RecordBatch>> {
-        let groups = nested_map(self.unread.clone(), |i| Group::open(&self.footer, i, columns))?;
-        let nbytes = groups.iter().map(Group::nbytes).fold(0, usize::saturating_add);
-        if let Err(too_large) = require_memory_to_load(nbytes) {
-            // If a damaged size is the cause, the first row is likely to show it.
-            self.next(columns, 1)?;
-            return Err(too_large);
+    fn compression(&self) -> Option<Compression> {
+        let mut stored = HashMap::new();
+        for chunk in self.groups.iter().flat_map(|group| &group.chunks) {
+            let codec = chunk.codec().ok().flatten().map(Codec::for_writing);
+            *stored.entry(codec).or_insert(0) += chunk.bytes.len();
         }
-        let batches = nested_map(groups.into_iter(), |mut group| {
-            let batches = std::iter::from_fn(|| group.next(&self.footer, READ_BYTES).transpose());
-            batches.collect::<Result<Vec<_>>>()
-        })?;
-        Ok(batches.concat())
+        let most = stored
+            .into_iter()
+            .max_by_key(|&(codec, nbytes)| (nbytes, codec.map(Compression::name)));
+        most.and_then(|(codec, _)| codec)
     }
 
-    fn next(&mut self, columns: &[usize], nbytes: usize) -> Result<Option<RecordBatch>> {
-        loop {
-            if let Some(group) = &mut self.group
-                && let Some(batch) = group.next(&self.footer, nbytes)?
-            {
-                return Ok(Some(batch));
-            }
-            let Some(index) = self.unread.next() else { return Ok(None) };
-            self.group = Some(Group::open(&self.footer, index, columns)?);
-        }
+    fn is_mappable(&self) -> bool {
+        false
+    }
+
+    fn digest(&self) -> u128 {
+        self.digest
+    }
+
+    fn cost(&self, part: usize, columns: &[usize]) -> Result<Cost> {
+        Ok(self.cost_of(&self.groups[part], columns.iter().copied()))
+    }
+
+    fn open(self: Arc<Self>, request: Request) -> Result<Box<dyn BatchReader>> {
+        Ok(Box::new(GroupReader::open(self, request)?))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::header::PerLevel;
 use crate::format::tables::parquet::hybrid::Levels;
 use crate::format::tables::parquet::nesting::Nesting;
 use crate::internal::{try_reserve, try_vec};
@@ -39,11 +40,19 @@ impl Outline {
         Self { tiers: vec![Tier::default(); nesting.floors.len()], continues: 0, reached: None }
     }
 
+    /// The outline of a row whose lists have all begun, so that any page can go on with it.
+    pub fn inside_a_row(nesting: &Nesting) -> Self {
+        let lists = usize::from(nesting.max_repetition());
+        let mut tiers = vec![Tier { len: 1, starts: vec![0], gaps: Vec::new() }; lists];
+        tiers.push(Tier::default());
+        Self { tiers, continues: 0, reached: Some(lists) }
+    }
+
     /// The outline of a page of `count` entries.
-    pub fn decode(nesting: &Nesting, levels: [&[u8]; 2], mut count: usize) -> Result<Self> {
+    pub fn decode(nesting: &Nesting, levels: PerLevel<&[u8]>, mut count: usize) -> Result<Self> {
         let mut outline = Self::new(nesting);
-        let mut repetitions = Levels::new(levels[0], nesting.max_repetition());
-        let mut definitions = Levels::new(levels[1], nesting.max_definition);
+        let mut repetitions = Levels::new(levels.repetition, nesting.max_repetition());
+        let mut definitions = Levels::new(levels.definition, nesting.max_definition);
         while count > 0 {
             let (definition, times) = definitions.next(count)?;
             count -= times;

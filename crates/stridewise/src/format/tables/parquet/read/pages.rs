@@ -1,185 +1,187 @@
-//! The pages of a column chunk: found and checked at once, decompressed on demand.
+//! The pages of a column chunk, in order: checked as they come, and decompressed on demand.
 
-use parquet::basic::{CompressionCodec, Encoding};
-use parquet::file::metadata::ColumnChunkMetaData;
+use std::collections::VecDeque;
+use std::ops::Range;
 
-use crate::format::tables::block::Block;
+use super::bytes::ByteStream;
+use super::header::{PageHeader, PageKind};
+use super::seek::Span;
 use crate::format::tables::codec::Codec;
-use crate::format::tables::parquet::thrift::{Integers, Reader, STRUCT, take};
-use crate::internal::{ErrorMethods, checkpoint, try_reserve};
-use crate::{Buffer, Result, bail, error};
+use crate::internal::{ErrorMethods, PooledBytes, checkpoint};
+use crate::store::StoredFile;
+use crate::{Buffer, Result, bail};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
-    Dictionary,
-    /// With the encodings of its repetition and definition levels.
-    V1([Encoding; 2]),
-    /// With the bytes of its repetition and definition levels, which are never compressed.
-    V2 {
-        level_bytes: [usize; 2],
-        rows: usize,
-        nulls: usize,
-    },
-}
+/// Most headers take a few dozen bytes, but one may hold two whole values as statistics.
+const USUAL_HEADER_BYTES: usize = 256;
+const MAX_HEADER_BYTES: usize = 64 << 20;
+const MOST_PAGES_AT_HAND: usize = 1 << 12;
 
 #[derive(Clone)]
 pub(super) struct Page {
-    pub kind: Kind,
-    pub encoding: Encoding,
-    /// Its entries: values, nulls and empty lists.
-    pub count: usize,
-    /// Its bytes once decompressed.
-    pub len: usize,
+    pub header: PageHeader,
     stored: Buffer,
-    codec: Option<Codec>,
-    checksum: Option<u32>,
-}
-
-/// The dictionary first, if there is one, then the data pages that have entries.
-pub(super) fn pages_of(data: &Buffer, chunk: &ColumnChunkMetaData) -> Result<Vec<Page>> {
-    if let Some(other) = chunk.file_path().filter(|path| !path.is_empty()) {
-        bail!(Format, "its data is in another file, {other:?}");
-    }
-    let codec = match chunk.compression_codec() {
-        CompressionCodec::UNCOMPRESSED => None,
-        CompressionCodec::SNAPPY => Some(Codec::Snappy),
-        CompressionCodec::GZIP => Some(Codec::Gzip),
-        CompressionCodec::ZSTD => Some(Codec::Zstd),
-        CompressionCodec::LZ4 => Some(Codec::Lz4Hadoop),
-        CompressionCodec::LZ4_RAW => Some(Codec::Lz4Block),
-        other => bail!(Format, "{other:?} is not supported; snappy, zstd, gzip and lz4 are"),
-    };
-    // Some writers put 0 for "no dictionary".
-    let start = chunk.dictionary_page_offset().filter(|&offset| offset > 0);
-    let start = start.unwrap_or(chunk.data_page_offset()) as usize;
-    let end = start.saturating_add(chunk.compressed_size() as usize);
-    let bytes = data.slice(start..end).map_err(|failure| failure.within("truncated file"))?;
-
-    let (mut pages, mut at) = (Vec::new(), 0);
-    let (mut count, claimed) = (0, chunk.num_values() as usize);
-    while count < claimed && at < bytes.len() {
-        checkpoint()?;
-        let place = start + at;
-        let page = Page::next(&bytes, &mut at, codec);
-        match page.map_err(|failure| failure.within(format_args!("page at byte {place}")))? {
-            Some(page) if page.kind == Kind::Dictionary && pages.is_empty() => pages.push(page),
-            Some(page) if page.kind == Kind::Dictionary => {
-                bail!(Format, "the dictionary at byte {place} is not the first page")
-            }
-            Some(page) if page.count > 0 => {
-                count += page.count;
-                try_reserve(&mut pages, 1)?;
-                pages.push(page);
-            }
-            _ => {}
-        }
-    }
-    if count != claimed {
-        bail!(Format, "the footer claims {claimed} values, but the pages hold {count}");
-    }
-    Ok(pages)
 }
 
 impl Page {
-    /// The page at `at`, which moves past it, unless it is of a kind that holds no data.
-    fn next(chunk: &Buffer, at: &mut usize, codec: Option<Codec>) -> Result<Option<Self>> {
-        let mut reader = Reader::new(&chunk.as_slice()[*at..]);
-        let mut details = [Integers::default(); 9];
-        let header = reader.fields(&mut |reader, id, kind| match details.get_mut(id) {
-            Some(slot) if kind == STRUCT => reader.integers().map(|integers| *slot = integers),
-            _ => reader.skip(kind),
-        })?;
-        let start = chunk.len() - reader.rest.len();
-        *at = start + take(&mut reader.rest, size(header[3])?)?.len();
-
-        let (kind, own, encoding) = match (size(header[1])?, &details) {
-            (0, [.., v1, _, _, _]) => (Kind::V1([encoding(v1[4])?, encoding(v1[3])?]), v1, v1[2]),
-            (1, _) => return Ok(None),
-            (2, [.., entries, _]) => (Kind::Dictionary, entries, entries[2]),
-            (3, [.., v2]) => {
-                let level_bytes = [size(v2[6])?, size(v2[5])?];
-                (Kind::V2 { level_bytes, rows: size(v2[3])?, nulls: size(v2[2])? }, v2, v2[4])
-            }
-            (other, _) => bail!(Format, "unknown page type {other}"),
-        };
-        let codec = codec.filter(|_| !matches!(kind, Kind::V2 { .. }) || own[7] != Some(0));
-        let page = Self {
-            kind,
-            encoding: self::encoding(encoding)?,
-            count: size(own[1])?,
-            len: if codec.is_some() { size(header[2])? } else { *at - start },
-            stored: chunk.slice(start..*at)?,
-            codec,
-            checksum: header[4].map(|checksum| checksum as u32),
-        };
-        page.check_claims().map(|()| Some(page))
-    }
-
-    fn check_claims(&self) -> Result<()> {
-        let (plain, stored, len) = (self.plain_prefix(), self.stored.len(), self.len);
-        if plain > stored.min(len) {
-            bail!(Format, "its levels claim {plain} bytes of {}", stored.min(len));
-        }
-        if self.kind == Kind::Dictionary && self.count > len * 8 {
-            bail!(Format, "a dictionary of {len} bytes claims {} entries", self.count);
-        }
-        self.codec.map_or(Ok(()), |codec| codec.check_claim(stored - plain, len - plain))
-    }
-
-    fn plain_prefix(&self) -> usize {
-        if let Kind::V2 { level_bytes, .. } = self.kind { level_bytes.iter().sum() } else { 0 }
-    }
-
-    pub fn uses_dictionary(&self) -> bool {
-        matches!(self.encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY)
-    }
-
     pub fn decompress(&self) -> Result<Buffer> {
-        let stored = self.stored.as_slice();
-        if self.checksum.is_some_and(|checksum| checksum != crc32fast::hash(stored)) {
+        let (header, stored) = (&self.header, self.stored.as_slice());
+        if header.checksum.is_some_and(|checksum| checksum != crc32fast::hash(stored)) {
             bail!(Format, "damaged page: bad CRC");
         }
-        let Some(codec) = self.codec else { return Ok(self.stored.clone()) };
-        let mut block = Block::new(self.len)?;
-        let (levels, values) = block.split_at_mut(self.plain_prefix());
+        let Some(codec) = header.codec else { return Ok(self.stored.clone()) };
+        let mut bytes = PooledBytes::new(header.len)?;
+        let (levels, values) = bytes.split_at_mut(header.uncompressed_prefix());
         levels.copy_from_slice(&stored[..levels.len()]);
         codec.decompress(&stored[levels.len()..], values)?;
-        block.freeze(0..self.len)
+        bytes.freeze(0..header.len)
+    }
+}
+
+/// A dictionary that lies before the first page that is read.
+pub(super) enum FarDictionary {
+    Fetched(Buffer),
+    /// It is fetched only if a page uses it, since writers give up on one that grows large.
+    Unfetched(StoredFile, Range<usize>),
+}
+
+/// The data pages that have entries, with the dictionary before any that uses it.
+pub(super) struct PageStream {
+    bytes: ByteStream,
+    codec: Option<Codec>,
+    far_dictionary: Option<FarDictionary>,
+    may_meet_dictionary: bool,
+    /// The entries that the footer claims beyond the pages parsed, if those before are known.
+    entries_left: Option<usize>,
+    parsed: VecDeque<Page>,
+}
+
+impl PageStream {
+    pub fn new(
+        bytes: ByteStream,
+        codec: Option<Codec>,
+        span: &Span,
+        far_dictionary: Option<FarDictionary>,
+    ) -> Self {
+        Self {
+            bytes,
+            codec,
+            may_meet_dictionary: far_dictionary.is_none(),
+            far_dictionary,
+            entries_left: span.entries,
+            parsed: VecDeque::new(),
+        }
     }
 
-    /// The repetition levels, definition levels and values in a decompressed data page, given the
-    /// bits of a level of each kind.
-    pub fn sections<'a>(&self, mut bytes: &'a [u8], widths: [usize; 2]) -> Result<[&'a [u8]; 3]> {
-        let mut levels = |which: usize| {
-            let len = match self.kind {
-                Kind::V2 { level_bytes, .. } => level_bytes[which],
-                _ if widths[which] == 0 => 0,
-                Kind::V1(encodings) if encodings[which] != Encoding::RLE => {
-                    (self.count * widths[which]).div_ceil(8)
+    /// Whether there is no page to come. It does not wait.
+    pub fn is_done(&self) -> bool {
+        self.parsed.is_empty() && self.is_all_parsed()
+    }
+
+    /// The next page's header.
+    pub fn peek(&mut self) -> Result<Option<&PageHeader>> {
+        while self.parsed.is_empty() && !self.is_all_parsed() {
+            self.parse_one()?;
+        }
+        Ok(self.parsed.front().map(|page| &page.header))
+    }
+
+    pub fn take(&mut self) -> Result<Option<Page>> {
+        self.peek()?;
+        self.bytes.fetch_ahead();
+        Ok(self.parsed.pop_front())
+    }
+
+    /// The header of the next data page.
+    pub fn first_with_rows(&mut self) -> Result<Option<PageHeader>> {
+        loop {
+            let first = self.parsed.iter().map(|page| page.header).find(PageHeader::has_rows);
+            if first.is_some() || self.is_all_parsed() {
+                return Ok(first);
+            }
+            self.parse_one()?;
+        }
+    }
+
+    /// The next pages as far as a data page, and some more whose bytes have come already.
+    pub fn at_hand(&mut self) -> Result<&VecDeque<Page>> {
+        self.first_with_rows()?;
+        while !self.is_all_parsed() && self.parsed.len() < MOST_PAGES_AT_HAND {
+            let bytes = self.bytes.at_hand();
+            let has_come = |header: PageHeader| header.own_len + header.stored_len <= bytes.len();
+            if !PageHeader::parse(bytes, self.codec).is_ok_and(has_come) {
+                break;
+            }
+            self.parse_one()?;
+        }
+        Ok(&self.parsed)
+    }
+
+    fn is_all_parsed(&self) -> bool {
+        self.entries_left.map_or(self.bytes.rest().is_empty(), |left| left == 0)
+    }
+
+    fn parse_one(&mut self) -> Result<()> {
+        checkpoint()?;
+        let place = self.bytes.rest();
+        if let (true, Some(missing)) = (place.is_empty(), self.entries_left) {
+            bail!(Format, "the footer claims {missing} more values than the pages hold");
+        }
+        let page =
+            self.take_page().map_err(|e| e.within(format_args!("page at byte {}", place.start)))?;
+        let header = page.header;
+        if header.kind == PageKind::Dictionary && !self.may_meet_dictionary {
+            bail!(Format, "the dictionary at byte {} is not the first page", place.start);
+        }
+        if header.kind != PageKind::Dictionary && !header.has_rows() {
+            return Ok(());
+        }
+        if let (true, Some(left)) = (header.has_rows(), &mut self.entries_left) {
+            if header.entries > *left {
+                bail!(
+                    Format,
+                    "the pages hold {} more values than the footer claims",
+                    header.entries - *left
+                );
+            }
+            *left -= header.entries;
+        }
+        self.may_meet_dictionary = false;
+        if let Some(far) = self.far_dictionary.take_if(|_| header.uses_dictionary()) {
+            self.parsed.push_back(self.dictionary_page(far)?);
+        }
+        self.parsed.push_back(page);
+        Ok(())
+    }
+
+    fn take_page(&mut self) -> Result<Page> {
+        let mut wanted = USUAL_HEADER_BYTES;
+        let header = loop {
+            self.bytes.have_at_hand(wanted)?;
+            let bytes = self.bytes.at_hand();
+            match PageHeader::parse(bytes, self.codec) {
+                // It may only be cut short.
+                Err(_) if bytes.len() < self.bytes.rest().len().min(MAX_HEADER_BYTES) => {
+                    wanted = bytes.len() + wanted * 8;
                 }
-                _ => take_length(&mut bytes)?,
-            };
-            take(&mut bytes, len)
+                parsed => break parsed?,
+            }
         };
-        Ok([levels(0)?, levels(1)?, bytes])
+        let len = header.own_len + header.stored_len;
+        Ok(Page { header, stored: self.bytes.take(len)?.slice(header.own_len..len)? })
     }
-}
 
-/// Takes a 32-bit length from the front.
-pub(super) fn take_length(bytes: &mut &[u8]) -> Result<usize> {
-    Ok(take(bytes, 4)?.iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte)))
-}
-
-fn size(field: Option<i64>) -> Result<usize> {
-    match field {
-        Some(value @ 0..=0x7fff_ffff) => Ok(value as usize),
-        Some(value) => bail!(Format, "damaged header: {value} is not a size"),
-        None => bail!(Format, "damaged header: a field is missing"),
+    fn dictionary_page(&self, far: FarDictionary) -> Result<Page> {
+        let bytes = match far {
+            FarDictionary::Fetched(bytes) => bytes,
+            FarDictionary::Unfetched(file, range) => file.read(range)?,
+        };
+        let header = PageHeader::parse(bytes.as_slice(), self.codec)?;
+        if header.kind != PageKind::Dictionary {
+            bail!(Format, "a page uses a dictionary, but its column does not begin with one");
+        }
+        Ok(Page {
+            header,
+            stored: bytes.slice(header.own_len..header.own_len + header.stored_len)?,
+        })
     }
-}
-
-fn encoding(field: Option<i64>) -> Result<Encoding> {
-    let code = size(field)?;
-    let known = Encoding::VARIANTS.iter().find(|&&encoding| encoding as usize == code);
-    known.copied().ok_or_else(|| error!(Format, "unknown encoding {code}"))
 }

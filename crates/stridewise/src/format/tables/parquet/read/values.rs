@@ -3,7 +3,7 @@
 use parquet::basic::Encoding;
 
 use super::delta;
-use super::pages::take_length;
+use super::header::take_length;
 use crate::column::arrow::unpack_bits;
 use crate::format::tables::parquet::hybrid::{Run, bits_at, next_run};
 use crate::format::tables::parquet::nesting::Number;

@@ -19,9 +19,10 @@ use self::chunk::ChunkWriter;
 use self::shred::LeafPath;
 use super::nesting::{leaf_count, numeric_leaves};
 use crate::Result;
+use crate::column::arrow::measure::array_bytes;
 use crate::format::tables::file::TableSink;
 use crate::format::tables::guard::guarded;
-use crate::format::tables::measure::{array_bytes, batch_bytes, greatest, split_front};
+use crate::format::tables::measure::{batch_bytes, greatest, split_front};
 use crate::internal::{ErrorMethods, checkpoint};
 use crate::store::AtomicFile;
 

@@ -6,9 +6,12 @@ use arrow_buffer::Buffer;
 use parquet::basic::{Compression, Encoding};
 
 use crate::column::arrow::arrow_buffer_of;
-use crate::format::tables::block::Block;
 use crate::format::tables::guard::{foreign, require_memory};
-use crate::format::tables::parquet::thrift::{STRUCT, put_integers};
+use crate::format::tables::parquet::ids::{
+    data_page_header, dictionary_page_header, page_header, page_type,
+};
+use crate::format::tables::parquet::thrift::put_struct;
+use crate::internal::PooledBytes;
 use crate::{Result, bail};
 
 /// A page as it lies in the file.
@@ -22,7 +25,12 @@ pub(super) struct EncodedPage {
 
 impl EncodedPage {
     pub fn dictionary(count: usize, contents: Buffer, compression: Compression) -> Result<Self> {
-        Self::new((2, 7), &[count, Encoding::PLAIN as usize], vec![contents], compression)
+        let details = [
+            (dictionary_page_header::NUM_VALUES, count),
+            (dictionary_page_header::ENCODING, Encoding::PLAIN as usize),
+        ];
+        let details = (page_header::DICTIONARY_PAGE_HEADER, &details[..]);
+        Self::new(page_type::DICTIONARY_PAGE, details, vec![contents], compression)
     }
 
     /// A data page of version 1, which every reader knows.
@@ -32,14 +40,21 @@ impl EncodedPage {
         contents: Vec<Buffer>,
         compression: Compression,
     ) -> Result<Self> {
-        let details = [entries, encoding as usize, Encoding::RLE as usize, Encoding::RLE as usize];
-        Ok(Self { entries, ..Self::new((0, 5), &details, contents, compression)? })
+        check_size(entries)?;
+        let details = [
+            (data_page_header::NUM_VALUES, entries),
+            (data_page_header::ENCODING, encoding as usize),
+            (data_page_header::DEFINITION_LEVEL_ENCODING, Encoding::RLE as usize),
+            (data_page_header::REPETITION_LEVEL_ENCODING, Encoding::RLE as usize),
+        ];
+        let details = (page_header::DATA_PAGE_HEADER, &details[..]);
+        Ok(Self { entries, ..Self::new(page_type::DATA_PAGE, details, contents, compression)? })
     }
 
-    /// `field` is the header's field for the `details` of this kind of page.
+    /// `details` is the struct in the header that is for this `page_type`, after its field's id.
     fn new(
-        (kind, field): (usize, u8),
-        details: &[usize],
+        page_type: usize,
+        details: (usize, &[(usize, usize)]),
         mut pieces: Vec<Buffer>,
         compression: Compression,
     ) -> Result<Self> {
@@ -48,12 +63,14 @@ impl EncodedPage {
             pieces = vec![compress(&joined(&pieces)?, compression)?.into()];
         }
         let stored = total(&pieces);
-        check_size(plain.max(stored).max(details[0]))?;
+        check_size(plain.max(stored))?;
+        let common = [
+            (page_header::TYPE, page_type),
+            (page_header::UNCOMPRESSED_PAGE_SIZE, plain),
+            (page_header::COMPRESSED_PAGE_SIZE, stored),
+        ];
         let mut header = Vec::new();
-        put_integers(&mut header, &[kind, plain, stored]);
-        header.push((field - 3) << 4 | STRUCT);
-        put_integers(&mut header, details);
-        header.extend([0, 0]);
+        put_struct(&mut header, &common, Some(details));
         let plain_len = header.len() + plain;
         pieces.insert(0, header.into());
         Ok(Self { pieces, plain_len, entries: 0 })
@@ -78,7 +95,7 @@ pub(super) fn total(pieces: &[Buffer]) -> usize {
 /// A copy of `pieces`, one after another.
 pub(super) fn joined(pieces: &[Buffer]) -> Result<Buffer> {
     let len = total(pieces);
-    let mut block = Block::new(len)?;
+    let mut block = PooledBytes::new(len)?;
     let mut rest = &mut block[..];
     pieces.iter().try_for_each(|piece| rest.write_all(piece))?;
     Ok(arrow_buffer_of(&block.freeze(0..len)?))

@@ -8,7 +8,7 @@ use arrow_buffer::NullBuffer;
 use arrow_buffer::bit_iterator::BitSliceIterator;
 use arrow_schema::Field;
 
-use crate::format::tables::measure::Starts;
+use crate::column::arrow::measure::Starts;
 use crate::format::tables::parquet::hybrid::LevelWriter;
 use crate::format::tables::parquet::nesting::Nesting;
 use crate::format::tables::schema::children;

@@ -1,0 +1,269 @@
+//! The files of one table, opened as far as their footers.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_128;
+
+use super::file::{Part, TableFile};
+use super::listing::{HiveColumn, HiveValues, Listing};
+use super::opening::{OpenFile, open_files};
+use super::part::PartReader;
+use super::projection::Projection;
+use super::scan::{ScanSizes, TableScan};
+use crate::format::Format;
+use crate::internal::{ErrorMethods, checkpoint};
+use crate::store::{SavedFile, Storage, StoredFile};
+use crate::{Compression, Error, ErrorKind, Result, Table, bail, error};
+
+/// A table's files as a list of parts, any of which can be read alone. Clones share it.
+#[derive(Clone)]
+pub struct Shards(Arc<Catalogue>);
+
+#[derive(Default)]
+struct Catalogue {
+    files: Vec<ShardInfo>,
+    contents: Vec<Arc<dyn TableFile>>,
+    hive: Vec<HiveColumn>,
+    /// The chosen columns, if not all.
+    names: Option<Vec<String>>,
+    model: Table,
+    /// Whether the files differ in their types.
+    is_mixed: bool,
+    parts: Vec<Part>,
+    places: Vec<Place>,
+    rows: usize,
+}
+
+/// Where a part lies.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub file: usize,
+    pub part_in_file: usize,
+    pub row_in_file: usize,
+    pub row_in_table: usize,
+}
+
+/// What a file's metadata says.
+#[derive(Clone, Debug)]
+pub struct ShardInfo {
+    /// The file.
+    pub file: StoredFile,
+    /// Its name.
+    pub path: std::path::PathBuf,
+    /// What its contents show it to be.
+    pub format: Format,
+    /// The rows that it claims.
+    pub rows: usize,
+    /// The codec of most of it, or the nearest one that can be written.
+    pub compression: Option<Compression>,
+}
+
+/// The columns of a run of files that have the same fields.
+struct Model {
+    table: Table,
+    has_rows: bool,
+}
+
+/// What a pickle holds.
+#[derive(Serialize, Deserialize)]
+struct SavedShards {
+    files: Vec<SavedFile>,
+    hive: Vec<HiveColumn>,
+    columns: Option<Vec<String>>,
+}
+
+impl Shards {
+    /// Opens all the files, for the columns `names` or else for all.
+    pub(super) fn new(listing: Listing, names: Option<&[String]>) -> Result<Self> {
+        match Self::up_to_a_fault(listing, names)? {
+            (shards, None) => Ok(shards),
+            (_, Some(fault)) => Err(fault),
+        }
+    }
+
+    /// The files before the first that is broken or has other columns, with its error. It fails if
+    /// there are none.
+    pub(super) fn up_to_a_fault(
+        Listing { files, hive }: Listing,
+        names: Option<&[String]>,
+    ) -> Result<(Self, Option<Error>)> {
+        let (opened, mut fault) = open_files(&files)?;
+        let mut catalogue =
+            Catalogue { hive, names: names.map(<[_]>::to_vec), ..Catalogue::default() };
+        let mut models = Vec::new();
+        for (file, opened) in files.into_iter().zip(opened) {
+            if let Err(failure) = catalogue.add(file, opened, &mut models) {
+                fault = Some(failure);
+                break;
+            }
+        }
+        let is_fatal = |fault: &mut Error| {
+            catalogue.files.is_empty() || fault.kind() == ErrorKind::Interrupted
+        };
+        if let Some(fault) = fault.take_if(is_fatal) {
+            return Err(fault);
+        }
+        // A writer that had no rows could only guess at the types.
+        let telling = models.iter().filter(|model| model.has_rows || catalogue.rows == 0);
+        catalogue.model =
+            Table::common_model(&telling.map(|model| model.table.clone()).collect::<Vec<_>>())?;
+        catalogue.is_mixed = models.len() > 1;
+        Ok((Self(Arc::new(catalogue)), fault))
+    }
+
+    /// The columns in their widest types, and the first file's metadata, without any row.
+    pub fn model(&self) -> &Table {
+        &self.0.model
+    }
+
+    /// The files, in order: one at least.
+    pub fn files(&self) -> &[ShardInfo] {
+        &self.0.files
+    }
+
+    /// The rows of all the files.
+    pub fn rows(&self) -> usize {
+        self.0.rows
+    }
+
+    /// The parts of all the files in order, the empty ones too.
+    pub fn parts(&self) -> &[Part] {
+        &self.0.parts
+    }
+
+    /// The name of a part's file, and the number there of its first row.
+    pub fn place(&self, part: usize) -> (String, usize) {
+        let place = self.0.places[part];
+        (self.0.files[place.file].file.to_string(), place.row_in_file)
+    }
+
+    /// Starts fetching these `columns` of some `rows` of a part, and does not wait.
+    pub fn open(&self, part: usize, rows: Range<usize>, columns: &[String]) -> Result<PartReader> {
+        let Some(own) = self.parts().get(part).filter(|own| rows.end <= own.rows) else {
+            bail!(Index, "the table has no rows {rows:?} in a part {part}");
+        };
+        let place = self.0.places[part];
+        let model = self.model().select(columns)?;
+        PartReader::new(self.projection(place.file, Some(columns), Some(&model))?, place, own, rows)
+    }
+
+    /// These `columns` of some `rows` of the table, a few at a time. Little else is fetched.
+    pub fn scan(&self, rows: Range<usize>, columns: &[String]) -> Result<TableScan> {
+        TableScan::new(self.clone(), rows, Some(columns), ScanSizes::default())
+    }
+
+    /// Tells this table from others, wherever its files are and whatever they are called.
+    pub fn fingerprint(&self) -> String {
+        let mut bytes = serde_json::to_vec(&self.0.hive).unwrap_or_default();
+        for (info, contents) in self.0.files.iter().zip(&self.0.contents) {
+            bytes.extend((info.file.size() as u64).to_le_bytes());
+            bytes.extend(contents.digest().to_le_bytes());
+        }
+        format!("{:032x}", XxHash3_128::oneshot(&bytes))
+    }
+
+    /// The files' names, sizes and versions, as JSON for [`restore`](Self::restore).
+    pub fn saved(&self) -> Result<String> {
+        let saved = SavedShards {
+            files: self.files().iter().map(|info| info.file.saved()).collect(),
+            hive: self.0.hive.clone(),
+            columns: self.0.names.clone(),
+        };
+        serde_json::to_string(&saved).map_err(|cause| {
+            error!(Value, "cannot save the list of files: {cause}").caused_by(cause)
+        })
+    }
+
+    /// Opens the same files again. It fails if one has changed.
+    pub fn restore(saved: &str, storage: &Storage) -> Result<Self> {
+        let SavedShards { files, hive, columns } =
+            serde_json::from_str(saved).map_err(|cause| {
+                error!(Value, "not a saved list of files: {cause}").caused_by(cause)
+            })?;
+        let has_a_value_for_each = |column: &HiveColumn| match &column.values {
+            HiveValues::Integers(values) => values.len() == files.len(),
+            HiveValues::Texts(values) => values.len() == files.len(),
+        };
+        if files.is_empty() || !hive.iter().all(has_a_value_for_each) {
+            bail!(Value, "not a saved list of files: some of them are missing");
+        }
+        let files = files.iter().map(|file| storage.restore(file)).collect::<Result<_>>()?;
+        Self::new(Listing { files, hive }, columns.as_deref())
+    }
+
+    /// Where each of [`parts`](Self::parts) lies.
+    pub(super) fn places(&self) -> &[Place] {
+        &self.0.places
+    }
+
+    /// The columns that were chosen at opening, if not all.
+    pub(super) fn names(&self) -> Option<&[String]> {
+        self.0.names.as_deref()
+    }
+
+    /// The columns `names` of a file. They are widened to `model`, if there is one: the same
+    /// columns of [`model`](Self::model).
+    pub(super) fn projection(
+        &self,
+        file: usize,
+        names: Option<&[String]>,
+        model: Option<&Table>,
+    ) -> Result<Projection> {
+        let Catalogue { files, contents, hive, is_mixed, .. } = &*self.0;
+        let projection = Projection::new(&files[file].file, &contents[file], names, (hive, file))?;
+        Ok(projection.widening_to(model.filter(|_| *is_mixed).cloned()))
+    }
+}
+
+impl Catalogue {
+    /// Adds a file, or changes nothing. If its fields are not those of the file before, its
+    /// columns join `models`.
+    fn add(&mut self, file: StoredFile, opened: OpenFile, models: &mut Vec<Model>) -> Result<()> {
+        checkpoint()?;
+        let (OpenFile { format, contents }, number) = (opened, self.files.len());
+        let parts = contents.parts();
+        let total = parts.iter().try_fold(self.rows, |total, part| total.checked_add(part.rows));
+        if total.is_none_or(|total| total > isize::MAX as usize) {
+            bail!(Format, "{file}: the table claims more rows than can be counted");
+        }
+        let fields = contents.schema().fields();
+        if self.contents.last().is_none_or(|last| last.schema().fields() != fields) {
+            let names = self.names.as_deref();
+            let model =
+                Projection::new(&file, &contents, names, (&self.hive, number))?.empty_table()?;
+            if let Some(first) = models.first() {
+                Table::concat(&[first.table.clone(), model.clone()]).map_err(|failure| {
+                    failure
+                        .into_format()
+                        .within(format!("{file} does not match {}", self.files[0].file))
+                })?;
+            }
+            models.push(Model { table: model, has_rows: false });
+        }
+
+        let mut row_in_file = 0;
+        for (part_in_file, part) in parts.iter().enumerate() {
+            let row_in_table = self.rows + row_in_file;
+            self.places.push(Place { file: number, part_in_file, row_in_file, row_in_table });
+            row_in_file += part.rows;
+        }
+        if let Some(model) = models.last_mut() {
+            model.has_rows |= row_in_file > 0;
+        }
+        self.rows += row_in_file;
+        self.parts.extend(parts);
+        let (path, compression) = (file.location().given(), contents.compression());
+        self.files.push(ShardInfo { file, path, format, rows: row_in_file, compression });
+        self.contents.push(contents);
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Shards {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Shards({} rows in {} files)", self.rows(), self.files().len())
+    }
+}
