@@ -1,7 +1,57 @@
-//! Lazy tables.
+//! Lazy tables, and the functions that open them.
+
+mod lazy;
+mod recipe;
 
 use pyo3::prelude::*;
+use stridewise::LazyTable;
 
-pub(crate) fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use crate::files::reader;
+use crate::glue::detached;
+use crate::store::{Address, to_storage};
+pub(crate) use lazy::PyLazyTable;
+use recipe::Recipe;
+
+/// Opens Arrow IPC or Parquet files as a LazyTable, and reads only their footers.
+///
+/// The arguments are those of `read_table`, but a folder that mixes splits needs `split`.
+#[pyfunction]
+#[pyo3(signature = (
+    source, *, columns=None, split=None, hive=false, storage_options=None, filesystem=None
+))]
+fn open_table(
+    source: &Bound<'_, PyAny>,
+    columns: Option<&Bound<'_, PyAny>>,
+    split: Option<String>,
+    hive: bool,
+    storage_options: Option<&Bound<'_, PyAny>>,
+    filesystem: Option<&Bound<'_, PyAny>>,
+) -> PyResult<PyLazyTable> {
+    let reader = reader(source, columns, to_storage(storage_options, filesystem)?, split, hive)?;
+    let recipe = Recipe::new(storage_options, filesystem)?;
+    Ok(PyLazyTable(detached(source.py(), || LazyTable::new(&reader))?, recipe))
+}
+
+/// A LazyTable with a row for each file under a folder or glob, in natural order, hidden files
+/// aside.
+///
+/// Its columns are `path`, below the folder; `bytes`, which are read when they are used; and, if
+/// every file is in a subfolder, `label`: the place of its top folder in `.classes`.
+#[pyfunction]
+#[pyo3(signature = (source, *, storage_options=None, filesystem=None))]
+fn open_files(
+    py: Python<'_>,
+    source: Address,
+    storage_options: Option<&Bound<'_, PyAny>>,
+    filesystem: Option<&Bound<'_, PyAny>>,
+) -> PyResult<PyLazyTable> {
+    let storage = to_storage(storage_options, filesystem)?;
+    let recipe = Recipe::new(storage_options, filesystem)?;
+    Ok(PyLazyTable(detached(py, || LazyTable::of_files(source, &storage))?, recipe))
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyLazyTable>()?;
+    module.add_function(wrap_pyfunction!(open_table, module)?)?;
+    module.add_function(wrap_pyfunction!(open_files, module)?)
 }

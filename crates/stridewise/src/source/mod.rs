@@ -1,6 +1,15 @@
 //! Where a Loader's rows are, when they are not one table in memory.
 
+mod ahead;
+mod files;
+mod lazy;
+mod maps;
 mod mix;
+mod origin;
+mod take;
 
+pub use lazy::{LazyTable, open_files, open_table};
 #[allow(unused_imports)]
 pub use mix::*;
+#[allow(unused_imports)]
+pub(crate) use {crate::format::tables::Part, origin::Pieces};

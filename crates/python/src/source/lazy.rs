@@ -1,0 +1,134 @@
+//! The LazyTable class.
+
+use std::sync::Arc;
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyRange, PySlice, PyString, PyTuple, PyType};
+use stridewise::internal::{LazyTableMethods, try_vec};
+use stridewise::{LazyTable, Table};
+
+use super::recipe::{self, Recipe, Step};
+use crate::column::{PyTable, row_dict, row_index, to_table};
+use crate::glue::{OrRaise, callback, detached};
+use crate::tensor::{Indices, type_name};
+
+/// A table whose rows stay in their files until they are used. `open_table` and `open_files` make
+/// one, and a Loader streams it in bounded memory.
+///
+/// `t[i]` is a row, as a dict, and `t[a:b]` a Table. They read only the parts that hold the rows.
+/// A pickle holds the files' names, sizes and versions. Reading a file that has changed raises.
+#[pyclass(name = "LazyTable", module = "stridewise", frozen, weakref)]
+pub(crate) struct PyLazyTable(pub LazyTable, pub(super) Recipe);
+
+#[pymethods]
+impl PyLazyTable {
+    /// The names of all columns. After `map`, the first use reads and maps a piece.
+    #[getter]
+    fn column_names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        detached(py, || self.0.column_names())
+    }
+
+    /// The names of the columns whose type is that of tensors or of numbers.
+    #[getter]
+    fn tensor_names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        detached(py, || self.0.tensor_names())
+    }
+
+    /// The folders that the `label` column of `open_files` numbers, or None if there is none.
+    #[getter]
+    fn classes(&self) -> Option<&[String]> {
+        self.0.classes()
+    }
+
+    fn __len__(&self) -> PyResult<usize> {
+        self.0.len().or_raise()
+    }
+
+    fn __contains__(&self, name: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let model = detached(name.py(), || self.0.model())?;
+        Ok(name.extract::<&str>().is_ok_and(|name| model.select([name]).is_ok()))
+    }
+
+    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, len) = (key.py(), self.__len__()?);
+        if let Ok(slice) = key.cast::<PySlice>() {
+            let found = slice.indices(len as isize)?;
+            let mut rows = try_vec(found.slicelength).or_raise()?;
+            let places = 0..found.slicelength as isize;
+            rows.extend(places.map(|place| (found.start + place * found.step) as i64));
+            return self.read(py, &rows);
+        }
+        if let Some(row) = row_index(key, len)? {
+            return Ok(row_dict(py, &detached(py, || self.0.slice(row..=row))?, 0)?.into_any());
+        }
+        Err(PyTypeError::new_err(if key.is_instance_of::<PyString>() {
+            format!(
+                "a LazyTable is indexed by rows: t.select([{key:?}])[:][{key:?}] reads a column"
+            )
+        } else {
+            let given = type_name(key);
+            format!("a LazyTable is indexed by a row or a slice, not by {given}: take is for lists")
+        }))
+    }
+
+    /// The rows at `indices`, read together, as `Table.__getitems__` gives them.
+    fn __getitems__<'py>(&self, py: Python<'py>, indices: Indices) -> PyResult<Bound<'py, PyAny>> {
+        let every_row = PyRange::new(py, 0, indices.len() as isize)?;
+        self.read(py, &indices)?.call_method1("__getitems__", (every_row,))
+    }
+
+    /// A Table of the rows at `indices`, read from only the parts that hold them.
+    fn take<'py>(&self, py: Python<'py>, indices: Indices) -> PyResult<Bound<'py, PyAny>> {
+        self.read(py, &indices)
+    }
+
+    /// The LazyTable of the listed columns or children of structs, in the listed order.
+    pub(super) fn select(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Self> {
+        let selected = detached(py, || self.0.select(&names))?;
+        Ok(Self(selected, self.1.then(Step::Select(names))))
+    }
+
+    /// The LazyTable whose pieces pass through `fn(Table)` as they are read, on a Loader's threads,
+    /// with every selected column.
+    ///
+    /// `fn` gives anything that Table takes, with any number of rows, so `len` and indexing then
+    /// raise. It must give the same for the same piece each time, and the same columns for all.
+    pub(super) fn map(&self, r#fn: Bound<'_, PyAny>) -> PyResult<Self> {
+        if !r#fn.is_callable() {
+            let given = type_name(&r#fn);
+            return Err(PyTypeError::new_err(format!("map takes a function, not {given}")));
+        }
+        let function = Arc::new(r#fn.unbind());
+        let recipe = self.1.then(Step::Map(function.clone()));
+        let call = move |piece: Table| {
+            callback(|py| to_table(&function.bind(py).call1((PyTable(piece),))?))
+        };
+        Ok(Self(self.0.map(call), recipe))
+    }
+
+    fn __repr__(&self) -> String {
+        format!("{:?}", self.0)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let arguments = (recipe::VERSION, recipe::state(py, self)?);
+        (py.get_type::<Self>().getattr("_unpickle")?, arguments).into_pyobject(py)
+    }
+
+    /// Pickles name this method, so its name and arguments are permanent.
+    #[classmethod]
+    fn _unpickle(
+        _class: &Bound<'_, PyType>,
+        version: u32,
+        state: &Bound<'_, PyAny>,
+    ) -> PyResult<Self> {
+        recipe::restore(version, state)
+    }
+}
+
+impl PyLazyTable {
+    fn read<'py>(&self, py: Python<'py>, rows: &[i64]) -> PyResult<Bound<'py, PyAny>> {
+        Ok(Bound::new(py, PyTable(detached(py, || self.0.take(rows))?))?.into_any())
+    }
+}

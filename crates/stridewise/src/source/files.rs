@@ -1,0 +1,190 @@
+//! A table with a row for each file under a folder.
+
+use std::collections::BTreeSet;
+use std::iter::once;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Int64Array, LargeBinaryArray};
+use arrow_buffer::OffsetBuffer;
+use arrow_schema::Field;
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_128;
+
+use super::Part;
+use super::ahead::overlapped;
+use crate::column::arrow::arrow_buffer_of;
+use crate::internal::{ArrowData, ErrorMethods, try_vec};
+use crate::store::{Fetch, Listed, SavedFile, Storage, StoredFile};
+use crate::{Buffer, Result, Table, bail};
+
+const PATH: &str = "path";
+const BYTES: &str = "bytes";
+const LABEL: &str = "label";
+
+/// The files of [`open_files`](super::open_files), in the order of their rows.
+pub(super) struct Files {
+    /// Each file, with its path below the folder.
+    files: Vec<(String, StoredFile)>,
+    parts: Vec<Part>,
+    /// The top folders, sorted, if every file is in one.
+    classes: Option<Vec<String>>,
+}
+
+/// What a pickle holds of [`Files`].
+#[derive(Serialize, Deserialize)]
+pub(super) struct SavedFiles(Vec<(String, SavedFile)>);
+
+impl Files {
+    pub fn of_listed(listed: Vec<Listed>) -> Self {
+        let named = |Listed { relative, file }| (relative.to_string_lossy().into_owned(), file);
+        Self::new(listed.into_iter().map(named).collect())
+    }
+
+    fn new(files: Vec<(String, StoredFile)>) -> Self {
+        let part = |(_, file): &(_, StoredFile)| Part {
+            rows: 1,
+            bytes: file.size() as u64,
+            piece_rows: 1,
+        };
+        // Text in UTF-8 sorts by code point.
+        let folders: Option<BTreeSet<_>> = files.iter().map(|(path, _)| top_folder(path)).collect();
+        let classes = folders.map(|folders| folders.into_iter().map(String::from).collect());
+        Self { parts: files.iter().map(part).collect(), files, classes }
+    }
+
+    pub fn saved(&self) -> SavedFiles {
+        SavedFiles(self.files.iter().map(|(path, file)| (path.clone(), file.saved())).collect())
+    }
+
+    pub fn restore(SavedFiles(saved): SavedFiles, storage: &Storage) -> Result<Self> {
+        let restore = |(path, file)| Ok((path, storage.restore(&file)?));
+        saved.into_iter().map(restore).collect::<Result<_>>().map(Self::new)
+    }
+
+    pub fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    pub fn classes(&self) -> Option<&[String]> {
+        self.classes.as_deref()
+    }
+
+    pub fn file(&self, row: usize) -> &StoredFile {
+        &self.files[row].1
+    }
+
+    /// A digest of the relative paths and the sizes. States hold it, so it must never change.
+    pub fn fingerprint(&self) -> String {
+        let mut hasher = XxHash3_128::new();
+        for (path, file) in &self.files {
+            hasher.write(&(path.len() as u64).to_le_bytes());
+            hasher.write(path.as_bytes());
+            hasher.write(&(file.size() as u64).to_le_bytes());
+        }
+        format!("{:032x}", hasher.finish_128())
+    }
+
+    /// The columns, without any row.
+    pub fn model(&self) -> Result<Table> {
+        let label = self.classes.is_some().then_some(LABEL);
+        let columns: Vec<_> = [PATH, BYTES].into_iter().chain(label).map(String::from).collect();
+        self.read(&[], &columns)
+    }
+
+    /// The listed rows, which are in range. No file is read unless `columns` names its bytes.
+    pub fn read(&self, rows: &[usize], columns: &[String]) -> Result<Table> {
+        let mut contents = Vec::new();
+        if wants_bytes(columns) {
+            let sizes = rows.iter().map(|&row| self.file(row).size());
+            contents = try_vec(sizes.fold(0, usize::saturating_add))?;
+            let jobs = rows.iter().map(|&row| (row, self.parts[row].bytes));
+            let append = |read: FileRead| {
+                contents.extend_from_slice(read.wait()?.as_slice());
+                Ok(())
+            };
+            overlapped(jobs, |row| Ok(FileRead::start(self.file(row))), append)?;
+        }
+        self.table(rows, columns, &Buffer::from_vec(contents))
+    }
+
+    /// Starts to read one row.
+    pub fn open(self: &Arc<Self>, row: usize, columns: &[String]) -> OpenRow {
+        let read = wants_bytes(columns).then(|| FileRead::start(self.file(row)));
+        OpenRow { files: self.clone(), row, columns: columns.to_vec(), read }
+    }
+
+    /// `contents` are the files of `rows` end to end, if `columns` names their bytes.
+    fn table(&self, rows: &[usize], columns: &[String], contents: &Buffer) -> Result<Table> {
+        let with_array = |table: Table, name, array: ArrayRef| {
+            let field = Field::new("", array.data_type().clone(), true);
+            table.with_arrow(name, &ArrowData::new(field, vec![array]))
+        };
+        let paths = || rows.iter().map(|&row| self.files[row].0.as_str());
+        // A table without columns still has a length, which it takes from the paths.
+        let mut table = Table::default().with_strings(PATH, paths().map(Some))?;
+        for name in columns {
+            table = match (name.as_str(), &self.classes) {
+                (PATH, _) => table,
+                (BYTES, _) => {
+                    let sizes = rows.iter().map(|&row| self.file(row).size());
+                    let (ends, values) =
+                        (OffsetBuffer::from_lengths(sizes), arrow_buffer_of(contents));
+                    with_array(table, BYTES, Arc::new(LargeBinaryArray::new(ends, values, None)))?
+                }
+                (LABEL, Some(classes)) => {
+                    let label = |path| {
+                        let folder = top_folder(path);
+                        classes.partition_point(|class| Some(class.as_str()) < folder) as i64
+                    };
+                    let labels = Int64Array::from_iter_values(paths().map(label));
+                    with_array(table, LABEL, Arc::new(labels))?
+                }
+                _ => bail!(Key, "no column {name:?} among those of a table of files"),
+            };
+        }
+        table.select(columns)
+    }
+}
+
+fn top_folder(path: &str) -> Option<&str> {
+    path.split_once('/').map(|(folder, _)| folder)
+}
+
+fn wants_bytes(columns: &[String]) -> bool {
+    columns.iter().any(|name| name == BYTES)
+}
+
+/// A row of [`Files`] whose bytes, if they are wanted, are on their way.
+pub(super) struct OpenRow {
+    files: Arc<Files>,
+    row: usize,
+    columns: Vec<String>,
+    read: Option<FileRead>,
+}
+
+impl OpenRow {
+    pub fn wait(self) -> Result<Table> {
+        let contents = match self.read {
+            Some(read) => read.wait()?,
+            None => Buffer::from_vec(Vec::<u8>::new()),
+        };
+        self.files.table(&[self.row], &self.columns, &contents)
+    }
+}
+
+/// A whole file on its way.
+struct FileRead {
+    file: StoredFile,
+    fetch: Fetch,
+}
+
+impl FileRead {
+    fn start(file: &StoredFile) -> Self {
+        Self { fetch: file.fetch(once(0..file.size())), file: file.clone() }
+    }
+
+    fn wait(self) -> Result<Buffer> {
+        let mut buffers = self.fetch.wait().map_err(|failure| failure.within(&self.file))?;
+        Ok(buffers.remove(0))
+    }
+}

@@ -1,0 +1,265 @@
+//! A table whose rows stay in their files until they are used.
+
+use std::fmt;
+use std::ops::{Range, RangeBounds};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Part;
+use super::files::Files;
+use super::maps::Maps;
+use super::origin::{Origin, Pieces};
+use super::take::{LastPiece, Taker};
+use crate::column::parts::{resolve_range, running_ends, wrap_indices};
+use crate::internal::{ErrorMethods, try_vec};
+use crate::store::{Listed, Storage};
+use crate::{Error, Result, Table, TableReader, bail};
+
+/// Opens Arrow IPC or Parquet files as one table, and reads only their footers.
+///
+/// `source` is a file, a folder of shards or a glob, at a path or a URL. [`LazyTable::new`] takes
+/// options.
+pub fn open_table(source: impl AsRef<Path>) -> Result<LazyTable> {
+    LazyTable::new(&TableReader::new([source]))
+}
+
+/// A table with a row for each file under a folder or glob, in natural order, hidden files aside.
+///
+/// Its columns are `path`, below the folder; `bytes`, which are read when they are used; and, if
+/// every file is in a subfolder, `label`: the place of its top folder in [`LazyTable::classes`].
+/// [`LazyTable::of_files`] takes a [`Storage`].
+pub fn open_files(source: impl AsRef<Path>) -> Result<LazyTable> {
+    LazyTable::of_files(source, &Storage::default())
+}
+
+/// A table whose rows stay in their files until they are used. A [`Loader`](crate::Loader) streams
+/// it in bounded memory.
+///
+/// Clones are cheap. Reading a file that has changed since it was opened is an error.
+///
+/// ```
+/// # use stridewise::{Column, Table, Tensor, WriteOptions, open_table, write_table};
+/// # let folder = tempfile::tempdir()?;
+/// let labels = Column::from_tensor(Tensor::from_vec((0..10_i64).collect(), &[10])?)?;
+/// let table = Table::from_columns([("label", labels)])?;
+/// write_table(&table, folder.path().join("part-0.arrow"), &WriteOptions::new())?;
+///
+/// let lazy = open_table(folder.path())?;
+/// assert_eq!((lazy.len()?, lazy.take(&[7, 2])?.len()), (10, 2));
+///
+/// let halves = lazy.map(|piece| piece.slice(..piece.len() / 2));
+/// assert_eq!(halves.column_names()?, ["label"]);
+/// assert!(halves.len().is_err());
+/// # Ok::<(), stridewise::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct LazyTable {
+    origin: Origin,
+    /// The row at which each part ends.
+    ends: Arc<[usize]>,
+    /// The stored columns that are selected, without any row.
+    stored: Table,
+    maps: Maps,
+    last_piece: Arc<LastPiece>,
+}
+
+impl LazyTable {
+    /// [`open_table`] with the sources, columns, storage, split and hive columns of `reader`.
+    pub fn new(reader: &TableReader) -> Result<Self> {
+        Self::of(Origin::Shards(reader.shards()?))
+    }
+
+    /// [`open_files`] through `storage`.
+    pub fn of_files(source: impl AsRef<Path>, storage: &Storage) -> Result<Self> {
+        let source = storage.locate(source)?;
+        let listed = source.files_under()?;
+        if listed.is_empty() {
+            let none = Error::os(libc::ENOENT, "there is no file here, hidden ones aside");
+            return Err(none.within(source));
+        }
+        Self::of_listed(listed)
+    }
+
+    /// [`open_files`] of files that have been listed already.
+    pub(crate) fn of_listed(listed: Vec<Listed>) -> Result<Self> {
+        Self::of(Origin::Files(Arc::new(Files::of_listed(listed))))
+    }
+
+    fn of(origin: Origin) -> Result<Self> {
+        let ends = running_ends(origin.parts().iter().map(|part| part.rows));
+        let stored = origin.model()?;
+        Ok(Self { origin, ends, stored, maps: Maps::default(), last_piece: Arc::default() })
+    }
+
+    /// The number of rows. After [`map`](Self::map) it is unknown, which is an error.
+    pub fn len(&self) -> Result<usize> {
+        if self.is_mapped() {
+            bail!(
+                Type,
+                "a LazyTable has no length or row numbers after map, whose function may give any \
+                 number of rows: use the table from before map, or read this one with a Loader"
+            );
+        }
+        Ok(self.stored_rows())
+    }
+
+    /// Whether there are no rows. After [`map`](Self::map) it is unknown, which is an error.
+    pub fn is_empty(&self) -> Result<bool> {
+        Ok(self.len()? == 0)
+    }
+
+    /// The names of all columns. After [`map`](Self::map), the first call reads and maps a piece.
+    pub fn column_names(&self) -> Result<Vec<String>> {
+        Ok(owned(self.model()?.column_names()))
+    }
+
+    /// The names of the columns whose type is that of tensors or of numbers.
+    pub fn tensor_names(&self) -> Result<Vec<String>> {
+        Ok(owned(self.model()?.tensor_names()))
+    }
+
+    /// The names that the `label` column of [`open_files`] numbers, sorted by code point.
+    pub fn classes(&self) -> Option<&[String]> {
+        match &self.origin {
+            Origin::Files(files) => files.classes(),
+            Origin::Shards(_) => None,
+        }
+    }
+
+    /// The table of the listed columns or children of structs, in the listed order. Before any
+    /// [`map`](Self::map), the others are then never read.
+    pub fn select<N: AsRef<str>>(&self, names: impl IntoIterator<Item = N>) -> Result<Self> {
+        let selected = self.model()?.select(names)?;
+        if !self.is_mapped() {
+            return Ok(Self { stored: selected, last_piece: Arc::default(), ..self.clone() });
+        }
+        let names = owned(selected.column_names());
+        let select = Arc::new(move |piece: Table| piece.select(&names));
+        Ok(Self { maps: self.maps.then(select, Some(selected)), ..self.clone() })
+    }
+
+    /// The table whose pieces pass through `function` as they are read, with every selected column.
+    ///
+    /// `function` may give any number of rows. It must give the same for the same piece each time,
+    /// and the same columns for every piece. It is called on several threads at once.
+    pub fn map(&self, function: impl Fn(Table) -> Result<Table> + Send + Sync + 'static) -> Self {
+        Self { maps: self.maps.then(Arc::new(function), None), ..self.clone() }
+    }
+
+    /// Reads a range of rows.
+    pub fn slice(&self, rows: impl RangeBounds<usize>) -> Result<Table> {
+        let range = resolve_range(rows, self.len()?)?;
+        let mut rows = try_vec(range.len())?;
+        rows.extend(range);
+        self.read(&rows)
+    }
+
+    /// Reads the listed rows, from only the parts that hold them. Negative indices count from the
+    /// end.
+    pub fn take(&self, indices: &[i64]) -> Result<Table> {
+        self.read(&wrap_indices(indices, self.len()?)?)
+    }
+
+    fn read(&self, rows: &[usize]) -> Result<Table> {
+        if rows.is_empty() {
+            return Ok(self.stored.clone());
+        }
+        let Self { origin, ends, last_piece, .. } = self;
+        Taker { origin, ends, columns: &self.stored_names(), last_piece }.take(rows)
+    }
+
+    fn stored_rows(&self) -> usize {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    fn stored_names(&self) -> Vec<String> {
+        owned(self.stored.column_names())
+    }
+}
+
+/// What a Loader and the fronts use.
+#[allow(dead_code)]
+impl LazyTable {
+    /// The parts in the table's order, empty ones too.
+    pub(crate) fn parts(&self) -> &[Part] {
+        self.origin.parts()
+    }
+
+    pub(crate) fn is_mapped(&self) -> bool {
+        !self.maps.is_empty()
+    }
+
+    /// The columns, without any row. Those of a mapped table are the columns of the first result
+    /// that has rows, which is worked out once.
+    pub(crate) fn model(&self) -> Result<Table> {
+        if !self.is_mapped() {
+            return Ok(self.stored.clone());
+        }
+        let results = self.parts().iter().enumerate().flat_map(|(part, Part { rows, .. })| {
+            let (pieces, failure) = match self.open(part, 0..*rows, &[]) {
+                Ok(pieces) => (Some(pieces), None),
+                Err(failure) => (None, Some(Err(failure))),
+            };
+            let mut first_row = 0;
+            pieces.into_iter().flatten().chain(failure).map(move |piece| {
+                let (piece, place) = (piece?, self.place(part, first_row));
+                first_row += piece.len();
+                self.maps.apply(piece).map_err(|failure| failure.within(place))
+            })
+        });
+        self.maps.model(results, &self.stored)
+    }
+
+    /// Starts to fetch `rows` of a part, to give them as they are stored. A mapped table gives
+    /// every selected column, whatever `columns` says.
+    pub(crate) fn open(
+        &self,
+        part: usize,
+        rows: Range<usize>,
+        columns: &[String],
+    ) -> Result<Pieces> {
+        if self.is_mapped() {
+            return self.origin.open(part, rows, &self.stored_names());
+        }
+        self.origin.open(part, rows, columns)
+    }
+
+    /// What the maps make of a stored piece. If they leave no row, it has no columns either.
+    pub(crate) fn apply_maps(&self, piece: Table) -> Result<Table> {
+        Ok(self.maps.apply(piece)?.unwrap_or_default())
+    }
+
+    /// The file and the row in it, for messages.
+    pub(crate) fn place(&self, part: usize, row_in_part: usize) -> String {
+        self.origin.place(part, row_in_part)
+    }
+
+    /// Tells this table from others, wherever its files are and whichever columns are selected.
+    pub(crate) fn fingerprint(&self) -> String {
+        self.origin.fingerprint() + if self.is_mapped() { "-mapped" } else { "" }
+    }
+
+    /// The files' names, sizes and versions: the table as it was opened, before any `select` or `map`.
+    pub(crate) fn saved(&self) -> Result<String> {
+        self.origin.saved()
+    }
+
+    pub(crate) fn restore(saved: &str, storage: &Storage) -> Result<Self> {
+        Self::of(Origin::restore(saved, storage)?)
+    }
+}
+
+impl fmt::Debug for LazyTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (rows, columns) = (self.stored_rows(), self.stored.column_names());
+        match &self.origin {
+            Origin::Shards(_) => write!(f, "LazyTable({rows} rows in {} parts", self.ends.len())?,
+            Origin::Files(_) => write!(f, "LazyTable({rows} files")?,
+        }
+        write!(f, ", columns={columns:?}){}", if self.is_mapped() { ".map(...)" } else { "" })
+    }
+}
+
+fn owned(names: Vec<&str>) -> Vec<String> {
+    names.into_iter().map(String::from).collect()
+}

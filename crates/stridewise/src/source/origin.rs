@@ -1,0 +1,114 @@
+//! The two kinds of stored rows behind a lazy table, made to look alike.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Part;
+use super::files::{Files, OpenRow, SavedFiles};
+use crate::format::tables::{PartReader, Shards};
+use crate::internal::ErrorMethods;
+use crate::store::Storage;
+use crate::{Result, Table, error};
+
+#[derive(Clone)]
+pub(super) enum Origin {
+    /// Arrow and Parquet files, whose parts are row groups or record batches.
+    Shards(Shards),
+    /// Any files, each a part of one row.
+    Files(Arc<Files>),
+}
+
+/// Pickles hold this as JSON, so every later release must read it.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Saved {
+    Shards(String),
+    Files(SavedFiles),
+}
+
+impl Origin {
+    /// Every column, without any row.
+    pub fn model(&self) -> Result<Table> {
+        match self {
+            Self::Shards(shards) => Ok(shards.model().clone()),
+            Self::Files(files) => files.model(),
+        }
+    }
+
+    pub fn parts(&self) -> &[Part] {
+        match self {
+            Self::Shards(shards) => shards.parts(),
+            Self::Files(files) => files.parts(),
+        }
+    }
+
+    pub fn open(&self, part: usize, rows: Range<usize>, columns: &[String]) -> Result<Pieces> {
+        Ok(Pieces(match self {
+            _ if rows.is_empty() => Reading::Ended,
+            Self::Shards(shards) => Reading::Part(Box::new(shards.open(part, rows, columns)?)),
+            Self::Files(files) => Reading::File(Box::new(files.open(part, columns))),
+        }))
+    }
+
+    pub fn place(&self, part: usize, row: usize) -> String {
+        match self {
+            Self::Shards(shards) => {
+                let (file, first_row) = shards.place(part);
+                format!("{file}: row {}", first_row + row)
+            }
+            Self::Files(files) => format!("{} (row {part})", files.file(part)),
+        }
+    }
+
+    pub fn fingerprint(&self) -> String {
+        match self {
+            Self::Shards(shards) => shards.fingerprint(),
+            Self::Files(files) => files.fingerprint(),
+        }
+    }
+
+    pub fn saved(&self) -> Result<String> {
+        let saved = match self {
+            Self::Shards(shards) => Saved::Shards(shards.saved()?),
+            Self::Files(files) => Saved::Files(files.saved()),
+        };
+        serde_json::to_string(&saved).map_err(|cause| {
+            error!(Value, "the files' names cannot be saved: {cause}").caused_by(cause)
+        })
+    }
+
+    pub fn restore(saved: &str, storage: &Storage) -> Result<Self> {
+        let saved = serde_json::from_str(saved).map_err(|cause| {
+            error!(Value, "this is not a saved LazyTable: {cause}").caused_by(cause)
+        })?;
+        Ok(match saved {
+            Saved::Shards(saved) => Self::Shards(Shards::restore(&saved, storage)?),
+            Saved::Files(saved) => Self::Files(Arc::new(Files::restore(saved, storage)?)),
+        })
+    }
+}
+
+/// Stored rows of one part, a piece at a time. Dropping it cancels what it is fetching.
+pub(crate) struct Pieces(Reading);
+
+enum Reading {
+    Part(Box<PartReader>),
+    File(Box<OpenRow>),
+    Ended,
+}
+
+impl Iterator for Pieces {
+    type Item = Result<Table>;
+
+    fn next(&mut self) -> Option<Result<Table>> {
+        if let Reading::Part(reader) = &mut self.0 {
+            return reader.next();
+        }
+        match std::mem::replace(&mut self.0, Reading::Ended) {
+            Reading::File(row) => Some(row.wait()),
+            _ => None,
+        }
+    }
+}
