@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -49,14 +50,15 @@ def run_checked(source, prefix, folder):
     """Builds one of tests/c with pkg-config's flags, and runs it under valgrind."""
     search = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
     flags = shlex.split(run("pkg-config", "--cflags", "--libs", "stridewise", env=search))
-    compiler = ["cc", "-std=c99"] if source.endswith(".c") else ["c++", "-std=c++17"]
+    standard = "-std=c++11" if source.startswith("twml") else "-std=c++17"
+    compiler = ["cc", "-std=c99"] if source.endswith(".c") else ["c++", standard]
     flags += ["-g", "-pthread", f"-Wl,-rpath,{prefix}/lib", "-o", folder / "program"]
     run(*compiler, *STRICT, ROOT / "tests/c" / source, *flags)
     # Rust's record of the main thread, which writing a file creates, counts as possibly lost.
     run(*VALGRIND, "--errors-for-leak-kinds=definite,indirect", folder / "program", cwd=folder)
 
 
-@pytest.mark.parametrize("source", ["tensors.c", "twml.c"])
+@pytest.mark.parametrize("source", ["tensors.c", "twml.c", "twml_names.cpp"])
 def test_c_programs(source, prefix, tmp_path):
     run_checked(source, prefix, tmp_path)
 
@@ -87,6 +89,21 @@ def test_a_column_goes_to_pyarrow_and_one_comes_back(examples):
         "arrow.variable_shape_tensor {'data': [1.0, 2.0, 3.0, 4.0], 'shape': [2, 2]}",
         "mean 11.5",
     ]
+
+
+def test_a_warning_goes_to_standard_error(prefix, tmp_path):
+    stream, table = pa.BufferOutputStream(), pa.table({"x": [1, 2]})
+    with pa.ipc.new_stream(stream, table.schema) as writer:
+        writer.write(table)
+    (tmp_path / "cut.arrow").write_bytes(stream.getvalue()[:-8])
+    script = f"""
+import ctypes
+library = ctypes.CDLL({str(prefix / "lib/libstridewise.so")!r})
+assert library.sw_table_read(b"cut.arrow", ctypes.byref(ctypes.c_void_p())) == 0
+"""
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
+    assert re.fullmatch(r"stridewise: warning: .*cut\.arrow.*\n", done.stderr)
 
 
 def declarations(prefix):

@@ -44,6 +44,18 @@ static void sub_tensors_key_a_map() {
   CHECK(uses.begin()->first.offsets() == sw::Ints({0, 2, 4}));
 }
 
+static void sub_tensors_tell_what_they_were_made_from() {
+  const sw::Tensor tensor = sw::Tensor(SW_INT16, {2, 3, 4}).permute({2, 0, 1});
+  const sw::Along kept(tensor, {-1, 0, 2}, true), scalars(tensor.layout(), {});
+  CHECK(kept.axes() == sw::Ints({0, 2}) && kept.keepdims());
+  CHECK(scalars.axes().empty() && !scalars.keepdims());
+  const sw_layout whole = kept.whole_layout();
+  CHECK(whole.dtype == SW_INT16 && whole.rank == 3 && whole.shape[1] == 2 && whole.strides[1] == 12);
+  int64_t axis = -1;
+  FAILS(sw_along_axes(kept.get(), &axis, 1), SW_ERROR_BUFFER, "2 entries");
+  CHECK(axis == -1);
+}
+
 static void columns_are_built_and_batched() {
   const int values[] = {1, 2, 3};
   sw::ColumnBuilder builder(SW_INT32);
@@ -96,6 +108,7 @@ static void twmls_class_and_handle_are_one() {
 int main() {
   data_is_typed();
   sub_tensors_key_a_map();
+  sub_tensors_tell_what_they_were_made_from();
   columns_are_built_and_batched();
   files_are_read();
   twmls_class_and_handle_are_one();

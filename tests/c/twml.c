@@ -5,6 +5,10 @@
 
 #include "check.h"
 
+#if !defined TWML_INDEX_BASE || TWML_INDEX_BASE != 0
+#error "indices count from 0 by default"
+#endif
+
 int main(void) {
   float values[] = {0, 1, 2, 3, 4, 5};
   uint64_t dims[] = {2, 3}, strides[] = {3, (uint64_t)-1}, wide[] = {65536, 65536}, none[] = {0, 0};

@@ -3,6 +3,7 @@
 // Errors. A function gives SW_OK, which is 0, or an error code. The message and the row at fault
 //   are kept for each thread: see sw_last_error. Outputs are written only on success, except that
 //   a destination's values are unspecified after a value failed to fit it (SW_ERROR_OVERFLOW).
+// Warnings. A call that succeeds but may not have done what was meant prints a line to stderr.
 // Pointers. A pointer must be valid for what its type and count say. NULL is an error, unless its
 //   count is 0 or the function says otherwise. Arrays and strings are not kept after a call.
 // Handles. A handle that a function gives is the caller's, to pass to its type's sw_*_free, for
@@ -353,7 +354,8 @@ sw_status sw_dtype_size(sw_dtype dtype, size_t *out);
 // The dtype of a name such as "float32".
 sw_status sw_dtype_from_name(const char *name, sw_dtype *out);
 
-// The dtype of one of MindSpore's `TypeId` values.
+// The dtype of one of MindSpore's `TypeId` values, as MindSpore Lite 1.6 to 2.3 numbers them: bool
+// is 30 and float32 is 43.
 sw_status sw_dtype_from_mindspore(int32_t type_id, sw_dtype *out);
 
 // A row-major tensor of zeros, whose pages cost nothing until they are touched. With a
@@ -573,6 +575,18 @@ sw_status sw_along_offsets(const struct sw_along *along, int64_t *out, size_t ca
 
 // The view of one sub-tensor. `along` must come from `sw_tensor_along`.
 sw_status sw_along_get(const struct sw_along *along, size_t index, struct sw_tensor **out);
+
+// The layout of the whole tensor that the sub-tensors are parts of.
+sw_status sw_along_whole_layout(const struct sw_along *along, struct sw_layout *out);
+
+// The number of axes that a sub-tensor spans.
+sw_status sw_along_axis_count(const struct sw_along *along, size_t *out);
+
+// Those axes, counted from 0 and ascending, into an array of `capacity` entries.
+sw_status sw_along_axes(const struct sw_along *along, int64_t *out, size_t capacity);
+
+// Whether the other axes stay in a sub-tensor, with extent 1.
+sw_status sw_along_keepdims(const struct sw_along *along, bool *out);
 
 // Orders two by their keys (the whole layout, the sorted axes, keepdims): -1, 0 or 1.
 sw_status sw_along_compare(const struct sw_along *along,

@@ -264,6 +264,15 @@ class Along : public detail::Handle<sw_along, sw_along_free> {
   bool operator==(const Along &other) const { return compare(other) == 0; }
   bool operator<(const Along &other) const { return compare(other) < 0; }
 
+  // What it was made from: the whole tensor's layout, the ascending axes, and keepdims.
+  sw_layout whole_layout() const { return detail::ask<sw_layout>(sw_along_whole_layout, get()); }
+  bool keepdims() const { return detail::ask<bool>(sw_along_keepdims, get()); }
+  Ints axes() const {
+    Ints all(detail::ask<size_t>(sw_along_axis_count, get()));
+    check(sw_along_axes(get(), all.data(), all.size()));
+    return all;
+  }
+
   Ints offsets() const {
     Ints all(size());
     check(sw_along_offsets(get(), all.data(), all.size()));

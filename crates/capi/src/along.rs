@@ -117,6 +117,40 @@ pub extern "C" fn sw_along_get(
     })
 }
 
+/// The layout of the whole tensor that the sub-tensors are parts of.
+#[unsafe(no_mangle)]
+pub extern "C" fn sw_along_whole_layout(
+    along: Option<&sw_along>,
+    out: Option<&mut sw_layout>,
+) -> sw_status {
+    answer(out, || Ok(unwrap(along)?.key().layout().into()))
+}
+
+/// The number of axes that a sub-tensor spans.
+#[unsafe(no_mangle)]
+pub extern "C" fn sw_along_axis_count(
+    along: Option<&sw_along>,
+    out: Option<&mut usize>,
+) -> sw_status {
+    answer(out, || Ok(unwrap(along)?.key().axes().len()))
+}
+
+/// Those axes, counted from 0 and ascending, into an array of `capacity` entries.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sw_along_axes(
+    along: Option<&sw_along>,
+    out: *mut i64,
+    capacity: usize,
+) -> sw_status {
+    guard(|| write_ints(unwrap(along)?.key().axes().iter().map(|&axis| axis as i64), out, capacity))
+}
+
+/// Whether the other axes stay in a sub-tensor, with extent 1.
+#[unsafe(no_mangle)]
+pub extern "C" fn sw_along_keepdims(along: Option<&sw_along>, out: Option<&mut bool>) -> sw_status {
+    answer(out, || Ok(unwrap(along)?.key().keepdims()))
+}
+
 /// Orders two by their keys (the whole layout, the sorted axes, keepdims): -1, 0 or 1.
 #[unsafe(no_mangle)]
 pub extern "C" fn sw_along_compare(

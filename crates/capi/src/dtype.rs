@@ -103,7 +103,8 @@ pub unsafe extern "C" fn sw_dtype_from_name(
     answer(out, || text(name, "name")?.parse().map(to_code))
 }
 
-/// The dtype of one of MindSpore's `TypeId` values.
+/// The dtype of one of MindSpore's `TypeId` values, as MindSpore Lite 1.6 to 2.3 numbers them: bool
+/// is 30 and float32 is 43.
 #[unsafe(no_mangle)]
 pub extern "C" fn sw_dtype_from_mindspore(type_id: i32, out: Option<&mut sw_dtype>) -> sw_status {
     let found = MINDSPORE.iter().find(|entry| entry.0 == type_id).map(|entry| entry.1);

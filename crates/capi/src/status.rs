@@ -2,8 +2,10 @@
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_char};
+use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use sw::internal::take_warnings;
 use sw::{ErrorKind, Result};
 
 use crate::arguments::{c_string, need};
@@ -52,9 +54,14 @@ pub extern "C" fn sw_last_error_row() -> i64 {
     row.ok().flatten().map_or(-1, |row| row as i64)
 }
 
-/// Runs `work`, and turns its error or its panic into a code.
+/// Runs `work`, prints its warnings, and turns its error or its panic into a code.
 pub(crate) fn guard(work: impl FnOnce() -> Result<()>) -> sw_status {
-    let (status, message, row) = match catch_unwind(AssertUnwindSafe(work)) {
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    for warning in take_warnings() {
+        // A program may have closed its standard error.
+        _ = writeln!(std::io::stderr(), "stridewise: warning: {warning}");
+    }
+    let (status, message, row) = match outcome {
         Ok(Ok(())) => return SW_OK,
         Ok(Err(error)) => (code(error.kind()), error.to_string(), error.row()),
         Err(panic) => {

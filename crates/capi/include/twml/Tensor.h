@@ -18,8 +18,24 @@ typedef struct twml_tensor__ *twml_tensor;
 
 // Borrows `data`, and copies `ndims` dims and strides, at most 32. Strides count elements; a
 // negative one is wrapped. Rank 0 needs no dims or strides, and an empty tensor no data.
+#ifndef __cplusplus
 twml_err twml_tensor_create(twml_tensor *tensor, void *data, int ndims, const uint64_t *dims,
                             const uint64_t *strides, twml_type type);
+#endif
+#ifdef __cplusplus
+// C++ sees twml's own type of the function, so that it fits a program's function pointers. It only
+// reads the arrays, and the macro lets calls pass const ones.
+twml_err twml_tensor_create(twml_tensor *tensor, void *data, int ndims, uint64_t *dims,
+                            uint64_t *strides, twml_type type);
+
+inline twml_err twml_tensor_create_const_(twml_tensor *tensor, void *data, int ndims,
+                                          const uint64_t *dims, const uint64_t *strides,
+                                          twml_type type) {
+  return twml_tensor_create(tensor, data, ndims, const_cast<uint64_t *>(dims),
+                            const_cast<uint64_t *>(strides), type);
+}
+#define twml_tensor_create(...) twml_tensor_create_const_(__VA_ARGS__)
+#endif
 
 // Never frees the data. NULL is harmless.
 twml_err twml_tensor_delete(const twml_tensor tensor);
@@ -46,35 +62,25 @@ extern "C++" {
 #include <vector>
 
 #include "Error.h"
+#include "Type.h"
 
 namespace twml {
-
-// The twml_type of a C++ type.
-template <typename T>
-struct Type {
-  enum { type = TWML_TYPE_UNKNOWN };
-};
-template <typename T> struct Type<const T> : Type<T> {};
-template <> struct Type<float> { enum { type = TWML_TYPE_FLOAT32 }; };
-template <> struct Type<double> { enum { type = TWML_TYPE_FLOAT64 }; };
-template <> struct Type<int32_t> { enum { type = TWML_TYPE_INT32 }; };
-template <> struct Type<int64_t> { enum { type = TWML_TYPE_INT64 }; };
-template <> struct Type<int8_t> { enum { type = TWML_TYPE_INT8 }; };
-template <> struct Type<uint8_t> { enum { type = TWML_TYPE_UINT8 }; };
-template <> struct Type<bool> { enum { type = TWML_TYPE_BOOL }; };
-template <> struct Type<std::string> { enum { type = TWML_TYPE_STRING }; };
 
 inline std::string getTypeName(twml_type type) {
   static const char *const names[] = {"float32", "float64", "int32", "int64",
                                       "int8",    "uint8",   "bool",  "string"};
-  return type >= TWML_TYPE_FLOAT32 && type <= TWML_TYPE_STRING ? names[type - 1] : "unknown";
+  if (type == TWML_TYPE_UNKNOWN) return "Unknown type";
+  if (type < TWML_TYPE_FLOAT32 || type > TWML_TYPE_STRING) {
+    throw Error(TWML_ERR_TYPE, std::to_string(type) + " is no twml_type");
+  }
+  return names[type - 1];
 }
 
-// The bytes of one element. Strings have no such size.
+// The bytes of one element. Strings have no such size, for which twml's code is TWML_ERR_THRIFT.
 inline uint64_t getSizeOf(twml_type type) {
   static const uint64_t sizes[] = {4, 8, 4, 8, 1, 1, 1};
   if (type < TWML_TYPE_FLOAT32 || type > TWML_TYPE_BOOL) {
-    throw Error(TWML_ERR_TYPE, "elements of type " + getTypeName(type) + " have no size");
+    throw Error(TWML_ERR_THRIFT, "elements of twml_type " + std::to_string(type) + " have no size");
   }
   return sizes[type - 1];
 }
@@ -108,7 +114,13 @@ class Tensor {
   twml_type getType() const { return fields_.type; }
   int getNumDims() const { return fields_.rank; }
   uint64_t getNumElements() const { return fields_.elements; }
-  twml_tensor getHandle() const { return reinterpret_cast<twml_tensor>(const_cast<Tensor *>(this)); }
+
+  twml_tensor getHandle() { return reinterpret_cast<twml_tensor>(this); }
+// The const on the result does nothing, but is part of the member's type in twml.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-qualifiers"
+  const twml_tensor getHandle() const { return const_cast<Tensor *>(this)->getHandle(); }
+#pragma GCC diagnostic pop
 
   uint64_t getDim(int axis) const {
     uint64_t dim = 0;

@@ -8,6 +8,11 @@
 #define TWMLAPI
 #endif
 
+// Where twml's sparse indices count from. A program may define it first; tensors do not use it.
+#ifndef TWML_INDEX_BASE
+#define TWML_INDEX_BASE 0
+#endif
+
 typedef enum {
   TWML_TYPE_FLOAT32 = 1,
   TWML_TYPE_FLOAT64 = 2,
