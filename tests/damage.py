@@ -1,6 +1,6 @@
-"""Reads damaged copies of the corpus's files under a memory cap, and counts the outcomes.
+"""Reads damaged copies of files under a memory cap, and counts the outcomes.
 
-Usage: damage.py SCRATCH_FOLDER COPIES_OF_EACH_FILE [SEED]
+Usage: damage.py corpus|images SCRATCH_FOLDER COPIES_OF_EACH_FILE [SEED]
 
 Anything but values or a FormatError ends it, with the copy left in the scratch folder.
 """
@@ -14,6 +14,7 @@ import sys
 from pathlib import Path
 
 import psutil
+from image_tools import lossless_files, lossy_files, photograph
 
 import stridewise as sw
 
@@ -61,11 +62,15 @@ def read_table(path, rng):
                     row.digest()
 
 
-def main(scratch, copies, seed=0):
-    cap = psutil.Process().memory_info().vms + MEMORY_BYTES
-    resource.setrlimit(resource.RLIMIT_AS, (cap, resource.getrlimit(resource.RLIMIT_AS)[1]))
-    sw.set_num_threads(2)
-    outcomes = {"values": 0, "refused": 0}
+def read_image(path, rng):
+    image = sw.col("path").decode_image(rng.choice(["RGB", "RGBA", "L", "unchanged"]))
+    sw.Collator({"image": sw.Field(source=image.center_crop((64, 64)).resize((9, 9)))})(
+        {"path": [str(path)]}
+    )
+
+
+def corpus_files(scratch):
+    """The name, the bytes and the reader of each file."""
     for case in json.loads((CORPUS / "manifest.json").read_text()):
         source = CORPUS / case["file"]
         if "refuse" in case or source.is_dir():
@@ -74,14 +79,30 @@ def main(scratch, copies, seed=0):
             shutil.copytree(
                 source.parent, scratch, dirs_exist_ok=True, copy_function=shutil.copyfile
             )
-        copy, data = Path(scratch, source.name), source.read_bytes()
-        rng = random.Random(f"{seed} {case['file']}")
+        read = read_table if case["kind"] == "table" else read_bundle
+        yield case["file"], source.read_bytes(), read
+
+
+def image_files(_scratch):
+    photo = photograph(size=(35, 26))
+    for name, data in (lossy_files(photo) | lossless_files(photo)).items():
+        yield name, data, read_image
+
+
+def main(kind, scratch, copies, seed=0):
+    cap = psutil.Process().memory_info().vms + MEMORY_BYTES
+    resource.setrlimit(resource.RLIMIT_AS, (cap, resource.getrlimit(resource.RLIMIT_AS)[1]))
+    sw.set_num_threads(2)
+    outcomes = {"values": 0, "refused": 0}
+    for name, data, read in {"corpus": corpus_files, "images": image_files}[kind](scratch):
+        copy = Path(scratch, Path(name).name)
+        rng = random.Random(f"{seed} {name}")
         for _ in range(int(copies)):
             copy.unlink(missing_ok=True)
             copy.write_bytes(damaged(data, rng))
             faulthandler.dump_traceback_later(SECONDS_A_FILE, exit=True)
             try:
-                (read_table if case["kind"] == "table" else read_bundle)(copy, rng)
+                read(copy, rng)
                 outcomes["values"] += 1
             except sw.FormatError as error:
                 assert str(scratch) in str(error), error

@@ -9,8 +9,9 @@ import pytest
 
 
 @pytest.mark.parametrize("copies", [100, pytest.param(1000, marks=pytest.mark.large)])
-def test_damaged_corpus_files_give_values_or_a_format_error(tmp_path, copies):
-    command = [sys.executable, Path(__file__).with_name("damage.py"), tmp_path, str(copies)]
+@pytest.mark.parametrize("kind", ["corpus", "images"])
+def test_damaged_files_give_values_or_a_format_error(tmp_path, kind, copies):
+    command = [sys.executable, Path(__file__).with_name("damage.py"), kind, tmp_path, str(copies)]
     run = subprocess.run(command, capture_output=True, text=True, timeout=280, check=False)
     assert (run.returncode, run.stderr) == (0, ""), f"the file is in {tmp_path}"
     outcomes = json.loads(run.stdout)

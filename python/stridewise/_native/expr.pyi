@@ -6,6 +6,7 @@ from .tensor import _ArrayLike, _DTypeLike
 __all__ = ["Expr", "col", "concat_list"]
 
 _Column: TypeAlias = str | Expr
+_Interpolation: TypeAlias = Literal["bilinear", "bicubic", "nearest"]
 
 @final
 class Expr:
@@ -26,6 +27,31 @@ class Expr:
     def center_crop(self, size: int | Sequence[int]) -> Expr: ...
     def random_crop(self, size: int | Sequence[int], *, key: int = 0) -> Expr: ...
     def random_flip(self, axis: int = 1, *, p: float = 0.5, key: int = 0) -> Expr: ...
+    def decode_image(
+        self,
+        mode: Literal["RGB", "RGBA", "L", "unchanged"] = "RGB",
+        *,
+        exif: bool = True,
+        errors: Literal["raise", "null"] = "raise",
+        max_pixels: int = 178956970,
+    ) -> Expr: ...
+    def resize(
+        self,
+        size: int | Sequence[int],
+        *,
+        max_size: int | None = None,
+        interpolation: _Interpolation = "bilinear",
+    ) -> Expr: ...
+    def random_resized_crop(
+        self,
+        size: int | Sequence[int],
+        *,
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (0.75, 1.3333333333333333),
+        interpolation: _Interpolation = "bilinear",
+        key: int = 0,
+    ) -> Expr: ...
+    def boxes_in(self, image: _Column, *, format: Literal["xyxy", "xywh"] = "xyxy") -> Expr: ...
     def apply(
         self,
         fn: Callable[..., Any],

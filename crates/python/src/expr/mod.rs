@@ -3,6 +3,7 @@
 mod arguments;
 mod class;
 mod function;
+mod image;
 
 use pyo3::prelude::*;
 

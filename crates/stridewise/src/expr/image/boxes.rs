@@ -1,0 +1,84 @@
+//! `boxes_in`.
+
+use super::BoxFormat;
+use crate::expr::{Call, Context, Expr, Geometry, Move, Outline, Step, Value};
+use crate::internal::Dims;
+use crate::{Convert, DType, Result, bail};
+
+impl Expr {
+    /// These boxes as float32 `[n, 4]`, moved as `image` crops, flips and resizes its pixels, and
+    /// clipped to it. A box that is cropped away stays, with no area. Where the image is null, so
+    /// are its boxes.
+    pub fn boxes_in(&self, image: impl Into<Expr>, format: BoxFormat) -> Self {
+        let call = Call::new("boxes_in").argument(image.into());
+        self.then(
+            call.keyword("format", format.name(), BoxFormat::default().name()),
+            BoxesIn(format),
+        )
+    }
+}
+
+struct BoxesIn(BoxFormat);
+
+impl Step for BoxesIn {
+    fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
+        inputs[1].tensors()?;
+        Ok(Outline { dtype: Some(DType::Float32), rank: Some(2), ..inputs[0].tensors()? })
+    }
+
+    fn shape(&self, inputs: &[&[usize]]) -> Result<Dims> {
+        let count = match inputs[0] {
+            // An empty list says nothing of what it would have held.
+            [0] | [0, _] => 0,
+            [4] => 1,
+            [count, 4] => *count,
+            shape => bail!(Value, "boxes have shape [n, 4], not {shape:?}"),
+        };
+        Ok(Dims::from_slice(&[count, 4]))
+    }
+
+    fn run(&self, row: &Context<'_>) -> Result<Value> {
+        if row.input(1).is_null() {
+            return Ok(Value::Null);
+        }
+        let stored = row.input(0).tensor()?;
+        let count = self.shape(&[stored.shape()])?[0];
+        let geometry = row.geometry(1)?;
+        let mut boxes = Convert::new().dtype(DType::Float64).run(&stored)?;
+        for [left, top, right, bottom] in boxes.to_mut()?.as_mut_slice::<f64>()?.as_chunks_mut().0 {
+            for (axis, start, end) in [(0, top, bottom), (1, left, right)] {
+                // In the format xywh, the far edge counts from the near one.
+                let origin = |start: f64| if self.0 == BoxFormat::Xywh { start } else { 0.0 };
+                let [near, far] = follow(&geometry, axis, [*start, *end + origin(*start)]);
+                (*start, *end) = (near, far - origin(near));
+            }
+        }
+        Convert::new()
+            .dtype(DType::Float32)
+            .run(&boxes)?
+            .reshape(&[count as isize, 4])
+            .map(Value::from)
+    }
+}
+
+/// Where a box's two edges on one axis of the image end up.
+fn follow(geometry: &Geometry, axis: usize, mut edges: [f64; 2]) -> [f64; 2] {
+    let mut extent = geometry.original[axis] as f64;
+    for change in &geometry.moves {
+        match change {
+            Move::Crop { axis: moved, kept } if *moved == axis => {
+                edges = edges.map(|edge| edge - kept.start as f64);
+                extent = kept.len() as f64;
+            }
+            Move::Flip { axis: moved } if *moved == axis => {
+                edges = [extent - edges[1], extent - edges[0]];
+            }
+            Move::Resize { axis: moved, extent: resized } if *moved == axis => {
+                edges = edges.map(|edge| edge * *resized as f64 / extent);
+                extent = *resized as f64;
+            }
+            _ => {}
+        }
+    }
+    edges.map(|edge| edge.clamp(0.0, extent))
+}

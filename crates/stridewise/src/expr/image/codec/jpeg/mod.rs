@@ -1,0 +1,81 @@
+//! JPEG, by zune-jpeg.
+
+mod segments;
+
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::errors::DecodeErrors;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
+
+use super::orientation::EXIF_PREFIX;
+use super::{Colours, Opened, Orientation, Request, broken, check_room, cut_short};
+use crate::{DType, Error, Result, error};
+use segments::{APP1, START_OF_SCAN, Segments};
+
+const XMP_PREFIX: &[u8] = b"http://ns.adobe.com/xap/1.0/\0";
+
+pub(super) fn begins(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"\xff\xd8\xff")
+}
+
+pub(super) fn open<'a>(bytes: &'a [u8], request: &Request) -> Result<Opened<'a>> {
+    let (mut frame, mut exif, mut xmp) = (None, None, None);
+    let mut segments = Segments::new(bytes);
+    loop {
+        let segment = segments.next()?;
+        match segment.marker {
+            START_OF_SCAN => break,
+            APP1 if segment.body.starts_with(EXIF_PREFIX) => exif = exif.or(Some(segment.body)),
+            APP1 if segment.body.starts_with(XMP_PREFIX) => xmp = xmp.or(Some(segment.body)),
+            _ => frame = frame.or(segment.frame()),
+        }
+    }
+    let frame = frame.ok_or_else(|| broken("it has no frame header"))?;
+    let size = request.admit(frame.height.into(), frame.width.into())?;
+    let (colours, space) = match frame.components.len() {
+        1 => (Colours::Grey, ColorSpace::Luma),
+        3 => (Colours::Rgb, ColorSpace::RGB),
+        4 => (Colours::Cmyk, ColorSpace::CMYK),
+        count => return Err(broken(format_args!("it has {count} components"))),
+    };
+    check_room(bytes, size, 8 * colours.channels())?;
+    let read = move |samples: &mut [u8]| {
+        let fenced = segments::check_and_fence(bytes, &frame)?;
+        decode(&fenced, space, samples).map_err(our_error)?;
+        if space == ColorSpace::CMYK {
+            // Adobe stores the inks inverted, and the other writers follow it.
+            samples.iter_mut().for_each(|ink| *ink = !*ink);
+        }
+        Ok(())
+    };
+    let orientation = Orientation::from_metadata(exif, xmp);
+    Ok(Opened { size, colours, dtype: DType::UInt8, orientation, read: Box::new(read) })
+}
+
+fn decode(bytes: &[u8], space: ColorSpace, samples: &mut [u8]) -> Result<(), DecodeErrors> {
+    let options = DecoderOptions::default()
+        .set_max_height(u16::MAX.into())
+        .set_max_width(u16::MAX.into())
+        .jpeg_set_out_colorspace(space);
+    // Stray bytes between the headers are common and harmless. A flaw in the pixels is neither,
+    // and only a strict decoder reports it, where another goes on in grey.
+    let mut decoder =
+        JpegDecoder::new_with_options(ZCursor::new(bytes), options.set_strict_mode(false));
+    decoder.decode_headers()?;
+    if decoder.output_buffer_size() != Some(samples.len()) {
+        return Err("its frame headers disagree".into());
+    }
+    decoder.set_options(options.set_strict_mode(true));
+    decoder.decode_into(samples)
+}
+
+fn our_error(error: DecodeErrors) -> Error {
+    match error {
+        DecodeErrors::FormatStatic(text) if text.starts_with("Could not allocate") => {
+            error!(Memory, "cannot allocate the memory to decode it")
+        }
+        error if error.is_recoverable_eof() => cut_short(),
+        error => broken(error),
+    }
+}

@@ -1,0 +1,163 @@
+//! `decode_image`.
+
+use std::fs;
+
+use super::codec::{self, Request};
+use super::{ImageMode, OnBroken};
+use crate::expr::{Call, Context, Expr, Holds, Nature, Outline, Step, Value};
+use crate::internal::{ErrorMethods, warn};
+use crate::{DType, ErrorKind, Result, Tensor, bail};
+
+/// The options of [`Expr::decode_image`].
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct DecodeImage {
+    request: Request,
+    errors: OnBroken,
+}
+
+impl Default for DecodeImage {
+    fn default() -> Self {
+        let request = Request { mode: ImageMode::Rgb, upright: true, max_pixels: Self::MAX_PIXELS };
+        Self { request, errors: OnBroken::Raise }
+    }
+}
+
+impl DecodeImage {
+    /// The default of [`max_pixels`](Self::max_pixels), past which Pillow refuses an image too.
+    pub const MAX_PIXELS: u64 = 178_956_970;
+
+    /// To upright RGB, with an error for a broken image.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The channels of the result.
+    pub fn mode(mut self, mode: ImageMode) -> Self {
+        self.request.mode = mode;
+        self
+    }
+
+    /// Whether to turn the image upright, as its EXIF orientation says.
+    pub fn exif(mut self, exif: bool) -> Self {
+        self.request.upright = exif;
+        self
+    }
+
+    /// What becomes of an image that is broken, or over the limit.
+    pub fn errors(mut self, errors: OnBroken) -> Self {
+        self.errors = errors;
+        self
+    }
+
+    /// An image with more pixels than this is refused from its header.
+    pub fn max_pixels(mut self, max_pixels: u64) -> Self {
+        self.request.max_pixels = max_pixels;
+        self
+    }
+
+    fn decode(&self, encoded: &Value) -> Result<Tensor> {
+        match encoded {
+            Value::Bytes(bytes) => codec::decode(bytes.as_slice(), &self.request),
+            // A URL may hold a secret, so it is not quoted.
+            Value::Text(path) if is_url(path) => bail!(
+                Value,
+                "the row is a URL, and only local files are read by path; \
+                 open a bucket's images with open_files"
+            ),
+            Value::Text(path) => read_file(path)
+                .and_then(|bytes| codec::decode(&bytes, &self.request))
+                .map_err(|error| error.within(format_args!("{path:?}"))),
+            array => {
+                let array = array.tensor()?;
+                check_array(Some(array.dtype()), Some(array.shape().len()))?;
+                codec::decode(array.to_contiguous()?.as_slice()?, &self.request)
+            }
+        }
+    }
+}
+
+impl Expr {
+    /// The `[height, width, channel]` pixels of a JPEG, PNG, WebP, BMP, TIFF or GIF, which is known
+    /// by its content. The row holds its bytes, Hugging Face's image struct, or a local file's path.
+    ///
+    /// ```
+    /// use stridewise::{DecodeImage, Field, RandomResizedCrop, col};
+    ///
+    /// let photo = col("image").decode_image(DecodeImage::new());
+    /// let view = photo.random_resized_crop(RandomResizedCrop::to(224, 224).scale(0.2, 1.0));
+    /// assert_eq!(
+    ///     view.to_string(),
+    ///     "col('image').decode_image().random_resized_crop((224, 224), scale=(0.2, 1.0))"
+    /// );
+    /// let pixels = Field::new().source(view);
+    /// ```
+    pub fn decode_image(&self, options: DecodeImage) -> Self {
+        let (request, default) = (options.request, DecodeImage::new());
+        let call = Call::new("decode_image")
+            .keyword("mode", request.mode.name(), default.request.mode.name())
+            .keyword("exif", request.upright, default.request.upright)
+            .keyword("errors", options.errors.name(), default.errors.name())
+            .keyword("max_pixels", request.max_pixels, default.request.max_pixels);
+        self.then(call, options)
+    }
+}
+
+impl Step for DecodeImage {
+    fn check(&self, _: &[Expr]) -> Result<()> {
+        if self.request.max_pixels == 0 {
+            bail!(Value, "max_pixels must be at least 1");
+        }
+        Ok(())
+    }
+
+    fn nature(&self) -> Nature {
+        Nature { is_costly: true, is_image: true, ..Nature::default() }
+    }
+
+    fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
+        if !matches!(inputs[0].holds, Holds::Bytes | Holds::Text) {
+            check_array(inputs[0].dtype, inputs[0].rank)?;
+        }
+        let dtype = (self.request.mode != ImageMode::Unchanged).then_some(DType::UInt8);
+        Ok(Outline::unmeasurable(dtype, Some(3)))
+    }
+
+    fn run(&self, row: &Context<'_>) -> Result<Value> {
+        match self.decode(row.input(0)) {
+            // A lack of memory or a missing file is no fault of the image, and may not recur.
+            Err(error) if self.errors == OnBroken::Null && error.kind() == ErrorKind::Format => {
+                warn(format!(
+                    "decode_image made a broken image a null row: {error}. \
+                     With errors=\"raise\" it would name the row."
+                ));
+                Ok(Value::Null)
+            }
+            decoded => decoded.map(Value::from),
+        }
+    }
+}
+
+/// An array stands for bytes only if it is a vector of uint8.
+fn check_array(dtype: Option<DType>, rank: Option<usize>) -> Result<()> {
+    if dtype.is_some_and(|dtype| dtype != DType::UInt8) || rank.is_some_and(|rank| rank != 1) {
+        bail!(
+            Type,
+            "the rows are numbers, not the bytes or the paths of image files; \
+             pixels that are stored as arrays need no decoding"
+        );
+    }
+    Ok(())
+}
+
+fn is_url(path: &str) -> bool {
+    path.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/'))
+}
+
+fn read_file(path: &str) -> Result<Vec<u8>> {
+    // A pipe or a device might never end.
+    if !fs::metadata(path)?.is_file() {
+        bail!(Io, "not a regular file");
+    }
+    Ok(fs::read(path)?)
+}
