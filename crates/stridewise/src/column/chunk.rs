@@ -122,7 +122,9 @@ impl Chunk {
                 let first = values.as_ptr().wrapping_add(offset * dtype.size());
                 Some(RawRow { first, dtype: *dtype, shape, strides: None })
             }
-            Storage::Stacked { values, first, step, row, nulls: None } => {
+            Storage::Stacked { values, first, step, row, nulls }
+                if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(at)) =>
+            {
                 let offset = first.wrapping_add_signed(at as isize * step);
                 Some(RawRow::new(values.as_ptr().wrapping_add(offset), row))
             }

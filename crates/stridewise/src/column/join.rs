@@ -62,15 +62,11 @@ impl Column {
         TensorType { dtype: self.dtype, rank: self.form.rank() }
     }
 
-    /// [`Column::concat`] that widens. Only the rows of a narrower dtype are copied.
-    pub(crate) fn join(columns: &[Self]) -> Result<Self> {
-        let with_values = columns.iter().find(|column| !column.is_blank());
-        Self::join_as(columns, with_values.map(Self::tensor_type))
-    }
-
-    /// [`Column::join`] for rows of a column whose type is `whole`: the result is no narrower than
-    /// that. If it has a rank, a part of bare `[]`s takes the rank of the others.
-    pub(crate) fn join_as(columns: &[Self], whole: Option<TensorType>) -> Result<Self> {
+    /// [`Column::concat`] that widens, and copies only the rows of a narrower dtype.
+    ///
+    /// If they are rows of a column whose type is `whole`, the result is no narrower than that. If
+    /// that has a rank, a part of bare `[]`s takes the rank of the others.
+    pub(crate) fn join(columns: &[Self], whole: Option<TensorType>) -> Result<Self> {
         let with_values = || columns.iter().filter(|column| !column.is_blank());
         let (mut found, mut form) = (None, None::<Form>);
         for column in with_values() {

@@ -33,7 +33,7 @@ pub(crate) use rows::RawRow;
 pub use rows::{Row, Rows};
 
 /// The dtype of rows that hold no value to tell it by.
-const DEFAULT_DTYPE: DType = DType::Float32;
+pub(crate) const DEFAULT_DTYPE: DType = DType::Float32;
 
 /// What is known of every row's shape without looking at the rows. Slices inherit it, so the parts
 /// of a column all have one Arrow type.

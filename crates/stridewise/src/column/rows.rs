@@ -1,6 +1,7 @@
 //! Borrowed rows, from a column or from a list: what batching and statistics read.
 #![allow(unsafe_code)]
 
+use std::borrow::Cow;
 use std::mem::MaybeUninit;
 
 use stridewise_core::internal::{ALIGNMENT, Dims, ErrorMethods, prefetch};
@@ -103,7 +104,7 @@ impl<'a> RawRow<'a> {
 #[derive(Clone, Debug)]
 pub struct Rows<'a> {
     source: Source<'a>,
-    selection: Option<Vec<usize>>,
+    selection: Option<Cow<'a, [usize]>>,
 }
 
 #[derive(Clone, Debug)]
@@ -154,7 +155,12 @@ impl<'a> Rows<'a> {
     pub fn select(&self, indices: &[i64]) -> Result<Self> {
         let mut selection = wrap_indices(indices, self.len())?;
         selection.iter_mut().for_each(|row| *row = self.source_index(*row));
-        Ok(Self { source: self.source.clone(), selection: Some(selection) })
+        Ok(Self { source: self.source.clone(), selection: Some(selection.into()) })
+    }
+
+    /// The listed rows of `column`, which are in range, without a copy of the list.
+    pub(crate) fn picked(column: &'a Column, rows: &'a [usize]) -> Self {
+        Self { source: Source::Column(column), selection: Some(rows.into()) }
     }
 
     /// The number of rows, null ones included.
@@ -230,7 +236,7 @@ impl<'a> Rows<'a> {
             let is_bare = |row| column.shape(self.source_index(row), &mut scratch) == Some(&[0]);
             if (0..self.len()).all(is_bare) {
                 let source = Source::List(&[Row::Empty], Dims::from_elem(0, 1), column.dtype);
-                self = Self { source, selection: Some(vec![0; self.len()]) };
+                self = Self { source, selection: Some(vec![0; self.len()].into()) };
             }
         }
         if let Source::List(_, bare, _) = &mut self.source {

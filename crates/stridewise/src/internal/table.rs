@@ -20,6 +20,7 @@ pub trait TableMethods: Sized {
     fn row(&self, row: usize) -> Result<Vec<(&str, Value<'_>)>>;
     fn cast_column(&self, name: &str, dtype: DType) -> Result<Self>;
     fn stored_type(&self, name: &str) -> Result<Option<String>>;
+    fn approximate_bytes(&self) -> Result<usize>;
     fn to_reference(&self) -> Result<Option<TableReference>>;
     fn from_reference(reference: TableReference) -> Result<Self>;
     fn to_portable(&self) -> Result<Vec<(String, PortableEntry)>>;
@@ -63,6 +64,9 @@ impl TableMethods for Table {
     }
     fn stored_type(&self, name: &str) -> Result<Option<String>> {
         Self::stored_type(self, name)
+    }
+    fn approximate_bytes(&self) -> Result<usize> {
+        Self::approximate_bytes(self)
     }
     fn to_reference(&self) -> Result<Option<TableReference>> {
         Self::to_reference(self)

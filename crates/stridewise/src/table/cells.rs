@@ -104,7 +104,7 @@ impl Cells {
     }
 
     /// The Arrow field that holds all the rows, or else the first that any came in.
-    pub(crate) fn field(&self) -> Option<&FieldRef> {
+    pub fn field(&self) -> Option<&FieldRef> {
         self.entry.row_type.field()
     }
 

@@ -99,7 +99,7 @@ fn fit(column: &Column, sample: &Column, encoding: &Encoding) -> Result<Column> 
     if !column.is_blank() {
         return column.cast(encoding.dtype);
     }
-    let joined = Column::join_as(&[sample.clone(), column.clone()], Some(encoding.tensor_type()))?;
+    let joined = Column::join(&[sample.clone(), column.clone()], Some(encoding.tensor_type()))?;
     joined.slice(sample.len()..)
 }
 
@@ -115,7 +115,7 @@ fn sample_after(earlier: Option<&Plan>, column: &Column, dialect: Dialect) -> Re
         rank: whole.rank.filter(|_| dialect != Dialect::Numbuf),
         ..whole
     });
-    Column::join_as(&both, whole)?.sample()
+    Column::join(&both, whole)?.sample()
 }
 
 /// The encoding that suits the earlier rows and those of `column`, for all of which `sample` stands.

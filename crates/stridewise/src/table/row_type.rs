@@ -5,9 +5,10 @@ use arrow_schema::FieldRef;
 use stridewise_core::DType;
 
 use super::carried::{common_field, tensor_field, with_elements};
-use crate::Column;
-use crate::column::TensorType;
+use crate::column::arrow::measure::has_no_values;
 use crate::column::arrow::{Holds, holds, native_type};
+use crate::column::{DEFAULT_DTYPE, TensorType};
+use crate::{ArrowData, Column};
 
 #[derive(Clone, PartialEq)]
 pub(super) struct RowType {
@@ -32,6 +33,15 @@ impl RowType {
             tensors: holds.tensor_type(),
             is_untyped: holds == Holds::Nothing,
         }
+    }
+
+    /// A writer that had only `None` and `[]` gave them the default dtype, which is no promise.
+    pub(super) fn of_arrays(data: &ArrowData) -> Self {
+        let stated = Self::of_field(&data.field);
+        let is_guessed = stated.tensors == Some(TensorType { dtype: DEFAULT_DTYPE, rank: Some(1) })
+            && data.arrays.iter().any(|array| !array.is_empty())
+            && data.arrays.iter().all(|array| has_no_values(array, 0..array.len()));
+        Self { is_untyped: stated.is_untyped || is_guessed, ..stated }
     }
 
     pub(super) fn of_column(column: &Column) -> Self {

@@ -82,7 +82,7 @@ impl Decoder {
                 Column::new(dtype, part.form, [chunk])
             }
         };
-        Column::join_as(&self.parts.into_iter().map(finish).collect::<Vec<_>>(), whole)
+        Column::join(&self.parts.into_iter().map(finish).collect::<Vec<_>>(), whole)
     }
 
     fn fill_unstated(&mut self) -> Result<()> {

@@ -60,6 +60,19 @@ impl<'a> Starts<'a> {
     }
 }
 
+/// Whether these rows of lists, or of structs with a list of `data`, hold no value at any depth.
+/// The offsets need not have been checked.
+pub(crate) fn has_no_values(array: &dyn Array, rows: Range<usize>) -> bool {
+    if rows.is_empty() || rows.end > array.len() {
+        return rows.is_empty();
+    }
+    if let Some((starts, items)) = Starts::of_lists(array) {
+        return has_no_values(items, starts.items(rows));
+    }
+    let data = array.as_struct_opt().and_then(|structs| structs.column_by_name("data"));
+    data.is_some_and(|data| has_no_values(data, rows))
+}
+
 /// About how many bytes these rows of `array` hold, found without visiting them. Its offsets need
 /// not have been checked.
 pub(crate) fn array_bytes(array: &dyn Array, rows: Range<usize>) -> usize {

@@ -87,7 +87,7 @@ pub(in crate::table) fn is_binary(data_type: &DataType) -> bool {
 /// The text in a row. An array that [`Starts::of_strings`] knows need not have been checked.
 pub(in crate::table) fn text(array: &dyn Array, row: usize) -> Result<Option<&str>> {
     let data_type = array.data_type();
-    if !is_text(data_type) && !data_type.is_null() {
+    if !is_text(data_type) && !data_type.is_null() && array.is_valid(row) {
         bail!(Type, "Arrow type {data_type} does not hold strings");
     }
     let text = stored_bytes(array, row)?.map(str::from_utf8).transpose();
@@ -97,7 +97,7 @@ pub(in crate::table) fn text(array: &dyn Array, row: usize) -> Result<Option<&st
 /// As [`text`], for byte strings.
 pub(in crate::table) fn bytes(array: &dyn Array, row: usize) -> Result<Option<&[u8]>> {
     let data_type = array.data_type();
-    if !is_binary(data_type) && !data_type.is_null() {
+    if !is_binary(data_type) && !data_type.is_null() && array.is_valid(row) {
         bail!(Type, "Arrow type {data_type} does not hold bytes");
     }
     stored_bytes(array, row)

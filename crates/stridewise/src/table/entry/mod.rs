@@ -100,7 +100,7 @@ impl Entry {
             origin.first_row += stored.len();
             Piece::Stored(stored)
         };
-        Self::new(data.arrays.iter().map(piece).collect(), RowType::of_field(&data.field))
+        Self::new(data.arrays.iter().map(piece).collect(), RowType::of_arrays(data))
     }
 
     pub(super) fn len(&self) -> usize {
