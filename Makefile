@@ -22,10 +22,15 @@ FUZZ := fuzz/.crate
 EVERYTHING := --locked --workspace --all-features
 KERNEL_TESTS := $(patsubst %,tests/test_%.py,casts collate convert reduce stats)
 UNSAFE_TESTS := --test engine --test reduce
+S3_TESTS = $(shell grep -lwE 'bucket|relay|s3_server' tests/test_*.py)
+# ThreadSanitizer rebuilds the standard library, so it needs `rustup component add rust-src`.
+NIGHTLY_CARGO ?= cargo +nightly
+SANITIZED = $(NIGHTLY_CARGO) test --locked -p stridewise-core --tests \
+	--target $(shell rustc --print host-tuple)
 VALGRIND := --config 'target."cfg(unix)".runner = "valgrind --quiet --error-exitcode=99"'
 
 .PHONY: test install wheel system lint lint-rust lint-python test-rust test-python \
-	check-rust check-python test-large test-install bench fuzz surface
+	check-rust check-python test-large test-install bench fuzz sanitize surface
 
 test: install
 	$(SIDE_BY_SIDE) check-python check-rust
@@ -35,7 +40,7 @@ check-python: lint-python test-python
 lint: lint-rust lint-python
 
 install: system .venv/tools
-	$(SIDE_BY_SIDE) wheel .venv/packages
+	$(SIDE_BY_SIDE) wheel .venv/packages .venv/minio
 	$(UV_INSTALL) --reinstall-package stridewise dist/*.whl
 
 system:
@@ -49,6 +54,9 @@ system:
 .venv/packages: pyproject.toml .venv/tools
 	$(UV_INSTALL) --requirements pyproject.toml --group test --group bench
 	touch $@
+
+.venv/minio: | .venv/packages
+	.venv/bin/python .ci/conda-package minio-server $@
 
 wheel: .venv/tools
 	rm -rf dist
@@ -75,19 +83,25 @@ test-rust: system
 # These two use what `make install` last installed.
 test-python:
 	.venv/bin/pytest
+	tests/with-local-s3 .venv/bin/pytest -m 's3 and not large' $(S3_TESTS)
 	STRIDEWISE_SIMD=portable .venv/bin/pytest $(KERNEL_TESTS)
 
 surface:
 	.venv/bin/python tests/surface_tools.py
 
 test-large: install
-	.venv/bin/pytest -m large
+	.venv/bin/pytest -m 'large and not s3'
+	tests/with-local-s3 .venv/bin/pytest -m 'large and s3' $(S3_TESTS)
 
 test-install: install
 	.venv/bin/pytest -m install
 
 bench: install
 	.venv/bin/python -m benchmarks
+
+sanitize:
+	RUSTFLAGS=-Zsanitizer=address $(SANITIZED) --target-dir $(CARGO_TARGET_DIR)/address
+	RUSTFLAGS=-Zsanitizer=thread $(SANITIZED) --target-dir $(CARGO_TARGET_DIR)/thread -Zbuild-std
 
 fuzz:
 	command -v cargo-fuzz || cargo install --locked cargo-fuzz

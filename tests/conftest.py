@@ -1,10 +1,13 @@
 """Fixtures that several test files share."""
 
+import os
 import subprocess
 import sys
 import textwrap
+import uuid
 
 import pytest
+from storage_tools import Bucket, Relay, WebServer
 
 import stridewise as sw
 
@@ -36,3 +39,44 @@ def threads(request):
     sw.set_num_threads(request.param)
     yield
     sw.set_num_threads(before)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "s3_server" in getattr(item, "fixturenames", ()):
+            item.add_marker("s3")
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    """The URL of the server that tests/with-local-s3 has started."""
+    if "STRIDEWISE_LOCAL_S3" not in os.environ:
+        pytest.fail("run this test as `tests/with-local-s3 pytest -m s3 ...`", pytrace=False)
+    return os.environ["STRIDEWISE_LOCAL_S3"]
+
+
+@pytest.fixture(scope="session")
+def s3_client(s3_server):
+    import boto3
+
+    return boto3.client("s3", endpoint_url=s3_server)
+
+
+@pytest.fixture
+def bucket(s3_client):
+    return Bucket(s3_client, f"test-{uuid.uuid4().hex}")
+
+
+@pytest.fixture
+def relay(s3_server):
+    with Relay(s3_server) as relay:
+        yield relay
+
+
+@pytest.fixture
+def web(tmp_path):
+    """A plain HTTP server of the files in `web.folder`."""
+    (tmp_path / "web").mkdir()
+    with WebServer(tmp_path / "web") as server:
+        yield server

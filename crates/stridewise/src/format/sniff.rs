@@ -88,12 +88,8 @@ const STRANGERS: &[(&[u8], &str)] = &[
 ];
 const PICKLE: &str = "a Python pickle, which is never opened because it can run code";
 
-/// The format of a file with these contents, or an error that says what it is instead.
-pub(crate) fn sniff(bytes: &[u8]) -> Result<Format> {
-    sniff_head(bytes, bytes.len())
-}
-
-/// [`sniff`], from the first [`SNIFFED_BYTES`] of a file of `size` bytes.
+/// The format of a file of `size` bytes, from its first [`SNIFFED_BYTES`], or an error that says what
+/// it is instead.
 pub(crate) fn sniff_head(head: &[u8], size: usize) -> Result<Format> {
     let head = &head[..head.len().min(SNIFFED_BYTES)];
     let (first, rest) = head.split_at(head.len().min(8));
@@ -140,6 +136,10 @@ fn is_old_arrow_stream(head: &[u8], size: usize) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn sniff(bytes: &[u8]) -> Result<Format> {
+        sniff_head(bytes, bytes.len())
+    }
 
     #[test]
     fn a_safetensors_length_may_look_like_any_magic() {

@@ -22,7 +22,8 @@ const STEP_BYTES: usize = 16 << 20;
 /// at the destination as it was.
 pub struct AtomicFile {
     draft: Owned<Draft>,
-    written: u64,
+    position: u64,
+    size: u64,
 }
 
 enum Draft {
@@ -42,7 +43,10 @@ enum Ending {
 }
 
 /// A complete file that holds no descriptor, and that nobody sees yet.
-pub struct ParkedFile(Owned<Parked>);
+pub struct ParkedFile {
+    file: Owned<Parked>,
+    size: usize,
+}
 
 enum Parked {
     OnDisk { path: TempPath, destination: PathBuf },
@@ -66,12 +70,12 @@ impl AtomicFile {
             }
             Place::Remote { system, url } => Draft::Uploading(system.create(url)?),
         };
-        Ok(Self { draft: Owned::new(draft), written: 0 })
+        Ok(Self { draft: Owned::new(draft), position: 0, size: 0 })
     }
 
-    /// How many bytes have been written.
+    /// How long the file is so far.
     pub fn written(&self) -> u64 {
-        self.written
+        self.size
     }
 
     /// Where what has been written so far can be read.
@@ -90,28 +94,32 @@ impl AtomicFile {
 
     /// Completes the file, without putting it in its place.
     pub fn park(self) -> Result<ParkedFile> {
+        let mut parked = self.complete()?;
+        if let Parked::Uploaded(upload) = parked.file.get()? {
+            upload.seal()?;
+        }
+        Ok(parked)
+    }
+
+    /// Puts the file in its place.
+    pub fn commit(self) -> Result<()> {
+        self.complete()?.commit()
+    }
+
+    fn complete(self) -> Result<ParkedFile> {
         let parked = match self.draft.take()? {
             Draft::OnDisk { mut file, path, then: Ending::Rename(destination) } => {
                 file.flush()?;
                 Parked::OnDisk { path, destination }
             }
             Draft::OnDisk { mut file, path: _copy, then: Ending::Upload(mut upload) } => {
-                file.rewind()?;
+                file.rewind().map_err(in_temporary_folder)?;
                 send(file.get_mut(), upload.as_mut())?;
-                upload.seal()?;
                 Parked::Uploaded(upload)
             }
-            Draft::Uploading(mut upload) => {
-                upload.seal()?;
-                Parked::Uploaded(upload)
-            }
+            Draft::Uploading(upload) => Parked::Uploaded(upload),
         };
-        Ok(ParkedFile(Owned::new(parked)))
-    }
-
-    /// Puts the file in its place.
-    pub fn commit(self) -> Result<()> {
-        self.park()?.commit()
+        Ok(ParkedFile { file: Owned::new(parked), size: self.size as usize })
     }
 }
 
@@ -167,10 +175,15 @@ pub(super) fn in_temporary_folder(error: io::Error) -> Error {
 }
 
 impl ParkedFile {
+    /// Its length in bytes.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
     /// Puts the file in its place.
     pub fn commit(self) -> Result<()> {
         checkpoint()?;
-        match self.0.take()? {
+        match self.file.take()? {
             Parked::OnDisk { path, destination } => {
                 Ok(path.persist(destination).map_err(|failure| failure.error)?)
             }
@@ -189,7 +202,7 @@ impl ParkedFile {
 impl Write for AtomicFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let bytes = &bytes[..bytes.len().min(STEP_BYTES)];
-        if self.written as usize % BUFFER_BYTES + bytes.len() >= BUFFER_BYTES {
+        if self.position as usize % BUFFER_BYTES + bytes.len() >= BUFFER_BYTES {
             checkpoint().map_err(io::Error::other)?;
         }
         let count = match self.draft.get().map_err(io::Error::other)? {
@@ -202,7 +215,8 @@ impl Write for AtomicFile {
                 bytes.len()
             }
         };
-        self.written += count as u64;
+        self.position += count as u64;
+        self.size = self.size.max(self.position);
         Ok(count)
     }
 
@@ -217,7 +231,7 @@ impl Write for AtomicFile {
 impl Seek for AtomicFile {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
         match self.draft.get().map_err(io::Error::other)? {
-            Draft::OnDisk { file, .. } => file.seek(position),
+            Draft::OnDisk { file, .. } => file.seek(position).inspect(|&now| self.position = now),
             Draft::Uploading(_) => Err(io::Error::from_raw_os_error(libc::ESPIPE)),
         }
     }
@@ -225,7 +239,7 @@ impl Seek for AtomicFile {
 
 impl fmt::Debug for AtomicFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AtomicFile").field("written", &self.written).finish_non_exhaustive()
+        f.debug_struct("AtomicFile").field("size", &self.size).finish_non_exhaustive()
     }
 }
 

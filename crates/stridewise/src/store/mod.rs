@@ -8,8 +8,11 @@
 #![allow(dead_code)]
 
 pub(crate) mod atomic;
+#[cfg(feature = "cloud")]
+mod cloud;
 pub(crate) mod fetch;
 pub(crate) mod file;
+pub(crate) mod foreign;
 mod glob;
 mod local;
 pub(crate) mod location;

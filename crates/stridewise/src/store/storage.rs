@@ -4,36 +4,144 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use percent_encoding::percent_decode_str;
 
+#[cfg(feature = "cloud")]
+use super::cloud::{self, is_known};
+use super::foreign::{Foreign, ForeignFileSystem};
+use super::system::FileSystem;
 use super::url::scheme_of;
 use super::{Location, SavedFile, StoredFile, shown};
+use crate::internal::ErrorMethods;
 use crate::{Result, bail};
 
-/// How to reach the files at URLs.
-#[derive(Clone, Default)]
-pub struct Storage {}
+/// Makes the file system for the schemes that we do not know, from a storage's options.
+pub type Fallback = fn(&[(String, String)]) -> Arc<dyn ForeignFileSystem>;
+
+static FALLBACK: OnceLock<Fallback> = OnceLock::new();
+
+/// Has every [`Storage`] that is made from now on pass unknown schemes to `fallback`.
+pub fn set_fallback(fallback: Fallback) {
+    _ = FALLBACK.set(fallback);
+}
+
+/// How to reach the files at `s3://`, `gs://`, `az://` and `http(s)://` URLs.
+///
+/// The default takes everything from the usual environment variables, such as
+/// `AWS_ACCESS_KEY_ID`. It prints without its values.
+///
+/// ```no_run
+/// let storage = stridewise::Storage::new([("region", "eu-west-1"), ("anon", "true")])?;
+/// let weights = stridewise::load_with("s3://bucket/model.safetensors", &storage)?;
+/// # Ok::<(), stridewise::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Storage(Arc<Systems>);
+
+struct Systems {
+    options: Vec<(String, String)>,
+    /// Made for the first URL that needs it, from the environment of that moment.
+    #[cfg(feature = "cloud")]
+    cloud: OnceLock<Arc<dyn FileSystem>>,
+    foreign: Option<Arc<dyn FileSystem>>,
+    /// Whether `foreign` has every name, and not only those of schemes that we do not know.
+    is_all_foreign: bool,
+    /// Whether `foreign` has had a name, so that options which we do not know may be its own.
+    has_used_foreign: AtomicBool,
+}
+
+impl Default for Storage {
+    fn default() -> Self {
+        Self::with_foreign(Vec::new(), FALLBACK.get().map(|fallback| fallback(&[])), false)
+    }
+}
 
 impl Storage {
-    /// Takes the configuration keys of the object_store crate. An unknown key is an error.
+    /// Takes the configuration keys of the object_store crate, s3fs's `key`, `secret`, `token`,
+    /// `anon` and `endpoint_url`, and `max_retries`. They override the environment. An unknown key
+    /// is an error.
     pub fn new(
         options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Result<Self> {
-        if let Some((key, _)) = options.into_iter().next() {
-            bail!(Value, "unknown storage option {:?}", key.into());
+        let options: Vec<_> = options.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
+        let foreign = FALLBACK.get().map(|fallback| fallback(&options));
+        let storage = Self::with_foreign(options, foreign, false);
+        // Otherwise it takes a name to tell whose options they are.
+        if storage.0.foreign.is_none() {
+            storage.check_options()?;
         }
-        Ok(Self {})
+        Ok(storage)
+    }
+
+    /// A storage that gives the schemes that we do not know to `foreign`, or else every name.
+    pub(crate) fn with_foreign(
+        options: Vec<(String, String)>,
+        foreign: Option<Arc<dyn ForeignFileSystem>>,
+        is_all_foreign: bool,
+    ) -> Self {
+        Self(Arc::new(Systems {
+            options,
+            #[cfg(feature = "cloud")]
+            cloud: OnceLock::new(),
+            foreign: foreign.map(|system| Arc::new(Foreign(system)) as _),
+            is_all_foreign,
+            has_used_foreign: AtomicBool::new(false),
+        }))
     }
 
     /// The place that a path or a URL names. An error names it.
     pub(crate) fn locate(&self, source: impl AsRef<Path>) -> Result<Location> {
         let source = source.as_ref();
+        self.place_of(source).map_err(|error| error.within(shown(source)))
+    }
+
+    fn place_of(&self, source: &Path) -> Result<Location> {
         let text = source.to_string_lossy();
-        match scheme_of(&text).as_deref() {
-            None => Ok(Location::local(source)),
-            Some("file") => Ok(local_file(&text["file://".len()..])),
-            Some(scheme) => bail!(Value, "{}: {scheme}:// is not supported", shown(source)),
+        let scheme = scheme_of(&text);
+        let system = match (scheme.as_deref(), &self.0.foreign) {
+            (_, Some(foreign)) if self.0.is_all_foreign => foreign,
+            (None, _) => return self.check_options().map(|()| Location::local(source)),
+            (Some("file"), _) => {
+                return self.check_options().map(|()| local_file(&text["file://".len()..]));
+            }
+            #[cfg(feature = "cloud")]
+            (Some(scheme), _) if cloud::Provider::of(scheme).is_some() => {
+                self.check_options()?;
+                self.0.cloud.get_or_init(|| Arc::new(cloud::Cloud::new(&self.0.options)))
+            }
+            (Some(_), Some(foreign)) => {
+                self.0.has_used_foreign.store(true, Ordering::Relaxed);
+                foreign
+            }
+            (Some(_), None) if !cfg!(feature = "cloud") => {
+                bail!(Value, "this build lacks the \"cloud\" feature, which URLs need")
+            }
+            (Some(scheme), None) => bail!(
+                Value,
+                "{scheme}:// is none of s3://, gs://, az:// and http(s)://. The Python package and \
+                 its command reach others through fsspec"
+            ),
+        };
+        if source.to_str().is_none() {
+            bail!(Value, "a URL must be UTF-8");
+        }
+        Ok(Location::remote(system.clone(), text.into_owned()))
+    }
+
+    fn check_options(&self) -> Result<()> {
+        if self.0.has_used_foreign.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        match self.0.options.iter().find(|(key, _)| !is_known(key)) {
+            Some((key, _)) => bail!(
+                Value,
+                "unknown storage option {key:?}: the usual ones are key, secret, token, anon, region \
+                 and endpoint_url, and the manual's page on storage has the rest"
+            ),
+            None => Ok(()),
         }
     }
 
@@ -41,6 +149,11 @@ impl Storage {
     pub(crate) fn restore(&self, saved: &SavedFile) -> Result<StoredFile> {
         Ok(StoredFile::new(self.locate(saved.name())?, saved.stat.clone()))
     }
+}
+
+#[cfg(not(feature = "cloud"))]
+fn is_known(_key: &str) -> bool {
+    false
 }
 
 /// What follows `file://`. Some programs escape it and others do not.
@@ -54,6 +167,7 @@ fn local_file(path: &str) -> Location {
 
 impl fmt::Debug for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Storage").finish_non_exhaustive()
+        let keys: Vec<_> = self.0.options.iter().map(|(key, _)| key).collect();
+        f.debug_struct("Storage").field("keys", &keys).finish_non_exhaustive()
     }
 }

@@ -50,14 +50,14 @@ pub struct Contents {
 }
 
 /// A file in the making, which nobody sees before `commit`. Dropping it removes every trace.
-pub trait Upload: Send + Sync {
+pub(crate) trait Upload: Send + Sync {
     /// Appends bytes.
     fn write(&mut self, bytes: &[u8]) -> Result<()>;
 
-    /// Sends the last bytes and lets go of memory and descriptors. It is called once.
+    /// Lets go of memory and descriptors, for a file that is complete but must wait.
     fn seal(&mut self) -> Result<()>;
 
-    /// Makes the sealed file appear.
+    /// Makes the file appear, sealed or not.
     fn commit(self: Box<Self>) -> Result<()>;
 }
 

@@ -9,7 +9,7 @@ use super::location::Place;
 use super::system::{FileSystem, Stat, is_absent};
 use super::{Location, StoredFile, local, natural_order, url};
 use crate::internal::{ErrorMethods, checkpoint};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// What a source names.
 #[derive(Debug)]
@@ -64,6 +64,17 @@ impl Location {
                     self.matches().map(Found::Matches)
                 } else {
                     Err(error)
+                }
+            }
+            // The right to a folder's files need not cover the folder's own name.
+            Err(error)
+                if error.raw_os_error() == Some(libc::EACCES) && self.local_path().is_none() =>
+            {
+                match self.is_folder() {
+                    Ok(true) => Ok(Found::Folder),
+                    _ if is_glob => self.matches().map(Found::Matches),
+                    Err(stopped) if stopped.kind() == ErrorKind::Interrupted => Err(stopped),
+                    _ => Err(error),
                 }
             }
             opened => opened,

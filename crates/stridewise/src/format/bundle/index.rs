@@ -163,13 +163,13 @@ pub(super) fn shards(path: &Path, plan: &BundlePlan<'_>) -> Vec<(String, Range<u
     (1..).map(name).zip(ranges).collect()
 }
 
-/// Writes the index to `file` and the shards beside `location`, and puts them all in place.
+/// Writes the index to `file` and gives the shards that are to be beside `location`.
 pub(super) fn write(
-    mut file: AtomicFile,
+    file: &mut AtomicFile,
     location: &Location,
     plan: &BundlePlan<'_>,
     fill: &mut Fill<'_>,
-) -> Result<()> {
+) -> Result<Vec<ParkedFile>> {
     let codes = safetensors::codes(plan)?;
     let (mut written, mut lines) = (Vec::new(), Vec::new());
     for (name, range) in shards(location.path(), plan) {
@@ -183,6 +183,5 @@ pub(super) fn write(
     metadata["total_size"] = plan.entries.iter().map(|entry| entry.nbytes).sum::<usize>().into();
     let weights = lines.join(",");
     writeln!(file, "{{\n  \"metadata\": {metadata},\n  \"weight_map\": {{{weights}\n  }}\n}}")?;
-    written.push(file.park()?);
-    ParkedFile::commit_all(written)
+    Ok(written)
 }

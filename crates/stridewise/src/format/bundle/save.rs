@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{Entry, Metadata, entry, index, npy, npz, safetensors};
 use crate::format::Format;
 use crate::internal::{ErrorMethods, TensorRefMethods};
-use crate::store::Location;
+use crate::store::{AtomicFile, Location, ParkedFile};
 use crate::{Result, Storage, TensorRef, bail};
 
 /// How much of a strided tensor is made contiguous at a time.
@@ -51,6 +51,8 @@ pub fn save_with<'a>(
 
 /// Supplies the values of the entry at an index. Each is asked for once, in any order.
 pub(super) type Fill<'a> = dyn FnMut(usize, &mut Sink<'_>) -> Result<()> + 'a;
+
+type Draft = (AtomicFile, Vec<ParkedFile>);
 
 /// All that a bundle's headers need.
 #[derive(Clone, Copy, Debug)]
@@ -109,14 +111,35 @@ impl<'a> BundlePlan<'a> {
     /// Writes the bundle with the values that `fill` puts. Errors name `location`, except those
     /// that `fill` finds in its own input.
     pub fn write_to(&self, location: &Location, fill: &mut Fill<'_>) -> Result<()> {
+        let (file, mut shards) = self.draft(location, fill)?;
+        let commit = || {
+            if shards.is_empty() {
+                return file.commit();
+            }
+            shards.push(file.park()?);
+            ParkedFile::commit_all(shards)
+        };
+        commit().map_err(|error| error.within(location))
+    }
+
+    /// [`write_to`](Self::write_to), for a file without shards that is not to appear yet.
+    pub fn park_at(&self, location: &Location, fill: &mut Fill<'_>) -> Result<ParkedFile> {
+        if Self::format_for(location.path()) == Some(Format::SafetensorsIndex) {
+            bail!(Value, "{location}: an index and its shards are more than one file");
+        }
+        self.draft(location, fill)?.0.park().map_err(|error| error.within(location))
+    }
+
+    /// The file and any shards, none of which is in its place yet.
+    fn draft(&self, location: &Location, fill: &mut Fill<'_>) -> Result<Draft> {
         let mut from_input = false;
-        let result = self.write_file(location, &mut |index, sink| {
+        let result = self.write_draft(location, &mut |index, sink| {
             fill(index, sink).inspect_err(|_| from_input = !sink.has_failed)
         });
         result.map_err(|error| if from_input { error } else { error.within(location) })
     }
 
-    fn write_file(&self, location: &Location, fill: &mut Fill<'_>) -> Result<()> {
+    fn write_draft(&self, location: &Location, fill: &mut Fill<'_>) -> Result<Draft> {
         let Some(format) = Self::format_for(location.path()) else {
             bail!(Value, "the name must end in one of {}", SUFFIXES.map(|pair| pair.0).join(", "));
         };
@@ -125,6 +148,7 @@ impl<'a> BundlePlan<'a> {
         // A ZIP archive is written by going back to each member's header.
         let mut file =
             if format == Format::Npz { location.create_revisable()? } else { location.create()? };
+        let mut shards = Vec::new();
         match (format, self.entries) {
             (Format::Npy, [entry]) => {
                 file.write_all(&npy::header(entry)?)?;
@@ -134,13 +158,15 @@ impl<'a> BundlePlan<'a> {
                 bail!(Value, "npy holds one tensor, not {}: use npz or safetensors", entries.len())
             }
             (Format::Npz, _) => npz::write(&mut file, self, fill)?,
-            (Format::SafetensorsIndex, _) => return index::write(file, location, self, fill),
+            (Format::SafetensorsIndex, _) => {
+                shards = index::write(&mut file, location, self, fill)?
+            }
             (_, entries) => {
                 let codes = safetensors::codes(self)?;
                 safetensors::write(&mut file, self, &codes, 0..entries.len(), fill)?;
             }
         }
-        file.commit()
+        Ok((file, shards))
     }
 
     /// What `make` gives for each entry, so that one that cannot be written is refused before any

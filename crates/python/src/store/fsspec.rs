@@ -1,0 +1,117 @@
+//! fsspec's file systems, through the class `Files` of `stridewise._fsspec`.
+
+use std::path::Path;
+
+use pyo3::call::PyCallArgs;
+use pyo3::exceptions::PyOSError;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{IntoPyDict, PyBytes, PyDict};
+use stridewise::internal::{Contents, ErrorMethods, ForeignFileSystem, Stat, error};
+use stridewise::{Error, Result};
+
+use crate::glue::callback;
+
+/// Nothing is imported until a name is given to it.
+pub(super) struct Fsspec {
+    options: Options,
+    files: PyOnceLock<Py<PyAny>>,
+}
+
+enum Options {
+    Objects(Py<PyDict>),
+    /// From the command line.
+    Texts(Vec<(String, String)>),
+}
+
+impl Fsspec {
+    pub fn with_options(options: Py<PyDict>) -> Self {
+        Self { options: Options::Objects(options), files: PyOnceLock::new() }
+    }
+
+    pub fn with_texts(options: &[(String, String)]) -> Self {
+        Self { options: Options::Texts(options.to_vec()), files: PyOnceLock::new() }
+    }
+
+    /// The one file system that the user passed.
+    pub fn over(filesystem: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let (py, this) = (filesystem.py(), Self::with_texts(&[]));
+        _ = this.files.set(py, class(py)?.call1((PyDict::new(py), filesystem))?.unbind());
+        Ok(this)
+    }
+
+    fn files<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyAny>> {
+        let make = || {
+            let options = match &self.options {
+                Options::Objects(options) => options.bind(py).clone(),
+                Options::Texts(options) => options.iter().cloned().into_py_dict(py)?,
+            };
+            class(py)?.call1((options, py.None())).map(Bound::unbind)
+        };
+        Ok(self.files.get_or_try_init(py, make)?.bind(py))
+    }
+
+    /// Calls a method of `Files`, and gives its result to `take`.
+    fn call<T>(
+        &self,
+        method: &str,
+        arguments: impl for<'py> PyCallArgs<'py>,
+        take: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>,
+    ) -> Result<T> {
+        callback(|py| match self.files(py)?.call_method1(method, arguments) {
+            Ok(result) => take(&result).map(Ok),
+            // `Files` has given it a code and taken out any secret, and our callers add the name.
+            Err(raised) if raised.is_instance_of::<PyOSError>(py) => {
+                let part = |name| raised.value(py).getattr(name);
+                Ok(Err(Error::os(part("errno")?.extract()?, part("strerror")?.to_string())))
+            }
+            Err(raised) => Err(raised),
+        })?
+    }
+}
+
+fn class(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
+    py.import("stridewise._fsspec")?.getattr("Files")
+}
+
+impl ForeignFileSystem for Fsspec {
+    fn stat(&self, name: &str) -> Result<Stat> {
+        let (size, version) = self.call("stat", (name,), |result| result.extract())?;
+        Ok(Stat { size, version })
+    }
+
+    fn is_folder(&self, name: &str) -> Result<bool> {
+        self.call("is_folder", (name,), |result| result.is_truthy())
+    }
+
+    fn list(&self, folder: &str, recursive: bool) -> Result<Contents> {
+        let (files, folders): (Vec<(String, usize, String)>, _) =
+            self.call("contents", (folder, recursive), |result| result.extract())?;
+        let files = files.into_iter().map(|(name, size, version)| (name, Stat { size, version }));
+        Ok(Contents { files: files.collect(), folders })
+    }
+
+    fn read(&self, name: &str, stat: &Stat, start: usize, out: &mut [u8]) -> Result<()> {
+        let wanted = out.len();
+        let arguments = (name, stat.size, stat.version.as_str(), start, start + wanted);
+        let found = self.call("read", arguments, |result| {
+            let bytes = result.cast::<PyBytes>()?.as_bytes();
+            if bytes.len() == wanted {
+                out.copy_from_slice(bytes);
+            }
+            Ok(bytes.len())
+        })?;
+        if found != wanted {
+            return Err(error!(Io, "the file system gave {found} bytes when asked for {wanted}"));
+        }
+        Ok(())
+    }
+
+    fn put(&self, local: &Path, name: &str) -> Result<()> {
+        self.call("put", (local.as_os_str(), name), |_| Ok(()))
+    }
+
+    fn remove(&self, name: &str) -> Result<()> {
+        self.call("remove", (name,), |_| Ok(()))
+    }
+}

@@ -1,0 +1,89 @@
+//! S3, Google Cloud Storage, Azure and HTTP, through the object_store crate.
+//!
+//! Only this folder is asynchronous. Its work runs on a runtime of its own, which like its
+//! connections belongs to one process.
+
+mod client;
+mod errors;
+mod list;
+mod read;
+mod runtime;
+mod settings;
+mod transport;
+mod upload;
+mod web;
+
+use std::ops::Range;
+
+use object_store::ObjectStoreExt;
+
+use super::pending::Pending;
+use super::system::{Contents, FileSystem, Stat, Upload};
+use crate::internal::ErrorMethods;
+use crate::{Buffer, Error, Result};
+use client::Object;
+use settings::Settings;
+pub(super) use settings::{Provider, is_known};
+
+/// Every bucket and web server, under one set of options.
+pub(super) struct Cloud(Settings);
+
+impl Cloud {
+    pub fn new(options: &[(String, String)]) -> Self {
+        Self(Settings::new(options))
+    }
+
+    /// Starts `work` on the object at `url`.
+    fn start<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+        &self,
+        url: &str,
+        work: impl FnOnce(Object) -> F,
+    ) -> Pending<T> {
+        match Object::at(url, &self.0) {
+            Ok(object) => runtime::start(work(object)),
+            Err(error) => Pending::ready(Err(error)),
+        }
+    }
+
+    fn writable(&self, url: &str) -> Result<Object> {
+        let object = Object::at(url, &self.0)?;
+        if object.web.is_some() {
+            let message = "http(s):// is read only: write to a path, or to s3://, gs:// or az://";
+            return Err(Error::os(libc::EROFS, message));
+        }
+        if object.is_folder_name {
+            return Err(Error::os(libc::EISDIR, "this names a bucket or a folder, not a file"));
+        }
+        Ok(object)
+    }
+}
+
+impl FileSystem for Cloud {
+    fn stat(&self, name: &str) -> Pending<Stat> {
+        self.start(name, read::stat)
+    }
+
+    fn is_folder(&self, name: &str) -> Result<bool> {
+        self.start(name, list::is_folder).wait()
+    }
+
+    fn list(&self, folder: &str, recursive: bool) -> Pending<Contents> {
+        self.start(folder, |object| list::contents(object, recursive))
+    }
+
+    fn read(&self, name: &str, stat: &Stat, range: Range<usize>) -> Pending<Buffer> {
+        self.start(name, |object| read::bytes(object, stat.clone(), range))
+    }
+
+    fn create(&self, name: &str) -> Result<Box<dyn Upload>> {
+        Ok(Box::new(upload::Multipart::new(self.writable(name)?)))
+    }
+
+    fn remove(&self, name: &str) -> Result<()> {
+        let object = self.writable(name)?;
+        let remove = async move {
+            object.store().delete(&object.key).await.map_err(|error| object.explain(error))
+        };
+        runtime::start(remove).wait()
+    }
+}
