@@ -232,13 +232,11 @@ def test_a_damaged_state_is_refused(change):
     ("options", "error", "words"),
     [
         ({}, ValueError, "batch_size or max_tokens"),
-        ({"batch_size": 1, "max_tokens": 99}, ValueError, "not both"),
         ({"batch_size": 0}, ValueError, "batch_size"),
         ({"batch_size": -1}, ValueError, "batch_size"),
         ({"max_tokens": 50}, ValueError, 'field "x": row 0: .*51 tokens.*max_tokens=50'),
         ({"max_tokens": 9, "fields": {"id": Field()}}, ValueError, "have an axis"),
         ({"batch_size": 1, "bucket_by": "y"}, KeyError, "bucket_by"),
-        ({"batch_size": 1, "bucket_by": "id"}, ValueError, "scalars"),
         ({"batch_size": 1, "bucket_by": "name"}, TypeError, "strings"),
         ({"batch_size": 1, "rank": 2, "world_size": 2}, ValueError, "rank 2"),
         ({"batch_size": 1, "uneven": "pad"}, ValueError, "pad"),

@@ -81,7 +81,11 @@ def test_language_modelling_equals_that_of_transformers(tokenizer, dataset, mode
     assert_same_output(model, ours | {"attention_mask": ours["attention_mask"].bool()}, expected)
 
 
-def test_flattening_equals_that_of_transformers(dataset, model):
+@pytest.mark.parametrize("labels", ["input_ids", "labels"])
+def test_flattening_equals_that_of_transformers(dataset, model, labels):
+    if labels == "labels":
+        masked = [[-100] * (len(row) // 2) + row[len(row) // 2 :] for row in dataset["input_ids"]]
+        dataset = dataset.add_column("labels", masked)
     fields = {
         "input_ids": Field(
             dtype="int64",
@@ -91,7 +95,9 @@ def test_flattening_equals_that_of_transformers(dataset, model):
             offsets=("cu_seq_lens_q", "cu_seq_lens_k"),
             max_length=("max_length_q", "max_length_k"),
         ),
-        "labels": Field(**LABELS, packed=True, batch_axis=True, first_value=-100),
+        "labels": Field(
+            source=labels, dtype="int64", packed=True, batch_axis=True, first_value=-100
+        ),
     }
     theirs = transformers.DataCollatorWithFlattening(return_flash_attn_kwargs=True)
     assert_same_output(model, *assert_same_batches(dataset, fields, theirs))

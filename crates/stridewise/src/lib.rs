@@ -53,8 +53,9 @@ pub use column::{Column, ColumnBuilder, Dialect, Remainder, Row, Rows, chunk};
 pub use format::bundle::{Bundle, load, load_with, save, save_with};
 pub use format::tables::*;
 pub use loader::{Batches, Loader};
-pub use order::{LoaderOptions, Uneven};
+pub use order::{LoaderOptions, PackMethod, Uneven};
 pub use stats::stats;
+pub use stridewise_core::internal::take_warnings;
 pub use stridewise_core::{
     Along, AlongKey, Buffer, Constant, Convert, Cycle, DType, Element, Error, ErrorKind, Index,
     Layout, MAX_RANK, Order, Reduce, Reduction, Result, Scalar, ShapeInfo, Stats, SubTensors, Take,

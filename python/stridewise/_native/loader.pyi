@@ -6,7 +6,17 @@ from typing import Any, Literal, final
 from .tensor import _ArrayLike
 from .train import Field, _Format
 
-__all__ = ["Loader", "_table_files"]
+__all__ = ["Loader", "Mix", "_table_files"]
+
+@final
+class Mix:
+    def __new__(
+        cls,
+        sources: Mapping[str, object],
+        *,
+        weights: Mapping[str, float] | None = None,
+        column: str | None = None,
+    ) -> Mix: ...
 
 @final
 class Loader:
@@ -28,12 +38,23 @@ class Loader:
         prefetch: int = 4,
         pin_memory: bool = False,
         format: _Format = "numpy",
+        shuffle_buffer: int | None = None,
+        steps: int | None = None,
+        pack_to: int | None = None,
+        packing: Literal["best_fit", "wrapped"] = "best_fit",
+        bucket_pool: int | None = None,
     ) -> Loader: ...
     @property
     def epoch(self) -> int: ...
     def set_epoch(self, epoch: int) -> None: ...
     def state_dict(self) -> dict[str, Any]: ...
-    def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
+    def load_state_dict(
+        self, state: Mapping[str, Any] | Sequence[Mapping[str, Any]], *, reshard: bool = False
+    ) -> None: ...
+    def _common_state_dict(self) -> dict[str, Any]: ...
+    def _seek(self, epoch: int, step: int) -> None: ...
+    def _has_steady_len(self) -> bool: ...
+    def __bool__(self) -> bool: ...
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[dict[str, Any]]: ...
 

@@ -78,6 +78,7 @@ pub(crate) fn detached<T: Send>(
     work: impl FnOnce() -> stridewise::Result<T> + Send,
 ) -> PyResult<T> {
     const PACE: Duration = Duration::from_millis(50);
+    crate::tensor::spare_threads_in_worker(py)?;
     let result = py.detach(|| {
         let raised = Rc::new(Cell::new(None));
         let (slot, checked) = (raised.clone(), Cell::new(Instant::now()));

@@ -1,27 +1,52 @@
-//! `Loader`, and its iterator.
+//! `Loader`.
 
-use pyo3::exceptions::{PyRuntimeError, PyUserWarning, PyValueError};
+use pyo3::exceptions::{PyTypeError, PyUserWarning, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 use stridewise::internal::{BatchesMethods, LoaderMethods};
-use stridewise::{Batches, Loader, LoaderOptions, Table, Tensor};
+use stridewise::{Loader, LoaderOptions, Tensor};
 
+use super::batches::PyBatches;
+use super::mix::loader_of;
+use super::traps::Traps;
 use crate::batch::Options;
-use crate::column::{PyTable, to_table};
-use crate::glue::{OrRaise, detached};
-use crate::tensor::{Count, Indices, PyTensor, imported};
+use crate::glue::{OrRaise, detached, raise_warnings};
+use crate::tensor::{Count, Indices, PyTensor, pinned_allocator};
 use crate::train::field::Fields;
 use crate::train::format::Format;
 
-/// Model-ready batches of `table`, made ahead on a background thread. Each is what a Collator of
-/// `fields` and `format` would give.
+/// The options that a state holds under their own names, from which a pickle gets them back.
+const OPTIONS_IN_STATE: [&str; 13] = [
+    "batch_size",
+    "max_tokens",
+    "shuffle",
+    "seed",
+    "drop_last",
+    "bucket_by",
+    "world_size",
+    "uneven",
+    "bucket_pool",
+    "shuffle_buffer",
+    "steps",
+    "pack_to",
+    "packing",
+];
+
+/// Model-ready batches of a Table, a LazyTable or a Mix, made ahead on background threads. Each is
+/// what a Collator of `fields` and `format` would give.
 ///
-/// batch_size, max_tokens: the rows in a batch, or a bound on rows x padded length (the sum of
-///     the lengths if packed). Give one of them.
+/// batch_size, max_tokens: the rows in a batch, and a bound on rows x padded length (the sum of
+///     the lengths if packed). Give one of them, or both.
 /// shuffle, seed: an order for each epoch, which is the same in every release.
-/// indices: the rows to use; by default all.
+/// shuffle_buffer: about how many stored rows of a LazyTable are shuffled together; by default
+///     those of 512 MiB.
+/// indices: the rows of a Table to use; by default all.
 /// drop_last: leave out the rows that do not fill a whole `batch_size`.
-/// bucket_by: a field whose similar lengths go together.
+/// bucket_by, bucket_pool: a field whose similar lengths go together, or a column of numbers, and
+///     how many rows are sorted at a time.
+/// pack_to, packing: pack rows into sequences of this length, which `batch_size` counts.
+///     "best_fit" keeps rows whole, and "wrapped" joins them end to end and cuts them.
+/// steps: make every pass exactly this many batches, going through the rows again if need be.
 /// rank, world_size, uneven: this process's share. Where batches do not divide evenly, "repeat"
 ///     and "drop" keep the counts equal, and "allow" gives each row once.
 /// prefetch: how many batches are made ahead; with 0 there is no thread.
@@ -35,8 +60,9 @@ pub(super) struct PyLoader {
     loader: Loader,
     format: Format,
     pinned: bool,
+    traps: Traps,
     /// The arguments, for pickles.
-    table: Table,
+    table: Py<PyAny>,
     fields: Py<PyDict>,
 }
 
@@ -46,13 +72,14 @@ impl PyLoader {
     #[pyo3(
         signature = (
             table, fields, *, batch_size=None, max_tokens=None, shuffle=false, seed=0,
-            indices=None, drop_last=false, bucket_by=None, rank=Count::new(0),
-            world_size=Count::new(1), uneven="repeat", prefetch=Count::new(4), pin_memory=false,
-            format="numpy"
+            indices=None, drop_last=false, bucket_by=None, rank=None, world_size=Count::new(1),
+            uneven="repeat", prefetch=Count::new(4), pin_memory=false, format="numpy",
+            shuffle_buffer=None, steps=None, pack_to=None, packing="best_fit", bucket_pool=None
         ),
         text_signature = "(table, fields, *, batch_size=None, max_tokens=None, shuffle=False, \
             seed=0, indices=None, drop_last=False, bucket_by=None, rank=0, world_size=1, \
-            uneven='repeat', prefetch=4, pin_memory=False, format='numpy')"
+            uneven='repeat', prefetch=4, pin_memory=False, format='numpy', shuffle_buffer=None, \
+            steps=None, pack_to=None, packing='best_fit', bucket_pool=None)"
     )]
     #[expect(clippy::too_many_arguments, reason = "Python's keywords")]
     fn new(
@@ -65,26 +92,41 @@ impl PyLoader {
         indices: Option<Indices>,
         drop_last: bool,
         bucket_by: Option<&str>,
-        rank: Count,
+        rank: Option<Count>,
         world_size: Count,
         uneven: &str,
         prefetch: Count,
         pin_memory: bool,
         format: &str,
+        shuffle_buffer: Option<Count>,
+        steps: Option<Count>,
+        pack_to: Option<Count>,
+        packing: &str,
+        bucket_pool: Option<Count>,
     ) -> PyResult<Self> {
         let (py, format) = (table.py(), format.parse()?);
+        let traps = Traps::new(shuffle, rank.is_some());
         let mut options = LoaderOptions::new()
             .shuffle(shuffle)
             .seed(unsigned("seed", seed)?)
             .drop_last(drop_last)
-            .rank(rank.get("rank")?, world_size.get("world_size")?)
+            .rank(rank.map_or(Ok(0), |rank| rank.get("rank"))?, world_size.get("world_size")?)
             .uneven(uneven.parse().or_raise()?)
+            .packing(packing.parse().or_raise()?)
             .prefetch(prefetch.get("prefetch")?);
-        if let Some(rows) = batch_size {
-            options = options.batch_size(rows.get("batch_size")?);
-        }
-        if let Some(tokens) = max_tokens {
-            options = options.max_tokens(tokens.get("max_tokens")?);
+        type Setter = fn(LoaderOptions, usize) -> LoaderOptions;
+        let counts: [(_, _, Setter); _] = [
+            ("batch_size", batch_size, LoaderOptions::batch_size),
+            ("max_tokens", max_tokens, LoaderOptions::max_tokens),
+            ("shuffle_buffer", shuffle_buffer, LoaderOptions::shuffle_buffer),
+            ("steps", steps, LoaderOptions::steps),
+            ("pack_to", pack_to, LoaderOptions::pack_to),
+            ("bucket_pool", bucket_pool, LoaderOptions::bucket_pool),
+        ];
+        for (name, count, set) in counts {
+            if let Some(count) = count {
+                options = set(options, count.get(name)?);
+            }
         }
         if let Some(Indices(rows)) = indices {
             options = options.indices(rows);
@@ -93,9 +135,10 @@ impl PyLoader {
             options = options.bucket_by(field);
         }
         let Fields { given, collator, .. } = Fields::new(fields, Options::default)?;
-        let table = to_table(table)?;
-        let loader = detached(py, || Loader::new(&table, collator, options))?;
-        Ok(Self { loader, format, pinned: pin_memory && can_pin(py)?, table, fields: given })
+        let (loader, table) = loader_of(table, collator, options)?;
+        traps.check_process_group(py)?;
+        let pinned = pin_memory && can_pin(py)?;
+        Ok(Self { loader, format, pinned, traps, table: table.unbind(), fields: given })
     }
 
     /// The current epoch, from 0. A finished pass advances it.
@@ -106,7 +149,9 @@ impl PyLoader {
 
     /// Makes the next pass that of `epoch`. If a loaded state is in it, the position is kept.
     fn set_epoch(&self, epoch: i128) -> PyResult<()> {
-        unsigned("epoch", epoch).map(|epoch| self.loader.set_epoch(epoch))
+        self.loader.set_epoch(unsigned("epoch", epoch)?);
+        self.traps.note_epoch_set();
+        Ok(())
     }
 
     /// The epoch, the count of its batches that have been yielded, and the settings, as a dict
@@ -115,37 +160,73 @@ impl PyLoader {
         py.import("json")?.call_method1("loads", (self.loader.state(),))
     }
 
-    /// Makes the next pass go on from the `state_dict` of any rank. It raises ValueError if the
-    /// rows, the seed, the batching or `world_size` differ.
-    fn load_state_dict(&self, state: &Bound<'_, PyAny>) -> PyResult<()> {
-        let json = state.py().import("json")?.call_method1("dumps", (state,))?;
-        self.loader.load_state(json.extract()?).or_raise()
+    /// Makes the next pass go on from the `state_dict` of any rank, or from the list of all ranks'
+    /// states. It raises ValueError if the rows, the seed, the batching or `world_size` differ.
+    ///
+    /// reshard: let `world_size`, `batch_size` and `max_tokens` differ. The rest of the epoch then
+    ///     has each row that was not yet given once.
+    #[pyo3(signature = (state, *, reshard=false))]
+    fn load_state_dict(&self, state: &Bound<'_, PyAny>, reshard: bool) -> PyResult<()> {
+        let py = state.py();
+        let json: String = py.import("json")?.call_method1("dumps", (state,))?.extract()?;
+        self.loader.restore(detached(py, || self.loader.check_state(&json, reshard))?);
+        Ok(())
     }
 
-    fn __len__(&self) -> PyResult<usize> {
-        self.loader.len().or_raise()
+    /// A state that is equal on all ranks, for `stridewise.torch`.
+    fn _common_state_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        py.import("json")?.call_method1("loads", (self.loader.common_state(),))
+    }
+
+    /// Makes the next pass go on from `step` of `epoch`, for `stridewise.torch`.
+    fn _seek(&self, epoch: i128, step: Count) -> PyResult<()> {
+        self.loader.seek(unsigned("epoch", epoch)?, step.get("step")?);
+        self.traps.note_epoch_set();
+        Ok(())
+    }
+
+    /// Whether `len` exists and is the same in every epoch, for `stridewise.torch`.
+    fn _has_steady_len(&self) -> bool {
+        self.loader.has_steady_len()
+    }
+
+    fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
+        detached(py, || self.loader.len())
+    }
+
+    /// Without this, `if loader:` would raise where `len` does.
+    fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
+        match self.__len__(py) {
+            Err(unknown) if unknown.is_instance_of::<PyTypeError>(py) => Ok(true),
+            len => Ok(len? > 0),
+        }
     }
 
     fn __iter__(&self, py: Python<'_>) -> PyResult<PyBatches> {
-        refuse_workers(py)?;
-        Ok(PyBatches { batches: self.loader.iter(), format: self.format, pinned: self.pinned })
+        self.traps.check_worker(py, self.epoch())?;
+        self.traps.check_process_group(py)?;
+        let mut batches = self.loader.iter();
+        if self.pinned {
+            batches.allocate_from(pinned_allocator(py)?);
+        }
+        raise_warnings(py)?;
+        Ok(PyBatches { batches, format: self.format, pinned: self.pinned })
     }
 
     fn __getnewargs_ex__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let keywords = PyDict::new(py);
         let state = self.state_dict(py)?;
-        let in_state = "batch_size max_tokens shuffle seed drop_last bucket_by world_size uneven";
-        for name in in_state.split(' ') {
-            keywords.set_item(name, state.get_item(name)?)?;
-        }
+        let given = |name| Some((name, state.get_item(name).ok()?));
+        let keywords = OPTIONS_IN_STATE.into_iter().filter_map(given).into_py_dict(py)?;
         let (indices, rank, prefetch) = self.loader.options_outside_state();
         let indices = indices.map(|rows| Tensor::from_vec(rows.to_vec(), &[rows.len()]));
         keywords.set_item("indices", indices.transpose().or_raise()?.map(PyTensor))?;
-        keywords.set_item("rank", rank)?;
+        if !self.traps.lacks_rank() {
+            keywords.set_item("rank", rank)?;
+        }
         keywords.set_item("prefetch", prefetch)?;
         keywords.set_item("pin_memory", self.pinned)?;
         keywords.set_item("format", self.format.name())?;
-        ((PyTable(self.table.clone()), self.fields.bind(py).copy()?), keywords).into_pyobject(py)
+        ((&self.table, self.fields.bind(py).copy()?), keywords).into_pyobject(py)
     }
 
     fn __getstate__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -153,12 +234,12 @@ impl PyLoader {
     }
 
     fn __setstate__(&self, state: &Bound<'_, PyAny>) -> PyResult<()> {
-        self.load_state_dict(state)
+        self.load_state_dict(state, false)
     }
 
-    fn __repr__(&self, py: Python<'_>) -> String {
-        let (rows, fields) = (self.table.len(), self.fields.bind(py).keys());
-        format!("<Loader: {fields} of {rows} rows, epoch {}>", self.epoch())
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let (rows, fields) = (self.state_dict(py)?.get_item("rows")?, self.fields.bind(py).keys());
+        Ok(format!("<Loader: {fields} of {rows} rows, epoch {}>", self.epoch()))
     }
 }
 
@@ -175,42 +256,4 @@ fn can_pin(py: Python<'_>) -> PyResult<bool> {
         PyErr::warn(py, &py.get_type::<PyUserWarning>(), message, 1)?;
     }
     found.is_truthy()
-}
-
-fn refuse_workers(py: Python<'_>) -> PyResult<()> {
-    let Some(data) = imported(py, "torch.utils.data")? else { return Ok(()) };
-    let worker = data.call_method0("get_worker_info")?;
-    if worker.is_none() || worker.getattr("num_workers")?.eq(1)? {
-        return Ok(());
-    }
-    Err(PyRuntimeError::new_err(
-        "each of several DataLoader workers would yield all of a Loader's batches: iterate the \
-         Loader directly, or give the DataLoader a Collator as its collate_fn",
-    ))
-}
-
-/// One pass of a Loader. Dropping it stops its thread.
-#[pyclass(name = "_Batches", module = "stridewise")]
-pub(super) struct PyBatches {
-    batches: Batches,
-    format: Format,
-    pinned: bool,
-}
-
-#[pymethods]
-impl PyBatches {
-    fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
-        this
-    }
-
-    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        // The loader's position changes only with the GIL held, so no fork can catch it locked.
-        if !self.batches.is_ready() {
-            detached(py, || self.batches.prepare())?;
-        }
-        // A loop that never runs Python code, such as `list(loader)`, must stop on Ctrl-C too.
-        py.check_signals()?;
-        let batch = self.batches.next().transpose().or_raise()?;
-        batch.map(|batch| self.format.dict(py, &batch, self.pinned)).transpose()
-    }
 }

@@ -1,6 +1,9 @@
 //! The Loader.
 
+mod batches;
 mod class;
+mod mix;
+mod traps;
 
 use std::path::PathBuf;
 
@@ -18,8 +21,9 @@ fn _table_files(py: Python<'_>, sources: Vec<PathBuf>) -> PyResult<Vec<PathBuf>>
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     // PyO3 makes a class under a lock on first use, which a fork could otherwise catch held.
-    module.py().get_type::<class::PyBatches>();
+    module.py().get_type::<batches::PyBatches>();
     // Unlike `add_function`, this keeps the name out of `__all__`.
     module.setattr("_table_files", wrap_pyfunction!(_table_files, module)?)?;
+    module.add_class::<mix::PyMix>()?;
     module.add_class::<class::PyLoader>()
 }

@@ -1,21 +1,30 @@
 //! Epochs of batches, and the position in them.
 
+mod course;
+mod feed;
+mod measuring;
+mod pass;
 mod prefetch;
+mod progress;
+mod state;
+mod stream;
+mod table;
+mod task;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use stridewise_core::internal::lock;
-use stridewise_core::{ErrorKind, Result, bail, error};
+use stridewise_core::{Result, bail};
 
-use self::prefetch::Prefetcher;
-use crate::batch::Source;
-use crate::order::sampler::Sampler;
-use crate::{Batch, Collator, LoaderOptions, Table, Uneven};
-
-/// The form of state that this release writes. Every later release must read it.
-const STATE_VERSION: u64 = 1;
+use self::course::Course;
+use self::feed::Feed;
+pub use self::pass::Batches;
+use self::progress::{Position, Progress};
+use self::stream::StreamFeed;
+use self::table::TableFeed;
+use crate::{Batch, Collator, LazyTable, LoaderOptions, Mix, Table};
 
 /// Shuffled, bucketed, prefetched batches of a table, for one rank of a training run.
 ///
@@ -37,51 +46,73 @@ const STATE_VERSION: u64 = 1;
 pub struct Loader(Arc<Shared>);
 
 struct Shared {
-    collator: Collator,
-    sources: Vec<Source>,
-    sampler: Sampler,
-    /// Only the loader's user takes this lock, and never in [`Batches::prepare`].
+    feed: Arc<dyn Feed>,
+    options: LoaderOptions,
+    /// Whether making a batch decodes, or calls a user's function.
+    is_costly: bool,
+    /// What a saved position depends on.
+    settings: Map<String, Value>,
+    /// Only the loader's user takes this lock, and never during work.
     progress: Mutex<Progress>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Progress {
-    epoch: u64,
-    /// The batches of this epoch that have been yielded.
-    position: usize,
-    /// Whether the next pass goes on from `position`, and not from the start.
-    restored: bool,
-    /// Whether the last batch was yielded, to a loop that never asked for one more.
-    exhausted: bool,
-    len: Option<usize>,
-    /// Changes with the epoch and on loading a state. Passes from before then record nothing.
-    generation: u64,
-}
-
-impl Progress {
-    fn begin(&mut self, epoch: u64) {
-        *self = Self { epoch, generation: self.generation + 1, ..Self::default() };
-    }
-
-    fn advance(&mut self) {
-        self.begin(self.epoch.wrapping_add(1));
-    }
-}
+/// A state that has been read and checked, for [`Loader::restore`].
+pub struct CheckedState(Position);
 
 impl Loader {
     /// A loader of `collator`'s batches. No values are read until they are batched.
     pub fn new(table: &Table, collator: Collator, options: LoaderOptions) -> Result<Self> {
-        let sources = collator.find_sources(table)?;
-        let sampler = Sampler::new(options, table.len(), &collator, &sources)?;
-        Ok(Self(Arc::new(Shared { collator, sources, sampler, progress: Mutex::default() })))
+        check_fields(&collator, &options)?;
+        let is_costly = collator.is_costly();
+        let feed = TableFeed::new(table, collator, options)?;
+        Self::of(feed.options().clone(), Arc::new(feed), is_costly)
     }
 
-    /// This rank's batches in the whole of the current epoch. The count changes with the epoch
-    /// only for a shuffled budget without buckets.
+    /// A loader that streams `table`. It fetches only this rank's share of the columns that the
+    /// fields use, and holds about twice [`shuffle_buffer`](LoaderOptions::shuffle_buffer) rows.
+    pub fn lazy(table: &LazyTable, collator: Collator, options: LoaderOptions) -> Result<Self> {
+        Self::mixed(&Mix::unnamed(table.clone()), collator, options)
+    }
+
+    /// A loader that draws from the sources of `mix`.
+    pub fn mixed(mix: &Mix, collator: Collator, options: LoaderOptions) -> Result<Self> {
+        check_fields(&collator, &options)?;
+        let is_costly = collator.is_costly();
+        let feed = StreamFeed::new(mix, collator, options.clone())?;
+        Self::of(options, Arc::new(feed), is_costly)
+    }
+
+    fn of(options: LoaderOptions, feed: Arc<dyn Feed>, is_costly: bool) -> Result<Self> {
+        let (settings, progress) = (Map::new(), Mutex::default());
+        let mut shared = Shared { feed, options, is_costly, settings, progress };
+        shared.settings = shared.describe(shared.options.sizes())?;
+        Ok(Self(Arc::new(shared)))
+    }
+
+    /// This rank's batches in the whole of the epoch that the next pass is in.
+    ///
+    /// Over a lazy table or a mix, a count that depends on the data (through `max_tokens`,
+    /// `pack_to` or `map`) is an error of the kind `Type`, unless there are `steps`.
     pub fn len(&self) -> Result<usize> {
+        let Progress { mut at, len, generation, is_left, .. } = lock(&self.0.progress).clone();
+        if is_left {
+            at = Position { epoch: at.epoch.wrapping_add(1), ..Position::default() };
+        }
+        if let Some((_, len)) = len.filter(|&(epoch, _)| epoch == at.epoch) {
+            return Ok(len);
+        }
+        let Some(len) = self.0.len_of(&*self.0.course_at(&at)?, self.0.options.rank)? else {
+            bail!(
+                Type,
+                "this Loader has no len, since its count of batches depends on data that is yet to \
+                 be read (max_tokens, pack_to or map): give steps to fix the count"
+            );
+        };
         let mut progress = lock(&self.0.progress);
-        let len = progress.len.map_or_else(|| self.0.sampler.len(progress.epoch), Ok)?;
-        Ok(*progress.len.insert(len))
+        if progress.generation == generation {
+            progress.len = Some((at.epoch, len));
+        }
+        Ok(len)
     }
 
     /// Whether an epoch has no batch for this rank.
@@ -91,75 +122,102 @@ impl Loader {
 
     /// The current epoch, from 0. A finished pass advances it.
     pub fn epoch(&self) -> u64 {
-        lock(&self.0.progress).epoch
+        lock(&self.0.progress).at.epoch
     }
 
     /// Makes the next pass that of `epoch`. If a loaded state is in it, the position is kept.
     pub fn set_epoch(&self, epoch: u64) {
-        let mut progress = lock(&self.0.progress);
-        if epoch != progress.epoch {
-            progress.begin(epoch);
-        } else if !progress.restored {
-            (progress.position, progress.exhausted) = (0, false);
-        }
+        lock(&self.0.progress).set_epoch(epoch);
     }
 
     /// A pass over the current epoch: from a state that was just loaded, or else from its start.
     pub fn iter(&self) -> Batches {
         let mut progress = lock(&self.0.progress);
-        if progress.exhausted {
-            progress.advance();
-        } else if !progress.restored {
-            progress.position = 0;
-        }
-        let Progress { epoch, position, generation, .. } = *progress;
-        let stage = Stage::Unplanned;
-        Batches { shared: self.0.clone(), epoch, position, generation, stage, prepared: None }
+        let at = progress.start_pass(self.0.options.shuffle);
+        Batches::new(self.0.clone(), at, progress.generation)
     }
 
     /// The epoch, the count of its batches that have been yielded, and the settings, as JSON.
     pub fn state(&self) -> String {
-        let (progress, mut state) = (*lock(&self.0.progress), self.0.sampler.settings.clone());
-        state["version"] = STATE_VERSION.into();
-        state["epoch"] = progress.epoch.into();
-        state["position"] = progress.position.into();
-        state.to_string()
+        let at = lock(&self.0.progress).at.clone();
+        self.0.write_state(&at, true).to_string()
+    }
+
+    /// Makes the next pass go on from a [`state`](Self::state) of any rank, or from a JSON list of
+    /// all ranks' states. It is an error if the rows, the seed, the batching or the world size
+    /// differ.
+    pub fn load_state(&self, state: &str) -> Result<()> {
+        self.check_state(state, false).map(|state| self.restore(state))
+    }
+
+    /// As [`Loader::load_state`], but the world size, `batch_size` and `max_tokens` may differ. The
+    /// rest of the epoch then has each row that was not yet given once.
+    ///
+    /// Where the count of batches depends on lazy data, `state` must be the list.
+    pub fn reshard(&self, state: &str) -> Result<()> {
+        self.check_state(state, true).map(|state| self.restore(state))
+    }
+
+    /// The slow half of loading a state, which changes nothing.
+    pub(crate) fn check_state(&self, state: &str, may_reshard: bool) -> Result<CheckedState> {
+        self.0.read_state(state, may_reshard).map(CheckedState)
+    }
+
+    pub(crate) fn restore(&self, state: CheckedState) {
+        lock(&self.0.progress).restore(state.0);
+    }
+
+    /// A state that is the same on every rank, for frameworks that have all ranks write one file.
+    pub(crate) fn common_state(&self) -> String {
+        let at = lock(&self.0.progress).at.clone();
+        self.0.write_state(&at, false).to_string()
+    }
+
+    /// Makes the next pass go on from `step` of `epoch`, for frameworks that count steps themselves.
+    pub(crate) fn seek(&self, epoch: u64, step: usize) {
+        let mut progress = lock(&self.0.progress);
+        let mut at = Position { epoch, batches: step, ..Position::default() };
+        if epoch == progress.at.epoch && step > 0 {
+            at.course = progress.at.course.clone().filter(|course| course.steps_before <= step);
+            at.marker = progress.at.marker.clone().filter(|_| progress.at.batches == step);
+        }
+        progress.restore(at);
+    }
+
+    /// Whether [`Loader::len`] exists, and is the same in every epoch.
+    pub(crate) fn has_steady_len(&self) -> bool {
+        self.0.feed.traits().has_steady_len
     }
 
     /// The options that a state does not spell out: the indices, the rank and the prefetch depth.
     pub(crate) fn options_outside_state(&self) -> (Option<&[i64]>, usize, usize) {
-        let options = &self.0.sampler.options;
-        (options.indices.as_deref(), options.rank, options.prefetch)
+        let options = &self.0.options;
+        (options.indices.as_deref().map(Vec::as_slice), options.rank, options.prefetch)
     }
+}
 
-    /// Makes the next pass go on from a [`state`](Self::state) of any rank. It is an error if the
-    /// rows, the seed, the batching or the world size differ.
-    pub fn load_state(&self, state: &str) -> Result<()> {
-        let state: Value = serde_json::from_str(state)
-            .map_err(|cause| error!(Value, "the loader's state is not JSON: {cause}"))?;
-        let number = |key: &str| {
-            let missing = || error!(Value, "the state's {key} is {}, not a count", state[key]);
-            state[key].as_u64().ok_or_else(missing)
-        };
-        if number("version")? != STATE_VERSION {
-            bail!(Value, "a state of version {} needs a newer stridewise", state["version"]);
-        }
-        let sampler = &self.0.sampler;
-        for (key, ours) in sampler.settings.as_object().into_iter().flatten() {
-            if state[key] != *ours {
-                bail!(Value, "the state was saved with {key}={}, not {ours}", state[key]);
+/// Refuses options that contradict each other, or the fields.
+fn check_fields(collator: &Collator, options: &LoaderOptions) -> Result<()> {
+    options.check()?;
+    if options.pack_to.is_none() { collator.check_without_packs() } else { Ok(()) }
+}
+
+impl Shared {
+    fn course_at(&self, at: &Position) -> Result<Arc<Course>> {
+        match &at.course {
+            Some(course) => Ok(course.clone()),
+            None => {
+                Course::new(self.feed.clone(), at.epoch, &[], self.options.sizes()).map(Arc::new)
             }
         }
-        let (epoch, position) = (number("epoch")?, number("position")?);
-        let len = sampler.len(epoch)?;
-        // The rank that saved the state may have had a batch more than this one.
-        if position > len as u64 + u64::from(sampler.options.uneven == Uneven::Allow) {
-            bail!(Value, "the state's position {position} is past the epoch's {len} batches");
+    }
+
+    /// The batches of `rank` in the whole epoch, if that is known.
+    fn len_of(&self, course: &Course, rank: usize) -> Result<Option<usize>> {
+        match self.options.steps {
+            Some(steps) => Ok(Some(steps)),
+            None => Ok(course.leg.len(rank)?.map(|len| course.steps_before + len)),
         }
-        let mut progress = lock(&self.0.progress);
-        progress.begin(epoch);
-        (progress.position, progress.restored) = (len.min(position as usize), true);
-        Ok(())
     }
 }
 
@@ -175,109 +233,5 @@ impl IntoIterator for &Loader {
 impl fmt::Debug for Loader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Loader({})", self.state())
-    }
-}
-
-/// One pass of a [`Loader`]. It ends after an error, and dropping it stops its thread.
-pub struct Batches {
-    shared: Arc<Shared>,
-    epoch: u64,
-    position: usize,
-    generation: u64,
-    stage: Stage,
-    prepared: Option<Result<Batch>>,
-}
-
-enum Stage {
-    Unplanned,
-    Running { prefetcher: Prefetcher<Batch>, len: usize },
-    Ended,
-}
-
-impl Batches {
-    /// Whether `next` would return at once.
-    pub(crate) fn is_ready(&mut self) -> bool {
-        match &self.stage {
-            _ if self.prepared.is_some() => true,
-            Stage::Ended => true,
-            Stage::Running { len, .. } if self.position >= *len => true,
-            Stage::Running { prefetcher, .. } if !prefetcher.is_inherited() => {
-                self.prepared = prefetcher.try_take();
-                self.prepared.is_some()
-            }
-            // A forked child plans again, and starts a thread of its own.
-            _ => {
-                self.stage = Stage::Unplanned;
-                false
-            }
-        }
-    }
-
-    /// The slow part of `next`, once [`Batches::is_ready`] has said no. It fails only if it is
-    /// interrupted or cannot plan the epoch, and the pass can then go on.
-    pub(crate) fn prepare(&mut self) -> Result<()> {
-        if let Stage::Unplanned = self.stage {
-            let (shared, schedule) =
-                (self.shared.clone(), self.shared.sampler.schedule(self.epoch)?);
-            let (len, depth) = (schedule.len(), shared.sampler.options.prefetch);
-            let make = move |step| {
-                let rows = shared.sampler.rows(&schedule, step)?;
-                shared.collator.run_sources(&shared.sources, Some(&rows))
-            };
-            let prefetcher = Prefetcher::new(self.position..len, depth, make);
-            self.stage = Stage::Running { prefetcher, len };
-        }
-        if let Stage::Running { prefetcher, len } = &self.stage
-            && self.position < *len
-        {
-            match prefetcher.take() {
-                Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
-                batch => self.prepared = Some(batch),
-            }
-        }
-        Ok(())
-    }
-
-    fn record(&self, change: impl FnOnce(&mut Progress)) {
-        let mut progress = lock(&self.shared.progress);
-        if progress.generation == self.generation {
-            change(&mut progress);
-        }
-    }
-}
-
-impl Iterator for Batches {
-    type Item = Result<Batch>;
-
-    fn next(&mut self) -> Option<Result<Batch>> {
-        if !self.is_ready()
-            && let Err(error) = self.prepare()
-        {
-            self.stage = Stage::Ended;
-            return Some(Err(error));
-        }
-        let Stage::Running { len, .. } = self.stage else { return None };
-        let batch = self.prepared.take();
-        match batch {
-            Some(Ok(_)) => {
-                self.position += 1;
-                self.record(|progress| {
-                    (progress.position, progress.restored) = (self.position, false);
-                    progress.exhausted = self.position == len;
-                });
-            }
-            Some(Err(_)) => self.stage = Stage::Ended,
-            None => {
-                self.stage = Stage::Ended;
-                self.record(Progress::advance);
-            }
-        }
-        batch
-    }
-}
-
-impl fmt::Debug for Batches {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Batches(epoch {}, after {} batches)", self.epoch, self.position)
     }
 }

@@ -1,107 +1,129 @@
-//! Makes numbered items ahead of their use, on one background thread.
+//! Makes items ahead of their use, on background threads, and hands them over in order.
 //!
-//! A consumer whose item is not ready makes another in the meantime, so a loop that does little
-//! else gets two threads' speed, and never depends on the background thread for progress.
+//! Items are planned one after another, and made side by side. A consumer whose item is not ready
+//! may make another in the meantime, so a loop that does little else gets one more thread's speed.
 
 use std::collections::VecDeque;
-use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use stridewise_core::internal::{checkpoint, interruptible, lock};
-use stridewise_core::{ErrorKind, Result};
+use stridewise_core::internal::{checkpoint, lock, process_id};
+use stridewise_core::{Error, ErrorKind, Result};
+
+use super::task::{NAP, Task};
 
 /// Waking a sleeping thread costs about this much, so a thread spins that long before it sleeps.
 const SPIN: Duration = Duration::from_micros(50);
-/// The longest that the consumer sleeps between checkpoints.
-const NAP: Duration = Duration::from_millis(20);
 
-pub(crate) struct Prefetcher<T> {
+/// Makes one item. It is run again if it was interrupted.
+pub(super) type Job<T> = Box<dyn Fn() -> Result<T> + Send>;
+
+pub(super) trait Planner<T>: Send {
+    /// The next item's job. After an interruption, the same one is asked for again.
+    fn plan(&mut self) -> Result<Option<Job<T>>>;
+}
+
+/// Who does the work.
+#[derive(Clone, Copy)]
+pub(super) struct Crew {
+    pub threads: usize,
+    /// How many items may be under way or waiting.
+    pub depth: usize,
+    /// Whether the consumer helps. It does everything if there is no thread.
+    pub consumer_helps: bool,
+}
+
+pub(super) struct Prefetcher<T> {
     shared: Arc<Shared<T>>,
-    thread: Option<JoinHandle<()>>,
+    threads: Vec<Task<()>>,
+    consumer_helps: bool,
     process: u32,
 }
 
 struct Shared<T> {
-    make: Box<dyn Fn(usize) -> Result<T> + Send + Sync>,
-    window: Mutex<Window<T>>,
-    /// Counts the window's changes, so that a thread can watch for one without the lock.
+    queue: Mutex<Queue<T>>,
+    depth: usize,
+    /// Counts the queue's changes, so that a thread can watch for one without the lock.
     changes: AtomicUsize,
     changed: Condvar,
-    stopped: AtomicBool,
 }
 
-/// The items that may be made now. The first is the next to be taken.
-struct Window<T> {
-    left: Range<usize>,
+struct Queue<T> {
+    /// The items under way. The first is the next to be taken, and `taken` came before it.
     slots: VecDeque<Slot<T>>,
+    taken: usize,
+    /// Away while a thread plans, and gone once there is nothing more to plan.
+    planner: Option<Box<dyn Planner<T>>>,
+    /// No item from this one on is planned.
+    end: usize,
     sleepers: usize,
 }
 
 enum Slot<T> {
-    Open,
+    Planned(Job<T>),
     Claimed,
-    Made(Result<T>),
+    Done(Outcome<T>),
+}
+
+/// An item, the end of the items, a failure or a panic.
+type Outcome<T> = std::thread::Result<Result<Option<T>>>;
+
+/// Whether an interruption is the caller's own affair, or an item's failure like any other.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Consumer,
+    Background,
 }
 
 impl<T: Send + 'static> Prefetcher<T> {
-    /// With a `depth` of 0, or if no thread can be had, the consumer makes every item.
-    pub fn new(
-        numbers: Range<usize>,
-        depth: usize,
-        make: impl Fn(usize) -> Result<T> + Send + Sync + 'static,
-    ) -> Self {
-        let slots = numbers.clone().take(depth.max(1)).map(|_| Slot::Open).collect();
+    /// Begins on at most `count` items.
+    pub fn new(planner: Box<dyn Planner<T>>, count: usize, crew: Crew) -> Self {
+        let (slots, planner) = (VecDeque::new(), Some(planner));
         let shared = Arc::new(Shared {
-            make: Box::new(make),
-            window: Mutex::new(Window { left: numbers, slots, sleepers: 0 }),
+            queue: Mutex::new(Queue { slots, taken: 0, planner, end: count, sleepers: 0 }),
+            depth: crew.depth.max(1),
             changes: AtomicUsize::new(0),
             changed: Condvar::new(),
-            stopped: AtomicBool::new(false),
         });
-        let (worker, watcher) = (shared.clone(), shared.clone());
-        let work = move || {
-            interruptible(move || watcher.stopped.load(Ordering::Relaxed), || worker.serve());
+        let spawn = |_| {
+            let shared = shared.clone();
+            Task::spawn(move || shared.serve())
         };
-        let builder = std::thread::Builder::new().name("stridewise-load".into());
-        let thread = (depth > 0).then(|| builder.spawn(work).ok()).flatten();
-        Self { shared, thread, process: std::process::id() }
+        let threads: Vec<_> = (0..crew.threads).map_while(spawn).collect();
+        let consumer_helps = crew.consumer_helps || threads.is_empty();
+        Self { shared, threads, consumer_helps, process: process_id() }
     }
 
-    /// Whether a fork has left this without its thread, and perhaps with its lock held. It can
+    /// Whether a fork has left this without its threads, and perhaps with its lock held. It can
     /// then only be dropped.
     pub fn is_inherited(&self) -> bool {
-        self.process != std::process::id()
+        self.process != process_id()
     }
 
-    /// The next item, if it is made.
-    pub fn try_take(&self) -> Option<Result<T>> {
-        let mut window = lock(&self.shared.window);
-        let Some(Slot::Made(item)) =
-            window.slots.pop_front_if(|slot| matches!(slot, Slot::Made(_)))
-        else {
-            return None;
-        };
-        window.left.start += 1;
-        if window.slots.len() < window.left.len() {
-            window.slots.push_back(Slot::Open);
+    /// The next item or the end, if that is known. Nothing follows an error or the end.
+    pub fn try_take(&self) -> Option<Result<Option<T>>> {
+        let mut queue = lock(&self.shared.queue);
+        if queue.taken == queue.end {
+            return Some(Ok(None));
         }
-        self.shared.announce(window);
-        Some(item)
+        let is_done = |slot: &mut Slot<T>| matches!(slot, Slot::Done(_));
+        let Some(Slot::Done(outcome)) = queue.slots.pop_front_if(is_done) else { return None };
+        queue.taken += 1;
+        self.shared.announce(queue);
+        Some(outcome.unwrap_or_else(|payload| resume_unwind(payload)))
     }
 
-    /// The next item, of which there must be one. If this is interrupted, that is still the next.
-    pub fn take(&self) -> Result<T> {
+    /// Waits for [`Prefetcher::try_take`]. If this is interrupted, the same item is still the next.
+    pub fn take(&self) -> Result<Result<Option<T>>> {
         loop {
-            let seen = self.shared.changes.load(Ordering::Relaxed);
+            let seen = self.shared.changes.load(Ordering::Acquire);
             if let Some(item) = self.try_take() {
-                return item;
+                return Ok(item);
             }
             checkpoint()?;
-            if !self.shared.make_one()? {
+            if !(self.consumer_helps && self.shared.work(Role::Consumer)?) {
                 self.shared.await_change(seen, NAP);
             }
         }
@@ -112,38 +134,68 @@ impl<T> Shared<T> {
     fn serve(&self) {
         loop {
             let seen = self.changes.load(Ordering::Acquire);
-            if self.stopped.load(Ordering::Relaxed) {
+            if checkpoint().is_err() {
                 return;
             }
-            // After a panic here the consumer makes the same item, and meets the panic itself.
-            match catch_unwind(AssertUnwindSafe(|| self.make_one())) {
-                Ok(Ok(true)) => {}
-                Ok(Ok(false)) => self.await_change(seen, Duration::MAX),
-                _ => return,
+            if !matches!(self.work(Role::Background), Ok(true)) {
+                self.await_change(seen, Duration::MAX);
             }
         }
     }
 
-    /// Makes the first open item, if there is one. An interruption leaves it open.
-    fn make_one(&self) -> Result<bool> {
-        let mut window = lock(&self.window);
-        let Some(place) = window.slots.iter().position(|slot| matches!(slot, Slot::Open)) else {
-            return Ok(false);
-        };
-        window.slots[place] = Slot::Claimed;
-        let mut claim = Claim { shared: self, number: window.left.start + place, item: None };
-        drop(window);
-        match (self.make)(claim.number) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
-            item => claim.item = Some(item),
+    /// Makes one item, if there is one to make now.
+    fn work(&self, role: Role) -> Result<bool> {
+        let mut queue = lock(&self.queue);
+        let planned = queue.slots.iter().position(|slot| matches!(slot, Slot::Planned(_)));
+        if let Some(place) = planned
+            && let Slot::Planned(job) = std::mem::replace(&mut queue.slots[place], Slot::Claimed)
+        {
+            let number = queue.taken + place;
+            drop(queue);
+            return self.make(number, job, role).map(|()| true);
         }
+        let number = queue.taken + queue.slots.len();
+        let has_room = queue.slots.len() < self.depth && number < queue.end;
+        let Some(mut planner) = queue.planner.take_if(|_| has_room) else { return Ok(false) };
+        drop(queue);
+
+        let planned = catch_unwind(AssertUnwindSafe(|| planner.plan()));
+        let mut queue = lock(&self.queue);
+        let last = match planned {
+            Ok(Ok(Some(job))) => {
+                queue.planner = Some(planner);
+                queue.slots.push_back(Slot::Claimed);
+                self.announce(queue);
+                return self.make(number, job, role).map(|()| true);
+            }
+            Ok(Err(error)) if role.is_stopped_by(&error) => {
+                queue.planner = Some(planner);
+                self.announce(queue);
+                return Err(error);
+            }
+            ended => ended.map(|planned| planned.map(|_| None)),
+        };
+        queue.slots.push_back(Slot::Done(last));
+        self.announce(queue);
         Ok(true)
     }
 
-    fn announce(&self, window: MutexGuard<'_, Window<T>>) {
+    fn make(&self, number: usize, job: Job<T>, role: Role) -> Result<()> {
+        let (slot, result) = match catch_unwind(AssertUnwindSafe(&job)) {
+            Ok(Err(error)) if role.is_stopped_by(&error) => (Slot::Planned(job), Err(error)),
+            made => (Slot::Done(made.map(|item| item.map(Some))), Ok(())),
+        };
+        let mut queue = lock(&self.queue);
+        let place = number - queue.taken;
+        queue.slots[place] = slot;
+        self.announce(queue);
+        result
+    }
+
+    fn announce(&self, queue: MutexGuard<'_, Queue<T>>) {
         self.changes.fetch_add(1, Ordering::Release);
-        let has_sleepers = window.sleepers > 0;
-        drop(window);
+        let has_sleepers = queue.sleepers > 0;
+        drop(queue);
         if has_sleepers {
             self.changed.notify_all();
         }
@@ -153,9 +205,9 @@ impl<T> Shared<T> {
         let (unchanged, start) = (|| self.changes.load(Ordering::Relaxed) == seen, Instant::now());
         while unchanged() {
             if start.elapsed() > SPIN {
-                let mut window = lock(&self.window);
-                window.sleepers += 1;
-                let woken = self.changed.wait_timeout_while(window, longest, |_| unchanged());
+                let mut queue = lock(&self.queue);
+                queue.sleepers += 1;
+                let woken = self.changed.wait_timeout_while(queue, longest, |_| unchanged());
                 woken.unwrap_or_else(PoisonError::into_inner).0.sleepers -= 1;
                 return;
             }
@@ -164,32 +216,23 @@ impl<T> Shared<T> {
     }
 }
 
-/// Fills a claimed slot, or opens it again, however its maker ends.
-struct Claim<'a, T> {
-    shared: &'a Shared<T>,
-    number: usize,
-    item: Option<Result<T>>,
-}
-
-impl<T> Drop for Claim<'_, T> {
-    fn drop(&mut self) {
-        let mut window = lock(&self.shared.window);
-        let place = self.number - window.left.start;
-        window.slots[place] = self.item.take().map_or(Slot::Open, Slot::Made);
-        self.shared.announce(window);
+impl Role {
+    fn is_stopped_by(self, error: &Error) -> bool {
+        self == Self::Consumer && error.kind() == ErrorKind::Interrupted
     }
 }
 
 impl<T> Drop for Prefetcher<T> {
-    /// Waits for the thread's next checkpoint. Whatever `make` holds is then dropped here, since
-    /// a foreign owner dropped on that thread could need a lock that this one has.
+    /// Stops the threads first, so that what the jobs hold is dropped here: a foreign owner dropped
+    /// on another thread could need a lock that this one has.
     fn drop(&mut self) {
-        let Some(thread) = self.thread.take() else { return };
-        if self.process != std::process::id() {
-            return std::mem::forget(thread);
+        if self.process != process_id() {
+            // The parent's threads may have been in the middle of changing any of it.
+            std::mem::forget((self.shared.clone(), std::mem::take(&mut self.threads)));
+            return;
         }
-        self.shared.stopped.store(true, Ordering::Relaxed);
-        self.shared.announce(lock(&self.shared.window));
-        _ = thread.join();
+        self.threads.iter().for_each(Task::stop);
+        self.shared.announce(lock(&self.shared.queue));
+        self.threads.clear();
     }
 }

@@ -1,1 +1,156 @@
 //! Several tables drawn from as one.
+
+use std::fmt;
+
+use stridewise_core::{Result, bail};
+
+use crate::{LazyTable, Table};
+
+/// A [`Loader`](crate::Loader)'s rows, drawn from several tables, lazy or not.
+///
+/// An epoch has as many rows as the sources together. A rank goes through its whole share of a
+/// source before it repeats a row. Only the columns that fields use must agree.
+///
+/// ```
+/// use stridewise::{Collator, Column, Field, Loader, LoaderOptions, Mix, Table, Tensor};
+///
+/// let table = |rows| {
+///     let values = Tensor::from_vec(vec![0_u8; rows], &[rows])?;
+///     Table::from_columns([("value", Column::from_tensor(values)?)])
+/// };
+/// let mix = Mix::new([("web", table(90)?), ("code", table(10)?)])?
+///     .weights([("web", 3.0), ("code", 1.0)])?
+///     .column("source")?;
+/// let collator = Collator::new([("source", Field::new())])?;
+/// let loader = Loader::mixed(&mix, collator, LoaderOptions::new().batch_size(100))?;
+/// let batch = loader.iter().next().unwrap()?;
+/// assert_eq!(batch.tensor("source")?.as_slice::<i64>()?.iter().sum::<i64>(), 25);
+/// # Ok::<(), stridewise::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Mix {
+    /// Empty for a lazy table on its own, which streams as a mix of one.
+    pub(crate) names: Vec<String>,
+    pub(crate) sources: Vec<MixSource>,
+    /// They add up to 1.
+    pub(crate) weights: Option<Vec<f64>>,
+    pub(crate) column: Option<String>,
+}
+
+/// One of the tables of a [`Mix`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum MixSource {
+    /// Rows in memory, or in mapped files.
+    Table(Table),
+    /// Rows that are read as they are needed.
+    Lazy(LazyTable),
+}
+
+impl From<Table> for MixSource {
+    fn from(table: Table) -> Self {
+        Self::Table(table)
+    }
+}
+
+impl From<LazyTable> for MixSource {
+    fn from(table: LazyTable) -> Self {
+        Self::Lazy(table)
+    }
+}
+
+impl MixSource {
+    pub(crate) fn stored_rows(&self) -> usize {
+        match self {
+            Self::Table(table) => table.len(),
+            Self::Lazy(table) => table.parts().iter().map(|part| part.rows).sum(),
+        }
+    }
+
+    pub(crate) fn is_mapped(&self) -> bool {
+        matches!(self, Self::Lazy(table) if table.is_mapped())
+    }
+
+    /// The columns without their rows, unless only a user's function could tell them.
+    pub(crate) fn model(&self) -> Result<Option<Table>> {
+        match self {
+            Self::Table(table) => table.slice(..0).map(Some),
+            Self::Lazy(table) if table.is_mapped() => Ok(None),
+            Self::Lazy(table) => table.model().map(Some),
+        }
+    }
+}
+
+impl Mix {
+    /// Named sources, each drawn from in proportion to its rows.
+    pub fn new<N: Into<String>, S: Into<MixSource>>(
+        sources: impl IntoIterator<Item = (N, S)>,
+    ) -> Result<Self> {
+        let mut mix = Self { names: Vec::new(), sources: Vec::new(), weights: None, column: None };
+        for (name, source) in sources {
+            let name = name.into();
+            if mix.names.contains(&name) {
+                bail!(Value, "two sources are named {name:?}");
+            }
+            mix.names.push(name);
+            mix.sources.push(source.into());
+        }
+        if mix.sources.is_empty() {
+            bail!(Value, "a mix needs at least one source");
+        }
+        Ok(mix)
+    }
+
+    pub(crate) fn unnamed(table: LazyTable) -> Self {
+        Self { names: Vec::new(), sources: vec![table.into()], weights: None, column: None }
+    }
+
+    /// Gives each source this share of the rows. The weights need not add up to 1.
+    pub fn weights<N: AsRef<str>>(
+        mut self,
+        weights: impl IntoIterator<Item = (N, f64)>,
+    ) -> Result<Self> {
+        let mut given = vec![None; self.sources.len()];
+        for (name, weight) in weights {
+            let name = name.as_ref();
+            let Some(source) = self.names.iter().position(|other| other == name) else {
+                bail!(Value, "weights names {name:?}, but the sources are {:?}", self.names);
+            };
+            if !(weight.is_finite() && weight >= 0.0) {
+                bail!(Value, "the weight of {name:?} must be a number from 0 up, not {weight}");
+            }
+            if weight > 0.0 && self.sources[source].stored_rows() == 0 {
+                bail!(Value, "source {name:?} is empty, so its weight must be 0, not {weight}");
+            }
+            given[source] = Some(weight);
+        }
+        if let Some(source) = given.iter().position(Option::is_none) {
+            bail!(Value, "weights lacks {:?}: give every source one, or 0", self.names[source]);
+        }
+        let total: f64 = given.iter().flatten().sum();
+        if !(total.is_finite() && total > 0.0) {
+            bail!(Value, "the weights must add up to a number above 0, not {total}");
+        }
+        self.weights = Some(given.into_iter().flatten().map(|weight| weight / total).collect());
+        Ok(self)
+    }
+
+    /// Adds an int64 column of each row's source number, from 0.
+    pub fn column(mut self, name: impl Into<String>) -> Result<Self> {
+        let name = name.into();
+        for (source, owner) in self.sources.iter().zip(&self.names) {
+            if source.model()?.is_some_and(|model| model.column_names().contains(&name.as_str())) {
+                bail!(Value, "source {owner:?} has a column {name:?} already: choose another name");
+            }
+        }
+        self.column = Some(name);
+        Ok(self)
+    }
+}
+
+impl fmt::Debug for Mix {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { names, weights, column, .. } = self;
+        write!(f, "Mix({names:?}, weights={weights:?}, column={column:?})")
+    }
+}

@@ -1,0 +1,127 @@
+//! `Mix`, and a Loader's `table` argument.
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyMapping, PyString, PyTuple};
+use stridewise::{Collator, Loader, LoaderOptions, Mix, MixSource};
+
+use crate::column::{PyTable, to_table};
+use crate::glue::{OrRaise, detached};
+use crate::source::PyLazyTable;
+use crate::tensor::{type_name, within};
+
+/// A Loader's table, drawn from several: a dict of names to Tables or LazyTables.
+///
+/// weights: each name's share of the rows; by default its size. An epoch has as many rows as the
+///     sources together, and a rank goes through its whole share of a source before it repeats a
+///     row. A mapped source needs weights, and the Loader's `steps`.
+/// column: a name for an int64 column of each row's source number.
+///
+/// >>> mix = sw.Mix({"a": {"x": [1, 2]}, "b": {"x": [3, 4]}}, column="source")
+/// >>> batch = next(iter(sw.Loader(mix, {"x": sw.Field(), "source": sw.Field()}, batch_size=4)))
+/// >>> sorted(zip(batch["x"].tolist(), batch["source"].tolist()))
+/// [(1, 0), (2, 0), (3, 1), (4, 1)]
+#[pyclass(name = "Mix", module = "stridewise", frozen)]
+pub(super) struct PyMix {
+    mix: Mix,
+    /// The arguments, for pickles.
+    sources: Py<PyDict>,
+    keywords: Py<PyDict>,
+}
+
+#[pymethods]
+impl PyMix {
+    #[new]
+    #[pyo3(signature = (sources, *, weights=None, column=None))]
+    fn new(
+        sources: &Bound<'_, PyAny>,
+        weights: Option<&Bound<'_, PyAny>>,
+        column: Option<&str>,
+    ) -> PyResult<Self> {
+        let py = sources.py();
+        let (kept, mut named) = (PyDict::new(py), Vec::new());
+        for (name, source) in items(sources, "sources", "table")? {
+            let source = to_source(&source).map_err(|e| within(py, e, format_args!("{name:?}")));
+            let (source, object) = source?;
+            kept.set_item(&name, object)?;
+            named.push((name, source));
+        }
+        let (mut mix, keywords) = (Mix::new(named).or_raise()?, PyDict::new(py));
+        if let Some(weights) = weights {
+            let (given, mut numbers) = (PyDict::new(py), Vec::new());
+            for (name, weight) in items(weights, "weights", "number")? {
+                let weight: f64 = weight.extract().map_err(|e| within(py, e, "weights"))?;
+                given.set_item(&name, weight)?;
+                numbers.push((name, weight));
+            }
+            mix = mix.weights(numbers).or_raise()?;
+            keywords.set_item("weights", given)?;
+        }
+        if let Some(column) = column {
+            mix = mix.column(column).or_raise()?;
+            keywords.set_item("column", column)?;
+        }
+        Ok(Self { mix, sources: kept.unbind(), keywords: keywords.unbind() })
+    }
+
+    fn __getnewargs_ex__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        ((self.sources.bind(py).copy()?,), self.keywords.bind(py).copy()?).into_pyobject(py)
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> String {
+        let keywords = self.keywords.bind(py).iter();
+        let keywords: String =
+            keywords.map(|(name, value)| format!(", {name}={value:?}")).collect();
+        format!("Mix({:?}{keywords})", self.sources.bind(py))
+    }
+}
+
+fn items<'py>(
+    mapping: &Bound<'py, PyAny>,
+    argument: &str,
+    value: &str,
+) -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
+    let items = mapping.cast::<PyMapping>().ok().map(|mapping| mapping.items()).transpose()?;
+    items.and_then(|items| items.extract().ok()).ok_or_else(|| {
+        let found = type_name(mapping);
+        PyTypeError::new_err(format!("{argument} must be a dict of str to {value}, not {found}"))
+    })
+}
+
+/// A table of either kind, and the object that pickles it.
+fn to_source<'py>(table: &Bound<'py, PyAny>) -> PyResult<(MixSource, Bound<'py, PyAny>)> {
+    if let Ok(lazy) = table.cast::<PyLazyTable>() {
+        return Ok((lazy.get().0.clone().into(), table.clone()));
+    }
+    if table.is_instance_of::<PyMix>() {
+        return Err(PyTypeError::new_err("a Mix cannot hold another: list all sources in one"));
+    }
+    if table.is_instance_of::<PyString>() || table.hasattr("__fspath__")? {
+        return Err(PyTypeError::new_err(
+            "expected a table, not a path: give it to sw.open_table to stream its files, or to \
+             sw.read_table to read them whole",
+        ));
+    }
+    let rows = to_table(table)?;
+    Ok((rows.clone().into(), Bound::new(table.py(), PyTable(rows))?.into_any()))
+}
+
+/// A loader of any kind of `table`, and the object that pickles that.
+pub(super) fn loader_of<'py>(
+    table: &Bound<'py, PyAny>,
+    collator: Collator,
+    options: LoaderOptions,
+) -> PyResult<(Loader, Bound<'py, PyAny>)> {
+    let py = table.py();
+    if let Ok(mix) = table.cast::<PyMix>() {
+        let mix = &mix.get().mix;
+        return Ok((detached(py, || Loader::mixed(mix, collator, options))?, table.clone()));
+    }
+    let (source, object) = to_source(table)?;
+    let loader = detached(py, || match &source {
+        MixSource::Lazy(table) => Loader::lazy(table, collator, options),
+        MixSource::Table(table) => Loader::new(table, collator, options),
+        _ => unreachable!("the two crates are released together"),
+    })?;
+    Ok((loader, object))
+}

@@ -1,0 +1,281 @@
+//! One source of a stream: turns a window of it into rows that the fields can read.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use stridewise_core::internal::{ErrorMethods, try_vec};
+use stridewise_core::{Error, ErrorKind, Result, Tensor};
+
+use super::reading::{Origin, Readers, Reading};
+use crate::batch::Bound;
+use crate::loader::measuring::{Measuring, check_column};
+use crate::loader::table::identify;
+use crate::loader::task::StopSignal;
+use crate::order::{Measure, Window};
+use crate::{Collator, Column, LazyTable, LoaderOptions, Mix, MixSource, Table};
+
+pub(super) struct Supply {
+    pub number: usize,
+    /// A fingerprint of the files, or one for each column that is in memory.
+    pub identity: Value,
+    name: Option<String>,
+    rows: Supplied,
+    shaping: Arc<Shaping>,
+}
+
+enum Supplied {
+    Memory(Arc<Held>),
+    /// With the count of stored rows before each part.
+    Lazy(LazyTable, Vec<usize>),
+}
+
+/// What is done to the rows of every source.
+struct Shaping {
+    collator: Collator,
+    options: LoaderOptions,
+    /// The stored columns that the fields and the order use.
+    columns: Vec<String>,
+    /// Their widest types, if there are several sources.
+    model: Option<Table>,
+    /// The column of source numbers, if it is used.
+    number_column: Option<String>,
+}
+
+/// Rows in memory, ready for the fields and measured for the order.
+pub(super) struct Held {
+    pub table: Table,
+    pub bound: Bound,
+    pub measures: Vec<Measure>,
+}
+
+/// A window that has been read.
+pub(super) struct Loaded {
+    pub supply: Arc<Supply>,
+    /// None if it has no rows.
+    pub held: Option<Arc<Held>>,
+    /// The rows of `held` that it gives.
+    pub order: Vec<usize>,
+    /// What kept the rows after those from being read.
+    pub failure: Option<Error>,
+    origins: Vec<Origin>,
+}
+
+impl Supply {
+    /// The sources of `mix`. Fields are checked against all the columns that are known already.
+    pub fn all_of(
+        mix: &Mix,
+        collator: &Collator,
+        options: &LoaderOptions,
+    ) -> Result<Vec<Arc<Self>>> {
+        let shaping = Arc::new(Shaping::new(mix, collator, options)?);
+        let mut supplies = Vec::new();
+        for (number, source) in mix.sources.iter().enumerate() {
+            let name = mix.names.get(number).cloned();
+            let (rows, identity) = match source {
+                MixSource::Table(table) => {
+                    let held = shaping.shape(table, true).and_then(|t| shaping.hold(t, number));
+                    let held = held.map_err(|error| in_source(error, name.as_deref()))?;
+                    (Supplied::Memory(held.into()), identify(table, &shaping.columns))
+                }
+                MixSource::Lazy(table) => {
+                    let (mut starts, mut rows) = (Vec::new(), 0);
+                    for part in table.parts() {
+                        starts.push(rows);
+                        rows += part.rows;
+                    }
+                    (Supplied::Lazy(table.clone(), starts), table.fingerprint().into())
+                }
+            };
+            supplies.push(Arc::new(Self {
+                number,
+                identity,
+                name,
+                rows,
+                shaping: shaping.clone(),
+            }));
+        }
+        Ok(supplies)
+    }
+
+    pub fn blame(&self, error: Error) -> Error {
+        in_source(error, self.name.as_deref())
+    }
+
+    /// The count of rows, if they are in memory.
+    pub fn rows_in_memory(&self) -> Option<usize> {
+        match &self.rows {
+            Supplied::Memory(held) => Some(held.table.len()),
+            Supplied::Lazy(..) => None,
+        }
+    }
+
+    /// A window of rows in memory. Its slices count positions in `shuffled`, if there is that.
+    pub fn pick(self: &Arc<Self>, window: &Window, shuffled: Option<&[usize]>) -> Result<Loaded> {
+        let mut rows = try_vec(window.stored_rows())?;
+        rows.extend(window.slices.iter().flat_map(|slice| slice.rows.clone()));
+        let mut order = window.order(rows.len())?;
+        for row in &mut order {
+            *row = shuffled.map_or(rows[*row], |shuffled| shuffled[rows[*row]]);
+        }
+        let held = match &self.rows {
+            Supplied::Memory(held) => Some(held.clone()),
+            Supplied::Lazy(..) => None,
+        };
+        Ok(Loaded { supply: self.clone(), held, order, failure: None, origins: Vec::new() })
+    }
+
+    /// Reads `window`, and begins to fetch the `next`. With a `signal` it uses further threads. It
+    /// fails only if it is interrupted.
+    pub fn read(
+        self: &Arc<Self>,
+        (window, next): (&Window, Option<&Window>),
+        readers: &mut Readers,
+        signal: Option<&StopSignal>,
+    ) -> Result<Loaded> {
+        let (supply, order, origins) = (self.clone(), Vec::new(), Vec::new());
+        let mut loaded = Loaded { supply, held: None, order, failure: None, origins };
+        let Supplied::Lazy(table, _) = &self.rows else { return Ok(loaded) };
+        let shape = |piece: Table| self.shaping.shape(&piece, !table.is_mapped());
+        let reading = Reading { table, columns: &self.shaping.columns, shape: &shape };
+        let (stretches, mut failure) = reading.window(window, next, readers, signal);
+        // The rows before a failure can be given, unless they are to be shuffled with the others.
+        if !stretches.is_empty() && (failure.is_none() || !window.is_shuffled()) {
+            failure = loaded.fill(stretches, window).err().or(failure);
+        }
+        match failure {
+            Some(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+            failure => Ok(Loaded { failure: failure.map(|error| self.blame(error)), ..loaded }),
+        }
+    }
+}
+
+fn in_source(error: Error, name: Option<&str>) -> Error {
+    match name {
+        Some(name) => error.within(format_args!("source {name:?}")),
+        None => error,
+    }
+}
+
+impl Shaping {
+    fn new(mix: &Mix, collator: &Collator, options: &LoaderOptions) -> Result<Self> {
+        let is_field = |name: &String| collator.fields.iter().any(|(field, _)| field == name);
+        let sorted_by = options.bucket_by.as_ref().filter(|name| !is_field(name));
+        let mut columns = collator.columns();
+        columns.extend(sorted_by.filter(|name| !columns.contains(name)).cloned());
+        let number_column = mix.column.clone().filter(|name| columns.contains(name));
+        columns.retain(|name| Some(name) != number_column.as_ref());
+        let (collator, options) = (collator.clone(), options.clone());
+        let mut shaping = Self { collator, options, columns, model: None, number_column };
+
+        let mut models = Vec::new();
+        for (number, source) in mix.sources.iter().enumerate() {
+            let Some(model) = source.model()? else { continue };
+            let check = || {
+                if let Some(name) = sorted_by.filter(|name| shaping.columns.contains(name)) {
+                    check_column(&model, &shaping.collator, name)
+                        .map_err(|error| error.within("bucket_by"))?;
+                }
+                let model = model.select(&shaping.columns)?;
+                shaping.hold(model.clone(), number).map(|_| model)
+            };
+            let name = mix.names.get(number).map(String::as_str);
+            models.push(check().map_err(|error| in_source(error, name))?);
+        }
+        if models.len() > 1 {
+            let model = Table::common_model(&models)?;
+            shaping.hold(Table::concat(&models)?, 0).map_err(|error| error.within("the mix"))?;
+            shaping.model = Some(model);
+        }
+        Ok(shaping)
+    }
+
+    /// The columns that are used. Those of a schema that `is_known` get the mix's types.
+    fn shape(&self, table: &Table, is_known: bool) -> Result<Table> {
+        let table = table.select(&self.columns)?;
+        match self.model.as_ref().filter(|_| is_known) {
+            Some(model) => table.widened_to(model),
+            None => Ok(table),
+        }
+    }
+
+    fn hold(&self, table: Table, source: usize) -> Result<Held> {
+        let (table, bound) = self.bind(table, source)?;
+        self.measure(table, bound)
+    }
+
+    fn bind(&self, mut table: Table, source: usize) -> Result<(Table, Bound)> {
+        if let Some(name) = &self.number_column {
+            let mut numbers = try_vec(table.len())?;
+            numbers.resize(table.len(), source as i64);
+            let numbers = Column::from_tensor(Tensor::from_vec(numbers, &[table.len()])?)?;
+            table = table.with_column(name, numbers)?;
+        }
+        let bound = self.collator.bind(&table)?;
+        Ok((table, bound))
+    }
+
+    fn measure(&self, table: Table, bound: Bound) -> Result<Held> {
+        let measuring =
+            Measuring { collator: &self.collator, bound: &bound, table: &table, rows: None };
+        let measures = measuring.for_options(&self.options)?;
+        Ok(Held { table, bound, measures })
+    }
+}
+
+impl Loaded {
+    fn fill(&mut self, stretches: Vec<(Table, Origin)>, window: &Window) -> Result<()> {
+        let (mut tables, mut rows) = (Vec::new(), 0);
+        for (table, origin) in stretches {
+            self.origins.push(Origin { first_held: rows, ..origin });
+            rows += table.len();
+            tables.push(table);
+        }
+        let shaping = &self.supply.shaping;
+        let (table, bound) = shaping.bind(Table::concat(&tables)?, self.supply.number)?;
+        let held = shaping.measure(table, bound);
+        let held = held.map_err(|error| error.rename_row(|row| self.describe(row)))?;
+        (self.order, self.held) = (window.order(rows)?, Some(held.into()));
+        Ok(())
+    }
+
+    /// The part of a held row, the stored row that it is or was made from, and if a function made
+    /// it, which of its results it is.
+    fn locate(&self, row: usize) -> Option<(usize, usize, Option<usize>)> {
+        let after = self.origins.partition_point(|origin| origin.first_held <= row);
+        let origin = self.origins.get(after.checked_sub(1)?)?;
+        let past = row - origin.first_held;
+        Some(match origin.first_made {
+            Some(first) => (origin.part, origin.stored_row, Some(first + past)),
+            None => (origin.part, origin.stored_row + past, None),
+        })
+    }
+
+    /// The row of the whole source that a held row stands for, and which copy of it that is.
+    pub fn identify(&self, row: usize) -> (usize, usize) {
+        match (&self.supply.rows, self.locate(row)) {
+            (Supplied::Lazy(_, starts), Some((part, stored, made))) => {
+                (starts[part] + stored, made.unwrap_or(0))
+            }
+            _ => (row, 0),
+        }
+    }
+
+    /// Where a user would find a held row.
+    pub fn describe(&self, row: usize) -> String {
+        match (&self.supply.rows, self.locate(row)) {
+            (Supplied::Lazy(table, _), Some((part, stored, None))) => table.place(part, stored),
+            (Supplied::Lazy(table, _), Some((part, stored, Some(made)))) => {
+                format!(
+                    "row {made} of what map gave for the piece at {}",
+                    table.place(part, stored)
+                )
+            }
+            _ => format!("row {row}"),
+        }
+    }
+
+    /// Names the source of a held row, and its place there, in `error`.
+    pub fn blame(&self, error: Error, row: usize) -> Error {
+        self.supply.blame(error.rename_row(|_| self.describe(row)))
+    }
+}

@@ -1,0 +1,32 @@
+//! A whole epoch's batches as a list, for a front that reads the rows itself.
+
+use stridewise_core::Result;
+use stridewise_core::internal::try_reserve;
+
+use super::{Deal, LoaderOptions, Measure};
+use crate::Field;
+
+/// The rows of each batch that a Loader of these options gives in its first epoch.
+///
+/// `lengths` are those of the field that `bucket_by` or `max_tokens` goes by, after truncation,
+/// with its name.
+pub fn plan_batches(
+    options: &LoaderOptions,
+    rows: usize,
+    lengths: Option<(&str, &Field, Vec<usize>)>,
+) -> Result<Vec<Vec<i64>>> {
+    options.check()?;
+    let measure = lengths.map(|(name, field, lengths)| Measure::of_field(name, field, 0, lengths));
+    if let Some(measure) = &measure {
+        (0..rows).try_for_each(|row| measure.check_fits(row, row, options))?;
+    }
+    let deal = Deal::new(options.clone(), rows, measure.into_iter().collect(), 0);
+    let (mut schedule, mut batches) = (deal.schedule(options.rank)?, Vec::new());
+    while batches.len() < schedule.len()
+        && let Some(chosen) = schedule.next_batch()?
+    {
+        try_reserve(&mut batches, 1)?;
+        batches.push(chosen.samples.into_iter().map(|row| row as i64).collect());
+    }
+    Ok(batches)
+}
