@@ -19,6 +19,7 @@ pub(crate) mod location;
 mod map;
 pub(crate) mod order;
 pub(crate) mod pending;
+mod read_ahead;
 pub(crate) mod storage;
 pub(crate) mod system;
 pub(crate) mod traffic;
@@ -34,6 +35,8 @@ pub(crate) use file::{SavedFile, StoredFile};
 pub(crate) use location::Location;
 pub(crate) use map::map;
 pub(crate) use order::natural_order;
+#[allow(unused_imports)]
+pub(crate) use read_ahead::ReadAhead;
 pub use storage::Storage;
 #[allow(unused_imports)]
 pub(crate) use url::shown;

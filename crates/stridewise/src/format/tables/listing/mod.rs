@@ -105,7 +105,7 @@ fn in_folder(folder: &Location, choice: &Choice) -> Result<Vec<Shard>> {
         }
     };
     if shards.is_empty() {
-        bail!(Format, "no Arrow or Parquet file is in this folder (a glob can reach subfolders)");
+        bail!(Format, "no Arrow or Parquet file is in this folder (a glob or a split can reach subfolders)");
     }
     Ok(shards)
 }
