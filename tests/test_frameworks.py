@@ -1,0 +1,123 @@
+"""stridewise.torch.DataLoader in a plain loop, Lightning, accelerate and Trainer, on two ranks."""
+
+import json
+import subprocess
+import sys
+from itertools import chain
+from pathlib import Path
+
+import pytest
+
+TESTS = Path(__file__).parent
+EPOCHS, ROWS = 3, 48
+FRAMEWORKS = ["plain", "lightning", "accelerate", "trainer"]
+ELASTIC = ["lightning elastic", "accelerate elastic", "trainer elastic"]
+CASES = [f"{name} {source}" for name in FRAMEWORKS for source in ("table", "lazy", "packed")]
+CASES += ["lightning stopped", "lightning validating", "fabric", "accelerate skipping"]
+CASES += ["trainer prepared", "trainer collator", *ELASTIC]
+
+pytestmark = pytest.mark.timeout(900)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Where framework_cases.py has run, with nothing but loopback to talk to."""
+    folder = tmp_path_factory.mktemp("frameworks")
+    command = [TESTS / "with-local-ray", sys.executable, TESTS / "framework_cases.py", folder]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr[-6000:]
+    return folder
+
+
+@pytest.fixture(scope="module")
+def ranks(folder):
+    return [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in (0, 1)]
+
+
+@pytest.fixture(scope="module")
+def alone(folder):
+    return json.loads((folder / "alone.json").read_text())
+
+
+def epochs_of(ranks, case):
+    """The rows of each epoch: those of one rank, and then the other's."""
+    epochs = [[] for _ in range(EPOCHS)]
+    for rank in ranks:
+        batches = rank[case]["unbroken"]["batches"]
+        for number, batch in enumerate(batches):
+            epochs[number * EPOCHS // len(batches)].extend(batch)
+    return epochs
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_epoch_has_every_row_once_in_a_new_order(ranks, case):
+    epochs = epochs_of(ranks, case)
+    assert [sorted(rows) for rows in epochs] == [list(range(ROWS))] * EPOCHS
+    assert len({tuple(rows) for rows in epochs}) == EPOCHS
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(ranks, case):
+    for rank in ranks:
+        unbroken = rank[case]["unbroken"]
+        assert len(rank[case]["resumed"]) == 2
+        for steps_done, resumed in rank[case]["resumed"].items():
+            assert resumed["batches"] == unbroken["batches"][int(steps_done) :]
+            assert resumed["weights"] == unbroken["weights"]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_only_a_resumed_stream_without_each_ranks_state_warns(ranks, case):
+    assert [rank[case]["unbroken"]["warnings"] for rank in ranks] == [[], []]
+    within_an_epoch, _ = ranks[1][case]["resumed"].values()
+    assert within_an_epoch["warnings"] == (["replays"] if case.endswith("packed") else [])
+
+
+@pytest.mark.parametrize("case", ELASTIC)
+def test_one_rank_finishes_what_two_began(ranks, alone, case):
+    seen = [batch for rank in ranks for batch in rank[case]["unbroken"]["batches"][4:6]]
+    batches = alone[case]["batches"]
+    assert (len(batches), alone[case]["warnings"]) == (6, [])
+    assert sorted(chain(*seen, *batches[:2])) == sorted(chain(*batches[2:])) == list(range(ROWS))
+
+
+def test_another_number_of_ranks_is_otherwise_refused(alone):
+    assert "saved with world_size=2, not 1" in alone["lightning packed"]["error"]
+
+
+@pytest.mark.parametrize("case", ["early", "torch collator"])
+def test_a_loader_older_than_the_group_and_torchs_own_divide_the_rows(ranks, case):
+    assert sorted(chain(*ranks[0][case]["batches"], *ranks[1][case]["batches"])) == [*range(ROWS)]
+
+
+@pytest.mark.parametrize("case", ["checkpoint lazy", "checkpoint elastic"])
+def test_it_resumes_from_a_distributed_checkpoint(ranks, case):
+    for rank in ranks:
+        assert rank[case]["unbroken"]
+        assert (rank[case]["resumed"], rank[case]["warnings"]) == (rank[case]["unbroken"], [])
+
+
+def test_a_distributed_checkpoint_of_differing_states_does_not_load(ranks):
+    assert all("Missing key" in rank["checkpoint packed"]["error"] for rank in ranks)
+
+
+def test_a_rank_that_may_not_be_the_data_rank_is_refused(ranks):
+    for rank in ranks:
+        assert "give both rank and world_size" in rank["half a share"]["error"]
+        assert "process_index // 2" in rank["tensor parallelism"]["error"]
+
+
+def test_accelerate_applies_the_gradients_left_over_at_the_end_of_an_epoch(ranks):
+    whole_epoch = [False, False, False, True, False, True]
+    after_skipping_one = [False, False, False, True, True]
+    for rank in ranks:
+        assert rank["accumulation"]["applied"] == whole_epoch + after_skipping_one
+        assert not rank["accumulation"]["is_still_in_a_pass"]
+
+
+def test_a_pass_that_skipped_steps_advances_the_epoch(ranks):
+    assert ranks[0]["epochs after skipping"]["places"] == [[1, 0], [2, 0]]
+
+
+def test_a_length_taken_before_prepare_warns(ranks):
+    assert ranks[0]["length before prepare"] == {"lengths": [6, 6], "warnings": ["before prepare"]}
