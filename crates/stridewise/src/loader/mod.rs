@@ -6,6 +6,7 @@ mod measuring;
 mod pass;
 mod prefetch;
 mod progress;
+mod rows_ahead;
 mod state;
 mod stream;
 mod table;

@@ -10,6 +10,7 @@ use stridewise_core::internal::{ErrorMethods, try_vec, warn, wrap_index};
 use super::feed::{Draws, Feed, Leg, Made, Started, Stop, Traits};
 use super::measuring::Measuring;
 use super::prefetch::{Job, Planner};
+use super::rows_ahead::RowsAhead;
 use crate::batch::{Bound, Packs, Picks};
 use crate::order::{Bookmark, Chosen, Deal, Measure, Schedule, Sizes, fingerprint};
 use crate::{Collator, LoaderOptions, Table};
@@ -18,6 +19,7 @@ pub(super) struct TableFeed {
     table: Table,
     collator: Collator,
     bound: Bound,
+    rows_ahead: RowsAhead,
     options: LoaderOptions,
     measures: Arc<[Measure]>,
     /// For random steps: how often each entry of `indices` has come before in them.
@@ -37,10 +39,26 @@ impl TableFeed {
             Some(rows) if collator.is_random() => count_copies(rows)?,
             _ => Vec::new(),
         };
+        // Rows that come in order are best left to the system's own reading ahead.
+        let is_scattered =
+            options.shuffle || options.indices.is_some() || options.bucket_by.is_some();
+        let rows_ahead = match is_scattered {
+            true => RowsAhead::new(table, &collator.columns()),
+            false => RowsAhead::default(),
+        };
         let (table, measures, identity) = (table.clone(), Arc::default(), OnceLock::new());
         let settings = Map::new();
-        let mut feed =
-            Self { table, collator, bound, options, measures, copies, settings, identity };
+        let mut feed = Self {
+            table,
+            collator,
+            bound,
+            rows_ahead,
+            options,
+            measures,
+            copies,
+            settings,
+            identity,
+        };
         feed.measures = feed.measure(&feed.options)?;
         feed.settings = feed.describe(&feed.options, &feed.measures);
         Ok(feed)
@@ -226,6 +244,9 @@ impl Planner<Made> for TablePlanner {
     fn plan(&mut self) -> Result<Option<Job<Made>>> {
         let Some(chosen) = self.schedule.next_batch()? else { return Ok(None) };
         let (picks, feed) = (self.feed.picks(chosen, self.draws)?, self.feed.clone());
-        Ok(Some(Box::new(move || Ok(Made { batch: feed.bound.batch(&picks)?, marker: None }))))
+        Ok(Some(Box::new(move || {
+            feed.rows_ahead.ask(&picks.rows);
+            Ok(Made { batch: feed.bound.batch(&picks)?, marker: None })
+        })))
     }
 }

@@ -118,6 +118,11 @@ impl Cells {
         self.string(row, "bytes", carried::bytes)
     }
 
+    /// The bytes of a row of text or of bytes, which are not looked at.
+    pub(crate) fn stored_bytes(&self, row: usize) -> Result<Option<&[u8]>> {
+        self.string(row, "bytes", carried::stored_bytes)
+    }
+
     /// Where a row lies. The arrays of different rows may differ in type, as shards do.
     pub(crate) fn get(&self, row: usize) -> Result<Cell<'_>> {
         Ok(match self.locate(row)? {

@@ -19,7 +19,7 @@ use crate::column::arrow::arrow_error;
 use crate::column::arrow::measure::array_bytes;
 pub(super) use common::{common_field, has_tensor_extension, with_elements};
 pub(super) use conform::{conform, refusal};
-pub(super) use strings::{bytes, from_bytes, from_strings, is_binary, is_text, text};
+pub(super) use strings::{bytes, from_bytes, from_strings, is_binary, is_text, stored_bytes, text};
 pub(super) use tensors::{lists_field, tensor_field, to_lists};
 
 /// About the most bytes that one call of arrow-rs is given to copy.

@@ -103,7 +103,8 @@ pub(in crate::table) fn bytes(array: &dyn Array, row: usize) -> Result<Option<&[
     stored_bytes(array, row)
 }
 
-fn stored_bytes(array: &dyn Array, row: usize) -> Result<Option<&[u8]>> {
+/// The bytes of a row of text or of bytes, which are not looked at.
+pub(in crate::table) fn stored_bytes(array: &dyn Array, row: usize) -> Result<Option<&[u8]>> {
     if array.is_null(row) {
         return Ok(None);
     }

@@ -1,0 +1,71 @@
+//! Has the rows of a batch read from a mapped file together, before they are touched one by one.
+
+use std::ops::Range;
+
+use crate::expr::StoredColumn;
+use crate::store::ReadAhead;
+use crate::table::Cells;
+use crate::{Column, Rows, Table};
+
+#[derive(Default)]
+pub(super) struct RowsAhead {
+    columns: Vec<Values>,
+    pages: ReadAhead,
+}
+
+enum Values {
+    Tensors(Column),
+    Bytes(Cells),
+}
+
+impl RowsAhead {
+    /// Columns that cannot be read are passed over here, and refused by the fields.
+    pub fn new(table: &Table, names: &[String]) -> Self {
+        let mut ahead = Self::default();
+        for name in names {
+            if let Ok(column) = StoredColumn::find_for_steps(table, name, false) {
+                ahead.add(column);
+            }
+        }
+        ahead
+    }
+
+    fn add(&mut self, column: StoredColumn) {
+        match column {
+            StoredColumn::Tensors(column) => self.columns.push(Values::Tensors(column)),
+            StoredColumn::Strings(table, name) | StoredColumn::Bytes(table, name) => {
+                self.columns.extend(table.cells(&name).map(Values::Bytes));
+            }
+            StoredColumn::Files(children) => children.into_iter().for_each(|one| self.add(one)),
+            _ => {}
+        }
+    }
+
+    /// Starts to read `rows`, which are in range.
+    pub fn ask(&self, rows: &[i64]) {
+        if self.columns.is_empty() {
+            return;
+        }
+        let of_row = |&row: &i64| {
+            self.columns.iter().filter_map(move |column| column.addresses(row as usize))
+        };
+        self.pages.ask(rows.iter().flat_map(of_row));
+    }
+}
+
+impl Values {
+    /// Where a row lies, if it is in one piece as those of files are. This touches none of it.
+    fn addresses(&self, row: usize) -> Option<Range<usize>> {
+        let (first, len) = match self {
+            Self::Tensors(column) => {
+                let tensor = Rows::from(column).get(row).ok()??;
+                (tensor.as_ptr(), tensor.layout().nbytes())
+            }
+            Self::Bytes(cells) => {
+                let bytes = cells.stored_bytes(row).ok()??;
+                (bytes.as_ptr(), bytes.len())
+            }
+        };
+        Some(first.addr()..first.addr().saturating_add(len))
+    }
+}
