@@ -2,9 +2,12 @@
 
 import json
 import os
+import tempfile
 import warnings
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -66,6 +69,14 @@ def test_an_open_file_is_refused_with_a_remedy():
     np.save("a.npy", [1])
     with open("a.npy", "rb") as file, pytest.raises(TypeError, match="path.*BufferedReader"):
         sw.load(file)
+
+
+def test_an_absent_folder_and_a_tilde_are_explained():
+    with pytest.raises(FileNotFoundError, match="absent/a.parquet.*make its folder"):
+        sw.write_table({"n": [1]}, "absent/a.parquet")
+    for use in [sw.load, sw.read_table, lambda path: sw.write_table({"n": [1]}, path)]:
+        with pytest.raises(FileNotFoundError, match="only a shell expands ~"):
+            use("~/a.parquet")
 
 
 def test_mapped_files_do_not_use_up_a_limit_on_data(run_python):
@@ -140,3 +151,44 @@ def test_a_newer_file_that_the_index_does_not_name_is_pointed_out():
     sw.save("tuned.safetensors", {"w": np.ones(2)})
     with pytest.warns(UserWarning, match="tuned.safetensors"):
         assert sw.load(".")["w"].numpy().tolist() == [0, 0]
+
+
+def bytes_read_cold(path, work):
+    """What the disk gives for `work`, once `path` has left the page cache."""
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    before = psutil.Process().io_counters().read_bytes
+    work()
+    return psutil.Process().io_counters().read_bytes - before
+
+
+@pytest.mark.parametrize("prefetch", [0, 2])
+@pytest.mark.parametrize("kind", ["fixed", "ragged", "bytes", "text"])
+def test_a_shuffled_pass_over_a_cold_file_reads_little_more_than_its_rows(kind, prefetch):
+    count, row_bytes, steps, batch_size = 4096, 16 << 10, 8, 32
+    values = np.random.default_rng(0).integers(0, 128, (count, row_bytes), "uint8")
+    rows = {
+        "fixed": lambda: values,
+        "ragged": lambda: [row[: row_bytes - number % 2] for number, row in enumerate(values)],
+        "bytes": lambda: pa.array([row.tobytes() for row in values]),
+        "text": lambda: pa.array([row.tobytes().decode() for row in values]),
+    }[kind]()
+    options = {"batch_size": batch_size, "steps": steps, "shuffle": True, "prefetch": prefetch}
+
+    # The usual temporary folder may be in memory.
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        path = Path(folder, "rows.arrow")
+        sw.write_table({"id": np.arange(count), "x": rows}, path)
+        if not bytes_read_cold(path, path.read_bytes):
+            pytest.skip("the system does not count reads from this folder")
+        loader = sw.Loader(sw.read_table(path), {"id": sw.Field(), "x": sw.Field()}, **options)
+        batches = []
+        assert bytes_read_cold(path, lambda: batches.extend(loader)) < (
+            2 * steps * batch_size * row_bytes
+        )
+    assert len(batches) == steps
+    for batch in batches:
+        for number, row in zip(batch["id"], batch["x"], strict=True):
+            found = row.encode() if kind == "text" else bytes(row)
+            assert found[:-1] == values[number, :-1].tobytes()

@@ -1,5 +1,4 @@
 //! Arguments that name files.
-#![allow(dead_code)]
 
 use std::path::{Path, PathBuf};
 

@@ -11,7 +11,6 @@ use pyo3::types::{PyDict, PyMapping};
 use stridewise::Storage;
 use stridewise::internal::{StorageMethods, set_fallback};
 
-#[allow(unused_imports)]
 pub(crate) use address::{Address, addresses};
 use fsspec::Fsspec;
 

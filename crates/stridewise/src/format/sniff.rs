@@ -10,6 +10,9 @@ use crate::{Result, bail};
 /// How much of a file's start shows its format.
 pub(crate) const SNIFFED_BYTES: usize = 4096;
 
+/// What to do with CSV or JSON.
+const TEXT_REMEDY: &str = "convert it to Parquet first, or parse it with open_files(...).map(...)";
+
 /// A format that we read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -116,6 +119,12 @@ pub(crate) fn sniff_head(head: &[u8], size: usize) -> Result<Format> {
             bail!(Format, "this is an HTML page or XML, not the data: the download probably failed")
         }
         _ if size == 0 => bail!(Format, "empty file"),
+        _ if is_lines_of_text(text) => bail!(
+            Format,
+            "wrong magic \"{}\": this is text, not an npy, npz, safetensors, Arrow or Parquet \
+             file: {TEXT_REMEDY}",
+            first.escape_ascii()
+        ),
         _ if rest.is_empty() => bail!(Format, "truncated file: only {size} bytes"),
         _ => bail!(
             Format,
@@ -123,6 +132,11 @@ pub(crate) fn sniff_head(head: &[u8], size: usize) -> Result<Format> {
             first.escape_ascii()
         ),
     }
+}
+
+fn is_lines_of_text(head: &[u8]) -> bool {
+    let is_plain = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
+    head.contains(&b'\n') && head.iter().all(is_plain)
 }
 
 /// Before Arrow 0.15 a stream began with its first message's length, padded so that the message
@@ -160,6 +174,7 @@ mod tests {
             (b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
             (b"\x80\x04\x95\x10\0\0\0\0\0\0\0", "pickle"),
             (b"a,b,c\n1,2,3\n", "wrong magic"),
+            (b"a\n1\n", "convert it to Parquet"),
         ] {
             assert!(sniff(bytes).unwrap_err().to_string().contains(cause), "{cause}");
         }

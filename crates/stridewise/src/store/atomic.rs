@@ -144,6 +144,12 @@ impl Draft {
             destination.push(target);
         }
         let folder = destination.parent().unwrap_or(&destination);
+        if folder.try_exists().is_ok_and(|exists| !exists) {
+            return Err(Error::os(
+                libc::ENOENT,
+                "No such file or directory: make its folder first",
+            ));
+        }
         let (file, path) = tempfile::Builder::new()
             .prefix(".stridewise-")
             .suffix(".tmp")

@@ -8,8 +8,8 @@ use std::{fmt, fs};
 use super::pending::Pending;
 use super::system::{FileSystem, Stat, is_absent};
 use super::{AtomicFile, StoredFile, local, url};
-use crate::Result;
 use crate::internal::{ErrorMethods, checkpoint};
+use crate::{Error, Result};
 
 /// A path or a URL, with the means to reach it. It prints without secrets.
 #[derive(Clone)]
@@ -120,9 +120,17 @@ impl Location {
 
     fn stat(&self) -> Pending<Stat> {
         match &self.place {
-            Place::Local(path) => Pending::ready(local::stat(path)),
+            Place::Local(path) => Pending::ready(local::stat(path).map_err(|e| self.hint(e))),
             Place::Remote { system, url } => system.stat(url),
         }
+    }
+
+    /// Names the likely cause of an absence, where the system's own words would mislead.
+    fn hint(&self, error: Error) -> Error {
+        if error.raw_os_error() == Some(libc::ENOENT) && self.shown.starts_with("~") {
+            return Error::os(libc::ENOENT, "No such file or directory: only a shell expands ~");
+        }
+        error
     }
 
     /// Whether a file or a folder is here.
@@ -160,12 +168,12 @@ impl Location {
 
     /// Starts the file that is to be here. It is written from front to back.
     pub fn create(&self) -> Result<AtomicFile> {
-        AtomicFile::start(self, false)
+        AtomicFile::start(self, false).map_err(|error| self.hint(error))
     }
 
     /// Starts a file that can also seek and be read back, for which a URL needs a local copy.
     pub fn create_revisable(&self) -> Result<AtomicFile> {
-        AtomicFile::start(self, true)
+        AtomicFile::start(self, true).map_err(|error| self.hint(error))
     }
 }
 

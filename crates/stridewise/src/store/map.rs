@@ -3,12 +3,10 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use memmap2::{MmapMut, MmapOptions};
 
-use super::Location;
 use crate::{Buffer, Result};
 
 /// Writable mappings count against a limit on data (`ulimit -d`), and get one part in this many.
@@ -16,11 +14,6 @@ const PARTS_OF_DATA_LIMIT: usize = 32;
 
 /// The bytes of the writable mappings that are alive.
 static WRITABLE_BYTES: AtomicUsize = AtomicUsize::new(0);
-
-/// Maps a whole local file.
-pub(crate) fn map(path: &Path) -> Result<Buffer> {
-    Location::local(path).open()?.whole()
-}
 
 /// Maps a range of a file, flagged read-only.
 ///

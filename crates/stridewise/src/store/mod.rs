@@ -5,7 +5,6 @@
 //!
 //! Unless it says otherwise, the plumbing here leaves it to its callers to name the file in an
 //! error, once.
-#![allow(dead_code)]
 
 pub(crate) mod atomic;
 #[cfg(feature = "cloud")]
@@ -26,19 +25,12 @@ pub(crate) mod traffic;
 pub(crate) mod url;
 pub(crate) mod walk;
 
-#[allow(unused_imports)]
 pub(crate) use atomic::{AtomicFile, ParkedFile};
-#[allow(unused_imports)]
 pub(crate) use fetch::Fetch;
-#[allow(unused_imports)]
 pub(crate) use file::{SavedFile, StoredFile};
 pub(crate) use location::Location;
-pub(crate) use map::map;
 pub(crate) use order::natural_order;
-#[allow(unused_imports)]
 pub(crate) use read_ahead::ReadAhead;
 pub use storage::Storage;
-#[allow(unused_imports)]
 pub(crate) use url::shown;
-#[allow(unused_imports)]
 pub(crate) use walk::{Found, Listed};

@@ -17,7 +17,11 @@ pub(super) fn scheme_of(name: &str) -> Option<String> {
 }
 
 pub(super) fn is_web(name: &str) -> bool {
-    scheme_of(name).is_some_and(|scheme| scheme.ends_with("http") || scheme.ends_with("https"))
+    scheme_of(name).is_some_and(|scheme| is_web_scheme(&scheme))
+}
+
+fn is_web_scheme(scheme: &str) -> bool {
+    scheme.ends_with("http") || scheme.ends_with("https")
 }
 
 /// The URL before its query, and the query with its `?`.
@@ -57,14 +61,22 @@ pub(super) fn without_secrets(url: &str) -> String {
     let mut pieces = split_query(url).0.split("://");
     let mut clean = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let is_web = clean.ends_with("http") || clean.ends_with("https");
+        let is_web = is_web_scheme(&clean.to_ascii_lowercase());
         clean += "://";
-        clean += match piece.split_once('@') {
+        clean += match split_before_host(piece) {
             Some((login, rest)) if is_login(login, is_web) => rest,
             _ => piece,
         };
     }
     clean
+}
+
+/// Splits at the `@` that a host follows. A user or a password may have others.
+fn split_before_host(text: &str) -> Option<(&str, &str)> {
+    let first = text.find('@')?;
+    let path_start = text[first..].find('/').map_or(text.len(), |slash| first + slash);
+    let last = text[..path_start].rfind('@')?;
+    Some((&text[..last], &text[last + 1..]))
 }
 
 /// Whether the text before an `@` is a secret. Azure has a container there, and a key may have an
@@ -94,6 +106,9 @@ mod tests {
         for (url, expected) in [
             ("https://me:word@host:8/a@b.npy?sig=1#x", "https://host:8/a@b.npy"),
             ("https://token@host/a", "https://host/a"),
+            ("HTTPS://token@host/a", "HTTPS://host/a"),
+            ("https://me:pa@ss@host/a@b", "https://host/a@b"),
+            ("ftp://me@mail:word@host", "ftp://host"),
             ("http://host:80/a@b", "http://host:80/a@b"),
             ("s3://id:se/cret@bucket/key", "s3://bucket/key"),
             ("az://box/blob?sv=1&sig=2", "az://box/blob"),

@@ -1,5 +1,4 @@
 //! Turns files, folders and globs into the files of a table.
-#![allow(dead_code)]
 
 mod hive;
 mod hugging_face;
@@ -12,7 +11,6 @@ use crate::format::Format;
 use crate::internal::{ErrorMethods, warn};
 use crate::store::{Found, Listed, Location, Storage, StoredFile};
 use crate::{Error, Result, bail};
-#[allow(unused_imports)]
 pub use hive::{HiveColumn, HiveValues};
 use hugging_face::Described;
 use shards::{is_hidden, shards};
@@ -46,12 +44,6 @@ pub(super) fn format_by_name(path: &Path) -> Option<Format> {
         "parquet" | "pq" | "parq" => Some(Format::Parquet),
         _ => None,
     }
-}
-
-/// One local file at least.
-pub(super) fn files_of(source: &Path) -> Result<Vec<PathBuf>> {
-    let listing = table_files(&[source.to_owned()], &Storage::default(), &Choice::default())?;
-    Ok(listing.files.iter().map(|file| file.location().given()).collect())
 }
 
 /// The files of each source in turn. An error names its source.
@@ -105,7 +97,10 @@ fn in_folder(folder: &Location, choice: &Choice) -> Result<Vec<Shard>> {
         }
     };
     if shards.is_empty() {
-        bail!(Format, "no Arrow or Parquet file is in this folder (a glob or a split can reach subfolders)");
+        bail!(
+            Format,
+            "no Arrow or Parquet file is in this folder (a glob or a split can reach subfolders)"
+        );
     }
     Ok(shards)
 }
