@@ -58,6 +58,9 @@ system:
 .venv/minio: | .venv/packages
 	.venv/bin/python .ci/conda-package minio-server $@
 
+.venv/azurite: | .venv/tools
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $@ azurite@3 || (rm -rf $@; false)
+
 wheel: .venv/tools
 	rm -rf dist
 	.venv/bin/maturin build --locked --profile $(PROFILE) --out dist
@@ -89,7 +92,7 @@ test-python:
 surface:
 	.venv/bin/python tests/surface_tools.py
 
-test-large: install
+test-large: install .venv/azurite
 	.venv/bin/pytest -m 'large and not s3'
 	tests/with-local-s3 .venv/bin/pytest -m 'large and s3' $(S3_TESTS)
 
@@ -97,7 +100,7 @@ test-install: install
 	.venv/bin/pytest -m install
 
 bench: install
-	.venv/bin/python -m benchmarks
+	tests/with-local-s3 .venv/bin/python -m benchmarks
 
 sanitize:
 	RUSTFLAGS=-Zsanitizer=address $(SANITIZED) --target-dir $(CARGO_TARGET_DIR)/address

@@ -65,7 +65,8 @@ def s3_client(s3_server):
 
 @pytest.fixture
 def bucket(s3_client):
-    return Bucket(s3_client, f"test-{uuid.uuid4().hex}")
+    # Google's client would escape a hyphen, which MinIO does not undo.
+    return Bucket(s3_client, f"test{uuid.uuid4().hex}")
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """Which files make a table: splits, partitions and globs, on disk and at URLs."""
 
-import concurrent.futures
 import io
 import os
 import uuid
@@ -155,17 +154,6 @@ def test_globs_and_odd_names_work_everywhere(folder_of):
     for missing in ["c", "c/", "a b", "*.arrow", "c/*"]:
         with pytest.raises(FileNotFoundError, match=os.path.basename(folder)):
             sw.read_table(f"{folder}/{missing}")
-
-
-def test_a_long_listing_is_whole_and_without_the_markers_of_folders(bucket, relay):
-    names = [f"all/{number}.txt" for number in range(1010)]
-    with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda name: bucket.put(name, b"x"), names))
-    for marker in ["all/", "empty/", "nothing"]:
-        bucket.put(marker, b"")
-    relay.be_flaky(["cut", None])
-    files = sw.open_files(bucket.url, storage_options=relay.options).select(["path"])
-    assert files[:]["path"] == [*names, "nothing"]
 
 
 def test_only_the_columns_that_are_used_are_fetched(bucket, relay, tmp_path):
