@@ -1,7 +1,11 @@
 """Runs the command as a user would, and makes its inputs with other libraries."""
 
+import contextlib
 import json
+import os
+import pty
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +30,30 @@ def refusal(*arguments):
     result = run(*arguments, status=2)
     assert result.stderr.startswith("error: ") and not result.stdout
     return result.stderr
+
+
+def drawn_on_a_terminal(*arguments):
+    screen, terminal = pty.openpty()
+    command, environment = ["stridewise", *arguments], {**os.environ, "TERM": "xterm"}
+    with subprocess.Popen(command, stderr=terminal, stdout=terminal, env=environment):
+        os.close(terminal)
+        drawn = b""
+        with contextlib.suppress(OSError):
+            while more := os.read(screen, 4096):
+                drawn += more
+    os.close(screen)
+    return drawn
+
+
+def peak_anonymous_bytes(*arguments):
+    peak = 0
+    with subprocess.Popen(["stridewise", *arguments]) as process:
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak = max(peak, int((status.partition("RssAnon:")[2].split() or [0])[0]) << 10)
+            time.sleep(0.005)
+    assert process.returncode == 0
+    return peak
 
 
 def write_arrow(path, columns, metadata=None):

@@ -1,10 +1,8 @@
 """What every subcommand does with broken files, terminals, pipes and signals."""
 
-import contextlib
 import itertools
 import json
 import os
-import pty
 import resource
 import signal
 import subprocess
@@ -14,7 +12,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command_tools import CORPUS, VOWELS, refusal, run, write_arrow
+from command_tools import (
+    CORPUS,
+    VOWELS,
+    drawn_on_a_terminal,
+    peak_anonymous_bytes,
+    refusal,
+    run,
+    write_arrow,
+)
 from safetensors.numpy import save_file
 
 import stridewise as sw
@@ -22,11 +28,16 @@ import stridewise as sw
 CASES = json.loads((CORPUS / "manifest.json").read_text())
 COMMANDS = {
     "info": [],
+    "head": ["-n", 1000],
     "stats": [],
     "convert": ["out.parquet"],
     "batch": ["out"],
     "show": ["out.png"],
 }
+
+# These hold no tensors, but nor does their type promise any, so some subcommands carry them along.
+PLAIN_LISTS = ["refuse/jagged.arrow", "refuse/jagged.parquet", "refuse/null_element_list.parquet"]
+CARRIERS = ["info", "head", "convert"]
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -34,7 +45,7 @@ pytestmark = pytest.mark.usefixtures("in_empty_folder")
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_broken_file_is_refused_by_name(command):
     for case in CASES:
-        if "refuse" in case:
+        if "refuse" in case and not (case["file"] in PLAIN_LISTS and command in CARRIERS):
             assert case["file"] in refusal(command, CORPUS / case["file"], *COMMANDS[command])
             assert not os.listdir()
 
@@ -88,15 +99,7 @@ def test_a_closed_pipe_is_quiet(arguments):
 
 def test_only_a_terminal_gets_a_progress_bar():
     assert run("batch", VOWELS, "out").stderr == ""
-    screen, terminal = pty.openpty()
-    command, environment = ["stridewise", "batch", VOWELS, "out"], {**os.environ, "TERM": "xterm"}
-    with subprocess.Popen(command, stderr=terminal, stdout=terminal, env=environment):
-        os.close(terminal)
-        drawn = b""
-        with contextlib.suppress(OSError):
-            while more := os.read(screen, 4096):
-                drawn += more
-    os.close(screen)
+    drawn = drawn_on_a_terminal("batch", VOWELS, "out")
     assert b"batching [" in drawn and b"/640 rows" in drawn
 
 
@@ -139,17 +142,6 @@ def test_a_full_disk_is_trouble_and_leaves_nothing(command):
     result = subprocess.run(arguments, capture_output=True, preexec_fn=limit, check=False)
     assert result.returncode == 2 and result.stderr.startswith(b"error: out")
     assert b"File too large" in result.stderr and not os.listdir()
-
-
-def peak_anonymous_bytes(*arguments):
-    peak = 0
-    with subprocess.Popen(["stridewise", *arguments]) as process:
-        while process.poll() is None:
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            peak = max(peak, int((status.partition("RssAnon:")[2].split() or [0])[0]) << 10)
-            time.sleep(0.005)
-    assert process.returncode == 0
-    return peak
 
 
 @pytest.mark.large

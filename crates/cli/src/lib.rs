@@ -3,6 +3,7 @@
 mod commands;
 mod input;
 mod output;
+mod overlap;
 mod pieces;
 mod shapes;
 mod signals;
@@ -11,8 +12,9 @@ mod terminal;
 use std::ffi::OsString;
 
 use clap::Parser;
-use commands::{batch, convert, diff, info, show, stats};
+use commands::{batch, convert, diff, head, info, show, stats};
 use stridewise::Result;
+use stridewise::internal::silence_caught_panics;
 
 const SUCCESS: u8 = 0;
 const DIFFERENT: u8 = 1;
@@ -23,6 +25,7 @@ const TROUBLE: u8 = 2;
 #[command(name = "stridewise", version, after_help = EXAMPLES)]
 enum Command {
     Info(info::Info),
+    Head(head::Head),
     Convert(convert::Convert),
     Batch(Box<batch::Batch>),
     Stats(stats::Stats),
@@ -33,6 +36,7 @@ enum Command {
 const EXAMPLES: &str = "\
 Examples:
   stridewise info model.safetensors
+  stridewise head s3://bucket/tokens --split train
   stridewise convert arrays/ table.arrow
   stridewise batch table.arrow batches --batch-size 64 --shuffle
   stridewise stats table.arrow
@@ -52,7 +56,8 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
             return if usage.use_stderr() { TROUBLE } else { SUCCESS };
         }
     };
-    match signals::catching(|| command.run()) {
+    silence_caught_panics();
+    let status = match signals::catching(|| command.run()) {
         (Ok(status), _) => status,
         // As shells report it.
         (Err(_), Some(signal)) => 128 + signal,
@@ -60,13 +65,16 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
             terminal::tell("error", error);
             TROUBLE
         }
-    }
+    };
+    terminal::tell_warnings();
+    status
 }
 
 impl Command {
     fn run(self) -> Result<u8> {
         match self {
             Self::Info(info) => info.run()?,
+            Self::Head(head) => head.run()?,
             Self::Convert(convert) => convert.run()?,
             Self::Batch(batch) => batch.run()?,
             Self::Stats(stats) => stats.run()?,

@@ -1,41 +1,94 @@
 //! Where the command may write.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Mutex;
 
-use stridewise::internal::{ErrorMethods, bail, checkpoint};
+use stridewise::internal::{
+    BundlePlan, ErrorMethods, Listed, Location, ParkedFile, Sink, bail, checkpoint, interruptible,
+    lock, warn,
+};
 use stridewise::{Error, Result};
 use tempfile::TempDir;
 
-/// The files that a run reads, by identity, since links give a file many names.
-pub(crate) struct Protected(HashSet<(u64, u64)>);
+use crate::overlap;
 
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+/// The files that a run reads.
+pub(crate) struct Protected(HashSet<Identity>);
+
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    /// A device and an inode, since links give a local file many names.
+    Local(u64, u64),
+    /// A URL, less any slash at its end.
+    Remote(PathBuf),
+}
+
+impl Identity {
+    fn of(location: &Location) -> Option<Self> {
+        match location.local_path() {
+            Some(path) => fs::metadata(path).ok().map(|file| Self::Local(file.dev(), file.ino())),
+            None => Some(Self::Remote(location.path().to_owned())),
+        }
+    }
 }
 
 impl Protected {
-    pub fn new(inputs: &[PathBuf]) -> Self {
-        Self(inputs.iter().filter_map(|path| identity(path)).collect())
+    pub fn new<'a>(inputs: impl IntoIterator<Item = &'a Location>) -> Self {
+        Self(inputs.into_iter().filter_map(Identity::of).collect())
     }
 
-    pub fn check(&self, output: &Path) -> Result<()> {
-        if identity(output).is_some_and(|file| self.0.contains(&file)) {
-            bail!(Value, "{}: this is an input, and is never overwritten", output.display());
+    pub fn contains(&self, location: &Location) -> bool {
+        Identity::of(location).is_some_and(|file| self.0.contains(&file))
+    }
+
+    pub fn check(&self, output: &Location) -> Result<()> {
+        if self.contains(output) {
+            bail!(
+                Value,
+                "{output}: this is an input, and is never overwritten; name another output"
+            );
         }
         Ok(())
     }
 }
 
-/// Files that enter a folder together, once all of them are whole.
+/// Warns if the next reader of the input `folder` would take `output` for more of its data.
+/// `is_entered` says, from its name, whether that reader enters a subfolder.
+pub(crate) fn warn_if_read_with(
+    output: &Location,
+    folder: &Location,
+    is_entered: impl Fn(&str) -> bool,
+) {
+    let (input, mut above) = (Protected::new([folder]), output.parent());
+    while !input.contains(&above) {
+        match above.local_path().unwrap_or(above.path()).file_name() {
+            Some(name) if is_entered(&name.to_string_lossy()) => above = above.parent(),
+            _ => return,
+        }
+    }
+    warn(format!("{output} is in {folder}, and will be read with it; move it away"));
+}
+
+/// Files of arrays that enter a folder together, once all of them are whole.
 pub(crate) struct Folder {
-    path: PathBuf,
-    stage: TempDir,
+    location: Location,
+    /// The files that it had before.
+    pub earlier: Vec<Listed>,
     names: HashSet<String>,
-    /// Dropped after the stage.
+    waiting: Waiting,
+    /// Dropped after the files that wait.
     made: RemovedIfEmpty,
+}
+
+/// Where the new files are until then.
+enum Waiting {
+    /// In a hidden folder within the folder.
+    Staged(TempDir),
+    /// In a bucket, as uploads that are yet to be completed, by name.
+    Parked(Mutex<HashMap<String, ParkedFile>>),
 }
 
 /// A folder that a failed run would otherwise leave behind.
@@ -48,25 +101,35 @@ impl Drop for RemovedIfEmpty {
 }
 
 impl Folder {
-    pub fn create(path: &Path) -> Result<Self> {
-        if path.exists() && !path.is_dir() {
-            bail!(Value, "{}: this is a file, and a folder is needed", path.display());
+    pub fn create(location: &Location) -> Result<Self> {
+        if location.local_path().is_some_and(|path| path.exists() && !path.is_dir()) {
+            bail!(Value, "{location}: this is a file, and a folder is needed");
         }
-        let made = RemovedIfEmpty((!path.exists()).then(|| path.to_owned()));
-        let stage = fs::create_dir_all(path)
-            .and_then(|()| tempfile::Builder::new().prefix(".stridewise-").tempdir_in(path))
-            .map_err(|error| Error::from(error).within(path.display()))?;
-        Ok(Self { path: path.to_owned(), stage, names: HashSet::new(), made })
+        let create = || -> Result<Self> {
+            let is_new = !location.exists()?;
+            let earlier = if is_new { Vec::new() } else { location.children()? };
+            let made = RemovedIfEmpty(location.local_path().filter(|_| is_new).map(PathBuf::from));
+            location.create_folder()?;
+            let waiting = match location.local_path() {
+                Some(path) => Waiting::Staged(TempDir::with_prefix_in(".stridewise-", path)?),
+                None => Waiting::Parked(Mutex::default()),
+            };
+            Ok(Self { location: location.clone(), earlier, names: HashSet::new(), waiting, made })
+        };
+        create().map_err(|error| error.within(location))
     }
 
-    /// Has `write` make a file, and gives its size. Whatever `stem` holds, the file is a visible
-    /// one directly in the folder: what would say otherwise is spelled as in a URL.
-    pub fn add(
-        &mut self,
-        stem: &str,
-        extension: &str,
-        write: impl FnOnce(&Path) -> Result<()>,
-    ) -> Result<usize> {
+    /// Where large temporary files may go: on the disk that is to hold the output, if it is local.
+    pub fn scratch(&self) -> PathBuf {
+        match &self.waiting {
+            Waiting::Staged(stage) => stage.path().to_owned(),
+            Waiting::Parked(_) => std::env::temp_dir(),
+        }
+    }
+
+    /// Sets a file's name aside, and gives it. Whatever `stem` holds, the file is a visible one
+    /// directly in the folder: what would say otherwise is spelled as in a URL.
+    pub fn reserve(&mut self, stem: &str, extension: &str) -> Result<String> {
         let mut name = String::from(if stem.is_empty() { "%" } else { "" });
         for c in stem.chars() {
             match c.is_control() || matches!(c, '/' | '\\' | '%') || (c == '.' && name.is_empty()) {
@@ -75,31 +138,79 @@ impl Folder {
             }
         }
         name = format!("{name}.{extension}");
-        let (staged, destination) = (self.stage.path().join(&name), self.path.join(&name));
-        if staged.exists() {
-            bail!(Value, "{}: two arrays would share this file", destination.display());
+        // A file system that ignores case takes names that differ for the same.
+        let is_taken =
+            matches!(&self.waiting, Waiting::Staged(stage) if stage.path().join(&name).exists());
+        if is_taken || !self.names.insert(name.clone()) {
+            let file = self.location.join(&name);
+            bail!(Value, "{file}: two arrays would share this file; --skip one of them");
         }
-        write(&staged).map_err(|error| {
-            let [staged, destination] = [&staged, &destination].map(|p| p.display().to_string());
-            Error::new(error.kind(), error.to_string().replace(&staged, &destination))
-        })?;
-        self.names.insert(name);
-        Ok(fs::metadata(staged)?.len() as usize)
+        Ok(name)
     }
 
-    /// Moves the files in, and removes any other whose name shows it to be `stale`.
-    pub fn commit(mut self, inputs: &Protected, stale: impl Fn(&str) -> bool) -> Result<()> {
-        let at_folder = |error| Error::from(error).within(self.path.display());
-        let present = fs::read_dir(&self.path).map_err(at_folder)?.flatten();
-        let mut old: Vec<_> =
-            present.filter_map(|file| file.file_name().into_string().ok()).collect();
-        old.retain(|name| stale(name) && !self.names.contains(name));
-        self.names.iter().chain(&old).try_for_each(|name| inputs.check(&self.path.join(name)))?;
-        checkpoint()?;
-        for name in &self.names {
-            fs::rename(self.stage.path().join(name), self.path.join(name)).map_err(at_folder)?;
+    /// Writes the file of a reserved name with the values that `fill` puts, and gives its size.
+    pub fn write(
+        &self,
+        name: &str,
+        plan: &BundlePlan<'_>,
+        fill: &mut dyn FnMut(usize, &mut Sink<'_>) -> Result<()>,
+    ) -> Result<usize> {
+        let destination = self.location.join(name);
+        match &self.waiting {
+            Waiting::Staged(stage) => {
+                let staged = stage.path().join(name);
+                plan.write_to(&Location::local(&staged), fill).map_err(|error| {
+                    let (staged, destination) =
+                        (staged.display().to_string(), destination.to_string());
+                    Error::new(error.kind(), error.to_string().replace(&staged, &destination))
+                })?;
+                Ok(fs::metadata(staged)?.len() as usize)
+            }
+            Waiting::Parked(parked) => {
+                let file = plan.park_at(&destination, fill)?;
+                let nbytes = file.size();
+                lock(parked).insert(name.to_owned(), file);
+                Ok(nbytes)
+            }
         }
+    }
+
+    /// Whether this run has a file of the same name.
+    pub fn replaces(&self, file: &Listed) -> bool {
+        file.relative.to_str().is_some_and(|name| self.names.contains(name))
+    }
+
+    /// Moves the files in, and removes those of `stale` that they do not replace.
+    pub fn commit(mut self, inputs: &Protected, stale: &[Listed]) -> Result<()> {
+        let mut names: Vec<_> = self.names.iter().collect();
+        names.sort_unstable();
+        names.iter().try_for_each(|name| inputs.check(&self.location.join(name)))?;
+        let stale = stale.iter().filter(|file| !self.replaces(file));
+        let stale: Vec<_> = stale.map(|listed| listed.file.location()).collect();
+        stale.iter().try_for_each(|file| inputs.check(file))?;
+        checkpoint()?;
+        // Stopping from here on would leave a mix of old and new files.
+        let threads = overlap::at_once(&self.location);
+        overlap::map(&names, threads, |name| {
+            interruptible(|| false, || self.move_in(name))
+                .map_err(|error| error.within(self.location.join(name)))
+        })?;
         self.made.0 = None;
-        old.iter().try_for_each(|name| fs::remove_file(self.path.join(name)).map_err(at_folder))
+        overlap::map(&stale, threads, |file| {
+            interruptible(|| false, || file.remove()).map_err(|error| error.within(file))
+        })
+        .map(drop)
+    }
+
+    fn move_in(&self, name: &str) -> Result<()> {
+        match &self.waiting {
+            Waiting::Staged(stage) => {
+                Ok(fs::rename(stage.path().join(name), self.location.path().join(name))?)
+            }
+            Waiting::Parked(parked) => {
+                let file = lock(parked).remove(name);
+                file.map_or(Ok(()), ParkedFile::commit)
+            }
+        }
     }
 }

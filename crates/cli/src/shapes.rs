@@ -39,6 +39,15 @@ impl Shapes {
         for_each_shape(column, |shape| self.add(shape))
     }
 
+    /// Adds rows that are empty lists of lists. They cannot tell their later extents, and take
+    /// those on which the other rows agree.
+    pub fn add_empty_lists(&mut self, count: usize, rank: usize) {
+        let agreed = self.fixed().filter(|fixed| fixed.len() == rank).unwrap_or(vec![None; rank]);
+        let mut shape: Vec<_> = agreed.into_iter().map(|extent| extent.unwrap_or(0)).collect();
+        shape[0] = 0;
+        (0..count).for_each(|_| self.add(Some(&shape)));
+    }
+
     pub fn has_mixed_ranks(&self) -> bool {
         self.ranges.len() > 1
     }

@@ -3,6 +3,7 @@
 pub(crate) mod batch;
 pub(crate) mod convert;
 pub(crate) mod diff;
+pub(crate) mod head;
 pub(crate) mod info;
 pub(crate) mod show;
 pub(crate) mod stats;

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
+use std::ops::Range;
 
 use stridewise::internal::{Entry, ErrorMethods, Format, bail};
 use stridewise::{Column, DType, Result, Table};
@@ -126,24 +127,24 @@ impl<'a> Arranged<'a> {
     /// For each name within the files, the files that have it and their arrays.
     fn by_key(&self) -> Vec<(&'a str, Vec<(usize, usize)>)> {
         let origins = self.arrays.origins.iter().enumerate();
-        grouped(origins.map(|(index, (source, key))| (key.as_str(), (*source, index))))
+        grouped(origins.map(|(index, (file, key))| (key.as_str(), (*file, index))))
     }
 
     /// Whether the files are several bundles of the same names.
     fn files_agree(&self) -> bool {
-        let sources = &self.arrays.sources;
-        sources.len() > 1
-            && sources.iter().all(|source| source.format != Format::Npy)
-            && self.by_key().iter().all(|(_, members)| members.len() == sources.len())
+        let files = &self.arrays.bundles;
+        files.len() > 1
+            && files.iter().all(|file| file.format != Format::Npy)
+            && self.by_key().iter().all(|(_, members)| members.len() == files.len())
     }
 
     fn by_file(mut self) -> Result<Self> {
-        self.rows = self.arrays.sources.len();
+        self.rows = self.arrays.bundles.len();
         for (key, members) in self.by_key() {
             self.require_alike(members.iter().map(|&(_, index)| index))?;
             self.add_listed(key, &members);
         }
-        let stems = self.arrays.sources.iter().map(|source| source.stem.as_str());
+        let stems = self.arrays.bundles.iter().map(|file| file.stem.as_str());
         let is_free = self.columns.iter().all(|(name, _)| name != NAME_COLUMN);
         self.names = is_free.then(|| stems.collect());
         Ok(self)
@@ -174,7 +175,7 @@ impl<'a> Arranged<'a> {
                 let (place, shape) = (self.arrays.place(index), &entries[index].shape);
                 bail!(
                     Value,
-                    "{place}: with shape {shape:?} it does not fit a table of {rows} rows"
+                    "{place}: with shape {shape:?} it does not fit a table of {rows} rows; see --skip and --rows"
                 );
             }
             self.require_alike(members.iter().map(|&(_, index)| index))?;
@@ -231,21 +232,26 @@ impl<'a> Arranged<'a> {
         end
     }
 
+    /// Some of the rows, as a table.
+    pub fn slice(&self, rows: Range<usize>) -> Result<Table> {
+        let mut table = Table::default();
+        if let Some(names) = &self.names {
+            table = table.with_strings(NAME_COLUMN, names[rows.clone()].iter().map(Some))?;
+        }
+        for (name, cells) in &self.columns {
+            let place = format_args!("{}: column {name:?}", self.arrays.label);
+            let column = cells.slice(rows.clone()).map_err(|error| blame(error, place))?;
+            table = table.with_column(name, column)?;
+        }
+        Ok(table)
+    }
+
     /// The rows as tables of a bounded size: one at least.
     pub fn for_each_part(&self, mut each: impl FnMut(Table) -> Result<()>) -> Result<()> {
         let mut start = 0;
         loop {
             let end = self.end_of_part(start);
-            let mut table = Table::default();
-            if let Some(names) = &self.names {
-                table = table.with_strings(NAME_COLUMN, names[start..end].iter().map(Some))?;
-            }
-            for (name, cells) in &self.columns {
-                let place = format_args!("{}: column {name:?}", self.arrays.label);
-                let column = cells.slice(start..end).map_err(|error| blame(error, place))?;
-                table = table.with_column(name, column)?;
-            }
-            each(table)?;
+            each(self.slice(start..end)?)?;
             start = end;
             if start == self.rows {
                 return Ok(());

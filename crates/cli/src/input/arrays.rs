@@ -1,65 +1,77 @@
 //! The named arrays of one file or of many.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 
-use stridewise::internal::{BundleMethods, Entry, ErrorMethods, Format, StoredType, bail};
-use stridewise::{Bundle, Result, Tensor, load};
+use stridewise::internal::{
+    BundleMethods, Entry, ErrorMethods, Format, StoredFile, StoredType, bail, lock,
+};
+use stridewise::{Bundle, Result, Tensor};
 
 use super::{Metadata, Named, Selection};
+use crate::overlap;
 use crate::terminal::Progress;
 
-/// A process may have only so many mappings, so files past these are opened at each use.
+/// A process may have only so many mappings, so files past these are opened when they are used.
 const OPEN_FILES: usize = 1024;
+/// How many files are opened between two steps of the progress bar.
+const STEP_FILES: usize = 64;
 
 pub(crate) struct Arrays {
     pub label: String,
     /// With the shards of any index.
-    pub files: Vec<PathBuf>,
+    pub files: Vec<StoredFile>,
     pub metadata: Metadata,
     /// Whether the user named a folder, a glob or several files.
     pub is_collection: bool,
-    pub sources: Vec<Source>,
+    pub bundles: Vec<BundleFile>,
     /// Their names are unique over all the files.
     entries: Vec<Entry>,
-    /// For each entry, its source and its name there.
+    /// For each entry, the index of its bundle and its name there.
     pub(super) origins: Vec<(usize, String)>,
+    /// The last bundle that had to be opened again, since its other arrays often come next.
+    reopened: Mutex<Option<(usize, Arc<Bundle>)>>,
 }
 
-pub(crate) struct Source {
-    path: PathBuf,
+/// A file of arrays, or an index of shards.
+pub(crate) struct BundleFile {
+    file: StoredFile,
     pub format: Format,
-    /// The path without its extension, and without the folder that all the sources share.
+    /// The path without its extension, and without the folder that all the files share.
     pub stem: String,
-    bundle: Option<Bundle>,
+    open: Option<Bundle>,
 }
 
 impl Arrays {
     pub(super) fn open(
         label: String,
-        paths: Vec<PathBuf>,
+        files: Vec<StoredFile>,
         is_collection: bool,
         selection: &Selection,
     ) -> Result<Self> {
-        let (mut files, mut sources, mut metadata) = (Vec::new(), Vec::new(), Metadata::new());
-        let (mut entries, mut origins) = (Vec::new(), Vec::new());
+        let mut arrays = Self {
+            label,
+            files: Vec::new(),
+            metadata: Metadata::new(),
+            is_collection,
+            bundles: Vec::new(),
+            entries: Vec::new(),
+            origins: Vec::new(),
+            reopened: Mutex::default(),
+        };
         let (progress, folder) =
-            (Progress::of_files("opening", paths.len()), shared_folder(&paths));
-        for (at, path) in paths.iter().enumerate() {
-            let (format, bundle) = (Format::of_file(path)?, load(path)?);
-            files.extend_from_slice(bundle.files());
-            entries.extend(bundle.entries().cloned());
-            origins.extend(bundle.names().map(|name| (at, name.to_owned())));
-            for (key, value) in bundle.metadata() {
-                metadata.entry(key.clone()).or_insert_with(|| value.clone());
+            (Progress::of_files("opening", files.len()), shared_folder(&files));
+        for some in files.chunks(STEP_FILES) {
+            let open = |file: &StoredFile| Ok((Format::of(file)?, Bundle::open(file)?));
+            let opened = overlap::map(some, overlap::at_once(some[0].location()), open)?;
+            for (file, (format, bundle)) in some.iter().zip(opened) {
+                let path = file.location().path();
+                let stem = spelled(&path.strip_prefix(folder).unwrap_or(path).with_extension(""));
+                arrays.add(BundleFile { file: file.clone(), format, stem, open: None }, bundle);
             }
-            let stem = path.strip_prefix(folder).unwrap_or(path).with_extension("");
-            let (stem, bundle) =
-                (stem.to_string_lossy().into(), (at < OPEN_FILES).then_some(bundle));
-            sources.push(Source { path: path.clone(), format, stem, bundle });
-            progress.advance(1)?;
+            progress.advance(some.len())?;
         }
-        let mut arrays = Self { label, files, metadata, is_collection, sources, entries, origins };
         arrays
             .name_entries()
             .and_then(|()| arrays.choose(selection))
@@ -67,12 +79,24 @@ impl Arrays {
         Ok(arrays)
     }
 
+    fn add(&mut self, mut file: BundleFile, bundle: Bundle) {
+        let at = self.bundles.len();
+        self.files.extend_from_slice(bundle.stored_files());
+        self.entries.extend(bundle.entries().cloned());
+        self.origins.extend(bundle.names().map(|name| (at, name.to_owned())));
+        for (key, value) in bundle.metadata() {
+            self.metadata.entry(key.clone()).or_insert_with(|| value.clone());
+        }
+        file.open = (at < OPEN_FILES).then_some(bundle);
+        self.bundles.push(file);
+    }
+
     /// In a collection an npy file's array takes the file's name, and other arrays take it as a
     /// prefix if their own names clash.
     fn name_entries(&mut self) -> Result<()> {
         for prefixed in [false, true] {
-            for (entry, (source, key)) in self.entries.iter_mut().zip(&self.origins) {
-                let Source { format, stem, .. } = &self.sources[*source];
+            for (entry, (at, key)) in self.entries.iter_mut().zip(&self.origins) {
+                let BundleFile { format, stem, .. } = &self.bundles[*at];
                 if self.is_collection && *format == Format::Npy {
                     entry.name.clone_from(stem);
                 } else if prefixed {
@@ -82,7 +106,11 @@ impl Arrays {
             let mut seen = HashSet::new();
             match self.entries.iter().find(|entry| !seen.insert(&entry.name)) {
                 None => break,
-                Some(entry) if prefixed => bail!(Value, "two arrays are named {:?}", entry.name),
+                Some(entry) if prefixed => bail!(
+                    Value,
+                    "two arrays are named {:?}; rename or leave out one of their files",
+                    entry.name
+                ),
                 Some(_) => {}
             }
         }
@@ -91,8 +119,8 @@ impl Arrays {
 
     /// An array with a prefix is chosen by its name in its own file.
     fn choose(&mut self, selection: &Selection) -> Result<()> {
-        let names = self.entries.iter().zip(&self.origins).map(|(entry, (source, key))| {
-            if self.sources[*source].format == Format::Npy { entry.name.as_str() } else { key }
+        let names = self.entries.iter().zip(&self.origins).map(|(entry, (at, key))| {
+            if self.bundles[*at].format == Format::Npy { entry.name.as_str() } else { key }
         });
         let chosen = selection.choose(&names.collect::<Vec<_>>())?;
         let (mut for_entries, mut for_origins) = (chosen.iter(), chosen.iter());
@@ -114,12 +142,24 @@ impl Arrays {
         }
     }
 
+    /// The arrays at these indices, which must be of our dtypes. An absent index gives none.
+    pub fn get_all(&self, indices: &[Option<usize>]) -> Result<Vec<Option<Tensor>>> {
+        let threads = overlap::at_once(self.files[0].location());
+        overlap::map(indices, threads, |index| index.map(|index| self.get(index)).transpose())
+    }
+
     fn read(&self, index: usize, get: fn(&Bundle, &str) -> Result<Tensor>) -> Result<Tensor> {
-        let (source, key) = &self.origins[index];
-        match &self.sources[*source] {
-            Source { bundle: Some(bundle), .. } => get(bundle, key),
-            Source { path, .. } => get(&load(path)?, key),
+        let (at, key) = &self.origins[index];
+        if let Some(bundle) = &self.bundles[*at].open {
+            return get(bundle, key);
         }
+        let last = lock(&self.reopened).clone();
+        let bundle = match last {
+            Some((last, bundle)) if last == *at => bundle,
+            _ => Arc::new(Bundle::open(&self.bundles[*at].file)?),
+        };
+        *lock(&self.reopened) = Some((*at, bundle.clone()));
+        get(&bundle, key)
     }
 }
 
@@ -133,19 +173,29 @@ impl Named for Arrays {
     }
 
     fn are_rows(&self) -> bool {
-        self.is_collection && self.entries.len() <= self.sources.len()
+        self.is_collection && self.entries.len() <= self.bundles.len()
     }
 
     fn place(&self, index: usize) -> String {
-        let (source, key) = &self.origins[index];
-        match &self.sources[*source] {
-            Source { path, format: Format::Npy, .. } => path.display().to_string(),
-            Source { path, .. } => format!("{}: tensor {key:?}", path.display()),
+        let (at, key) = &self.origins[index];
+        match &self.bundles[*at] {
+            BundleFile { file, format: Format::Npy, .. } => file.to_string(),
+            BundleFile { file, .. } => format!("{file}: tensor {key:?}"),
         }
     }
 }
 
-fn shared_folder(paths: &[PathBuf]) -> &Path {
-    let mut folders = paths[0].ancestors().skip(1);
-    folders.find(|folder| paths.iter().all(|path| path.starts_with(folder))).unwrap_or("".as_ref())
+fn shared_folder(files: &[StoredFile]) -> &Path {
+    let holds_all = |folder: &&Path| files.iter().all(|f| f.location().path().starts_with(folder));
+    files[0].location().path().ancestors().skip(1).find(holds_all).unwrap_or("".as_ref())
+}
+
+/// A path as a name. Bytes that are not UTF-8 are spelled as in a URL, so that names stay apart.
+fn spelled(path: &Path) -> String {
+    let mut name = String::new();
+    for chunk in path.as_os_str().as_encoded_bytes().utf8_chunks() {
+        name += chunk.valid();
+        name.extend(chunk.invalid().iter().map(|byte| format!("%{byte:02X}")));
+    }
+    name
 }

@@ -23,6 +23,12 @@ impl Cells<'_> {
         *dtype
     }
 
+    pub fn shapes(&self) -> Result<Shapes> {
+        let mut shapes = Shapes::default();
+        self.for_each_shape(|shape| shapes.add(shape))?;
+        Ok(shapes)
+    }
+
     /// Passes each row's shape to `each`, or `None` for a null row.
     pub fn for_each_shape(&self, mut each: impl FnMut(Option<&[usize]>)) -> Result<()> {
         match self {
@@ -43,8 +49,8 @@ impl Cells<'_> {
         match self {
             Self::Stored(column, _) => work(Rows::from(column).select(chosen)?),
             Self::Listed { arrays, rows, .. } => {
-                let read = |&row: &i64| rows[row as usize].map(|i| arrays.get(i)).transpose();
-                let tensors = chosen.iter().map(read).collect::<Result<Vec<_>>>()?;
+                let indices: Vec<_> = chosen.iter().map(|&row| rows[row as usize]).collect();
+                let tensors = arrays.get_all(&indices)?;
                 let list: Vec<_> =
                     tensors.iter().map(|t| t.as_ref().map_or(Row::Null, Row::from)).collect();
                 work((&list).into()).map_err(|error| {

@@ -4,10 +4,10 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 
 use stridewise::internal::{ColumnMethods, Entry, TableMethods, bail, error};
-use stridewise::{Collate, Column, Result, TableScan, Tensor};
+use stridewise::{Collate, Column, Result, Tensor};
 
 use super::arranged::NAME_COLUMN;
-use super::{Named, RowsAre, Surveyed, Tables, blame};
+use super::{Named, RowsAre, Scan, Survey, Surveyed, Tables, blame};
 use crate::shapes::for_each_shape;
 
 /// A column whose rows all have one shape is one array. Any other gives an array for each row,
@@ -30,7 +30,7 @@ pub(crate) struct Flattened<'a> {
 /// A scan of one column, kept since its rows are asked for in order.
 struct Cursor {
     column: usize,
-    scan: TableScan,
+    scan: Scan,
     part: Option<Column>,
     /// The number of the first row of `part`.
     start: usize,
@@ -44,7 +44,7 @@ impl<'a> Flattened<'a> {
                 "--rows files is for making a table; to take one apart, use --rows arrays"
             );
         }
-        let columns = tables.survey(|_| Ok(()))?;
+        let columns = Survey::of(tables)?;
         let mut left_out = tables.other_names();
         let names =
             if rows == Some(RowsAre::FirstAxis) { None } else { row_names(tables, &columns)? };
@@ -67,7 +67,7 @@ impl<'a> Flattened<'a> {
                 let (label, nulls) = (&tables.label, shapes.nulls);
                 bail!(
                     Value,
-                    "{label}: column {name:?} has rows of {shapes} and {nulls} null ones, so it is not one array"
+                    "{label}: column {name:?} has rows of {shapes} and {nulls} null ones, so it is not one array; leave out --rows, or pad it with `stridewise batch`"
                 );
             }
             nulls += if names.is_some() { 0 } else { shapes.nulls };

@@ -1,26 +1,35 @@
 //! What the command reads: tables or named arrays, and each of them seen as the other.
 
+mod access;
 mod arranged;
 mod arrays;
 mod cells;
 mod flattened;
+pub(crate) mod images;
+mod listing;
+mod pictures;
 mod selection;
+pub(crate) mod stored;
+mod survey;
 mod tables;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+pub(crate) use access::Access;
 pub(crate) use arranged::Arranged;
 pub(crate) use arrays::Arrays;
 pub(crate) use cells::Cells;
 pub(crate) use flattened::Flattened;
+pub(crate) use images::Images;
+pub(crate) use listing::is_hidden;
+use listing::{bundles_of, pictures_of};
 pub(crate) use selection::{Pattern, Selection, matching};
-use stridewise::internal::{
-    BundlePlan, Entry, ErrorMethods, Format, WriteOptionsMethods, bail, natural_order,
-};
-use stridewise::{Error, ErrorKind, Result, Tensor, WriteOptions};
-pub(crate) use tables::{Surveyed, Tables};
+use stridewise::internal::{BundlePlan, Entry, ErrorMethods, Format, StoredFile, bail, shown};
+use stridewise::{Error, ErrorKind, Result, Tensor};
+pub(crate) use survey::{Survey, Surveyed};
+pub(crate) use tables::{Scan, Tables};
 
 use crate::output::Protected;
 
@@ -62,35 +71,40 @@ pub(crate) enum Input {
 
 impl Input {
     /// Opens files, folders and globs, which must all hold tables or all hold arrays.
-    pub fn open(sources: &[PathBuf], selection: &Selection) -> Result<Self> {
+    pub fn open(sources: &[PathBuf], selection: &Selection, access: &Access) -> Result<Self> {
         let label = match sources {
-            [first, _, ..] => format!("{} and {} more", first.display(), sources.len() - 1),
-            _ => sources[0].display().to_string(),
+            [first, _, ..] => format!("{} and {} more", shown(first), sources.len() - 1),
+            _ => shown(&sources[0]),
         };
-        let (mut bundles, mut tables) = (Vec::new(), Vec::new());
+        let (mut bundles, mut are_listed, mut table) = (Vec::new(), false, None);
         for source in sources {
-            match bundles_of(source)? {
-                Some(files) => bundles.extend(files),
-                None => tables.push(source),
+            match bundles_of(&access.locate(source)?)? {
+                Some(found) => {
+                    bundles.extend(found.files);
+                    are_listed |= found.are_listed;
+                }
+                None => table = table.or(Some(source)),
             }
         }
-        match (bundles.first(), tables.first()) {
-            (None, _) => Tables::open(label, sources, selection).map(Self::Tables),
-            (Some(first), None) => {
-                let is_index = BundlePlan::format_for(first) == Some(Format::SafetensorsIndex);
-                let is_collection = bundles.len() > 1 || (*first != sources[0] && !is_index);
-                Arrays::open(label, bundles, is_collection, selection).map(Self::Arrays)
-            }
-            (Some(arrays), Some(table)) => {
-                Tables::open(label, &[table.to_path_buf()], &Selection::default())?;
-                let [table, arrays] = [*table, arrays].map(|path| path.display());
-                bail!(Value, "{table}: a table cannot be joined with the arrays of {arrays}")
-            }
+        let Some(first) = bundles.first() else {
+            return open_tables(label, sources, selection, access).map(Self::Tables);
+        };
+        if let Some(table) = table {
+            open_tables(label, std::slice::from_ref(table), &Selection::default(), access)?;
+            let table = shown(table);
+            bail!(Value, "{table}: a table cannot be joined with the arrays of {first}");
         }
+        if (access.split.is_some() || access.hive) && !selection.lenient {
+            bail!(Value, "{label}: --split and --hive are for tables; pick arrays with a glob");
+        }
+        let format = BundlePlan::format_for(first.location().path());
+        let is_checkpoint = format == Some(Format::SafetensorsIndex);
+        let is_collection = bundles.len() > 1 || (are_listed && !is_checkpoint);
+        Arrays::open(label, bundles, is_collection, selection).map(Self::Arrays)
     }
 
-    pub fn open_one(source: &Path, selection: &Selection) -> Result<Self> {
-        Self::open(&[source.to_owned()], selection)
+    pub fn open_one(source: &Path, selection: &Selection, access: &Access) -> Result<Self> {
+        Self::open(&[source.to_owned()], selection, access)
     }
 
     /// The sources, as the user named them.
@@ -109,15 +123,35 @@ impl Input {
     }
 
     /// Every file that is read.
-    pub fn files(&self) -> &[PathBuf] {
+    pub fn files(&self) -> &[StoredFile] {
         match self {
             Self::Tables(tables) => &tables.files,
             Self::Arrays(arrays) => &arrays.files,
         }
     }
 
+    /// How an error refers to a row: by its number in the whole input, and by its file.
+    pub fn name_of_row(&self, row: usize) -> String {
+        match self {
+            Self::Tables(tables) if let Some(file) = tables.file_of(row) => {
+                format!("row {row} (in {file})")
+            }
+            _ => format!("row {row}"),
+        }
+    }
+
     pub fn protected(&self) -> Protected {
-        Protected::new(self.files())
+        Protected::new(self.files().iter().map(StoredFile::location))
+    }
+
+    /// The size of the files.
+    pub fn file_bytes(&self) -> usize {
+        self.files().iter().map(StoredFile::size).sum()
+    }
+
+    /// Whether reading costs no traffic.
+    pub fn is_local(&self) -> bool {
+        self.files().iter().all(StoredFile::is_local)
     }
 }
 
@@ -130,29 +164,22 @@ pub(crate) fn blame(error: Error, place: impl Display) -> Error {
     }
 }
 
-/// The files of arrays that `source` names, in natural order; `None` if it is for the reader of
-/// tables to open or to refuse.
-fn bundles_of(source: &Path) -> Result<Option<Vec<PathBuf>>> {
-    let pattern = source.to_str().filter(|name| name.contains(['*', '?', '[']) && !source.exists());
-    let mut files: Vec<_> = if source.is_dir() {
-        let listing = source.read_dir().and_then(|files| files.map(|f| Ok(f?.path())).collect());
-        listing.map_err(|error| Error::from(error).within(source.display()))?
-    } else if let Some(pattern) = pattern {
-        glob::glob(pattern).into_iter().flatten().flatten().collect()
-    } else {
-        return Ok((!Format::of_file(source)?.is_table()).then(|| vec![source.to_owned()]));
+/// Opens tables, or else a folder of images.
+fn open_tables(
+    label: String,
+    sources: &[PathBuf],
+    selection: &Selection,
+    access: &Access,
+) -> Result<Tables> {
+    let refusal = match Tables::open(label.clone(), access.reader(sources)?, selection) {
+        Ok(tables) => return Ok(tables),
+        Err(refusal) => refusal,
     };
-    let is_hidden = |file: &Path| file.file_name().is_some_and(|n| n.as_encoded_bytes()[0] == b'.');
-    files.retain(|file| !is_hidden(file) && !file.is_dir());
-    let tables = files.iter().filter(|file| WriteOptions::format_for(file).is_some()).count();
-    files.retain(|file| BundlePlan::format_for(file).is_some());
-    if files.len() <= tables {
-        return Ok(None);
+    let [source] = sources else { return Err(refusal) };
+    let source = access.locate(source)?;
+    let source = access.split.as_ref().map_or(source.clone(), |split| source.join(split));
+    match pictures_of(&source) {
+        Some(pictures) => Tables::of_pictures(label, pictures, selection),
+        None => Err(refusal),
     }
-    let is_index = |file: &PathBuf| BundlePlan::format_for(file) == Some(Format::SafetensorsIndex);
-    if files.iter().any(is_index) {
-        files.retain(is_index);
-    }
-    files.sort_by(|a, b| natural_order(a, b));
-    Ok(Some(files))
 }

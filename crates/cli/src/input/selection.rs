@@ -17,11 +17,15 @@ impl FromStr for Pattern {
     type Err = Infallible;
 
     fn from_str(text: &str) -> Result<Self, Infallible> {
-        Ok(Self { text: text.to_owned(), glob: glob::Pattern::new(text).ok() })
+        Ok(Self::new(text))
     }
 }
 
 impl Pattern {
+    pub fn new(text: &str) -> Self {
+        Self { text: text.to_owned(), glob: glob::Pattern::new(text).ok() }
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         self.text == name || self.glob.as_ref().is_some_and(|glob| glob.matches(name))
     }
@@ -53,6 +57,10 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
+    pub fn is_everything(&self) -> bool {
+        self.only.is_empty() && self.skip.is_empty()
+    }
+
     /// Whether each name is chosen.
     pub fn choose(&self, names: &[&str]) -> Result<Vec<bool>> {
         if !self.lenient {

@@ -1,110 +1,261 @@
 //! A table in one file or in many.
 
-use std::path::PathBuf;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 
-use stridewise::internal::{ErrorMethods, Format, TableReaderMethods, TableScanMethods, bail};
-use stridewise::{DType, Result, Table, TableReader, TableScan};
+use stridewise::internal::{
+    ErrorMethods, Format, Listed, Shards, StoredFile, TableReaderMethods, TableScanMethods,
+};
+use stridewise::{Column, Compression, Error, ErrorKind, Result, Table, TableReader};
 
-use super::{Metadata, Selection, blame};
-use crate::shapes::Shapes;
+use super::pictures::PictureFiles;
+use super::{Metadata, Selection, blame, stored};
 use crate::terminal::Progress;
+
+/// Rows in order, a few at a time: one table at least.
+pub(crate) type Scan = Box<dyn Iterator<Item = Result<Table>>>;
 
 pub(crate) struct Tables {
     pub label: String,
-    pub files: Vec<PathBuf>,
-    /// That of the first file.
-    pub format: Format,
+    pub files: Vec<StoredFile>,
     pub rows: usize,
     pub metadata: Metadata,
     /// The chosen columns, without rows.
     pub model: Table,
-    reader: TableReader,
+    origin: Origin,
+    /// The columns that `--only` spells out in full.
+    asked_for: HashSet<String>,
+    /// The lists of numbers that have turned out to be no tensors, with the row that showed it.
+    irregular: RefCell<BTreeMap<String, Error>>,
 }
 
-/// A column of tensors, read through once.
-pub(crate) struct Surveyed {
-    pub name: String,
-    pub dtype: DType,
-    pub shapes: Shapes,
+enum Origin {
+    Shards(Shards),
+    Pictures(PictureFiles),
 }
 
 impl Tables {
-    pub(super) fn open(label: String, sources: &[PathBuf], selection: &Selection) -> Result<Self> {
-        let mut reader = TableReader::new(sources);
-        let shards = reader.describe()?;
-        let all = reader.scan()?.model();
-        let mut names = all.column_names();
-        let wanted = selection.only.iter().map(|pattern| pattern.text.as_str());
-        let is_child = |name: &&str| !names.contains(name) && all.select([name]).is_ok();
-        let children: Vec<_> = wanted.filter(is_child).collect();
-        names.extend(children);
-        let mut chosen = selection.choose(&names).map_err(|e| e.within(&label))?.into_iter();
-        names.retain(|_| chosen.next() == Some(true));
-        let model = all.select(&names).map_err(|error| error.within(&label))?;
-        if names != all.column_names() {
-            reader = reader.columns(names);
-        }
-        Ok(Self {
-            label,
-            format: shards[0].format,
-            rows: shards.iter().fold(0, |rows, shard| rows.saturating_add(shard.rows)),
-            files: shards.into_iter().map(|shard| shard.path).collect(),
-            metadata: all.metadata().map(|(key, value)| (key.into(), value.into())).collect(),
-            model,
-            reader,
-        })
+    pub(super) fn open(label: String, reader: TableReader, selection: &Selection) -> Result<Self> {
+        let choose = |all: &Table| choose(all, selection).map_err(|error| error.within(&label));
+        let (shards, names) = match reader.all_shards() {
+            Ok(shards) => (shards.clone(), choose(shards.model())?),
+            // Shards need agree only in the chosen columns, so the first can give the names.
+            Err(error) if error.kind() == ErrorKind::Format && !selection.is_everything() => {
+                let names = choose(&reader.scan()?.model())?;
+                (reader.columns(&names).all_shards()?, names)
+            }
+            Err(error) => return Err(error),
+        };
+        let files = shards.files().iter().map(|shard| shard.file.clone()).collect();
+        let (rows, model) = (shards.rows(), shards.model().select(names)?);
+        Ok(Self::new(label, files, rows, model, Origin::Shards(shards), selection))
     }
 
-    /// All the rows at once: mapped if they can be, and otherwise in memory.
-    pub fn read(&self) -> Result<Table> {
-        self.reader.read()
+    /// A table with a row for each file of an image.
+    pub(super) fn of_pictures(
+        label: String,
+        listed: Vec<Listed>,
+        selection: &Selection,
+    ) -> Result<Self> {
+        let files: Vec<_> = listed.iter().map(|listed| listed.file.clone()).collect();
+        let (rows, pictures) = (files.len(), PictureFiles::open(listed)?);
+        let all = pictures.model()?;
+        let model = all.select(choose(&all, selection).map_err(|error| error.within(&label))?)?;
+        Ok(Self::new(label, files, rows, model, Origin::Pictures(pictures), selection))
+    }
+
+    fn new(
+        label: String,
+        files: Vec<StoredFile>,
+        rows: usize,
+        model: Table,
+        origin: Origin,
+        selection: &Selection,
+    ) -> Self {
+        let metadata = model.metadata().map(|(key, value)| (key.into(), value.into())).collect();
+        let asked_for = selection.only.iter().map(|pattern| pattern.text.clone()).collect();
+        Self {
+            label,
+            files,
+            rows,
+            metadata,
+            model,
+            origin,
+            asked_for,
+            irregular: RefCell::default(),
+        }
+    }
+
+    /// The format of the first file; `None` if the files are images.
+    pub fn format(&self) -> Option<Format> {
+        match &self.origin {
+            Origin::Shards(shards) => Some(shards.files()[0].format),
+            Origin::Pictures(_) => None,
+        }
+    }
+
+    /// Whether each row is a file of an image.
+    pub fn are_image_files(&self) -> bool {
+        matches!(self.origin, Origin::Pictures(_))
+    }
+
+    /// The file that holds a row, if there is any doubt.
+    pub fn file_of(&self, row: usize) -> Option<&StoredFile> {
+        let Origin::Shards(shards) = &self.origin else { return self.files.get(row) };
+        let mut end = 0;
+        let holder = shards.files().iter().find(|shard| {
+            end += shard.rows;
+            row < end
+        });
+        holder.filter(|_| self.files.len() > 1).map(|shard| &shard.file)
+    }
+
+    /// The codec of the largest Parquet file.
+    pub fn parquet_compression(&self) -> Option<Compression> {
+        let Origin::Shards(shards) = &self.origin else { return None };
+        let parquet = shards.files().iter().filter(|shard| shard.format == Format::Parquet);
+        parquet.max_by_key(|shard| shard.file.size())?.compression
+    }
+
+    /// All the rows at once, if their files can be mapped so that this takes no memory.
+    pub fn mapped(&self) -> Result<Option<Table>> {
+        let Origin::Shards(shards) = &self.origin else { return Ok(None) };
+        let can_be_mapped = shards.files().iter().all(|shard| {
+            shard.file.is_local() && shard.format != Format::Parquet && shard.compression.is_none()
+        });
+        can_be_mapped.then(|| shards.read()).transpose()
     }
 
     /// The rows of some columns, a few at a time.
-    pub fn scan(&self, columns: &[&str]) -> Result<TableScan> {
-        self.reader.clone().columns(columns.iter().copied()).scan()
+    pub fn scan(&self, columns: &[&str]) -> Result<Scan> {
+        self.scan_rows(0..self.rows, columns)
     }
 
-    /// Passes all the rows to `each`, a few at a time, under a progress bar.
+    /// As [`Tables::scan`], reading little but these rows. Those past the end are left out.
+    pub fn scan_rows(&self, rows: Range<usize>, columns: &[&str]) -> Result<Scan> {
+        let rows = rows.start.min(self.rows)..rows.end.min(self.rows);
+        let columns: Vec<_> = columns.iter().map(|&name| name.to_owned()).collect();
+        match &self.origin {
+            Origin::Shards(shards) => Ok(Box::new(shards.scan(rows, &columns)?)),
+            Origin::Pictures(pictures) => pictures.scan(rows, columns),
+        }
+    }
+
+    /// Some rows of some columns, as one table.
+    pub fn read_rows(&self, rows: Range<usize>, columns: &[&str]) -> Result<Table> {
+        Table::concat(&self.scan_rows(rows, columns)?.collect::<Result<Vec<_>>>()?)
+    }
+
+    /// Passes all the rows of some columns to `each`, a few at a time, under a progress bar.
     pub fn for_each(
         &self,
         verb: &'static str,
+        columns: &[&str],
         mut each: impl FnMut(Table) -> Result<()>,
     ) -> Result<()> {
         let progress = Progress::of_rows(verb, self.rows);
-        self.reader.scan()?.try_for_each(|table| {
+        self.scan(columns)?.try_for_each(|table| {
             let table = table?;
             let rows = table.len();
             each(table).and_then(|()| progress.advance(rows))
         })
     }
 
-    /// Checks every column of tensors and sums up its shapes. `also` sees the rows as they pass.
-    pub fn survey(&self, mut also: impl FnMut(&Table) -> Result<()>) -> Result<Vec<Surveyed>> {
-        let start = |name: &str| {
-            let dtype = self.model.column(name)?.dtype();
-            Ok(Surveyed { name: name.to_owned(), dtype, shapes: Shapes::default() })
+    /// The tensors that some rows of this table have in a column of [`Tables::tensor_names`], or in
+    /// a struct's child.
+    ///
+    /// Plain lists may be jagged, or hold nulls, and then they are just not tensors: this gives
+    /// `None`, from then on. A column whose type promises tensors is broken if it has none.
+    pub fn tensors(&self, rows: &Table, name: &str) -> Result<Option<Column>> {
+        if self.is_irregular(name) {
+            return Ok(None);
+        }
+        let error = match rows.column(name) {
+            Ok(column) => return Ok(Some(column)),
+            Err(error) => blame(error, &self.label),
         };
-        let mut columns =
-            self.model.tensor_names().into_iter().map(start).collect::<Result<Vec<_>>>()?;
-        self.for_each("reading", |table| {
-            for Surveyed { name, dtype, shapes } in &mut columns {
-                let column = table.column(name).map_err(|error| blame(error, &self.label))?;
-                if column.dtype() != *dtype {
-                    let (label, other) = (&self.label, column.dtype());
-                    bail!(Format, "{label}: column {name:?} holds {dtype}, and then {other}");
-                }
-                shapes.add_column(&column)?;
-            }
-            also(&table)
-        })?;
-        Ok(columns)
+        if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Memory | ErrorKind::Io) {
+            return Err(error);
+        }
+        let is_chosen = self.model.column_names().contains(&name);
+        if is_chosen && !stored::is_plain(&self.model, name) {
+            let remedy = format!("{error}; --skip leaves the column out");
+            return Err(Error::new(error.kind(), remedy));
+        }
+        self.irregular.borrow_mut().insert(name.to_owned(), error);
+        Ok(None)
     }
 
-    /// The chosen columns that hold no tensors.
+    pub fn is_irregular(&self, name: &str) -> bool {
+        self.irregular.borrow().contains_key(name)
+    }
+
+    /// Why [`Tables::tensors`] has found that a column holds none, if it has.
+    pub fn irregularity(&self, name: &str) -> Option<Error> {
+        self.irregular.borrow().get(name).cloned()
+    }
+
+    /// The columns that [`Tables::tensors`] has found to hold none, each with the reason.
+    pub fn irregular(&self) -> BTreeMap<String, Error> {
+        self.irregular.borrow().clone()
+    }
+
+    /// For work that needs tensors: fails if a column that the user named has turned out to hold
+    /// none, or if such columns were all that there was to work on.
+    pub fn require_tensors(&self, has_others: bool) -> Result<()> {
+        let mut irregular = self.irregular().into_iter();
+        match irregular.find(|(name, _)| !has_others || self.asked_for.contains(name)) {
+            Some((_, why)) => Err(why),
+            None => Ok(()),
+        }
+    }
+
+    /// The chosen columns that hold tensors, for all that is known so far.
+    pub fn tensor_names(&self) -> Vec<&str> {
+        let mut names = self.model.tensor_names();
+        names.retain(|name| !self.is_irregular(name));
+        names
+    }
+
+    /// The other chosen columns.
     pub fn other_names(&self) -> Vec<&str> {
-        let (mut names, tensors) = (self.model.column_names(), self.model.tensor_names());
+        let tensors: HashSet<_> = self.tensor_names().into_iter().collect();
+        let mut names = self.model.column_names();
         names.retain(|name| !tensors.contains(name));
         names
     }
+
+    /// The columns and structs' children that may hold encoded images, going by their types.
+    pub fn binary_names(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for name in self.other_names() {
+            names.push(name.to_owned());
+            names.extend(stored::children(&self.model, name));
+        }
+        names.retain(|name| stored::may_hold_images(&self.model, name));
+        names
+    }
+
+    /// The structs' children whose type is that of tensors.
+    pub fn tensor_children(&self) -> Vec<String> {
+        let parents = self.other_names().into_iter();
+        let mut names: Vec<_> =
+            parents.flat_map(|name| stored::children(&self.model, name)).collect();
+        names.retain(|name| stored::holds_tensors(&self.model, name));
+        names
+    }
+}
+
+/// The columns of `all` that are chosen, and then the structs' children that `--only` names.
+fn choose(all: &Table, selection: &Selection) -> Result<Vec<String>> {
+    let mut names = all.column_names();
+    for pattern in &selection.only {
+        let name = pattern.text.as_str();
+        if !names.contains(&name) && all.select([name]).is_ok() {
+            names.push(name);
+        }
+    }
+    let chosen = names.iter().zip(selection.choose(&names)?).filter(|(_, is_chosen)| *is_chosen);
+    Ok(chosen.map(|(&name, _)| name.to_owned()).collect())
 }

@@ -2,6 +2,7 @@
 //! terminal on the way.
 
 pub(crate) mod numbers;
+pub(crate) mod preview;
 mod progress;
 
 use std::collections::BTreeMap;
@@ -9,7 +10,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 pub(crate) use progress::Progress;
-use stridewise::internal::ErrorMethods;
+use stridewise::internal::{ErrorMethods, take_warnings};
 use stridewise::{Error, Result};
 
 /// How much of a long name is allowed to widen its column, and of a metadata value is shown.
@@ -26,8 +27,10 @@ impl Report {
     }
 
     /// A blank line, and then columns. A heading that begins with `>` aligns its column right.
+    /// One from a file must begin with `<`, for left, lest its own first character be taken for either.
     pub fn grid(&mut self, headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
-        let titles = headings.iter().map(|heading| heading.trim_start_matches('>').to_owned());
+        let titles =
+            headings.iter().map(|&text| escaped(text.strip_prefix(['<', '>']).unwrap_or(text)));
         let mut lines = vec![titles.collect::<Vec<_>>()];
         lines.extend(rows.into_iter().map(|row| row.iter().map(|cell| escaped(cell)).collect()));
         if lines.len() == 1 {
@@ -52,11 +55,8 @@ impl Report {
     }
 
     pub fn metadata(&mut self, metadata: &BTreeMap<String, String>) {
-        let shortened = |text: &str| match text.char_indices().nth(MAX_WIDTH) {
-            Some((end, _)) => format!("{}...", &text[..end]),
-            None => text.to_owned(),
-        };
-        let rows = metadata.iter().map(|(key, value)| vec![key.clone(), shortened(value)]);
+        let rows =
+            metadata.iter().map(|(key, value)| vec![key.clone(), shortened(value, MAX_WIDTH)]);
         self.grid(&["metadata", ""], rows);
     }
 
@@ -87,6 +87,21 @@ impl Report {
 /// Prints an error or a note to standard error.
 pub(crate) fn tell(label: &str, message: impl Display) {
     _ = writeln!(io::stderr(), "{label}: {}", escaped(&message.to_string()));
+}
+
+/// Prints the warnings that have been raised since the last call.
+pub(crate) fn tell_warnings() {
+    for warning in take_warnings() {
+        tell("warning", warning);
+    }
+}
+
+/// The start of `text`, with dots if it has more than `width` characters.
+pub(crate) fn shortened(text: &str, width: usize) -> String {
+    match text.char_indices().nth(width) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
 }
 
 /// Whether a terminal would obey `c`: a control character, or one that reorders text.

@@ -1,8 +1,14 @@
 //! A bar on standard error, if that is a terminal.
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::fmt::Write;
+use std::time::Duration;
+
+use indicatif::{DecimalBytes, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use stridewise::Result;
-use stridewise::internal::checkpoint;
+use stridewise::internal::{checkpoint, traffic};
+
+/// Bytes arrive between the steps of the work too, so the bar is drawn this often.
+const REDRAW: Duration = Duration::from_millis(200);
 
 /// Dropping it clears the line.
 pub(crate) struct Progress(ProgressBar);
@@ -21,12 +27,18 @@ impl Progress {
     }
 
     fn new(verb: &'static str, total: usize, amount: &str) -> Self {
-        let template = format!("{verb} [{{wide_bar}}] {{percent:>3}}%  {amount}  {{eta}} left");
+        // A warning should not wait for the end of a long run.
+        super::tell_warnings();
+        let template =
+            format!("{verb} [{{wide_bar}}] {{percent:>3}}%  {amount}{{traffic}}  {{eta}} left");
         let style = ProgressStyle::with_template(&template).expect("the template is valid");
         let bar = ProgressBar::new(total as u64)
-            .with_style(style.progress_chars("=> "))
+            .with_style(style.progress_chars("=> ").with_key("traffic", write_traffic))
             .with_finish(ProgressFinish::AndClear);
         bar.tick();
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(REDRAW);
+        }
         Self(bar)
     }
 
@@ -34,5 +46,15 @@ impl Progress {
     pub fn advance(&self, amount: usize) -> Result<()> {
         self.0.inc(amount as u64);
         checkpoint()
+    }
+}
+
+/// The bytes that have come from URLs and gone to them, if any have.
+fn write_traffic(_: &ProgressState, line: &mut dyn Write) {
+    let traffic = traffic();
+    for (nbytes, verb) in [(traffic.bytes_read, "fetched"), (traffic.bytes_written, "sent")] {
+        if nbytes > 0 {
+            _ = write!(line, "  {} {verb}", DecimalBytes(nbytes));
+        }
     }
 }

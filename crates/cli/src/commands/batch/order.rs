@@ -1,29 +1,30 @@
 //! Which rows go into which batch.
 
-use stridewise::internal::{error, try_vec};
-use stridewise::{
-    Collator, Column, ColumnBuilder, DType, Loader, LoaderOptions, Result, Table, Tensor, TensorRef,
-};
+use std::collections::HashMap;
 
-use super::field::{Field, free_name};
-use super::shaping::Shaping;
+use stridewise::internal::{error, plan_batches};
+use stridewise::{LoaderOptions, Result};
+
+use super::column::Batched;
+
+const DEFAULT_BATCH_SIZE: u32 = 32;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Order")]
 pub(super) struct Order {
-    /// The rows in a batch
-    #[arg(short, long, value_name = "N", default_value_t = 32, value_parser = clap::value_parser!(u32).range(1..))]
-    batch_size: u32,
+    /// The rows in a batch, or with --max-tokens the most [default: 32]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    batch_size: Option<u32>,
 
-    /// In place of a batch size, bound the rows times their padded length
-    #[arg(long, value_name = "N", conflicts_with_all = ["batch_size", "drop_last"])]
+    /// Bound the rows times their padded length, in place of the default batch size
+    #[arg(long, value_name = "N", conflicts_with = "drop_last")]
     max_tokens: Option<usize>,
 
     /// Put rows of similar lengths in this column together, which saves padding
     #[arg(long, value_name = "COLUMN")]
     bucket_by: Option<String>,
 
-    /// Shuffle the rows, as the first epoch of a Loader would
+    /// Shuffle the rows, as the first epoch of a Loader over a Table would
     #[arg(long)]
     shuffle: bool,
 
@@ -36,64 +37,105 @@ pub(super) struct Order {
     drop_last: bool,
 }
 
-impl Order {
-    /// The rows of each batch.
-    ///
-    /// A [`Loader`] decides them, over a table of row numbers and of empty rows that have the real
-    /// ones' lengths, since the real ones may lie in more files than can be open at once.
-    pub fn batches(
-        &self,
-        rows: usize,
-        fields: &[Field<'_>],
-        shaping: &Shaping,
-    ) -> Result<Vec<Vec<i64>>> {
-        let mut options = LoaderOptions::new().shuffle(self.shuffle).seed(self.seed).prefetch(0);
-        options = match self.max_tokens {
-            Some(tokens) => options.max_tokens(tokens),
-            None => options.batch_size(self.batch_size as usize).drop_last(self.drop_last),
-        };
-        let mut numbers = try_vec(rows)?;
-        numbers.extend(0..rows as i64);
-        let names: Vec<_> = fields.iter().map(|field| field.name.as_str()).collect();
-        let number_name = free_name("row".into(), &names);
-        let numbers = Column::from_tensor(Tensor::from_vec(numbers, &[rows])?)?;
-        let mut table = Table::default().with_column(&number_name, numbers)?;
-        let mut wanted = vec![(number_name.as_str(), stridewise::Field::new())];
-        if let Some(field) = self.measured(fields)? {
-            table = table.with_column(&field.name, hollow(field)?)?;
-            let collate =
-                if field.is_shaped { shaping.collate_first_axis() } else { Default::default() };
-            wanted.push((&field.name, stridewise::Field::new().collate(collate)));
-            options = self.bucket_by.iter().fold(options, LoaderOptions::bucket_by);
-        }
-        let loader = Loader::new(&table, Collator::new(wanted)?, options)?;
-        loader.iter().map(|batch| batch?.tensor(&number_name)?.to_vec()).collect()
-    }
+/// The first extent of each row, for the columns on which the order may depend.
+pub(super) struct Lengths {
+    wanted: Wanted,
+    columns: HashMap<String, Runs>,
+}
 
-    /// The column whose lengths matter, if any does.
-    fn measured<'f, 'a>(&self, fields: &'f [Field<'a>]) -> Result<Option<&'f Field<'a>>> {
-        let mut with_axis = fields.iter().filter(|field| !field.shapes.lengths.is_empty());
-        let found = match (&self.bucket_by, self.max_tokens) {
-            (None, None) => return Ok(None),
-            (Some(name), _) => with_axis.clone().find(|field| field.name == *name),
-            (None, Some(_)) => {
-                with_axis.clone().find(|f| f.shapes.lengths.len() > 1).or(with_axis.clone().next())
-            }
+enum Wanted {
+    None,
+    Named(String),
+    /// It takes all the rows to tell which column is the first ragged one.
+    All,
+}
+
+/// Each length with how many rows in a row have it, so a column of one shape takes no memory.
+#[derive(Default)]
+pub(super) struct Runs(Vec<(usize, usize)>);
+
+impl Lengths {
+    /// Where to record the lengths of a column, if they may matter.
+    pub fn of(&mut self, column: &str) -> Option<&mut Runs> {
+        let is_wanted = match &self.wanted {
+            Wanted::None => false,
+            Wanted::Named(name) => name == column,
+            Wanted::All => true,
         };
-        found.map(Some).ok_or_else(|| {
-            let names: Vec<_> = with_axis.by_ref().map(|field| &field.name).collect();
-            error!(Value, "--bucket-by and --max-tokens need a column whose rows have a length: one of {names:?}")
-        })
+        is_wanted.then(|| self.columns.entry(column.to_owned()).or_default())
     }
 }
 
-/// Rows of shape `[length, 0]`, which take no memory.
-fn hollow(field: &Field<'_>) -> Result<Column> {
-    let mut lengths = Vec::new();
-    field.cells.for_each_shape(|shape| lengths.push(shape.map_or(0, |shape| shape[0])))?;
-    let mut builder = ColumnBuilder::new(DType::UInt8);
-    for length in lengths {
-        builder.append(TensorRef::from_slice::<u8>(&[], &[length, 0])?)?;
+impl Runs {
+    /// Adds a row, which is null if it has no shape.
+    pub fn add(&mut self, shape: Option<&[usize]>) {
+        let length = shape.and_then(|shape| shape.first().copied()).unwrap_or(0);
+        match self.0.last_mut() {
+            Some((last, rows)) if *last == length => *rows += 1,
+            _ => self.0.push((length, 1)),
+        }
     }
-    builder.finish()
+
+    /// The length of each row, after truncation to `limit`.
+    fn kept(self, limit: Option<usize>) -> Vec<usize> {
+        let limit = limit.unwrap_or(usize::MAX);
+        let repeated = |(length, rows)| std::iter::repeat_n(limit.min(length), rows);
+        self.0.into_iter().flat_map(repeated).collect()
+    }
+}
+
+impl Order {
+    /// An empty record of the lengths that [`Order::plan`] needs.
+    pub fn lengths(&self) -> Lengths {
+        let wanted = match (&self.bucket_by, self.max_tokens) {
+            (Some(name), _) => Wanted::Named(name.clone()),
+            (None, Some(_)) => Wanted::All,
+            (None, None) => Wanted::None,
+        };
+        Lengths { wanted, columns: HashMap::new() }
+    }
+
+    /// The rows of each batch.
+    pub fn plan(
+        &self,
+        rows: usize,
+        columns: &[Batched],
+        mut lengths: Lengths,
+    ) -> Result<Vec<Vec<i64>>> {
+        let mut options =
+            LoaderOptions::new().shuffle(self.shuffle).seed(self.seed).drop_last(self.drop_last);
+        let default_size = self.max_tokens.is_none().then_some(DEFAULT_BATCH_SIZE);
+        if let Some(size) = self.batch_size.or(default_size) {
+            options = options.batch_size(size as usize);
+        }
+        options = self.max_tokens.into_iter().fold(options, LoaderOptions::max_tokens);
+        options = self.bucket_by.iter().fold(options, LoaderOptions::bucket_by);
+        let measured = self.measured(columns)?.map(|column| {
+            let name = column.found.name.as_str();
+            let runs = lengths.columns.remove(name).unwrap_or_default();
+            (name, &column.field, runs.kept(column.limit))
+        });
+        drop(lengths);
+        plan_batches(&options, rows, measured)
+    }
+
+    /// The column whose lengths matter, if any does.
+    fn measured<'a>(&self, columns: &'a [Batched]) -> Result<Option<&'a Batched>> {
+        let count = |column: &Batched| column.found.shapes.lengths.len();
+        let with_length = columns.iter().filter(|c| count(c) > 0 && !c.found.is_decoded());
+        let mut search = with_length.clone();
+        let found = match (&self.bucket_by, self.max_tokens) {
+            (None, None) => return Ok(None),
+            (Some(name), _) => search.find(|column| column.found.name == *name),
+            (None, Some(_)) => search.find(|c| count(c) > 1).or(with_length.clone().next()),
+        };
+        found.map(Some).ok_or_else(|| {
+            let names: Vec<_> = with_length.map(|column| &column.found.name).collect();
+            error!(
+                Value,
+                "--bucket-by and --max-tokens need a column whose rows have a length: one of \
+                 {names:?}"
+            )
+        })
+    }
 }

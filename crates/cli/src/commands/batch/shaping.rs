@@ -2,12 +2,11 @@
 
 use std::str::FromStr;
 
-use stridewise::internal::{ConvertMethods, ErrorMethods, bail, error};
+use stridewise::internal::{ConvertMethods, ErrorMethods, error, warn};
 use stridewise::{Collate, Constant, Convert, DType, Error, Extents, Nulls, Result, Scalar, Side};
 
-use super::field::{Field, free_name};
-use crate::input::{Cells, Pattern, matching};
-use crate::shapes::Shapes;
+use super::column::{Batched, Found, Names};
+use crate::input::{Pattern, matching};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Shape and values")]
@@ -75,84 +74,59 @@ pub(super) struct Shaping {
 
 impl Shaping {
     /// How each column is to be batched.
-    pub fn fields<'a>(&self, columns: Vec<(String, Cells<'a>)>) -> Result<Vec<Field<'a>>> {
-        let (names, cells): (Vec<String>, Vec<_>) = columns.into_iter().unzip();
-        let names: Vec<_> = names.iter().map(String::as_str).collect();
-        let named = matching(&self.apply_to, &names)?;
-        let mut fields = Vec::new();
-        for ((name, cells), named) in names.iter().zip(cells).zip(named) {
-            let mut shapes = Shapes::default();
-            cells.for_each_shape(|shape| shapes.add(shape))?;
-            if shapes.has_mixed_ranks() {
-                bail!(Value, "column {name:?}: rows of mixed ranks cannot be batched: {shapes}");
-            }
-            let ranges = shapes.ranges().unwrap_or_default();
-            let is_shaped = if self.apply_to.is_empty() { !ranges.is_empty() } else { named };
-            let ragged =
-                ranges.iter().rposition(|(least, most)| least != most).map(|axis| axis + 1);
-            let stretched =
-                [&self.pad_to, &self.multiple_of].into_iter().flatten().filter(|_| is_shaped);
-            let padded_axes =
-                stretched.map(PerAxis::axes).chain(ragged).chain([shapes.nulls.min(1)]);
-            let padded_axes = padded_axes.max().unwrap_or(0).min(ranges.len());
-            let extents = if padded_axes > 1 { "shapes" } else { "lengths" };
-            let extras = (padded_axes > 0 || shapes.nulls > 0).then(|| {
-                ["mask", extents].map(|extra| free_name(format!("{name}_{extra}"), &names))
-            });
-            let (name, dtype, collate) = (name.to_string(), cells.dtype(), Collate::new());
-            let (batches, filled) = (Shapes::default(), 0);
-            fields.push(Field {
-                name,
-                cells,
-                shapes,
-                collate,
-                is_shaped,
-                padded_axes,
-                extras,
-                dtype,
-                batches,
-                filled,
-            });
-        }
-        let is_normalised = self.scale.is_some() || self.mean.is_some() || self.std.is_some();
-        let is_kin = |field: &Field<'_>| {
-            self.dtype.is_some_and(|dtype| dtype.is_float() == field.cells.dtype().is_float())
+    pub fn plan(&self, columns: Vec<Found>, names: &Names) -> Result<Vec<Batched>> {
+        let all: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
+        let shaped = match self.apply_to.is_empty() {
+            true => columns.iter().map(|column| column.rank() > 0).collect(),
+            false => matching(&self.apply_to, &all)?,
         };
+        let is_normalised = self.scale.is_some() || self.mean.is_some() || self.std.is_some();
+        if !shaped.contains(&true) && (is_normalised || self.dtype.is_some()) {
+            warn("nothing was cast or normalised, since no column has an axis; see --apply-to");
+        }
+        let is_kin =
+            |column: &Found| self.dtype.is_some_and(|to| to.is_float() == column.dtype.is_float());
         let casts_all = is_normalised
             || !self.apply_to.is_empty()
-            || !fields.iter().any(|f| f.is_shaped && is_kin(f));
-        for field in &mut fields {
-            let dtype = self.dtype.filter(|_| casts_all || is_kin(field));
-            let (collate, convert) = match field.is_shaped {
-                true => (self.collate(), self.convert(dtype)),
-                false => (Collate::new(), Convert::new()),
-            };
-            let dtype = convert.result_dtype(field.cells.dtype(), None);
-            field.dtype =
-                dtype.map_err(|error| error.within(format_args!("column {:?}", field.name)))?;
-            // A batch of null rows has neither a dtype nor a rank of its own.
-            field.collate = collate.nulls(self.nulls).convert(convert.dtype(field.dtype));
-            if let Some(fixed) = field.shapes.fixed() {
-                field.collate = field.collate.clone().shape(&fixed);
-            }
+            || !columns.iter().zip(&shaped).any(|(column, &is_shaped)| is_shaped && is_kin(column));
+        let plan = |(column, is_shaped): (Found, bool)| {
+            let dtype = self.dtype.filter(|_| casts_all || is_kin(&column));
+            let place = format!("column {:?}", column.name);
+            self.plan_column(column, is_shaped, dtype, names).map_err(|error| error.within(place))
+        };
+        columns.into_iter().zip(shaped).map(plan).collect()
+    }
+
+    fn plan_column(
+        &self,
+        column: Found,
+        is_shaped: bool,
+        dtype: Option<DType>,
+        names: &Names,
+    ) -> Result<Batched> {
+        let (mut collate, convert) = match is_shaped {
+            true => (self.collate(), self.convert(dtype)),
+            false => (Collate::new(), Convert::new()),
+        };
+        // A batch of null rows has neither a dtype nor a rank of its own.
+        let dtype = convert.result_dtype(column.dtype, None)?;
+        collate = collate.nulls(self.nulls).convert(convert.dtype(dtype));
+        if let Some(fixed) = &column.fixed {
+            collate = collate.shape(fixed);
         }
-        Ok(fields)
+        let stretched = [&self.pad_to, &self.multiple_of].into_iter().flatten();
+        let stretched_axes = stretched.filter(|_| is_shaped).map(PerAxis::axes).max().unwrap_or(0);
+        let padded_axes = stretched_axes.max(column.uneven_axes()).min(column.rank());
+        let limit = self.truncate_to.as_ref().filter(|_| is_shaped).and_then(PerAxis::first);
+        Batched::new(column, collate, dtype, padded_axes, limit, names)
     }
 
     fn collate(&self) -> Collate {
+        let extents = |given: &Option<PerAxis>| given.clone().map(|given| given.0).into_iter();
         let sides = Collate::new().pad_side(self.pad_side).truncate_side(self.truncate_side);
-        self.with_extents(sides.pad_value(self.pad_value), |given| Some(given.0.clone()))
-    }
-
-    /// What the options do to the first axis of a row, whatever its rank.
-    pub fn collate_first_axis(&self) -> Collate {
-        self.with_extents(Collate::new(), |given| given.first().map(Extents::First))
-    }
-
-    fn with_extents(&self, collate: Collate, pick: fn(&PerAxis) -> Option<Extents>) -> Collate {
-        let collate = self.truncate_to.iter().filter_map(pick).fold(collate, Collate::truncate_to);
-        let collate = self.pad_to.iter().filter_map(pick).fold(collate, Collate::pad_to);
-        self.multiple_of.iter().filter_map(pick).fold(collate, Collate::multiple_of)
+        let collate = extents(&self.truncate_to).fold(sides, Collate::truncate_to);
+        let collate = extents(&self.pad_to).fold(collate, Collate::pad_to);
+        extents(&self.multiple_of).fold(collate, Collate::multiple_of).pad_value(self.pad_value)
     }
 
     fn convert(&self, dtype: Option<DType>) -> Convert {

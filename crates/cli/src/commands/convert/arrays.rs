@@ -1,14 +1,12 @@
 //! Writes named arrays, a piece at a time.
 
-use std::path::Path;
-
 use stridewise::Result;
 use stridewise::internal::{
-    BundlePlan, Entry, ErrorMethods, Format, Sink, StoredType, bail, error,
+    BundlePlan, Entry, ErrorMethods, Format, Location, Sink, StoredType, bail, error, warn,
 };
 
-use super::{Convert, Target, after};
-use crate::input::{Input, Metadata, Named, blame};
+use super::{Convert, Target};
+use crate::input::{Input, Metadata, Named, blame, is_hidden};
 use crate::output::{Folder, Protected};
 use crate::pieces::for_each_piece;
 use crate::terminal::numbers::{counted, size};
@@ -21,19 +19,20 @@ impl Convert {
         arrays: &dyn Named,
         names: &[&str],
         input: &Input,
+        output: &Location,
         target: Target,
     ) -> Result<String> {
         let mut entries = arrays.entries().to_vec();
-        for (index, (entry, cast)) in
-            entries.iter_mut().zip(self.casts(names, input.label())?).enumerate()
-        {
+        let dtypes: Vec<_> = entries.iter().map(|entry| entry.stored.dtype().ok()).collect();
+        let casts = self.casts.plan(names, &dtypes).map_err(|error| error.within(input.label()))?;
+        for (index, (entry, cast)) in entries.iter_mut().zip(casts).enumerate() {
             if let StoredType::Narrow(_) = entry.stored {
                 continue;
             }
             let dtype = entry.stored.dtype().map_err(|cause| {
                 error!(Format, "{}: {cause}; --skip leaves it out", arrays.place(index))
             })?;
-            *entry = Entry::new(&entry.name, after(dtype, cast), &entry.shape)?;
+            *entry = Entry::new(&entry.name, cast.unwrap_or(dtype), &entry.shape)?;
         }
         let progress = Progress::of_bytes("converting", arrays.nbytes());
         let mut fill = |index: usize, sink: &mut Sink<'_>| {
@@ -51,7 +50,7 @@ impl Convert {
             });
             copied.map_err(|error| blame(error, arrays.place(index)))
         };
-        let (path, protected) = (self.output.as_path(), input.protected());
+        let protected = input.protected();
         let mut plan = BundlePlan::new(&entries, input.metadata());
         let (none, format) = (
             Metadata::new(),
@@ -61,20 +60,19 @@ impl Convert {
         let (count, nbytes) =
             (counted(entries.len(), "tensor"), entries.iter().map(|e| e.nbytes).sum());
         let written = if target == Target::Folder {
-            write_folder(path, &entries, &protected, &mut fill)?;
+            write_folder(output, &entries, &protected, &mut fill)?;
             count
         } else if format == Format::Npy && entries.len() > 1 {
-            let stacked =
-                [stacked(arrays, &entries).map_err(|error| error.within(path.display()))?];
+            let stacked = [stacked(arrays, &entries).map_err(|error| error.within(output))?];
             let mut fill_all =
                 |_, sink: &mut Sink<'_>| (0..entries.len()).try_for_each(|i| fill(i, sink));
-            BundlePlan::new(&stacked, &none).write(path, &mut fill_all)?;
+            BundlePlan::new(&stacked, &none).write_to(output, &mut fill_all)?;
             format!("{count} stacked as {:?}", stacked[0].shape)
         } else {
             plan.deflate = self.codec().is_some();
             plan.shard_bytes = self.shard_size.unwrap_or(plan.shard_bytes);
-            plan.files(path).iter().try_for_each(|file| protected.check(file))?;
-            plan.write(path, &mut fill)?;
+            plan.locations(output).iter().try_for_each(|file| protected.check(file))?;
+            plan.write_to(output, &mut fill)?;
             count
         };
         drop(progress);
@@ -86,18 +84,33 @@ impl Convert {
 }
 
 fn write_folder(
-    path: &Path,
+    output: &Location,
     entries: &[Entry],
     inputs: &Protected,
     fill: &mut dyn FnMut(usize, &mut Sink<'_>) -> Result<()>,
 ) -> Result<()> {
-    let (mut folder, none) = (Folder::create(path)?, Metadata::new());
+    let (mut folder, none) = (Folder::create(output)?, Metadata::new());
     for (index, entry) in entries.iter().enumerate() {
         let plan = BundlePlan::new(std::slice::from_ref(entry), &none);
-        folder
-            .add(&entry.name, "npy", |file| plan.write(file, &mut |_, sink| fill(index, sink)))?;
+        let name = folder.reserve(&entry.name, "npy")?;
+        folder.write(&name, &plan, &mut |_, sink| fill(index, sink))?;
     }
-    folder.commit(inputs, |_| false)
+    // Nothing tells an earlier run's arrays from the user's own, so none is removed.
+    let others: Vec<_> = (folder.earlier.iter())
+        .filter(|file| !folder.replaces(file) && !is_hidden(&file.relative))
+        .filter(|file| BundlePlan::format_for(&file.relative).is_some())
+        .map(|file| file.relative.clone())
+        .collect();
+    folder.commit(inputs, &[])?;
+    if let Some(first) = others.first() {
+        warn(format!(
+            "{output} also holds {} of arrays from before, such as {}, which will be read with the \
+             new ones; remove them, or write to an empty folder",
+            counted(others.len(), "file"),
+            first.display()
+        ));
+    }
+    Ok(())
 }
 
 /// The one array that has all of `entries` along a new first axis.

@@ -1,17 +1,21 @@
 //! `stridewise convert`
 
 mod arrays;
+mod casts;
+mod tables;
 
 use std::path::{Path, PathBuf};
 
-use stridewise::internal::{BundlePlan, ErrorMethods, Format, WriteOptionsMethods, bail, error};
-use stridewise::{Compression, DType, Dialect, Result, Table, TableWriter, WriteOptions};
-
-use crate::input::{
-    Arranged, Flattened, Input, Named, Pattern, RowsAre, Selection, blame, matching,
+use stridewise::internal::{
+    BundlePlan, ErrorMethods, Format, Location, WriteOptionsMethods, bail, error, warn,
 };
-use crate::terminal::numbers::{counted, size};
-use crate::terminal::{Progress, Report, tell};
+use stridewise::{Dialect, Result, WriteOptions};
+
+use crate::input::{Access, Flattened, Input, Named, RowsAre, Selection, Tables};
+use crate::output::warn_if_read_with;
+use crate::terminal::numbers::counted;
+use crate::terminal::{Report, tell};
+use casts::{Casts, with_own_remedy};
 
 /// Convert from any format to any other, and between arrays and a table's rows
 #[derive(clap::Args)]
@@ -22,26 +26,19 @@ Examples:
   stridewise convert arrays/ table.arrow
   stridewise convert shards/*.parquet all.arrow
   stridewise convert table.arrow table.parquet --compression zstd --dialect ray
+  stridewise convert tokens/ 's3://bucket/tokens/part-{:05}.parquet' --shard-size 256MB \\
+      --cast input_ids=uint16 --dialect keep
   stridewise convert table.parquet arrays.npz")]
 pub(crate) struct Convert {
-    /// The inputs and then the output. Inputs are files, folders or quoted globs: all of tables, or
-    /// all of arrays. The output's end decides its format: .arrow, .feather, .arrows, .parquet,
+    /// The inputs and then the output. Inputs are files, folders, quoted globs or URLs: all of
+    /// tables, or all of arrays. The output's end decides its format: .arrow, .feather, .arrows, .parquet,
     /// .npy, .npz, .safetensors, .safetensors.index.json for shards, or / for a folder of npy files
     // As two arguments, they could have no option between them.
     #[arg(value_name = "PATH", required = true)]
     inputs: Vec<PathBuf>,
 
-    #[arg(skip)]
-    output: PathBuf,
-
-    /// Cast the floating tensors to this; others are left alone
-    #[arg(long, value_name = "T")]
-    dtype: Option<DType>,
-
-    /// Keep the tensors or columns that match as they are. The rest are cast if there is a
-    /// --dtype, and are otherwise left out
-    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
-    keep: Vec<Pattern>,
+    #[command(flatten)]
+    casts: Casts,
 
     #[command(flatten)]
     selection: Selection,
@@ -51,17 +48,23 @@ pub(crate) struct Convert {
     #[arg(long, value_name = "WHAT")]
     rows: Option<RowsAre>,
 
-    /// How a table stores tensors: arrow, ray, list or numbuf [default: arrow]
+    /// How a table stores tensors: arrow, ray, list, numbuf, or keep for the types that they came
+    /// in [default: arrow]
     #[arg(long)]
     dialect: Option<Dialect>,
 
-    /// zstd or lz4 for a table, also snappy or gzip for Parquet; deflate for npz [default: none]
+    /// zstd or lz4 for a table, also snappy or gzip for Parquet; deflate for npz. Parquet from
+    /// Parquet keeps its codec, and otherwise [default: none]
     #[arg(long, value_name = "CODEC")]
     compression: Option<String>,
 
-    /// The most that a safetensors shard holds, such as 500MB or 2GiB [default: 5GB]
+    /// The size of a shard, such as 500MB or 2GiB: of a table named like part-{:05}.parquet, or of
+    /// safetensors [default: 5GB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     shard_size: Option<usize>,
+
+    #[command(flatten)]
+    access: Access,
 }
 
 /// What is to be written.
@@ -74,58 +77,79 @@ enum Target {
 
 impl Convert {
     pub fn run(mut self) -> Result<()> {
-        self.output = self.inputs.pop().unwrap_or_default();
-        if self.inputs.is_empty() || is_last_match(&self.output, &self.inputs) {
-            bail!(
-                Value,
-                "{}: this looks like an input; name the output after the inputs",
-                self.output.display()
-            );
+        let last = self.inputs.pop().unwrap_or_default();
+        let output = self.access.locate(&last)?;
+        if self.inputs.is_empty() || is_last_match(&output, &self.inputs) {
+            bail!(Value, "{output}: this looks like an input; name the output after the inputs");
         }
-        let target = self.target().map_err(|error| error.within(self.output.display()))?;
-        if self.dtype.is_none() {
-            self.selection.only.append(&mut self.keep);
+        let target = self.target(&output).map_err(|error| error.within(&output))?;
+        self.selection.only.extend(self.casts.take_selection());
+        let input = Input::open(&self.inputs, &self.selection, &self.access)?;
+        input.protected().check(&output)?;
+        let written = self.write(&input, &output, target).map_err(with_own_remedy)?;
+        if target != Target::Folder {
+            // A table's folder is read with its `key=value` subfolders.
+            let is_entered = |name: &str| target == Target::Table && name.contains('=');
+            for source in &self.inputs {
+                warn_if_read_with(&output, &self.access.locate(source)?, is_entered);
+            }
         }
-        let input = Input::open(&self.inputs, &self.selection)?;
-        input.protected().check(&self.output)?;
-        let written = match (&input, target) {
-            (_, Target::Table) => self.write_table(&input)?,
-            (Input::Arrays(arrays), _) => {
-                let entries = arrays.entries().iter();
-                let names: Vec<_> = entries.map(|entry| entry.name.as_str()).collect();
-                self.write_arrays(arrays, &names, &input, target)?
-            }
-            (Input::Tables(tables), _) => {
-                let arrays = Flattened::new(tables, self.rows)?;
-                let names: Vec<_> =
-                    (0..arrays.entries().len()).map(|i| arrays.column_of(i)).collect();
-                if names.is_empty() && !arrays.left_out.is_empty() {
-                    bail!(
-                        Value,
-                        "{}: no tensors are in the columns {:?}",
-                        tables.label,
-                        arrays.left_out
-                    );
-                }
-                let written = self.write_arrays(&arrays, &names, &input, target)?;
-                if !arrays.left_out.is_empty() {
-                    tell("note", format!("left out {:?}, which hold no tensors", arrays.left_out));
-                }
-                if arrays.nulls > 0 {
-                    tell("note", format!("left out {}", counted(arrays.nulls, "null row")));
-                }
-                written
-            }
-        };
         let mut report = Report::default();
-        report.line(format!("{}: {written}", self.output.display()));
+        report.line(format!("{output}: {written}"));
         report.print()
     }
 
+    /// Gives what was written, in words.
+    fn write(&self, input: &Input, output: &Location, target: Target) -> Result<String> {
+        let is_table = matches!(input, Input::Tables(_));
+        if self.rows.is_some() && is_table == (target == Target::Table) {
+            warn("--rows did nothing, since it is for converting between arrays and a table");
+        }
+        match (input, target) {
+            (_, Target::Table) => self.write_table(input, output),
+            (Input::Tables(tables), _) => self.take_apart(tables, input, output, target),
+            (Input::Arrays(arrays), _) => {
+                let entries = arrays.entries().iter();
+                let names: Vec<_> = entries.map(|entry| entry.name.as_str()).collect();
+                self.write_arrays(arrays, &names, input, output, target)
+            }
+        }
+    }
+
+    fn take_apart(
+        &self,
+        tables: &Tables,
+        input: &Input,
+        output: &Location,
+        target: Target,
+    ) -> Result<String> {
+        let arrays = Flattened::new(tables, self.rows)?;
+        let names: Vec<_> = (0..arrays.entries().len()).map(|i| arrays.column_of(i)).collect();
+        tables.require_tensors(!names.is_empty())?;
+        let (label, left_out) = (&tables.label, &arrays.left_out);
+        if names.is_empty() && !left_out.is_empty() {
+            bail!(
+                Value,
+                "{label}: no tensors are in the columns {left_out:?}; write a table, or name a \
+                 struct's child, as in --only a.b"
+            );
+        }
+        let written = self.write_arrays(&arrays, &names, input, output, target)?;
+        if !left_out.is_empty() {
+            tell("note", format!("left out {left_out:?}, which hold no tensors"));
+        }
+        tables.irregular().values().for_each(|why| tell("note", why));
+        if arrays.nulls > 0 {
+            tell("note", format!("left out {}", counted(arrays.nulls, "null row")));
+        }
+        Ok(written)
+    }
+
     /// What the output's name asks for, if the flags suit that.
-    fn target(&self) -> Result<Target> {
-        let path = &self.output;
-        let is_folder = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
+    fn target(&self, output: &Location) -> Result<Target> {
+        let path = output.path();
+        let is_folder = output.local_path().is_some_and(Path::is_dir)
+            || path.as_os_str().as_encoded_bytes().ends_with(b"/");
         let target = match BundlePlan::format_for(path) {
             Some(format) if !is_folder => Target::Bundle(format),
             _ if is_folder || path.extension().is_none() => Target::Folder,
@@ -146,8 +170,14 @@ impl Convert {
         if self.dialect.is_some() && target != Target::Table {
             bail!(Value, "--dialect is for tables");
         }
-        if self.shard_size.is_some() && target != Target::Bundle(Format::SafetensorsIndex) {
-            bail!(Value, "--shard-size is for a name that ends in .safetensors.index.json");
+        let is_pattern = target == Target::Table && has_shard_number(path);
+        let is_index = target == Target::Bundle(Format::SafetensorsIndex);
+        if self.shard_size.is_some() && !is_pattern && !is_index {
+            bail!(
+                Value,
+                "--shard-size is for a name that ends in .safetensors.index.json, or for a table \
+                 with a place for the number, such as 'out/part-{{:05}}.parquet'"
+            );
         }
         Ok(target)
     }
@@ -155,71 +185,19 @@ impl Convert {
     fn codec(&self) -> Option<&str> {
         self.compression.as_deref().filter(|&codec| codec != "none")
     }
-
-    /// For each name, the dtype to cast it to should it be floating.
-    fn casts(&self, names: &[&str], label: &str) -> Result<Vec<Option<DType>>> {
-        let kept = matching(&self.keep, names).map_err(|error| error.within(label))?;
-        Ok(kept.into_iter().map(|kept| self.dtype.filter(|_| !kept)).collect())
-    }
-
-    fn write_table(&self, input: &Input) -> Result<String> {
-        let codec = self.codec().map(str::parse::<Compression>).transpose()?;
-        let options =
-            WriteOptions::new().dialect(self.dialect.unwrap_or_default()).compression(codec);
-        let mut writer = TableWriter::create(&self.output, &options)?;
-        let (mut rows, mut columns) = (0, Vec::new());
-        let mut write = |table: Table| {
-            rows += table.len();
-            columns = table.column_names().into_iter().map(String::from).collect();
-            writer.write(&table.with_metadata(input.metadata().clone()))
-        };
-        match input {
-            Input::Tables(tables) => {
-                let names = tables.model.tensor_names();
-                let casts = self.casts(&names, &tables.label)?;
-                tables.for_each("converting", |mut table| {
-                    for (name, &cast) in names.iter().zip(&casts).filter(|(_, cast)| cast.is_some())
-                    {
-                        let column = table.column(name)?;
-                        let place = format_args!("{}: column {name:?}", tables.label);
-                        let cast = column.cast(after(column.dtype(), cast));
-                        table = table.with_column(name, cast.map_err(|e| blame(e, place))?)?;
-                    }
-                    write(table)
-                })?;
-            }
-            Input::Arrays(arrays) => {
-                let names: Vec<_> =
-                    arrays.entries().iter().map(|entry| entry.name.as_str()).collect();
-                let pairs = Arranged::dtypes_of(arrays)?
-                    .into_iter()
-                    .zip(self.casts(&names, &arrays.label)?);
-                let dtypes: Vec<_> = pairs.map(|(dtype, cast)| after(dtype, cast)).collect();
-                let arranged = Arranged::new(arrays, &dtypes, self.rows)?;
-                let progress = Progress::of_rows("converting", arranged.rows);
-                arranged.for_each_part(|part| {
-                    progress.advance(part.len()).and_then(|()| write(part))
-                })?;
-            }
-        }
-        writer.finish()?;
-        let size = size(self.output.metadata()?.len() as usize);
-        Ok(format!("{} of {columns:?}, {size}", counted(rows, "row")))
-    }
 }
 
 /// Whether `output` exists and differs from several inputs only in its digits, as it does when a
 /// shell's glob ends the line and the real output has been forgotten.
-fn is_last_match(output: &Path, inputs: &[PathBuf]) -> bool {
+fn is_last_match(output: &Location, inputs: &[PathBuf]) -> bool {
     let undigited = |path: &Path| path.to_string_lossy().replace(|c: char| c.is_ascii_digit(), "");
     inputs.len() > 1
-        && output.exists()
-        && inputs.iter().all(|input| undigited(input) == undigited(output))
+        && inputs.iter().all(|input| undigited(input) == undigited(output.path()))
+        && output.exists().unwrap_or(false)
 }
 
-/// The dtype of a tensor after a cast that applies only to floats.
-fn after(dtype: DType, cast: Option<DType>) -> DType {
-    cast.filter(|_| dtype.is_float()).unwrap_or(dtype)
+fn has_shard_number(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().contains(&b'{')
 }
 
 fn parse_size(text: &str) -> Result<usize> {

@@ -7,10 +7,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use serde_json::json;
-use stridewise::internal::{StoredType, bail, error};
+use stridewise::internal::{StoredType, bail, error, shown};
 use stridewise::{Result, Tensor};
 
-use crate::input::{Arrays, Flattened, Input, Named, Selection, Tables};
+use crate::input::{Access, Arrays, Flattened, Input, Named, Selection, Tables};
 use crate::terminal::numbers::{counted, grouped};
 use crate::terminal::{Progress, Report, tell};
 use values::{Difference, Place, Tolerance};
@@ -27,7 +27,7 @@ Examples:
   stridewise diff table.arrow table.parquet
   stridewise diff model.safetensors half.safetensors --rtol 0.004")]
 pub(crate) struct Diff {
-    /// A file, a folder or a quoted glob
+    /// A file, a folder, a quoted glob or a URL
     a: PathBuf,
 
     /// Another, in any format
@@ -47,14 +47,17 @@ pub(crate) struct Diff {
     /// Print JSON
     #[arg(long)]
     json: bool,
+
+    #[command(flatten)]
+    access: Access,
 }
 
 impl Diff {
     /// Gives whether they are the same.
     pub fn run(mut self) -> Result<bool> {
         self.selection.lenient = true;
-        let a = Input::open_one(&self.a, &self.selection)?;
-        let b = Input::open_one(&self.b, &self.selection)?;
+        let a = Input::open_one(&self.a, &self.selection, &self.access)?;
+        let b = Input::open_one(&self.b, &self.selection, &self.access)?;
         let (noun, all) = match (&a, &b) {
             (Input::Tables(a), Input::Tables(b)) => ("column", self.of_tables(a, b)?),
             (Input::Arrays(a), Input::Arrays(b)) => ("tensor", self.of_arrays(a, b, false)?),
@@ -102,7 +105,7 @@ impl Diff {
         let mut difference = Difference::new(name);
         difference
             .reasons
-            .push(format!("only in {}", if is_in_b { &self.b } else { &self.a }.display()));
+            .push(format!("only in {}", shown(if is_in_b { &self.b } else { &self.a })));
         difference
     }
 

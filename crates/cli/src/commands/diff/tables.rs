@@ -3,18 +3,20 @@
 use std::collections::HashSet;
 
 use stridewise::internal::{TableMethods, error};
-use stridewise::{Result, Table, TableScan, Tensor};
+use stridewise::{Column, Result, Table, Tensor};
 
 use super::Diff;
 use super::values::{Difference, Place};
-use crate::input::Tables;
-use crate::terminal::Progress;
+use crate::input::{Scan, Tables};
 use crate::terminal::numbers::{counted, grouped};
+use crate::terminal::{Progress, preview};
 
 impl Diff {
     pub(super) fn of_tables(&self, a: &Tables, b: &Tables) -> Result<Vec<Difference>> {
         let [in_a, in_b] = [a, b].map(|tables| tables.model.column_names());
-        let shared: Vec<_> = in_a.iter().copied().filter(|name| in_b.contains(name)).collect();
+        let names_of_b: HashSet<_> = in_b.iter().collect();
+        let shared: Vec<_> =
+            in_a.iter().copied().filter(|name| names_of_b.contains(name)).collect();
         let mut all: Vec<_> = shared.iter().map(|name| Difference::new(name)).collect();
         let tensors = [a, b].map(|tables| HashSet::<_>::from_iter(tables.model.tensor_names()));
         let mut sides = [Side::new(a, &shared)?, Side::new(b, &shared)?];
@@ -25,12 +27,13 @@ impl Diff {
             let parts = [sides[0].take(count)?, sides[1].take(count)?];
             for (name, difference) in shared.iter().zip(&mut all) {
                 match tensors.each_ref().map(|names| names.contains(name)) {
-                    [true, true] => self.compare_rows(difference, &parts, row)?,
-                    [false, false] => {
-                        for at in parts[0].differing_rows(&parts[1], name)? {
-                            difference.add_row(row + at, || contents(&parts, name, at));
+                    [true, true] => {
+                        match [a.tensors(&parts[0], name)?, b.tensors(&parts[1], name)?] {
+                            [Some(a), Some(b)] => self.compare_rows(difference, [a, b], row)?,
+                            _ => compare_exactly(difference, &parts, row)?,
                         }
                     }
+                    [false, false] => compare_exactly(difference, &parts, row)?,
                     _ => {}
                 }
             }
@@ -58,11 +61,12 @@ impl Diff {
                 _ => {}
             }
         }
+        let shared: HashSet<_> = shared.into_iter().collect();
         for (names, is_in_b) in [(&in_a, false), (&in_b, true)] {
             all.extend(
                 names
                     .iter()
-                    .filter(|name| !shared.contains(name))
+                    .filter(|name| !shared.contains(*name))
                     .map(|name| self.only_in(name, is_in_b)),
             );
         }
@@ -72,10 +76,9 @@ impl Diff {
     fn compare_rows(
         &self,
         difference: &mut Difference,
-        parts: &[Table; 2],
+        [a, b]: [Column; 2],
         first: usize,
     ) -> Result<()> {
-        let (a, b) = (parts[0].column(&difference.name)?, parts[1].column(&difference.name)?);
         for at in 0..a.len() {
             match [a.get(at)?, b.get(at)?] {
                 [None, None] => {}
@@ -95,10 +98,19 @@ impl Diff {
     }
 }
 
+/// Compares rows that hold no tensors. They begin at row `first`.
+fn compare_exactly(difference: &mut Difference, parts: &[Table; 2], first: usize) -> Result<()> {
+    let name = difference.name.clone();
+    for at in parts[0].differing_rows(&parts[1], &name)? {
+        difference.add_row(first + at, || contents(parts, &name, at));
+    }
+    Ok(())
+}
+
 /// A scan that gives as many rows as the other file's has ready.
 struct Side<'a> {
     label: &'a str,
-    scan: TableScan,
+    scan: Scan,
     held: Table,
 }
 
@@ -124,10 +136,9 @@ impl<'a> Side<'a> {
 
 /// What two rows that hold no tensors hold instead.
 fn contents(parts: &[Table; 2], name: &str, row: usize) -> String {
-    let text = |part: &Table| match part.strings(name, Some(&[row as i64])).as_deref() {
-        Ok([Some(text)]) => format!("{:?}", text.chars().take(40).collect::<String>()),
-        Ok(_) => "null".into(),
-        Err(_) => part.stored_type(name).ok().flatten().unwrap_or_default(),
+    let text = |part: &Table| {
+        let start = part.cells(name).and_then(|cells| preview::start(&cells.value(row)?));
+        start.unwrap_or_else(|_| part.stored_type(name).ok().flatten().unwrap_or_default())
     };
     parts.each_ref().map(text).join(" against ")
 }

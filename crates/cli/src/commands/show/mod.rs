@@ -7,26 +7,30 @@ mod tile;
 use std::path::PathBuf;
 
 use stridewise::internal::{ErrorMethods, StoredType, bail};
-use stridewise::{Result, Tensor};
+use stridewise::{DecodeImage, ImageMode, OnBroken, Result, Table, Tensor};
 
-use crate::input::{Arrays, Input, Named, Selection, Tables, blame};
+use crate::input::{Access, Arrays, Images, Input, Named, Selection, Tables, blame, images};
+use crate::output::warn_if_read_with;
 use crate::terminal::Report;
 use crate::terminal::numbers::counted;
 use colours::Palette;
 use tile::Tile;
 
+/// How many images are whole in memory at a time.
+const DECODED_AT_ONCE: usize = 16;
+
 /// Draw a PNG: a sheet of the images in a file, or heat maps of other tensors
 #[derive(clap::Args)]
 #[command(after_help = "\
 An image is a tensor of three axes whose last or first has 1, 3 or 4 channels, or a uint8 matrix. Of a
-table, the column with the most axes is drawn.
+table, a column of encoded images is drawn, or else the column with the most axes.
 
 Examples:
   stridewise show photos.parquet sheet.png
   stridewise show speech.arrow sheet.png --start 100 --limit 16
   stridewise show model.safetensors weights.png --only '*.0.attention.*.weight'")]
 pub(crate) struct Show {
-    /// A file, a folder or a quoted glob
+    /// A file, a folder, a quoted glob or a URL
     path: PathBuf,
 
     /// The picture to write
@@ -43,6 +47,9 @@ pub(crate) struct Show {
     /// Draw at most this many
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=4096))]
     limit: u16,
+
+    #[command(flatten)]
+    access: Access,
 }
 
 /// Tensors that share a scale of colours and of size. A null row keeps its place.
@@ -55,12 +62,12 @@ struct Group {
 
 impl Show {
     pub fn run(self) -> Result<()> {
-        let output = self.output.display();
-        if !self.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png")) {
+        let output = self.access.locate(&self.output)?;
+        if !output.path().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("png")) {
             bail!(Value, "{output}: the name must end in .png");
         }
-        let input = Input::open_one(&self.path, &self.selection)?;
-        input.protected().check(&self.output)?;
+        let input = Input::open_one(&self.path, &self.selection, &self.access)?;
+        input.protected().check(&output)?;
         let groups = match &input {
             Input::Tables(tables) => self.of_tables(tables)?,
             Input::Arrays(arrays) => self.of_arrays(arrays)?,
@@ -84,8 +91,11 @@ impl Show {
             let past = if self.start > 0 { " past --start" } else { "" };
             bail!(Value, "{}: there is no tensor to draw{past}", input.label());
         }
-        let (width, height) =
-            sheet::write(&self.output, &pictures).map_err(|e| e.within(&output))?;
+        let (width, height) = sheet::write(&output, &pictures).map_err(|e| e.within(&output))?;
+        if matches!(&input, Input::Tables(tables) if tables.are_image_files()) {
+            let is_visible = |name: &str| !name.starts_with('.');
+            warn_if_read_with(&output, &self.access.locate(&self.path)?, is_visible);
+        }
         let mut report = Report::default();
         report.line(format!(
             "{output}: {}, {width} x {height} pixels",
@@ -96,29 +106,45 @@ impl Show {
     }
 
     fn of_tables(&self, tables: &Tables) -> Result<Vec<Group>> {
-        let names = tables.model.tensor_names();
-        let (mut columns, mut skip) = (vec![Vec::new(); names.len()], self.start);
-        for table in tables.scan(&names)? {
-            let table = table?;
-            let wanted =
-                usize::from(self.limit) - columns.first().map_or(self.limit.into(), Vec::len);
-            for (name, rows) in names.iter().zip(&mut columns) {
-                let column = table.column(name)?;
-                for row in (skip..table.len()).take(wanted) {
-                    rows.push(column.get(row)?);
-                }
-            }
-            if table.len().saturating_sub(skip) >= wanted {
-                break;
-            }
-            skip = skip.saturating_sub(table.len());
+        let (binary_names, children) = (tables.binary_names(), tables.tensor_children());
+        let mut names = tables.tensor_names();
+        if names.is_empty() {
+            names.extend(children.iter().map(String::as_str));
         }
+        let read: Vec<_> =
+            names.iter().copied().chain(binary_names.iter().map(String::as_str)).collect();
+        let end = self.start.saturating_add(self.limit.into());
+        let rows = tables.read_rows(self.start..end, &read)?;
+        if let Some(images) = Images::among(tables, &rows)?.first() {
+            let group = self.of_images(&rows, images).map_err(|e| blame(e, &tables.label))?;
+            return Ok(vec![group]);
+        }
+        let mut columns = Vec::new();
+        for name in names {
+            let Some(column) = tables.tensors(&rows, name)? else { continue };
+            let views = (0..column.len()).map(|row| column.get(row));
+            columns.push((name, views.collect::<Result<Vec<_>>>()?));
+        }
+        tables.require_tensors(!columns.is_empty())?;
         let bulk = |rows: &[Option<Tensor>]| {
             rows.iter().flatten().map(|row| (row.shape().len(), row.layout().size())).max()
         };
-        let best = names.iter().zip(columns).rev().max_by_key(|(_, rows)| bulk(rows));
-        let group = |(name, rows): (&&str, Vec<_>)| self.of_rows(&format!("column {name:?}"), rows);
+        let best = columns.into_iter().rev().max_by_key(|(_, rows)| bulk(rows));
+        let group = |(name, rows): (&str, Vec<_>)| self.of_rows(&format!("column {name:?}"), rows);
         best.filter(|(_, rows)| !rows.is_empty()).map(group).into_iter().collect()
+    }
+
+    /// Decodes images, and shrinks each that is larger than a tile. A broken one leaves a gap.
+    fn of_images(&self, rows: &Table, found: &Images) -> Result<Group> {
+        let (side, mut views) = (sheet::tile_side(rows.len()), Vec::new());
+        let all: Vec<_> = (0..rows.len() as i64).collect();
+        for some in all.chunks(DECODED_AT_ONCE) {
+            let how = DecodeImage::new().mode(ImageMode::Rgba).errors(OnBroken::Null);
+            for image in images::decode(rows, some, &found.name, how)? {
+                views.push(image.map(|image| tile::shrunk(image, side)).transpose()?);
+            }
+        }
+        self.of_rows(&format!("column {:?}", found.name), views)
     }
 
     fn of_arrays(&self, arrays: &Arrays) -> Result<Vec<Group>> {

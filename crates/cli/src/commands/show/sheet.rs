@@ -1,10 +1,9 @@
 //! Lays tiles out in a grid, as a PNG file.
 
 use std::io;
-use std::path::Path;
 
 use stridewise::Result;
-use stridewise::internal::AtomicFile;
+use stridewise::internal::Location;
 
 use super::colours::{BACKGROUND, Palette, Rgb};
 use super::tile::Tile;
@@ -39,7 +38,7 @@ pub(super) fn paint(tiles: &[Tile], palette: &Palette, side: usize) -> Vec<Pictu
 }
 
 /// Writes one picture as it is, or several in a grid that is about square. Gives its size.
-pub(super) fn write(path: &Path, pictures: &[Picture]) -> Result<(usize, usize)> {
+pub(super) fn write(output: &Location, pictures: &[Picture]) -> Result<(usize, usize)> {
     let gap = if pictures.len() > 1 { GAP } else { 0 };
     let cell_width = pictures.iter().flatten().map(Vec::len).max().unwrap_or(0).max(1) + gap;
     let cell_height = pictures.iter().map(Vec::len).max().unwrap_or(0).max(1) + gap;
@@ -55,7 +54,7 @@ pub(super) fn write(path: &Path, pictures: &[Picture]) -> Result<(usize, usize)>
             pixels[corner + y * width..][..line.len()].copy_from_slice(line);
         }
     }
-    let mut file = AtomicFile::create(path)?;
+    let mut file = output.create()?;
     let mut encoder = png::Encoder::new(&mut file, width as u32, height as u32);
     encoder.set_color(png::ColorType::Rgb);
     let encoded = encoder.write_header().and_then(|mut writer| {

@@ -35,6 +35,19 @@ pub(super) fn planes(tensor: &Tensor, start: usize, limit: usize) -> Result<Vec<
     (start..leading.iter().product()).take(limit).map(plane).collect()
 }
 
+/// A channel-last image, thinned to at most `side` pixels each way. It holds no memory beyond that.
+pub(super) fn shrunk(image: Tensor, side: usize) -> Result<Tensor> {
+    let step = image.shape()[0].max(image.shape()[1]).div_ceil(side);
+    if step <= 1 {
+        return Ok(image);
+    }
+    Convert::new().run(&image.index(&[every(step), every(step)])?)
+}
+
+fn every(step: usize) -> Index {
+    Index::Slice { start: None, stop: None, step: step as isize }
+}
+
 impl Tile {
     /// A tile of at most `side` cells each way for each of [`planes`]. All are thinned alike, so
     /// that their sizes can be compared.
@@ -88,8 +101,7 @@ impl Tile {
 /// The elements at these steps along the leading axes; of complex ones, their magnitudes.
 fn sample(tensor: &Tensor, steps: &[usize]) -> Result<Vec<f64>> {
     checkpoint()?;
-    let every = |&step: &usize| Index::Slice { start: None, stop: None, step: step as isize };
-    let index: Vec<_> = steps.iter().take(tensor.shape().len()).map(every).collect();
+    let index: Vec<_> = steps.iter().take(tensor.shape().len()).map(|&step| every(step)).collect();
     let (some, dtype) = (tensor.index(&index)?, tensor.dtype());
     let numbers =
         |tensor: &Tensor| Convert::new().dtype(DType::Float64).run(tensor)?.to_vec::<f64>();

@@ -1,0 +1,145 @@
+//! A column on its way into batches: what it holds, the library's Field for it, and its tally.
+
+use std::collections::HashSet;
+
+use stridewise::internal::bail;
+use stridewise::{Batch, Collate, Collator, DType, Error, Expr, Field, Result, Tensor};
+
+use crate::shapes::Shapes;
+
+/// What is known of a column before its first batch.
+pub(super) struct Found {
+    pub name: String,
+    pub dtype: DType,
+    /// Of its rows as they are stored.
+    pub shapes: Shapes,
+    /// The extents on which the rows to be batched agree; `None` if no row tells their rank.
+    pub fixed: Option<Vec<Option<usize>>>,
+    pub has_nulls: bool,
+    /// How its rows are made, if they are encoded images.
+    pub decoded_by: Option<Expr>,
+}
+
+impl Found {
+    pub fn of_tensors(name: &str, dtype: DType, shapes: Shapes) -> Result<Self> {
+        if shapes.has_mixed_ranks() {
+            bail!(
+                Value,
+                "column {name:?}: rows of mixed ranks cannot be batched: {shapes}; --skip leaves \
+                 the column out"
+            );
+        }
+        let (fixed, has_nulls) = (shapes.fixed(), shapes.nulls > 0);
+        Ok(Self { name: name.to_owned(), dtype, shapes, fixed, has_nulls, decoded_by: None })
+    }
+
+    pub fn is_decoded(&self) -> bool {
+        self.decoded_by.is_some()
+    }
+
+    pub fn rank(&self) -> usize {
+        self.fixed.as_ref().map_or(0, Vec::len)
+    }
+
+    /// How many leading axes it takes to reach every one on which the rows may need padding.
+    pub fn uneven_axes(&self) -> usize {
+        let last_ragged = self.fixed.iter().find_map(|axes| axes.iter().rposition(Option::is_none));
+        last_ragged.map_or(usize::from(self.has_nulls), |axis| axis + 1)
+    }
+}
+
+/// The columns' names, which no extra output may take.
+pub(super) struct Names(HashSet<String>);
+
+impl Names {
+    pub fn new(columns: &[Found]) -> Self {
+        Self(columns.iter().map(|column| column.name.clone()).collect())
+    }
+
+    /// `name`, with as many underscores after it as it takes to differ from every column's.
+    pub fn free(&self, mut name: String) -> String {
+        while self.0.contains(&name) {
+            name.push('_');
+        }
+        name
+    }
+}
+
+pub(super) struct Batched {
+    pub found: Found,
+    /// Of its batches.
+    pub dtype: DType,
+    pub field: Field,
+    /// Of that one field, so that an error can be traced to its column's files.
+    pub collator: Collator,
+    /// The most that is kept of a row's first axis.
+    pub limit: Option<usize>,
+    /// The names of its mask and of its lengths or shapes, if it may be padded.
+    pub extras: Vec<String>,
+    /// The name of an output that is only for the tally: the shapes of the rows.
+    tally_name: String,
+    /// The shapes of its batches so far, and how many of their values are not padding.
+    pub batches: Shapes,
+    filled: usize,
+}
+
+impl Batched {
+    /// The mask spans `padded_axes` leading axes of a row; if none, it only tells the null rows.
+    pub fn new(
+        found: Found,
+        collate: Collate,
+        dtype: DType,
+        padded_axes: usize,
+        limit: Option<usize>,
+        names: &Names,
+    ) -> Result<Self> {
+        let extra = |kind: &str| names.free(format!("{}_{kind}", found.name));
+        let (mut field, mut extras) = (Field::new().collate(collate), Vec::new());
+        if let Some(expression) = &found.decoded_by {
+            field = field.expression(expression.clone());
+        }
+        if padded_axes > 0 || found.has_nulls {
+            let axes: Vec<_> = (0..padded_axes as isize).collect();
+            field = field.mask(extra("mask")).mask_axes(&axes);
+            extras.push(extra("mask"));
+        }
+        if padded_axes == 1 {
+            field = field.lengths(extra("lengths"));
+            extras.push(extra("lengths"));
+        } else if padded_axes > 1 {
+            field = field.shapes(extra("shapes"));
+            extras.push(extra("shapes"));
+        }
+        let tally_name = extra("tally");
+        let collator = Collator::new([(&found.name, field.clone().shapes(&tally_name))])?;
+        let (batches, filled) = (Shapes::default(), 0);
+        Ok(Self { found, dtype, field, collator, limit, extras, tally_name, batches, filled })
+    }
+
+    /// Counts a batch of its collator in, and gives the tensors to be saved.
+    pub fn record(&mut self, batch: &Batch) -> Result<Vec<(String, Tensor)>> {
+        let values = batch.tensor(&self.found.name)?;
+        self.batches.add(Some(values.shape()));
+        self.filled += match (values.shape().len() - 1, self.extras.first()) {
+            (0, None) => values.layout().size(),
+            (0, Some(mask)) => batch.tensor(mask)?.to_vec::<bool>()?.iter().filter(|&&v| v).count(),
+            (rank, _) => {
+                let shapes = batch.tensor(&self.tally_name)?.as_slice::<i64>()?.chunks(rank);
+                shapes.map(|shape| shape.iter().product::<i64>() as usize).sum()
+            }
+        };
+        let names = [&self.found.name].into_iter().chain(&self.extras);
+        names.map(|name| Ok((name.clone(), batch.tensor(name)?.clone()))).collect()
+    }
+
+    /// An error of its collator without the name of the field, which the user knows as a column.
+    pub fn unnamed(&self, error: Error) -> Error {
+        let field = format!("field {:?}: ", self.found.name);
+        Error::new(error.kind(), error.to_string().replacen(&field, "", 1))
+    }
+
+    /// The share of its batches' values that are padding.
+    pub fn padding(&self) -> f64 {
+        (self.batches.elements - self.filled) as f64 / self.batches.elements.max(1) as f64
+    }
+}

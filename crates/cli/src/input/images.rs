@@ -1,0 +1,134 @@
+//! Columns of encoded images, known by their headers.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use stridewise::internal::{
+    ImageHeader, Location, TableMethods, Value as Cell, checkpoint, image_format, image_header,
+};
+use stridewise::{
+    Collate, Collator, DecodeImage, Field, Nulls, Output, Result, Table, Tensor, col,
+};
+
+use super::Tables;
+use crate::shapes::Shapes;
+use crate::terminal::numbers::{counted, grouped};
+
+/// What the headers in a binary column say.
+#[derive(Default)]
+pub(crate) struct Images {
+    pub name: String,
+    /// Height, width and channels, as they are stored. A broken image counts as a null row.
+    pub shapes: Shapes,
+    /// How many there are of each format and mode, such as `JPEG` and `RGB`.
+    kinds: BTreeMap<(&'static str, &'static str), usize>,
+    /// The rows that are neither null nor an image with a sound header.
+    pub broken: usize,
+    /// The rows that do not even begin as an image does.
+    foreign: usize,
+    /// The size of the rows, still encoded.
+    pub nbytes: usize,
+}
+
+impl Images {
+    /// One for each column of `tables` that may turn out to hold images.
+    pub fn candidates(tables: &Tables) -> Vec<Self> {
+        tables.binary_names().into_iter().map(|name| Self { name, ..Self::default() }).collect()
+    }
+
+    /// The columns in which these rows hold images.
+    pub fn among(tables: &Tables, rows: &Table) -> Result<Vec<Self>> {
+        let mut all = Self::candidates(tables);
+        all.iter_mut().try_for_each(|images| images.add(rows).map(drop))?;
+        all.retain(Self::are_images);
+        Ok(all)
+    }
+
+    /// Counts these rows in, and gives the numbers of those among them that have a sound header.
+    pub fn add(&mut self, rows: &Table) -> Result<Vec<i64>> {
+        let (cells, mut sound) = (rows.cells(&self.name)?, Vec::new());
+        for row in 0..cells.len() {
+            checkpoint()?;
+            let nulls = self.shapes.nulls;
+            self.add_row(&cells.value(row)?);
+            if self.shapes.nulls == nulls {
+                sound.push(row as i64);
+            }
+        }
+        Ok(sound)
+    }
+
+    fn add_row(&mut self, row: &Cell<'_>) {
+        let parts = match row {
+            Cell::Bytes(bytes) => return self.add_bytes(bytes),
+            Cell::Struct(parts) => parts.as_slice(),
+            _ => &[],
+        };
+        let part = |wanted| parts.iter().find(|(name, _)| *name == wanted).map(|(_, part)| part);
+        match (part("bytes"), part("path")) {
+            (Some(Cell::Bytes(bytes)), _) => self.add_bytes(bytes),
+            (_, Some(Cell::Text(path))) => {
+                let file = Location::local(path).open().and_then(|file| file.whole());
+                self.add_bytes(file.as_ref().map_or(&[], |bytes| bytes.as_slice()));
+            }
+            _ => self.shapes.add(None),
+        }
+    }
+
+    fn add_bytes(&mut self, bytes: &[u8]) {
+        self.nbytes = self.nbytes.saturating_add(bytes.len());
+        if let Ok(ImageHeader { format, mode, height, width, channels, .. }) = image_header(bytes) {
+            *self.kinds.entry((format, mode)).or_default() += 1;
+            return self.shapes.add(Some(&[height, width, channels]));
+        }
+        self.broken += 1;
+        self.foreign += usize::from(image_format(bytes).is_none());
+        self.shapes.add(None);
+    }
+
+    /// Whether the rows so far are mostly images. Other bytes may begin like one by chance.
+    pub fn are_images(&self) -> bool {
+        let sound = self.shapes.rows - self.shapes.nulls;
+        sound > 0 && sound >= self.foreign
+    }
+
+    pub fn nulls(&self) -> usize {
+        self.shapes.nulls - self.broken
+    }
+
+    /// Such as `998 JPEG RGB, 1 PNG L, 1 broken row`.
+    pub fn summary(&self) -> String {
+        let kind = |((format, mode), &count)| format!("{} {format} {mode}", grouped(count));
+        let kinds = self.kinds.iter().map(|(&key, count)| kind((key, count)));
+        let broken = (self.broken > 0).then(|| counted(self.broken, "broken row"));
+        kinds.chain(broken).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn json(&self) -> Value {
+        let (mut formats, mut modes) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, usize>::new());
+        for (&(format, mode), count) in &self.kinds {
+            *formats.entry(format).or_default() += count;
+            *modes.entry(mode).or_default() += count;
+        }
+        let mut json = json!({ "formats": formats, "modes": modes, "broken_rows": self.broken });
+        self.shapes.describe(&mut json);
+        json["null_rows"] = self.nulls().into();
+        json["bytes"] = self.nbytes.into();
+        json
+    }
+}
+
+/// The pixels of some rows of a column of images, or `None` for a null row.
+pub(crate) fn decode(
+    rows: &Table,
+    picks: &[i64],
+    name: &str,
+    how: DecodeImage,
+) -> Result<Vec<Option<Tensor>>> {
+    let field = Field::new().expression(col(name).decode_image(how)).as_list(true);
+    let field = field.collate(Collate::new().nulls(Nulls::Pad));
+    match Collator::new([(name, field)])?.run(rows, Some(picks))?.into_outputs().pop() {
+        Some(Output::List(images)) => Ok(images),
+        _ => unreachable!("a field that is as_list gives a list"),
+    }
+}

@@ -1,0 +1,64 @@
+//! Tells from its files what kind of input a source is.
+
+use std::path::Path;
+
+use stridewise::internal::{
+    BundlePlan, ErrorMethods, Format, Found, Listed, Location, StoredFile, WriteOptionsMethods,
+    checkpoint_files,
+};
+use stridewise::{Result, WriteOptions};
+
+const IMAGE_EXTENSIONS: [&str; 8] = ["jpg", "jpeg", "png", "webp", "bmp", "tif", "tiff", "gif"];
+
+/// Files of arrays, in natural order.
+pub(super) struct Bundles {
+    pub files: Vec<StoredFile>,
+    /// Whether a folder or a glob stood for them.
+    pub are_listed: bool,
+}
+
+/// The files of arrays that `source` names; `None` if it is for the reader of tables to open or to
+/// refuse.
+pub(super) fn bundles_of(source: &Location) -> Result<Option<Bundles>> {
+    let mut listed = match source.find().map_err(|error| error.within(source))? {
+        Found::File(file) if is_image(file.location().path()) => {
+            let is_bundle = Format::of(&file).is_ok_and(|format| !format.is_table());
+            return Ok(is_bundle.then(|| Bundles { files: vec![file], are_listed: false }));
+        }
+        Found::File(file) if Format::of(&file)?.is_table() => return Ok(None),
+        Found::File(file) => return Ok(Some(Bundles { files: vec![file], are_listed: false })),
+        Found::Folder => source.children().map_err(|error| error.within(source))?,
+        Found::Matches(listed) => listed,
+    };
+    listed.retain(|listed| !is_hidden(&listed.relative));
+    let tables = listed.iter().filter(|listed| is_table(&listed.relative)).count();
+    listed.retain(|listed| BundlePlan::format_for(&listed.relative).is_some());
+    if listed.len() <= tables {
+        return Ok(None);
+    }
+    let files = checkpoint_files(listed).map_err(|error| error.within(source))?;
+    Ok(Some(Bundles { files, are_listed: true }))
+}
+
+/// The images in or below `source`, if it has some and has no table.
+pub(super) fn pictures_of(source: &Location) -> Option<Vec<Listed>> {
+    let mut listed = source.files_under().ok()?;
+    if listed.iter().any(|listed| is_table(listed.file.location().path())) {
+        return None;
+    }
+    listed.retain(|listed| is_image(listed.file.location().path()));
+    (!listed.is_empty()).then_some(listed)
+}
+
+pub(crate) fn is_hidden(file: &Path) -> bool {
+    file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+fn is_table(file: &Path) -> bool {
+    WriteOptions::format_for(file).is_some()
+}
+
+fn is_image(file: &Path) -> bool {
+    let extension = file.extension().unwrap_or_default();
+    IMAGE_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+}

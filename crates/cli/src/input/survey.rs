@@ -1,0 +1,96 @@
+//! Sums up the shapes in columns of tensors as their rows pass.
+
+use stridewise::internal::bail;
+use stridewise::{Column, DType, Result, Table};
+
+use super::{Tables, stored};
+use crate::shapes::{Shapes, for_each_shape};
+
+/// A column of tensors, read through once.
+pub(crate) struct Surveyed {
+    pub name: String,
+    pub dtype: DType,
+    pub shapes: Shapes,
+}
+
+pub(crate) struct Survey<'a> {
+    tables: &'a Tables,
+    columns: Vec<Tally>,
+}
+
+struct Tally {
+    found: Surveyed,
+    /// The count and the rank of rows that came with nothing but other empty lists of lists.
+    empty_lists: (usize, usize),
+}
+
+impl Surveyed {
+    pub fn nbytes(&self) -> usize {
+        self.shapes.elements.saturating_mul(self.dtype.size())
+    }
+}
+
+impl<'a> Survey<'a> {
+    /// Starts on the columns or structs' children of these names, whose type is that of tensors.
+    pub fn new(tables: &'a Tables, names: &[&str]) -> Result<Self> {
+        let mut columns = Vec::new();
+        for &name in names {
+            if let Some(column) = tables.tensors(&tables.model, name)? {
+                let (name, dtype) = (name.to_owned(), column.dtype());
+                let found = Surveyed { name, dtype, shapes: Shapes::default() };
+                columns.push(Tally { found, empty_lists: (0, 0) });
+            }
+        }
+        Ok(Self { tables, columns })
+    }
+
+    /// Reads through every chosen column of tensors.
+    pub fn of(tables: &'a Tables) -> Result<Vec<Surveyed>> {
+        let names = tables.tensor_names();
+        let mut survey = Self::new(tables, &names)?;
+        tables.for_each("reading", &names, |rows| survey.add(&rows))?;
+        Ok(survey.finish())
+    }
+
+    pub fn add(&mut self, rows: &Table) -> Result<()> {
+        for Tally { found: Surveyed { name, dtype, shapes }, empty_lists } in &mut self.columns {
+            let Some(column) = self.tables.tensors(rows, name)? else { continue };
+            if column.dtype() != *dtype {
+                let (label, other) = (&self.tables.label, column.dtype());
+                bail!(Format, "{label}: column {name:?} holds {dtype}, and then {other}");
+            }
+            if has_values(&column)? || !stored::is_plain(&self.tables.model, name) {
+                shapes.add_column(&column)?;
+                continue;
+            }
+            for_each_shape(&column, |shape| match shape {
+                Some(shape @ [0, .., 0]) => *empty_lists = (empty_lists.0 + 1, shape.len()),
+                _ => shapes.add(shape),
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The columns that did hold tensors.
+    pub fn finish(self) -> Vec<Surveyed> {
+        let mut columns = Vec::new();
+        for Tally { mut found, empty_lists: (count, rank) } in self.columns {
+            if count > 0 {
+                found.shapes.add_empty_lists(count, rank);
+            }
+            if !self.tables.is_irregular(&found.name) {
+                columns.push(found);
+            }
+        }
+        columns
+    }
+}
+
+fn has_values(column: &Column) -> Result<bool> {
+    for row in 0..column.len() {
+        if column.get(row)?.is_some_and(|tensor| tensor.layout().size() > 0) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
