@@ -166,6 +166,8 @@ def test_categories_may_differ_between_batches(tmp_path, name, codec):
         {"use_dictionary": False, "compression": "none", "write_page_checksum": True},
         {"data_page_version": "2.0", "compression": "lz4"},
         {"data_page_version": "2.0", "use_dictionary": False, "compression": "gzip"},
+        {"compression": "brotli"},
+        {"data_page_version": "2.0", "use_dictionary": False, "compression": "brotli"},
         {"use_dictionary": False, "column_encoding": "BYTE_STREAM_SPLIT"},
         {"use_dictionary": False, "column_encoding": "DELTA_BINARY_PACKED"},
         {"store_schema": False, "row_group_size": 7, "use_compliant_nested_type": False},

@@ -114,13 +114,29 @@ def test_the_error_names_the_file_and_the_cause(tmp_path, cause, read):
         read(tmp_path / "broken")
 
 
-@pytest.mark.parametrize("write", [write_stream, pyarrow.feather.write_feather, pq.write_table])
+@pytest.mark.parametrize("write", [pyarrow.feather.write_feather, pq.write_table])
 def test_a_file_cut_anywhere_is_refused(tmp_path, write):
     data = written(write, pa.table({"x": [[1], [2], [3], [4], [5]]}))
     for length in range(8, len(data)):
         (tmp_path / "cut").write_bytes(data[:length])
         with pytest.raises(sw.FormatError, match="truncated|footer"):
             sw.read_table(tmp_path / "cut")
+
+
+def test_a_stream_cut_between_messages_warns_and_anywhere_else_is_refused(tmp_path):
+    rows = [[1], [2], [3], [4], [5]]
+    data = written(write_stream, pa.table({"x": rows}))
+    stream = pa.BufferReader(data)
+    ends = [stream.tell() for _ in pa.ipc.MessageReader.open_stream(stream)]
+    rows_before = dict(zip(ends, [0, 2, 4, 5], strict=True))
+    for length in range(8, len(data)):
+        (tmp_path / "cut").write_bytes(data[:length])
+        if length in rows_before:
+            with pytest.warns(UserWarning, match="cut: .*without its end marker"):
+                assert_rows(sw.read_table(tmp_path / "cut")["x"], rows[: rows_before[length]])
+        else:
+            with pytest.raises(sw.FormatError, match="truncated"):
+                sw.read_table(tmp_path / "cut")
 
 
 def test_a_stream_whose_end_was_never_written_is_refused(tmp_path):

@@ -11,6 +11,8 @@ use crate::{Result, bail, error};
 pub(super) const MAX_METADATA_BYTES: usize = 256 << 20;
 /// Each repair verifies the flatbuffer anew. This bounds the bytes of all those passes.
 const MAX_REPAIR_BYTES: usize = 1 << 30;
+/// The most levels of types within types. Their flatbuffer has four more, above and below them.
+const MAX_DEPTH: usize = 60;
 const UNREADABLE: &str = "(binary or pickled data, which is never executed)";
 
 /// The fields directly inside a type.
@@ -26,6 +28,32 @@ pub(super) fn children(data_type: &DataType) -> Vec<&FieldRef> {
     }
 }
 
+/// The types directly inside a type: its fields', or a dictionary's values'.
+pub(super) fn inner_types(data_type: &DataType) -> Vec<&DataType> {
+    match data_type {
+        DataType::Dictionary(_, values) => vec![values],
+        other => children(other).into_iter().map(|field| field.data_type()).collect(),
+    }
+}
+
+/// Refuses to write what could not be read back, before any code recurses through it.
+pub(super) fn check_depth(schema: &Schema) -> Result<()> {
+    for field in schema.fields() {
+        let mut types = vec![field.data_type()];
+        for _ in 0..MAX_DEPTH {
+            types = types.into_iter().flat_map(inner_types).collect();
+        }
+        if !types.is_empty() {
+            bail!(
+                Value,
+                "column {:?} nests deeper than the limit of {MAX_DEPTH} levels",
+                field.name()
+            );
+        }
+    }
+    Ok(())
+}
+
 /// Refuses a header of `len` bytes before it is read.
 pub(super) fn check_metadata_len(len: usize) -> Result<()> {
     if len > MAX_METADATA_BYTES {
@@ -39,7 +67,7 @@ pub(super) fn limits(flatbuffer: &[u8]) -> Result<VerifierOptions> {
     let len = flatbuffer.len();
     check_metadata_len(len)?;
     Ok(VerifierOptions {
-        max_depth: 64,
+        max_depth: MAX_DEPTH + 4,
         max_tables: len / 4,
         max_apparent_size: 16 * len + (1 << 20),
         ignore_missing_null_terminator: false,
@@ -49,7 +77,7 @@ pub(super) fn limits(flatbuffer: &[u8]) -> Result<VerifierOptions> {
 /// The error for a flatbuffer that fails its verification.
 pub(super) fn invalid(fault: InvalidFlatbuffer) -> crate::Error {
     if fault == InvalidFlatbuffer::DepthLimitReached {
-        return error!(Format, "the schema nests deeper than the limit of 60 levels");
+        return error!(Format, "the schema nests deeper than the limit of {MAX_DEPTH} levels");
     }
     error!(Format, "damaged Arrow metadata: {}", fault.to_string().lines().next().unwrap_or(""))
 }

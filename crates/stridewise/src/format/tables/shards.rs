@@ -199,6 +199,12 @@ impl Shards {
         &self.0.places
     }
 
+    /// The columns that come from the names of folders.
+    #[allow(dead_code)]
+    pub(super) fn hive(&self) -> &[HiveColumn] {
+        &self.0.hive
+    }
+
     /// The columns that were chosen at opening, if not all.
     pub(super) fn names(&self) -> Option<&[String]> {
         self.0.names.as_deref()

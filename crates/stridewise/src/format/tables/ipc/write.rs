@@ -13,6 +13,7 @@ use crate::format::Format;
 use crate::format::tables::file::TableSink;
 use crate::format::tables::guard::guarded;
 use crate::format::tables::measure::split_bytes;
+use crate::format::tables::schema::check_depth;
 use crate::store::AtomicFile;
 
 pub(in crate::format::tables) struct IpcWriter {
@@ -34,6 +35,7 @@ impl IpcWriter {
         compression: Option<CompressionType>,
         batch_bytes: usize,
     ) -> Result<Self> {
+        check_depth(schema)?;
         let is_file = format == Format::ArrowFile;
         let schema = if is_file { without_dictionaries(schema) } else { schema.clone() };
         let writer = guarded(|| {

@@ -29,8 +29,9 @@ pub(super) fn bits_at(bytes: &[u8], at: usize) -> u64 {
     word >> (at % 8)
 }
 
+/// The number in up to eight `bytes`.
 #[inline]
-fn little_endian(bytes: &[u8]) -> u64 {
+pub(super) fn little_endian(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
 }
 
@@ -55,6 +56,16 @@ pub(super) fn next_run<'a>(bytes: &mut &'a [u8], width: usize) -> Result<Run<'a>
         bytes: all,
         count: if len <= all.len() { count * 8 } else { all.len() * 8 / width },
     })
+}
+
+/// Begins a run of one value. The lowest bit of a run's header says whether it is packed.
+fn put_repeated_header(out: &mut Vec<u8>, count: usize) {
+    put_varint(out, count << 1);
+}
+
+/// Begins a run of this many groups of eight packed values.
+pub(super) fn put_packed_header(out: &mut Vec<u8>, groups: usize) {
+    put_varint(out, groups << 1 | 1);
 }
 
 /// Reads levels a run of equal ones at a time, however they are stored.
@@ -200,14 +211,14 @@ impl LevelWriter {
         self.loose.resize(self.loose.len() + loose, self.value);
         if loose < count {
             self.pack();
-            put_varint(&mut self.out, (count - loose) << 1);
+            put_repeated_header(&mut self.out, count - loose);
             self.out.push(self.value);
         }
     }
 
     fn pack(&mut self) {
         if !self.loose.is_empty() {
-            put_varint(&mut self.out, self.loose.len().div_ceil(8) << 1 | 1);
+            put_packed_header(&mut self.out, self.loose.len().div_ceil(8));
         }
         for group in self.loose.chunks(8) {
             let word = group.iter().rev().fold(0, |word, &v| word << self.width | u64::from(v));

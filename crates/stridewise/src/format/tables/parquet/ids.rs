@@ -57,3 +57,8 @@ pub(super) mod page_location {
     pub const OFFSET: usize = 1;
     pub const FIRST_ROW_INDEX: usize = 3;
 }
+
+pub(super) mod column_order {
+    pub const TYPE_ORDER: usize = 1;
+    pub const IEEE_754_TOTAL_ORDER: usize = 2;
+}

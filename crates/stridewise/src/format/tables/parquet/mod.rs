@@ -12,7 +12,11 @@ mod read;
 #[cfg(test)]
 mod tests;
 mod thrift;
+mod times;
 mod write;
 
 pub(super) use read::{FileSchema, ParquetFile};
 pub(super) use write::ParquetWriter;
+
+/// How the name of the writer begins in the footers of our own files.
+const CREATED_BY: &str = "stridewise";

@@ -16,9 +16,11 @@ use parquet::schema::types::ColumnDescPtr;
 use crate::format::tables::codec::Codec;
 use crate::format::tables::guard::{guarded, require_memory};
 use crate::format::tables::measure::saturating_sum;
+use crate::format::tables::parquet::CREATED_BY;
 use crate::format::tables::parquet::ids::{file_meta_data, schema_element};
 use crate::format::tables::parquet::nesting::{MAX_DEPTH, leaf_count};
 use crate::format::tables::parquet::thrift::{ThriftReader, kind};
+use crate::format::tables::parquet::times::in_original_units;
 use crate::format::tables::schema::{self, MAX_METADATA_BYTES};
 use crate::format::tables::tail::RawFooter;
 use crate::internal::ErrorMethods;
@@ -90,7 +92,11 @@ impl FileSchema {
         let mut pairs = metadata.key_value_metadata().cloned().unwrap_or_default();
         let stored =
             repair_stored_schema(&mut pairs).map_err(|e| e.within(ARROW_SCHEMA_META_KEY))?;
-        let arrow = Arc::new(guarded(|| parquet_to_arrow_schema(descriptor, Some(&pairs)))?);
+        let mut arrow = guarded(|| parquet_to_arrow_schema(descriptor, Some(&pairs)))?;
+        let is_ours = metadata.created_by().is_some_and(|writer| writer.starts_with(CREATED_BY));
+        if let (true, Some(original)) = (is_ours, &stored) {
+            arrow = in_original_units(&arrow, original);
+        }
         let (mut leaves, mut end) = (Vec::new(), 0);
         for field in arrow.fields() {
             let start = end;
@@ -102,7 +108,7 @@ impl FileSchema {
         }
         Ok(Self {
             metadata: ParquetMetaData::new(metadata.clone(), Vec::new()),
-            arrow,
+            arrow: Arc::new(arrow),
             stored_fields: stored.map(|schema| schema.fields),
             leaves,
         })
@@ -110,7 +116,9 @@ impl FileSchema {
 
     fn fits(&self, other: &FileMetaData) -> bool {
         let own = self.metadata.file_metadata();
-        own.key_value_metadata() == other.key_value_metadata() && own.schema() == other.schema()
+        own.created_by() == other.created_by()
+            && own.key_value_metadata() == other.key_value_metadata()
+            && own.schema() == other.schema()
     }
 
     /// How the leaf of this number is stored.

@@ -20,6 +20,7 @@ use crate::format::tables::measure::{saturating_sum, share};
 use crate::format::tables::pace::Pace;
 use crate::format::tables::parallel::nested_map;
 use crate::format::tables::parquet::nesting::{Nesting, Number, numeric_leaves};
+use crate::format::tables::parquet::times::retimed;
 use crate::internal::{ErrorMethods, checkpoint};
 use crate::{Error, Result};
 
@@ -184,6 +185,9 @@ impl BatchReader for GroupReader {
             columns.push(array);
         }
         columns.extend(others);
+        for (array, field) in columns.iter_mut().zip(schema.fields()) {
+            *array = retimed(array, field.data_type())?;
+        }
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         guarded(|| RecordBatch::try_new_with_options(schema, columns, &options)).map(Some)
     }

@@ -1,28 +1,38 @@
 //! Writes record batches as a Parquet file, in row groups of a size in bytes.
 
 mod chunk;
+mod output;
 mod page;
+mod pieces;
 mod shred;
 
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{Field, SchemaRef};
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::basic::Compression;
+use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions,
+    compute_leaves,
+};
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter, add_encoded_arrow_schema_to_metadata};
+use parquet::basic::{Compression, LogicalType, Type};
 use parquet::errors::ParquetError;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
 use self::chunk::ChunkWriter;
+use self::output::Output;
 use self::shred::LeafPath;
+use super::CREATED_BY;
 use super::nesting::{leaf_count, numeric_leaves};
+use super::times::{in_parquet_units, retimed};
 use crate::Result;
 use crate::column::arrow::measure::array_bytes;
 use crate::format::tables::file::TableSink;
-use crate::format::tables::guard::guarded;
+use crate::format::tables::guard::{guarded, require_memory};
 use crate::format::tables::measure::{batch_bytes, greatest, split_front};
+use crate::format::tables::parallel::nested_map;
+use crate::format::tables::schema::check_depth;
 use crate::internal::{ErrorMethods, checkpoint};
 use crate::store::AtomicFile;
 
@@ -30,10 +40,15 @@ use crate::store::AtomicFile;
 const MAX_GROUP_ROWS: usize = 1 << 20;
 /// The general writer makes a dozen bytes of levels and indices for each value that it is given.
 const GENERAL_STEP_BYTES: usize = 2 << 20;
+/// It aborts if it cannot allocate, so room for this many times a step is checked for first.
+const GENERAL_GROWTH: usize = 4;
+/// Fewer bytes are encoded sooner than the threads could share them out.
+const PARALLEL_FROM_BYTES: usize = 64 << 10;
 
 pub(in crate::format::tables) struct ParquetWriter {
-    file: SerializedFileWriter<AtomicFile>,
+    file: SerializedFileWriter<Output>,
     factory: ArrowRowGroupWriterFactory,
+    /// With dates and times in the units that are written.
     schema: SchemaRef,
     compression: Compression,
     group_bytes: usize,
@@ -53,6 +68,11 @@ enum Leaves {
     General(Vec<ArrowColumnWriter>),
 }
 
+enum ClosedChunk {
+    Numeric(ChunkWriter),
+    General(Box<ArrowColumnChunk>),
+}
+
 impl ParquetWriter {
     pub fn new(
         file: AtomicFile,
@@ -67,18 +87,18 @@ impl ParquetWriter {
             Some(crate::Compression::Snappy) => Compression::SNAPPY,
             Some(crate::Compression::Gzip) => Compression::GZIP(Default::default()),
         };
-        let properties = WriterProperties::builder().set_compression(compression).build();
+        check_depth(schema)?;
+        let stored = Arc::new(in_parquet_units(schema));
         let (file, factory) = guarded(|| {
-            ArrowWriter::try_new(file, schema.clone(), Some(properties))?.into_serialized_writer()
+            let mut properties = properties(&stored, compression)?;
+            add_encoded_arrow_schema_to_metadata(schema, &mut properties);
+            let options = ArrowWriterOptions::new()
+                .with_properties(properties)
+                .with_skip_arrow_metadata(true);
+            ArrowWriter::try_new_with_options(Output::new(file), stored.clone(), options)?
+                .into_serialized_writer()
         })?;
-        Ok(Self {
-            file,
-            factory,
-            schema: Arc::clone(schema),
-            compression,
-            group_bytes,
-            group: None,
-        })
+        Ok(Self { file, factory, schema: stored, compression, group_bytes, group: None })
     }
 
     fn new_group(&self) -> Result<Group> {
@@ -99,23 +119,51 @@ impl ParquetWriter {
     }
 
     fn flush(&mut self, group: Group) -> Result<()> {
+        let closed = nested_map(group.columns.into_iter(), Leaves::close)?;
         guarded(|| {
             let mut out = self.file.next_row_group()?;
-            for leaves in group.columns {
-                match leaves {
-                    Leaves::Numeric(chunks) => {
-                        chunks.into_iter().try_for_each(|c| c.append_to(&mut out, group.rows))?;
-                    }
-                    Leaves::General(writers) => {
-                        writers
-                            .into_iter()
-                            .try_for_each(|w| w.close()?.append_to_row_group(&mut out))?;
-                    }
+            for chunk in closed.into_iter().flatten() {
+                match chunk {
+                    ClosedChunk::Numeric(chunk) => chunk.append_to(&mut out, group.rows)?,
+                    ClosedChunk::General(chunk) => chunk.append_to_row_group(&mut out)?,
                 }
             }
             out.close().map(drop)
         })
     }
+
+    /// Encodes `rows` into the group.
+    fn add(&self, group: &mut Group, rows: &RecordBatch) -> Result<()> {
+        let nbytes = batch_bytes(rows, rows.num_rows());
+        group.rows += rows.num_rows();
+        group.nbytes += nbytes;
+        let columns = self.schema.fields().iter().zip(rows.columns()).zip(&mut group.columns);
+        let write = |((field, array), leaves): ((&FieldRef, &ArrayRef), &mut Leaves)| {
+            let written =
+                retimed(array, field.data_type()).and_then(|array| leaves.write(field, &array));
+            written.map_err(|e| e.within(format_args!("column {:?}", field.name())))
+        };
+        match nbytes < PARALLEL_FROM_BYTES {
+            true => columns.into_iter().try_for_each(write),
+            false => nested_map(columns, write).map(drop),
+        }
+    }
+}
+
+/// The settings of the general writer.
+fn properties(schema: &Schema, compression: Compression) -> Result<WriterProperties, ParquetError> {
+    let mut properties = WriterProperties::builder()
+        .set_compression(compression)
+        .set_created_by(format!("{CREATED_BY} version {}", env!("CARGO_PKG_VERSION")));
+    for leaf in ArrowSchemaConverter::new().convert(schema)?.columns() {
+        let is_half = leaf.logical_type_ref() == Some(&LogicalType::Float16);
+        // In the order that our footers name, an index cannot describe a page of nothing but NaN.
+        if is_half || matches!(leaf.physical_type(), Type::FLOAT | Type::DOUBLE) {
+            properties = properties
+                .set_column_statistics_enabled(leaf.path().clone(), EnabledStatistics::Chunk);
+        }
+    }
+    Ok(properties.build())
 }
 
 impl TableSink for ParquetWriter {
@@ -125,16 +173,14 @@ impl TableSink for ParquetWriter {
             let fits = |rows| group.nbytes + batch_bytes(&batch, rows) <= self.group_bytes;
             let most = batch.num_rows().min(MAX_GROUP_ROWS - group.rows);
             let rows = if group.rows == 0 || fits(1) { greatest(most, fits) } else { 0 };
-            let piece = split_front(&mut batch, rows);
-            group.rows += rows;
-            group.nbytes += batch_bytes(&piece, rows);
-            let is_full = batch.num_rows() > 0 || group.nbytes >= self.group_bytes;
-            let columns = self.schema.fields().iter().zip(piece.columns()).zip(&mut group.columns);
-            for ((field, array), leaves) in columns.filter(|_| rows > 0) {
-                let written = leaves.write(field, array);
-                written.map_err(|e| e.within(format_args!("column {:?}", field.name())))?;
+            if rows > 0 {
+                self.add(&mut group, &split_front(&mut batch, rows))?;
             }
-            if is_full { self.flush(group)? } else { self.group = Some(group) }
+            if batch.num_rows() > 0 || group.nbytes >= self.group_bytes {
+                self.flush(group)?;
+            } else {
+                self.group = Some(group);
+            }
         }
         Ok(())
     }
@@ -153,11 +199,26 @@ impl TableSink for ParquetWriter {
             self.flush(group)?;
         }
         guarded(|| self.file.flush())?;
-        guarded(|| self.file.into_inner())
+        self.file.inner_mut().hold_back();
+        let leaves = self.file.schema_descr().num_columns();
+        guarded(|| self.file.into_inner())?.finish(leaves)
     }
 }
 
 impl Leaves {
+    /// Encodes what is left to encode.
+    fn close(self) -> Result<Vec<ClosedChunk>> {
+        match self {
+            Self::Numeric(chunks) => {
+                chunks.into_iter().map(|chunk| chunk.close().map(ClosedChunk::Numeric)).collect()
+            }
+            Self::General(writers) => {
+                let close = |writer: ArrowColumnWriter| guarded(|| writer.close().map(Box::new));
+                writers.into_iter().map(|writer| close(writer).map(ClosedChunk::General)).collect()
+            }
+        }
+    }
+
     fn write(&mut self, field: &Field, array: &ArrayRef) -> Result<()> {
         let writers = match self {
             Self::General(writers) => writers,
@@ -172,6 +233,7 @@ impl Leaves {
             let fits = |rows| array_bytes(array, start..start + rows) <= GENERAL_STEP_BYTES;
             let step = array.slice(start, greatest(array.len() - start, fits));
             start += step.len();
+            require_memory(GENERAL_GROWTH * array_bytes(&step, 0..step.len()))?;
             guarded::<_, ParquetError>(|| {
                 let leaves = compute_leaves(field, &step)?;
                 writers.iter_mut().zip(leaves).try_for_each(|(writer, leaf)| writer.write(&leaf))

@@ -20,7 +20,9 @@ pub(super) struct EncodedPage {
     pub pieces: Vec<Buffer>,
     /// Its bytes if it were not compressed, with the header's.
     pub plain_len: usize,
+    /// Both are 0 for a dictionary.
     pub entries: usize,
+    pub rows: usize,
 }
 
 impl EncodedPage {
@@ -73,7 +75,7 @@ impl EncodedPage {
         put_struct(&mut header, &common, Some(details));
         let plain_len = header.len() + plain;
         pieces.insert(0, header.into());
-        Ok(Self { pieces, plain_len, entries: 0 })
+        Ok(Self { pieces, plain_len, entries: 0, rows: 0 })
     }
 }
 
