@@ -6,6 +6,7 @@ It starts Ray, so run it as `tests/with-local-ray python tests/dialect_readers.p
 import sys
 from pathlib import Path
 
+import datafusion
 import datasets
 import duckdb
 import numpy as np
@@ -25,6 +26,10 @@ def with_pyarrow(path):
     return row.to_numpy() if isinstance(row, pa.FixedShapeTensorScalar) else row.as_py()
 
 
+def with_datafusion(path):
+    return datafusion.SessionContext().read_parquet(path).to_pydict()["x"][0]
+
+
 def with_datasets(path):
     return datasets.Dataset.from_parquet(path, cache_dir=f"{path}.cache")[0]["x"]
 
@@ -41,7 +46,8 @@ def with_ray(path):
 READERS = {
     "pyarrow": with_pyarrow,
     "Polars": lambda path: pl.read_parquet(path)["x"].to_list()[0],
-    "DuckDB": lambda path: duckdb.read_parquet(path).fetchone()[0],
+    "DuckDB": lambda path: duckdb.read_parquet(path).fetchall()[0][0],
+    "DataFusion": with_datafusion,
     "datasets": with_datasets,
     "Ray Data": with_ray,
 }
@@ -50,7 +56,7 @@ READERS = {
 def outcome(read, path):
     try:
         row = read(str(path))
-    except Exception:
+    except Exception:  # noqa: BLE001 - each library refuses in its own way
         return "refused"
     values = np.asarray(row["data"] if isinstance(row, dict) else row)
     assert values.ravel().tolist() == FIRST.ravel().tolist()

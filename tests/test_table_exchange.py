@@ -3,8 +3,10 @@
 import datetime
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
+import datasets
 import duckdb
 import numpy as np
 import polars as pl
@@ -39,7 +41,7 @@ def test_the_manual_says_who_reads_which_dialect(tmp_path):
     assert done.returncode == 0, done.stderr[-4000:]
     manual = (TESTS.parent / "docs/formats.md").read_text().splitlines()
     found = (tmp_path / "table.md").read_text().splitlines()
-    assert len(found) == 6 and [line for line in found if line not in manual] == []
+    assert len(found) == 7 and [line for line in found if line not in manual] == []
 
 
 @pytest.mark.parametrize(("kind", "value"), TIMES, ids=str)
@@ -56,7 +58,7 @@ def test_dates_and_times_stay_so_in_parquet(tmp_path, kind, value):
     path = tmp_path / "t.parquet"
     sw.write_table(source, path)
     assert pq.read_table(path).to_pydict() == source.to_pydict()
-    assert pl.read_parquet(path)["listed"].to_list() == [[], [value, value]]
+    assert pl.read_parquet(path)["listed"].to_list() == pl.Series(source["listed"]).to_list()
     assert duckdb.read_parquet(str(path)).to_arrow_table()["plain"].to_pylist() == [None, value]
     assert pa.table(sw.read_table(path)).equals(source)
 
@@ -176,3 +178,102 @@ def test_an_open_file_is_not_taken_for_a_list_of_paths(tmp_path):
     sw.write_table({"n": [1]}, tmp_path / "t.parquet")
     with open(tmp_path / "t.parquet", "rb") as file, pytest.raises(TypeError, match="path.*name"):
         sw.read_table(file)
+
+
+VALUES = {
+    "text": pa.array(["a", "b", "c"]),
+    "bytes": pa.array([b"\xff", b"", b"\0"]),
+    "booleans": pa.array([True, False, True]),
+    "halves": pa.array(np.array([0.5, 1, 2], "float16")),
+    "decimals": pa.array([1, 2, 3], pa.decimal128(30, 1)),
+    "seconds": pa.array([1, 2, 3], pa.timestamp("s")),
+}
+
+
+def nested(*chunks):
+    """A table that has these chunks of three values in lists, and in structs beside text."""
+    in_lists = [pa.ListArray.from_arrays([0, 1, 1, 3], chunk) for chunk in chunks]
+    names = pa.array(["x", "y", "z"])
+    in_structs = [pa.StructArray.from_arrays([chunk, names], ["a", "b"]) for chunk in chunks]
+    return pa.table({"list": pa.chunked_array(in_lists), "struct": pa.chunked_array(in_structs)})
+
+
+@pytest.mark.parametrize("values", VALUES.values(), ids=VALUES)
+@pytest.mark.parametrize("name", ["t.arrow", "t.arrows", "t.parquet"])
+def test_dictionaries_that_change_are_carried_at_any_depth(tmp_path, values, name):
+    chunks = [pa.DictionaryArray.from_arrays([1, None, 0], own) for own in [values, values[1:]]]
+    source = nested(*chunks)
+    pq.write_table(source, tmp_path / "theirs.parquet", row_group_size=3)
+    for table in [source, sw.read_table(tmp_path / "theirs.parquet")]:
+        sw.write_table(table, tmp_path / name, dialect="list")
+        found = sw.read_table(tmp_path / name).to_arrow(dialect="list")
+        assert found.to_pydict() == source.to_pydict()
+
+
+@pytest.mark.parametrize("name", ["t.arrow", "t.arrows"])
+def test_each_batch_has_only_its_own_text_from_nested_views(tmp_path, name):
+    texts = [f"{number:0100}" for number in range(2000)]
+    view = pa.string_view()
+    source = pa.table(
+        {
+            "list": pa.array([[text] for text in texts], pa.list_(view)),
+            "struct": pa.array([{"a": text} for text in texts], pa.struct({"a": view})),
+        }
+    )
+    sw.write_table(source, tmp_path / name, batch_bytes=20_000)
+    assert (tmp_path / name).stat().st_size < 1.5 * source.nbytes
+    assert pa.table(sw.read_table(tmp_path / name)).equals(source)
+
+
+@pytest.mark.parametrize("count", [1, 500], ids=["plain", "dictionary"])
+def test_intervals_that_lose_their_months_warn(tmp_path, count):
+    path = tmp_path / "t.parquet"
+    columns = "interval 3 day as days, interval 14 month as months"
+    duckdb.sql(f"select {columns} from range({count})").write_parquet(str(path))
+    with warnings.catch_warnings(action="error"):
+        assert len(sw.read_table(path, columns=["days"])) == count
+    with pytest.warns(UserWarning, match='"months" lose their months'):
+        sw.read_table(path)
+
+
+@pytest.mark.parametrize("last", [(2, 3), (1, 3)], ids=["fixed", "ragged"])
+def test_a_null_row_that_older_pyarrows_cannot_read_warns(tmp_path, last):
+    rows = [np.ones((2, 3)), None, np.ones(last)]
+    with pytest.warns(UserWarning, match='"x".*pyarrow before 27.*"list" dialect'):
+        sw.write_table({"x": rows}, tmp_path / "t.parquet")
+    with warnings.catch_warnings(action="error"):
+        sw.write_table({"x": rows[::2]}, tmp_path / "t.parquet")
+        sw.write_table({"x": rows}, tmp_path / "t.arrow")
+        sw.write_table({"x": rows}, tmp_path / "t.parquet", dialect="list")
+    assert pq.read_table(tmp_path / "t.parquet")["x"].null_count == 1
+
+
+def test_datasets_loads_what_came_from_it_if_the_types_are_kept(tmp_path):
+    features = datasets.Features(
+        ids=datasets.List(datasets.Value("int32")),
+        frames=datasets.Array2D((None, 2), "float32"),
+        label=datasets.ClassLabel(names=["no", "yes"]),
+    )
+    rows = {"ids": [[1, 2], [3]], "frames": [[[1, 2]], [[3, 4], [5, 6]]], "label": [1, 0]}
+    datasets.Dataset.from_dict(rows, features).to_parquet(tmp_path / "theirs.parquet")
+    path = tmp_path / "ours.parquet"
+    sw.write_table(sw.read_table(tmp_path / "theirs.parquet"), path, dialect="keep")
+    found = datasets.Dataset.from_parquet(str(path), cache_dir=str(tmp_path / "cache"))
+    assert (found.features, found[:]) == (features, rows)
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array(["a"])]),
+        pa.array([[(1, 2, 3)]], pa.list_(pa.month_day_nano_interval())),
+        pa.array([{}], pa.struct([])),
+    ],
+    ids=["union", "interval", "empty struct"],
+)
+def test_a_type_that_parquet_lacks_is_refused_with_a_remedy(tmp_path, array):
+    source = pa.table({"odd": array})
+    with pytest.raises(ValueError, match='"odd": Parquet has no .*write Arrow IPC'):
+        sw.write_table(source, tmp_path / "t.parquet")
+    sw.write_table(source, tmp_path / "t.arrow")
+    assert pa.table(sw.read_table(tmp_path / "t.arrow")).equals(source)

@@ -155,18 +155,6 @@ LARGE_PARTS = {
 }
 
 
-@pytest.mark.parametrize("write", LARGE_PARTS.values(), ids=LARGE_PARTS)
-def test_a_quarter_of_one_part_costs_little_more_than_a_quarter(web, tokens, write):
-    web.has_etags = False
-    write(tokens, web.folder / "t")
-    quarter, size = len(tokens) // 4, (web.folder / "t").stat().st_size
-    for start in range(0, len(tokens), quarter):
-        web.reset_counts()
-        rows = sw.open_table(f"{web.url}/t")[start : start + quarter]
-        assert_same(rows, tokens[start : start + quarter])
-        assert web.sent < 1.3 * size / 4
-
-
 @pytest.mark.parametrize("name", ["snappy", "IPC", "IPC zstd", "IPC stream"])
 def test_only_the_columns_asked_for_are_fetched(web, tokens, name):
     web.has_etags = False

@@ -24,12 +24,12 @@ mod scan;
 mod schema;
 mod shards;
 mod tail;
+mod types;
 mod whole;
 mod write;
 
 pub use file::Part;
 pub use guard::silence_caught_panics;
-#[allow(unused_imports)]
 pub(crate) use guard::{guarded, require_memory};
 pub use options::{Compression, WriteOptions};
 pub use part::PartReader;

@@ -104,7 +104,11 @@ impl Metadata {
             Format::Parquet => Ok(Self::Parquet(tail.footer(PARQUET_MAGIC, "Parquet")?)),
             #[cfg(not(feature = "parquet"))]
             Format::Parquet => bail!(Format, "this build lacks the \"parquet\" feature"),
-            Format::SafetensorsIndex => bail!(Format, "this is JSON, not Arrow or Parquet"),
+            Format::SafetensorsIndex => bail!(
+                Format,
+                "this is JSON, not Arrow or Parquet: convert it to Parquet first, or parse it with \
+                 open_files(...).map(...)"
+            ),
             other => bail!(Format, "this {other} file holds named tensors, not a table: load it"),
         }
     }

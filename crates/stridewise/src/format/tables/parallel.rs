@@ -19,12 +19,16 @@ pub(super) fn parallel_map<T: Send, U: Send>(
     Ok(slots.iter().filter_map(|slot| lock(slot).1.take()).collect())
 }
 
-/// [`parallel_map`] for tasks that can use the threads themselves, and do so if they are few.
+/// With fewer tasks than this for each thread, the longest would leave the other threads idle.
+const TASKS_PER_THREAD: usize = 4;
+
+/// [`parallel_map`] for tasks that can use the threads themselves. If they are few they run in
+/// turn, each with all the threads.
 pub(super) fn nested_map<T: Send, U: Send>(
     items: impl ExactSizeIterator<Item = T>,
     task: impl Fn(T) -> Result<U> + Sync,
 ) -> Result<Vec<U>> {
-    if items.len() >= 4 * get_num_threads() {
+    if items.len() >= TASKS_PER_THREAD * get_num_threads() {
         return parallel_map(items, task);
     }
     items.map(|item| checkpoint().and_then(|()| task(item))).collect()

@@ -33,11 +33,10 @@ impl PartReader {
         rows: Range<usize>,
     ) -> Result<Self> {
         let piece_rows = part.piece_rows;
-        let reader = match rows.is_empty() {
-            true => None,
-            false => {
-                Some(projection.open(place.part_in_file, rows.clone(), Pace::Pieces(piece_rows))?)
-            }
+        let reader = if rows.is_empty() {
+            None
+        } else {
+            Some(projection.open(place.part_in_file, rows.clone(), Pace::Pieces(piece_rows))?)
         };
         Ok(Self {
             projection,

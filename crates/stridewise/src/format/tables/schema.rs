@@ -1,9 +1,10 @@
 //! Arrow schemas as IPC and Parquet files store them: in a flatbuffer.
 
-use arrow_schema::{DataType, FieldRef, Schema};
+use arrow_schema::Schema;
 use flatbuffers::{ErrorTraceDetail, InvalidFlatbuffer, VerifierOptions};
 
 use super::guard::guarded;
+use super::types::inner_types;
 use crate::internal::checkpoint;
 use crate::{Result, bail, error};
 
@@ -14,27 +15,6 @@ const MAX_REPAIR_BYTES: usize = 1 << 30;
 /// The most levels of types within types. Their flatbuffer has four more, above and below them.
 const MAX_DEPTH: usize = 60;
 const UNREADABLE: &str = "(binary or pickled data, which is never executed)";
-
-/// The fields directly inside a type.
-pub(super) fn children(data_type: &DataType) -> Vec<&FieldRef> {
-    use DataType::*;
-    match data_type {
-        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => vec![item],
-        FixedSizeList(item, _) | Map(item, _) => vec![item],
-        Struct(fields) => fields.iter().collect(),
-        Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
-        RunEndEncoded(ends, values) => vec![ends, values],
-        _ => Vec::new(),
-    }
-}
-
-/// The types directly inside a type: its fields', or a dictionary's values'.
-pub(super) fn inner_types(data_type: &DataType) -> Vec<&DataType> {
-    match data_type {
-        DataType::Dictionary(_, values) => vec![values],
-        other => children(other).into_iter().map(|field| field.data_type()).collect(),
-    }
-}
 
 /// Refuses to write what could not be read back, before any code recurses through it.
 pub(super) fn check_depth(schema: &Schema) -> Result<()> {

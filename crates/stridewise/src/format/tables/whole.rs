@@ -48,9 +48,10 @@ impl Shards {
         }
         require_room(&jobs)?;
 
-        let decoded = match projections.iter().all(Projection::is_local) {
-            true => nested_map(jobs.iter(), |job| job.decode(job.open()?))?,
-            false => decode_in_waves(&jobs)?,
+        let decoded = if projections.iter().all(Projection::is_local) {
+            nested_map(jobs.iter(), |job| job.decode(job.open()?))?
+        } else {
+            decode_in_waves(&jobs)?
         };
         let mut batches = vec![Vec::new(); projections.len()];
         for (job, own) in jobs.iter().zip(decoded) {

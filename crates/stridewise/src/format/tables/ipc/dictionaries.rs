@@ -14,7 +14,7 @@ use super::inflate::{Inflated, inflate};
 use super::message::{Frame, parse};
 use crate::column::arrow::arrow_buffer_of;
 use crate::format::tables::guard::guarded;
-use crate::format::tables::schema::children;
+use crate::format::tables::types::children;
 use crate::internal::{checkpoint, lock};
 use crate::store::StoredFile;
 use crate::{Result, bail};

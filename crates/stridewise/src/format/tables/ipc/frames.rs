@@ -144,10 +144,8 @@ struct Window<'a> {
 
 impl<'a> Window<'a> {
     fn new(file: &'a StoredFile, end: usize) -> Result<Self> {
-        let held = match file.is_local() {
-            true => file.read(0..end)?,
-            false => Buffer::from_vec(Vec::<u8>::new()),
-        };
+        let held =
+            if file.is_local() { file.read(0..end)? } else { Buffer::from_vec(Vec::<u8>::new()) };
         Ok(Self { file, end, start: 0, held, read_bytes: FIRST_READ_BYTES })
     }
 

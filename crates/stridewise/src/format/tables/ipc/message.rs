@@ -8,7 +8,8 @@ use arrow_schema::{DataType, FieldRef, Fields, UnionMode};
 
 use crate::format::tables::codec::Codec;
 use crate::format::tables::measure::saturating_sum;
-use crate::format::tables::schema::{children, invalid, limits};
+use crate::format::tables::schema::{invalid, limits};
+use crate::format::tables::types::children;
 use crate::{Result, bail, error};
 
 /// Some arrays need no bytes at all. This bounds the work that a few bytes can ask for.

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array, make_array};
 use arrow_ipc::CompressionType;
 use arrow_ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
-use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
+use arrow_schema::{ArrowError, DataType, Schema, SchemaRef};
+use arrow_select::take::take;
 
 use crate::Result;
 use crate::format::Format;
@@ -14,6 +15,7 @@ use crate::format::tables::file::TableSink;
 use crate::format::tables::guard::guarded;
 use crate::format::tables::measure::split_bytes;
 use crate::format::tables::schema::check_depth;
+use crate::format::tables::types::{children, inner_types, without_dictionaries};
 use crate::store::AtomicFile;
 
 pub(in crate::format::tables) struct IpcWriter {
@@ -37,12 +39,13 @@ impl IpcWriter {
     ) -> Result<Self> {
         check_depth(schema)?;
         let is_file = format == Format::ArrowFile;
-        let schema = if is_file { without_dictionaries(schema) } else { schema.clone() };
+        let schema = if is_file { file_schema(schema) } else { schema.clone() };
         let writer = guarded(|| {
             let options = IpcWriteOptions::default().try_with_compression(compression)?;
-            match is_file {
-                true => FileWriter::try_new_with_options(file, &schema, options).map(Writer::File),
-                _ => StreamWriter::try_new_with_options(file, &schema, options).map(Writer::Stream),
+            if is_file {
+                FileWriter::try_new_with_options(file, &schema, options).map(Writer::File)
+            } else {
+                StreamWriter::try_new_with_options(file, &schema, options).map(Writer::Stream)
             }
         })?;
         Ok(Self { writer, schema, batch_bytes })
@@ -50,8 +53,9 @@ impl IpcWriter {
 
     fn write_piece(&mut self, piece: &RecordBatch) -> Result<(), ArrowError> {
         let columns = self.schema.fields().iter().zip(piece.columns());
-        let columns =
-            columns.map(|(field, column)| stored(field, column)).collect::<Result<_, _>>();
+        let columns = columns
+            .map(|(field, column)| stored(field.data_type(), column))
+            .collect::<Result<_, _>>();
         let rows = RecordBatchOptions::new().with_row_count(Some(piece.num_rows()));
         let piece = RecordBatch::try_new_with_options(self.schema.clone(), columns?, &rows)?;
         match &mut self.writer {
@@ -78,26 +82,43 @@ impl TableSink for IpcWriter {
     }
 }
 
-/// An IPC file has one dictionary a column, but each batch that comes may bring another.
-fn without_dictionaries(schema: &Schema) -> SchemaRef {
-    let fields = schema.fields().iter().map(|field| match field.data_type() {
-        DataType::Dictionary(_, values) => {
-            let plain = Field::new(field.name(), values.as_ref().clone(), true);
-            Arc::new(plain.with_metadata(field.metadata().clone()))
-        }
-        _ => field.clone(),
+/// An IPC file has one dictionary for a field, but each batch that comes may bring another. So
+/// it holds their values, which may be null even where the keys are not.
+fn file_schema(schema: &Schema) -> SchemaRef {
+    let plain = without_dictionaries(schema, |_| true);
+    let fields = schema.fields().iter().zip(plain.fields()).map(|(given, plain)| {
+        let was_dictionary = matches!(given.data_type(), DataType::Dictionary(..));
+        plain.as_ref().clone().with_nullable(given.is_nullable() || was_dictionary)
     });
     Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), schema.metadata().clone()))
 }
 
-fn stored(field: &Field, column: &ArrayRef) -> Result<ArrayRef, ArrowError> {
-    Ok(match (column.data_type(), column.as_any_dictionary_opt()) {
-        (own, Some(coded)) if own != field.data_type() => {
-            stored(field, &arrow_select::take::take(coded.values(), coded.keys(), None)?)?
+/// `array` as the type `wanted`, which is its own but for dictionaries. Views keep only their own
+/// bytes, since a slice of them would be written with those of all the other slices.
+fn stored(wanted: &DataType, array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    let own = array.data_type();
+    if own == wanted && !has_views(own) {
+        return Ok(array.clone());
+    }
+    let compact = match own {
+        DataType::Dictionary(..) => {
+            let coded = array.as_any_dictionary();
+            return stored(wanted, &take(coded.values(), coded.keys(), None)?);
         }
-        // A slice of views would be written with the strings of all the other slices.
-        (DataType::Utf8View, _) => Arc::new(column.as_string_view().gc()),
-        (DataType::BinaryView, _) => Arc::new(column.as_binary_view().gc()),
-        _ => column.clone(),
-    })
+        DataType::Utf8View => return Ok(Arc::new(array.as_string_view().gc())),
+        DataType::BinaryView => return Ok(Arc::new(array.as_binary_view().gc())),
+        DataType::Struct(_) => array.to_data(),
+        // A slice of lists still has the items of all the others.
+        _ => take(array, &UInt64Array::from_iter_values(0..array.len() as u64), None)?.to_data(),
+    };
+    let mut children = Vec::new();
+    for (child, wanted) in compact.child_data().iter().zip(inner_types(wanted)) {
+        children.push(stored(wanted, &make_array(child.clone()))?.to_data());
+    }
+    compact.into_builder().data_type(wanted.clone()).child_data(children).build().map(make_array)
+}
+
+fn has_views(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Utf8View | DataType::BinaryView)
+        || children(data_type).iter().any(|child| has_views(child.data_type()))
 }

@@ -2,7 +2,7 @@
 
 use arrow_schema::{DataType, Field};
 
-use crate::format::tables::schema::children;
+use crate::format::tables::types::children;
 
 /// The most levels in a Parquet schema, where a list takes two.
 pub(super) const MAX_DEPTH: usize = 122;
@@ -21,6 +21,12 @@ pub(super) struct Nesting {
 impl Nesting {
     pub fn max_repetition(&self) -> u8 {
         (self.floors.len() - 1) as u8
+    }
+
+    /// The least definition level at which a slot of this tier is not null. A list of exactly
+    /// that level is empty.
+    pub fn present_from(&self, tier: usize) -> u8 {
+        self.floors.get(tier + 1).map_or(self.max_definition, |next_floor| next_floor - 1)
     }
 }
 
@@ -59,9 +65,9 @@ impl Number {
         }
     }
 
-    /// The bytes of a plain value, or for a bit 1.
+    /// The bytes of a value in a plain page. A boolean counts as 1.
     pub fn stored_width(self) -> usize {
-        if let Self::Narrow { .. } = self { 4 } else { self.width() }
+        if let Self::Narrow { .. } = self { size_of::<i32>() } else { self.width() }
     }
 }
 
@@ -78,11 +84,15 @@ pub(super) fn numeric_leaves(field: &Field) -> Option<Vec<(Number, Nesting)>> {
             DataType::Struct(fields) if !fields.is_empty() => {
                 fields.iter().try_for_each(|child| descend(child, at.clone(), leaves))
             }
-            other => Number::of(other).map(|number| leaves.push((number, at))),
+            other => {
+                leaves.push((Number::of(other)?, at));
+                Some(())
+            }
         }
     }
     let mut leaves = Vec::new();
-    descend(field, Nesting { floors: vec![0], max_definition: 0 }, &mut leaves).map(|()| leaves)
+    descend(field, Nesting { floors: vec![0], max_definition: 0 }, &mut leaves)?;
+    Some(leaves)
 }
 
 /// How many Parquet columns hold a field.

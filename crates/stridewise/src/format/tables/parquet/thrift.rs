@@ -19,6 +19,10 @@ pub(super) mod kind {
 }
 
 const MAX_DEPTH: usize = 32;
+/// No integer that we need has a greater field id.
+const MAX_INTEGER_ID: usize = 8;
+/// The bit that is set in each byte of a varint but the last.
+const MORE_BYTES: u8 = 0x80;
 /// In place of a list's length, when that follows as a number of its own.
 const LONG_LIST: u8 = 15;
 
@@ -32,56 +36,70 @@ pub(super) fn take<'a>(bytes: &mut &'a [u8], len: usize) -> Result<&'a [u8]> {
     }
 }
 
-/// Takes an unsigned LEB128 number from the front.
+/// Takes an unsigned number from the front. Each byte holds seven of its bits, the lowest first.
 #[inline]
 pub(super) fn varint(bytes: &mut &[u8]) -> Result<u64> {
     let mut value = 0;
-    for shift in (0..64).step_by(7) {
+    for shift in (0..u64::BITS).step_by(7) {
         let byte = take(bytes, 1)?[0];
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
+        value |= u64::from(byte & !MORE_BYTES) << shift;
+        if byte & MORE_BYTES == 0 {
             return Ok(value);
         }
     }
     bail!(Format, "damaged data: a number has more than 64 bits")
 }
 
-/// Takes a signed number from the front: a [`varint`] whose lowest bit is the sign.
+/// Takes a signed number from the front. The [`varint`]s 0, 1, 2, 3 stand for 0, -1, 1, -2.
 pub(super) fn zigzag(bytes: &mut &[u8]) -> Result<i64> {
-    varint(bytes).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+    let code = varint(bytes)?;
+    let half = (code / 2) as i64;
+    Ok(if code % 2 == 0 { half } else { -half - 1 })
 }
 
 pub(super) fn put_varint(out: &mut Vec<u8>, mut value: usize) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
+    while value >= usize::from(MORE_BYTES) {
+        out.push(value as u8 | MORE_BYTES);
         value >>= 7;
     }
     out.push(value as u8);
 }
 
-/// Appends a struct of 32-bit integers, and perhaps one more struct of those.
-///
-/// Each field comes with its id. The ids ascend, by 15 at most.
-pub(super) fn put_struct(
-    out: &mut Vec<u8>,
-    integers: &[(usize, usize)],
-    nested: Option<(usize, &[(usize, usize)])>,
-) {
+/// The value of a field that is written.
+#[derive(Clone, Copy)]
+pub(super) enum Value<'a> {
+    /// At most `i32::MAX`.
+    I32(usize),
+    Struct(&'a [(usize, Value<'a>)]),
+}
+
+/// Appends a struct. Each field comes with its id, and the ids ascend by 15 at most.
+pub(super) fn put_struct(out: &mut Vec<u8>, fields: &[(usize, Value<'_>)]) {
     let mut last_id = 0;
-    for &(id, value) in integers {
-        out.push(((id - last_id) as u8) << 4 | kind::I32);
-        put_varint(out, value << 1);
+    for &(id, value) in fields {
+        match value {
+            Value::I32(number) => {
+                out.push(field_header(id - last_id, kind::I32));
+                // This is the zigzag code of a number that is not negative.
+                put_varint(out, 2 * number);
+            }
+            Value::Struct(inner) => {
+                out.push(field_header(id - last_id, kind::STRUCT));
+                put_struct(out, inner);
+            }
+        }
         last_id = id;
-    }
-    if let Some((id, fields)) = nested {
-        out.push(((id - last_id) as u8) << 4 | kind::STRUCT);
-        put_struct(out, fields, None);
     }
     out.push(kind::STOP);
 }
 
-/// A struct's integers and booleans, by field id. None that we need has an id over 8.
-pub(super) type Integers = [Option<i64>; 9];
+/// The byte that begins a field whose id is `step` past that of the field before.
+pub(super) fn field_header(step: usize, kind: u8) -> u8 {
+    (step as u8) << 4 | kind
+}
+
+/// A struct's integers and booleans, by the field ids that `ids` names.
+pub(super) type Integers = [Option<i64>; MAX_INTEGER_ID + 1];
 
 pub(super) struct ThriftReader<'a> {
     pub rest: &'a [u8],
@@ -145,7 +163,7 @@ impl<'a> ThriftReader<'a> {
         take(&mut self.rest, len as usize)
     }
 
-    /// Passes a value, which takes a byte at least.
+    /// Skips a value. Each takes a byte at least, so a list cannot be longer than the input.
     pub fn skip(&mut self, kind: u8) -> Result<()> {
         self.depth += 1;
         match kind {
@@ -156,7 +174,9 @@ impl<'a> ThriftReader<'a> {
             kind::BINARY => _ = self.binary()?,
             kind::LIST | kind::SET => {
                 let (len, kind) = self.list()?;
-                (0..len).try_for_each(|_| self.skip(kind))?;
+                for _ in 0..len {
+                    self.skip(kind)?;
+                }
             }
             kind::STRUCT => _ = self.integers()?,
             _ => bail!(Format, "damaged metadata: unknown Thrift type {kind}"),

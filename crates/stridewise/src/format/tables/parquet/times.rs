@@ -3,16 +3,14 @@
 //! The parquet crate would write those as bare integers, which is what other readers would then
 //! give. So they are stored in Parquet's nearest unit, and changed back when we read our own files.
 
-use std::sync::Arc;
-
 use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, make_array};
 use arrow_data::ArrayData;
 use arrow_schema::TimeUnit::{Millisecond, Second};
-use arrow_schema::{DataType, FieldRef, Schema};
+use arrow_schema::{DataType, Schema};
 
 use crate::format::tables::guard::{guarded, require_memory};
-use crate::format::tables::schema::inner_types;
+use crate::format::tables::types::{inner_types, with_inner_types, with_types};
 use crate::{Result, error};
 
 const MILLISECONDS_PER_SECOND: i64 = 1000;
@@ -105,37 +103,4 @@ fn convert<From: ArrowPrimitiveType, To: ArrowPrimitiveType>(
     Ok(integers
         .try_unary::<_, To, _>(|value| change(value).ok_or_else(|| too_far(value)))?
         .into_data())
-}
-
-fn with_types(schema: &Schema, mut types: impl Iterator<Item = DataType>) -> Schema {
-    let fields: Vec<_> =
-        schema.fields().iter().map(|field| with_next_type(field, &mut types)).collect();
-    Schema::new_with_metadata(fields, schema.metadata().clone())
-}
-
-/// `data_type` with others in the place of its [`inner_types`], as far as they go.
-fn with_inner_types(data_type: &DataType, mut types: impl Iterator<Item = DataType>) -> DataType {
-    use DataType::*;
-    let mut next = |field: &FieldRef| with_next_type(field, &mut types);
-    match data_type {
-        List(item) => List(next(item)),
-        LargeList(item) => LargeList(next(item)),
-        ListView(item) => ListView(next(item)),
-        LargeListView(item) => LargeListView(next(item)),
-        FixedSizeList(item, size) => FixedSizeList(next(item), *size),
-        Map(entries, is_sorted) => Map(next(entries), *is_sorted),
-        Struct(fields) => Struct(fields.iter().map(next).collect()),
-        RunEndEncoded(ends, values) => RunEndEncoded(next(ends), next(values)),
-        Dictionary(key, values) => {
-            Dictionary(key.clone(), types.next().map_or(values.clone(), Box::new))
-        }
-        other => other.clone(),
-    }
-}
-
-fn with_next_type(field: &FieldRef, types: &mut impl Iterator<Item = DataType>) -> FieldRef {
-    match types.next().filter(|data_type| data_type != field.data_type()) {
-        Some(data_type) => Arc::new(field.as_ref().clone().with_data_type(data_type)),
-        None => field.clone(),
-    }
 }

@@ -15,9 +15,13 @@ use arrow_schema::{DataType, Field, FieldRef};
 use super::leaf::LeafRows;
 use crate::column::arrow::{arrow_buffer_of, pack_bits};
 use crate::format::tables::guard::{foreign, require_memory};
+use crate::format::tables::measure::saturating_sum;
 use crate::format::tables::parquet::nesting::leaf_count;
 use crate::internal::try_vec;
-use crate::{Result, bail, error};
+use crate::{Result, bail};
+
+/// What a null list or string takes at most.
+const OFFSET_BYTES: usize = size_of::<i64>();
 
 /// The array of a column whose leaves are all numbers.
 pub(super) fn assemble(field: &Field, leaves: &[LeafRows<'_>]) -> Result<ArrayRef> {
@@ -32,14 +36,15 @@ pub(super) fn null_bytes(data_type: &DataType) -> usize {
         }
         DataType::FixedSizeBinary(width) => *width as usize,
         DataType::Struct(fields) => {
-            fields.iter().map(|field| null_bytes(field.data_type())).fold(0, usize::saturating_add)
+            saturating_sum(fields.iter().map(|field| null_bytes(field.data_type())))
         }
         DataType::Boolean => 1,
-        other => other.primitive_width().unwrap_or(8),
+        other => other.primitive_width().unwrap_or(OFFSET_BYTES),
     }
 }
 
-/// A place in a column's type. Any leaf beneath it has its structure.
+/// A place in a column's type. All the leaves beneath it agree on its lists and nulls, so those
+/// are taken from the first.
 #[derive(Clone, Copy)]
 struct Node<'a> {
     leaves: &'a [LeafRows<'a>],
@@ -56,8 +61,9 @@ impl Node<'_> {
             DataType::Struct(fields) => {
                 let (mut children, mut rest) = (Vec::new(), self.leaves);
                 for child in fields {
-                    (self.leaves, rest) = rest.split_at(leaf_count(child));
-                    children.push(self.array(child)?);
+                    let (own, after) = rest.split_at(leaf_count(child));
+                    children.push(Self { leaves: own, ..self }.array(child)?);
+                    rest = after;
                 }
                 Arc::new(StructArray::try_new(fields.clone(), children, nulls).map_err(foreign)?)
             }
@@ -88,10 +94,11 @@ impl Node<'_> {
             valid.append_n(gap.slots.start - valid.len(), true);
             valid.append_n(gap.slots.len(), false);
         }
-        (!valid.is_empty()).then(|| {
-            valid.append_n(self.slots().len() - valid.len(), true);
-            valid.finish().into()
-        })
+        if valid.is_empty() {
+            return None;
+        }
+        valid.append_n(self.slots().len() - valid.len(), true);
+        Some(valid.finish().into())
     }
 
     fn items(self, item: &Field) -> Result<ArrayRef> {
@@ -110,7 +117,9 @@ impl Node<'_> {
         nulls: Option<NullBuffer>,
     ) -> Result<ArrayRef> {
         let (len, total) = (self.slots().len(), self.start(self.slots().len()));
-        O::from_usize(total).ok_or_else(|| error!(Format, "a row of {total} items is too long"))?;
+        if O::from_usize(total).is_none() {
+            bail!(Format, "a row of {total} items is too long");
+        }
         let mut offsets = try_vec(len + 1)?;
         let LeafRows { outline, slots, .. } = &self.leaves[0];
         let (starts, first) = (&outline.tiers[self.tier].starts, slots[self.tier + 1].start);
@@ -139,6 +148,7 @@ impl Node<'_> {
         require_memory(total.saturating_mul(null_bytes(items.data_type()).saturating_add(1)))?;
         let items = items.to_data();
         let mut padded = MutableArrayData::try_new(vec![&items], true, total).map_err(foreign)?;
+        // An empty run of valid lists at the end brings in the nulls after the last real one.
         for (first, end) in nulls.valid_slices().chain([(len, len)]) {
             padded.try_extend_nulls(first * size - padded.len()).map_err(foreign)?;
             padded.try_extend(0, self.start(first), self.start(end)).map_err(foreign)?;

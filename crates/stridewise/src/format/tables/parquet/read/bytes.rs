@@ -23,8 +23,9 @@ pub(super) struct ByteStream {
     /// Where the bytes that have been asked for end.
     requested: usize,
     pace: Pace,
-    /// Its likely bytes, and those of all the streams that divide the pace's budget.
-    weight: (usize, usize),
+    /// The streams of a request divide the pace's budget by the bytes that each is likely to take.
+    likely_bytes: usize,
+    all_likely_bytes: usize,
     /// In the file's order: the bytes at hand, then windows that have come, then those to come.
     front: Buffer,
     arrived: VecDeque<Buffer>,
@@ -44,15 +45,16 @@ impl ByteStream {
         let likely = likely_end - range.start;
         let len = share(pace.first_bytes(), likely, all_bytes).max(LEAST_WINDOW_BYTES);
         // A short remainder is not worth a request of its own.
-        let first = range.start
-            ..range.start + if likely <= len.saturating_add(len / 4) { likely } else { len };
+        let len = if likely <= len.saturating_add(len / 4) { likely } else { len };
+        let first = range.start..range.start + len;
         let stream = Self {
             file: file.clone(),
             rest: range,
             likely_end,
             requested: first.end,
             pace,
-            weight: (likely, all_bytes),
+            likely_bytes: likely,
+            all_likely_bytes: all_bytes,
             front: Buffer::from_vec(Vec::<u8>::new()),
             arrived: VecDeque::new(),
             coming: VecDeque::new(),
@@ -105,6 +107,8 @@ impl ByteStream {
         }
         self.fetch_ahead();
 
+        // The bytes may span several windows. Then only those that are wanted are joined, and the
+        // rest of the last window is put back.
         let (mut stretches, mut have) = (vec![self.front.clone()], self.front.len());
         while have < len {
             let window = self.next_window()?;
@@ -126,8 +130,8 @@ impl ByteStream {
 
     /// Keeps its share of the pace's bytes on their way, in windows of half that.
     pub fn fetch_ahead(&mut self) {
-        let (own, all) = self.weight;
-        let window = (share(self.pace.bytes_ahead(), own, all) / 2).max(LEAST_WINDOW_BYTES);
+        let ahead = share(self.pace.bytes_ahead(), self.likely_bytes, self.all_likely_bytes);
+        let window = (ahead / 2).max(LEAST_WINDOW_BYTES);
         while self.requested < self.likely_end && self.requested - self.rest.start <= window {
             self.request(self.requested.saturating_add(window).min(self.likely_end));
         }

@@ -1,17 +1,18 @@
 //! Our pages, in the form that the parquet crate's reader takes.
 
-use parquet::basic::{Encoding, Type};
+use parquet::basic::{ConvertedType, Encoding, Type};
 use parquet::column::page::{Page as CratePage, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::delta;
+use super::footer::FileSchema;
 use super::header::{PageHeader, PageKind, PerLevel};
 use super::pages::{Page, PageStream};
 use crate::column::arrow::arrow_buffer_of;
 use crate::format::tables::guard::require_memory;
 use crate::format::tables::parquet::hybrid::bit_width;
-use crate::internal::try_vec;
+use crate::internal::{try_vec, warn};
 use crate::{Buffer, Error, Result};
 
 pub(super) struct PageFeed {
@@ -19,11 +20,17 @@ pub(super) struct PageFeed {
     leaf: ColumnDescPtr,
     /// The rows before the first page. The reader is shown them as one page, which it skips.
     rows_before: usize,
+    /// Whether it is an INTERVAL of which the crate gives only the days and milliseconds.
+    loses_months: bool,
 }
 
 impl PageFeed {
-    pub fn new(pages: PageStream, leaf: ColumnDescPtr, rows_before: usize) -> Self {
-        Self { pages, leaf, rows_before }
+    pub fn new(pages: PageStream, schema: &FileSchema, leaf: usize, rows_before: usize) -> Self {
+        let leaf = schema.leaf(leaf);
+        // Only Arrow's writers store a schema, and theirs have either months or the rest.
+        let loses_months =
+            leaf.converted_type() == ConvertedType::INTERVAL && schema.stored_fields.is_none();
+        Self { pages, leaf, rows_before, loses_months }
     }
 
     fn convert(&self, page: &Page) -> Result<CratePage> {
@@ -37,6 +44,9 @@ impl PageFeed {
                 encoding = Encoding::PLAIN;
             }
             _ => {}
+        }
+        if self.loses_months {
+            self.warn_of_months(header, &bytes)?;
         }
         let (buf, num_values) =
             (bytes::Bytes::from(arrow_buffer_of(&bytes)), header.entries as u32);
@@ -74,6 +84,23 @@ impl PageFeed {
         Ok(header.sections(bytes.as_slice(), bits)?.values)
     }
 
+    /// An INTERVAL is three 32-bit numbers, of which the months come first.
+    fn warn_of_months(&self, header: &PageHeader, bytes: &Buffer) -> Result<()> {
+        let plain = match header.kind {
+            PageKind::Dictionary => bytes.as_slice(),
+            _ if header.encoding == Encoding::PLAIN => self.values_of(header, bytes)?,
+            _ => return Ok(()),
+        };
+        if plain.as_chunks::<4>().0.iter().step_by(3).any(|months| *months != [0; 4]) {
+            warn(format!(
+                "the intervals of column {} lose their months, since only days and milliseconds \
+                 are read. Have their writer store the months as a number",
+                self.leaf.path()
+            ));
+        }
+        Ok(())
+    }
+
     /// Delta-encoded strings begin with lists of lengths, each of which states its own count. The
     /// crate allocates for that count unchecked.
     fn check_length_lists(&self, header: &PageHeader, bytes: &Buffer, lists: usize) -> Result<()> {
@@ -82,7 +109,10 @@ impl PageFeed {
         if values.is_empty() {
             return Ok(());
         }
-        (0..lists).try_for_each(|_| delta::decode(&mut values, header.entries, drop).map(drop))
+        for _ in 0..lists {
+            delta::decode(&mut values, header.entries, |_length| {})?;
+        }
+        Ok(())
     }
 
     /// The page with plain values. DuckDB gives 32-bit integers deltas of 33 bits, which the crate
@@ -136,7 +166,9 @@ impl PageReader for PageFeed {
     }
 
     fn skip_next_page(&mut self) -> ParquetResult<()> {
-        if std::mem::take(&mut self.rows_before) == 0 {
+        if self.rows_before > 0 {
+            self.rows_before = 0;
+        } else {
             self.pages.take().map_err(external)?;
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_schema::{Fields, Schema, SchemaRef};
+use arrow_schema::{DataType, Fields, Schema, SchemaRef};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema, parquet_to_arrow_schema};
 use parquet::basic::{CompressionCodec, ConvertedType, EncodingMask, Type};
@@ -23,11 +23,14 @@ use crate::format::tables::parquet::thrift::{ThriftReader, kind};
 use crate::format::tables::parquet::times::in_original_units;
 use crate::format::tables::schema::{self, MAX_METADATA_BYTES};
 use crate::format::tables::tail::RawFooter;
+use crate::format::tables::types::without_dictionaries;
 use crate::internal::ErrorMethods;
-use crate::{Result, bail, error};
+use crate::{Error, Result, bail, error};
 
 /// More than the parquet crate makes of any one struct in a footer.
 const STRUCT_BYTES: usize = 512;
+/// What begins an Arrow IPC message.
+const MESSAGE_MARKER: [u8; 4] = [0xff; 4];
 
 pub(super) struct Footer {
     pub schema: Arc<FileSchema>,
@@ -66,7 +69,7 @@ pub(super) struct Chunk {
 }
 
 impl Footer {
-    /// `known` is used for its schema, if it fits.
+    /// If it has the schema `known`, it shares that rather than converting its own.
     pub fn parse(raw: &RawFooter, known: Option<Arc<FileSchema>>) -> Result<Self> {
         let bytes = raw.bytes.as_slice();
         let options = ParquetMetaDataOptions::new()
@@ -94,7 +97,7 @@ impl FileSchema {
             repair_stored_schema(&mut pairs).map_err(|e| e.within(ARROW_SCHEMA_META_KEY))?;
         let mut arrow = guarded(|| parquet_to_arrow_schema(descriptor, Some(&pairs)))?;
         let is_ours = metadata.created_by().is_some_and(|writer| writer.starts_with(CREATED_BY));
-        if let (true, Some(original)) = (is_ours, &stored) {
+        if is_ours && let Some(original) = &stored {
             arrow = in_original_units(&arrow, original);
         }
         let (mut leaves, mut end) = (Vec::new(), 0);
@@ -114,6 +117,7 @@ impl FileSchema {
         })
     }
 
+    /// Whether the `other` file would give this very schema.
     fn fits(&self, other: &FileMetaData) -> bool {
         let own = self.metadata.file_metadata();
         own.created_by() == other.created_by()
@@ -146,8 +150,14 @@ impl Chunk {
         // Some writers put 0 for "no dictionary".
         let start = chunk.dictionary_page_offset().filter(|&offset| offset > 0);
         let (start, len) = (start.unwrap_or(chunk.data_page_offset()), chunk.compressed_size());
-        let Some(bytes) = in_data(start, len).or((chunk.num_values() == 0).then_some(0..0)) else {
-            bail!(Format, "truncated file: a column claims {len} bytes at {start}, of {data_end}");
+        let bytes = match in_data(start, len) {
+            Some(bytes) => bytes,
+            // Writers put anything in the offsets of a chunk without values.
+            None if chunk.num_values() == 0 => 0..0,
+            None => bail!(
+                Format,
+                "truncated file: a column claims {len} bytes at {start}, of {data_end}"
+            ),
         };
         let index = chunk.offset_index_offset().zip(chunk.offset_index_length());
         Ok(Self {
@@ -176,6 +186,11 @@ impl Chunk {
             }
         }))
     }
+}
+
+/// The error for pages that contradict the footer, which gives their row group `claimed` rows.
+pub(super) fn wrong_row_count(claimed: usize) -> Error {
+    error!(Format, "its pages do not hold the {claimed} rows that the footer claims")
 }
 
 /// A chunk's own "uncompressed" size is of its encoded pages, which a dictionary makes far smaller.
@@ -213,12 +228,15 @@ struct OpenGroup {
     path_bytes: usize,
 }
 
-/// The schema is a tree, listed depth first with the number of each node's children.
+/// The schema is a tree, listed depth first with the number of each node's children. The crate
+/// recurses through it, and gives each leaf its own copy of the names on the way there.
 fn look_over_schema(reader: &mut ThriftReader<'_>) -> Result<()> {
     let (mut open, mut all_paths) = (Vec::<OpenGroup>::new(), 0);
     let (elements, _) = reader.list()?;
     for _ in 0..elements {
-        while open.pop_if(|group| group.children_left <= 0).is_some() {}
+        while open.last().is_some_and(|group| group.children_left <= 0) {
+            open.pop();
+        }
         let mut path_bytes = 0;
         if let Some(parent) = open.last_mut() {
             parent.children_left -= 1;
@@ -252,15 +270,22 @@ fn repair_stored_schema(pairs: &mut [KeyValue]) -> Result<Option<Schema>> {
         let bytes = BASE64_STANDARD
             .decode(&text)
             .map_err(|e| error!(Format, "damaged: {e}").caused_by(e))?;
-        // Before the message stand a marker and its length, of which early writers left out one or both.
-        let unmarked = bytes.strip_prefix(&[0xff; 4]).unwrap_or(&bytes);
+        // A marker and a length come before the message. Early writers left out the first, or both.
+        let unmarked = bytes.strip_prefix(&MESSAGE_MARKER).unwrap_or(&bytes);
         let message = unmarked.get(size_of::<u32>()..).unwrap_or_default();
         let schema = schema::from_message(message)
             .or_else(|failure| schema::from_message(&bytes).map_err(|_| failure))?;
+        let schema = without_dictionaries(&schema, is_read_only_plain);
         *text = guarded(|| Result::<_>::Ok(encode_arrow_schema(&schema)))?;
         stored = Some(schema);
     }
     Ok(stored)
+}
+
+/// Whether the parquet crate fails when it is asked for a dictionary of such values.
+fn is_read_only_plain(values: &DataType) -> bool {
+    use DataType::*;
+    values.is_decimal() || matches!(values, Null | Boolean | Float16 | Interval(_))
 }
 
 /// Sees that the rows add up, and that the chunks, which could otherwise all be the same bytes, fit
@@ -270,10 +295,10 @@ fn check_totals(metadata: &ParquetMetaData, data_len: usize) -> Result<()> {
     for (index, group) in metadata.row_groups().iter().enumerate() {
         let claim = group.num_rows();
         let most = group.columns().iter().map(|chunk| chunk.num_values()).min().unwrap_or(0);
-        let Some(sum) = rows.checked_add(claim).filter(|_| (0..=most).contains(&claim)) else {
-            bail!(Format, "row group {index} claims {claim} rows, but has {most} values");
-        };
-        rows = sum;
+        match rows.checked_add(claim) {
+            Some(sum) if (0..=most).contains(&claim) => rows = sum,
+            _ => bail!(Format, "row group {index} claims {claim} rows, but has {most} values"),
+        }
     }
     let chunks = metadata.row_groups().iter().flat_map(RowGroupMetaData::columns);
     let stored = saturating_sum(chunks.map(|chunk| chunk.compressed_size() as usize));

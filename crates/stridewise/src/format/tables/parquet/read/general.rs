@@ -15,19 +15,19 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::ColumnDescriptor;
 
 use super::feed::PageFeed;
-use super::footer::{Chunk, FileSchema, RowGroup};
+use super::footer::{Chunk, FileSchema, RowGroup, wrong_row_count};
 use super::header::{PageKind, take_length};
 use super::pages::PageStream;
 use super::seek::Span;
+use crate::Result;
 use crate::format::tables::guard::{guarded, require_memory};
 use crate::format::tables::measure::split_front;
 use crate::format::tables::parquet::thrift::take;
 use crate::internal::lock;
-use crate::{Result, bail};
 
-/// Its memory cannot fail to be allocated, so it is asked for little at a time.
+/// The crate aborts if it cannot allocate, so it is asked for little at a time.
 const MAX_BATCH_BYTES: usize = 64 << 20;
-/// Two levels, and a value or an offset.
+/// About what the crate holds for any entry: two levels, and a value or an offset.
 const ENTRY_BYTES: usize = 16;
 /// The crate decodes and then filters rows, rather than skipping them, unless the runs that it
 /// skips and takes are long. So it is told of this many more rows before the first.
@@ -70,7 +70,7 @@ impl GeneralLeaves {
             let leaf = schema.leaf(number);
             let worst = worst_bytes(&leaf, &group.chunks[number], &mut pages)?;
             row_bytes = row_bytes.saturating_add(worst.div_ceil(group.rows));
-            feeds.insert(number, PageFeed::new(pages, leaf, imagined + span.rows.start));
+            feeds.insert(number, PageFeed::new(pages, schema, number, imagined + span.rows.start));
         }
         let batch_rows =
             (most_bytes.min(MAX_BATCH_BYTES) / row_bytes).clamp(1, most_rows.min(rows.len()));
@@ -110,12 +110,9 @@ impl GeneralReader {
         let decode = || guarded(|| lock(&self.reader).next().transpose());
         self.rest = decode()?;
         let rows = self.rest.as_ref().map_or(0, RecordBatch::num_rows);
-        if rows == 0 || rows > self.rows_left || (rows == self.rows_left && decode()?.is_some()) {
-            bail!(
-                Format,
-                "its pages do not hold the {} rows that the footer claims",
-                self.all_rows
-            );
+        let has_too_many = rows > self.rows_left || (rows == self.rows_left && decode()?.is_some());
+        if rows == 0 || has_too_many {
+            return Err(wrong_row_count(self.all_rows));
         }
         self.rows_left -= rows;
         Ok(rows)
@@ -123,8 +120,8 @@ impl GeneralReader {
 
     /// The next `rows`, which must be ready, of each column.
     pub fn take(&mut self, rows: usize) -> Option<RecordBatch> {
-        let whole = self.rest.take_if(|rest| rest.num_rows() == rows);
-        whole.or_else(|| self.rest.as_mut().map(|rest| split_front(rest, rows)))
+        let rest = self.rest.as_mut()?;
+        if rest.num_rows() == rows { self.rest.take() } else { Some(split_front(rest, rows)) }
     }
 }
 

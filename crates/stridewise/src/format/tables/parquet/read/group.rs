@@ -9,6 +9,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::ParquetFile;
 use super::assemble::{assemble, null_bytes};
+use super::decoder::PageDecoder;
 use super::general::{GeneralLeaves, GeneralReader};
 use super::leaf::Leaf;
 use super::pages::PageStream;
@@ -68,14 +69,13 @@ impl GroupReader {
 
         let forms = numeric_leaves(field).unwrap_or_default();
         let mut is_ours = !forms.is_empty();
-        for (((number, nesting), leaf), (pages, _)) in
-            forms.iter().zip(numbers.clone()).zip(&mut pages)
-        {
-            let first = pages.first_with_rows()?;
-            is_ours &= is_as_implied(*number, nesting, &schema.leaf(leaf))
-                && first.is_some_and(|header| {
-                    Leaf::can_decode(*number, nesting, &group.chunks[leaf], &header)
-                });
+        for (index, (number, nesting)) in forms.iter().enumerate() {
+            let leaf = numbers.start + index;
+            let (stream, _) = &mut pages[index];
+            let can_decode =
+                |header| Leaf::can_decode(*number, nesting, &group.chunks[leaf], &header);
+            is_ours &= stream.first_with_rows()?.is_some_and(can_decode)
+                && is_as_implied(*number, nesting, &schema.leaf(leaf));
         }
         if !is_ours {
             let decoded = saturating_sum(
@@ -88,9 +88,11 @@ impl GroupReader {
             return Ok(());
         }
         let mut leaves = Vec::new();
-        for ((form, leaf), pages) in forms.into_iter().zip(numbers).zip(pages) {
-            let size = (group.chunks[leaf].entries, group.rows);
-            leaves.push(Leaf::new(form, size, pages, self.request.rows.start)?);
+        let chunks = &group.chunks[numbers];
+        for (((number, nesting), chunk), (stream, span)) in forms.into_iter().zip(chunks).zip(pages)
+        {
+            let decoder = PageDecoder::new(number, nesting);
+            leaves.push(Leaf::new(decoder, chunk, group, stream, span, self.request.rows.start)?);
         }
         self.nbytes = self.nbytes.saturating_add(saturating_sum(leaves.iter().map(Leaf::nbytes)));
         self.numeric.push(NumericColumn { place, field: field.clone(), leaves });
@@ -101,8 +103,8 @@ impl GroupReader {
     /// share of `nbytes` to decode more.
     fn ready_numbers(&mut self, rows: usize, nbytes: usize) -> Result<usize> {
         let (group, all_bytes) = (self.request.part, self.nbytes);
-        // The first round tries for all the rows, and any later one only for one.
-        for least in std::iter::once(rows).chain(std::iter::repeat(1)) {
+        let mut least = rows;
+        loop {
             let mut windows = Vec::new();
             for NumericColumn { field, leaves, .. } in &mut self.numeric {
                 for leaf in leaves {
@@ -120,6 +122,8 @@ impl GroupReader {
             nested_map(windows.into_iter(), |(field, leaf, pages)| {
                 leaf.decode(pages).map_err(|failure| blame(failure, group, field))
             })?;
+            // One round has tried for all the rows. Another is only for a leaf that still has none.
+            least = 1;
         }
         let leaves = self.numeric.iter().flat_map(|column| &column.leaves);
         Ok(leaves.map(Leaf::ready).fold(rows, usize::min))
@@ -179,6 +183,7 @@ impl BatchReader for GroupReader {
             })?;
         let others = self.general.as_mut().and_then(|general| general.take(rows));
         let mut others = others.iter().flat_map(RecordBatch::columns).cloned();
+        // Both kinds are in the request's order, so the others fill the places between the numbers.
         let mut columns = Vec::new();
         for (at, array) in numbers {
             columns.extend(others.by_ref().take(at - columns.len()));

@@ -3,6 +3,7 @@
 use parquet::basic::Encoding;
 
 use crate::format::tables::codec::Codec;
+use crate::format::tables::parquet::hybrid::little_endian;
 use crate::format::tables::parquet::ids::{
     data_page_header as v1, data_page_header_v2 as v2, dictionary_page_header as dictionary,
     page_header, page_type,
@@ -64,7 +65,8 @@ impl PageHeader {
         let mut nested = [Integers::default(); page_header::DATA_PAGE_HEADER_V2 + 1];
         let header = reader.fields(&mut |reader, id, kind| match nested.get_mut(id) {
             Some(slot) if kind == kind::STRUCT => {
-                reader.integers().map(|integers| *slot = integers)
+                *slot = reader.integers()?;
+                Ok(())
             }
             _ => reader.skip(kind),
         })?;
@@ -84,7 +86,9 @@ impl PageHeader {
             }
             page_type::DATA_PAGE_V2 => {
                 let own = &nested[page_header::DATA_PAGE_HEADER_V2];
-                codec = codec.filter(|_| own[v2::IS_COMPRESSED] != Some(0));
+                if own[v2::IS_COMPRESSED] == Some(false.into()) {
+                    codec = None;
+                }
                 let level_bytes = PerLevel {
                     repetition: size(own[v2::REPETITION_LEVELS_BYTE_LENGTH])?,
                     definition: size(own[v2::DEFINITION_LEVELS_BYTE_LENGTH])?,
@@ -105,18 +109,22 @@ impl PageHeader {
             other => bail!(Format, "unknown page type {other}"),
         };
         let stored_len = size(header[page_header::COMPRESSED_PAGE_SIZE])?;
+        let len = match codec {
+            Some(_) => size(header[page_header::UNCOMPRESSED_PAGE_SIZE])?,
+            None => stored_len,
+        };
         let parsed = Self {
             kind,
             encoding,
             entries,
             own_len: bytes.len() - reader.rest.len(),
             stored_len,
-            len: codec
-                .map_or(Ok(stored_len), |_| size(header[page_header::UNCOMPRESSED_PAGE_SIZE]))?,
+            len,
             codec,
             checksum: header[page_header::CRC].map(|checksum| checksum as u32),
         };
-        parsed.check_claims().map(|()| parsed)
+        parsed.check_claims()?;
+        Ok(parsed)
     }
 
     fn check_claims(&self) -> Result<()> {
@@ -124,6 +132,7 @@ impl PageHeader {
         if plain > stored.min(len) {
             bail!(Format, "its levels claim {plain} bytes of {}", stored.min(len));
         }
+        // No value takes less than a bit.
         if self.kind == PageKind::Dictionary && self.entries > len * 8 {
             bail!(Format, "a dictionary of {len} bytes claims {} entries", self.entries);
         }
@@ -141,6 +150,16 @@ impl PageHeader {
     /// Whether it is a data page that has entries.
     pub fn has_rows(&self) -> bool {
         self.kind != PageKind::Dictionary && self.entries > 0
+    }
+
+    /// Its bytes in the file, with the header's.
+    pub fn len_in_file(&self) -> usize {
+        self.own_len + self.stored_len
+    }
+
+    /// Its entries, unless it is no data page.
+    pub fn data_entries(&self) -> usize {
+        if self.has_rows() { self.entries } else { 0 }
     }
 
     pub fn uses_dictionary(&self) -> bool {
@@ -165,6 +184,7 @@ impl PageHeader {
                 let len = match encoding {
                     _ if bits == 0 => 0,
                     Encoding::RLE => take_length(&mut bytes)?,
+                    // The old BIT_PACKED encoding states no length.
                     _ => (self.entries * bits).div_ceil(8),
                 };
                 take(&mut bytes, len)
@@ -180,7 +200,7 @@ impl PageHeader {
 /// Takes a 32-bit length from the front.
 pub(super) fn take_length(bytes: &mut &[u8]) -> Result<usize> {
     let word = take(bytes, size_of::<u32>())?;
-    Ok(u32::from_le_bytes(std::array::from_fn(|index| word[index])) as usize)
+    Ok(little_endian(word) as usize)
 }
 
 fn size(field: Option<i64>) -> Result<usize> {

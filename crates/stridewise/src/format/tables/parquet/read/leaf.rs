@@ -4,18 +4,18 @@ use std::ops::Range;
 
 use parquet::basic::Encoding;
 
-use super::footer::Chunk;
-use super::header::{PageHeader, PageKind, PerLevel};
-use super::outline::{Gap, Outline};
+use super::decoder::{PageDecoder, knows_page};
+use super::footer::{Chunk, RowGroup, wrong_row_count};
+use super::header::{PageHeader, PageKind};
+use super::outline::Outline;
 use super::pages::{Page, PageStream};
 use super::seek::Span;
 use super::values;
 use crate::format::tables::measure::{greatest, share};
 use crate::format::tables::parallel::parallel_map;
-use crate::format::tables::parquet::hybrid::bit_width;
 use crate::format::tables::parquet::nesting::{Nesting, Number};
 use crate::internal::PooledBytes;
-use crate::{Buffer, Result, bail};
+use crate::{Buffer, Result};
 
 /// Rows left over from a window are copied to the front of the next if they take less than this.
 /// Otherwise they make a batch of their own.
@@ -61,33 +61,35 @@ impl Leaf {
         chunk.encodings.encodings().all(is_known) && knows_page(number, nesting, header)
     }
 
-    /// A reader of the rows from `first_wanted` on. Its chunk has `entries` in `all_rows`.
+    /// A reader of a `chunk` of `group`, from the row `first_wanted` on. `pages` are those of `span`.
     pub fn new(
-        (number, nesting): (Number, Nesting),
-        (entries, all_rows): (usize, usize),
-        (pages, span): (PageStream, Span),
+        decoder: PageDecoder,
+        chunk: &Chunk,
+        group: &RowGroup,
+        pages: PageStream,
+        span: Span,
         first_wanted: usize,
     ) -> Result<Self> {
-        let empty = Buffer::from_vec(Vec::<u8>::new());
-        let outline = match span.begins_inside_a_row {
-            true => Outline::inside_a_row(&nesting),
-            false => Outline::new(&nesting),
+        let is_flat = decoder.nesting.max_repetition() == 0;
+        if is_flat && chunk.entries != group.rows {
+            return Err(wrong_row_count(group.rows));
+        }
+        let outline = if span.begins_inside_a_row {
+            Outline::inside_a_row(&decoder.nesting)
+        } else {
+            Outline::new(&decoder.nesting)
         };
-        let is_flat = nesting.max_repetition() == 0;
-        let decoder = PageDecoder { number, nesting, dictionary: empty.clone() };
-        let rows = span.rows;
-        let leaf = Self {
+        Ok(Self {
             decoder,
             pages,
-            entries,
-            all_rows,
-            rows,
+            entries: chunk.entries,
+            all_rows: group.rows,
+            rows: span.rows,
             first_wanted,
             outline,
-            values: empty,
+            values: Buffer::from_vec(Vec::<u8>::new()),
             taken: 0,
-        };
-        leaf.check_rows(!is_flat || entries == all_rows).map(|()| leaf)
+        })
     }
 
     /// About the bytes that all of its chunk decodes to.
@@ -103,7 +105,7 @@ impl Leaf {
         })
     }
 
-    /// The last row of a window may go on in the next page.
+    /// The rows not yet taken that are known to be complete. The last may go on in the next page.
     fn whole_rows(&self) -> usize {
         let may_go_on = self.decoder.nesting.max_repetition() > 0 && !self.pages.is_done();
         self.outline.tiers[0].len.saturating_sub(self.taken + usize::from(may_go_on))
@@ -130,30 +132,32 @@ impl Leaf {
         slots[slots.len() - 1].len() * self.decoder.number.width()
     }
 
+    /// About how many more entries it takes to make `rows` ready.
+    fn entries_needed(&self, rows: usize) -> usize {
+        let (next_row, ready) = (self.rows.start + self.taken, self.whole_rows());
+        let missing = self.first_wanted.saturating_sub(next_row) + rows.saturating_sub(ready);
+        if next_row + ready + missing >= self.rows.end {
+            return usize::MAX;
+        }
+        let estimate = share(self.entries, missing, self.all_rows);
+        if ready > 0 {
+            return estimate;
+        }
+        // A row that outlasts the window is copied to the next. Doubling keeps that cost linear.
+        estimate.max(self.untaken_bytes() / self.decoder.entry_bytes())
+    }
+
     /// The pages that are likely to make `rows` ready, within about `nbytes`, and one at least.
     /// Only this waits for the file.
     pub fn gather(&mut self, rows: usize, nbytes: usize) -> Result<Vec<Page>> {
-        let unwanted = self.first_wanted.saturating_sub(self.rows.start + self.taken);
-        let missing = unwanted + rows.saturating_sub(self.whole_rows());
-        let wanted =
-            match self.rows.start + self.taken + self.whole_rows() + missing < self.rows.end {
-                true => share(self.entries, missing, self.all_rows),
-                false => usize::MAX,
-            };
-        // Growing with a row that outlasts the window keeps the copying of its start linear.
-        let carried = self.untaken_bytes();
-        let wanted = wanted.max(if self.whole_rows() == 0 {
-            carried / self.decoder.entry_bytes()
-        } else {
-            0
-        });
+        let (wanted, carried) = (self.entries_needed(rows), self.untaken_bytes());
         let room = nbytes.saturating_sub(carried).max(carried) / self.decoder.entry_bytes();
 
         let (mut pages, mut entries) = (Vec::new(), 0);
         while (entries == 0 || entries < wanted.min(room))
             && let Some(header) = self.pages.peek()?
         {
-            let more = if header.has_rows() { header.entries } else { 0 };
+            let more = header.data_entries();
             if entries > 0 && entries + more > room {
                 break;
             }
@@ -178,8 +182,12 @@ impl Leaf {
         let mut window = PooledBytes::new(carried + pages.iter().map(page_bytes).sum::<usize>())?;
         let (front, mut rest) = window.split_at_mut(carried);
         front.copy_from_slice(&self.values.as_slice()[self.values.len() - carried..]);
-        let rooms =
-            pages.iter().map_while(|page| Some((page, rest.split_off_mut(..page_bytes(page))?)));
+        let mut rooms = Vec::new();
+        for page in &pages {
+            let (room, after) = rest.split_at_mut(page_bytes(page));
+            rooms.push((page, room));
+            rest = after;
+        }
         let outlines = parallel_map(rooms, |(page, out)| self.decoder.decode(page, out))?;
         let (mut room_start, mut end) = (carried, carried);
         for (page, own) in pages.iter().zip(outlines) {
@@ -192,98 +200,16 @@ impl Leaf {
             outline.append(&own)?;
         }
 
-        self.rows.start += std::mem::take(&mut self.taken);
-        (self.outline, self.values) = (outline, window.freeze(0..end)?);
+        self.rows.start += self.taken;
+        self.taken = 0;
+        self.outline = outline;
+        self.values = window.freeze(0..end)?;
         let (found, claimed) = (self.outline.tiers[0].len, self.rows.len());
-        self.check_rows(if self.pages.is_done() { found == claimed } else { found <= claimed })?;
+        if found > claimed || (found < claimed && self.pages.is_done()) {
+            return Err(wrong_row_count(self.all_rows));
+        }
+        // The rows before the first wanted one count as taken.
         self.taken = self.first_wanted.saturating_sub(self.rows.start).min(self.whole_rows());
         Ok(())
-    }
-
-    fn check_rows(&self, are_right: bool) -> Result<()> {
-        if !are_right {
-            bail!(
-                Format,
-                "its pages do not hold the {} rows that the footer claims",
-                self.all_rows
-            );
-        }
-        Ok(())
-    }
-}
-
-fn knows_page(number: Number, nesting: &Nesting, header: &PageHeader) -> bool {
-    let PerLevel { repetition, definition } = header.level_encodings();
-    values::is_known(number, header.encoding)
-        && (nesting.max_repetition() == 0 || repetition == Encoding::RLE)
-        && (nesting.max_definition == 0 || definition == Encoding::RLE)
-}
-
-/// What it takes to decode any page of a leaf.
-struct PageDecoder {
-    number: Number,
-    nesting: Nesting,
-    /// Decoded values.
-    dictionary: Buffer,
-}
-
-impl PageDecoder {
-    /// About the bytes that an entry decodes to. In lists of lists it may begin an inner list.
-    fn entry_bytes(&self) -> usize {
-        self.number.width() + if self.nesting.max_repetition() > 1 { size_of::<i32>() } else { 0 }
-    }
-
-    fn set_dictionary(&mut self, page: &Page) -> Result<()> {
-        let PageHeader { entries, len, .. } = page.header;
-        if entries * self.number.stored_width() > len {
-            bail!(Format, "a dictionary of {len} bytes claims {entries} entries");
-        }
-        let nbytes = entries * self.number.width();
-        let mut decoded = PooledBytes::new(nbytes)?;
-        values::decode(
-            self.number,
-            Encoding::PLAIN,
-            page.decompress()?.as_slice(),
-            &[],
-            &mut decoded,
-        )?;
-        self.dictionary = decoded.freeze(0..nbytes)?;
-        Ok(())
-    }
-
-    /// Writes a value for each slot at the front of `out`, with zeros for nulls.
-    fn decode(&self, page: &Page, out: &mut [u8]) -> Result<Outline> {
-        let (header, nesting, width) = (&page.header, &self.nesting, self.number.width());
-        if !knows_page(self.number, nesting, header) {
-            bail!(Format, "a page is in {}, which the footer does not list", header.encoding);
-        }
-        let bytes = page.decompress()?;
-        let bits = PerLevel {
-            repetition: bit_width(nesting.max_repetition()),
-            definition: bit_width(nesting.max_definition),
-        };
-        let sections = header.sections(bytes.as_slice(), bits)?;
-        let outline = Outline::decode(nesting, sections.levels, header.entries)?;
-
-        // Nulls are not stored. So the values are decoded side by side, and then those after each
-        // gap move back, the last first.
-        let tier = outline.values();
-        let mut nulls: usize = tier.gaps.iter().map(|gap| gap.slots.len()).sum();
-        let present = &mut out[..(tier.len - nulls) * width];
-        values::decode(
-            self.number,
-            header.encoding,
-            sections.values,
-            self.dictionary.as_slice(),
-            present,
-        )?;
-        let mut end = tier.len;
-        for Gap { slots, .. } in tier.gaps.iter().rev() {
-            out.copy_within((slots.end - nulls) * width..(end - nulls) * width, slots.end * width);
-            out[slots.start * width..slots.end * width].fill(0);
-            end = slots.start;
-            nulls -= slots.len();
-        }
-        Ok(outline)
     }
 }

@@ -1,12 +1,17 @@
 //! Reads the row groups of a Parquet file.
 //!
 //! `footer` says where each leaf's chunk lies, and `seek` where in it the wanted rows do. `bytes`
-//! fetches those ahead of `pages`, which cuts them into pages. `leaf` decodes numbers and `general`
+//! fetches those ahead of `pages`, which cuts them into pages. `leaf` reads numbers and `general`
 //! all else, and `group` takes the same rows from each.
+//!
+//! For a page of numbers, `decoder` turns the levels into an `outline` and decodes the `values`.
+//! `assemble` makes Arrow arrays of the two.
 
 mod assemble;
 mod bytes;
+mod decoder;
 mod delta;
+mod dictionary;
 mod feed;
 mod footer;
 mod front;
@@ -94,6 +99,7 @@ impl TableFile for ParquetFile {
             let codec = chunk.codec().ok().flatten().map(Codec::for_writing);
             *stored.entry(codec).or_insert(0) += chunk.bytes.len();
         }
+        // The name settles a tie, which the map's order would otherwise do at random.
         let most = stored
             .into_iter()
             .max_by_key(|&(codec, nbytes)| (nbytes, codec.map(Compression::name)));

@@ -6,7 +6,7 @@ use super::header::PerLevel;
 use crate::format::tables::parquet::hybrid::Levels;
 use crate::format::tables::parquet::nesting::Nesting;
 use crate::internal::{try_reserve, try_vec};
-use crate::{Result, bail};
+use crate::{Error, Result, bail, error};
 
 /// Slots in a row that hold a null.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,67 +59,83 @@ impl Outline {
             if definition > nesting.max_definition {
                 bail!(Format, "damaged page: definition level {definition} is over the schema's");
             }
-            let reached = nesting.floors.iter().filter(|&&floor| floor <= definition).count() - 1;
+            let reached =
+                nesting.floors.iter().rposition(|&floor| floor <= definition).unwrap_or(0);
             let first_slot = outline.tiers[reached].len;
-            if let Some(from) = outline.add(&mut repetitions, times, reached)? {
-                if outline.reached.is_some_and(|open| from > open) {
-                    bail!(Format, "damaged page: it goes on with a list that never began");
+            let first_tier = if reached == nesting.floors.len() - 1 {
+                Some(outline.add_values(&mut repetitions, times)?)
+            } else {
+                outline.add_bare_lists(&mut repetitions, times, reached)?
+            };
+            if let Some(from) = first_tier {
+                match outline.reached {
+                    None => outline.continues = from,
+                    Some(open) if from > open => return Err(list_never_began()),
+                    Some(_) => {}
                 }
-                if outline.reached.replace(reached).is_none() {
-                    outline.continues = from;
-                }
+                outline.reached = Some(reached);
             }
-            let whole = nesting.floors.get(reached + 1).map_or(nesting.max_definition, |f| f - 1);
             let tier = &mut outline.tiers[reached];
-            if definition < whole && first_slot < tier.len {
+            if definition < nesting.present_from(reached) && first_slot < tier.len {
                 tier.add_gap(Gap { slots: first_slot..tier.len, definition })?;
             }
         }
         Ok(outline)
     }
 
-    /// Adds `count` entries that reach the tier `reached`, and returns the tier in which the first
-    /// has its first new slot. Most only add a value to the current list, and are just counted.
-    #[inline]
-    fn add(
+    /// Adds `count` entries that reach the last tier, and returns the tier in which the first has
+    /// its first new slot. Most only add a value to the current list, and are just counted.
+    #[inline(always)]
+    fn add_values(&mut self, repetitions: &mut Levels<'_>, count: usize) -> Result<usize> {
+        let last = self.tiers.len() - 1;
+        let first_value = self.tiers[last].len;
+        self.tiers[last].len += count;
+        let [outer @ .., innermost, _] = &mut self.tiers[..] else { return Ok(last) };
+        let mut first_tier = last;
+        repetitions.all_but(last as u8, count, |at, level| {
+            let from = usize::from(level);
+            if at == 0 {
+                first_tier = from;
+            }
+            if from != outer.len() {
+                let Some(lists) = outer.get_mut(from..) else { return Err(too_deep(level)) };
+                begin_lists(lists, innermost.len)?;
+            }
+            innermost.begin_list(first_value + at)
+        })?;
+        Ok(first_tier)
+    }
+
+    /// Adds `count` entries that end at an empty or null list in the tier `reached`. Returns the
+    /// tier of the first new slot, if there is one.
+    #[inline(always)]
+    fn add_bare_lists(
         &mut self,
-        levels: &mut Levels<'_>,
+        repetitions: &mut Levels<'_>,
         count: usize,
         reached: usize,
     ) -> Result<Option<usize>> {
-        let last = self.tiers.len() - 1;
-        let (lists, [values]) = self.tiers.split_at_mut(last) else { return Ok(None) };
-        let are_values = reached == last;
-        let mut first = are_values.then_some(last);
-        levels.all_but(last as u8, count, |at, level| {
+        let (last, items) = (self.tiers.len() - 1, self.tiers[reached + 1].len);
+        let mut first_tier = None;
+        repetitions.all_but(last as u8, count, |_, level| {
             let from = usize::from(level);
             if from > last {
-                bail!(Format, "damaged page: repetition level {from} is over the schema's");
+                return Err(too_deep(level));
             }
             // DuckDB fills out a null array with entries that go on with no list, and add nothing.
-            if from <= reached && (at == 0 || first.is_none()) {
-                first = Some(from);
+            if from > reached {
+                return Ok(());
             }
-            let next_value = values.len + if are_values { at } else { 0 };
-            for depth in from..last.min(reached + 1) {
-                let start = lists.get(depth + 1).map_or(next_value, |items| items.len);
-                let tier = &mut lists[depth];
-                if tier.starts.len() == tier.starts.capacity() {
-                    try_reserve(&mut tier.starts, 1)?;
-                }
-                tier.starts.push(start);
-                tier.len += 1;
-            }
-            Ok(())
+            first_tier = first_tier.or(Some(from));
+            begin_lists(&mut self.tiers[from..=reached], items)
         })?;
-        values.len += if are_values { count } else { 0 };
-        Ok(first)
+        Ok(first_tier)
     }
 
     /// Adds the entries of the next page.
     pub fn append(&mut self, page: &Self) -> Result<()> {
         if page.continues > self.reached.unwrap_or(0) {
-            bail!(Format, "damaged page: it goes on with a list that never began");
+            return Err(list_never_began());
         }
         self.reached = page.reached.or(self.reached);
         for (depth, more) in page.tiers.iter().enumerate() {
@@ -170,7 +186,39 @@ impl Outline {
     }
 }
 
+/// Begins a list in each of these neighbouring tiers, one inside the other. The items of the
+/// innermost begin at `start`.
+#[inline(always)]
+fn begin_lists(tiers: &mut [Tier], mut start: usize) -> Result<()> {
+    for tier in tiers.iter_mut().rev() {
+        tier.begin_list(start)?;
+        start = tier.len - 1;
+    }
+    Ok(())
+}
+
+#[cold]
+fn too_deep(level: u8) -> Error {
+    error!(Format, "damaged page: repetition level {level} is over the schema's")
+}
+
+#[cold]
+fn list_never_began() -> Error {
+    error!(Format, "damaged page: it goes on with a list that never began")
+}
+
 impl Tier {
+    /// Adds a slot whose items begin at `start`.
+    #[inline(always)]
+    fn begin_list(&mut self, start: usize) -> Result<()> {
+        if self.starts.len() == self.starts.capacity() {
+            try_reserve(&mut self.starts, 1)?;
+        }
+        self.starts.push(start);
+        self.len += 1;
+        Ok(())
+    }
+
     fn add_gap(&mut self, gap: Gap) -> Result<()> {
         match self.gaps.last_mut() {
             Some(last)

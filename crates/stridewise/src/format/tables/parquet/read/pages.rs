@@ -14,6 +14,8 @@ use crate::{Buffer, Result, bail};
 /// Most headers take a few dozen bytes, but one may hold two whole values as statistics.
 const USUAL_HEADER_BYTES: usize = 256;
 const MAX_HEADER_BYTES: usize = 64 << 20;
+/// A header that is cut short is tried again with this many times the bytes.
+const HEADER_GROWTH: usize = 8;
 const MOST_PAGES_AT_HAND: usize = 1 << 12;
 
 #[derive(Clone)]
@@ -107,7 +109,7 @@ impl PageStream {
         self.first_with_rows()?;
         while !self.is_all_parsed() && self.parsed.len() < MOST_PAGES_AT_HAND {
             let bytes = self.bytes.at_hand();
-            let has_come = |header: PageHeader| header.own_len + header.stored_len <= bytes.len();
+            let has_come = |header: PageHeader| header.len_in_file() <= bytes.len();
             if !PageHeader::parse(bytes, self.codec).is_ok_and(has_come) {
                 break;
             }
@@ -123,7 +125,9 @@ impl PageStream {
     fn parse_one(&mut self) -> Result<()> {
         checkpoint()?;
         let place = self.bytes.rest();
-        if let (true, Some(missing)) = (place.is_empty(), self.entries_left) {
+        if place.is_empty()
+            && let Some(missing) = self.entries_left
+        {
             bail!(Format, "the footer claims {missing} more values than the pages hold");
         }
         let page =
@@ -135,7 +139,9 @@ impl PageStream {
         if header.kind != PageKind::Dictionary && !header.has_rows() {
             return Ok(());
         }
-        if let (true, Some(left)) = (header.has_rows(), &mut self.entries_left) {
+        if header.has_rows()
+            && let Some(left) = &mut self.entries_left
+        {
             if header.entries > *left {
                 bail!(
                     Format,
@@ -161,12 +167,12 @@ impl PageStream {
             match PageHeader::parse(bytes, self.codec) {
                 // It may only be cut short.
                 Err(_) if bytes.len() < self.bytes.rest().len().min(MAX_HEADER_BYTES) => {
-                    wanted = bytes.len() + wanted * 8;
+                    wanted = bytes.len() + wanted * HEADER_GROWTH;
                 }
                 parsed => break parsed?,
             }
         };
-        let len = header.own_len + header.stored_len;
+        let len = header.len_in_file();
         Ok(Page { header, stored: self.bytes.take(len)?.slice(header.own_len..len)? })
     }
 
@@ -179,9 +185,6 @@ impl PageStream {
         if header.kind != PageKind::Dictionary {
             bail!(Format, "a page uses a dictionary, but its column does not begin with one");
         }
-        Ok(Page {
-            header,
-            stored: bytes.slice(header.own_len..header.own_len + header.stored_len)?,
-        })
+        Ok(Page { header, stored: bytes.slice(header.own_len..header.len_in_file())? })
     }
 }

@@ -38,6 +38,7 @@ pub(super) struct Span {
 /// A data page at which reading can begin.
 #[derive(Clone, Copy)]
 pub(super) struct Landing {
+    /// Its place in the file.
     pub at: usize,
     /// The row of its first entry.
     pub row: usize,
@@ -154,6 +155,7 @@ impl Target<'_> {
         let start =
             Landing { at: bytes.start, row: 0, is_inside_the_row: false, entries_before: 0 };
         let (landing, dictionary) = match &landings[..passed] {
+            // Whatever lies before the first data page is the dictionary.
             [first, .., last] => (*last, bytes.start..first.at),
             _ => (start, 0..0),
         };
@@ -171,6 +173,7 @@ impl Target<'_> {
     /// `None` if the index makes no sense. A page in an index always begins with a row.
     fn span_by_index(&self, chunk: &Chunk, index: &[u8]) -> Option<Span> {
         let mut pages = parse_offset_index(index).ok()?;
+        // A page after the last marks where that ends.
         pages.push(IndexedPage { at: chunk.bytes.end, row: self.all_rows() });
         let ascends =
             pages.windows(2).all(|pair| pair[0].at < pair[1].at && pair[0].row < pair[1].row);
@@ -204,7 +207,8 @@ fn parse_offset_index(bytes: &[u8]) -> Result<Vec<IndexedPage>> {
         let (count, _) = reader.list()?;
         for _ in 0..count {
             let location = reader.integers()?;
-            let field = |id: usize| location[id].unwrap_or(-1) as usize;
+            // A missing or negative field becomes huge, and so fails the check that pages ascend.
+            let field = |id: usize| location[id].map_or(usize::MAX, |value| value as usize);
             pages.push(IndexedPage {
                 at: field(page_location::OFFSET),
                 row: field(page_location::FIRST_ROW_INDEX),

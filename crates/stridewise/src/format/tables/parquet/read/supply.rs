@@ -18,6 +18,7 @@ const EAGER_DICTIONARY_BYTES: usize = 256 << 10;
 
 /// The pages of a request, on their way.
 pub(super) enum Supply {
+    /// The first wanted pages have yet to be found.
     Seeking(Errand<FirstWindows>),
     Fetching(FirstWindows),
 }
@@ -25,7 +26,7 @@ pub(super) enum Supply {
 /// The first bytes of all the leaves are one fetch, in which neighbouring chunks merge.
 pub(super) struct FirstWindows {
     leaves: Vec<(ByteStream, Span)>,
-    /// For each leaf its dictionary, or nothing, and then its first window.
+    /// Two for each leaf: its dictionary, which is empty unless it is fetched, and its first window.
     windows: Windows,
 }
 
@@ -63,15 +64,15 @@ impl Supply {
             numbered.zip(fetched.as_chunks().0)
         {
             bytes.begin(window.clone());
-            let dictionary = match (span.dictionary.is_empty(), dictionary.is_empty()) {
-                (true, _) => None,
-                (false, true) => {
-                    Some(FarDictionary::Unfetched(file.file.clone(), span.dictionary.clone()))
-                }
-                (false, false) => Some(FarDictionary::Fetched(dictionary.clone())),
+            let dictionary = if span.dictionary.is_empty() {
+                None
+            } else if dictionary.is_empty() {
+                Some(FarDictionary::Unfetched(file.file.clone(), span.dictionary.clone()))
+            } else {
+                Some(FarDictionary::Fetched(dictionary.clone()))
             };
-            streams
-                .push((PageStream::new(bytes, chunks[number].codec()?, &span, dictionary), span));
+            let pages = PageStream::new(bytes, chunks[number].codec()?, &span, dictionary);
+            streams.push((pages, span));
         }
         Ok(streams)
     }
@@ -80,7 +81,8 @@ impl Supply {
 impl FirstWindows {
     fn start(file: &ParquetFile, request: &Request, leaves: &[usize]) -> Result<Self> {
         let mut spans = target(file, request, leaves).spans()?;
-        // The readers of a stream are many and last long, so they take even a local file in windows.
+        // A Loader keeps many readers of pieces open for long, and the pages of a mapping would all
+        // count as its memory. So those read even a local file in windows.
         let mapping = match request.pace {
             Pace::Pieces(_) => None,
             _ => request.selection.mapping_of(&file.file)?,

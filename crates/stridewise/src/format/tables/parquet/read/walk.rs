@@ -9,11 +9,11 @@ use std::ops::Range;
 use parquet::basic::Encoding;
 
 use super::footer::Chunk;
-use super::header::{PageHeader, PageKind, take_length};
+use super::header::{PageHeader, PageKind};
 use super::seek::Landing;
 use crate::Result;
 use crate::format::tables::codec::Codec;
-use crate::format::tables::parquet::hybrid::Levels;
+use crate::format::tables::parquet::hybrid::{Levels, little_endian};
 use crate::internal::{checkpoint, try_reserve};
 
 const FIRST_PROBE_BYTES: usize = 1 << 10;
@@ -29,19 +29,23 @@ pub(super) struct Walk {
     landings: Vec<Landing>,
     /// From the next page to the chunk's end. Empty once the walk is over.
     rest: Range<usize>,
-    /// The first bytes of `rest`, and how many of them it has taken to see a page's rows.
+    /// The first bytes of `rest`.
     held: Vec<u8>,
+    /// How many of each page's first bytes are fetched. It grows when they prove too few.
     probe_bytes: usize,
-    /// Before `rest`, and in all the chunk.
+    /// The rows that begin before `rest`, and the entries there.
     rows_begun: usize,
     entries_passed: usize,
+    /// The entries of the whole chunk.
     entries: usize,
 }
 
 /// What a page's first bytes tell.
 enum Sight {
     Rows {
+        /// How many begin in the page.
         begun: usize,
+        /// Whether its first entry belongs to a row of an earlier page.
         goes_on_with_one: bool,
     },
     TooFewBytes,
@@ -58,7 +62,8 @@ impl Walk {
         mut landings: Vec<Landing>,
     ) -> Result<Self> {
         let is_over = landings.last().is_some_and(|last| last.rows_begun() > target);
-        let resumed = landings.pop_if(|_| !is_over);
+        // The walk goes on from the last known page, which it will list again.
+        let resumed = if is_over { None } else { landings.pop() };
         let start = resumed.map_or(chunk.bytes.start, |landing| landing.at);
         Ok(Self {
             codec: chunk.codec()?,
@@ -88,7 +93,8 @@ impl Walk {
         while !self.held.is_empty() && !self.rest.is_empty() {
             checkpoint()?;
             let header = PageHeader::parse(&self.held, self.codec).ok();
-            match (header, header.map_or(Sight::TooFewBytes, |header| self.look_at(&header))) {
+            let sight = header.map_or(Sight::TooFewBytes, |header| self.look_at(&header));
+            match (header, sight) {
                 (Some(header), Sight::Rows { begun, goes_on_with_one }) => {
                     self.pass(&header, begun, goes_on_with_one);
                 }
@@ -107,7 +113,8 @@ impl Walk {
         self.landings
     }
 
-    /// Each guess that falls short costs a round trip, and each byte too many is paid for every page.
+    /// How many bytes to try next. It grows slowly: a guess that falls short costs one more round
+    /// trip, but one that is too long costs its bytes again at every page.
     fn next_probe(&self, header: Option<PageHeader>) -> usize {
         let least = header
             .and_then(|header| Some(header.codec?.least_for_front(header.stored_len, header.len)));
@@ -117,9 +124,9 @@ impl Walk {
         }
     }
 
+    /// Notes the page at the front of `rest`, and moves on to the next.
     fn pass(&mut self, header: &PageHeader, rows_begun: usize, is_inside_the_row: bool) {
-        let len = header.own_len + header.stored_len;
-        let entries = if header.has_rows() { header.entries } else { 0 };
+        let (len, entries) = (header.len_in_file(), header.data_entries());
         let row = self.rows_begun.checked_sub(is_inside_the_row.into());
         let is_possible = len <= self.rest.len() && entries <= self.entries - self.entries_passed;
         let Some(row) = row.filter(|_| is_possible) else {
@@ -144,8 +151,7 @@ impl Walk {
 
     fn look_at(&self, header: &PageHeader) -> Sight {
         if !header.has_rows() || self.max_repetition == 0 {
-            let begun = if header.has_rows() { header.entries } else { 0 };
-            return Sight::Rows { begun, goes_on_with_one: false };
+            return Sight::Rows { begun: header.data_entries(), goes_on_with_one: false };
         }
         let stored = &self.held[header.own_len..];
         let stored = &stored[..stored.len().min(header.stored_len)];
@@ -154,27 +160,27 @@ impl Walk {
             (PageKind::V1 { .. }, Some(codec)) => codec.decompress_front(stored, len),
             _ => stored.get(..len).map(<[u8]>::to_vec),
         };
-        let levels = match header.kind {
+        let too_few =
+            if stored.len() < header.stored_len { Sight::TooFewBytes } else { Sight::Nothing };
+        let levels = if let PageKind::V2 { level_bytes, .. } = header.kind {
             // Its count of rows is not enough, since some writers have split rows between pages.
-            PageKind::V2 { level_bytes, .. } => Some(0..level_bytes.repetition),
-            _ if header.level_encodings().repetition != Encoding::RLE => return Sight::Nothing,
-            _ if header.codec.is_some_and(|codec| !codec.has_readable_front()) => {
+            0..level_bytes.repetition
+        } else {
+            let is_readable = header.level_encodings().repetition == Encoding::RLE
+                && header.codec.is_none_or(Codec::has_readable_front);
+            if !is_readable {
                 return Sight::Nothing;
             }
-            _ => front(size_of::<u32>())
-                .and_then(|length| take_length(&mut &length[..]).ok())
-                .map(|len| size_of::<u32>()..size_of::<u32>() + len),
+            // In a page of version 1 the levels follow their length.
+            let start = size_of::<u32>();
+            let Some(length) = front(start) else { return too_few };
+            start..start + little_endian(&length) as usize
         };
-        if levels.as_ref().is_some_and(|levels| levels.end > header.len.min(MOST_PROBE_BYTES)) {
+        if levels.end > header.len.min(MOST_PROBE_BYTES) {
             return Sight::Nothing;
         }
-        match levels.and_then(|levels| Some((front(levels.end)?, levels))) {
-            Some((bytes, levels)) => {
-                self.count_rows(&bytes[levels], header.entries).unwrap_or(Sight::Nothing)
-            }
-            None if stored.len() < header.stored_len => Sight::TooFewBytes,
-            None => Sight::Nothing,
-        }
+        let Some(bytes) = front(levels.end) else { return too_few };
+        self.count_rows(&bytes[levels], header.entries).unwrap_or(Sight::Nothing)
     }
 
     /// A row begins at each entry of repetition level 0.

@@ -25,9 +25,10 @@ use crate::format::tables::parquet::nesting::{Nesting, Number};
 use crate::internal::try_vec;
 
 const PAGE_BYTES: usize = 1 << 20;
-/// A dictionary of all 16-bit integers takes the bytes that it saves on this many.
-const DICTIONARY_FROM: usize = 2 << 16;
-/// Values scattered among nulls are copied rather than listed.
+/// A dictionary of all the 16-bit integers takes 4 bytes for each, and saves 2 on each value
+/// written. So it pays from this many values.
+const DICTIONARY_FROM: usize = 2 * (1 << 16);
+/// A page's values are copied into one piece if nulls scatter them over more than this many.
 const MAX_PIECES: usize = 64;
 
 pub(super) struct ChunkWriter {
@@ -109,11 +110,15 @@ impl ChunkWriter {
         Ok(self)
     }
 
+    /// Settles the encoding, and encodes the pages that waited for it.
+    ///
     /// Plain pages store narrow integers in four bytes. But with a dictionary of every value that
     /// they can have, in order, they are their own indices, and are stored as they are.
     fn decide(&mut self, encoding: Encoding) -> Result<()> {
         self.encoding = Some(encoding);
-        if let (Number::Narrow { width, signed }, true) = (self.number, self.has_dictionary()) {
+        if self.has_dictionary()
+            && let Number::Narrow { width, signed } = self.number
+        {
             let count = 1 << (8 * width);
             let entries = (0..count as u32).flat_map(|bits| widen(bits, width, signed));
             self.pages.push(EncodedPage::dictionary(count, entries.collect(), self.compression)?);
@@ -128,11 +133,14 @@ impl ChunkWriter {
         self.encoding == Some(Encoding::RLE_DICTIONARY)
     }
 
-    /// Copies what pages refer to.
+    /// Copies the caller's memory that pages refer to. Compressed pages refer to none.
     pub fn detach(&mut self) -> Result<()> {
         if self.compression == Compression::UNCOMPRESSED {
             let pages = &mut self.pages[self.detached..];
-            parallel_map(pages, |page| joined(&page.pieces).map(|copy| page.pieces = vec![copy]))?;
+            parallel_map(pages, |page| {
+                page.pieces = vec![joined(&page.pieces)?];
+                Ok(())
+            })?;
             self.detached = self.pages.len();
         }
         Ok(())
@@ -214,7 +222,8 @@ impl ChunkWriter {
     ) -> ParquetResult<()> {
         let sum = |of: fn(&EncodedPage) -> usize| self.pages.iter().map(of).sum::<usize>() as i64;
         let stored = sum(|page| total(&page.pieces));
-        let dictionary = self.has_dictionary().then(|| total(&self.pages[0].pieces) as i64);
+        // Offsets count from the chunk's start. The crate moves them to where it lands in the file.
+        let dictionary_len = self.has_dictionary().then(|| total(&self.pages[0].pieces) as i64);
         let metadata = ColumnChunkMetaData::builder(self.descriptor.clone())
             .set_compression(self.compression)
             .set_encodings(vec![
@@ -225,8 +234,8 @@ impl ChunkWriter {
             .set_num_values(sum(|page| page.entries))
             .set_total_compressed_size(stored)
             .set_total_uncompressed_size(sum(|page| page.plain_len))
-            .set_dictionary_page_offset(dictionary.map(|_| 0))
-            .set_data_page_offset(dictionary.unwrap_or(0))
+            .set_dictionary_page_offset(self.has_dictionary().then_some(0))
+            .set_data_page_offset(dictionary_len.unwrap_or(0))
             .build()?;
         let summary = ColumnCloseResult {
             bytes_written: stored as u64,

@@ -8,8 +8,9 @@ mod shred;
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{Field, FieldRef, Schema, SchemaRef};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Field, FieldRef, IntervalUnit, Schema, SchemaRef};
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions,
     compute_leaves,
@@ -26,15 +27,16 @@ use self::shred::LeafPath;
 use super::CREATED_BY;
 use super::nesting::{leaf_count, numeric_leaves};
 use super::times::{in_parquet_units, retimed};
-use crate::Result;
-use crate::column::arrow::measure::array_bytes;
+use crate::column::arrow::measure::{Starts, array_bytes};
 use crate::format::tables::file::TableSink;
 use crate::format::tables::guard::{guarded, require_memory};
 use crate::format::tables::measure::{batch_bytes, greatest, split_front};
 use crate::format::tables::parallel::nested_map;
 use crate::format::tables::schema::check_depth;
-use crate::internal::{ErrorMethods, checkpoint};
+use crate::format::tables::types::inner_types;
+use crate::internal::{ErrorMethods, checkpoint, warn};
 use crate::store::AtomicFile;
+use crate::{Result, bail};
 
 /// Readers that count in rows expect no more in a group.
 const MAX_GROUP_ROWS: usize = 1 << 20;
@@ -53,6 +55,7 @@ pub(in crate::format::tables) struct ParquetWriter {
     compression: Compression,
     group_bytes: usize,
     group: Option<Group>,
+    has_warned: bool,
 }
 
 /// The row group being filled, encoded as far as it goes.
@@ -63,8 +66,10 @@ struct Group {
 }
 
 enum Leaves {
-    /// Lists of numbers. Plain numbers gain from the general writer's statistics and dictionaries.
+    /// Our own writers, for lists of numbers.
     Numeric(Vec<ChunkWriter>),
+    /// The parquet crate's, for all else. Numbers outside lists gain from its statistics and
+    /// dictionaries.
     General(Vec<ArrowColumnWriter>),
 }
 
@@ -88,6 +93,7 @@ impl ParquetWriter {
             Some(crate::Compression::Gzip) => Compression::GZIP(Default::default()),
         };
         check_depth(schema)?;
+        check_types(schema)?;
         let stored = Arc::new(in_parquet_units(schema));
         let (file, factory) = guarded(|| {
             let mut properties = properties(&stored, compression)?;
@@ -98,24 +104,35 @@ impl ParquetWriter {
             ArrowWriter::try_new_with_options(Output::new(file), stored.clone(), options)?
                 .into_serialized_writer()
         })?;
-        Ok(Self { file, factory, schema: stored, compression, group_bytes, group: None })
+        Ok(Self {
+            file,
+            factory,
+            schema: stored,
+            compression,
+            group_bytes,
+            group: None,
+            has_warned: false,
+        })
     }
 
     fn new_group(&self) -> Result<Group> {
         let index = self.file.flushed_row_groups().len();
         let general = guarded(|| self.factory.create_column_writers(index))?;
         let mut all = general.into_iter().zip(self.file.schema_descr().columns());
-        let columns = self.schema.fields().iter().map(|field| {
+        let mut columns = Vec::new();
+        for field in self.schema.fields() {
             let (general, stored): (Vec<_>, Vec<_>) = all.by_ref().take(leaf_count(field)).unzip();
-            let lists = numeric_leaves(field)
-                .filter(|leaves| leaves.iter().any(|(_, nesting)| nesting.max_repetition() > 0));
-            let Some(leaves) = lists else { return Leaves::General(general) };
+            let leaves = numeric_leaves(field).unwrap_or_default();
+            if !leaves.iter().any(|(_, nesting)| nesting.max_repetition() > 0) {
+                columns.push(Leaves::General(general));
+                continue;
+            }
             let chunks = leaves.into_iter().zip(stored).map(|((number, nesting), stored)| {
                 ChunkWriter::new(number, nesting, stored.clone(), self.compression)
             });
-            Leaves::Numeric(chunks.collect())
-        });
-        Ok(Group { columns: columns.collect(), rows: 0, nbytes: 0 })
+            columns.push(Leaves::Numeric(chunks.collect()));
+        }
+        Ok(Group { columns, rows: 0, nbytes: 0 })
     }
 
     fn flush(&mut self, group: Group) -> Result<()> {
@@ -132,6 +149,20 @@ impl ParquetWriter {
         })
     }
 
+    /// Warns once, of the first column that needs it.
+    fn warn_of_null_tensors(&mut self, batch: &RecordBatch) {
+        for (field, array) in self.schema.fields().iter().zip(batch.columns()) {
+            if !self.has_warned && has_null_fixed_list(array, false) {
+                self.has_warned = true;
+                warn(format!(
+                    "column {:?} has a null row, which pyarrow before 27 cannot read from Parquet \
+                     in this type. If it must, write the \"list\" dialect, or Arrow IPC",
+                    field.name()
+                ));
+            }
+        }
+    }
+
     /// Encodes `rows` into the group.
     fn add(&self, group: &mut Group, rows: &RecordBatch) -> Result<()> {
         let nbytes = batch_bytes(rows, rows.num_rows());
@@ -143,11 +174,46 @@ impl ParquetWriter {
                 retimed(array, field.data_type()).and_then(|array| leaves.write(field, &array));
             written.map_err(|e| e.within(format_args!("column {:?}", field.name())))
         };
-        match nbytes < PARALLEL_FROM_BYTES {
-            true => columns.into_iter().try_for_each(write),
-            false => nested_map(columns, write).map(drop),
+        if nbytes < PARALLEL_FROM_BYTES {
+            return columns.into_iter().try_for_each(write);
+        }
+        nested_map(columns, write).map(drop)
+    }
+}
+
+/// Refuses the columns that Parquet cannot hold.
+fn check_types(schema: &Schema) -> Result<()> {
+    for field in schema.fields() {
+        let mut unchecked = vec![field.data_type()];
+        while let Some(data_type) = unchecked.pop() {
+            let lacking = match data_type {
+                DataType::Union(..) => "unions",
+                DataType::Interval(IntervalUnit::MonthDayNano) => "intervals with nanoseconds",
+                DataType::Struct(fields) if fields.is_empty() => "empty structs",
+                other => {
+                    unchecked.extend(inner_types(other));
+                    continue;
+                }
+            };
+            let name = field.name();
+            bail!(
+                Value,
+                "column {name:?}: Parquet has no {lacking}; write Arrow IPC, or leave the column out"
+            );
         }
     }
+    Ok(())
+}
+
+/// Whether a list of fixed size is null, or lies directly in a struct that is. Both of Arrow's
+/// tensor types have such lists.
+fn has_null_fixed_list(array: &ArrayRef, is_in_null_struct: bool) -> bool {
+    let has_nulls = is_in_null_struct || array.null_count() > 0;
+    if let Some(record) = array.as_struct_opt() {
+        return record.columns().iter().any(|child| has_null_fixed_list(child, has_nulls));
+    }
+    let Some((_, items)) = Starts::of_lists(array) else { return false };
+    (has_nulls && array.as_fixed_size_list_opt().is_some()) || has_null_fixed_list(items, false)
 }
 
 /// The settings of the general writer.
@@ -157,7 +223,8 @@ fn properties(schema: &Schema, compression: Compression) -> Result<WriterPropert
         .set_created_by(format!("{CREATED_BY} version {}", env!("CARGO_PKG_VERSION")));
     for leaf in ArrowSchemaConverter::new().convert(schema)?.columns() {
         let is_half = leaf.logical_type_ref() == Some(&LogicalType::Float16);
-        // In the order that our footers name, an index cannot describe a page of nothing but NaN.
+        // In the column order that `output` puts in the footer, a page of nothing but NaN has no
+        // least or greatest value. An index of each page's statistics would have to give them.
         if is_half || matches!(leaf.physical_type(), Type::FLOAT | Type::DOUBLE) {
             properties = properties
                 .set_column_statistics_enabled(leaf.path().clone(), EnabledStatistics::Chunk);
@@ -168,6 +235,7 @@ fn properties(schema: &Schema, compression: Compression) -> Result<WriterPropert
 
 impl TableSink for ParquetWriter {
     fn write(&mut self, mut batch: RecordBatch) -> Result<()> {
+        self.warn_of_null_tensors(&batch);
         while batch.num_rows() > 0 && batch.num_columns() > 0 {
             let mut group = self.group.take().map_or_else(|| self.new_group(), Ok)?;
             let fits = |rows| group.nbytes + batch_bytes(&batch, rows) <= self.group_bytes;
@@ -186,12 +254,14 @@ impl TableSink for ParquetWriter {
     }
 
     fn detach(&mut self) -> Result<()> {
-        self.group.iter_mut().flat_map(|group| &mut group.columns).try_for_each(|leaves| {
-            match leaves {
-                Leaves::Numeric(chunks) => chunks.iter_mut().try_for_each(ChunkWriter::detach),
-                Leaves::General(_) => Ok(()),
+        let Some(group) = &mut self.group else { return Ok(()) };
+        for leaves in &mut group.columns {
+            // The general writer has copied what it was given.
+            if let Leaves::Numeric(chunks) = leaves {
+                chunks.iter_mut().try_for_each(ChunkWriter::detach)?;
             }
-        })
+        }
+        Ok(())
     }
 
     fn finish(mut self: Box<Self>) -> Result<AtomicFile> {

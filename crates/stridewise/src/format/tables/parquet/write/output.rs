@@ -7,7 +7,7 @@
 use std::io::{self, Write};
 
 use crate::format::tables::parquet::ids::column_order;
-use crate::format::tables::parquet::thrift::kind;
+use crate::format::tables::parquet::thrift::{field_header, kind};
 use crate::store::AtomicFile;
 use crate::{Result, bail};
 
@@ -55,7 +55,7 @@ impl Output {
 type Order = [u8; 3];
 
 fn order_of(id: usize) -> Order {
-    [(id as u8) << 4 | kind::STRUCT, kind::STOP, kind::STOP]
+    [field_header(id, kind::STRUCT), kind::STOP, kind::STOP]
 }
 
 impl Write for Output {

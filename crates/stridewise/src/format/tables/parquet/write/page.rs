@@ -10,7 +10,7 @@ use crate::format::tables::guard::{foreign, require_memory};
 use crate::format::tables::parquet::ids::{
     data_page_header, dictionary_page_header, page_header, page_type,
 };
-use crate::format::tables::parquet::thrift::put_struct;
+use crate::format::tables::parquet::thrift::{Value, put_struct};
 use crate::internal::PooledBytes;
 use crate::{Result, bail};
 
@@ -27,11 +27,11 @@ pub(super) struct EncodedPage {
 
 impl EncodedPage {
     pub fn dictionary(count: usize, contents: Buffer, compression: Compression) -> Result<Self> {
-        let details = [
-            (dictionary_page_header::NUM_VALUES, count),
-            (dictionary_page_header::ENCODING, Encoding::PLAIN as usize),
+        let fields = [
+            (dictionary_page_header::NUM_VALUES, Value::I32(count)),
+            (dictionary_page_header::ENCODING, Value::I32(Encoding::PLAIN as usize)),
         ];
-        let details = (page_header::DICTIONARY_PAGE_HEADER, &details[..]);
+        let details = (page_header::DICTIONARY_PAGE_HEADER, Value::Struct(&fields));
         Self::new(page_type::DICTIONARY_PAGE, details, vec![contents], compression)
     }
 
@@ -43,20 +43,21 @@ impl EncodedPage {
         compression: Compression,
     ) -> Result<Self> {
         check_size(entries)?;
-        let details = [
-            (data_page_header::NUM_VALUES, entries),
-            (data_page_header::ENCODING, encoding as usize),
-            (data_page_header::DEFINITION_LEVEL_ENCODING, Encoding::RLE as usize),
-            (data_page_header::REPETITION_LEVEL_ENCODING, Encoding::RLE as usize),
+        let level_encoding = Value::I32(Encoding::RLE as usize);
+        let fields = [
+            (data_page_header::NUM_VALUES, Value::I32(entries)),
+            (data_page_header::ENCODING, Value::I32(encoding as usize)),
+            (data_page_header::DEFINITION_LEVEL_ENCODING, level_encoding),
+            (data_page_header::REPETITION_LEVEL_ENCODING, level_encoding),
         ];
-        let details = (page_header::DATA_PAGE_HEADER, &details[..]);
+        let details = (page_header::DATA_PAGE_HEADER, Value::Struct(&fields));
         Ok(Self { entries, ..Self::new(page_type::DATA_PAGE, details, contents, compression)? })
     }
 
-    /// `details` is the struct in the header that is for this `page_type`, after its field's id.
+    /// `details` is the field of the header that belongs to this `page_type`.
     fn new(
         page_type: usize,
-        details: (usize, &[(usize, usize)]),
+        details: (usize, Value<'_>),
         mut pieces: Vec<Buffer>,
         compression: Compression,
     ) -> Result<Self> {
@@ -66,13 +67,14 @@ impl EncodedPage {
         }
         let stored = total(&pieces);
         check_size(plain.max(stored))?;
-        let common = [
-            (page_header::TYPE, page_type),
-            (page_header::UNCOMPRESSED_PAGE_SIZE, plain),
-            (page_header::COMPRESSED_PAGE_SIZE, stored),
+        let fields = [
+            (page_header::TYPE, Value::I32(page_type)),
+            (page_header::UNCOMPRESSED_PAGE_SIZE, Value::I32(plain)),
+            (page_header::COMPRESSED_PAGE_SIZE, Value::I32(stored)),
+            details,
         ];
         let mut header = Vec::new();
-        put_struct(&mut header, &common, Some(details));
+        put_struct(&mut header, &fields);
         let plain_len = header.len() + plain;
         pieces.insert(0, header.into());
         Ok(Self { pieces, plain_len, entries: 0, rows: 0 })
@@ -104,6 +106,7 @@ pub(super) fn joined(pieces: &[Buffer]) -> Result<Buffer> {
 }
 
 fn compress(plain: &[u8], compression: Compression) -> Result<Vec<u8>> {
+    // The codecs allocate for the worst case, in which the bytes grow, and abort if they cannot.
     require_memory(plain.len() + plain.len() / 4)?;
     let mut stored = match compression {
         Compression::SNAPPY => snap::raw::Encoder::new().compress_vec(plain).map_err(foreign)?,

@@ -11,7 +11,7 @@ use arrow_schema::Field;
 use crate::column::arrow::measure::Starts;
 use crate::format::tables::parquet::hybrid::LevelWriter;
 use crate::format::tables::parquet::nesting::Nesting;
-use crate::format::tables::schema::children;
+use crate::format::tables::types::children;
 
 /// The arrays from a column down to one of its leaves.
 pub(super) struct LeafPath<'a> {
@@ -74,11 +74,12 @@ impl<'a> LeafPath<'a> {
 
     /// The most slots that these rows have in any tier.
     pub fn widest(&self, mut rows: Range<usize>) -> usize {
-        let lists = self.steps.iter().filter_map(|step| step.lists);
-        lists.fold(rows.len(), |widest, starts| {
-            rows = starts.items(rows.clone());
-            widest.max(rows.len())
-        })
+        let mut widest = rows.len();
+        for starts in self.steps.iter().filter_map(|step| step.lists) {
+            rows = starts.items(rows);
+            widest = widest.max(rows.len());
+        }
+        widest
     }
 
     pub fn shred(&self, nesting: &Nesting, rows: Range<usize>) -> Shreds {
@@ -101,6 +102,7 @@ impl Shreds {
         let runs =
             BitSliceIterator::new(nulls.validity(), nulls.offset() + slots.start, slots.len());
         let mut done = 0;
+        // An empty run of valid slots at the end brings in the nulls after the last real one.
         for (start, end) in runs.chain([(slots.len(), slots.len())]) {
             if done < start {
                 self.add_entries(first, step.repetition, step.definition - 1, start - done);
@@ -114,14 +116,19 @@ impl Shreds {
         }
     }
 
+    /// [`add`](Self::add) for slots of which none is null.
     fn add_valid(&mut self, steps: &[Step<'_>], slots: Range<usize>, mut first: u8) {
         let (step, inner) = (&steps[0], &steps[1..]);
         match step.lists {
+            Some(starts) if matches!(inner, [Step { nulls: None, .. }]) => {
+                self.add_plain_lists(step, starts, &inner[0], slots, first);
+            }
             Some(starts) => {
                 for items in slots.map(|slot| starts.items(slot..slot + 1)) {
-                    match items.is_empty() {
-                        true => self.add_entries(first, step.repetition, step.definition, 1),
-                        false => self.add(inner, items, first),
+                    if items.is_empty() {
+                        self.add_entries(first, step.repetition, step.definition, 1);
+                    } else {
+                        self.add(inner, items, first);
                     }
                     first = step.repetition;
                 }
@@ -129,15 +136,40 @@ impl Shreds {
             None if !inner.is_empty() => self.add(inner, slots, first),
             None => {
                 self.add_entries(first, step.repetition, step.definition, slots.len());
-                match self.values.last_mut() {
-                    Some(last) if last.end == slots.start => last.end = slots.end,
-                    _ => self.values.push(slots),
-                }
+                self.add_values(slots);
             }
         }
     }
 
-    #[inline]
+    /// [`add_valid`](Self::add_valid) for lists of values of which none is null. Most of the time
+    /// for short rows is spent here.
+    fn add_plain_lists(
+        &mut self,
+        list: &Step<'_>,
+        starts: Starts<'_>,
+        leaf: &Step<'_>,
+        slots: Range<usize>,
+        mut first: u8,
+    ) {
+        for slot in slots.clone() {
+            let len = starts.items(slot..slot + 1).len();
+            let definition = if len == 0 { list.definition } else { leaf.definition };
+            self.add_entries(first, leaf.repetition, definition, len.max(1));
+            first = list.repetition;
+        }
+        self.add_values(starts.items(slots));
+    }
+
+    fn add_values(&mut self, values: Range<usize>) {
+        match self.values.last_mut() {
+            Some(last) if last.end == values.start => last.end = values.end,
+            _ if values.is_empty() => {}
+            _ => self.values.push(values),
+        }
+    }
+
+    /// Adds `count` entries with these levels, except that the first has the repetition level `first`.
+    #[inline(always)]
     fn add_entries(&mut self, first: u8, repetition: u8, definition: u8, count: usize) {
         self.repetitions.push(first, 1);
         self.repetitions.push(repetition, count - 1);
