@@ -64,8 +64,10 @@ def test_a_column_holds_the_source_and_only_used_columns_must_agree():
     assert {batch[name].dtype for batch in batches for name in batch} == {np.dtype("int64")}
     pairs = {batch["id"].item(): batch["origin"].item() for batch in batches}
     assert pairs == {1: 0, 2: 0, 2**40: 1}
-    with pytest.raises((TypeError, ValueError), match="note"):
+    with pytest.raises(TypeError, match='"note" holds text in source "narrow", but float64'):
         sw.Loader(mix, {"note": Field()}, batch_size=1)
+    with pytest.raises(TypeError, match='"id" holds int16 .* but float64'):
+        sw.Loader(sw.Mix({"a": narrow, "b": {"id": [0.5]}}), {"id": Field()}, batch_size=1)
 
 
 def test_the_column_of_sources_may_be_the_only_field(sources):

@@ -70,9 +70,10 @@ def test_counts_are_those_of_a_table_and_each_row_comes_once(seed, tmp_path):
         promised, found = [len(loader) for loader in loaders], [ids(loader) for loader in loaders]
         assert promised == list(map(len, found)) == list(map(len, expected))
         seen = joined(joined(found))
-        assert len(set(seen)) == len(set(joined(joined(expected)))) and set(seen) <= set(
-            range(rows)
-        )
+        # Over a table, sorting can move the short batch away from those that are dropped.
+        slack = size if uneven == "drop" and "bucket_by" in options else 1
+        assert 0 <= len(set(seen)) - len(set(joined(joined(expected)))) < slack
+        assert set(seen) <= set(range(rows))
         if uneven != "repeat":
             assert len(seen) == len(set(seen))
         elif rows >= ranks * size:
@@ -184,6 +185,14 @@ def test_resuming_reads_again_only_the_parts_that_were_open(tmp_path):
     read.clear()
     assert ids(itertools.islice(resumed, 1)) == ids([next(batches)])
     assert sum(read) <= 200 + 2 * 16 * 10
+
+
+def test_a_share_that_fits_the_buffer_is_read_once_in_a_pass(table):
+    read = []
+    noted = table.map(lambda piece: read.append(len(piece)) or piece)
+    rows = joined(ids(sw.Loader(noted, PADDED, batch_size=100, shuffle=True, steps=9)))
+    assert sum(read) == ROWS and rows[:ROWS] != rows[ROWS : 2 * ROWS]
+    assert collections.Counter(rows) == dict.fromkeys(range(ROWS), 3)
 
 
 def test_a_state_survives_a_move_of_the_files_but_not_other_files(folder, table, tmp_path):

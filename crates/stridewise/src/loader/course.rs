@@ -12,7 +12,7 @@ use super::feed::{Feed, Leg, Stop};
 use crate::order::Sizes;
 
 /// More ranks than this are the mark of a damaged state.
-const MAX_RANKS: usize = 1 << 20;
+pub(super) const MAX_RANKS: usize = 1 << 20;
 
 /// A leg that has ended. It is part of saved states.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +21,13 @@ pub(super) struct Stage {
     pub sizes: Sizes,
     /// One for each rank, or one for all.
     pub stops: Vec<Stop>,
+}
+
+impl Stage {
+    /// The steps that it took: those of the rank that came furthest.
+    pub fn steps(&self) -> usize {
+        self.stops.iter().filter_map(|stop| stop.given).max().unwrap_or(0)
+    }
 }
 
 pub(super) struct Course {
@@ -51,8 +58,7 @@ impl Course {
             stops => bail!(Value, "the state has {} stops for world_size={ranks}", stops.len()),
         };
         self.leg = self.leg.rest(&mut stops, sizes)?;
-        let steps = stops.iter().filter_map(|stop| stop.given).max().unwrap_or(0);
-        self.steps_before = self.steps_before.saturating_add(steps);
+        self.steps_before += stage.steps();
         if stops.iter().all(|stop| *stop == stops[0]) {
             stops.truncate(1);
         }

@@ -8,7 +8,7 @@ use stridewise_core::internal::warn;
 use stridewise_core::{Result, bail, error};
 
 use super::Shared;
-use super::course::{Course, Stage};
+use super::course::{Course, MAX_RANKS, Stage};
 use super::feed::Stop;
 use super::progress::Position;
 use super::stream::Marker;
@@ -23,6 +23,9 @@ const LATER_SETTINGS: [&str; 7] =
     ["steps", "pack_to", "packing", "bucket_pool", "shuffle_buffer", "pool", "sources"];
 /// The settings that resharding may change.
 const SIZES: [&str; 3] = ["world_size", "batch_size", "max_tokens"];
+
+/// No count in a position is larger, so sums of them cannot overflow.
+const MAX_COUNT: u64 = 1 << 53;
 
 /// One rank's state, read and checked.
 struct Saved {
@@ -91,6 +94,9 @@ impl Shared {
             true => read(first, "sizes", |state| state)?,
             false => self.options.sizes(),
         };
+        if sizes != self.options.sizes() && sizes.world_size > MAX_RANKS {
+            bail!(Value, "the state's world_size is {}, too many to reshard", sizes.world_size);
+        }
         let settings = self.describe(sizes)?;
         let mut saved = Vec::new();
         for state in states {
@@ -118,6 +124,11 @@ impl Shared {
             }
         }
         self.feed.compare(&state["table"])?;
+        for key in ["position", "stages", "bookmark"] {
+            if has_huge_number(&state[key]) {
+                bail!(Value, "the state's {key} is damaged: it holds an impossible count");
+            }
+        }
         let stages: Option<_> = read(state, "stages", |state| &state["stages"])?;
         Ok(Saved {
             sizes,
@@ -131,11 +142,15 @@ impl Shared {
 
     /// The course that led to `saved`, and the batches that were given in its last leg.
     fn retrace(&self, saved: &Saved) -> Result<(Course, usize)> {
-        let course = Course::new(self.feed.clone(), saved.epoch, &saved.stages, saved.sizes)?;
         let position = saved.position;
-        let Some(given) = position.checked_sub(course.steps_before) else {
+        if let Some(steps) = self.options.steps.filter(|&steps| position > steps) {
+            bail!(Value, "the state's position {position} is past the pass's {steps} steps");
+        }
+        let after = |left: usize, stage: &Stage| left.checked_sub(stage.steps());
+        let Some(given) = saved.stages.iter().try_fold(position, after) else {
             bail!(Value, "the state's position {position} is before the end of its stages");
         };
+        let course = Course::new(self.feed.clone(), saved.epoch, &saved.stages, saved.sizes)?;
         // Rank 0 has the most batches.
         if let Some(len) = self.len_of(&course, 0)?
             && position > len
@@ -208,6 +223,14 @@ fn check_version(state: &Value) -> Result<()> {
         SECOND_VERSION if state["stages"].is_array() => Ok(()),
         SECOND_VERSION => bail!(Value, "a state of version {SECOND_VERSION} must have stages"),
         version => bail!(Value, "a state of version {version} needs a newer stridewise"),
+    }
+}
+
+fn has_huge_number(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_huge_number),
+        Value::Object(entries) => entries.values().any(has_huge_number),
+        _ => value.as_u64().is_some_and(|count| count > MAX_COUNT),
     }
 }
 

@@ -120,6 +120,11 @@ impl Division {
         options.steps.is_none().then_some(batches)
     }
 
+    /// The rows of one rank's sweep through all its sources, rounded up.
+    pub fn rows_per_rank(&self) -> usize {
+        self.orders.iter().map(Slices::rows).sum::<usize>().div_ceil(self.options.world_size)
+    }
+
     /// The positions of `rank` among the `rows` that all ranks draw.
     fn positions(&self, rank: usize, rows: usize) -> Range<usize> {
         let ranks = self.options.world_size;
@@ -297,12 +302,18 @@ impl Share {
         let is_first = sweep == self.first_sweep;
         let (mut windows, mut slices) =
             if is_first { self.first.clone() } else { (Vec::new(), self.own.clone()) };
-        if options.shuffle && !is_first {
+        // A share that is one window is shuffled whole anyway, and so need not be read again.
+        let window_rows = sources[self.source].window_rows;
+        if options.shuffle && !is_first && self.own_rows() > window_rows {
             random(Purpose::LaterSweep, 0).shuffle(&mut slices)?;
         }
         let random = options.shuffle.then_some(|window| random(Purpose::Window, window));
-        windows.extend(Window::all_of(&slices, sources[self.source].window_rows, random));
+        windows.extend(Window::all_of(&slices, window_rows, random));
         Ok(windows)
+    }
+
+    fn own_rows(&self) -> usize {
+        self.own.iter().map(|slice| slice.rows.len()).sum()
     }
 
     /// The place after `drawn` rows. If there are any, the source must not be mapped.
@@ -313,7 +324,7 @@ impl Share {
         let len = |window: &Window| window.known_len(false).unwrap_or(0);
         let (mut sweep, mut windows) = (self.first_sweep, self.windows(self.first_sweep)?);
         let first_rows: usize = windows.iter().map(len).sum();
-        let own_rows: usize = self.own.iter().map(|slice| slice.rows.len()).sum();
+        let own_rows = self.own_rows();
         if drawn >= first_rows && own_rows > 0 {
             sweep += 1 + ((drawn - first_rows) / own_rows) as u64;
             drawn = (drawn - first_rows) % own_rows;

@@ -11,7 +11,7 @@ use super::{Random, portion};
 const LANES: usize = 16;
 
 /// Neighbouring stored rows of one part.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Slice {
     pub part: usize,
     pub rows: Range<usize>,

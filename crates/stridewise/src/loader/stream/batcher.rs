@@ -60,7 +60,7 @@ impl Batcher {
         let mixer = match (division.rows_per_batch(), bookmark) {
             (Some(size), _) => {
                 let mut drawn = given.saturating_mul(size);
-                if let Some(pool) = pool_rows(&feed, &division.options)
+                if let Some(pool) = pool_rows(&feed, division)
                     && allotment.limit.is_none_or(|limit| drawn < limit)
                     && !drawn.is_multiple_of(pool)
                 {
@@ -248,10 +248,10 @@ impl Batcher {
 
     /// Draws and forms the next pool, and says whether there were rows for one.
     fn form_pool(&mut self) -> Result<bool> {
-        let size = pool_rows(&self.feed, &self.division.options).unwrap_or(1);
-        let (mut rows, start) =
+        let size = pool_rows(&self.feed, &self.division).unwrap_or(1);
+        let (mut rows, mut start) =
             self.filling.take().unwrap_or_else(|| (Vec::new(), self.mixer.bookmark()));
-        let pool = self.draw_and_form(&mut rows, &start, size);
+        let pool = self.draw_and_form(&mut rows, &mut start, size);
         let Some(mut pool) = pool.inspect_err(|_| self.filling = Some((rows, start)))? else {
             return Ok(false);
         };
@@ -268,18 +268,28 @@ impl Batcher {
     fn draw_and_form(
         &mut self,
         rows: &mut Vec<Drawn>,
-        start: &Bookmark,
+        start: &mut Bookmark,
         size: usize,
     ) -> Result<Option<Pool>> {
+        // Otherwise a pool would go through a small share many times before its first batch.
+        let may_end_early = self.division.rows_per_batch().is_none();
+        let whole = self.division.options.rows_per_batch().unwrap_or(1);
         while rows.len() < size
             && let Some(drawn) = self.peek()?
         {
+            let is_later_sweep = drawn.place.sweep > start.places[drawn.source()].sweep;
+            if may_end_early && is_later_sweep && rows.len().is_multiple_of(whole) {
+                if !rows.is_empty() {
+                    break;
+                }
+                *start = self.mixer.bookmark();
+            }
             rows.push(drawn);
             self.mixer.advance();
         }
         let Division { options, epoch, changes, .. } = &self.division;
         // Only the last pool can end within a batch.
-        if let Some(whole) = options.rows_per_batch().filter(|_| options.drop_last) {
+        if options.drop_last {
             rows.truncate(rows.len() - rows.len() % whole);
         }
         let coordinates = [*changes, self.rank as u64, start.drawn as u64];
@@ -288,8 +298,11 @@ impl Batcher {
     }
 }
 
-fn pool_rows(feed: &StreamFeed, options: &LoaderOptions) -> Option<usize> {
-    feed.limits.pool_rows.map(|rows| options.whole_batches(rows))
+/// The most rows in a pool. Where the count of batches is known, every pool but the last has just
+/// so many, and a rank's place follows from its count.
+fn pool_rows(feed: &StreamFeed, division: &Division) -> Option<usize> {
+    let most = division.rows_per_batch().map_or(usize::MAX, |_| division.rows_per_rank().max(1));
+    feed.limits.pool_rows.map(|rows| division.options.whole_batches(rows.min(most)))
 }
 
 impl Planner<Made> for Batcher {

@@ -8,7 +8,7 @@ use stridewise_core::{Result, error};
 use super::reading::Readers;
 use super::supply::{Loaded, Supply};
 use crate::loader::task::Task;
-use crate::order::{Measure, Place, Share, Window};
+use crate::order::{Measure, Place, Share, Slice, Window};
 
 /// A row that has been read. It keeps its window in memory.
 #[derive(Clone)]
@@ -43,6 +43,8 @@ pub(super) struct Feeder {
     ahead: Option<(usize, ReadingAhead)>,
     readers: Readers,
     reads_ahead: bool,
+    /// A share that is one window is kept for its next sweep, with its slices.
+    kept: Option<(Vec<Slice>, Arc<Loaded>)>,
     /// For rows in memory, the epoch's order, once it has been needed.
     shuffled: Option<Vec<usize>>,
     /// How many sweeps have ended since the last row.
@@ -60,6 +62,7 @@ impl Feeder {
             ahead: None,
             readers: Readers::new(),
             reads_ahead: false,
+            kept: None,
             shuffled: None,
             barren_sweeps: 0,
         })
@@ -135,9 +138,11 @@ impl Feeder {
 
     fn load(&mut self) -> Result<()> {
         let number = self.place.window;
-        let loaded = match self.supply.rows_in_memory() {
-            Some(rows) => self.pick(rows)?,
-            None => self.read(number)?,
+        let kept = self.kept.take().filter(|(slices, _)| *slices == self.windows[number].slices);
+        let loaded = match (self.supply.rows_in_memory(), kept) {
+            (Some(rows), _) => self.pick(rows)?,
+            (None, Some((_, kept))) => kept.reordered(&self.windows[number])?,
+            (None, None) => self.read(number)?,
         };
         let window = &self.windows[number];
         if loaded.failure.is_none() {
@@ -155,11 +160,14 @@ impl Feeder {
         if self.place.index == 0 {
             self.place.cut = self.place.cut.max(window.cut);
         }
-        // Nothing of the next sweep is read ahead, since the pass may well end with this one.
+        let loaded = Arc::new(loaded);
         if loaded.failure.is_none() {
+            let is_whole_share = self.share.repeats && self.windows.len() == 1;
+            self.kept = is_whole_share.then(|| (window.slices.clone(), loaded.clone()));
+            // Nothing of the next sweep is read ahead, since the pass may well end with this one.
             self.begin_reading(number + 1);
         }
-        self.loaded = Some(Arc::new(loaded));
+        self.loaded = Some(loaded);
         Ok(())
     }
 

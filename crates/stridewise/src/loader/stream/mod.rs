@@ -1,6 +1,6 @@
 //! A lazy table or a mix as a Loader's rows.
 //!
-//! A rank's share of each source is read a window at a time (`supply`, `reading`), ahead of its use
+//! A rank's share of each source is read a window at a time (`supply`, `reading`, `shaping`), ahead of its use
 //! (`feeder`). Rows are drawn from the sources' windows in turn (`mixer`) and gathered into batches
 //! or packs (`batcher`, `pool`), whose rows are then handed to the fields (`gathered`).
 
@@ -11,6 +11,7 @@ mod limits;
 mod mixer;
 mod pool;
 mod reading;
+mod shaping;
 mod supply;
 
 use std::sync::Arc;
@@ -170,7 +171,15 @@ impl Leg for StreamLeg {
     }
 
     fn rest(&self, stops: &mut [Stop], sizes: Sizes) -> Result<Arc<dyn Leg>> {
-        let (feed, division) = (&self.feed, &self.division);
+        let (mut feed, division) = (self.feed.clone(), &self.division);
+        // Batches that a budget cut can be gathered again only from rows that are measured for it.
+        if division.options.max_tokens.is_some()
+            && feed.options.max_tokens.is_none()
+            && stops.iter().any(|stop| stop.bookmark.is_none())
+        {
+            let (collator, options) = (feed.collator.clone(), division.options.clone());
+            feed = Arc::new(StreamFeed::new(&feed.mix, collator, options)?);
+        }
         let takes_reading =
             division.rows_per_batch().is_none() || division.options.bucket_by.is_some();
         let mut bookmarks = Vec::new();
@@ -187,6 +196,6 @@ impl Leg for StreamLeg {
             bookmarks.push(bookmark);
         }
         let division = division.rest(&bookmarks, feed.options.with_sizes(sizes)?)?;
-        Ok(Arc::new(Self { feed: feed.clone(), division }))
+        Ok(Arc::new(Self { feed: self.feed.clone(), division }))
     }
 }

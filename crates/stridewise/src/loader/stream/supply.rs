@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use stridewise_core::internal::{ErrorMethods, try_vec};
-use stridewise_core::{Error, ErrorKind, Result, Tensor};
+use stridewise_core::{Error, ErrorKind, Result};
 
 use super::reading::{Origin, Readers, Reading};
-use crate::batch::Bound;
-use crate::loader::measuring::{Measuring, check_column};
+use super::shaping::{Held, Shaping, in_source};
 use crate::loader::table::identify;
 use crate::loader::task::StopSignal;
-use crate::order::{Measure, Window};
-use crate::{Collator, Column, LazyTable, LoaderOptions, Mix, MixSource, Table};
+use crate::order::Window;
+use crate::{Collator, LazyTable, LoaderOptions, Mix, MixSource, Table};
 
 pub(super) struct Supply {
     pub number: usize,
@@ -27,25 +26,6 @@ enum Supplied {
     Memory(Arc<Held>),
     /// With the count of stored rows before each part.
     Lazy(LazyTable, Vec<usize>),
-}
-
-/// What is done to the rows of every source.
-struct Shaping {
-    collator: Collator,
-    options: LoaderOptions,
-    /// The stored columns that the fields and the order use.
-    columns: Vec<String>,
-    /// Their widest types, if there are several sources.
-    model: Option<Table>,
-    /// The column of source numbers, if it is used.
-    number_column: Option<String>,
-}
-
-/// Rows in memory, ready for the fields and measured for the order.
-pub(super) struct Held {
-    pub table: Table,
-    pub bound: Bound,
-    pub measures: Vec<Measure>,
 }
 
 /// A window that has been read.
@@ -149,80 +129,14 @@ impl Supply {
     }
 }
 
-fn in_source(error: Error, name: Option<&str>) -> Error {
-    match name {
-        Some(name) => error.within(format_args!("source {name:?}")),
-        None => error,
-    }
-}
-
-impl Shaping {
-    fn new(mix: &Mix, collator: &Collator, options: &LoaderOptions) -> Result<Self> {
-        let is_field = |name: &String| collator.fields.iter().any(|(field, _)| field == name);
-        let sorted_by = options.bucket_by.as_ref().filter(|name| !is_field(name));
-        let mut columns = collator.columns();
-        columns.extend(sorted_by.filter(|name| !columns.contains(name)).cloned());
-        let number_column = mix.column.clone().filter(|name| columns.contains(name));
-        columns.retain(|name| Some(name) != number_column.as_ref());
-        let (collator, options) = (collator.clone(), options.clone());
-        let mut shaping = Self { collator, options, columns, model: None, number_column };
-
-        let mut models = Vec::new();
-        for (number, source) in mix.sources.iter().enumerate() {
-            let Some(model) = source.model()? else { continue };
-            let check = || {
-                if let Some(name) = sorted_by.filter(|name| shaping.columns.contains(name)) {
-                    check_column(&model, &shaping.collator, name)
-                        .map_err(|error| error.within("bucket_by"))?;
-                }
-                let model = model.select(&shaping.columns)?;
-                shaping.hold(model.clone(), number).map(|_| model)
-            };
-            let name = mix.names.get(number).map(String::as_str);
-            models.push(check().map_err(|error| in_source(error, name))?);
-        }
-        if models.len() > 1 {
-            let model = Table::common_model(&models)?;
-            shaping.hold(Table::concat(&models)?, 0).map_err(|error| error.within("the mix"))?;
-            shaping.model = Some(model);
-        }
-        Ok(shaping)
-    }
-
-    /// The columns that are used. Those of a schema that `is_known` get the mix's types.
-    fn shape(&self, table: &Table, is_known: bool) -> Result<Table> {
-        let table = table.select(&self.columns)?;
-        match self.model.as_ref().filter(|_| is_known) {
-            Some(model) => table.widened_to(model),
-            None => Ok(table),
-        }
-    }
-
-    fn hold(&self, table: Table, source: usize) -> Result<Held> {
-        let (table, bound) = self.bind(table, source)?;
-        self.measure(table, bound)
-    }
-
-    fn bind(&self, mut table: Table, source: usize) -> Result<(Table, Bound)> {
-        if let Some(name) = &self.number_column {
-            let mut numbers = try_vec(table.len())?;
-            numbers.resize(table.len(), source as i64);
-            let numbers = Column::from_tensor(Tensor::from_vec(numbers, &[table.len()])?)?;
-            table = table.with_column(name, numbers)?;
-        }
-        let bound = self.collator.bind(&table)?;
-        Ok((table, bound))
-    }
-
-    fn measure(&self, table: Table, bound: Bound) -> Result<Held> {
-        let measuring =
-            Measuring { collator: &self.collator, bound: &bound, table: &table, rows: None };
-        let measures = measuring.for_options(&self.options)?;
-        Ok(Held { table, bound, measures })
-    }
-}
-
 impl Loaded {
+    /// The same rows, in the order of another `window` that has the same slices.
+    pub fn reordered(&self, window: &Window) -> Result<Self> {
+        let order = window.order(self.held.as_ref().map_or(0, |held| held.table.len()))?;
+        let (supply, held) = (self.supply.clone(), self.held.clone());
+        Ok(Self { supply, held, order, failure: None, origins: self.origins.clone() })
+    }
+
     fn fill(&mut self, stretches: Vec<(Table, Origin)>, window: &Window) -> Result<()> {
         let (mut tables, mut rows) = (Vec::new(), 0);
         for (table, origin) in stretches {
