@@ -1,4 +1,4 @@
-"""Lists what is public in Rust, Python, C and the command. Run it to rewrite tests/surface."""
+"""Lists what is public in Rust, Python, C, C++ and the command. Run it to rewrite tests/surface."""
 
 import html
 import importlib
@@ -67,7 +67,9 @@ def python_members(name, value):
 
 
 def python():
-    for module in map(importlib.import_module, ["stridewise", "stridewise.ray"]):
+    for module in map(
+        importlib.import_module, ["stridewise", "stridewise.ray", "stridewise.torch"]
+    ):
         for name in module.__all__:
             name, value = f"{module.__name__}.{name}", getattr(module, name)
             if inspect.isclass(value):
@@ -97,6 +99,47 @@ def c():
                 yield from (f"{name}: {place:2} {field.strip()}" for place, field in fields)
 
 
+def cpp_statements(text):
+    """Each statement of one scope, as its head and what stands in its braces, if it has any."""
+    depth, start, head = 0, 0, ""
+    # Braces inside parentheses are default arguments, not bodies.
+    for mark in re.finditer("[(){};]", text):
+        depth += (mark[0] in "({") - (mark[0] in ")}")
+        if (mark[0], depth) == ("{", 1):
+            head, start = text[start : mark.start()], mark.end()
+        elif (mark[0], depth) == ("}", 0):
+            yield one_line(head), text[start : mark.start()]
+            start = mark.end()
+        elif (mark[0], depth) == (";", 0):
+            yield one_line(text[start : mark.start()]), None
+            start = mark.end()
+
+
+def cpp_scope(name, text, is_public=True):
+    """What a program can name in a namespace or a class."""
+    for head, body in cpp_statements(text):
+        if access := re.match("(public|protected|private): *", head):
+            is_public, head = access[1] == "public", head[access.end() :]
+        if not (head and is_public):
+            continue
+        if head.startswith("enum"):
+            yield f"{name}: {head} {{ {one_line(body)} }}"
+            continue
+        # A constructor's initialisers are no part of its declaration.
+        yield f"{name}: {re.sub(r'(?<=[)]) : .*', '', head)}"
+        inner = re.search(r"\b(class|struct) (\w+(<.*?>)?)", head)
+        if inner and body is not None:
+            yield from cpp_scope(f"{name}::{inner[2]}", body, inner[1] == "struct")
+
+
+def cpp():
+    for header in (ROOT / "crates/capi/include").rglob("*.h*"):
+        text = re.sub(r"(?m)^#.*", "", header.read_text())
+        text = re.sub(r"(?s)namespace detail \{.*?\}  // namespace detail", "", text)
+        for name, body in re.findall(r"(?s)namespace (\w+) \{(.*?)\}  // namespace \1", text):
+            yield from cpp_scope(name, re.sub(r'"(?:[^"\\\n]|\\.)*"|//.*', "", body))
+
+
 def command():
     listed = output("stridewise", "--help").partition("Commands:")[2].partition("\n\n")[0]
     for name in set(re.findall(r"^  (\w+)", listed, re.MULTILINE)) - {"help"}:
@@ -107,7 +150,7 @@ def command():
             yield " ".join(["stridewise", name, flag, *notes])
 
 
-FRONTS = {front.__name__: front for front in (rust, python, c, command)}
+FRONTS = {front.__name__: front for front in (rust, python, c, cpp, command)}
 
 if __name__ == "__main__":
     for name, front in FRONTS.items():

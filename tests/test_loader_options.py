@@ -179,3 +179,19 @@ def test_resuming_gives_the_rest_on_any_rank(batching, steps):
 def test_options_that_contradict_each_other_are_refused(options, error, words):
     with pytest.raises(error, match=words):
         sw.Loader(**{"table": TABLE, "fields": PACKED, "batch_size": 2} | options)
+
+
+def test_the_repr_shows_the_options_that_were_chosen():
+    options = {"batch_size": 2, "shuffle": True, "rank": 1, "world_size": 2, "indices": [0, 0]}
+    loader = sw.Loader({"id": [5, 6, 7]}, {"id": Field()}, **options)
+    assert repr(loader) == (
+        "<Loader: ['id'] of 3 rows, epoch 0; "
+        "batch_size=2, shuffle=True, world_size=2, rank=1, indices=<2 rows>>"
+    )
+
+
+@pytest.mark.parametrize("state", ["state.json", {}, {"model": {}}, None])
+def test_what_is_no_state_is_refused_with_the_remedy(state):
+    loader = sw.Loader({"id": [5]}, {"id": Field()}, batch_size=1)
+    with pytest.raises(ValueError, match=r"give what state_dict\(\) gave"):
+        loader.load_state_dict(state)

@@ -68,6 +68,10 @@ def test_a_column_holds_the_source_and_only_used_columns_must_agree():
         sw.Loader(mix, {"note": Field()}, batch_size=1)
     with pytest.raises(TypeError, match='"id" holds int16 .* but float64'):
         sw.Loader(sw.Mix({"a": narrow, "b": {"id": [0.5]}}), {"id": Field()}, batch_size=1)
+    (batch,) = sw.Loader(
+        sw.Mix({"a": {"x": [[]]}, "b": {"x": [[7]]}}), {"x": Field()}, batch_size=2
+    )
+    assert (batch["x"].dtype, batch["x"].sum()) == ("int64", 7)
 
 
 def test_the_column_of_sources_may_be_the_only_field(sources):

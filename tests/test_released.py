@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from engine_tools import DTYPES, assert_same_bits
+from released import streams
 
 import stridewise as sw
 
 RELEASES = sorted(Path(__file__).parent.glob("released/[0-9]*"))
+STREAMING = [folder for folder in RELEASES if not folder.name.startswith("0.1.")]
 GRID = np.array([[0, 1, 2], [3, 4, 5]])
 FLIPPED = np.array([[3, 4, 5], [0, 1, 2]])
 # Worked out from the description of the order in docs/training.md.
@@ -131,3 +133,53 @@ def test_orders_and_their_states(release):
 def test_digests(release):
     found = {dtype.name: sw.asarray(GRID.astype(dtype)).digest().hex() for dtype in DTYPES}
     assert found == json.loads((release / "digests.json").read_text())
+
+
+def lines_of(path):
+    return list(map(json.loads, path.read_text().splitlines()))
+
+
+@pytest.mark.parametrize("release", STREAMING, ids=lambda folder: folder.name)
+def test_streamed_and_packed_orders_and_their_states(release):
+    sources = streams.sources(release / "shards")
+    for run in lines_of(release / "streams.jsonl"):
+        source, options = sources[run["source"]], run["options"]
+        loader = streams.loader(source, options)
+        assert streams.contents(loader) == run["batches"], options
+        loader.load_state_dict(run["states"])
+        assert streams.contents(loader) == run["batches"][streams.STOP :], options
+
+        moved = streams.loader(source, options | streams.RESHARDED)
+        moved.load_state_dict(run["states"], reshard=True)
+        assert streams.contents(moved) == run["resharded"], options
+        moved.load_state_dict(run["resharded_states"])
+        assert streams.contents(moved) == run["resharded"][1:], options
+
+
+@pytest.mark.parametrize("release", STREAMING, ids=lambda folder: folder.name)
+def test_random_draws(release):
+    assert streams.draws(release / "shards") == lines_of(release / "draws.jsonl")
+
+
+@pytest.mark.parametrize("release", STREAMING, ids=lambda folder: folder.name)
+def test_pickles_of_lazy_tables_and_expressions(release):
+    with streams.in_memory(release / "shards"):
+        found = pickle.loads((release / "streams.pickle").read_bytes())
+        assert found["Expr"] == streams.expressions()
+        assert found["LazyTable"][7]["x"].tolist() == streams.tokens(7)
+        assert found["files"][2]["bytes"] == (release / "shards/part-2.parquet").read_bytes()
+
+        mixed = sw.Loader(
+            found["Mix"], {"id": sw.Field(), "from": sw.Field()}, batch_size=4, steps=1
+        )
+        (batch,) = mixed
+        assert sorted(zip(batch["from"], batch["id"], strict=True)) == [
+            (0, 0),
+            (0, 2),
+            (0, 4),
+            (1, 7),
+        ]
+
+        packs = np.concatenate([batch["x"].ravel() for batch in found["Loader"]])
+        every = [token for row in range(streams.ROWS) for token in [*streams.tokens(row), 0]]
+        assert packs[packs >= 0].tolist() == every[2 * 16 :]

@@ -167,6 +167,7 @@ def leaves(value, path=()):
 
 
 @pytest.mark.parametrize("batching", [{"pack_to": 30}, {"pack_to": 9, "packing": "wrapped"}])
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_damaged_state_is_refused_or_read_but_never_panics(batching, table):
     def loader_of(ranks):
         options = {"batch_size": 2, "shuffle": True, "steps": 9, "prefetch": 0}

@@ -1,15 +1,22 @@
-"""The tensor data layer: ragged tensors in Arrow to model-ready batches.
+"""The tensor data layer: from the files that you have to model-ready batches.
 
 >>> import stridewise as sw
 >>> batch = sw.collate(sw.Column([[1, 2, 3], [4]]))
 >>> batch.values.tolist(), batch.lengths.tolist()
 ([[1, 2, 3], [4, 0, 0]], [3, 1])
 
-`read_table` opens Arrow and Parquet files as a `Table` of such columns, and a `Loader` gives an
-epoch of batches from it. `load` and `save` are for npy, npz and safetensors.
+A training input is four choices:
+
+- where the rows are: `read_table` for a `Table` in memory, `open_table` or `open_files` for a
+  `LazyTable` that streams from a disk or a bucket, and `Mix` for several;
+- which rows go together, and when: the options of `Loader`;
+- how one row is made: an expression, from `col`;
+- how rows become a batch: `Field`.
+
+`stridewise.torch.DataLoader` is a Loader for Lightning, accelerate and Trainer. `load` and `save`
+are for npy, npz and safetensors.
 """
 
-from ._native import *  # noqa: F403
 from ._native import (
     Along,
     AlongKey,
@@ -17,10 +24,13 @@ from ._native import (
     Collator,
     Column,
     ColumnBuilder,
+    Expr,
     Field,
     FormatError,
     Layout,
+    LazyTable,
     Loader,
+    Mix,
     Packed,
     Padded,
     Stats,
@@ -35,8 +45,10 @@ from ._native import (
     argmin,
     asarray,
     chunk,
+    col,
     collate,
     collate_layout,
+    concat_list,
     convert,
     count_nonzero,
     get_num_threads,
@@ -45,6 +57,8 @@ from ._native import (
     max,
     mean,
     min,
+    open_files,
+    open_table,
     pack,
     read_table,
     save,
@@ -67,10 +81,13 @@ __all__ = [
     "Collator",
     "Column",
     "ColumnBuilder",
+    "Expr",
     "Field",
     "FormatError",
     "Layout",
+    "LazyTable",
     "Loader",
+    "Mix",
     "Packed",
     "Padded",
     "Stats",
@@ -85,8 +102,10 @@ __all__ = [
     "argmin",
     "asarray",
     "chunk",
+    "col",
     "collate",
     "collate_layout",
+    "concat_list",
     "convert",
     "count_nonzero",
     "get_num_threads",
@@ -95,6 +114,8 @@ __all__ = [
     "max",
     "mean",
     "min",
+    "open_files",
+    "open_table",
     "pack",
     "read_table",
     "save",

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import ml_dtypes  # noqa: F401 (teaches NumPy the names of its types)
 import numpy as np
+import streams
 
 import stridewise as sw
 
@@ -79,6 +80,11 @@ def orders() -> list[dict[str, object]]:
     return found
 
 
+def write_lines(name: str, records: list[dict[str, object]]) -> None:
+    lines = (json.dumps(record, separators=(",", ":")) + "\n" for record in records)
+    Path(name).write_text("".join(lines))
+
+
 def main() -> None:
     folder = Path(__file__).with_name(sys.argv[1] if sys.argv[1:] else sw.__version__)
     folder.mkdir()
@@ -114,7 +120,13 @@ def main() -> None:
     digests = {name: tensor.digest().hex() for name, tensor in tensors.items()}
     for name, values in [("loader_states", states), ("digests", digests)]:
         Path(f"{name}.json").write_text(json.dumps(values, indent=1) + "\n")
-    Path("orders.jsonl").write_text("".join(json.dumps(order) + "\n" for order in orders()))
+    write_lines("orders.jsonl", orders())
+
+    streams.write_shards(Path("shards"))
+    write_lines("streams.jsonl", streams.runs(Path("shards")))
+    write_lines("draws.jsonl", streams.draws(Path("shards")))
+    with streams.in_memory(Path("shards")) as url:
+        Path("streams.pickle").write_bytes(pickle.dumps(streams.picklable(url)))
 
 
 if __name__ == "__main__":

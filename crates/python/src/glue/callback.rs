@@ -28,7 +28,6 @@ thread_local! {
 }
 
 /// Runs `call` with the GIL, on any thread. Its exception becomes the error's cause.
-#[allow(dead_code)]
 pub(crate) fn callback<T>(call: impl FnOnce(Python<'_>) -> PyResult<T>) -> stridewise::Result<T> {
     let exiting = || error!(Interrupted, "the interpreter is exiting");
     let _counted = Call::begin();

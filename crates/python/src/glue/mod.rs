@@ -14,7 +14,6 @@ use pyo3::prelude::*;
 use stridewise::internal::{interruptible, take_warnings};
 use stridewise::{Error, ErrorKind};
 
-#[allow(unused_imports)]
 pub(crate) use callback::callback;
 
 pyo3::create_exception!(stridewise, FormatError, PyValueError, "A broken or unsupported file.");

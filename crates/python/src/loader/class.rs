@@ -49,8 +49,10 @@ const OPTIONS_IN_STATE: [&str; 13] = [
 /// steps: make every pass exactly this many batches, going through the rows again if need be.
 /// rank, world_size, uneven: this process's share. Where batches do not divide evenly, "repeat"
 ///     and "drop" keep the counts equal, and "allow" gives each row once.
-/// prefetch: how many batches are made ahead; with 0 there is no thread.
+/// prefetch: how many batches are made ahead; with 0 there is no thread. There are no worker
+///     processes, and so no `num_workers`: `set_num_threads` says how many cores are used.
 /// pin_memory: give batches in torch's pinned memory.
+/// format: "numpy", "torch", or "dlpack" for Tensors.
 ///
 /// >>> loader = sw.Loader({"ids": [[1, 2], [3], [4]]}, {"ids": sw.Field()}, batch_size=2)
 /// >>> [batch["ids"].tolist() for batch in loader]
@@ -214,18 +216,10 @@ impl PyLoader {
     }
 
     fn __getnewargs_ex__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let state = self.state_dict(py)?;
-        let given = |name| Some((name, state.get_item(name).ok()?));
-        let keywords = OPTIONS_IN_STATE.into_iter().filter_map(given).into_py_dict(py)?;
-        let (indices, rank, prefetch) = self.loader.options_outside_state();
+        let keywords = self.keywords(py)?;
+        let (indices, ..) = self.loader.options_outside_state();
         let indices = indices.map(|rows| Tensor::from_vec(rows.to_vec(), &[rows.len()]));
         keywords.set_item("indices", indices.transpose().or_raise()?.map(PyTensor))?;
-        if !self.traps.lacks_rank() {
-            keywords.set_item("rank", rank)?;
-        }
-        keywords.set_item("prefetch", prefetch)?;
-        keywords.set_item("pin_memory", self.pinned)?;
-        keywords.set_item("format", self.format.name())?;
         ((&self.table, self.fields.bind(py).copy()?), keywords).into_pyobject(py)
     }
 
@@ -238,8 +232,38 @@ impl PyLoader {
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let signature =
+            py.import("inspect")?.call_method1("signature", (py.get_type::<Self>(),))?;
+        let parameters = signature.getattr("parameters")?;
+        let mut chosen = Vec::new();
+        for (name, value) in self.keywords(py)? {
+            if value.ne(parameters.get_item(&name)?.getattr("default")?)? {
+                chosen.push(format!("{name}={}", value.repr()?));
+            }
+        }
+        if let (Some(indices), ..) = self.loader.options_outside_state() {
+            chosen.push(format!("indices=<{} rows>", indices.len()));
+        }
         let (rows, fields) = (self.state_dict(py)?.get_item("rows")?, self.fields.bind(py).keys());
-        Ok(format!("<Loader: {fields} of {rows} rows, epoch {}>", self.epoch()))
+        let (epoch, chosen) = (self.epoch(), chosen.join(", "));
+        Ok(format!("<Loader: {fields} of {rows} rows, epoch {epoch}; {chosen}>"))
+    }
+}
+
+impl PyLoader {
+    /// The constructor's keywords, but for `indices`, which may be long.
+    fn keywords<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let state = self.state_dict(py)?;
+        let given = |name| Some((name, state.get_item(name).ok()?));
+        let keywords = OPTIONS_IN_STATE.into_iter().filter_map(given).into_py_dict(py)?;
+        let (_, rank, prefetch) = self.loader.options_outside_state();
+        if !self.traps.lacks_rank() {
+            keywords.set_item("rank", rank)?;
+        }
+        keywords.set_item("prefetch", prefetch)?;
+        keywords.set_item("pin_memory", self.pinned)?;
+        keywords.set_item("format", self.format.name())?;
+        Ok(keywords)
     }
 }
 

@@ -218,6 +218,12 @@ impl Shared {
 }
 
 fn check_version(state: &Value) -> Result<()> {
+    if state["version"].is_null() {
+        bail!(
+            Value,
+            "this is no loader's state, as it has no version: give what state_dict() gave"
+        );
+    }
     match count(state, "version")? {
         FIRST_VERSION => Ok(()),
         SECOND_VERSION if state["stages"].is_array() => Ok(()),

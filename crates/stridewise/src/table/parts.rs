@@ -17,6 +17,12 @@ impl Table {
         Self::concat(&tables.iter().map(|table| table.slice(..0)).collect::<Result<Vec<_>>>()?)
     }
 
+    /// The dtype of a column of tensors, unless it was only guessed from nulls and empty lists.
+    pub(crate) fn stated_dtype(&self, name: &str) -> Result<Option<DType>> {
+        let row_type = &self.entry(name)?.row_type;
+        Ok(row_type.tensors.filter(|_| !row_type.is_untyped).map(|tensors| tensors.dtype))
+    }
+
     /// The same rows in the types and the order of the columns of `model`, which may have more.
     /// Narrower numbers are copied when their column is first used.
     pub(crate) fn widened_to(&self, model: &Self) -> Result<Self> {

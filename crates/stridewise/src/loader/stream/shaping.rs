@@ -4,6 +4,7 @@ use stridewise_core::internal::{ErrorMethods, try_vec};
 use stridewise_core::{Error, Result, Tensor, bail};
 
 use crate::batch::Bound;
+use crate::column::wider_dtype;
 use crate::loader::measuring::{Measuring, check_column};
 use crate::order::Measure;
 use crate::{Collator, Column, LoaderOptions, Mix, Table};
@@ -104,11 +105,14 @@ impl Shaping {
 /// Refuses sources whose columns differ in more than the width of their numbers.
 fn check_agreement(names: &[&str], models: &[Table], widest: &Table) -> Result<()> {
     let kind = |model: &Table, column: &str| -> Result<String> {
+        let own = model.stated_dtype(column)?;
         let model = model.widened_to(widest)?;
-        Ok(match model.column(column) {
+        Ok(match model.column(column).map(|tensors| tensors.dtype()) {
             _ if model.holds_strings(column)? => "text".into(),
             _ if model.holds_bytes(column)? => "bytes".into(),
-            Ok(tensors) => tensors.dtype().to_string(),
+            Ok(wide) => {
+                own.filter(|&own| wider_dtype(own, wide).is_none()).unwrap_or(wide).to_string()
+            }
             Err(_) => "values that are no tensors".into(),
         })
     };
