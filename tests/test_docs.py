@@ -36,6 +36,8 @@ def test_python_blocks_run_in_order(page, tmp_path):
     script, folder = tmp_path / "page.py", tmp_path / "empty"
     script.write_text("\n".join(blocks(page, "python")))
     folder.mkdir()
+    if page.parent == ROOT:
+        (folder / "examples").symlink_to(ROOT / "examples")
     command = [sys.executable, script]
     if re.search(r"^\s*(import|from) .*\bray\b", script.read_text(), re.MULTILINE):
         command.insert(0, ROOT / "tests/with-local-ray")

@@ -50,9 +50,9 @@ def test_a_peek_that_uses_up_a_restored_position_warns():
 def test_an_epoch_that_starts_over_again_and_again_warns_once():
     loader = shuffled()
     with pytest.warns(UserWarning, match="starts over") as caught:
-        for _ in range(6):
-            next(iter(loader))
+        firsts = [next(iter(loader))["id"].tolist() for _ in range(6)]
     assert len(caught) == 1
+    assert firsts == [firsts[0]] * 6
 
 
 def test_a_peek_or_a_break_with_set_epoch_does_not_warn():

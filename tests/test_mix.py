@@ -66,7 +66,7 @@ def test_a_column_holds_the_source_and_only_used_columns_must_agree():
     assert pairs == {1: 0, 2: 0, 2**40: 1}
     with pytest.raises(TypeError, match='"note" holds text in source "narrow", but float64'):
         sw.Loader(mix, {"note": Field()}, batch_size=1)
-    with pytest.raises(TypeError, match='"id" holds int16 .* but float64'):
+    with pytest.raises(TypeError, match='"id" holds int16 .* but float32'):
         sw.Loader(sw.Mix({"a": narrow, "b": {"id": [0.5]}}), {"id": Field()}, batch_size=1)
     (batch,) = sw.Loader(
         sw.Mix({"a": {"x": [[]]}, "b": {"x": [[7]]}}), {"x": Field()}, batch_size=2
