@@ -140,6 +140,17 @@ def test_a_count_that_is_unknown_or_varies_requires_steps(tmp_path):
             DataLoader(table, FIELDS, shuffle=True, **options)
         loader = DataLoader(table, FIELDS, shuffle=True, steps=3, **options)
         assert (len(loader), len(rows(loader))) == (3, 3)
+    count = len(sw.Loader(TABLE, FIELDS, shuffle=True, max_tokens=12))
+    with pytest.raises(ValueError, match=f"has {count} in the first"):
+        DataLoader(TABLE, FIELDS, shuffle=True, max_tokens=12)
+
+
+def test_it_is_no_dataset_and_its_dataset_has_no_rows():
+    loader = DataLoader(TABLE, FIELDS, **OPTIONS)
+    with pytest.raises(TypeError, match="get_train_dataloader"):
+        next(iter(torch.utils.data.DataLoader(loader)))
+    with pytest.raises(TypeError, match="index the table"):
+        loader.dataset[0]
 
 
 def test_options_that_cannot_apply_are_refused():
@@ -147,5 +158,7 @@ def test_options_that_cannot_apply_are_refused():
         DataLoader(TABLE, FIELDS, **OPTIONS, num_workers=2)
     with pytest.raises(TypeError, match="leave out collate_fn: fields"):
         DataLoader(TABLE, FIELDS, **OPTIONS, collate_fn=list)
+    with pytest.raises(TypeError, match="fields must be a dict"):
+        DataLoader(TABLE, sw.Collator(FIELDS), **OPTIONS)
     with pytest.raises(ValueError, match="torch's format"):
         DataLoader(TABLE, FIELDS, **OPTIONS, format="numpy")

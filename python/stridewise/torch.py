@@ -8,7 +8,7 @@ lives in those two. They look map-style, but an index is the number of a step in
 import warnings
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import torch
 from torch import distributed
@@ -112,6 +112,13 @@ class DataLoader(data.DataLoader[_Batch]):
     def __iter__(self) -> Iterator[_Batch]:  # type: ignore[override]
         return self._steps.one_pass()
 
+    def __getitems__(self, indices: object) -> NoReturn:
+        # torch calls this on what it was given as a dataset.
+        raise TypeError(
+            "a DataLoader is not a dataset: iterate it as it is. In transformers' Trainer, return "
+            "it from get_train_dataloader, or give train_dataset=table and data_collator=Collator"
+        )
+
     def __repr__(self) -> str:
         loader, (rank, world_size) = self._steps.loader(), self._steps.share
         return f"<DataLoader for rank {rank} of {world_size}, over {loader!r}>"
@@ -140,7 +147,9 @@ class _Steps(data.Dataset[_Batch]):
         self._world_size: int | None = options.pop("world_size", None)
         # An Arrow stream can be read only once.
         self._table = table if isinstance(table, LazyTable | Mix) else Table(table)
-        self._fields, self._options = dict(fields), options
+        # The Loader says what is wrong with fields of another kind.
+        self._fields = dict(fields) if isinstance(fields, Mapping) else fields
+        self._options = options
         # The arguments of `load_state_dict`, until a batch has been yielded.
         self._loaded: tuple[_State | Sequence[_State], bool] | None = None
         # Whether a framework's count of epochs has met a loaded state, and no pass has since gone
@@ -184,10 +193,14 @@ class _Steps(data.Dataset[_Batch]):
             self._table, self._fields, rank=rank, world_size=world_size, **self._options
         )
         if not loader._has_steady_len():
+            try:
+                hint = f"rank {rank} of {world_size} has {len(loader)} in the first"
+            except TypeError:
+                hint = "about the size of the data / that of a batch / world_size"
             raise ValueError(
                 "with these options the number of batches is unknown or varies by epoch, and "
-                "frameworks measure it once, so they would lose rows: give steps, the number of "
-                "batches in each epoch"
+                "frameworks measure it once, so they would lose rows: give steps, each rank's "
+                f"number of batches in every epoch ({hint})"
             )
         return loader
 
@@ -253,6 +266,9 @@ class _Steps(data.Dataset[_Batch]):
         yield from islice(batches, 1)
         self._is_resuming = False
         yield from batches
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise TypeError("the dataset of a stridewise DataLoader has no rows: index the table")
 
     def __getitems__(self, steps: Sequence[int]) -> _Batch:
         """The batch of a step. The first call of a pass may name any, and the others go on."""
