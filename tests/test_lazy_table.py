@@ -56,7 +56,14 @@ def test_it_has_the_length_and_the_names_of_its_files(table):
     assert (len(table), table.column_names) == (ROWS, EXPECTED.column_names)
     assert (table.tensor_names, table.classes) == (["ids", "row"], None)
     assert ["meta.weight" in table, "weight" in table, 0 in table] == [True, False, False]
-    assert repr(table).startswith("LazyTable(20 rows in ")
+
+
+def test_its_repr_says_where_its_files_are(tmp_path):
+    sw.write_table({"row": [1, 2]}, tmp_path / "a.parquet")
+    table = sw.open_table(tmp_path)
+    expected = f'2 rows in 1 part of 1 file, columns=["row"], first_file="{tmp_path}/a.parquet"'
+    assert repr(table) == f"LazyTable({expected})"
+    assert repr(table.map(doubled)) == f"LazyTable({expected}).map(...)"
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
@@ -145,6 +152,8 @@ def test_a_mapped_table_has_the_columns_of_its_function_and_no_length(table):
             use(mapped)
     with pytest.raises(TypeError, match="takes a function"):
         table.map("doubled")
+    with pytest.raises(TypeError, match="map's function returned: expected a dict.*not NoneType"):
+        _ = table.map(lambda piece: None).column_names
 
 
 def test_an_emptied_piece_does_not_reach_the_next_function(table):

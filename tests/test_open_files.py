@@ -34,6 +34,8 @@ def folder(tmp_path):
 def test_each_file_is_a_row_in_natural_order(folder):
     table = sw.open_files(folder)
     assert (table.column_names, table.tensor_names) == (["path", "bytes", "label"], ["label"])
+    assert repr(table).startswith("LazyTable(6 files in 4 class folders, ")
+    assert f'first_file="{folder / PATHS[0]}"' in repr(table)
     rows = table[:]
     assert (rows["path"], rows["bytes"]) == (PATHS, [contents(path) for path in PATHS])
     assert pa.table(rows).schema.field("bytes").type == pa.large_binary()
@@ -53,6 +55,9 @@ def test_labels_are_those_of_torchvision(tmp_path):
 def test_there_are_no_labels_unless_every_file_is_in_a_subfolder(folder):
     table = sw.open_files(write(folder, ["README"]))
     assert (table.column_names, table.classes) == (["path", "bytes"], None)
+    with pytest.raises(KeyError, match='"README" is in no subfolder'):
+        table.select(["label"])
+    assert sw.open_files(folder / "*/*").classes == ["Zebra", "c10", "c2", "é %+"]
 
 
 def test_paths_begin_after_the_fixed_part_of_a_glob(folder):

@@ -11,7 +11,7 @@ use stridewise::{LazyTable, Table};
 use super::recipe::{self, Recipe, Step};
 use crate::column::{PyTable, row_dict, row_index, to_table};
 use crate::glue::{OrRaise, callback, detached};
-use crate::tensor::{Indices, type_name};
+use crate::tensor::{Indices, type_name, within};
 
 /// A table whose rows stay in their files until they are used. `open_table` and `open_files` make
 /// one, and a Loader streams it in bounded memory.
@@ -94,6 +94,7 @@ impl PyLazyTable {
     ///
     /// `fn` gives anything that Table takes, with any number of rows, so `len` and indexing then
     /// raise. It must give the same for the same piece each time, and the same columns for all.
+    /// `select` first, so that unused columns are not fetched.
     pub(super) fn map(&self, r#fn: Bound<'_, PyAny>) -> PyResult<Self> {
         if !r#fn.is_callable() {
             let given = type_name(&r#fn);
@@ -102,7 +103,10 @@ impl PyLazyTable {
         let function = Arc::new(r#fn.unbind());
         let recipe = self.1.then(Step::Map(function.clone()));
         let call = move |piece: Table| {
-            callback(|py| to_table(&function.bind(py).call1((PyTable(piece),))?))
+            callback(|py| {
+                let result = function.bind(py).call1((PyTable(piece),))?;
+                to_table(&result).map_err(|error| within(py, error, "what map's function returned"))
+            })
         };
         Ok(Self(self.0.map(call), recipe))
     }

@@ -14,7 +14,12 @@ use recipe::Recipe;
 
 /// Opens Arrow IPC or Parquet files as a LazyTable, and reads only their footers.
 ///
-/// The arguments are those of `read_table`, but a folder that mixes splits needs `split`.
+/// source: a file, a folder of shards, a glob or a list of those, at a path or a URL.
+/// columns: the columns to keep; by default all. A Loader fetches only those that it uses.
+/// split: a name such as "train", which picks that split's files. A folder that mixes splits
+///     needs it.
+/// hive: make a column of each `key=value` folder.
+/// storage_options, filesystem: how a URL is reached, as in `read_table`.
 #[pyfunction]
 #[pyo3(signature = (
     source, *, columns=None, split=None, hive=false, storage_options=None, filesystem=None

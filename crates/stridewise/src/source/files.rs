@@ -10,9 +10,9 @@ use arrow_schema::Field;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
-use super::Part;
 use super::ahead::overlapped;
 use crate::column::arrow::arrow_buffer_of;
+use crate::format::tables::Part;
 use crate::internal::{ArrowData, ErrorMethods, try_vec};
 use crate::store::{Fetch, Listed, SavedFile, Storage, StoredFile};
 use crate::{Buffer, Result, Table, bail};
@@ -67,6 +67,20 @@ impl Files {
 
     pub fn classes(&self) -> Option<&[String]> {
         self.classes.as_deref()
+    }
+
+    /// Refuses `label` among `columns` if there is none, and says why.
+    pub fn check_label(&self, columns: &[String]) -> Result<()> {
+        if columns.iter().any(|name| name == LABEL)
+            && let Some((path, _)) = self.files.iter().find(|(path, _)| top_folder(path).is_none())
+        {
+            bail!(
+                Key,
+                "no column {LABEL:?}, since {path:?} is in no subfolder: open the folder that \
+                 holds the classes, or leave other files out with a glob such as \"train/*/*\""
+            );
+        }
+        Ok(())
     }
 
     pub fn file(&self, row: usize) -> &StoredFile {

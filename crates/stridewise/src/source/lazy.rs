@@ -5,12 +5,12 @@ use std::ops::{Range, RangeBounds};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Part;
 use super::files::Files;
 use super::maps::Maps;
 use super::origin::{Origin, Pieces};
 use super::take::{LastPiece, Taker};
 use crate::column::parts::{resolve_range, running_ends, wrap_indices};
+use crate::format::tables::Part;
 use crate::internal::{ErrorMethods, try_vec};
 use crate::store::{Listed, Storage};
 use crate::{Error, Result, Table, TableReader, bail};
@@ -74,8 +74,11 @@ impl LazyTable {
         let source = storage.locate(source)?;
         let listed = source.files_under()?;
         if listed.is_empty() {
-            let none = Error::os(libc::ENOENT, "there is no file here, hidden ones aside");
-            return Err(none.within(source));
+            let message = match source.path().to_string_lossy().contains('*') {
+                true => "no file matches, hidden ones aside (only ** reaches into subfolders)",
+                false => "there is no file here, hidden ones aside",
+            };
+            return Err(Error::os(libc::ENOENT, message).within(source));
         }
         Self::of_listed(listed)
     }
@@ -129,7 +132,9 @@ impl LazyTable {
     /// The table of the listed columns or children of structs, in the listed order. Before any
     /// [`map`](Self::map), the others are then never read.
     pub fn select<N: AsRef<str>>(&self, names: impl IntoIterator<Item = N>) -> Result<Self> {
-        let selected = self.model()?.select(names)?;
+        let names: Vec<_> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
+        self.check_label(&names)?;
+        let selected = self.model()?.select(&names)?;
         if !self.is_mapped() {
             return Ok(Self { stored: selected, last_piece: Arc::default(), ..self.clone() });
         }
@@ -178,7 +183,6 @@ impl LazyTable {
 }
 
 /// What a Loader and the fronts use.
-#[allow(dead_code)]
 impl LazyTable {
     /// The parts in the table's order, empty ones too.
     pub(crate) fn parts(&self) -> &[Part] {
@@ -187,6 +191,14 @@ impl LazyTable {
 
     pub(crate) fn is_mapped(&self) -> bool {
         !self.maps.is_empty()
+    }
+
+    /// Refuses the `label` of [`open_files`] among `columns` if there is none, and says why.
+    pub(crate) fn check_label(&self, columns: &[String]) -> Result<()> {
+        match &self.origin {
+            Origin::Files(files) if !self.is_mapped() => files.check_label(columns),
+            _ => Ok(()),
+        }
     }
 
     /// The columns, without any row. Those of a mapped table are the columns of the first result
@@ -251,13 +263,32 @@ impl LazyTable {
 
 impl fmt::Debug for LazyTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (rows, columns) = (self.stored_rows(), self.stored.column_names());
-        match &self.origin {
-            Origin::Shards(_) => write!(f, "LazyTable({rows} rows in {} parts", self.ends.len())?,
-            Origin::Files(_) => write!(f, "LazyTable({rows} files")?,
+        let rows = counted(self.stored_rows(), "row");
+        let first_file = match &self.origin {
+            Origin::Shards(shards) => {
+                let parts = counted(self.ends.len(), "part");
+                let files = counted(shards.files().len(), "file");
+                write!(f, "LazyTable({rows} in {parts} of {files}")?;
+                shards.files().first().map(|shard| &shard.file)
+            }
+            Origin::Files(files) => {
+                write!(f, "LazyTable({}", counted(self.ends.len(), "file"))?;
+                if let Some(classes) = files.classes() {
+                    write!(f, " in {}", counted(classes.len(), "class folder"))?;
+                }
+                (!self.ends.is_empty()).then(|| files.file(0))
+            }
+        };
+        write!(f, ", columns={:?}", self.stored.column_names())?;
+        if let Some(file) = first_file {
+            write!(f, ", first_file={:?}", file.to_string())?;
         }
-        write!(f, ", columns={columns:?}){}", if self.is_mapped() { ".map(...)" } else { "" })
+        f.write_str(if self.is_mapped() { ").map(...)" } else { ")" })
     }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn owned(names: Vec<&str>) -> Vec<String> {

@@ -9,7 +9,5 @@ mod origin;
 mod take;
 
 pub use lazy::{LazyTable, open_files, open_table};
-#[allow(unused_imports)]
-pub use mix::*;
-#[allow(unused_imports)]
-pub(crate) use {crate::format::tables::Part, origin::Pieces};
+pub use mix::{Mix, MixSource};
+pub(crate) use origin::Pieces;

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Part;
 use super::files::{Files, OpenRow, SavedFiles};
-use crate::format::tables::{PartReader, Shards};
+use crate::format::tables::{Part, PartReader, Shards};
 use crate::internal::ErrorMethods;
 use crate::store::Storage;
 use crate::{Result, Table, error};
