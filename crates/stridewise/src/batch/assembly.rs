@@ -1,19 +1,33 @@
 //! The rows of all fields, made into one batch.
 
-use stridewise_core::internal::ErrorMethods;
-use stridewise_core::{Result, bail, error};
+use std::sync::OnceLock;
+
+use stridewise_core::internal::{ConvertMethods, ErrorMethods, parallel_for};
+use stridewise_core::{Error, Result, bail, error};
 
 use super::collator::{Collator, in_field};
 use super::form::Form;
 use super::rows::{BatchRows, MadeRows};
 use super::sequences::Sequences;
-use super::{Batch, Input, Packs};
+use super::{Batch, Input, Output, Packs};
+use crate::Column;
 use crate::expr::{Evaluator, Value};
 
-/// What the fields' expressions made of one batch's rows, in the order of the fields.
+/// Small fields are dealt out to threads once they have this many rows between them.
+const SHARED_ROWS: usize = 16 << 10;
+/// The elements of the largest row of a small field.
+const SMALL_FIELD_ROW: usize = 64;
+
+/// What the fields' expressions made of one batch's rows.
 #[derive(Default)]
 pub(super) struct Made {
-    sources: Vec<MadeRows>,
+    /// The table's row at each place in the batch.
+    rows: Vec<usize>,
+    /// For each field, its rows if they were made all at once.
+    stacks: Vec<Option<Column>>,
+    /// The rows of the other fields that have an expression, in order.
+    others: Vec<MadeRows>,
+    /// The lengths of each row's documents, for each field that has them.
     documents: Vec<Vec<Value>>,
 }
 
@@ -28,16 +42,19 @@ impl Collator {
         rows: Vec<usize>,
         draws: &[u64],
     ) -> Result<Made> {
-        let sources = self.plans.iter().filter_map(|plan| plan.node);
+        let stack = |node| Column::from_tensor(evaluator.run_stacked(node, &rows)?).ok();
+        let stacks: Vec<_> = self.plans.iter().map(|plan| plan.node.and_then(stack)).collect();
+        let unstacked = self.plans.iter().zip(&stacks).filter(|(_, stack)| stack.is_none());
+        let others = unstacked.filter_map(|(plan, _)| plan.node);
         let documents = self.plans.iter().filter_map(|plan| plan.documents);
-        let wanted: Vec<_> = sources.clone().chain(documents).collect();
+        let wanted: Vec<_> = others.clone().chain(documents).collect();
         let mut made = evaluator.run(&wanted, &rows, draws)?.into_iter();
-        let sources = sources.zip(&mut made).map(|(node, values)| MadeRows {
+        let others = others.zip(&mut made).map(|(node, values)| MadeRows {
             values,
             numbers: rows.clone(),
             outline: evaluator.outline(node).clone(),
         });
-        Ok(Made { sources: sources.collect(), documents: made.collect() })
+        Ok(Made { others: others.collect(), documents: made.collect(), stacks, rows })
     }
 
     /// The batch of `made`, and of one of `plain` for each field that has no expression.
@@ -47,77 +64,142 @@ impl Collator {
         made: Made,
         packs: Option<&Packs>,
     ) -> Result<Batch> {
-        let (mut sources, mut documents) = (made.sources.into_iter(), made.documents.into_iter());
-        let mut count = None;
-        let mut gather = |field: usize| -> Result<Gathered<'a>> {
-            let (plan, collate) = (&self.plans[field], &self.fields[field].1.collate);
-            let input = match plan.node {
-                Some(_) => sources.next().map(|made| Ok(Input::Made(Box::new(made)))),
-                None => plain.next(),
-            };
-            let input = input.unwrap_or_else(|| bail!(Value, "it was given no rows"))?;
-            if *count.get_or_insert(input.len()) != input.len() {
-                let (found, first, expected) = (input.len(), &self.names[0], count.unwrap_or(0));
-                bail!(Value, "{found} rows, but field {first:?} has {expected}");
-            }
-            let sequences = match plan.documents.and_then(|_| documents.next()) {
-                Some(lengths) => {
-                    Some(Sequences::of_documents(collate, &input.numbers()?, &lengths, packs)?)
-                }
-                None if matches!(plan.form, Form::Packed { .. }) => packs.map(Sequences::of_packs),
-                None => None,
-            };
-            Ok((input, sequences))
+        let Made { rows, stacks, others, documents } = made;
+        let stack = |field: usize| stacks.get(field)?.as_ref();
+        let blame = |field: usize, error: Error| {
+            // A stack knows its rows only by their places in the batch.
+            let error =
+                if stack(field).is_some() { error.renumber_row(|at| rows[at]) } else { error };
+            in_field(error, &self.fields[field].0)
         };
-        let blame = |field: usize| move |error| in_field(error, &self.fields[field].0);
-        let mut outputs = Vec::with_capacity(self.names.len());
-        let mut run = |field: usize, (input, sequences): Gathered<'_>| {
-            let collate = &self.fields[field].1.collate;
-            self.plans[field].form.run(collate, input, sequences.as_ref(), &mut outputs)
-        };
-        let mut fields = 0..self.fields.len();
+        let (mut others, mut documents) = (others.into_iter(), documents.into_iter());
+        let mut all: Vec<Gathered<'_>> = Vec::with_capacity(self.fields.len());
+        for (field, plan) in self.plans.iter().enumerate() {
+            let input = match (stack(field), plan.node) {
+                (Some(stack), _) => Some(Ok(Input::Rows(stack.into()))),
+                (None, Some(_)) => others.next().map(|made| Ok(Input::Made(Box::new(made)))),
+                (None, None) => plain.next(),
+            };
+            let input = input.unwrap_or_else(|| bail!(Value, "it was given no rows"));
+            let documents = plan.documents.and_then(|_| documents.next());
+            let gathered =
+                input.and_then(|input| self.cut(field, input, documents, packs, all.first()));
+            all.push(gathered.map_err(|error| blame(field, error))?);
+        }
         if packs.is_none() {
             self.check_without_packs()?;
-            fields.try_for_each(|field| {
-                gather(field).and_then(|rows| run(field, rows)).map_err(blame(field))
-            })?;
         } else {
-            let all = fields
-                .map(|field| gather(field).map_err(blame(field)))
-                .collect::<Result<Vec<_>>>()?;
-            self.check_equal_lengths(&all)?;
+            self.check_equal_lengths(&all, blame)?;
             // Other fields give an entry for each sequence, and so for each of a row's documents.
-            let owners = all.iter().find_map(|(_, sequences)| sequences.as_ref()?.rows.clone());
-            for (field, (input, sequences)) in all.into_iter().enumerate() {
-                let input = match (&sequences, &owners) {
-                    (None, Some(owners)) => input.select(owners)?,
-                    _ => input,
-                };
-                run(field, (input, sequences)).map_err(blame(field))?;
+            if let Some(owners) =
+                all.iter().find_map(|(_, sequences)| sequences.as_ref()?.rows.clone())
+            {
+                for (input, _) in all.iter_mut().filter(|(_, sequences)| sequences.is_none()) {
+                    *input = input.select(&owners)?;
+                }
+            }
+        }
+        let mut early = self.run_small_fields(&all, blame)?.into_iter();
+        let mut outputs = Vec::with_capacity(self.names.len());
+        for (field, (input, sequences)) in all.into_iter().enumerate() {
+            match early.next().and_then(OnceLock::into_inner) {
+                Some(done) => outputs.extend(done),
+                None => self
+                    .run_field(field, input, sequences.as_ref(), &mut outputs)
+                    .map_err(|e| blame(field, e))?,
             }
         }
         Ok(Batch { names: self.names.clone(), outputs })
     }
 
+    /// Checks that a field has as many rows as the `first`, and finds its sequences.
+    fn cut<'a>(
+        &self,
+        field: usize,
+        input: Input<'a>,
+        documents: Option<Vec<Value>>,
+        packs: Option<&Packs>,
+        first: Option<&Gathered<'_>>,
+    ) -> Result<Gathered<'a>> {
+        if let Some(expected) = first.map(|(first, _)| first.len()).filter(|&n| n != input.len()) {
+            bail!(Value, "{} rows, but field {:?} has {expected}", input.len(), self.names[0]);
+        }
+        let collate = &self.fields[field].1.collate;
+        let sequences = match (documents, &self.plans[field].form) {
+            (Some(lengths), _) => {
+                Some(Sequences::of_documents(collate, &input.numbers()?, &lengths, packs)?)
+            }
+            (None, Form::Packed { .. }) => packs.map(Sequences::of_packs),
+            (None, _) => None,
+        };
+        Ok((input, sequences))
+    }
+
+    fn run_field(
+        &self,
+        field: usize,
+        input: Input<'_>,
+        sequences: Option<&Sequences>,
+        outputs: &mut Vec<Output>,
+    ) -> Result<()> {
+        self.plans[field].form.run(&self.fields[field].1.collate, input, sequences, outputs)
+    }
+
+    /// Makes the fields of small rows side by side, if there are enough: each is too quick to be
+    /// split between threads. It gives a place for each field's outputs, or nothing.
+    fn run_small_fields(
+        &self,
+        all: &[Gathered<'_>],
+        blame: impl Fn(usize, Error) -> Error + Sync,
+    ) -> Result<Vec<OnceLock<Vec<Output>>>> {
+        let rows = all[0].0.len();
+        if rows.saturating_mul(all.len()) < SHARED_ROWS {
+            return Ok(Vec::new());
+        }
+        let is_small = |&field: &usize| {
+            let Input::Rows(input) = &all[field].0 else { return false };
+            let size = |row| input.peek(row).map_or(0, |found| found.shape.iter().product());
+            // Only this thread knows of any other allocator than the pool.
+            self.fields[field].1.collate.convert.batch_allocator().is_pool()
+                && [0, rows / 2, rows - 1].into_iter().all(|row| size(row) <= SMALL_FIELD_ROW)
+        };
+        let small: Vec<_> = (0..all.len()).filter(is_small).collect();
+        let done: Vec<_> = all.iter().map(|_| OnceLock::new()).collect();
+        if small.len() > 1 && rows * small.len() >= SHARED_ROWS {
+            parallel_for(small.len(), &|task| {
+                let (field, mut outputs) = (small[task], Vec::new());
+                let (input, sequences) = &all[field];
+                let ran = self.run_field(field, input.clone(), sequences.as_ref(), &mut outputs);
+                _ = done[field].set(outputs);
+                ran.map_err(|error| blame(field, error))
+            })?;
+        }
+        Ok(done)
+    }
+
     /// Packs are planned from one field's lengths, so every packed field must have those.
-    fn check_equal_lengths(&self, all: &[Gathered<'_>]) -> Result<()> {
-        let packed = self.fields.iter().zip(all).filter(|(_, (_, sequences))| sequences.is_some());
-        let mut first: Option<(&str, Vec<usize>)> = None;
-        for ((name, field), (input, _)) in packed {
-            let rows: BatchRows<'_> = input.numbers().map_err(|error| in_field(error, name))?;
-            let lengths =
-                field.collate.kept_lengths(&rows).map_err(|error| in_field(error, name))?;
-            let Some((other, expected)) = &first else {
-                first = Some((name, lengths));
-                continue;
-            };
-            if let Some(row) = (0..lengths.len()).find(|&row| lengths[row] != expected[row]) {
-                let (found, expected) = (lengths[row], expected[row]);
+    fn check_equal_lengths(
+        &self,
+        all: &[Gathered<'_>],
+        blame: impl Fn(usize, Error) -> Error,
+    ) -> Result<()> {
+        let measure = |field: usize| {
+            let rows: BatchRows<'_> = all[field].0.numbers()?;
+            Ok((self.fields[field].1.collate.kept_lengths(&rows)?, rows))
+        };
+        let mut packed = (0..all.len()).filter(|&field| all[field].1.is_some());
+        let Some(first) = packed.next() else { return Ok(()) };
+        let (expected, _) = measure(first).map_err(|error| blame(first, error))?;
+        for field in packed {
+            let (found, rows) = measure(field).map_err(|error| blame(field, error))?;
+            if let Some(row) = (0..found.len()).find(|&row| found[row] != expected[row]) {
+                let (found, expected, other) = (found[row], expected[row], &self.fields[first].0);
                 let error = error!(
                     Value,
-                    "its length is {found}, but {expected} in field {other:?}; packed fields must have equal lengths"
+                    "its length is {found}, but that of field {other:?} is {expected}; under \
+                     pack_to, packed fields must have equal lengths"
                 );
-                return Err(in_field(error.at_row(rows.number(row)), name));
+                return Err(blame(field, error.at_row(rows.number(row))));
             }
         }
         Ok(())

@@ -1,5 +1,4 @@
 //! A collator with its columns found in one table, which makes batches of the rows that it is told.
-#![allow(dead_code)]
 
 use std::ops::Range;
 
@@ -11,8 +10,8 @@ use super::collator::in_field;
 use super::form::Form;
 use super::input::row_numbers;
 use super::{Batch, Collator, Input, Side};
-use crate::Table;
 use crate::expr::{Evaluator, Leaf, StoredColumn};
+use crate::{Rows, Table};
 
 /// A collator, and what it reads of one table.
 pub(crate) struct Bound {
@@ -144,13 +143,15 @@ impl Bound {
     }
 
     fn make(&self, rows: Option<&[i64]>, draws: &[u64], packs: Option<&Packs>) -> Result<Batch> {
+        let numbers = row_numbers(rows, self.rows)?;
         let made = match self.collator.program.is_empty() {
             true => Made::default(),
-            false => {
-                self.collator.make_rows(&self.evaluator, row_numbers(rows, self.rows)?, draws)?
-            }
+            false => self.collator.make_rows(&self.evaluator, numbers.clone(), draws)?,
         };
-        let plain = self.columns.iter().flatten().map(|column| Input::read(column, rows));
+        let plain = self.columns.iter().flatten().map(|column| match column {
+            StoredColumn::Tensors(column) => Ok(Input::Rows(Rows::picked(column, &numbers))),
+            _ => Input::read(column, rows),
+        });
         self.collator.assemble(plain, made, packs)
     }
 }

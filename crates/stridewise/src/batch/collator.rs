@@ -147,7 +147,6 @@ impl Collator {
     }
 
     /// The stored columns that the fields read, each once.
-    #[allow(dead_code)]
     pub(crate) fn columns(&self) -> Vec<String> {
         let plain = self.sources().map(|(_, column)| column);
         let (all, mut seen) =
@@ -161,7 +160,6 @@ impl Collator {
     }
 
     /// Whether rows are decoded, or pass through the user's code.
-    #[allow(dead_code)]
     pub(crate) fn is_costly(&self) -> bool {
         self.program.any(|nature| nature.is_costly)
     }
@@ -186,33 +184,6 @@ impl Collator {
             field.check_without_packs().map_err(|e| in_field(e, name))
         })
     }
-
-    #[allow(dead_code)]
-    pub(crate) fn find_sources(&self, table: &Table) -> Result<Vec<Source>> {
-        let find = |column: &str| match table.holds_strings(column)? {
-            true => Ok(Source::Strings(table.select([column])?, column.into())),
-            false => table.column(column).map(Source::Tensors),
-        };
-        self.sources().map(|(name, column)| find(column).map_err(|e| in_field(e, name))).collect()
-    }
-
-    #[allow(dead_code)]
-    pub(crate) fn run_sources(&self, sources: &[Source], indices: Option<&[i64]>) -> Result<Batch> {
-        self.run_inputs(sources.iter().map(|source| match (source, indices) {
-            (Source::Tensors(column), None) => Ok(Input::Rows(column.into())),
-            (Source::Tensors(column), Some(rows)) => {
-                crate::Rows::from(column).select(rows).map(Input::Rows)
-            }
-            (Source::Strings(table, name), _) => table.strings(name, indices).map(Input::Strings),
-        }))
-    }
-}
-
-/// A column of a table, found and checked.
-#[allow(dead_code)]
-pub(crate) enum Source {
-    Tensors(crate::Column),
-    Strings(Table, String),
 }
 
 pub(crate) fn in_field(error: Error, name: &str) -> Error {

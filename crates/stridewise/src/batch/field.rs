@@ -3,8 +3,7 @@
 use stridewise_core::{DType, Result, bail};
 
 use super::form::Form;
-use super::rows::BatchRows;
-use crate::{Collate, Expr, Rows};
+use crate::{Collate, Expr};
 
 /// One entry of a batch, with the extra outputs that describe it.
 ///
@@ -154,19 +153,12 @@ impl Field {
         self.source.as_ref().map_or(Some(name), Expr::as_column)
     }
 
-    #[allow(dead_code)]
     pub(crate) fn is_packed(&self) -> bool {
         self.packed
     }
 
     /// The length of a padded batch whose longest row keeps `longest`.
-    #[allow(dead_code)]
     pub(crate) fn padded_length(&self, longest: usize) -> Result<usize> {
         self.collate.padded_length(longest)
-    }
-
-    #[allow(dead_code)]
-    pub(crate) fn kept_lengths(&self, rows: &Rows<'_>) -> Result<Vec<usize>> {
-        self.collate.kept_lengths(&BatchRows::stored(rows))
     }
 }

@@ -60,14 +60,14 @@ impl<'a> Input<'a> {
     }
 
     /// The listed rows, which are in range.
-    pub(super) fn select(self, rows: &[i64]) -> Result<Self> {
+    pub(super) fn select(&self, rows: &[i64]) -> Result<Self> {
         fn pick<T: Clone>(items: &[T], rows: &[i64]) -> Vec<T> {
             rows.iter().map(|&row| items[row as usize].clone()).collect()
         }
         Ok(match self {
-            Self::Strings(strings) => Self::Strings(pick(&strings, rows)),
-            Self::Bytes(values) => Self::Bytes(pick(&values, rows)),
-            numbers => match numbers.into_numbers()?.select(rows)? {
+            Self::Strings(strings) => Self::Strings(pick(strings, rows)),
+            Self::Bytes(values) => Self::Bytes(pick(values, rows)),
+            numbers => match numbers.numbers()?.select(rows)? {
                 BatchRows::Stored(rows) => Self::Rows(rows),
                 BatchRows::Made(made) => Self::Made(made),
             },

@@ -18,15 +18,13 @@ mod packing;
 mod pad;
 mod rows;
 mod sequences;
+mod short;
 mod slot;
 mod survey;
 mod writing;
 
-#[allow(unused_imports)]
 pub(crate) use bound::{Bound, Packs, Picks};
 pub use collator::Collator;
-#[allow(unused_imports)]
-pub(crate) use collator::Source;
 pub use field::Field;
 pub(crate) use input::Input;
 pub use options::{Collate, Extents, Nulls, Side};

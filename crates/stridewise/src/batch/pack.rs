@@ -139,13 +139,13 @@ fn shared_extents(survey: &Survey<'_>) -> Result<Dims> {
 }
 
 /// The first element of the values, which threads share.
-struct Start(*mut u8);
+pub(super) struct Destination(pub *mut u8);
 
 // SAFETY: each thread writes only its own rows through the pointer.
-unsafe impl Sync for Start {}
+unsafe impl Sync for Destination {}
 
-impl Start {
-    fn offset(&self, bytes: isize) -> *mut u8 {
+impl Destination {
+    pub fn offset(&self, bytes: isize) -> *mut u8 {
         self.0.wrapping_offset(bytes)
     }
 }
@@ -166,6 +166,14 @@ impl Places {
     /// `out` has the batch's shape, and is apart from the rows.
     fn write(&self, survey: &mut Survey<'_>, out: &mut TensorMut<'_>) -> Result<()> {
         let (options, packing, nbytes) = (survey.options, &self.packing, out.layout().nbytes());
+        let offset = |row: usize| packing.offsets[row] as usize;
+        // SAFETY: without packs, the offsets are those of the rows.
+        if options.first_value.is_none()
+            && !packing.has_packs()
+            && unsafe { survey.write_short(out, offset)? }
+        {
+            return Ok(());
+        }
         // Streamed bytes must not be written again before a fence.
         if options.first_value.is_none() {
             survey.expect_output(nbytes);
@@ -185,7 +193,7 @@ impl Places {
             (of_packs.first().map(|step| step * size), survey.unpermuted(of_rows));
         let (item, step, pack_to) =
             (survey.run_item(&strides), strides[axis] * size, self.extents[axis]);
-        let start = Start(out.as_mut_ptr());
+        let start = Destination(out.as_mut_ptr());
         for_each_row(survey.engine(), packing.len(), nbytes, |sequence| {
             let offset = packing.offsets[sequence] as usize;
             let dst = start.offset(match pack_step {

@@ -85,6 +85,16 @@ impl Collate {
 /// `out` has the batch's shape, and is apart from the rows.
 fn write(survey: &mut Survey<'_>, extents: &[usize], out: &mut TensorMut<'_>) -> Result<()> {
     let (options, nbytes) = (survey.options, out.layout().nbytes());
+    let size: usize = extents.iter().product();
+    let needs_no_padding =
+        !survey.starts.is_empty() && survey.shapes.iter().all(|&length| length == size);
+    if needs_no_padding {
+        options.pad_value.encode(survey.dtype).map_err(|error| error.within("pad_value"))?;
+        // SAFETY: every row keeps `size` elements.
+        if unsafe { survey.write_short(out, |row| row * size)? } {
+            return Ok(());
+        }
+    }
     survey.expect_output(nbytes);
     let filler =
         survey.engine().filler(options.pad_value).map_err(|error| error.within("pad_value"))?;

@@ -72,15 +72,24 @@ impl<'a> BatchRows<'a> {
 
     /// The rank of the first row that is not null, or else the one that the source suggests.
     pub(super) fn rank(&self) -> Result<Option<usize>> {
-        for row in 0..self.len() {
-            if let Some(rank) = self.with_shape(row, |shape| Ok(shape.map(<[usize]>::len)))? {
-                return Ok(Some(rank));
+        match self {
+            Self::Stored(rows) => {
+                for row in 0..rows.len() {
+                    if let Some(rank) =
+                        rows.visit(row, |found| Ok(found.map(|found| found.shape.len())))?
+                    {
+                        return Ok(Some(rank));
+                    }
+                }
+                Ok(rows.rank_hint())
+            }
+            Self::Made(made) => {
+                // A bare `[]` may not know its rank.
+                let mut shapes =
+                    made.values.iter().filter_map(Value::shape).filter(|&shape| shape != [0]);
+                Ok(shapes.next().map(<[usize]>::len).or(made.outline.rank))
             }
         }
-        Ok(match self {
-            Self::Stored(rows) => rows.rank_hint(),
-            Self::Made(made) => made.outline.rank,
-        })
     }
 
     /// The shape that the source's type promises for every row, if it does.

@@ -10,6 +10,7 @@ use stridewise_core::{Convert, DType, Result, bail, error};
 
 use super::options::{Collate, Nulls, Side};
 use super::rows::BatchRows;
+use crate::expr::Start;
 
 /// Rows between two looks at whether the host wants to stop.
 pub(super) const CHECKPOINT_ROWS: usize = 1 << 16;
@@ -26,6 +27,8 @@ pub(super) struct Survey<'a> {
     pub longest: Dims,
     /// The part of each truncated row that is wanted, unless all of it is.
     stretches: Option<&'a [Range<usize>]>,
+    /// Where the kept part of each row starts, if all are runs of one dtype. Otherwise empty.
+    pub starts: Vec<Start>,
     /// The result's dtype.
     pub dtype: DType,
     /// For each axis of a result's row, the source's axis.
@@ -71,6 +74,7 @@ impl<'a> Survey<'a> {
             shapes: try_vec(rows.len().saturating_mul(rank))?,
             longest: (0..rank).map(|axis| fixed(axis).min(limits[axis])).collect(),
             stretches: None,
+            starts: Vec::new(),
             dtype,
             axes: convert.axes(rank)?,
             transforms: SmallVec::new(),
@@ -88,6 +92,9 @@ impl<'a> Survey<'a> {
         let channel_axis = options.convert.followed_axis(rank)?;
         let is_picky = channel_axis.is_some() || options.shape.is_some();
         self.shapes.resize(count * rank, 0);
+        if !is_picky && let Some(dtype) = self.measure_runs(limits.first().copied().unwrap_or(1))? {
+            return self.add_transform(dtype, limits);
+        }
         // Each dtype among the rows and their pieces.
         let mut dtypes = SmallVec::<[DType; 4]>::new();
         let mut note = |dtype: DType| {
@@ -116,7 +123,7 @@ impl<'a> Survey<'a> {
                 BatchRows::Made(made) if made.values[row].is_null() => check_null(options),
                 BatchRows::Made(made) => made.values[row].form().and_then(|(_, shape)| {
                     // A bare `[]` may not know its rank, and keeps nothing.
-                    if shape != [0] || rank == 0 {
+                    if shape != [0] || rank <= 1 {
                         check_row(options, shape, rank, channel_axis)?;
                         made.values[row].pieces().iter().for_each(|piece| note(piece.dtype()));
                         truncate(shape, limits, kept, longest);
@@ -146,6 +153,7 @@ impl<'a> Survey<'a> {
             return Err(error.at_row(self.rows.number(row)));
         }
         self.stretches = Some(stretches);
+        self.starts.clear();
         Ok(())
     }
 

@@ -6,6 +6,7 @@ use stridewise_core::{DType, Result, Scalar, bail};
 use super::dtypes::dtype_with;
 use super::program::Node;
 use super::{Draws, Evaluator, Geometry, Outline, Value};
+use crate::Column;
 
 /// One step at one row.
 #[derive(Clone, Copy)]
@@ -61,6 +62,11 @@ impl<'a> Context<'a> {
         Self { node: self.node().inputs[index], ..*self }
     }
 
+    /// The stored tensors that an input is, if it is no more than that.
+    pub fn stored_input(&self, index: usize) -> Option<&'a Column> {
+        self.evaluator.stored_tensors(self.node().inputs[index])
+    }
+
     /// The value of an input in another row of the table.
     pub fn input_at(&self, index: usize, row: usize) -> Result<Value> {
         let (evaluator, input) = (self.evaluator, self.node().inputs[index]);
@@ -68,14 +74,14 @@ impl<'a> Context<'a> {
             return evaluator.columns[column].get(row);
         }
         let mut values = vec![Value::Null; input + 1];
-        for node in evaluator.program.needed_for(input) {
+        for node in evaluator.program.needed_for(&[input]) {
             values[node] = evaluator.run_node(node, row, self.draw, &values)?;
         }
         Ok(values.swap_remove(input))
     }
 
     /// How the pixels of an input have moved since they were read or decoded.
-    #[allow(dead_code)]
+    #[cfg_attr(not(feature = "image"), allow(dead_code))]
     pub fn geometry(&self, index: usize) -> Result<Geometry> {
         let picture = |value: &'a Value| value.shape().filter(|shape| shape.len() >= 2);
         let Some(mut after) = picture(self.input(index)) else {

@@ -48,7 +48,7 @@ fn fits(number: Scalar, dtype: DType) -> bool {
 }
 
 /// Whether `wide` has every value of `narrow`.
-fn holds(wide: DType, narrow: DType) -> bool {
+pub(super) fn holds(wide: DType, narrow: DType) -> bool {
     match (wide.kind(), narrow.kind()) {
         _ if wide == narrow => true,
         (Kind::Complex, _) | (_, Kind::Complex) | (Kind::Bool, _) => false,

@@ -1,18 +1,19 @@
-//! A program bound to its columns, which makes rows and measures them.
+//! A program bound to its columns, which makes rows.
 
 use std::sync::{Arc, OnceLock};
 
-use smallvec::SmallVec;
 use stridewise_core::internal::{
-    Dims, ErrorMethods, TensorRefMethods, checkpoint, parallel_for, try_vec,
+    ErrorMethods, TensorRefMethods, checkpoint, parallel_for, try_vec,
 };
-use stridewise_core::{Error, Result, bail};
+use stridewise_core::{Error, Result, Tensor};
 
 use super::program::Node;
-use super::{Context, Outline, Program, StoredColumn, Value};
+use super::stack::small_row;
+use super::{Context, Outline, Program, Stack, StoredColumn, Value};
+use crate::Column;
 
 /// Rows of cheap steps between two looks at whether the host wants to stop.
-const CHECKPOINT_ROWS: usize = 1024;
+pub(super) const CHECKPOINT_ROWS: usize = 1024;
 
 /// Makes the rows of a program's expressions.
 pub(crate) struct Evaluator {
@@ -50,13 +51,17 @@ impl Evaluator {
     /// a hash for each row, if any step is random.
     pub fn run(&self, wanted: &[usize], rows: &[usize], draws: &[u64]) -> Result<Vec<Vec<Value>>> {
         let mut made: Vec<Vec<Value>> = Vec::new();
+        if wanted.is_empty() {
+            return Ok(made);
+        }
         for _ in wanted {
             made.push(try_vec(rows.len())?);
         }
+        let needed = self.program.needed_for(wanted);
         let run_row = |at: usize, values: &mut Vec<Value>| {
             values.resize(self.program.nodes.len(), Value::Null);
             let draw = draws.get(at).copied().unwrap_or(0);
-            (0..values.len()).try_for_each(|node| {
+            needed.iter().try_for_each(|&node| {
                 let user = &self.program.nodes[node].user;
                 let value = self.run_node(node, rows[at], draw, values);
                 values[node] = value.map_err(|error| error.at_row(rows[at]).within(user))?;
@@ -69,7 +74,12 @@ impl Evaluator {
                 if (at + 1).is_multiple_of(CHECKPOINT_ROWS) {
                     checkpoint()?;
                 }
-                run_row(at, &mut values)?;
+                // The stretches of a row that packs have cut come one after another.
+                let is_repeat =
+                    at > 0 && rows[at] == rows[at - 1] && draws.get(at) == draws.get(at - 1);
+                if !is_repeat {
+                    run_row(at, &mut values)?;
+                }
                 made.iter_mut()
                     .zip(wanted)
                     .for_each(|(made, &node)| made.push(values[node].clone()));
@@ -94,6 +104,41 @@ impl Evaluator {
         Ok(made)
     }
 
+    /// The value of `node` in all of `rows` as one tensor, if the rows are small and every step can
+    /// make them so. After a failure too it gives nothing, since going row by row names the row.
+    pub fn run_stacked(&self, node: usize, rows: &[usize]) -> Option<Tensor> {
+        let (nodes, needed) = (&self.program.nodes, self.program.needed_for(&[node]));
+        let can_stack = |&node: &usize| {
+            nodes[node].nature.stacks || self.stored_tensors(node).and_then(small_row).is_some()
+        };
+        if rows.is_empty() || !needed.iter().all(can_stack) {
+            return None;
+        }
+        let mut stacks = vec![None; node + 1];
+        for node in needed {
+            let stack = match nodes[node].expr.step() {
+                None => Stack::gather(self.stored_tensors(node)?, rows),
+                Some(step) => {
+                    let inputs = nodes[node].inputs.iter().map(|&input| stacks[input].as_ref());
+                    step.run_stacked(
+                        &inputs.collect::<Option<Vec<_>>>()?,
+                        self.outlines[node].dtype?,
+                    )
+                }
+            };
+            stacks[node] = Some(stack.ok()??);
+        }
+        stacks[node].as_ref()?.whole().cloned()
+    }
+
+    /// The column that `node` reads, if it is a leaf and they are tensors.
+    pub(super) fn stored_tensors(&self, node: usize) -> Option<&Column> {
+        match &self.columns[self.program.nodes[node].column?] {
+            StoredColumn::Tensors(column) => Some(column),
+            _ => None,
+        }
+    }
+
     /// The value of one node in `row`, given `values` of the nodes that it reads.
     pub(super) fn run_node(
         &self,
@@ -112,50 +157,6 @@ impl Evaluator {
             (None, column) => self.columns[column.expect("a leaf has a column")].get(row),
         }
     }
-
-    /// Passes the shape of `node` in each of `rows` to `visit`, without making the rows.
-    pub fn for_each_shape(
-        &self,
-        node: usize,
-        rows: impl Iterator<Item = usize>,
-        mut visit: impl FnMut(Option<&[usize]>) -> Result<()>,
-    ) -> Result<()> {
-        if !self.outlines[node].is_measurable {
-            bail!(
-                Value,
-                "the length of a row is not known until decode_image or apply has made it. Use \
-                 batch_size, or store the lengths in a column of numbers and name it in bucket_by"
-            );
-        }
-        let mut needed = self.program.needed_for(node);
-        needed.retain(|&node| self.outlines[node].is_measurable);
-        let mut shapes = vec![Some(Dims::new()); node + 1];
-        for (count, row) in rows.enumerate() {
-            if (count + 1).is_multiple_of(CHECKPOINT_ROWS) {
-                checkpoint()?;
-            }
-            for &node in &needed {
-                shapes[node] = self.shape(node, row, &shapes).map_err(|error| error.at_row(row))?;
-            }
-            visit(shapes[node].as_deref()).map_err(|error| error.at_row(row))?;
-        }
-        Ok(())
-    }
-
-    fn shape(&self, node: usize, row: usize, shapes: &[Option<Dims>]) -> Result<Option<Dims>> {
-        let Node { expr, inputs, nature, column, .. } = &self.program.nodes[node];
-        let Some(step) = expr.step() else {
-            return self.columns[column.expect("a leaf has a column")].shape(row);
-        };
-        let known = inputs.iter().map(|&input| shapes[input].as_deref());
-        match known.collect::<Option<SmallVec<[_; 4]>>>() {
-            Some(known) => step.shape(&known).map(Some).map_err(|e| e.within(expr.call().name)),
-            None if nature.takes_null && self.outlines[node].rank == Some(0) => {
-                Ok(Some(Dims::new()))
-            }
-            None => Ok(None),
-        }
-    }
 }
 
 fn outline_of_step(node: &Node, outlines: &[Outline]) -> Result<Outline> {
@@ -172,7 +173,7 @@ fn unpinned(value: &Value, values: &[Value]) -> Result<Value> {
     let Ok((dtype, shape)) = value.form() else { return Ok(value.clone()) };
     let size: usize = shape.iter().product();
     let mut large = values.iter().flat_map(Value::pieces).filter(|t| t.layout().size() / 2 > size);
-    let is_viewed = |large: &stridewise_core::Tensor| {
+    let is_viewed = |large: &Tensor| {
         value.pieces().iter().any(|piece| piece.to_ref().may_overlap(&large.to_ref()))
     };
     if large.any(is_viewed) { value.copied_as(dtype).map(Value::Tensor) } else { Ok(value.clone()) }

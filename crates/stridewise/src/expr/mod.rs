@@ -16,8 +16,10 @@ mod expression;
 mod image;
 mod lists;
 mod loose;
+mod measure;
 mod outline;
 mod program;
+mod stack;
 mod step;
 mod steps;
 mod stored;
@@ -30,10 +32,10 @@ pub(crate) use dtypes::common_dtype;
 pub(crate) use evaluator::Evaluator;
 pub use expression::{Expr, col};
 #[cfg(feature = "image")]
-#[allow(unused_imports)]
 pub use image::*;
 pub(crate) use outline::{Holds, Outline};
 pub(crate) use program::{Leaf, Program};
+pub(crate) use stack::{SMALL_ROW, Stack, Start, gather_equal};
 pub(crate) use step::{Geometry, Move, Nature, Step};
 pub use steps::{Cell, CropSize, Edge, ListItem, RowFunction, concat_list};
 pub(crate) use stored::StoredColumn;

@@ -86,16 +86,16 @@ impl Program {
         self.nodes.iter().any(|node| has(node.nature))
     }
 
-    /// `last` and the nodes that it is made from, in order.
-    pub(super) fn needed_for(&self, last: usize) -> Vec<usize> {
-        let mut is_needed = vec![false; last + 1];
-        is_needed[last] = true;
-        for node in (0..=last).rev() {
+    /// The nodes `wanted` and those that they are made from, in order.
+    pub(super) fn needed_for(&self, wanted: &[usize]) -> Vec<usize> {
+        let mut is_needed = vec![false; self.nodes.len()];
+        wanted.iter().for_each(|&node| is_needed[node] = true);
+        for node in (0..self.nodes.len()).rev() {
             if is_needed[node] {
                 self.nodes[node].inputs.iter().for_each(|&input| is_needed[input] = true);
             }
         }
-        (0..=last).filter(|&node| is_needed[node]).collect()
+        (0..self.nodes.len()).filter(|&node| is_needed[node]).collect()
     }
 }
 

@@ -4,9 +4,9 @@ use std::any::Any;
 use std::ops::Range;
 
 use stridewise_core::internal::Dims;
-use stridewise_core::{Result, bail};
+use stridewise_core::{DType, Result, bail};
 
-use super::{Context, Draws, Expr, Outline, Value};
+use super::{Context, Draws, Expr, Outline, Stack, Value};
 
 /// One operation on a row. Its inputs are the expression that it is called on, and then the
 /// expressions among its arguments.
@@ -36,6 +36,12 @@ pub(crate) trait Step: Any + Send + Sync {
     /// Makes one row.
     fn run(&self, row: &Context<'_>) -> Result<Value>;
 
+    /// Makes a whole batch of small rows at once, if it can, exactly as [`Step::run`] would make
+    /// each. It is asked only if its nature `stacks`.
+    fn run_stacked(&self, _inputs: &[&Stack], _dtype: DType) -> Result<Option<Stack>> {
+        Ok(None)
+    }
+
     /// How it moved the pixels of a row of shape `before`, which became one of shape `after`.
     fn moves(&self, before: &[usize], after: &[usize], _draws: Draws) -> Result<Vec<Move>> {
         if before.get(..2) != after.get(..2) {
@@ -61,11 +67,13 @@ pub(crate) struct Nature {
     pub mends: bool,
     /// It runs even if its first input is null. Other steps then give a null row.
     pub takes_null: bool,
+    /// It has a [`Step::run_stacked`].
+    pub stacks: bool,
 }
 
 /// One change to where a row's elements lie.
 #[derive(Clone, Debug)]
-#[allow(dead_code)]
+#[cfg_attr(not(feature = "image"), allow(dead_code))]
 pub(crate) enum Move {
     Crop { axis: usize, kept: Range<usize> },
     Flip { axis: usize },
@@ -74,7 +82,7 @@ pub(crate) enum Move {
 
 /// The shape that a picture had when it was read or decoded, and every move since.
 #[derive(Debug)]
-#[allow(dead_code)]
+#[cfg_attr(not(feature = "image"), allow(dead_code))]
 pub(crate) struct Geometry {
     pub original: Dims,
     pub moves: Vec<Move>,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use stridewise_core::internal::{Dims, Pool, ScalarMethods, TensorMethods, try_vec};
 use stridewise_core::{Buffer, Convert, DType, Index, Layout, Result, Scalar, Tensor, bail};
 
+use super::dtypes::holds;
 use super::loose::Loose;
 
 /// A row.
@@ -20,7 +21,7 @@ pub enum Value {
     Text(String),
 }
 
-/// Tensors end to end on their first axis, which are copied only when they reach their batch.
+/// Tensors end to end on their first axis, which are copied and widened only when they reach their batch.
 #[derive(Debug)]
 pub struct Joined {
     /// Each has the rank and the later extents of `shape`, and a dtype that `dtype` holds.
@@ -88,11 +89,14 @@ impl Value {
         }
     }
 
-    /// The row as `dtype`: itself, if it has that dtype.
+    /// The row as `dtype`. A cast that loses nothing waits until the row is written.
     pub(super) fn cast(&self, dtype: DType) -> Result<Self> {
-        match self.form()?.0 == dtype {
-            true => Ok(self.clone()),
-            false => self.copied_as(dtype).map(Self::Tensor),
+        match self.form()? {
+            (own, _) if own == dtype => Ok(self.clone()),
+            (own, shape @ [_, ..]) if holds(dtype, own) => {
+                Ok(Self::joined(self.pieces().into(), shape.into(), dtype))
+            }
+            _ => self.copied_as(dtype).map(Self::Tensor),
         }
     }
 
@@ -125,19 +129,37 @@ impl Value {
                     pieces.push(piece.index(&[part(own(kept.start)..own(kept.end))])?);
                     start = end;
                 }
-                let mut shape = joined.shape.clone();
-                shape[0] = kept.len();
-                Ok(Self::joined(pieces, shape, joined.dtype))
+                self.with_pieces(pieces, axis, kept.len())
             }
-            _ => self.indexed_on(axis, part(kept)),
+            _ => self.with_pieces(self.pieces_indexed(axis, part(kept.clone()))?, axis, kept.len()),
         }
     }
 
-    /// The row with `index` applied to one of its axes.
-    pub(super) fn indexed_on(&self, axis: usize, index: Index) -> Result<Self> {
+    /// A view of the row, reversed on one of its axes.
+    pub(super) fn reversed(&self, axis: usize) -> Result<Self> {
+        const REVERSED: Index = Index::Slice { start: None, stop: None, step: -1 };
+        let mut pieces = self.pieces_indexed(axis, REVERSED)?;
+        if axis == 0 {
+            pieces.reverse();
+        }
+        self.with_pieces(pieces, axis, self.form()?.1[axis])
+    }
+
+    fn pieces_indexed(&self, axis: usize, index: Index) -> Result<Vec<Tensor>> {
         let mut indices = Dims::from_elem(Index::from(..), axis);
         indices.push(index);
-        self.tensor()?.index(&indices).map(Self::Tensor)
+        self.pieces().iter().map(|piece| piece.index(&indices)).collect()
+    }
+
+    /// A row like this one, of other `pieces`, which give it this `extent` on `axis`.
+    fn with_pieces(&self, mut pieces: Vec<Tensor>, axis: usize, extent: usize) -> Result<Self> {
+        if let Self::Tensor(_) = self {
+            return Ok(Self::Tensor(pieces.swap_remove(0)));
+        }
+        let (dtype, shape) = self.form()?;
+        let mut shape = Dims::from_slice(shape);
+        shape[axis] = extent;
+        Ok(Self::joined(pieces, shape, dtype))
     }
 }
 
@@ -155,4 +177,11 @@ pub(super) fn filled_with(number: Scalar, shape: &[usize], dtype: DType) -> Resu
     let layout = Layout::with_strides(shape, &Dims::from_elem(0, shape.len()), dtype)?;
     let bytes = Buffer::from_vec(number.encode(dtype)?.to_vec());
     Tensor::from_buffer(bytes.into_readonly(), 0, layout)
+}
+
+/// The bytes of a tensor that has just been made, and so is row-major and shared with nothing.
+pub(super) fn edit_bytes(tensor: &mut Tensor) -> Result<&mut [u8]> {
+    let nbytes = tensor.to_ref().as_bytes().expect("a new tensor is row-major").len();
+    // SAFETY: these are the tensor's elements, and `to_mut` fails if anything else views them.
+    Ok(unsafe { std::slice::from_raw_parts_mut(tensor.to_mut()?.as_mut_ptr(), nbytes) })
 }

@@ -1,9 +1,9 @@
 //! `cast`.
 
 use stridewise_core::internal::Transform;
-use stridewise_core::{DType, Result, bail};
+use stridewise_core::{Convert, DType, Result, bail};
 
-use crate::expr::{Call, Context, Expr, Holds, Outline, Step, Value};
+use crate::expr::{Call, Context, Expr, Holds, Nature, Outline, Stack, Step, Value};
 
 impl Expr {
     /// The row as `dtype`, by the rules of [`Convert`](crate::Convert). Timestamps, dates and
@@ -16,6 +16,10 @@ impl Expr {
 struct Cast(DType);
 
 impl Step for Cast {
+    fn nature(&self) -> Nature {
+        Nature { stacks: true, ..Nature::default() }
+    }
+
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
         let (input, dtype) = (inputs[0].numbers()?, self.0);
         if input.holds == Holds::Decimals && !dtype.is_float() {
@@ -30,5 +34,10 @@ impl Step for Cast {
             Value::Loose(loose) => loose.cast(self.0)?.into_value(),
             value => value.cast(self.0),
         }
+    }
+
+    fn run_stacked(&self, inputs: &[&Stack], dtype: DType) -> Result<Option<Stack>> {
+        let Stack { values, nulls } = inputs[0];
+        Ok(Some(Stack { values: Convert::new().dtype(dtype).run(values)?, nulls: nulls.clone() }))
     }
 }

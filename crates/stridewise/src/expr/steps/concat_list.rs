@@ -2,11 +2,13 @@
 
 use smallvec::{SmallVec, smallvec};
 use stridewise_core::internal::Dims;
-use stridewise_core::{DType, Index, Result, Scalar, bail, error};
+use stridewise_core::{Convert, DType, Index, Result, Scalar, Tensor, bail, error};
 
 use crate::expr::dtypes::{dtype_with, own_dtype};
 use crate::expr::value::vector_of;
-use crate::expr::{Argument, Call, Context, Expr, Outline, Step, Value, common_dtype};
+use crate::expr::{
+    Argument, Call, Context, Expr, Nature, Outline, Stack, Step, Value, common_dtype,
+};
 
 /// One item of a [`concat_list`].
 #[derive(Clone, Debug)]
@@ -77,6 +79,10 @@ impl Step for ConcatList {
             bail!(Value, "at least one item must be a column");
         }
         Ok(())
+    }
+
+    fn nature(&self) -> Nature {
+        Nature { stacks: true, ..Nature::default() }
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
@@ -150,5 +156,37 @@ impl Step for ConcatList {
             }
         }
         Ok(Value::joined(pieces, shape, dtype))
+    }
+
+    fn run_stacked(&self, inputs: &[&Stack], dtype: DType) -> Result<Option<Stack>> {
+        let Some(stacks) = inputs.iter().map(|input| input.whole()).collect::<Option<Vec<_>>>()
+        else {
+            return Ok(None);
+        };
+        let rows = stacks[0].shape()[0];
+        let mut shape =
+            self.shape(&stacks.iter().map(|stack| &stack.shape()[1..]).collect::<Vec<_>>())?;
+        shape.insert(0, rows);
+        let (mut joined, mut stacks, mut start) =
+            (Tensor::zeros(&shape, dtype)?, stacks.into_iter(), 0);
+        for item in &self.items {
+            let part = match item.numbers() {
+                Some([]) => continue,
+                Some(numbers) => vector_of(numbers, dtype)?.broadcast_to(&[rows, numbers.len()])?,
+                None => match stacks.next().expect("each column is an input") {
+                    scalars if scalars.shape().len() == 1 => {
+                        scalars.index(&[(..).into(), Index::NewAxis])?
+                    }
+                    stack => stack.clone(),
+                },
+            };
+            let end = start + part.shape()[1] as isize;
+            Convert::new().run_into(
+                &part,
+                &mut joined.to_mut()?.index(&[(..).into(), (start..end).into()])?,
+            )?;
+            start = end;
+        }
+        Ok(Some(joined.into()))
     }
 }

@@ -1,10 +1,11 @@
 //! `fill_null`.
 
-use stridewise_core::{Result, Scalar};
+use stridewise_core::internal::ScalarMethods;
+use stridewise_core::{Convert, DType, Result, Scalar};
 
 use crate::expr::dtypes::own_dtype;
-use crate::expr::value::filled_with;
-use crate::expr::{Call, Context, Expr, Nature, Outline, Step, Value};
+use crate::expr::value::{edit_bytes, filled_with};
+use crate::expr::{Call, Context, Expr, Nature, Outline, Stack, Step, Value};
 
 impl Expr {
     /// The row with `value` in the place of null elements, or of a null scalar. A null list stays
@@ -19,7 +20,7 @@ struct FillNull(Scalar);
 
 impl Step for FillNull {
     fn nature(&self) -> Nature {
-        Nature { mends: true, takes_null: true, ..Nature::default() }
+        Nature { mends: true, takes_null: true, stacks: true, ..Nature::default() }
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
@@ -37,5 +38,17 @@ impl Step for FillNull {
             Value::Loose(loose) => loose.with_nulls_as(self.0)?.into_value(),
             value => value.cast(row.dtype_holding(value.form()?.0, self.0)?),
         }
+    }
+
+    fn run_stacked(&self, inputs: &[&Stack], dtype: DType) -> Result<Option<Stack>> {
+        let Stack { values, nulls } = inputs[0];
+        let mut filled = Convert::new().dtype(dtype).run(values)?;
+        if filled.shape().len() > 1 {
+            return Ok(Some(Stack { values: filled, nulls: nulls.clone() }));
+        }
+        let (size, element, bytes) =
+            (dtype.size(), self.0.encode(dtype)?, edit_bytes(&mut filled)?);
+        nulls.iter().for_each(|row| bytes[row * size..][..size].copy_from_slice(&element[..size]));
+        Ok(Some(filled.into()))
     }
 }

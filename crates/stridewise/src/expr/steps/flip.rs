@@ -1,11 +1,9 @@
 //! `random_flip`.
 
 use stridewise_core::internal::wrap_axis;
-use stridewise_core::{Index, Result, bail};
+use stridewise_core::{Result, bail};
 
 use crate::expr::{Call, Context, Draws, Expr, Move, Nature, Outline, Step, Value};
-
-const REVERSED: Index = Index::Slice { start: None, stop: None, step: -1 };
 
 impl Expr {
     /// The row reversed on `axis`, with probability `p`. Another `key` gives other draws.
@@ -53,7 +51,7 @@ impl Step for Flip {
     fn run(&self, row: &Context<'_>) -> Result<Value> {
         let value = row.input(0);
         match self.flipped(value.form()?.1, row.draws())? {
-            Some(axis) => value.indexed_on(axis, REVERSED),
+            Some(axis) => value.reversed(axis),
             None => Ok(value.clone()),
         }
     }

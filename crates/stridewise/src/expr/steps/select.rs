@@ -1,9 +1,9 @@
 //! `where`.
-#![allow(unsafe_code)]
 
 use stridewise_core::internal::ScalarMethods;
 use stridewise_core::{DType, Result, Scalar, bail};
 
+use crate::expr::value::edit_bytes;
 use crate::expr::{Call, Context, Expr, Outline, Step, Value};
 
 impl Expr {
@@ -53,10 +53,7 @@ impl Step for Where {
         let (mut result, other) = (value.copied_as(dtype)?, self.0.encode(dtype)?);
         let condition = condition.cast(DType::Bool)?.tensor()?.to_contiguous()?;
         let keeps = condition.to_ref().as_bytes().expect("it is contiguous");
-        let nbytes = result.layout().nbytes();
-        // SAFETY: the result is new, row-major and written, and nothing else views it.
-        let bytes =
-            unsafe { std::slice::from_raw_parts_mut(result.to_mut()?.as_mut_ptr(), nbytes) };
+        let bytes = edit_bytes(&mut result)?;
         match dtype.size() {
             1 => replace::<1>(bytes, keeps, &other),
             2 => replace::<2>(bytes, keeps, &other),

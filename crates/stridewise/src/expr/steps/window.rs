@@ -3,10 +3,11 @@
 use std::ops::RangeInclusive;
 
 use stridewise_core::internal::{Dims, checkpoint};
-use stridewise_core::{DType, Index, Result, Scalar, Tensor, bail};
+use stridewise_core::{DType, Error, Index, Result, Scalar, Tensor, bail};
 
 use crate::expr::value::filled_with;
-use crate::expr::{Argument, Call, Context, Expr, Nature, Outline, Step, Value};
+use crate::expr::{Argument, Call, Context, Expr, Nature, Outline, Stack, Step, Value};
+use crate::{Column, Rows};
 
 /// Rows between two looks at whether the host wants to stop.
 const CHECKPOINT_ROWS: usize = 4096;
@@ -56,6 +57,7 @@ impl Window {
         let back = self.offsets.iter().copied().fold(0, i64::min).max(-number);
         let ahead = self.offsets.iter().copied().fold(0, i64::max).min(last - number);
         let Some(episode) = row.inputs().nth(1) else { return Ok(back..=ahead) };
+        let scalars = row.stored_input(1).filter(|column| column.row_shape() == Some(&[]));
         let furthest = |limit: i64| {
             let mut reached = 0;
             while reached != limit {
@@ -63,15 +65,26 @@ impl Window {
                 if next.is_multiple_of(CHECKPOINT_ROWS) {
                     checkpoint()?;
                 }
-                if !is_same(episode, &row.input_at(1, next)?)? {
+                let is_within = match scalars {
+                    Some(column) => is_same_scalar(column, row.number(), next)?,
+                    None => is_same(episode, &row.input_at(1, next)?)?,
+                };
+                if !is_within {
                     break;
                 }
                 reached += limit.signum();
             }
-            Ok::<_, stridewise_core::Error>(reached)
+            Ok::<_, Error>(reached)
         };
         Ok(furthest(back)?..=furthest(ahead)?)
     }
+}
+
+/// [`is_same`] for two rows of a column of scalars, which is quicker.
+fn is_same_scalar(column: &Column, first: usize, second: usize) -> Result<bool> {
+    let rows = Rows::from(column);
+    let bytes = |row| Ok::<_, Error>(rows.get(row)?.and_then(|scalar| scalar.as_bytes()));
+    Ok(bytes(first)? == bytes(second)?)
 }
 
 /// Whether two rows have the same shape and bytes, or are both null.
@@ -116,9 +129,20 @@ impl Step for Window {
     fn run(&self, row: &Context<'_>) -> Result<Value> {
         let (dtype, shape) = row.input(0).form()?;
         let (dtype, reach) = (row.outline().dtype.unwrap_or(dtype), self.reach(row)?);
+        let nearest = |offset: &i64| {
+            (row.number() as i64 + offset.clamp(reach.start(), reach.end())) as usize
+        };
+        let numbers: Vec<_> = self.offsets.iter().map(nearest).collect();
+        let is_filled = self.fill.is_some() && !self.offsets.iter().all(|at| reach.contains(at));
+        if let Some(column) = row.stored_input(0).filter(|_| !is_filled)
+            && let Some(stack) = Stack::gather(column, &numbers)?
+        {
+            return stack
+                .whole()
+                .map_or(Ok(Value::Null), |rows| Value::from(rows.clone()).cast(dtype));
+        }
         let mut pieces = Vec::with_capacity(self.offsets.len());
-        for offset in &self.offsets {
-            let number = (row.number() as i64 + offset.clamp(reach.start(), reach.end())) as usize;
+        for (offset, number) in self.offsets.iter().zip(numbers) {
             let neighbour = match self.fill {
                 Some(fill) if !reach.contains(offset) => filled_with(fill, shape, dtype)?,
                 _ => match row.input_at(0, number)? {
