@@ -1,5 +1,7 @@
 //! What a step sees while it makes one row.
 
+use std::ops::Range;
+
 use stridewise_core::internal::ErrorMethods;
 use stridewise_core::{DType, Result, Scalar, bail};
 
@@ -78,6 +80,26 @@ impl<'a> Context<'a> {
             values[node] = evaluator.run_node(node, row, self.draw, &values)?;
         }
         Ok(values.swap_remove(input))
+    }
+
+    /// Rows and columns that hold all that is ever read of this step's picture, of `shape`, if
+    /// only crops read it.
+    #[cfg_attr(not(feature = "image"), allow(dead_code))]
+    pub fn part_read(&self, shape: &[usize]) -> Option<[Range<usize>; 2]> {
+        if self.node().is_result {
+            return None;
+        }
+        let mut all: Option<[Range<usize>; 2]> = None;
+        for (node, reader) in self.evaluator.program.nodes.iter().enumerate() {
+            if reader.inputs.contains(&self.node) {
+                let part = reader.expr.step()?.part_read(shape, Self { node, ..*self }.draws())?;
+                let known = all.unwrap_or(part.clone());
+                all = Some([0, 1].map(|axis| {
+                    part[axis].start.min(known[axis].start)..part[axis].end.max(known[axis].end)
+                }));
+            }
+        }
+        all
     }
 
     /// How the pixels of an input have moved since they were read or decoded.

@@ -21,6 +21,8 @@ pub(super) struct Node {
     pub column: Option<usize>,
     /// Whether a later step mends its rows.
     pub is_mended: bool,
+    /// Whether it ends an expression that was added, so that more than later steps read it.
+    pub is_result: bool,
     pub salt: u64,
     /// What errors call the first expression that needs it.
     pub user: String,
@@ -39,10 +41,16 @@ pub struct Leaf<'a> {
 impl Program {
     /// Adds the steps of `expr` that are new, and gives the number of its last.
     pub(crate) fn add(&mut self, expr: &Expr, user: &str) -> usize {
+        let node = self.add_steps(expr, user);
+        self.nodes[node].is_result = true;
+        node
+    }
+
+    fn add_steps(&mut self, expr: &Expr, user: &str) -> usize {
         if let Some(&known) = self.places.get(expr) {
             return known;
         }
-        let inputs = expr.inputs().iter().map(|input| self.add(input, user)).collect();
+        let inputs = expr.inputs().iter().map(|input| self.add_steps(input, user)).collect();
         let (node, step) = (self.nodes.len(), expr.step());
         let nature = step.map_or_else(Nature::default, |step| step.nature());
         let key = step.map_or(0, |step| step.key());
@@ -52,6 +60,7 @@ impl Program {
             nature,
             column: step.is_none().then_some(self.leaves.len()),
             is_mended: false,
+            is_result: false,
             salt: Draws::salt(expr.call().name, expr.earlier_of_its_kind(), key),
             user: user.into(),
         });

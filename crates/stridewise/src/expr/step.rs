@@ -42,6 +42,13 @@ pub(crate) trait Step: Any + Send + Sync {
         Ok(None)
     }
 
+    /// The rows and the columns that it reads of its only input, a picture of `shape`, if it reads
+    /// no others. A decoder may leave the rest unwritten.
+    #[cfg_attr(not(feature = "image"), allow(dead_code))]
+    fn part_read(&self, _shape: &[usize], _draws: Draws) -> Option<[Range<usize>; 2]> {
+        None
+    }
+
     /// How it moved the pixels of a row of shape `before`, which became one of shape `after`.
     fn moves(&self, before: &[usize], after: &[usize], _draws: Draws) -> Result<Vec<Move>> {
         if before.get(..2) != after.get(..2) {

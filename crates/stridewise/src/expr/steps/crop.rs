@@ -137,6 +137,14 @@ impl Step for Crop {
         kept.try_fold(row.input(0).clone(), |value, (axis, kept)| value.narrowed(axis, kept))
     }
 
+    fn part_read(&self, shape: &[usize], draws: Draws) -> Option<[Range<usize>; 2]> {
+        let mut part = [0..shape[0], 0..shape[1]];
+        for (axis, kept) in self.kept(shape, draws).filter(|(axis, _)| *axis < 2) {
+            part[axis] = kept;
+        }
+        Some(part)
+    }
+
     fn moves(&self, before: &[usize], _: &[usize], draws: Draws) -> Result<Vec<Move>> {
         Ok(self.kept(before, draws).map(|(axis, kept)| Move::Crop { axis, kept }).collect())
     }
