@@ -86,9 +86,8 @@ impl Collate {
 fn write(survey: &mut Survey<'_>, extents: &[usize], out: &mut TensorMut<'_>) -> Result<()> {
     let (options, nbytes) = (survey.options, out.layout().nbytes());
     let size: usize = extents.iter().product();
-    let needs_no_padding =
-        !survey.starts.is_empty() && survey.shapes.iter().all(|&length| length == size);
-    if needs_no_padding {
+    let fills_slot = |(kept, extent)| kept == extent;
+    if survey.runs.is_some() && survey.shapes.iter().zip(extents.iter().cycle()).all(fills_slot) {
         options.pad_value.encode(survey.dtype).map_err(|error| error.within("pad_value"))?;
         // SAFETY: every row keeps `size` elements.
         if unsafe { survey.write_short(out, |row| row * size)? } {

@@ -1,32 +1,71 @@
-//! Scalars and short vectors, which are gathered end to end and then converted together. One at a
-//! time, finding each one's way through the engine would cost far more than its copy.
+//! Scalars and other short rows, which are gathered end to end and then converted together. One at
+//! a time, finding each one's way through the engine would cost far more than its copy.
 
 use std::ops::Range;
 
-use stridewise_core::internal::{ConvertMethods, checkpoint, prefetch, try_reserve, try_vec};
+use stridewise_core::internal::{checkpoint, prefetch, try_reserve, try_vec};
 use stridewise_core::{DType, ErrorKind, Order, Result, TensorMut};
 
 use super::pack::Destination;
 use super::rows::BatchRows;
-use super::survey::{CHECKPOINT_ROWS, Survey};
+use super::survey::{CHECKPOINT_ROWS, Survey, truncate};
+use crate::column::EvenRows;
 use crate::expr::{SMALL_ROW, Start, gather_equal};
 
-/// Fewer rows than this do not repay the list of their places.
+/// Fewer rows than this do not repay the search for their places.
 const FEW_ROWS: usize = 16;
 /// The rows that are gathered before they are converted, which stay in the nearest cache.
 const BLOCK_ROWS: usize = 256;
 /// Fetching a row from anywhere takes as long as copying this many bytes.
 const ROW_COST: usize = 128;
 
+/// Where the kept parts of a batch's rows lie.
+pub(super) enum Runs<'a> {
+    /// They are these bytes of each row.
+    Even(EvenRows<'a>, Range<usize>),
+    /// They are scalars or vectors, and start here.
+    Listed(Vec<Start>),
+}
+
 impl Survey<'_> {
-    /// Measures the rows and notes where each starts, if all are stored scalars or dense vectors of
-    /// one dtype, which it gives. Otherwise they are yet to be measured.
-    pub(super) fn measure_runs(&mut self, limit: usize) -> Result<Option<DType>> {
-        let (BatchRows::Stored(rows), rank @ 0..=1) = (&self.rows, self.rank) else {
+    /// Measures the rows and finds their [`Runs`], if they have any, and gives their dtype.
+    /// Otherwise they are yet to be measured.
+    pub(super) fn measure_runs(&mut self, limits: &[usize]) -> Result<Option<DType>> {
+        if self.rows.len() < FEW_ROWS {
             return Ok(None);
-        };
-        let first = (rows.len() >= FEW_ROWS).then(|| rows.peek(0)).flatten();
-        let Some(dtype) = first.map(|found| found.dtype) else { return Ok(None) };
+        }
+        match self.measure_even(limits)? {
+            None if self.rank <= 1 => self.measure_listed(limits.first().copied().unwrap_or(1)),
+            found => Ok(found),
+        }
+    }
+
+    fn measure_even(&mut self, limits: &[usize]) -> Result<Option<DType>> {
+        let BatchRows::Stored(rows) = &self.rows else { return Ok(None) };
+        let Some(even) = EvenRows::of(rows)? else { return Ok(None) };
+        let (layout, rank) = (even.layout(), self.rank);
+        let is_one_run = layout.ndim() == rank
+            && self.length_axis == 0
+            && self.axes.is_sorted()
+            && layout.shape().iter().zip(limits).skip(1).all(|(extent, limit)| extent <= limit);
+        if !is_one_run || !(1..=SMALL_ROW).contains(&layout.nbytes()) || !even.nulls().is_empty() {
+            return Ok(None);
+        }
+        let mut bytes = 0..layout.nbytes();
+        if let [length, ..] = *layout.shape() {
+            let (first, others) = self.shapes.split_at_mut(rank);
+            truncate(layout.shape(), limits, first, &mut self.longest);
+            others.iter_mut().zip(first.iter().cycle()).for_each(|(kept, first)| *kept = *first);
+            let (window, item) = (self.options.window(length), bytes.end / length);
+            bytes = window.start * item..window.end * item;
+        }
+        self.runs = Some(Runs::Even(even, bytes));
+        Ok(Some(layout.dtype()))
+    }
+
+    fn measure_listed(&mut self, limit: usize) -> Result<Option<DType>> {
+        let (BatchRows::Stored(rows), rank) = (&self.rows, self.rank) else { return Ok(None) };
+        let Some(dtype) = rows.peek(0).map(|found| found.dtype) else { return Ok(None) };
         let (mut starts, mut longest) = (try_vec(rows.len())?, 0);
         for block in blocks(0..rows.len(), CHECKPOINT_ROWS) {
             if block.start > 0 {
@@ -52,7 +91,7 @@ impl Survey<'_> {
             }
         }
         self.longest.iter_mut().for_each(|extent| *extent = longest.max(*extent));
-        self.starts = starts;
+        self.runs = Some(Runs::Listed(starts));
         Ok(Some(dtype))
     }
 
@@ -67,44 +106,45 @@ impl Survey<'_> {
         out: &mut TensorMut<'_>,
         offset: impl Fn(usize) -> usize + Sync,
     ) -> Result<bool> {
-        let (count, [(from, transform)]) = (self.starts.len(), &self.transforms[..]) else {
+        let (Some(runs), [(from, transform)]) = (&self.runs, &self.transforms[..]) else {
             return Ok(false);
         };
-        let (size, total) = (from.size(), offset(count));
-        if count == 0
-            || total != out.layout().size()
+        let (count, size) = (self.rows.len(), from.size());
+        let total = offset(count);
+        if total != out.layout().size()
             || total * size > count * SMALL_ROW
             || !out.layout().is_contiguous(Order::C)
-            || self.options.convert.followed_axis(self.rank)?.is_some()
         {
             return Ok(false);
         }
         let longest = self.longest.first().copied().unwrap_or(1);
-        let (dst, are_equal) = (Destination(out.as_mut_ptr()), total == count * longest);
+        // SAFETY: each start is followed by what its row keeps, and the caller below gives room for
+        // all that these rows keep.
+        let gather = |rows: Range<usize>, dst: *mut u8| unsafe {
+            match runs {
+                Runs::Even(even, bytes) => even.gather(rows, bytes.clone(), dst),
+                Runs::Listed(starts) if total == count * longest => {
+                    gather_equal(&starts[rows], longest * size, dst);
+                }
+                Runs::Listed(starts) => {
+                    let mut dst = dst;
+                    for (start, length) in starts[rows.clone()].iter().zip(&self.shapes[rows]) {
+                        dst.copy_from_nonoverlapping(start.0, length * size);
+                        dst = dst.add(length * size);
+                    }
+                }
+            }
+        };
+        let dst = Destination(out.as_mut_ptr());
+        let place = |row| dst.offset((offset(row) * self.dtype.size()) as isize);
         let task = |rows: Range<usize>| {
             let mut scratch = Vec::<u8>::new();
             for block in blocks(rows, BLOCK_ROWS) {
-                let (first, length) =
-                    (offset(block.start), offset(block.end) - offset(block.start));
+                let length = offset(block.end) - offset(block.start);
                 try_reserve(&mut scratch, length * size)?;
-                let (gathered, dst) =
-                    (scratch.as_mut_ptr(), dst.offset((first * self.dtype.size()) as isize));
-                // SAFETY: each start is followed by what its row keeps, the scratch has room for the
-                // block's rows and is then all written, and their stretch of `out` is this task's.
-                unsafe {
-                    if are_equal {
-                        gather_equal(&self.starts[block], longest * size, gathered);
-                    } else {
-                        for row in block {
-                            let place = gathered.add((offset(row) - first) * size);
-                            place.copy_from_nonoverlapping(
-                                self.starts[row].0,
-                                self.shapes[row] * size,
-                            );
-                        }
-                    }
-                    transform.copy_run(gathered, dst, length)?;
-                }
+                gather(block.clone(), scratch.as_mut_ptr());
+                // SAFETY: the scratch now holds the block, whose stretch of `out` is this task's.
+                unsafe { transform.copy_run(scratch.as_ptr(), place(block.start), length)? };
             }
             Ok(())
         };

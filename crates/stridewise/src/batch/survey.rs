@@ -10,7 +10,7 @@ use stridewise_core::{Convert, DType, Result, bail, error};
 
 use super::options::{Collate, Nulls, Side};
 use super::rows::BatchRows;
-use crate::expr::Start;
+use super::short::Runs;
 
 /// Rows between two looks at whether the host wants to stop.
 pub(super) const CHECKPOINT_ROWS: usize = 1 << 16;
@@ -27,8 +27,8 @@ pub(super) struct Survey<'a> {
     pub longest: Dims,
     /// The part of each truncated row that is wanted, unless all of it is.
     stretches: Option<&'a [Range<usize>]>,
-    /// Where the kept part of each row starts, if all are runs of one dtype. Otherwise empty.
-    pub starts: Vec<Start>,
+    /// Where the rows lie, if what each keeps is one run, and all are of one dtype.
+    pub runs: Option<Runs<'a>>,
     /// The result's dtype.
     pub dtype: DType,
     /// For each axis of a result's row, the source's axis.
@@ -74,7 +74,7 @@ impl<'a> Survey<'a> {
             shapes: try_vec(rows.len().saturating_mul(rank))?,
             longest: (0..rank).map(|axis| fixed(axis).min(limits[axis])).collect(),
             stretches: None,
-            starts: Vec::new(),
+            runs: None,
             dtype,
             axes: convert.axes(rank)?,
             transforms: SmallVec::new(),
@@ -92,7 +92,7 @@ impl<'a> Survey<'a> {
         let channel_axis = options.convert.followed_axis(rank)?;
         let is_picky = channel_axis.is_some() || options.shape.is_some();
         self.shapes.resize(count * rank, 0);
-        if !is_picky && let Some(dtype) = self.measure_runs(limits.first().copied().unwrap_or(1))? {
+        if !is_picky && let Some(dtype) = self.measure_runs(limits)? {
             return self.add_transform(dtype, limits);
         }
         // Each dtype among the rows and their pieces.
@@ -153,7 +153,7 @@ impl<'a> Survey<'a> {
             return Err(error.at_row(self.rows.number(row)));
         }
         self.stretches = Some(stretches);
-        self.starts.clear();
+        self.runs = None;
         Ok(())
     }
 
@@ -216,7 +216,12 @@ impl<'a> Survey<'a> {
 
 /// Sets what a row of `shape` keeps, and counts that towards the `longest`.
 #[inline(always)]
-fn truncate(shape: &[usize], limits: &[usize], kept: &mut [usize], longest: &mut [usize]) {
+pub(super) fn truncate(
+    shape: &[usize],
+    limits: &[usize],
+    kept: &mut [usize],
+    longest: &mut [usize],
+) {
     for (((kept, longest), &extent), &limit) in kept.iter_mut().zip(longest).zip(shape).zip(limits)
     {
         *kept = extent.min(limit);

@@ -8,6 +8,7 @@ use stridewise_core::internal::{Dims, LayoutMethods, TensorMethods};
 use stridewise_core::{Buffer, DType, Layout, Tensor};
 
 use super::Column;
+use super::even::Spacing;
 use super::index::RowIndex;
 use super::pick::RowNumbers;
 use super::rows::RawRow;
@@ -131,6 +132,21 @@ impl Chunk {
             Storage::Picked { source, rows } => source.peek_picked(rows[at]),
             _ => None,
         }
+    }
+
+    /// Where the rows lie, if they are of one layout and at even distances.
+    pub(super) fn spacing(&self) -> Option<Spacing<'_>> {
+        let Storage::Stacked { values, first, step, row, nulls } = &*self.storage else {
+            return None;
+        };
+        let offset = first.wrapping_add_signed(self.rows.start as isize * step);
+        let nulls = nulls.as_ref().map(|nulls| (nulls, self.rows.start));
+        Some(Spacing {
+            first: values.as_ptr().wrapping_add(offset),
+            step: *step,
+            layout: row,
+            nulls,
+        })
     }
 
     /// All rows as one tensor, with the null ones among them, if they are stored so.

@@ -3,6 +3,7 @@
 pub(crate) mod arrow;
 mod builder;
 mod chunk;
+mod even;
 mod index;
 mod join;
 pub(crate) mod parts;
@@ -25,6 +26,7 @@ pub(crate) use arrow::pickle_to_json;
 pub use builder::ColumnBuilder;
 use builder::gather;
 use chunk::Chunk;
+pub(crate) use even::EvenRows;
 pub(crate) use join::{TensorType, wider_dtype};
 use parts::{overlaps, position, resolve_range, running_ends};
 pub use portable::PortableColumn;

@@ -186,6 +186,12 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// The column, if these are rows of one, and their numbers unless they are all.
+    pub(super) fn column_and_selection(&self) -> Option<(&'a Column, Option<&Cow<'a, [usize]>>)> {
+        let Source::Column(column) = self.source else { return None };
+        Some((column, self.selection.as_ref()))
+    }
+
     /// The number that row `row` has in the column or list, by which errors name it.
     #[inline]
     pub(crate) fn source_index(&self, row: usize) -> usize {

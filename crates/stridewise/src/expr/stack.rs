@@ -5,7 +5,7 @@
 use stridewise_core::internal::{ALIGNMENT, Dims, Pool, TensorMethods, prefetch, try_vec};
 use stridewise_core::{Layout, Result, Tensor};
 
-use crate::column::RawRow;
+use crate::column::{EvenRows, RawRow};
 use crate::{Column, Rows};
 
 /// The bytes of the largest row that is better gathered than viewed.
@@ -26,8 +26,23 @@ impl Stack {
     /// The listed rows, which are in range, if all are small and of one row-major layout.
     pub(super) fn gather(column: &Column, rows: &[usize]) -> Result<Option<Self>> {
         let Some(layout) = small_row(column) else { return Ok(None) };
+        let (dtype, shape, width) = (layout.dtype(), layout.shape(), layout.nbytes());
+        let stacked: Dims = [rows.len()].into_iter().chain(shape.iter().copied()).collect();
+        // SAFETY: either way below writes every row, or drops the tensor unread.
+        let values = unsafe { Tensor::uninit(&stacked, dtype, Pool)? };
+        let dst = values.as_ptr().cast_mut();
+        if let Some(even) = EvenRows::of(&Rows::picked(column, rows))?
+            && even.layout().shape() == shape
+        {
+            let nulls = even.nulls();
+            // SAFETY: the tensor is new, and has room for just these rows.
+            unsafe {
+                even.gather(0..rows.len(), 0..width, dst);
+                nulls.iter().for_each(|row| dst.add(row * width).write_bytes(0, width));
+            }
+            return Ok(Some(Self { values, nulls }));
+        }
         let (all, mut starts, mut nulls) = (Rows::from(column), try_vec(rows.len())?, Vec::new());
-        let (dtype, shape) = (layout.dtype(), layout.shape());
         let has_layout = |found: RawRow<'_>| {
             let is_dense = shape.is_empty() || found.item_size().is_some();
             found.dtype == dtype && found.shape.iter().eq(shape) && is_dense
@@ -45,14 +60,9 @@ impl Stack {
                 _ => return Ok(None),
             }
         }
-        let shape: Dims = [rows.len()].into_iter().chain(shape.iter().copied()).collect();
         // SAFETY: the tensor is new, and has room for just these rows. Each start is that of a
         // row-major row of the column's one shape, or of enough zeros.
-        let values = unsafe {
-            let values = Tensor::uninit(&shape, dtype, Pool)?;
-            gather_equal(&starts, layout.nbytes(), values.as_ptr().cast_mut());
-            values
-        };
+        unsafe { gather_equal(&starts, width, dst) };
         Ok(Some(Self { values, nulls }))
     }
 
