@@ -42,6 +42,7 @@ def test_budgets_and_packing_follow_the_length_axis():
     batch = sw.Collator({"x": Field(length_axis=1, packed=True, offsets="at")})({"x": rows})
     assert np.array_equal(batch["x"], np.hstack(rows))
     assert batch["at"].tolist() == [0, 5, 6, 10, 12, 21]
+    assert np.array_equal(sw.pack(rows, length_axis=1).values, np.hstack(rows))
     with pytest.raises((ValueError, IndexError), match="length_axis"):
         sw.collate(rows, length_axis=2)
 
@@ -111,6 +112,13 @@ def test_a_binary_column_is_a_list_of_bytes(name):
     assert list(sw.Loader(table, fields, batch_size=2, indices=[2, 0])) == [{name: blobs[::-2]}]
 
 
+@pytest.mark.parametrize("fields", [{"blob": Field(scale=1 / 255)}, {"image": Field()}], ids=str)
+def test_files_that_are_read_as_numbers_are_pointed_to_a_decoder(fields):
+    table = pa.table({"blob": [b"a"], "image": [{"bytes": b"a", "path": "a"}]})
+    with pytest.raises(TypeError, match="decode_image"):
+        sw.Collator(fields)(table)
+
+
 def test_listed_bytes_are_numbers_to_a_field_that_asks_for_numbers():
     batch = sw.Collator({"x": Field(dtype="int64")})([{"x": b"ab"}, {"x": b"c"}])
     assert batch["x"].tolist() == [[97, 98], [99, 0]]
@@ -130,3 +138,67 @@ def test_the_help_of_field_names_every_option():
     options = [*sw.collate.__text_signature__.split("*, ")[1].split(", "), "segments", "documents"]
     names = {option.split("=")[0].strip() for option in options} - {"out"}
     assert [name for name in names if name not in pydoc.render_doc(sw.Field)] == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_of_one_shape_agree_with_numpy_however_they_are_stored_and_picked(seed, threads):
+    rng = np.random.default_rng(seed)
+    for _ in range(60):
+        shape, dtype = pick(rng, [(), (), (1,), (5,), (4, 3)]), pick(rng, ["uint8", "int64"])
+        values = pick(rng, [np.copy, np.asarray])(random_view(rng, (700, *shape), dtype))
+        cuts = sorted(rng.integers(0, 700, pick(rng, [0, 1, 4, 30])))
+        table = sw.Table.concat([sw.Table({"x": part}) for part in np.split(values, cuts)])
+        for _ in range(rng.integers(3)):
+            picked = rng.integers(0, len(values), 700)
+            table, values = table.take(picked)[50:], values[picked][50:]
+        run = np.arange(30, 630)
+        nearly_a_run = np.concatenate([run[:99], run[[100, 99]], run[101:]])
+        order = pick(rng, [run, nearly_a_run, run[::-1], rng.integers(0, len(values), 600)])
+        options, expected = {"dtype": pick(rng, [dtype, "float64"])}, values[order]
+        match pick(rng, ["whole", "left", "right", "packed", "padded", "turned"]) if shape else "":
+            case "left" | "right" as side:
+                options |= {"truncate_to": 2, "truncate_side": side}
+                expected = expected[:, -2:] if side == "left" else expected[:, :2]
+            case "packed":
+                options["packed"], expected = True, np.concatenate(expected)
+            case "padded":
+                options["pad_to"] = shape[0] + 1
+                expected = np.concatenate([expected, np.zeros_like(expected[:, :1])], axis=1)
+            case "turned" if len(shape) == 2:
+                options["permute"], expected = (1, 0), expected.swapaxes(1, 2)
+        fields = {"x": Field(**options)}
+        (loaded,) = sw.Loader(table, fields, batch_size=600, indices=order)
+        for batch in [loaded, sw.Collator(fields)(table.take(order))]:
+            np.testing.assert_array_equal(
+                batch["x"], expected.astype(options["dtype"]), strict=True
+            )
+
+
+def test_a_null_among_many_scalars_is_named_or_padded():
+    numbers = pa.array(range(100), mask=np.arange(100) == 70)
+    table = sw.Table.concat([pa.table({"x": numbers[start : start + 40]}) for start in [5, 45]])[3:]
+    with pytest.raises(ValueError, match="row 62: the row is null"):
+        sw.Collator({"x": Field()})(table)
+    filled = Field(source=sw.col("x").fill_null(-1))
+    batch = sw.Collator({"x": Field(nulls="pad", pad_value=-1), "filled": filled})(table)
+    assert batch["x"].tolist() == batch["filled"].tolist() == [*range(8, 70), -1, *range(71, 85)]
+
+
+@pytest.mark.parametrize("option", ["truncate_to", "pad_to", "multiple_of"])
+def test_true_as_a_length_warns(option):
+    for call in [Field, lambda **options: sw.collate([[1, 2]], **options)]:
+        with pytest.warns(UserWarning, match=f"{option}=True means a length of 1"):
+            call(**{option: True})
+
+
+@pytest.mark.parametrize("options", [{"dtype": "int64"}, {"truncate_to": 1}, {"scale": 2}], ids=str)
+def test_an_option_that_text_cannot_heed_warns(options):
+    table, fields = sw.Table({"x": ["ab"]}), {"x": Field(**options)}
+    for work in [
+        sw.Collator(fields),
+        lambda table: next(iter(sw.Loader(table, fields, batch_size=1))),
+    ]:
+        with pytest.warns(
+            UserWarning, match=f'field "x": {next(iter(options))}.* no effect on text'
+        ):
+            assert work(table) == {"x": ["ab"]}

@@ -188,7 +188,7 @@ def test_labels_equal_those_of_trl(model, tokenizer, completions, padding_free, 
 
     stored = {name: completions[name] for name in ["input_ids", "completion_mask"]}
     options = {"completion_only_loss": True, "max_length": None, "bf16": False, "use_cpu": True}
-    config = trl.SFTConfig(tmp_path, report_to="none", gradient_checkpointing=False, **options)
+    config = trl.SFTConfig(tmp_path, report_to="none", **options)
     trainer = trl.SFTTrainer(
         model, config, train_dataset=datasets.Dataset.from_dict(stored), processing_class=tokenizer
     )

@@ -59,7 +59,7 @@ pub(super) fn collate_layout(
     with_rows(rows, indices, dtype, |rows| collate.layout(rows).map(PyLayout))
 }
 
-/// Joins rows along their first axis without padding, converting each on the way.
+/// Joins rows along `length_axis` without padding, converting each on the way.
 ///
 /// The arguments are those of `collate`. Under `nulls="pad"` a null row takes no room.
 ///
@@ -71,7 +71,7 @@ pub(super) fn collate_layout(
     signature = (rows, indices=None, *, out=None, **options),
     text_signature = "(rows, indices=None, *, truncate_to=None, truncate_side='right', \
         nulls='error', permute=None, dtype=None, scale=None, mean=None, std=None, \
-        channel_axis=-1, saturate=False, out=None)"
+        channel_axis=-1, saturate=False, out=None, length_axis=0)"
 )]
 pub(super) fn pack(
     rows: &Bound<'_, PyAny>,

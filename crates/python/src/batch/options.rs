@@ -5,10 +5,11 @@ use std::str::FromStr;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use stridewise::internal::{ConvertMethods, DTypeMethods, Kind};
+use pyo3::types::{PyBool, PyString};
+use stridewise::internal::{ConvertMethods, DTypeMethods, Kind, warn};
 use stridewise::{Collate, Constant, Convert, DType, Extents, MAX_RANK};
 
-use crate::glue::OrRaise;
+use crate::glue::{OrRaise, raise_warnings};
 use crate::shape::current_workspace;
 use crate::tensor::{Count, Ints, Number, PyDType, import_for, within};
 
@@ -65,9 +66,9 @@ impl Options {
             "pad_value" => self.collate(value, |c| Ok(c.pad_value(value.extract::<Number>()?.0))),
             "length_axis" => self.collate(value, |c| Ok(c.length_axis(value.extract()?))),
             "pad_side" => self.collate(value, |c| Ok(c.pad_side(word(value)?))),
-            "pad_to" => self.collate(value, |c| Ok(c.pad_to(extents(value)?))),
-            "multiple_of" => self.collate(value, |c| Ok(c.multiple_of(extents(value)?))),
-            "truncate_to" => self.collate(value, |c| Ok(c.truncate_to(extents(value)?))),
+            "pad_to" => self.collate(value, |c| Ok(c.pad_to(extents(name, value)?))),
+            "multiple_of" => self.collate(value, |c| Ok(c.multiple_of(extents(name, value)?))),
+            "truncate_to" => self.collate(value, |c| Ok(c.truncate_to(extents(name, value)?))),
             "truncate_side" => self.collate(value, |c| Ok(c.truncate_side(word(value)?))),
             "nulls" => self.collate(value, |c| Ok(c.nulls(word(value)?))),
             _ => return Ok(false),
@@ -126,7 +127,20 @@ fn word<T: FromStr<Err = stridewise::Error>>(value: &Object<'_>) -> PyResult<T> 
     value.extract::<&str>()?.parse().or_raise()
 }
 
-fn extents(value: &Object<'_>) -> PyResult<Extents> {
+fn extents(name: &str, value: &Object<'_>) -> PyResult<Extents> {
+    if value.is_instance_of::<PyString>() {
+        let hint =
+            if name == "pad_to" { "; without it, rows are padded to the longest" } else { "" };
+        return Err(PyTypeError::new_err(format!(
+            "expected a length, not {}{hint}",
+            value.repr()?
+        )));
+    }
+    if let Ok(flag) = value.cast::<PyBool>() {
+        let length = u8::from(flag.is_true());
+        warn(format!("{name}={flag} means a length of {length}; give a length, as in {name}=512"));
+        raise_warnings(value.py())?;
+    }
     match value.len() {
         Ok(_) => per_axis(value).map(Extents::from),
         Err(_) => value.extract::<Count>()?.get("an extent").map(Extents::from),

@@ -56,7 +56,8 @@ impl PyPadded {
     }
 
     fn __repr__(&self) -> String {
-        format!("<Padded: {} of shape {:?}>", self.values.dtype(), self.values.shape())
+        let (dtype, shape) = (self.values.dtype(), self.values.shape());
+        format!("<Padded: {dtype} of shape {shape:?}; see values, lengths, shapes and mask()>")
     }
 }
 
@@ -99,6 +100,9 @@ impl PyPacked {
     }
 
     fn __repr__(&self) -> String {
-        format!("<Packed: {} of shape {:?}>", self.values.dtype(), self.values.shape())
+        let (dtype, shape) = (self.values.dtype(), self.values.shape());
+        format!(
+            "<Packed: {dtype} of shape {shape:?}; see values, offsets, max_length and positions()>"
+        )
     }
 }

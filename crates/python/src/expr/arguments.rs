@@ -28,8 +28,19 @@ impl FromPyObject<'_, '_> for ColumnArgument {
         if obj.is_instance_of::<PyString>() {
             return Ok(Self(obj.extract::<String>()?.into()));
         }
-        let found = type_name(&obj);
-        Err(PyTypeError::new_err(format!("expected a column's name or an expression, not {found}")))
+        let (found, hint) = (
+            type_name(&obj),
+            match obj.len() {
+                _ if obj.is_callable() => {
+                    "; to call a function on each row, write sw.col(name).apply(fn)"
+                }
+                Ok(_) => "; to join columns, write sw.concat_list([...])",
+                Err(_) => "",
+            },
+        );
+        Err(PyTypeError::new_err(format!(
+            "expected a column's name or an expression, not {found}{hint}"
+        )))
     }
 }
 

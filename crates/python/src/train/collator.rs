@@ -14,7 +14,8 @@ use crate::tensor::within;
 
 /// A picklable callable that makes one batch: a flat dict of what `fields` name.
 ///
-/// It takes a list of dicts (as a DataLoader's `collate_fn`), a dict of columns, or any table.
+/// Call it as `collator(batch, *, seed=None)`, with a list of dicts (as a DataLoader's
+/// `collate_fn`), a dict of columns, or any table.
 /// `format` is "numpy", "torch" or "dlpack" (Tensors). Scalars give `[batch]`, and strings and
 /// bytes a list. Random steps draw afresh at each call, unless it is given a `seed`.
 ///

@@ -148,7 +148,12 @@ fn descend<'py>(obj: &Object<'py>, path: &str, lists: usize) -> PyResult<Object<
             (_, value, _) => Ok(value),
         };
     }
-    if lists > stridewise::MAX_RANK || !is_listed(obj)? {
+    // A row that is a list of numbers is itself at fault, and not its first number.
+    let may_hold_dicts = || match first_present(obj)? {
+        Some(first) if lists > 0 => Ok(first.cast::<PyMapping>().is_ok() || is_listed(&first)?),
+        _ => PyResult::Ok(true),
+    };
+    if lists > stridewise::MAX_RANK || !is_listed(obj)? || !may_hold_dicts()? {
         let message = format!("expected a dict that holds {path:?}, not {}", type_name(obj));
         return Err(PyTypeError::new_err(message));
     }

@@ -166,7 +166,8 @@ impl Fields {
         let wrong = |found: &Bound<'_, PyAny>| {
             let found = type_name(found);
             PyTypeError::new_err(format!(
-                "fields must be a dict of str to Field, but found {found}"
+                "fields must be a dict of str to Field, but found {found}; write \
+                 {{\"name\": sw.Field(source=...)}}"
             ))
         };
         let given = PyDict::new(fields.py());

@@ -2,14 +2,14 @@
 
 use std::sync::OnceLock;
 
-use stridewise_core::internal::{ConvertMethods, ErrorMethods, parallel_for};
+use stridewise_core::internal::{ConvertMethods, ErrorMethods, parallel_for, warn};
 use stridewise_core::{Error, Result, bail, error};
 
 use super::collator::{Collator, in_field};
 use super::form::Form;
 use super::rows::{BatchRows, MadeRows};
 use super::sequences::Sequences;
-use super::{Batch, Input, Output, Packs};
+use super::{Batch, Field, Input, Output, Packs};
 use crate::Column;
 use crate::expr::{Evaluator, Value};
 
@@ -124,7 +124,19 @@ impl Collator {
         if let Some(expected) = first.map(|(first, _)| first.len()).filter(|&n| n != input.len()) {
             bail!(Value, "{} rows, but field {:?} has {expected}", input.len(), self.names[0]);
         }
-        let collate = &self.fields[field].1.collate;
+        let (name, Field { collate, .. }) = &self.fields[field];
+        match (&input, collate.option_for_numbers()) {
+            (Input::Strings(_), Some(option)) => warn(format!(
+                "field {name:?}: {option} has no effect on text; make numbers of it first, with \
+                 apply or map"
+            )),
+            (Input::Bytes(_), Some(option)) => bail!(
+                Type,
+                "{option} needs numbers, but the rows are bytes; give the field a source that ends \
+                 in decode_image() or apply(fn)"
+            ),
+            _ => {}
+        }
         let sequences = match (documents, &self.plans[field].form) {
             (Some(lengths), _) => {
                 Some(Sequences::of_documents(collate, &input.numbers()?, &lengths, packs)?)

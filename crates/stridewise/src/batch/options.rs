@@ -198,6 +198,14 @@ impl Collate {
         all.into_iter().filter_map(|(name, extents)| Some((name, extents.as_ref()?)))
     }
 
+    /// An option that is set, and that only rows of numbers can heed.
+    pub(super) fn option_for_numbers(&self) -> Option<&'static str> {
+        let dtype = self.convert.asked_dtype().map(|_| "dtype");
+        let arithmetic = self.convert.normalises().then_some("scale, mean or std");
+        let permute = self.convert.asked_rank().map(|_| "permute");
+        dtype.or(arithmetic).or(permute).or_else(|| self.extents().next().map(|(name, _)| name))
+    }
+
     /// The rank that the options imply, for a batch with no row to tell it.
     pub(super) fn implied_rank(&self) -> usize {
         let least = self.length_axis.saturating_add(1).max(self.length_axis.saturating_neg());

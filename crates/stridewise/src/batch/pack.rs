@@ -167,11 +167,9 @@ impl Places {
     fn write(&self, survey: &mut Survey<'_>, out: &mut TensorMut<'_>) -> Result<()> {
         let (options, packing, nbytes) = (survey.options, &self.packing, out.layout().nbytes());
         let offset = |row: usize| packing.offsets[row] as usize;
+        let is_plain = options.first_value.is_none() && !packing.has_packs();
         // SAFETY: without packs, the offsets are those of the rows.
-        if options.first_value.is_none()
-            && !packing.has_packs()
-            && unsafe { survey.write_short(out, offset)? }
-        {
+        if is_plain && unsafe { survey.write_short(out, offset)? } {
             return Ok(());
         }
         // Streamed bytes must not be written again before a fence.

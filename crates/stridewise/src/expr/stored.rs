@@ -2,7 +2,7 @@
 
 use arrow_schema::DataType;
 use stridewise_core::internal::Dims;
-use stridewise_core::{Buffer, Result};
+use stridewise_core::{Buffer, Result, bail};
 
 use super::{Holds, Outline, Value, lists};
 use crate::table::Cells;
@@ -31,9 +31,17 @@ impl StoredColumn {
         if table.holds_strings(name)? {
             return Ok(Self::Strings(table.select([name])?, name.into()));
         }
-        match table.holds_bytes(name)? {
-            true => Ok(Self::Bytes(table.select([name])?, name.into())),
-            false => table.column(name).map(Self::Tensors),
+        if table.holds_bytes(name)? {
+            return Ok(Self::Bytes(table.select([name])?, name.into()));
+        }
+        match table.column(name) {
+            Err(_) if table.cells(name).is_ok_and(|cells| holds_files(&cells)) => bail!(
+                Type,
+                "column {name:?} is a struct of encoded files: read it with \
+                 col({name:?}).decode_image() or .apply(fn), or name one of its children, as \
+                 \"{name}.bytes\""
+            ),
+            found => found.map(Self::Tensors),
         }
     }
 
@@ -43,9 +51,7 @@ impl StoredColumn {
         Self::find(table, name).or_else(|error| {
             let cells = table.cells(name)?;
             let Some(field) = cells.field() else { return Err(error) };
-            if let DataType::Struct(children) = field.data_type()
-                && ["bytes", "path"].iter().all(|child| children.find(child).is_some())
-            {
+            if holds_files(&cells) {
                 let child = |child| Self::find(table, &format!("{name}.{child}"));
                 return Ok(Self::Files(Box::new([child("bytes")?, child("path")?])));
             }
@@ -130,4 +136,12 @@ impl StoredColumn {
             _ => Ok(self.get(row)?.shape().map(Dims::from_slice)),
         }
     }
+}
+
+/// Whether these are structs of `bytes` and `path`.
+fn holds_files(cells: &Cells) -> bool {
+    let Some(DataType::Struct(children)) = cells.field().map(|field| field.data_type()) else {
+        return false;
+    };
+    ["bytes", "path"].iter().all(|child| children.find(child).is_some())
 }

@@ -52,6 +52,21 @@ impl Expr {
     /// without a call. If `random`, the function gets a seed, which another `key` changes.
     ///
     /// A [`Loader`](crate::Loader) calls it on several threads at once.
+    ///
+    /// ```
+    /// # use std::sync::Arc;
+    /// # use stridewise::{Cell, Collator, Column, Field, Table, Tensor, col};
+    /// let sum = |cells: Vec<Cell>, _seed: Option<u64>| {
+    ///     let [Cell::Tensor(row)] = &cells[..] else { return Ok(Cell::Null) };
+    ///     let total: i32 = row.as_slice::<i32>()?.iter().sum();
+    ///     Tensor::from_vec(vec![total], &[]).map(Cell::Tensor)
+    /// };
+    /// let pairs = Column::from_tensor(Tensor::from_vec(vec![1, 2, 30, 40], &[2, 2])?)?;
+    /// let field = Field::new().expression(col("x").apply(Arc::new(sum), &[], false, 0));
+    /// let batch = Collator::new([("sum", field)])?.run(&Table::from_columns([("x", pairs)])?, None)?;
+    /// assert_eq!(batch.tensor("sum")?.as_slice::<i32>()?, [3, 70]);
+    /// # Ok::<(), stridewise::Error>(())
+    /// ```
     pub fn apply(
         &self,
         function: Arc<dyn RowFunction>,
