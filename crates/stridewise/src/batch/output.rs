@@ -17,11 +17,11 @@ pub struct Batch {
 pub enum Output {
     /// Padded or packed values, or an extra output.
     Tensor(Tensor),
-    /// The rows of an [`as_list`](Field::as_list) field.
+    /// The rows of an [`as_list`](super::Field::as_list) field.
     List(Vec<Option<Tensor>>),
     /// The rows of a column of strings.
     Strings(Vec<Option<String>>),
-    /// A [`max_length`](Field::max_length).
+    /// A [`max_length`](super::Field::max_length).
     Length(usize),
     /// The rows of a binary column.
     Bytes(Vec<Option<Vec<u8>>>),
