@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from . import batch, layout, loader, parquet, reduce, report, sweep
+from . import batch, layout, loader, narrow, packing, parquet, reduce, report, sweep
 from .harness import PlainCopy, Workload, measure
 
 
@@ -16,6 +16,8 @@ def _shapes() -> Iterator[Workload]:
 
 # Each group's workloads, and the target for the geometric mean of their leads.
 GROUPS: dict[str, tuple[Callable[[], Iterable[Workload]], float | None]] = {
+    "Packing": (packing.workloads, None),
+    "Narrow": (narrow.workloads, None),
     "Batch": (batch.workloads, None),
     "Loader": (loader.workloads, None),
     "Layout": (layout.layouts, 3),
