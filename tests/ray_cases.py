@@ -1,5 +1,7 @@
-"""Ray on two nodes. `test_ray.py` runs these; by hand, use `with-local-ray pytest` on this file."""
+"""Ray on two nodes. `test_ray.py` runs these; by hand, use
+`with-local-ray with-local-s3 pytest` on this file."""
 
+import os
 import threading
 import time
 
@@ -78,6 +80,16 @@ def test_files_go_to_a_dataset_and_back(shards, tmp_path):
         swr.read_table(shards, columns=["absent"])
 
 
+def test_nodes_read_and_write_a_bucket(shards, bucket):
+    source = bucket.put_folder("in", shards)
+    options = {"endpoint_url": os.environ["AWS_ENDPOINT_URL"]}
+    dataset = swr.read_table(source, storage_options=options)
+    swr.write_table(dataset, f"{bucket.url}/out/", format="parquet", storage_options=options)
+    assert_padded(sw.Loader(sw.read_table(f"{bucket.url}/out"), FIELDS, batch_size=16))
+    with pytest.raises(FileExistsError, match="not empty"):
+        swr.write_table(dataset, source)
+
+
 def test_dtypes_that_arrow_lacks_and_null_rows_pass_through(cluster, tmp_path):
     columns = {"a": rows_of([(2, 2), (1, 3)] * 3, "bfloat16"), "b": rows_of([(2,), None] * 3)}
     swr.write_table(swr.from_table(columns, blocks=3).repartition(2), tmp_path)
@@ -94,6 +106,53 @@ def test_a_collator_batches_a_dataset(shards):
     for form in ("pyarrow", "numpy", "pandas"):
         mapped = dataset.map_batches(sw.Collator(FIELDS), batch_size=16, batch_format=form)
         assert_padded(mapped.iter_batches(batch_size=16))
+
+
+def one_batch(dataset, fields, device=None):
+    collate = swr.collate_fn(sw.Collator(fields, format="torch"), device=device)
+    (batch,) = dataset.iter_torch_batches(batch_size=100, collate_fn=collate)
+    return batch
+
+
+def test_shards_that_ray_joins_keep_their_shapes_and_widths(cluster, tmp_path):
+    for part, (shape, dtype) in enumerate([((2, 3), "int8"), ((3, 2), "int32")]):
+        (tmp_path / f"part={part}").mkdir()
+        columns = {"x": rows_of([shape] * 2, "bfloat16"), "n": np.ones((2, 1), dtype)}
+        sw.write_table(columns, tmp_path / f"part={part}" / "t.arrow")
+    fields = {"x": sw.Field(shapes="shapes"), "n": sw.Field(), "part": sw.Field()}
+    dataset = swr.read_table(tmp_path, hive=True).materialize()
+    batch = one_batch(dataset, fields)
+    assert batch["shapes"].tolist() == [[2, 3], [2, 3], [3, 2], [3, 2]]
+    assert batch["part"].tolist() == [0, 0, 1, 1]
+    assert dataset.take_batch(1)["n"].dtype == np.int32
+
+
+def test_lists_stay_lists_and_reach_the_device_that_is_named(cluster):
+    dataset = swr.from_table({"boxes": rows_of([(2, 4), (1, 4)]), "name": ["a", "b"]})
+    lists = {"boxes": sw.Field(as_list=True)}
+    with pytest.warns(UserWarning, match="device"):
+        assert [boxes.shape for boxes in one_batch(dataset, lists)["boxes"]] == [(2, 4), (1, 4)]
+    batch = one_batch(dataset, lists | {"x": sw.Field(source="boxes"), "name": sw.Field()}, "meta")
+    assert batch["x"].is_meta and batch["boxes"][1].is_meta and batch["name"] == ["a", "b"]
+
+
+def test_a_dataset_without_rows_keeps_its_columns(cluster, tmp_path):
+    swr.write_table(swr.from_table(sw.Table({"x": ROWS})[:0]), tmp_path / "first")
+    swr.write_table(swr.read_table(tmp_path / "first"), tmp_path / "second", format="parquet")
+    for folder in ["first", "second"]:
+        table = sw.read_table(tmp_path / folder)
+        assert (len(table), table.tensor_names) == (0, ["x"])
+
+
+def test_a_large_file_is_shared_out_by_its_row_groups(cluster, tmp_path):
+    values = np.repeat(np.arange(8, dtype="int8"), 1 << 20).reshape(8, -1)
+    sw.write_table({"x": values}, tmp_path / "t.parquet", batch_bytes=2 << 20)
+    dataset = swr.read_table(tmp_path / "t.parquet")
+    assert np.array_equal(dataset.take_batch(8)["x"], values)
+    assert "4 tasks executed" in dataset.materialize().stats()
+    sw.write_table({"x": values[:1]}, tmp_path / "t.parquet")
+    with pytest.raises(OSError, match="changed"):
+        dataset.take_all()
 
 
 def test_stats_are_merged_over_the_blocks(shards):

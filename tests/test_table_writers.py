@@ -1,8 +1,10 @@
-"""Writing shards, and writers among signals and forks."""
+"""Writing shards and URLs, and writers among signals and forks."""
 
+import io
 import os
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -78,6 +80,37 @@ def test_wrong_shard_options_write_nothing(name, nbytes, message):
     with pytest.raises(ValueError, match=message):
         sw.write_table({"x": ROWS}, name, shard_bytes=nbytes)
     assert not os.listdir()
+
+
+def test_a_table_and_its_shards_are_written_to_a_bucket(bucket):
+    noise = np.random.default_rng(0).integers(0, 256, (20, 1 << 20), "uint8")
+    sw.write_table({"x": noise}, f"{bucket.url}/größe 1+1%.arrow")
+    stored = pa.ipc.open_file(bucket.get("größe 1+1%.arrow")).read_all()["x"]
+    assert np.array_equal(stored.combine_chunks().to_numpy_ndarray(), noise)
+    for nbytes in [5000, 20_000]:
+        sw.write_table({"x": ROWS}, f"{bucket.url}/out/{{:02}}.parquet", shard_bytes=nbytes)
+    assert bucket.keys()[1:] == ["out/00.parquet", "out/01.parquet"]
+    assert_rows(sw.read_table(f"{bucket.url}/out")["x"], ROWS)
+
+
+def test_a_writer_to_a_bucket_can_widen_and_leaves_nothing_if_it_fails(bucket):
+    writer = sw.TableWriter(f"{bucket.url}/{{}}.arrow", shard_bytes=20 << 20)
+    with pytest.raises(ZeroDivisionError), writer:
+        writer.write({"x": np.zeros((30, 1 << 20), "uint8")})
+        raise ZeroDivisionError
+    assert bucket.keys() == bucket.unfinished_uploads() == []
+    with sw.TableWriter(f"{bucket.url}/t.parquet") as writer:
+        writer.write({"n": np.int8([1])})
+        writer.write({"n": [2**40]})
+    assert pq.read_table(io.BytesIO(bucket.get("t.parquet")))["n"].to_pylist() == [1, 2**40]
+
+
+def test_shards_are_written_through_fsspec(tmp_path):
+    files = fsspec.filesystem("memory")
+    with sw.TableWriter(f"{tmp_path}/{{}}.parquet", shard_bytes=20_000, filesystem=files) as writer:
+        writer.write({"x": ROWS})
+    stored = [pq.read_table(io.BytesIO(data)) for data in files.cat(f"{tmp_path}/*").values()]
+    assert [len(table) for table in stored] == [20, 5] and not os.listdir()
 
 
 def test_a_signal_handler_cannot_close_a_writer_in_the_middle_of_a_write(run_python):

@@ -1,45 +1,56 @@
 """Ray Data: tables in and out of Datasets, batches from them, and statistics over them.
 
-This needs the `ray` extra. Ray does the scheduling and the retries, and every node must see the
-files under the same paths.
+This needs the `ray` extra. Ray does the scheduling and the retries. Files are at URLs, or at paths
+that are the same on every node.
 """
 
 from __future__ import annotations
 
 import functools
-import os
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+import warnings
+from collections import UserList
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 import ray.data
 from ray.data.block import Block, BlockAccessor, BlockMetadata
 from ray.data.collate_fn import ArrowBatchCollateFn
+from ray.data.datasource import WriteResult
 
 from . import _native
-from ._native import Collator, Stats, Table, TableWriter, scan_table
+from ._native import Collator, Stats, Table, TableWriter
 
 if TYPE_CHECKING:
-    from ._native.column import _Dialect
-    from ._native.files import _Compression, _Path
+    from ._native.column import _Dialect, _FileOutline
+    from ._native.files import _Path
+    from ._native.writing import _Compression
 
 __all__ = ["collate_fn", "from_table", "read_table", "stats", "write_table"]
 
+# The most uncompressed bytes that one task reads, unless a row group or record batch has more.
+_TASK_BYTES = 128 << 20
+
 
 def read_table(
-    source: _Path | Iterable[_Path], *, columns: Sequence[str] | None = None
+    source: _Path | Iterable[_Path],
+    *,
+    columns: Sequence[str] | None = None,
+    split: str | None = None,
+    hive: bool = False,
+    storage_options: Mapping[str, object] | None = None,
+    filesystem: object = None,
 ) -> ray.data.Dataset:
     """A lazy Dataset of whatever `stridewise.read_table` reads, with tensors in Ray's own types.
 
-    Each file is one task, which decodes it in bounded memory.
+    A task reads some row groups or record batches of one file, in bounded memory.
     """
-    paths = [source] if isinstance(source, str | os.PathLike) else list(source)
-    files = [os.path.abspath(file) for file in _native._table_files(paths)]
-    # A wrong name is better found here than inside a task.
-    scan_table(files[0], columns=columns)
-    dataset: ray.data.Dataset = ray.data.read_datasource(_Files(files, columns))
+    storage = _storage(storage_options, filesystem)
+    model, files = _native._outline_files(
+        source, columns=columns, split=split, hive=hive, **storage
+    )
+    dataset: ray.data.Dataset = ray.data.read_datasource(_Files(model, files, storage))
     return dataset
 
 
@@ -60,26 +71,29 @@ def write_table(
     format: Literal["arrow", "parquet"] = "arrow",
     dialect: _Dialect = "arrow",
     compression: _Compression | None = None,
+    storage_options: Mapping[str, object] | None = None,
+    filesystem: object = None,
 ) -> None:
     """Writes a Dataset as shards in a new or empty folder, which `read_table` reads as one table.
 
-    `dialect` and `compression` are those of `stridewise.write_table`.
+    The folder is a path or a URL. The other options are those of `stridewise.write_table`.
     """
     if format not in ("arrow", "parquet"):
         raise ValueError(f'format is "arrow" or "parquet", not {format!r}')
-    path = Path(folder).absolute()
-    path.mkdir(parents=True, exist_ok=True)
-    if any(path.iterdir()):
-        raise FileExistsError(f"{path} is not empty: its files would be read with the new shards")
-    dataset.write_datasink(_Shards(path, format, {"dialect": dialect, "compression": compression}))
+    storage = _storage(storage_options, filesystem)
+    options = {"dialect": dialect, "compression": compression, **storage}
+    dataset.write_datasink(_Shards(_native._empty_folder(folder, **storage), format, options))
 
 
-def collate_fn(collator: Collator) -> ArrowBatchCollateFn:
+def collate_fn(collator: Collator, *, device: object = None) -> ArrowBatchCollateFn:
     """`collator` in the form that makes `iter_torch_batches` hand it Arrow batches.
+
+    Ray moves a batch to its device only if it holds nothing but tensors. For one with lists, text
+    or numbers, give the `device` here.
 
     A bare Collator works too, but Ray then makes a NumPy array of every row first.
     """
-    return _FromArrow(collator)
+    return _FromArrow(collator, device)
 
 
 def stats(dataset: ray.data.Dataset, column: str, *, channel_axis: int | None = None) -> Stats:
@@ -98,38 +112,67 @@ def stats(dataset: ray.data.Dataset, column: str, *, channel_axis: int | None = 
     return functools.reduce(Stats.merge, each)
 
 
-def _blocks(file: str, columns: Sequence[str] | None) -> Iterator[pa.Table]:
-    for table in scan_table(file, columns=columns):
+def _storage(options: Mapping[str, object] | None, filesystem: object) -> dict[str, Any]:
+    """The arguments that say how to reach a URL. The tasks run later, so the options are copied."""
+    return {"storage_options": None if options is None else dict(options), "filesystem": filesystem}
+
+
+def _runs(parts: list[tuple[int, int]], most_bytes: float) -> Iterator[tuple[range, int]]:
+    """The rows and the bytes of runs of a file's parts, each with a row at least."""
+    start = stop = held = 0
+    for rows, nbytes in parts:
+        if stop > start and held + nbytes > most_bytes:
+            yield range(start, stop), held
+            start, held = stop, 0
+        stop, held = stop + rows, held + nbytes
+    if stop > start:
+        yield range(start, stop), held
+
+
+def _blocks(saved: str, rows: range, model: Table, storage: dict[str, Any]) -> Iterator[pa.Table]:
+    for table in _native._FileScan(saved, rows.start, rows.stop, model, **storage):
         yield table.to_arrow("ray")
 
 
 class _Files(ray.data.Datasource):
-    def __init__(self, files: list[str], columns: Sequence[str] | None) -> None:
+    def __init__(self, model: Table, files: list[_FileOutline], storage: dict[str, Any]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._files, self._columns = files, columns
+        self._model, self._files, self._storage = model, files, storage
 
     def get_name(self) -> str:
         return "Stridewise"
 
     def estimate_inmemory_data_size(self) -> int:
-        return sum(map(os.path.getsize, self._files))
+        return sum(nbytes for _, _, parts in self._files for _, nbytes in parts)
 
-    def get_read_tasks(self, *_hints: Any, **_named_hints: Any) -> list[ray.data.ReadTask]:
-        def task(file: str) -> ray.data.ReadTask:
+    def get_read_tasks(
+        self, parallelism: int, *_hints: Any, **_named_hints: Any
+    ) -> list[ray.data.ReadTask]:
+        def task(name: str, saved: str, rows: range, nbytes: int) -> ray.data.ReadTask:
             known = BlockMetadata(
-                num_rows=None,
-                size_bytes=os.path.getsize(file),
-                exec_stats=None,
-                input_files=(file,),
+                num_rows=len(rows), size_bytes=nbytes, exec_stats=None, input_files=(name,)
             )
-            return ray.data.ReadTask(functools.partial(_blocks, file, self._columns), known)
+            read = functools.partial(_blocks, saved, rows, self._model, self._storage)
+            return ray.data.ReadTask(read, known)
 
-        return [task(file) for file in self._files]
+        most_bytes = min(_TASK_BYTES, self.estimate_inmemory_data_size() / max(parallelism, 1))
+        tasks = [
+            task(name, saved, rows, nbytes)
+            for name, saved, parts in self._files
+            for rows, nbytes in _runs(parts, most_bytes)
+        ]
+        # Even a table without rows has columns to tell.
+        name, saved, _ = self._files[0]
+        return tasks or [task(name, saved, range(0), 0)]
 
 
 class _Shards(ray.data.Datasink[None]):
-    def __init__(self, folder: Path, extension: str, options: dict[str, Any]) -> None:
+    def __init__(self, folder: str, extension: str, options: dict[str, Any]) -> None:
         self._folder, self._extension, self._options = folder, extension, options
+        self._schema: pa.Schema | None = None
+
+    def on_write_start(self, schema: pa.Schema | None = None) -> None:
+        self._schema = schema
 
     def write(self, blocks: Iterable[Block], ctx: Any) -> None:
         accessors = (BlockAccessor.for_block(block) for block in blocks)
@@ -137,16 +180,58 @@ class _Shards(ray.data.Datasink[None]):
         if (first := next(tables, None)) is None:
             return
         # A task that is run again replaces its own shard, and a killed one leaves none.
-        path = self._folder / f"part-{ctx.task_idx:06}.{self._extension}"
-        with TableWriter(path, **self._options) as writer:
+        with self._writer(ctx.task_idx) as writer:
             writer.write(first)
             for table in tables:
                 writer.write(table)
 
+    def on_write_complete(self, write_result: WriteResult[None]) -> None:
+        if write_result.num_rows == 0:
+            with self._writer(0) as writer:
+                writer.write({} if self._schema is None else self._schema.empty_table())
+
+    def _writer(self, number: int) -> TableWriter:
+        name = f"{self._folder.rstrip('/')}/part-{number:06}.{self._extension}"
+        return TableWriter(name, **self._options)
+
 
 class _FromArrow(ArrowBatchCollateFn):
-    def __init__(self, collator: Collator) -> None:
-        self._collator = collator
+    def __init__(self, collator: Collator, device: object) -> None:
+        self._collator, self._device = collator, device
+        self._has_warned = False
 
     def __call__(self, batch: pa.Table) -> Any:
-        return self._collator(batch)
+        outputs = self._collator(batch)
+        if self._device is not None:
+            outputs = {name: _moved(output, self._device) for name, output in outputs.items()}
+        elif not self._has_warned:
+            self._warn_if_left_behind(outputs)
+        # Ray would join the tensors of each list, if the batch held only such lists.
+        if all(_is_list_of_tensors(output) for output in outputs.values()):
+            return {name: UserList(output) for name, output in outputs.items()}
+        return outputs
+
+    def _warn_if_left_behind(self, outputs: dict[str, Any]) -> None:
+        others = [name for name, output in outputs.items() if not _is_tensor(output)]
+        if others and any(_is_tensor(out) or _is_list_of_tensors(out) for out in outputs.values()):
+            self._has_warned = True
+            warnings.warn(
+                f"Ray leaves this batch on the CPU, since {others} are no tensors; say where it "
+                'belongs with stridewise.ray.collate_fn(collator, device=...), even if on "cpu"',
+                stacklevel=3,
+            )
+
+
+def _is_tensor(output: object) -> bool:
+    """Whether `output` is torch's, which is told without importing torch."""
+    return type(output).__module__ == "torch"
+
+
+def _is_list_of_tensors(output: object) -> bool:
+    return isinstance(output, list) and all(map(_is_tensor, output))
+
+
+def _moved(output: Any, device: object) -> Any:
+    if isinstance(output, list):
+        return [_moved(item, device) for item in output]
+    return output.to(device) if _is_tensor(output) else output

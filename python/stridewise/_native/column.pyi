@@ -1,12 +1,15 @@
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, TypeAlias, final, overload
+from typing import Any, Literal, Self, TypeAlias, final, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .tensor import Tensor
 
+__all__ = ["Column", "ColumnBuilder", "Table", "_FileScan", "_empty_folder", "_outline_files", "chunk"]
+
 _Dialect: TypeAlias = Literal["arrow", "ray", "list", "numbuf", "keep"]
+_FileOutline: TypeAlias = tuple[str, str, list[tuple[int, int]]]
 
 @final
 class Column:
@@ -62,3 +65,31 @@ class Table:
     def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 def chunk(rows: object, length: int, *, remainder: Literal["drop", "keep"] = "drop") -> Column: ...
+
+# For `stridewise.ray`.
+
+def _outline_files(
+    source: object,
+    *,
+    columns: Iterable[str] | None,
+    split: str | None,
+    hive: bool,
+    storage_options: object,
+    filesystem: object,
+) -> tuple[Table, list[_FileOutline]]: ...
+def _empty_folder(folder: object, *, storage_options: object, filesystem: object) -> str: ...
+
+@final
+class _FileScan:
+    def __new__(
+        cls,
+        saved: str,
+        start: int,
+        stop: int,
+        model: Table,
+        *,
+        storage_options: object,
+        filesystem: object,
+    ) -> _FileScan: ...
+    def __iter__(self) -> Self: ...
+    def __next__(self) -> Table: ...

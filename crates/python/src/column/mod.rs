@@ -7,6 +7,7 @@ mod pickle;
 mod rows;
 mod source;
 mod table;
+mod tasks;
 mod values;
 
 use std::ops::Range;
@@ -74,6 +75,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyColumn>()?;
     module.add_class::<builder::PyColumnBuilder>()?;
     module.add_class::<PyTable>()?;
+    tasks::register(module)?;
     rows::register(module.py())?;
     pickle::register(module.py())?;
     module.add_function(wrap_pyfunction!(chunk, module)?)

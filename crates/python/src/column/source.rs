@@ -9,6 +9,7 @@ use stridewise::{Column, DType, Rows, Table};
 
 use super::{PyColumn, PyTable, PyTableRows, capsules};
 use crate::glue::{OrRaise, detached};
+use crate::source::PyLazyTable;
 use crate::tensor::{Indices, RowList, import_for, imported, type_name, within};
 
 /// A Column, or anything that Column takes. A list is read in place.
@@ -96,7 +97,13 @@ pub(crate) fn to_table(obj: &Bound<'_, PyAny>) -> PyResult<Table> {
     }
     let Ok(columns) = obj.cast::<PyMapping>() else {
         let is_path = obj.is_instance_of::<PyString>() || obj.hasattr("__fspath__")?;
-        let remedy = if is_path { "; open a file with read_table or open_table" } else { "" };
+        let remedy = if is_path {
+            "; open a file with read_table or open_table"
+        } else if obj.is_instance_of::<PyLazyTable>() {
+            "; t[:] reads all its rows, and scan_table a few at a time"
+        } else {
+            ""
+        };
         return Err(PyTypeError::new_err(format!(
             "expected a dict of columns, an Arrow table or stream, or a Dataset, not {}{remedy}",
             type_name(obj)

@@ -1,6 +1,7 @@
 //! Tables.
 
 use super::ArrowData;
+pub use crate::format::tables::LoneScan;
 pub use crate::table::{Cells, PortableEntry, TableReference, Value};
 use crate::{DType, Dialect, Result, Table, TableReader};
 

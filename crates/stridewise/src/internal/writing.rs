@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Format;
-pub use crate::format::tables::Written;
+pub use crate::format::tables::{Written, prepare_shard_folder};
 use crate::{Result, TableWriter, WriteOptions};
 
 pub trait WriteOptionsMethods {

@@ -31,6 +31,7 @@ enum Source<'a> {
 impl TableEncoder {
     /// Takes the schema from `table`, which may be the first of many.
     pub(crate) fn new(table: &Table, dialect: Dialect, fixed: FixedShapes) -> Result<Self> {
+        table.names.check_distinct()?;
         let style = Style { dialect, fixed };
         let plans = table.columns().map(|(name, entry)| Plan::new(name, entry, None, style));
         let plans = plans.collect::<Result<Vec<_>>>()?;

@@ -35,6 +35,11 @@ impl Names {
         }
     }
 
+    /// Fails if a name is repeated.
+    pub(super) fn check_distinct(&self) -> Result<()> {
+        self.list.iter().try_for_each(|name| self.find(name).map(drop))
+    }
+
     /// Fails unless `other` has the same names, in any order.
     pub(super) fn check_same(&self, other: &Self) -> Result<()> {
         let (ours, theirs) = (&self.list, &other.list);

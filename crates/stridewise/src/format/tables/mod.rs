@@ -4,6 +4,7 @@
 //! Reading goes `listing` (which files), `opening` (their footers), `shards` (a list of parts), and
 //! then `whole`, `scan` or `part`. A format only has to implement the traits in `file`.
 
+mod alone;
 mod codec;
 mod errand;
 mod file;
@@ -28,6 +29,7 @@ mod types;
 mod whole;
 mod write;
 
+pub use alone::LoneScan;
 pub use file::Part;
 pub use guard::silence_caught_panics;
 pub(crate) use guard::{guarded, require_memory};
@@ -36,4 +38,4 @@ pub use part::PartReader;
 pub use read::{TableReader, read_table, scan_table};
 pub use scan::TableScan;
 pub use shards::{ShardInfo, Shards};
-pub use write::{TableWriter, Written, write_table};
+pub use write::{TableWriter, Written, prepare_shard_folder, write_table};

@@ -200,7 +200,6 @@ impl Shards {
     }
 
     /// The columns that come from the names of folders.
-    #[allow(dead_code)]
     pub(super) fn hive(&self) -> &[HiveColumn] {
         &self.0.hive
     }

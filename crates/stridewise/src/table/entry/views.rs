@@ -61,7 +61,8 @@ impl Entry {
             whole => whole.clone(),
         };
         let sliced = Self::new(pieces, row_type);
-        if let Some(Ok(decoded)) = lock(&self.cache).column.clone() {
+        let decoded = lock(&self.cache).column.clone();
+        if let Some(Ok(decoded)) = decoded {
             lock(&sliced.cache).column = Some(Ok(decoded.slice(rows)?));
         }
         Ok(sliced)

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::internal::{ErrorMethods, warn};
 use crate::store::{AtomicFile, Location, ParkedFile};
-use crate::{Result, bail};
+use crate::{Error, Result, bail};
 
 pub(super) struct Files {
     /// The one file, or the pattern of the shards' names.
@@ -66,6 +66,16 @@ impl Files {
         let Pattern { before, digits, after } = self.pattern.as_ref()?;
         Some(self.location.with_file_name(format!("{before}{number:0digits$}{after}")))
     }
+}
+
+/// Makes a folder for the shards of several writers, or makes sure that it holds no file.
+pub fn prepare_shard_folder(folder: &Location) -> Result<()> {
+    let exists = folder.create_folder().and_then(|()| folder.exists());
+    if exists.map_err(|failure| failure.within(folder))? && !folder.files_under()?.is_empty() {
+        let remedy = "its files would be read with the new shards; remove them, or name another";
+        return Err(Error::os(libc::EEXIST, format!("{folder} is not empty: {remedy}")));
+    }
+    Ok(())
 }
 
 /// A file's name with a place for a number.

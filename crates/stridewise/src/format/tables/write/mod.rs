@@ -18,7 +18,7 @@ use crate::store::AtomicFile;
 use crate::table::TableEncoder;
 use crate::{Error, ErrorKind, Result, Table, bail, error};
 use files::Files;
-pub use files::Written;
+pub use files::{Written, prepare_shard_folder};
 
 /// Rows that do not lie in order are copied to be written, about this many bytes at a time.
 const STEP_BYTES: usize = 128 << 20;

@@ -1,0 +1,93 @@
+//! What `stridewise.ray` needs to share files out among tasks. None of it is public.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use pyo3::prelude::*;
+use stridewise::internal::{
+    LoneScan, StorageMethods, TableReaderMethods, lock, prepare_shard_folder,
+};
+
+use super::PyTable;
+use crate::files::reader;
+use crate::glue::detached;
+use crate::store::{Address, to_storage};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+/// A file's name, its saved form, and the rows and bytes of each of its parts.
+type Outline = (String, String, Vec<(usize, u64)>);
+
+/// The columns that `read_table` would give, without rows, and an outline of each of its files.
+#[pyfunction]
+#[pyo3(signature = (source, *, columns, split, hive, storage_options, filesystem))]
+fn _outline_files(
+    source: &Object<'_>,
+    columns: Option<&Object<'_>>,
+    split: Option<String>,
+    hive: bool,
+    storage_options: Option<&Object<'_>>,
+    filesystem: Option<&Object<'_>>,
+) -> PyResult<(PyTable, Vec<Outline>)> {
+    let reader = reader(source, columns, to_storage(storage_options, filesystem)?, split, hive)?;
+    detached(source.py(), || {
+        let shards = reader.all_shards()?;
+        let files =
+            shards.lone_files()?.into_iter().map(|file| (file.name, file.saved, file.parts));
+        Ok((PyTable(shards.model().clone()), files.collect()))
+    })
+}
+
+/// The rows from `start` to `stop` of a saved file, as Tables in the types of `model`.
+#[pyclass(name = "_FileScan", module = "stridewise._native", frozen)]
+struct PyFileScan(Mutex<LoneScan>);
+
+#[pymethods]
+impl PyFileScan {
+    #[new]
+    #[pyo3(signature = (saved, start, stop, model, *, storage_options, filesystem))]
+    fn new(
+        saved: &str,
+        start: usize,
+        stop: usize,
+        model: &Bound<'_, PyTable>,
+        storage_options: Option<&Object<'_>>,
+        filesystem: Option<&Object<'_>>,
+    ) -> PyResult<Self> {
+        let (storage, columns) = (to_storage(storage_options, filesystem)?, model.get().0.clone());
+        let scan = detached(model.py(), || LoneScan::new(saved, start..stop, columns, &storage))?;
+        Ok(Self(Mutex::new(scan)))
+    }
+
+    fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    fn __next__(&self, py: Python<'_>) -> PyResult<Option<PyTable>> {
+        Ok(detached(py, || lock(&self.0).next().transpose())?.map(PyTable))
+    }
+}
+
+/// Makes a folder, or makes sure that it holds no file. Gives its name from any directory.
+#[pyfunction]
+#[pyo3(signature = (folder, *, storage_options, filesystem))]
+fn _empty_folder(
+    py: Python<'_>,
+    folder: Address,
+    storage_options: Option<&Object<'_>>,
+    filesystem: Option<&Object<'_>>,
+) -> PyResult<std::ffi::OsString> {
+    let storage = to_storage(storage_options, filesystem)?;
+    let folder = detached(py, || {
+        let folder = storage.locate(folder)?;
+        prepare_shard_folder(&folder).map(|()| folder)
+    })?;
+    Ok(folder.local_path().map_or_else(|| folder.given(), PathBuf::from).into())
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    // Unlike `add_function`, this keeps the names out of `__all__`.
+    module.setattr("_outline_files", wrap_pyfunction!(_outline_files, module)?)?;
+    module.setattr("_FileScan", module.py().get_type::<PyFileScan>())?;
+    module.setattr("_empty_folder", wrap_pyfunction!(_empty_folder, module)?)
+}
