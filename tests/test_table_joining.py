@@ -50,6 +50,16 @@ def sharded(parts):
     return sw.read_table("part-*.parquet")
 
 
+def scanned(parts):
+    sharded(parts)
+    return streamed(sw.scan_table("part-*.parquet"))
+
+
+def fetched(parts):
+    sharded(parts)
+    return sw.open_table("part-*.parquet")[::-1][::-1]
+
+
 ROUTES = [
     concatenated,
     pickled,
@@ -59,7 +69,7 @@ ROUTES = [
     kept,
     sharded,
 ]
-each_route = pytest.mark.parametrize("join", ROUTES)
+each_route = pytest.mark.parametrize("join", [*ROUTES, scanned, fetched])
 both_orders = pytest.mark.parametrize("order", [1, -1])
 
 
@@ -103,7 +113,8 @@ def test_numbers_of_another_kind_are_refused(join, other):
         join([{"x": np.int32([1])}, {"x": np.ones(1, other)}])["x"]
 
 
-@each_route
+# A piece that is read alone cannot take the extents of its empty rows from the others.
+@pytest.mark.parametrize("join", ROUTES)
 @both_orders
 @pytest.mark.parametrize("make", [dict, pa.table])
 def test_a_part_without_values_takes_the_type_of_the_others(join, order, make):
@@ -118,6 +129,16 @@ def test_a_part_without_values_takes_the_type_of_the_others(join, order, make):
     assert_rows(table["boxes"], around([np.ones((0, 4), "float16"), None], full["boxes"][0]))
     assert_rows(table["n"], around([None, None], 7))
     assert table["name"] == around([None, None], "a")
+
+
+@each_route
+@both_orders
+def test_a_part_that_is_null_throughout_may_have_any_type(join, order):
+    values = {"name": ["a"], "ids": [[1, 2]], "n": [7], "box": [{"width": 3}]}
+    guessed = {"name": pa.float64(), "ids": pa.string(), "n": pa.float64(), "box": pa.int32()}
+    blank = pa.table({name: pa.nulls(2, kind) for name, kind in guessed.items()})
+    table = join([blank, pa.table(values)][::order]).to_arrow("list")
+    assert table.to_pydict() == {name: [None, None, *row][::order] for name, row in values.items()}
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -166,6 +187,8 @@ def test_other_types_may_be_spelt_differently(join, order):
         "price": [decimal.Decimal("1.25")],
         "meta": pa.array([{"n": 1}], pa.struct({"n": pa.int8()})),
         "pairs": pairs({"a": 1, "b": 2}),
+        "when": pa.array([datetime.datetime(1960, 5, 6)], pa.timestamp("ms")),
+        "took": pa.array([datetime.timedelta(microseconds=1)], pa.duration("us")),
     }
     second = {
         "tags": [["b", None]],
@@ -174,9 +197,23 @@ def test_other_types_may_be_spelt_differently(join, order):
         "price": [decimal.Decimal("1000.50")],
         "meta": [{"n": 2**40}],
         "pairs": pairs({"b": 3, "a": 4}),
+        "when": pa.array([datetime.datetime(2024, 5, 6, microsecond=7)], pa.timestamp("us")),
+        "took": pa.array([datetime.timedelta(days=2)], pa.duration("s")),
     }
     parts = [pa.table(first), pa.table(second)][::order]
     assert pa.table(join(parts)).to_pylist() == [part.to_pylist()[0] for part in parts]
+
+
+def test_a_time_that_the_finer_unit_cannot_hold_is_refused():
+    times = [pa.array([2**40], pa.timestamp("s")), pa.array([0], pa.timestamp("ns"))]
+    with pytest.raises(OverflowError, match="does not fit"):
+        sw.Table.concat([{"when": part} for part in times]).to_arrow()
+
+
+def test_list_views_that_hold_no_tensors_follow_those_that_do():
+    views = pa.ListViewArray.from_arrays([2, 0, 0], [1, 2, 1], pa.array([1, None, 3]))
+    found = streamed([{"x": views[:1]}, {"x": views[1:]}]).to_arrow()["x"]
+    assert found.to_pylist() == [[3], [1, None], [1]]
 
 
 def test_dictionaries_may_outgrow_their_keys():
@@ -214,13 +251,21 @@ def test_the_dialect_keep_writes_the_types_that_came(name):
     }
     required = pa.field("n", pa.int8(), nullable=False, metadata={"unit": "kg"})
     source = pa.table(columns).append_column(required, [pa.array([7, 8], pa.int8())])
+    sw.write_table(source, "source.arrows", dialect="keep")
     for view, expected in [
         (sw.Table(source), source),
         (sw.Table(source)[::-1], source.take([1, 0])),
+        (sw.open_table("source.arrows").take([1]), source.take([1])),
     ]:
         sw.write_table(view, name, dialect="keep")
         found = pq.read_table(name) if name == "t.parquet" else pa.ipc.open_stream(name).read_all()
         assert found.equals(expected) and found.field("n").metadata[b"unit"] == b"kg"
+
+
+def test_rows_of_a_lazy_table_keep_their_dictionary():
+    codes = pa.chunked_array([pa.array(part).dictionary_encode() for part in ([1, None], [7, 1])])
+    pq.write_table(pa.table({"x": codes}), "t.parquet", row_group_size=2)
+    assert sw.open_table("t.parquet")[1:].to_arrow("keep")["x"].to_pylist() == [None, 7, 1]
 
 
 def test_the_dialect_keep_comes_near_where_no_type_came_or_several_did():

@@ -4,8 +4,8 @@
 use std::fmt;
 
 use stridewise_core::internal::{
-    Allocator, ErrorMethods, Operands, Pool, TensorMethods, Transform, checkpoint, parallel_for,
-    try_reserve,
+    Allocator, ErrorMethods, Operands, Pool, SharedAllocator, TensorMethods, Transform, checkpoint,
+    parallel_for, try_reserve,
 };
 use stridewise_core::{Buffer, DType, Layout, Result, Tensor, TensorRef, Workspace};
 
@@ -29,7 +29,7 @@ const TASK_BYTES: usize = 1 << 20;
 /// ```
 pub struct ColumnBuilder {
     dtype: DType,
-    workspace: Option<Workspace>,
+    allocator: SharedAllocator,
     /// Written as far as the index reaches, and shared with nothing.
     values: Buffer,
     index: RowIndex,
@@ -41,17 +41,18 @@ impl ColumnBuilder {
     /// A builder of rows of `dtype`.
     pub fn new(dtype: DType) -> Self {
         let values = Buffer::from_vec(Vec::<u64>::new());
-        Self { dtype, workspace: None, values, index: RowIndex::default(), bare: Vec::new() }
+        let allocator = SharedAllocator::default();
+        Self { dtype, allocator, values, index: RowIndex::default(), bare: Vec::new() }
     }
 
     /// Takes the memory for values from `workspace`.
     pub fn workspace(self, workspace: &Workspace) -> Self {
-        Self { workspace: Some(workspace.clone()), ..self }
+        Self { allocator: workspace.into(), ..self }
     }
 
     /// Takes further memory for values from `workspace`, or from none.
     pub(crate) fn set_workspace(&mut self, workspace: Option<Workspace>) {
-        self.workspace = workspace;
+        self.allocator = workspace.as_ref().map(SharedAllocator::from).unwrap_or_default();
     }
 
     /// The number of rows so far.
@@ -93,7 +94,7 @@ impl ColumnBuilder {
         if !self.bare.is_empty() {
             self.index = self.index.with_bare_rows(&self.bare)?;
         }
-        let fresh = Self { workspace: self.workspace.clone(), ..Self::new(self.dtype) };
+        let fresh = Self { allocator: self.allocator.clone(), ..Self::new(self.dtype) };
         let Self { dtype, values, index, .. } = std::mem::replace(self, fresh);
         Ok(assemble(&values, dtype, index))
     }
@@ -107,7 +108,7 @@ impl ColumnBuilder {
             // SAFETY: only what the index reaches is ever read: the `used` bytes copied here, and
             // rows that were written before they were indexed.
             unsafe {
-                let grown = self.workspace.as_ref().allocate(capacity)?;
+                let grown = self.allocator.allocate(capacity)?;
                 grown.as_ptr().cast_mut().copy_from_nonoverlapping(self.values.as_ptr(), used);
                 self.values = grown;
             }

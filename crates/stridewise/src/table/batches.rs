@@ -61,7 +61,11 @@ impl Table {
         let (DataType::Struct(fields), None) =
             (data.field.data_type(), data.field.extension_type_name())
         else {
-            bail!(Type, "Arrow data of type {} is a column, not a table", data.field.data_type());
+            let found = data.field.data_type();
+            bail!(
+                Type,
+                "Arrow data of type {found} is a column, not a table: give it a name in one"
+            );
         };
         let entry = |(at, field): (usize, &Arc<Field>)| {
             let arrays = data.arrays.iter().map(|rows| struct_child(rows, at).1).collect();

@@ -7,6 +7,7 @@ use arrow_schema::{Field, Schema, SchemaRef};
 use stridewise_core::Result;
 use stridewise_core::internal::checkpoint;
 
+use super::entry::Entry;
 use super::names::Names;
 use super::plan::{Plan, Style};
 use super::{Table, in_column};
@@ -41,7 +42,7 @@ impl TableEncoder {
 
     /// The encoder that suits `table` as well as the tables so far. Its schema may be a wider one.
     pub(crate) fn admitting(&self, table: &Table) -> Result<Self> {
-        let entries = table.entries_named(&self.names)?;
+        let entries = self.entries_of(table)?;
         let columns = self.names.list().iter().zip(&entries).zip(&self.plans);
         let plans =
             columns.map(|((name, entry), plan)| Plan::new(name, entry, Some(plan), self.style));
@@ -63,7 +64,7 @@ impl TableEncoder {
     /// that lie in order are not copied.
     pub(crate) fn encode(&self, table: &Table) -> Result<Vec<RecordBatch>> {
         let (mut sources, mut cuts) = (Vec::new(), vec![0, table.len]);
-        for (plan, entry) in self.plans.iter().zip(table.entries_named(&self.names)?) {
+        for (plan, entry) in self.plans.iter().zip(self.entries_of(table)?) {
             let name = plan.field.name();
             let named = |error| in_column(error, name);
             sources.push(if let Some(encoding) = &plan.encoding {
@@ -80,6 +81,12 @@ impl TableEncoder {
         cuts.sort_unstable();
         cuts.dedup();
         cuts.windows(2).map(|cut| self.batch(&sources, cut[0], cut[1])).collect()
+    }
+
+    /// The columns of `table`, in the order of the plans.
+    fn entries_of(&self, table: &Table) -> Result<Vec<Arc<Entry>>> {
+        let entries = table.entries_named(&self.names)?.into_iter().zip(&self.plans);
+        Ok(entries.map(|(entry, plan)| entry.giving_way_to(&plan.row_type)).collect())
     }
 
     fn batch(&self, sources: &[Source<'_>], start: usize, end: usize) -> Result<RecordBatch> {

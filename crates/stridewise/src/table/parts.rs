@@ -41,7 +41,7 @@ impl Table {
         let mut rows = try_vec(self.len)?;
         rows.extend(0..self.len);
         self.map(self.len, |name, entry| {
-            let pieces = match entry.row_type.holds_tensors.then(|| entry.column(name)) {
+            let pieces = match entry.row_type.fits_a_column().then(|| entry.column(name)) {
                 Some(Ok(column)) => vec![Piece::Tensors(column.copy()?)],
                 Some(Err(error)) if !is_fault_of_rows(&error) => return Err(error),
                 _ => {

@@ -29,9 +29,10 @@ pub(super) struct Plan {
     pub(super) field: FieldRef,
     /// `None` if the column is carried along.
     pub(super) encoding: Option<Encoding>,
-    row_type: RowType,
+    pub(super) row_type: RowType,
     /// While all rows are tensors, one that stands for them: see [`Column::sample`].
     sample: Option<Column>,
+    is_null_throughout: bool,
 }
 
 impl Plan {
@@ -43,6 +44,13 @@ impl Plan {
         style: Style,
     ) -> Result<Self> {
         let own = &entry.row_type;
+        if earlier.is_some_and(|plan| plan.is_null_throughout && plan.row_type.conflicts_with(own))
+        {
+            let untyped = Self::new(name, &Entry::nulls(1), None, style)?;
+            return Self::new(name, entry, Some(&untyped), style);
+        }
+        let is_null_throughout =
+            earlier.is_none_or(|plan| plan.is_null_throughout) && entry.is_null_throughout();
         let row_type = earlier.map_or_else(|| own.clone(), |earlier| earlier.row_type.join(own));
         let is_kept = style.dialect == Dialect::Keep
             && row_type.stored.is_some()
@@ -81,7 +89,8 @@ impl Plan {
                     (field.with_name(name).with_nullable(is_nullable), None, sample)
                 }
             };
-            Ok(Self { field: Arc::new(field), encoding, row_type: row_type.clone(), sample })
+            let (field, row_type) = (Arc::new(field), row_type.clone());
+            Ok(Self { field, encoding, row_type, sample, is_null_throughout })
         };
         plan().map_err(|error| in_column(error, name))
     }

@@ -1,7 +1,7 @@
 //! What the types of a column's pieces say together. Views inherit it, so that any rows of a
 //! column have the type of all.
 
-use arrow_schema::FieldRef;
+use arrow_schema::{DataType, FieldRef};
 use stridewise_core::DType;
 
 use super::carried::{common_field, tensor_field, with_elements};
@@ -101,6 +101,18 @@ impl RowType {
             }),
             is_untyped: false,
         }
+    }
+
+    /// Whether the rows are tensors that a [`Column`] can give back in the type that they came in.
+    pub(super) fn fits_a_column(&self) -> bool {
+        let is_plain = |field: &FieldRef| with_elements(field, &DataType::Null).is_some();
+        self.holds_tensors && (self.stored.is_none() || self.common.as_ref().is_none_or(is_plain))
+    }
+
+    /// Whether each has an Arrow field that holds its rows, but none holds those of both.
+    pub(super) fn conflicts_with(&self, other: &Self) -> bool {
+        let both = self.common.as_ref().zip(other.common.as_ref());
+        both.is_some_and(|(ours, theirs)| common_field(ours, theirs).is_none())
     }
 
     /// The field that says best what the rows are.

@@ -65,6 +65,10 @@ impl Stored {
         Self { whole: self.whole.clone(), rows: first + rows.start..first + rows.end }
     }
 
+    pub(super) fn is_null(&self, row: usize) -> bool {
+        self.field().data_type().is_null() || self.whole.array.is_null(self.rows.start + row)
+    }
+
     /// The number that one of the rows has in its file or stream.
     pub(super) fn row_number(&self, row: usize) -> usize {
         self.whole.origin.first_row + self.rows.start + row

@@ -14,8 +14,8 @@ pub(in crate::table) fn has_tensor_extension(field: &Field) -> bool {
 }
 
 /// The field for the rows of both, which is as like `first` as it can be. Writers differ in a
-/// number's width, in the order of a struct's children, in how they spell lists and strings, and in
-/// the type that they give to what is null throughout.
+/// number's width or a time's unit, in the order of a struct's children, in how they spell lists
+/// and strings, and in the type that they give to what is null throughout.
 pub(in crate::table) fn common_field(first: &FieldRef, other: &FieldRef) -> Option<FieldRef> {
     if Arc::ptr_eq(first, other) || first == other {
         return Some(first.clone());
@@ -50,6 +50,14 @@ fn common_type(first: &DataType, other: &DataType) -> Option<DataType> {
         _ if first == other => first.clone(),
         (Dictionary(_, values), _) => common_type(values, other)?,
         (_, Dictionary(_, values)) => common_type(first, values)?,
+        (ListView(item), _) => common_type(&List(item.clone()), other)?,
+        (LargeListView(item), _) => common_type(&LargeList(item.clone()), other)?,
+        (_, ListView(item) | LargeListView(item)) => common_type(first, &List(item.clone()))?,
+        // Units are ordered from the coarsest.
+        (Timestamp(ours, zone), Timestamp(theirs, same)) if zone == same => {
+            Timestamp(*ours.max(theirs), zone.clone())
+        }
+        (Duration(ours), Duration(theirs)) => Duration(*ours.max(theirs)),
         _ if is_text(first) && is_text(other) => first.clone(),
         (FixedSizeBinary(_), _) if is_binary(other) => Binary,
         _ if is_binary(first) && is_binary(other) => first.clone(),

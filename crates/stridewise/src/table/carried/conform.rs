@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Decimal128Type;
+use arrow_array::types::{Decimal128Type, Int64Type};
 use arrow_array::{
     Array, ArrayRef, BinaryArray, BinaryViewArray, FixedSizeListArray, GenericListArray,
-    LargeBinaryArray, LargeStringArray, MapArray, OffsetSizeTrait, StringArray, StringViewArray,
-    StructArray, UInt64Array, new_null_array,
+    LargeBinaryArray, LargeListViewArray, LargeStringArray, ListViewArray, MapArray,
+    OffsetSizeTrait, StringArray, StringViewArray, StructArray, UInt64Array, make_array,
+    new_null_array,
 };
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, FieldRef, Fields};
@@ -58,6 +59,15 @@ pub(in crate::table) fn conform(array: &ArrayRef, wanted: &DataType) -> Result<A
             let maps = MapArray::try_new(entry.clone(), offsets, entries, nulls, *is_sorted);
             Arc::new(maps.map_err(arrow_error)?)
         }
+        (DataType::ListView(item), _) => conform(&viewed_lists::<i32>(array, item)?, wanted)?,
+        (DataType::LargeListView(item), _) => conform(&viewed_lists::<i64>(array, item)?, wanted)?,
+        (DataType::Timestamp(from, _), DataType::Timestamp(to, _))
+        | (DataType::Duration(from), DataType::Duration(to))
+            if from <= to =>
+        {
+            // Each unit is a thousandth of the one before.
+            in_finer_unit(array, 1000_i64.pow(*to as u32 - *from as u32), wanted)?
+        }
         (DataType::Decimal128(_, scale), DataType::Decimal128(_, same)) if scale == same => {
             Arc::new(array.as_primitive::<Decimal128Type>().clone().with_data_type(wanted.clone()))
         }
@@ -75,6 +85,35 @@ pub(in crate::table) fn refusal(found: &DataType, wanted: &DataType) -> Error {
         "values of type {found} cannot follow values of type {wanted}; give them one type, or \
          leave the column out"
     )
+}
+
+/// Times or durations as the type `wanted`, which has `factor` units for each of theirs.
+fn in_finer_unit(array: &ArrayRef, factor: i64, wanted: &DataType) -> Result<ArrayRef> {
+    let retyped = |array: &dyn Array, data_type: &DataType| {
+        let data = array.to_data().into_builder().data_type(data_type.clone()).build();
+        data.map(make_array).map_err(arrow_error)
+    };
+    let too_large =
+        || error!(Overflow, "a value of type {} does not fit {wanted}", array.data_type());
+    let counts = retyped(array, &DataType::Int64)?;
+    let scale = |count: i64| count.checked_mul(factor).ok_or_else(too_large);
+    retyped(&counts.as_primitive::<Int64Type>().try_unary::<_, Int64Type, _>(scale)?, wanted)
+}
+
+/// A copy of list views, whose items may lie in any order, as lists.
+fn viewed_lists<O: OffsetSizeTrait>(array: &ArrayRef, item: &FieldRef) -> Result<ArrayRef> {
+    let views = array.as_list_view::<O>();
+    let sizes = views.sizes().iter().map(|size| size.as_usize());
+    let count = sizes.clone().fold(0, usize::saturating_add);
+    require_room(count.saturating_mul(size_of::<u64>()))?;
+    let starts = views.offsets().iter().map(|start| start.as_usize());
+    let places =
+        starts.zip(sizes.clone()).flat_map(|(start, size)| start as u64..(start + size) as u64);
+    let items = take(views.values(), &UInt64Array::from_iter_values(places), None);
+    let (offsets, nulls) = (OffsetBuffer::<i64>::from_lengths(sizes), views.nulls().cloned());
+    let lists =
+        GenericListArray::try_new(item.clone(), offsets, items.map_err(arrow_error)?, nulls);
+    Ok(Arc::new(lists.map_err(arrow_error)?))
 }
 
 fn conform_strings(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
@@ -122,6 +161,14 @@ fn conform_lists(
     let (item, length) = match wanted {
         DataType::List(item) => return variable::<i32>(lists, starts, items(item)?, item),
         DataType::LargeList(item) => return variable::<i64>(lists, starts, items(item)?, item),
+        DataType::ListView(item) => {
+            let lists = variable::<i32>(lists, starts, items(item)?, item)?;
+            return Ok(Arc::new(ListViewArray::from(lists.as_list::<i32>().clone())));
+        }
+        DataType::LargeListView(item) => {
+            let lists = variable::<i64>(lists, starts, items(item)?, item)?;
+            return Ok(Arc::new(LargeListViewArray::from(lists.as_list::<i64>().clone())));
+        }
         DataType::FixedSizeList(item, length) => (item, *length),
         _ => return Err(refusal(lists.data_type(), wanted)),
     };

@@ -11,13 +11,13 @@ use crate::table::stored::child_field;
 impl Entry {
     /// The child of a struct that `path` leads to. Names in it may hold dots themselves.
     pub(in crate::table) fn descendant(&self, path: &str) -> Option<Arc<Self>> {
-        if let Some((_, known)) = lock(&self.cache).descendants.iter().find(|(at, _)| at == path) {
+        if let Some((_, known)) = lock(&self.descendants).iter().find(|(at, _)| at == path) {
             return Some(known.clone());
         }
         let deeper = |(dot, _)| self.child(&path[..dot])?.descendant(&path[dot + 1..]);
         let found =
             self.child(path).map(Arc::new).or_else(|| path.match_indices('.').find_map(deeper))?;
-        lock(&self.cache).descendants.push((path.into(), found.clone()));
+        lock(&self.descendants).push((path.into(), found.clone()));
         Some(found)
     }
 

@@ -5,10 +5,10 @@ mod children;
 mod views;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use arrow_array::ArrayRef;
-use stridewise_core::internal::lock;
+use arrow_array::{ArrayRef, NullArray};
+use arrow_schema::{DataType, Field};
 use stridewise_core::{Error, ErrorKind, Result};
 
 use super::in_column;
@@ -28,15 +28,11 @@ pub(super) struct Entry {
     pub(super) row_type: RowType,
     /// How many lists of picked rows lie between it and its values, at most.
     depth: usize,
-    /// Locked only to read or set, never during work.
-    cache: Mutex<Cache>,
-}
-
-#[derive(Default)]
-struct Cache {
-    /// The tensors, or why the rows are none.
-    column: Option<Result<Column>>,
-    descendants: Vec<(String, Arc<Entry>)>,
+    /// The tensors, or why the rows are none. It is set once the work is done, and read without a
+    /// lock that a forked child could find held.
+    decoded: OnceLock<Result<Column>>,
+    /// The children that have been asked for, by their paths. Locked only to read or add one.
+    descendants: Mutex<Vec<(String, Arc<Entry>)>>,
 }
 
 #[derive(Clone)]
@@ -80,7 +76,14 @@ impl Entry {
     pub(super) fn new(pieces: Vec<Piece>, row_type: RowType) -> Self {
         let ends = running_ends(pieces.iter().map(Piece::len));
         let depth = pieces.iter().map(Piece::depth).max().unwrap_or(0);
-        Self { pieces, ends, row_type, depth, cache: Mutex::default() }
+        Self {
+            pieces,
+            ends,
+            row_type,
+            depth,
+            decoded: OnceLock::new(),
+            descendants: Mutex::default(),
+        }
     }
 
     /// The entry of at least one piece, with the type that they have together.
@@ -101,6 +104,31 @@ impl Entry {
             Piece::Stored(stored)
         };
         Self::new(data.arrays.iter().map(piece).collect(), RowType::of_arrays(data))
+    }
+
+    /// So many null rows of no type.
+    pub(super) fn nulls(len: usize) -> Self {
+        let field = Arc::new(Field::new("", DataType::Null, true));
+        let data = ArrowData::new(field, vec![Arc::new(NullArray::new(len))]);
+        Self::from_arrays(&data, &Origin::default())
+    }
+
+    /// Whether there are rows, and all are null. Their type is then only some writer's guess:
+    /// pandas makes floats of missing text.
+    pub(super) fn is_null_throughout(&self) -> bool {
+        let is_null = |row| match self.locate(row) {
+            (_, Leaf::Tensors(column), row) => matches!(column.get(row), Ok(None)),
+            (_, Leaf::Stored(stored), row) => stored.is_null(row),
+        };
+        self.len() > 0 && (0..self.len()).all(is_null)
+    }
+
+    /// The entry, or nulls of no type if only its guessed type keeps it from joining `others`.
+    pub(super) fn giving_way_to(self: &Arc<Self>, others: &RowType) -> Arc<Self> {
+        match self.row_type.conflicts_with(others) && self.is_null_throughout() {
+            true => Arc::new(Self::nulls(self.len())),
+            false => self.clone(),
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -132,12 +160,12 @@ impl Entry {
 
     /// The tensors, checked once. Errors call the column `name`.
     pub(super) fn column(&self, name: &str) -> Result<Column> {
-        if let Some(known) = lock(&self.cache).column.clone() {
-            return known;
+        if let Some(known) = self.decoded.get() {
+            return known.clone();
         }
         match self.decode(name) {
             Err(error) if !is_fault_of_rows(&error) => Err(error),
-            found => lock(&self.cache).column.get_or_insert(found).clone(),
+            found => self.decoded.get_or_init(|| found).clone(),
         }
     }
 

@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use stridewise_core::Result;
-use stridewise_core::internal::lock;
 
 use super::{Entry, Piece, joined_type};
 use crate::column::parts::overlaps;
@@ -15,9 +14,22 @@ use crate::table::row_type::RowType;
 use crate::{ArrowData, Column};
 
 impl Entry {
-    /// The rows of at least one entry. Those without rows have no say in the type, if any other
-    /// has rows of a type.
+    /// The rows of at least one entry. Where types conflict, rows that are all null give way.
     pub(in crate::table) fn concat(entries: &[Arc<Self>]) -> Result<Self> {
+        let joined = Self::concat_as_typed(entries)?;
+        if joined.row_type.common.is_some() {
+            return Ok(joined);
+        }
+        let has_values = |entry: &&Arc<Self>| {
+            entry.len() > 0 && !entry.row_type.is_untyped && !entry.is_null_throughout()
+        };
+        let Some(telling) = entries.iter().find(has_values) else { return Ok(joined) };
+        let entries = entries.iter().map(|entry| entry.giving_way_to(&telling.row_type));
+        Self::concat_as_typed(&entries.collect::<Vec<_>>())
+    }
+
+    /// Entries without rows have no say in the type, if any other has rows of a type.
+    fn concat_as_typed(entries: &[Arc<Self>]) -> Result<Self> {
         let filled = || entries.iter().filter(|entry| entry.len() > 0);
         let has_typed_rows = filled().any(|entry| !entry.row_type.is_untyped);
         let heard = entries.iter().filter(|entry| entry.len() > 0 || !has_typed_rows);
@@ -60,10 +72,9 @@ impl Entry {
             }
             whole => whole.clone(),
         };
-        let sliced = Self::new(pieces, row_type);
-        let decoded = lock(&self.cache).column.clone();
-        if let Some(Ok(decoded)) = decoded {
-            lock(&sliced.cache).column = Some(Ok(decoded.slice(rows)?));
+        let mut sliced = Self::new(pieces, row_type);
+        if let Some(Ok(decoded)) = self.decoded.get() {
+            sliced.decoded = Ok(decoded.slice(rows)?).into();
         }
         Ok(sliced)
     }
