@@ -50,6 +50,11 @@ def test_a_row_is_a_dict_of_arrays_numbers_text_and_bytes():
         assert row[name] == columns[name][1]
 
 
+def test_iterating_gives_the_rows():
+    assert [(row["ids"].tolist(), row["name"]) for row in TABLE[1:]] == [([4], "b"), ([5, 6], "c")]
+    assert list(TABLE[:0]) == []
+
+
 def test_a_wrong_row_is_refused():
     for index in [3, -4, 2**70]:
         with pytest.raises(IndexError, match="out of range"):

@@ -6,7 +6,15 @@ from numpy.typing import NDArray
 
 from .tensor import Tensor
 
-__all__ = ["Column", "ColumnBuilder", "Table", "_FileScan", "_empty_folder", "_outline_files", "chunk"]
+__all__ = [
+    "Column",
+    "ColumnBuilder",
+    "Table",
+    "_FileScan",
+    "_empty_folder",
+    "_outline_files",
+    "chunk",
+]
 
 _Dialect: TypeAlias = Literal["arrow", "ray", "list", "numbuf", "keep"]
 _FileOutline: TypeAlias = tuple[str, str, list[tuple[int, int]]]
@@ -51,6 +59,7 @@ class Table:
     @property
     def metadata(self) -> dict[str, str]: ...
     def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[dict[str, Any]]: ...
     def __contains__(self, name: object, /) -> bool: ...
     @overload
     def __getitem__(self, key: str, /) -> Column | Any: ...

@@ -2,11 +2,11 @@
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyCapsule, PyList, PyRange, PySlice, PyTuple, PyType};
+use pyo3::types::{IntoPyDict, PyCapsule, PyList, PySlice, PyTuple, PyType};
 use stridewise::internal::ColumnMethods;
 use stridewise::{Column, Dialect, Tensor};
 
-use super::{Sliced, capsules, pickle, row_index, to_column};
+use super::{Sliced, capsules, items_of, pickle, row_index, to_column};
 use crate::glue::{OrRaise, detached};
 use crate::tensor::{Indices, PyDType, PyTensor, to_numpy, type_name};
 
@@ -60,8 +60,7 @@ impl PyColumn {
     }
 
     fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
-        let rows = PyRange::new(this.py(), 0, this.get().0.len() as isize)?;
-        this.py().import("builtins")?.call_method1("map", (this.getattr("__getitem__")?, rows))
+        items_of(this, this.get().0.len())
     }
 
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
@@ -102,11 +101,20 @@ impl PyColumn {
                 let none = Tensor::zeros(&[0], column.dtype()).or_raise()?;
                 to_numpy(&Bound::new(py, PyTensor(none))?)?
             }
-            // NumPy makes objects of these if it is asked to, and otherwise says why it cannot.
+            // NumPy makes objects of these if it is asked to.
             None => py.get_type::<PyList>().call1((this,))?,
         };
         let options = [("copy", copy)].into_py_dict(py)?;
-        py.import("numpy")?.call_method("asarray", (rows, dtype), Some(&options))
+        let is_ragged = rows.is_instance_of::<PyList>() && copy != Some(false);
+        match py.import("numpy")?.call_method("asarray", (rows, dtype), Some(&options)) {
+            Err(error) if is_ragged && error.is_instance_of::<PyValueError>(py) => {
+                Err(PyValueError::new_err(
+                    "the rows are inhomogeneous: their shapes differ, or some are null. \
+                     sw.collate pads them into one array",
+                ))
+            }
+            array => array,
+        }
     }
 
     /// A copy of the rows at `indices`, and of nothing else.
@@ -116,7 +124,8 @@ impl PyColumn {
 
     /// The column as a `pyarrow.ChunkedArray`, whose chunks each fit 32-bit offsets.
     ///
-    /// `dialect` is "arrow" (the canonical tensor types), "ray", "list" or "numbuf".
+    /// `dialect` is "arrow" (the canonical tensor types), "ray", "list" or "numbuf". A Column has no
+    /// stored type, so "keep" is "arrow" here.
     #[pyo3(signature = (dialect="arrow"))]
     fn to_arrow<'py>(&self, py: Python<'py>, dialect: &str) -> PyResult<Bound<'py, PyAny>> {
         let data = detached(py, || self.0.to_arrow_data(dialect.parse()?))?;

@@ -3,6 +3,7 @@
 mod builder;
 mod capsules;
 mod class;
+mod misuse;
 mod pickle;
 mod rows;
 mod source;
@@ -12,9 +13,9 @@ mod values;
 
 use std::ops::Range;
 
-use pyo3::exceptions::PyIndexError;
+use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyInt, PySlice};
+use pyo3::types::{PyBool, PyInt, PyRange, PySlice, PyString};
 use stridewise::internal::{try_vec, wrap_index};
 
 use crate::glue::{OrRaise, detached};
@@ -69,6 +70,22 @@ impl Sliced {
         rows.extend((0..found.slicelength as isize).map(|n| (found.start + n * found.step) as i64));
         Ok(Self::Stepped(rows))
     }
+}
+
+/// An iterator over `sequence[0]` to `sequence[len - 1]`.
+fn items_of<'py>(sequence: &Bound<'py, PyAny>, len: usize) -> PyResult<Bound<'py, PyAny>> {
+    let rows = PyRange::new(sequence.py(), 0, len as isize)?;
+    sequence.py().import("builtins")?.call_method1("map", (sequence.getattr("__getitem__")?, rows))
+}
+
+/// The names of some columns. A bare `str` is refused, since its letters would be taken for names.
+pub(crate) fn column_names(names: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+    if names.is_instance_of::<PyString>() {
+        return Err(PyTypeError::new_err(format!(
+            "columns must be a list of names, as in [{names:?}]"
+        )));
+    }
+    names.try_iter()?.map(|name| name?.extract()).collect()
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

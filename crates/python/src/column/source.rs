@@ -7,9 +7,8 @@ use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PySequence, PyString, PyTu
 use stridewise::internal::{ArrowData, ColumnMethods, TableMethods};
 use stridewise::{Column, DType, Rows, Table};
 
-use super::{PyColumn, PyTable, PyTableRows, capsules};
+use super::{PyColumn, PyTable, PyTableRows, capsules, misuse};
 use crate::glue::{OrRaise, detached};
-use crate::source::PyLazyTable;
 use crate::tensor::{Indices, RowList, import_for, imported, type_name, within};
 
 /// A Column, or anything that Column takes. A list is read in place.
@@ -30,7 +29,8 @@ impl<'py> RowSource<'py> {
             return list();
         }
         if let Some(data) = capsules::import(obj)? {
-            return detached(obj.py(), || Column::from_arrow_data(&data)).map(Self::Column);
+            let column = detached(obj.py(), || Column::from_arrow_data(&data));
+            return column.map(Self::Column).map_err(|error| misuse::not_rows(obj, error));
         }
         if obj.is_instance_of::<PyString>() || obj.cast::<PyMapping>().is_ok() {
             let message = format!("expected rows of numbers, not {}", type_name(obj));
@@ -46,7 +46,7 @@ impl<'py> RowSource<'py> {
             {
                 list()
             }
-            Err(error) => Err(error),
+            Err(error) => Err(misuse::not_rows(obj, error)),
         }
     }
 
@@ -95,20 +95,7 @@ pub(crate) fn to_table(obj: &Bound<'_, PyAny>) -> PyResult<Table> {
     if let Some(data) = capsules::import(obj)? {
         return Table::from_arrow_data(&data).or_raise();
     }
-    let Ok(columns) = obj.cast::<PyMapping>() else {
-        let is_path = obj.is_instance_of::<PyString>() || obj.hasattr("__fspath__")?;
-        let remedy = if is_path {
-            "; open a file with read_table or open_table"
-        } else if obj.is_instance_of::<PyLazyTable>() {
-            "; t[:] reads all its rows, and scan_table a few at a time"
-        } else {
-            ""
-        };
-        return Err(PyTypeError::new_err(format!(
-            "expected a dict of columns, an Arrow table or stream, or a Dataset, not {}{remedy}",
-            type_name(obj)
-        )));
-    };
+    let Ok(columns) = obj.cast::<PyMapping>() else { return Err(misuse::not_a_table(obj)) };
     columns.items()?.iter().try_fold(Table::default(), |table, item| {
         let (name, values): (Bound<'_, PyAny>, _) = item.extract()?;
         let Ok(name) = name.extract::<&str>() else {
@@ -116,8 +103,10 @@ pub(crate) fn to_table(obj: &Bound<'_, PyAny>) -> PyResult<Table> {
                 "a column's name must be a str, not {name:?}"
             )));
         };
-        let found = Values::extract(&values);
-        match found.map_err(|error| within(obj.py(), error, format_args!("column {name:?}")))? {
+        let explain = |error| {
+            misuse::not_tensors(&values, within(obj.py(), error, format_args!("column {name:?}")))
+        };
+        match Values::extract(&values).map_err(explain)? {
             Values::Tensors(column) => table.with_column(name, column),
             Values::Arrow(data) => table.with_arrow(name, &data),
             Values::Strings(strings) => table.with_strings(name, strings),

@@ -10,8 +10,11 @@ use stridewise::internal::TableMethods;
 use stridewise::{Dialect, Table};
 
 use super::values::{bytes_list, row_dict, text_list};
-use super::{PyColumn, PyTableRows, Sliced, capsules, pickle, row_index, to_table};
+use super::{
+    PyColumn, PyTableRows, Sliced, capsules, column_names, items_of, pickle, row_index, to_table,
+};
 use crate::glue::{OrRaise, detached};
+use crate::source::PyLazyTable;
 use crate::tensor::{Indices, type_name};
 
 /// Named columns of one length.
@@ -46,6 +49,10 @@ impl PyTable {
     /// so may the widths of numbers, which are widened without loss.
     #[staticmethod]
     fn concat(tables: &Bound<'_, PyAny>) -> PyResult<Self> {
+        // Iterating would give its rows, and their arrays would pass for columns.
+        if tables.is_instance_of::<Self>() || tables.is_instance_of::<PyLazyTable>() {
+            return Err(PyTypeError::new_err("concat takes a list of tables, not one table"));
+        }
         let tables = tables.try_iter()?.map(|table| to_table(&table?));
         Table::concat(&tables.collect::<PyResult<Vec<_>>>()?).map(Self).or_raise()
     }
@@ -70,6 +77,10 @@ impl PyTable {
 
     fn __len__(&self) -> usize {
         self.0.len()
+    }
+
+    fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        items_of(this, this.get().0.len())
     }
 
     fn __contains__(&self, name: &Bound<'_, PyAny>) -> bool {
@@ -110,8 +121,8 @@ impl PyTable {
     }
 
     /// The table of the listed columns or children of structs, in the listed order.
-    fn select(&self, names: Vec<String>) -> PyResult<Self> {
-        self.0.select(names).map(Self).or_raise()
+    fn select(&self, names: &Bound<'_, PyAny>) -> PyResult<Self> {
+        self.0.select(column_names(names)?).map(Self).or_raise()
     }
 
     /// The table as a `pyarrow.Table`, with its tensors in `dialect`: see `Column.to_arrow`.

@@ -2,14 +2,12 @@
 
 use std::sync::Mutex;
 
-use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::PyString;
 use stridewise::internal::lock;
 use stridewise::{Storage, TableReader, TableScan};
 
 use super::positive;
-use crate::column::PyTable;
+use crate::column::{PyTable, column_names};
 use crate::glue::detached;
 use crate::store::{addresses, to_storage};
 
@@ -95,12 +93,5 @@ pub(crate) fn reader(
         reader = reader.split(split);
     }
     let Some(columns) = columns else { return Ok(reader) };
-    if columns.is_instance_of::<PyString>() {
-        let name = columns.repr()?;
-        return Err(PyTypeError::new_err(format!(
-            "columns must be a list of names, as in [{name}]"
-        )));
-    }
-    let names = columns.try_iter()?.map(|name| name?.extract::<String>());
-    Ok(reader.columns(names.collect::<PyResult<Vec<_>>>()?))
+    Ok(reader.columns(column_names(columns)?))
 }

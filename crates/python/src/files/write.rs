@@ -5,7 +5,7 @@ use std::thread::{self, ThreadId};
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use stridewise::internal::{error, lock, process_id};
+use stridewise::internal::{error, lock, process_id, shown};
 use stridewise::{Compression, Result, TableWriter, WriteOptions};
 
 use super::positive;
@@ -61,6 +61,8 @@ pub(super) struct PyTableWriter {
     holder: Mutex<Option<ThreadId>>,
     /// A forked child may inherit the locks while they are held.
     process: u32,
+    /// The file's name, without secrets.
+    name: String,
 }
 
 #[pymethods]
@@ -83,11 +85,13 @@ impl PyTableWriter {
     ) -> PyResult<Self> {
         let options = options(dialect, compression, batch_bytes, shard_bytes)?;
         let options = options.storage(to_storage(storage_options, filesystem)?);
+        let name = shown(path.as_ref());
         let writer = detached(py, || TableWriter::create(path, &options))?;
         Ok(Self {
             writer: Mutex::new(Some(writer)),
             holder: Mutex::new(None),
             process: process_id(),
+            name,
         })
     }
 
@@ -107,6 +111,12 @@ impl PyTableWriter {
     /// Completes the file and puts it in its place. Closing again does nothing.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
         self.with_writer(py, |writer| writer.take().map_or(Ok(()), TableWriter::finish))
+    }
+
+    fn __repr__(&self) -> String {
+        // Whoever holds the lock is writing, and is not waited for.
+        let is_closed = self.writer.try_lock().is_ok_and(|writer| writer.is_none());
+        format!("<TableWriter: {:?}, {}>", self.name, if is_closed { "closed" } else { "open" })
     }
 
     fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {

@@ -30,6 +30,9 @@ impl Files {
         let pattern = is_sharded.then(|| Pattern::of(location.path())).transpose()?;
         if is_sharded {
             location.parent().create_folder()?;
+        } else if Pattern::of(location.path()).is_ok() {
+            let remedy = "for shards, give their size (shard_bytes, or --shard-size)";
+            warn(format!("{location} is written as one file of that very name; {remedy}"));
         }
         Ok(Self { location, pattern, is_revisable, complete: Vec::new(), nbytes: 0 })
     }
