@@ -4,6 +4,7 @@ PYTHON ?= python3
 # The cargo profile of the wheel and the C library. `dev` builds sooner and runs slower.
 PROFILE ?= release
 FUZZ_SECONDS ?= 600
+SOAK_SECONDS ?= 3600
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export CARGO_TARGET_DIR ?= $(CURDIR)/target
@@ -30,7 +31,7 @@ SANITIZED = $(NIGHTLY_CARGO) test --locked -p stridewise-core --tests \
 VALGRIND := --config 'target."cfg(unix)".runner = "valgrind --quiet --error-exitcode=99"'
 
 .PHONY: test install wheel system lint lint-rust lint-python test-rust test-python \
-	check-rust check-python test-large test-install bench fuzz sanitize surface
+	check-rust check-python test-large test-install bench fuzz soak sanitize surface
 
 test: install
 	$(SIDE_BY_SIDE) check-python check-rust
@@ -101,6 +102,9 @@ test-install: install
 
 bench: install
 	tests/with-local-s3 .venv/bin/python -m benchmarks
+
+soak: install
+	tests/with-local-s3 .venv/bin/python tests/soak.py --seconds $(SOAK_SECONDS)
 
 sanitize:
 	RUSTFLAGS=-Zsanitizer=address $(SANITIZED) --target-dir $(CARGO_TARGET_DIR)/address

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use pyo3::exceptions::{PyException, PyRuntimeError, PyStopIteration};
+use pyo3::exceptions::{PyException, PyRuntimeError, PyStopIteration, PySystemExit};
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 use stridewise::internal::{ErrorMethods, checkpoint, error};
@@ -29,13 +29,18 @@ thread_local! {
 
 /// Runs `call` with the GIL, on any thread. Its exception becomes the error's cause.
 pub(crate) fn callback<T>(call: impl FnOnce(Python<'_>) -> PyResult<T>) -> stridewise::Result<T> {
-    let exiting = || error!(Interrupted, "the interpreter is exiting");
     let _counted = Call::begin();
     if IS_EXITING.load(Ordering::SeqCst) && !RUNS_EXIT_HANDLERS.get() {
         return Err(exiting());
     }
     let result = Python::try_attach(|py| call(py).map_err(|raised| foreign(py, raised)));
     result.unwrap_or_else(|| Err(exiting()))
+}
+
+/// Python gets this as SystemExit, which ends a daemon thread that waits for a batch without a word.
+fn exiting() -> Error {
+    const MESSAGE: &str = "the interpreter is exiting";
+    error!(Interrupted, "{MESSAGE}").caused_by(PySystemExit::new_err(MESSAGE))
 }
 
 /// The error that carries a user's exception through Rust.
