@@ -19,8 +19,8 @@ const MAPPED_FROM: usize = 128 << 10;
 const HUGE_FROM: usize = 4 << 20;
 const HUGE_PAGE: usize = 2 << 20;
 const DEFAULT_LIMIT: usize = 512 << 20;
-/// Bounds the search for a block that fits.
-const MOST_IDLE_BLOCKS: usize = 64;
+/// Bounds the search for a block that fits. A stream frees hundreds at a time, with each window.
+const MOST_IDLE_BLOCKS: usize = 512;
 
 static LIMIT: Setting = Setting::new();
 static IDLE: PerProcess<Mutex<VecDeque<Mapping>>> = PerProcess::new();

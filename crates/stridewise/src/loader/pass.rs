@@ -8,7 +8,7 @@ use stridewise_core::{Result, get_num_threads};
 
 use super::Shared;
 use super::feed::{Made, Started};
-use super::prefetch::{Crew, Job, Planner, Prefetcher};
+use super::prefetch::{Crew, Help, Job, Planner, Prefetcher};
 use super::progress::{Position, Progress};
 use super::stream::Marker;
 use crate::Batch;
@@ -94,7 +94,9 @@ impl Batches {
         let len = shared.options.steps.or(len.map(|len| course.steps_before + len));
         let left = len.map_or(usize::MAX, |len| len.saturating_sub(self.at.batches));
         let crew = self.crew();
-        let is_alone = crew.threads > 1 && crew.threads == get_num_threads();
+        // A stream's readers keep the cores busy too, so its consumer counts among the makers.
+        let makers = crew.threads + usize::from(crew.help == Help::Makes);
+        let is_alone = makers > 1 && makers == get_num_threads();
         let planner = Box::new(Placed { planner, allocator: self.allocator.clone(), is_alone });
         Ok(Stage::Running { prefetcher: Prefetcher::new(planner, left, crew), len })
     }
@@ -108,10 +110,14 @@ impl Batches {
         };
         // A consumer must not be caught in long work, or in a fetch, when its batch comes. One
         // that wants pinned memory has an accelerator to keep busy.
-        let consumer_helps = !is_costly && !feed.traits().is_lazy && self.allocator.is_none();
+        let help = match feed.traits().is_lazy {
+            _ if *is_costly || self.allocator.is_some() => Help::Waits,
+            true => Help::Makes,
+            false => Help::PlansAndMakes,
+        };
         // With more room than threads, one slow batch does not hold the others up.
         let depth = if threads > 1 { options.prefetch.max(threads + 1) } else { options.prefetch };
-        Crew { threads, depth, consumer_helps }
+        Crew { threads, depth, help }
     }
 
     fn record(&self, change: impl FnOnce(&mut Progress)) {

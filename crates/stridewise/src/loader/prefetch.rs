@@ -31,20 +31,31 @@ pub(super) struct Crew {
     pub threads: usize,
     /// How many items may be under way or waiting.
     pub depth: usize,
-    /// Whether the consumer helps. It does everything if there is no thread.
-    pub consumer_helps: bool,
+    /// Without a thread, the consumer does everything.
+    pub help: Help,
+}
+
+/// What a consumer does while its item is not ready.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Help {
+    Waits,
+    /// Only items that the threads have planned, since planning may wait for a file.
+    Makes,
+    PlansAndMakes,
 }
 
 pub(super) struct Prefetcher<T> {
     shared: Arc<Shared<T>>,
     threads: Vec<Task<()>>,
-    consumer_helps: bool,
+    help: Help,
     process: u32,
 }
 
 struct Shared<T> {
     queue: Mutex<Queue<T>>,
     depth: usize,
+    /// Whether the threads plan all that there is room for before they make any.
+    plans_first: bool,
     /// Counts the queue's changes, so that a thread can watch for one without the lock.
     changes: AtomicUsize,
     changed: Condvar,
@@ -84,6 +95,7 @@ impl<T: Send + 'static> Prefetcher<T> {
         let shared = Arc::new(Shared {
             queue: Mutex::new(Queue { slots, taken: 0, planner, end: count, sleepers: 0 }),
             depth: crew.depth.max(1),
+            plans_first: crew.help == Help::Makes,
             changes: AtomicUsize::new(0),
             changed: Condvar::new(),
         });
@@ -92,8 +104,8 @@ impl<T: Send + 'static> Prefetcher<T> {
             Task::spawn(move || shared.serve())
         };
         let threads: Vec<_> = (0..crew.threads).map_while(spawn).collect();
-        let consumer_helps = crew.consumer_helps || threads.is_empty();
-        Self { shared, threads, consumer_helps, process: process_id() }
+        let help = if threads.is_empty() { Help::PlansAndMakes } else { crew.help };
+        Self { shared, threads, help, process: process_id() }
     }
 
     /// Whether a fork has left this without its threads, and perhaps with its lock held. It can
@@ -123,7 +135,12 @@ impl<T: Send + 'static> Prefetcher<T> {
                 return Ok(item);
             }
             checkpoint()?;
-            if !(self.consumer_helps && self.shared.work(Role::Consumer)?) {
+            let has_worked = match self.help {
+                Help::Waits => false,
+                Help::Makes => self.shared.make_planned(Role::Consumer)?,
+                Help::PlansAndMakes => self.shared.work(Role::Consumer)?,
+            };
+            if !has_worked {
                 self.shared.await_change(seen, NAP);
             }
         }
@@ -143,8 +160,15 @@ impl<T> Shared<T> {
         }
     }
 
-    /// Makes one item, if there is one to make now.
+    /// Plans or makes one item, and says whether there was one.
     fn work(&self, role: Role) -> Result<bool> {
+        match self.plans_first {
+            true => Ok(self.plan(role)? || self.make_planned(role)?),
+            false => Ok(self.make_planned(role)? || self.plan(role)?),
+        }
+    }
+
+    fn make_planned(&self, role: Role) -> Result<bool> {
         let mut queue = lock(&self.queue);
         let planned = queue.slots.iter().position(|slot| matches!(slot, Slot::Planned(_)));
         if let Some(place) = planned
@@ -154,6 +178,12 @@ impl<T> Shared<T> {
             drop(queue);
             return self.make(number, job, role).map(|()| true);
         }
+        Ok(false)
+    }
+
+    /// Plans the next item if there is room, and makes it unless all planning comes first.
+    fn plan(&self, role: Role) -> Result<bool> {
+        let mut queue = lock(&self.queue);
         let number = queue.taken + queue.slots.len();
         let has_room = queue.slots.len() < self.depth && number < queue.end;
         let Some(mut planner) = queue.planner.take_if(|_| has_room) else { return Ok(false) };
@@ -161,7 +191,11 @@ impl<T> Shared<T> {
 
         let planned = catch_unwind(AssertUnwindSafe(|| planner.plan()));
         let mut queue = lock(&self.queue);
-        let last = match planned {
+        let slot = match planned {
+            Ok(Ok(Some(job))) if self.plans_first => {
+                queue.planner = Some(planner);
+                Slot::Planned(job)
+            }
             Ok(Ok(Some(job))) => {
                 queue.planner = Some(planner);
                 queue.slots.push_back(Slot::Claimed);
@@ -173,9 +207,9 @@ impl<T> Shared<T> {
                 self.announce(queue);
                 return Err(error);
             }
-            ended => ended.map(|planned| planned.map(|_| None)),
+            ended => Slot::Done(ended.map(|planned| planned.map(|_| None))),
         };
-        queue.slots.push_back(Slot::Done(last));
+        queue.slots.push_back(slot);
         self.announce(queue);
         Ok(true)
     }

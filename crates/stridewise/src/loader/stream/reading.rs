@@ -1,12 +1,12 @@
 //! Reads the slices of a window side by side, with their fetches overlapped.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 use std::thread::Builder;
 
-use stridewise_core::internal::{ErrorMethods, checkpoint, lock};
-use stridewise_core::{Error, Result, bail, get_num_threads};
+use stridewise_core::internal::{ErrorMethods, alone, checkpoint, lock};
+use stridewise_core::{Error, ErrorKind, Result, bail, get_num_threads};
 
 use crate::loader::task::{StopSignal, THREAD_NAME};
 use crate::order::{Slice, Window, portion};
@@ -15,6 +15,8 @@ use crate::{LazyTable, Table};
 
 /// An object store is fast only in parallel, so this many slices are fetched ahead of their turn.
 const SLICES_AHEAD: usize = 64;
+/// So many slices are read in turn, a piece of each, so that each one's next bytes have time to come.
+const SLICES_IN_TURN: usize = 16;
 /// Of the next window, only slices of this many bytes together are.
 const NEXT_WINDOW_BYTES: usize = 32 << 20;
 
@@ -58,8 +60,17 @@ struct Work<'a> {
     opened: usize,
     /// What each slice that has been begun gave.
     results: Vec<(Stretches, Option<Error>)>,
-    /// No slice from this one on is begun.
+    /// The slices that have been begun, and wait for a thread.
+    turns: VecDeque<Turn>,
+    /// No slice from this one on is read.
     end: usize,
+}
+
+/// A slice of the window, and the row at which it goes on.
+struct Turn {
+    number: usize,
+    row: usize,
+    reader: Option<Reader>,
 }
 
 impl Reading<'_> {
@@ -73,16 +84,20 @@ impl Reading<'_> {
     ) -> (Stretches, Option<Error>) {
         let end = window.slices.len();
         let upcoming = window.slices.iter().chain(self.early_slices(next)).collect();
-        let work = Mutex::new(Work { readers, upcoming, opened: 0, results: Vec::new(), end });
+        let (results, turns) = Default::default();
+        let work = Mutex::new(Work { readers, upcoming, opened: 0, results, turns, end });
+        // If every core has a slice of its own, none should ask the pool for help.
+        let is_alone = signal.is_some() && end >= get_num_threads();
+        let serve = || if is_alone { alone(|| self.serve(&work)) } else { self.serve(&work) };
         std::thread::scope(|scope| {
             if let Some(signal) = signal {
                 for _ in 1..get_num_threads().min(end) {
                     // A thread that cannot be had leaves more for the others.
                     let thread = Builder::new().name(THREAD_NAME.into());
-                    _ = thread.spawn_scoped(scope, || signal.run(|| self.serve(&work)));
+                    _ = thread.spawn_scoped(scope, || signal.run(serve));
                 }
             }
-            self.serve(&work);
+            serve();
         });
         let mut all = Vec::new();
         let work = work.into_inner().unwrap_or_else(PoisonError::into_inner);
@@ -113,37 +128,54 @@ impl Reading<'_> {
 
     fn serve(&self, shared: &Mutex<Work<'_>>) {
         let mut work = lock(shared);
-        while work.results.len() < work.end {
-            let number = work.results.len();
-            work.results.push((Vec::new(), None));
-            while work.opened < work.upcoming.len().min(number + SLICES_AHEAD) {
-                let slice = work.upcoming[work.opened];
-                work.opened += 1;
-                // A slice that cannot be opened is tried again in its turn, and fails then.
-                if !work.readers.contains_key(&key(slice))
-                    && let Ok(reader) = self.open(slice)
-                {
-                    work.readers.insert(key(slice), reader);
-                }
-            }
+        while let Some(Turn { number, row, reader }) = self.next_turn(&mut work) {
             let slice = work.upcoming[number];
-            let reader = work.readers.remove(&key(slice));
             drop(work);
 
             let mut stretches = Vec::new();
             let reader = reader.map_or_else(|| self.open(slice), Ok).and_then(|mut reader| {
-                self.read(&mut reader, slice, &mut stretches)?;
-                Ok((slice.rows.end < slice.run.end).then_some(reader))
+                let row = self.read_piece(&mut reader, slice, row, &mut stretches)?;
+                // A finished reader frees its memory here, outside the lock.
+                Ok((row, (row < slice.run.end).then_some(reader)))
             });
 
             work = lock(shared);
-            work.results[number].0 = stretches;
+            work.results[number].0.append(&mut stretches);
             match reader {
-                Ok(Some(reader)) => _ = work.readers.insert((slice.part, slice.rows.end), reader),
-                Ok(None) => {}
-                Err(error) => (work.results[number].1, work.end) = (Some(error), 0),
+                Ok((row, reader)) if row < slice.rows.end => {
+                    work.turns.push_back(Turn { number, row, reader });
+                }
+                Ok((row, Some(reader))) => _ = work.readers.insert((slice.part, row), reader),
+                Ok((_, None)) => {}
+                Err(error) => {
+                    // The slices before a failure are finished, but nothing outlasts an interruption.
+                    let at = if error.kind() == ErrorKind::Interrupted { 0 } else { number };
+                    (work.results[at].1, work.end) = (Some(error), at.min(work.end));
+                }
             }
         }
+    }
+
+    /// Begins a slice if few are under way, and otherwise goes on with the one that has waited longest.
+    fn next_turn(&self, work: &mut Work<'_>) -> Option<Turn> {
+        let (number, end) = (work.results.len(), work.end);
+        work.turns.retain(|turn| turn.number < end);
+        if number >= end || work.turns.len() >= SLICES_IN_TURN {
+            return work.turns.pop_front();
+        }
+        work.results.push((Vec::new(), None));
+        while work.opened < work.upcoming.len().min(number + SLICES_AHEAD) {
+            let slice = work.upcoming[work.opened];
+            work.opened += 1;
+            // A slice that cannot be opened is tried again in its turn, and fails then.
+            if !work.readers.contains_key(&key(slice))
+                && let Ok(reader) = self.open(slice)
+            {
+                work.readers.insert(key(slice), reader);
+            }
+        }
+        let slice = work.upcoming[number];
+        Some(Turn { number, row: slice.rows.start, reader: work.readers.remove(&key(slice)) })
     }
 
     fn open(&self, slice: &Slice) -> Result<Reader> {
@@ -157,26 +189,29 @@ impl Reading<'_> {
         Ok(Reader { pieces, stored: rows.start..rows.start, piece: Table::default() })
     }
 
-    fn read(&self, reader: &mut Reader, slice: &Slice, stretches: &mut Stretches) -> Result<()> {
-        let (part, mut row) = (slice.part, slice.rows.start);
-        while row < slice.rows.end {
-            while reader.stored.end <= row {
-                self.next_piece(reader, part)?;
-            }
-            let (stored, end) = (&reader.stored, reader.stored.end.min(slice.rows.end));
-            // A stretch of a piece stands for the same portion of what a function made of it.
-            let given = |row: usize| portion(reader.piece.len(), row - stored.start, stored.len());
-            if given(row) < given(end) {
-                let (stored_row, first_made) = match self.table.is_mapped() {
-                    true => (stored.start, Some(given(row))),
-                    false => (row, None),
-                };
-                let origin = Origin { first_held: 0, part, stored_row, first_made };
-                stretches.push((reader.piece.slice(given(row)..given(end))?, origin));
-            }
-            row = end;
+    /// Reads `slice` from `row` to the end of that row's piece, and gives the row that it came to.
+    fn read_piece(
+        &self,
+        reader: &mut Reader,
+        slice: &Slice,
+        row: usize,
+        stretches: &mut Stretches,
+    ) -> Result<usize> {
+        while reader.stored.end <= row {
+            self.next_piece(reader, slice.part)?;
         }
-        Ok(())
+        let (stored, end) = (&reader.stored, reader.stored.end.min(slice.rows.end));
+        // A stretch of a piece stands for the same portion of what a function made of it.
+        let given = |row: usize| portion(reader.piece.len(), row - stored.start, stored.len());
+        if given(row) < given(end) {
+            let (stored_row, first_made) = match self.table.is_mapped() {
+                true => (stored.start, Some(given(row))),
+                false => (row, None),
+            };
+            let origin = Origin { first_held: 0, part: slice.part, stored_row, first_made };
+            stretches.push((reader.piece.slice(given(row)..given(end))?, origin));
+        }
+        Ok(end)
     }
 
     fn next_piece(&self, reader: &mut Reader, part: usize) -> Result<()> {
