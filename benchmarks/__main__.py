@@ -5,7 +5,19 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from . import batch, layout, loader, narrow, packing, parquet, reduce, report, sweep
+from . import (
+    batch,
+    cold,
+    layout,
+    loader,
+    narrow,
+    packing,
+    parquet,
+    reduce,
+    report,
+    streaming,
+    sweep,
+)
 from .harness import PlainCopy, Workload, measure
 
 
@@ -16,6 +28,8 @@ def _shapes() -> Iterator[Workload]:
 
 # Each group's workloads, and the target for the geometric mean of their leads.
 GROUPS: dict[str, tuple[Callable[[], Iterable[Workload]], float | None]] = {
+    "Streaming": (streaming.workloads, None),
+    "Cold": (cold.workloads, None),
     "Packing": (packing.workloads, None),
     "Narrow": (narrow.workloads, None),
     "Batch": (batch.workloads, None),
@@ -26,6 +40,12 @@ GROUPS: dict[str, tuple[Callable[[], Iterable[Workload]], float | None]] = {
     "Parquet": (parquet.workloads, None),
     "Shapes": (_shapes, None),
     "Sweep": (sweep.workloads, None),
+}
+# The tables that follow a group's own.
+FIGURES: dict[str, Callable[[], Iterable[str]]] = {
+    "Streaming": streaming.figures,
+    "Cold": cold.figures,
+    "Loader": loader.scaling,
 }
 # These compare with no peer on the same job, or are too many to draw.
 UNCHARTED = {"Shapes", "Sweep"}
@@ -51,8 +71,8 @@ def main() -> None:
             print(f"{results[-1].lead:7.2f}x  {workload.name}", file=sys.stderr)
         lines = sweep.summary(results) if group == "Sweep" else report.table(results, mean_target)
         print(f"\n### {group}\n", *lines, sep="\n", flush=True)
-        if group == "Loader":
-            print("", *loader.scaling(), sep="\n", flush=True)
+        if group in FIGURES:
+            print("", *FIGURES[group](), sep="\n", flush=True)
         if group not in UNCHARTED:
             charted[group] = results
     if arguments.chart and charted:

@@ -20,6 +20,7 @@ PACKAGES = [
     "polars",
     "ray",
     "datasets",
+    "litdata",
 ]
 
 
