@@ -99,7 +99,8 @@ fn in_folder(folder: &Location, choice: &Choice) -> Result<Vec<Shard>> {
     if shards.is_empty() {
         bail!(
             Format,
-            "no Arrow or Parquet file is in this folder (a glob or a split can reach subfolders)"
+            "no Arrow or Parquet file is in this folder (a glob or a split can reach subfolders, \
+             and open_files takes files of any kind)"
         );
     }
     Ok(shards)
