@@ -88,13 +88,14 @@ def test_the_error_names_the_file(tmp_path):
     shards = [tmp_path / "a.parquet", tmp_path / "b.parquet"]
     for table, column, place in [
         (sw.open_table(shards), "image", "b.parquet.*row 2"),
-        (sw.read_table(shards), "image", "b.parquet.*row 2"),
+        (sw.read_table(shards), "image", "row 5.*b.parquet: row 2"),
         (sw.open_files(tmp_path / "*.jpg"), "bytes", "cut.jpg"),
         ({"path": [str(tmp_path / "cut.jpg")]}, "path", "row 0.*cut.jpg"),
     ]:
         fields = {"x": sw.Field(source=sw.col(column).decode_image())}
-        with pytest.raises(sw.FormatError, match=f"{place}.*truncated"):
+        with pytest.raises(sw.FormatError, match=f"{place}.*truncated.*errors=") as refusal:
             list(sw.Loader(table, fields, batch_size=4, shuffle=True))
+        assert str(refusal.value).count(str(tmp_path)) == 1
 
 
 def test_a_broken_image_becomes_a_null_row_if_asked():
@@ -151,3 +152,11 @@ def test_a_path_that_is_no_file_raises_even_if_broken_images_are_null(tmp_path):
     with pytest.raises(ValueError, match="only local files") as refusal:
         rows_of(photo, {"image": ["http://127.0.0.1/a.jpg?signature=secret"]})
     assert "secret" not in str(refusal.value)
+
+
+def test_the_warning_names_the_shard_and_its_row(tmp_path):
+    pq.write_table(pa.table({"image": [FILES["PNG"], b"text"]}), tmp_path / "a.parquet")
+    fields = {"x": sw.Field(source=sw.col("image").decode_image(errors="null"), nulls="pad")}
+    for table in [sw.read_table(tmp_path), sw.open_table(tmp_path)]:
+        with pytest.warns(UserWarning, match="null row: .*a.parquet: row 1: not a JPEG"):
+            list(sw.Loader(table, fields, batch_size=2, shuffle=True))

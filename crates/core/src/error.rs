@@ -107,12 +107,18 @@ impl Error {
         error
     }
 
-    /// Replaces the "row N" that [`Error::at_row`] wrote by `name(N)`, and forgets the number.
+    /// Replaces the "row N" that [`Error::at_row`] wrote by `name(N)`, and forgets the number. If
+    /// a name says more than that, and the message has it already, it is given only once.
     #[cold]
     pub(crate) fn rename_row(mut self, name: impl FnOnce(usize) -> String) -> Self {
         if let Some(Row { number, from_end }) = self.0.row.take() {
-            let start = self.0.message.len() - from_end;
-            self.0.message.replace_range(start..start + row_name(number).len(), &name(number));
+            let (start, name) = (self.0.message.len() - from_end, name(number));
+            let mut rest = self.0.message.split_off(start + row_name(number).len());
+            if !name.starts_with("row ") {
+                rest = rest.replacen(&format!(": {name}: "), ": ", 1);
+            }
+            self.0.message.truncate(start);
+            self.0.message.extend([name, rest]);
         }
         self
     }

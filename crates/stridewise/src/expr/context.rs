@@ -69,6 +69,12 @@ impl<'a> Context<'a> {
         self.evaluator.stored_tensors(self.node().inputs[index])
     }
 
+    /// Where in its file an input is, if it is stored text or bytes that were read from one.
+    #[cfg(feature = "image")]
+    pub fn stored_place(&self, index: usize) -> Option<String> {
+        self.evaluator.columns[self.of_input(index).node().column?].place(self.row)
+    }
+
     /// The value of an input in another row of the table.
     pub fn input_at(&self, index: usize, row: usize) -> Result<Value> {
         let (evaluator, input) = (self.evaluator, self.node().inputs[index]);

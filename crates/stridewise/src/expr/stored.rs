@@ -127,6 +127,18 @@ impl StoredColumn {
         Ok(found.unwrap_or(Value::Null))
     }
 
+    /// The file that a row of text or bytes was read from and its number there, for a message.
+    #[cfg(feature = "image")]
+    pub(super) fn place(&self, row: usize) -> Option<String> {
+        match self {
+            Self::Strings(table, name) | Self::Bytes(table, name) => {
+                table.cells(name).ok()?.place(row)
+            }
+            Self::Files(children) => children[0].place(row),
+            _ => None,
+        }
+    }
+
     /// The shape of a row of numbers, unless it is null.
     pub(super) fn shape(&self, row: usize) -> Result<Option<Dims>> {
         match self {

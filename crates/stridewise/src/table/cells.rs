@@ -148,6 +148,13 @@ impl Cells {
         }
     }
 
+    /// The file that a row was read from and its number there, for a message.
+    #[cfg(feature = "image")]
+    pub(crate) fn place(&self, row: usize) -> Option<String> {
+        let (Leaf::Stored(stored), row) = self.locate(row).ok()? else { return None };
+        Some(format!("{}: row {}", stored.file()?, stored.row_number(row)))
+    }
+
     pub(super) fn locate(&self, row: usize) -> Result<(Leaf<'_>, usize)> {
         if row >= self.len() {
             bail!(Index, "index {row} is out of range for length {}", self.len());

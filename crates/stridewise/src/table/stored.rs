@@ -69,6 +69,12 @@ impl Stored {
         self.field().data_type().is_null() || self.whole.array.is_null(self.rows.start + row)
     }
 
+    /// The file that the rows were read from, as messages call it.
+    #[cfg(feature = "image")]
+    pub(super) fn file(&self) -> Option<&str> {
+        self.whole.origin.file.as_deref()
+    }
+
     /// The number that one of the rows has in its file or stream.
     pub(super) fn row_number(&self, row: usize) -> usize {
         self.whole.origin.first_row + self.rows.start + row

@@ -56,9 +56,11 @@ impl DecodeImage {
         self
     }
 
-    fn decode(&self, encoded: &Value) -> Result<Tensor> {
-        match encoded {
-            Value::Bytes(bytes) => codec::decode(bytes.as_slice(), &self.request),
+    fn decode(&self, row: &Context<'_>) -> Result<Tensor> {
+        let decode =
+            |bytes: &[u8]| codec::decode(bytes, &self.request, &|size| row.part_read(size));
+        match row.input(0) {
+            Value::Bytes(bytes) => decode(bytes.as_slice()),
             // A URL may hold a secret, so it is not quoted.
             Value::Text(path) if is_url(path) => bail!(
                 Value,
@@ -66,12 +68,12 @@ impl DecodeImage {
                  open a bucket's images with open_files"
             ),
             Value::Text(path) => read_file(path)
-                .and_then(|bytes| codec::decode(&bytes, &self.request))
+                .and_then(|bytes| decode(&bytes))
                 .map_err(|error| error.within(format_args!("{path:?}"))),
             array => {
                 let array = array.tensor()?;
                 check_array(Some(array.dtype()), Some(array.shape().len()))?;
-                codec::decode(array.to_contiguous()?.as_slice()?, &self.request)
+                decode(array.to_contiguous()?.as_slice()?)
             }
         }
     }
@@ -124,16 +126,24 @@ impl Step for DecodeImage {
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
-        match self.decode(row.input(0)) {
-            // A lack of memory or a missing file is no fault of the image, and may not recur.
-            Err(error) if self.errors == OnBroken::Null && error.kind() == ErrorKind::Format => {
-                warn(format!(
-                    "decode_image made a broken image a null row: {error}. \
-                     With errors=\"raise\" it would name the row."
-                ));
+        let mut error = match self.decode(row) {
+            Ok(pixels) => return Ok(pixels.into()),
+            Err(error) => error,
+        };
+        let mut advice = " (errors=\"raise\" would name the row)";
+        if let Some(place) = row.stored_place(0) {
+            (error, advice) = (error.within(place), "");
+        }
+        match (error.kind(), self.errors) {
+            (ErrorKind::Format, OnBroken::Null) => {
+                warn(format!("decode_image made a broken image a null row: {error}{advice}"));
                 Ok(Value::Null)
             }
-            decoded => decoded.map(Value::from),
+            (ErrorKind::Format, OnBroken::Raise) => {
+                bail!(Format, "{error} (errors=\"null\" would make it a null row)")
+            }
+            // A lack of memory or a missing file is no fault of the image, and may not recur.
+            _ => Err(error),
         }
     }
 }

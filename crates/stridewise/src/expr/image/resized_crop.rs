@@ -153,6 +153,10 @@ impl Step for RandomResizedCrop {
         resample(&part, self.size, self.interpolation).map(Value::from)
     }
 
+    fn part_read(&self, shape: &[usize], draws: Draws) -> Option<[Range<usize>; 2]> {
+        self.region(shape, draws).ok()
+    }
+
     fn moves(&self, before: &[usize], after: &[usize], draws: Draws) -> Result<Vec<Move>> {
         let region = self.region(before, draws)?.into_iter().enumerate();
         let crops = region.map(|(axis, kept)| Move::Crop { axis, kept });

@@ -7,7 +7,8 @@ use image::ImageDecoder;
 use image::codecs::bmp::BmpDecoder;
 
 use super::{
-    Colours, Opened, Orientation, Request, broken, bytes_at, check_room, copy_of, cut_short, zeros,
+    Colours, Opened, Orientation, Part, Request, broken, bytes_at, check_room, copy_of, cut_short,
+    zeros,
 };
 use crate::{DType, Result};
 
@@ -41,7 +42,7 @@ pub(super) fn open<'a>(bytes: &'a [u8], request: &Request) -> Result<Opened<'a>>
         None if decoder.color_type().has_alpha() => Colours::Rgba,
         None => Colours::Rgb,
     };
-    let read = move |samples: &mut [u8]| match decoder.get_palette() {
+    let read = move |samples: &mut [u8], _: &Part| match decoder.get_palette() {
         Some(_) => read_indices(bytes, samples),
         None => decoder.read_image(samples).map_err(broken),
     };

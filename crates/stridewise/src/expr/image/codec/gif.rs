@@ -2,7 +2,7 @@
 
 use gif::DecodeOptions;
 
-use super::{Colours, Opened, Orientation, Request, broken, check_room, cut_short, zeros};
+use super::{Colours, Opened, Orientation, Part, Request, broken, check_room, cut_short, zeros};
 use crate::{DType, Result};
 
 pub(super) fn begins(bytes: &[u8]) -> bool {
@@ -26,7 +26,7 @@ pub(super) fn open<'a>(bytes: &'a [u8], request: &Request) -> Result<Opened<'a>>
         opacities[usize::from(index)] = 0;
     }
     let colours = Colours::palette(decoder.palette().map_err(broken)?.as_chunks().0, &opacities);
-    let read = move |indices: &mut [u8]| {
+    let read = move |indices: &mut [u8], _: &Part| {
         let mut frame = zeros(height * width)?;
         decoder.read_into_buffer(&mut frame).map_err(broken)?;
         indices.fill(transparent.unwrap_or(0));

@@ -13,6 +13,7 @@ mod tiff;
 mod webp;
 
 use std::fmt::Display;
+use std::ops::Range;
 
 use super::{ImageMode, scratch};
 use crate::format::tables::guarded;
@@ -63,8 +64,11 @@ struct Opened<'a> {
     read: Read<'a>,
 }
 
-/// Writes every sample of a row-major `[height, width, channel]`, in the machine's byte order.
-type Read<'a> = Box<dyn FnOnce(&mut [u8]) -> Result<()> + 'a>;
+/// Some rows and some columns of an image.
+pub(super) type Part = [Range<usize>; 2];
+
+/// Writes a row-major `[height, width, channel]`, in the machine's byte order: at least the part.
+type Read<'a> = Box<dyn FnOnce(&mut [u8], &Part) -> Result<()> + 'a>;
 
 struct Format {
     name: &'static str,
@@ -116,14 +120,24 @@ pub fn image_header(bytes: &[u8]) -> Result<ImageHeader> {
 
 /// The pixels of an image, as `[height, width, channel]`. An error of the kind
 /// [`ErrorKind::Format`] blames the image, and any other the machine.
-pub(super) fn decode(bytes: &[u8], request: &Request) -> Result<Tensor> {
+///
+/// If `part_read` gives a part for the image's height and width, the other pixels may be leftovers.
+pub(super) fn decode(
+    bytes: &[u8],
+    request: &Request,
+    part_read: &dyn Fn(&[usize]) -> Option<Part>,
+) -> Result<Tensor> {
     with_format(bytes, |format| {
         let Opened { size, colours, dtype, orientation, read } = (format.open)(bytes, request)?;
+        let orientation = if request.upright { orientation } else { Orientation::default() };
+        let part = match part_read(&orientation.upright_size(size)) {
+            Some(part) => orientation.stored_part(part, size),
+            None => size.map(|extent| 0..extent),
+        };
         let mut samples =
             scratch(&[size[0], size[1], colours.channels() * dtype.size()], DType::UInt8)?;
-        read(samples.to_mut()?.as_mut_slice()?)?;
-        let pixels = colours.convert(samples.reinterpret(dtype)?, request.mode)?;
-        if request.upright { orientation.set_upright(pixels) } else { Ok(pixels) }
+        read(samples.to_mut()?.as_mut_slice()?, &part)?;
+        orientation.set_upright(colours.convert(samples.reinterpret(dtype)?, request.mode)?)
     })
 }
 

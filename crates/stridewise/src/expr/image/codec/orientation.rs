@@ -1,6 +1,6 @@
 //! Which way up an image was stored, from its EXIF or XMP metadata.
 
-use super::bytes_at;
+use super::{Part, bytes_at};
 use crate::expr::image::mirrored;
 use crate::{Result, Tensor};
 
@@ -22,6 +22,24 @@ impl Orientation {
         matches!(self.0, 5..=8)
     }
 
+    /// Whether an axis of the upright image runs against the stored one.
+    fn is_mirrored(self, axis: usize) -> bool {
+        [[3, 4, 7, 8], [2, 3, 6, 7]][axis].contains(&self.0)
+    }
+
+    /// Where a part of the upright image is in the stored one, which has `size`.
+    pub fn stored_part(self, mut part: Part, size: [usize; 2]) -> Part {
+        for (axis, extent) in self.upright_size(size).into_iter().enumerate() {
+            if self.is_mirrored(axis) {
+                part[axis] = extent - part[axis].end..extent - part[axis].start;
+            }
+        }
+        if self.is_transposed() {
+            part.reverse();
+        }
+        part
+    }
+
     pub fn upright_size(self, [height, width]: [usize; 2]) -> [usize; 2] {
         if self.is_transposed() { [width, height] } else { [height, width] }
     }
@@ -31,11 +49,8 @@ impl Orientation {
         if self.is_transposed() {
             pixels = pixels.permute(&[1, 0, 2])?;
         }
-        if matches!(self.0, 3 | 4 | 7 | 8) {
-            pixels = mirrored(&pixels, 0)?;
-        }
-        if matches!(self.0, 2 | 3 | 6 | 7) {
-            pixels = mirrored(&pixels, 1)?;
+        for axis in (0..2).filter(|&axis| self.is_mirrored(axis)) {
+            pixels = mirrored(&pixels, axis)?;
         }
         Ok(pixels)
     }

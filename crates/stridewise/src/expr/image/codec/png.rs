@@ -5,7 +5,7 @@ use std::io::{Cursor, ErrorKind};
 use png::{BitDepth, ColorType, Decoder, DecodingError, Transformations};
 
 use super::{
-    Colours, Opened, Orientation, Request, broken, bytes_at, check_room, cut_short, zeros,
+    Colours, Opened, Orientation, Part, Request, broken, bytes_at, check_room, cut_short, zeros,
 };
 use crate::expr::image::ImageMode;
 use crate::{DType, Error, Result};
@@ -43,7 +43,7 @@ pub(super) fn open<'a>(bytes: &'a [u8], request: &Request) -> Result<Opened<'a>>
     };
     let bits = depth as usize;
     let unpack = (bits < 8).then(|| colours.unpacker(bits, width));
-    let read = move |samples: &mut [u8]| {
+    let read = move |samples: &mut [u8], _: &Part| {
         let mut read_frame = |into: &mut [u8]| match reader.next_frame(into).map_err(our_error)? {
             frame if [frame.height as usize, frame.width as usize] == size => Ok(()),
             _ => Err(broken("its first frame does not fill it")),

@@ -9,7 +9,8 @@ use tiff::tags::{CompressionMethod, PhotometricInterpretation, SampleFormat, Tag
 
 use super::orientation::find_number;
 use super::{
-    Colours, Opened, Orientation, Request, broken, check_room, copy_of, cut_short, jpeg, zeros,
+    Colours, Opened, Orientation, Part, Request, broken, check_room, copy_of, cut_short, jpeg,
+    zeros,
 };
 use crate::{DType, Result, bail};
 
@@ -58,7 +59,7 @@ pub(super) fn open<'a>(bytes: &'a [u8], request: &Request) -> Result<Opened<'a>>
     let orientation = Orientation(orientation.unwrap_or_default().into());
     let unpack = (bits < 8).then(|| colours.unpacker(bits, size[1]));
     let request = *request;
-    let read = move |samples: &mut [u8]| {
+    let read = move |samples: &mut [u8], _: &Part| {
         let chunks = chunks(&mut decoder, bytes)?;
         if compression == Some(CompressionMethod::ModernJPEG) {
             check_jpeg_chunks(&mut decoder, &chunks, &request)?;
@@ -148,7 +149,7 @@ fn check_jpeg_chunks(decoder: &mut Decoder<'_>, chunks: &[&[u8]], request: &Requ
             return Err(broken("a strip is not JPEG data"));
         }
         let Opened { size, colours, read, .. } = jpeg::open(&file, request)?;
-        read(&mut zeros(size[0] * size[1] * colours.channels())?)?;
+        read(&mut zeros(size[0] * size[1] * colours.channels())?, &size.map(|extent| 0..extent))?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::io::Cursor;
 use image::ImageDecoder;
 use image::codecs::webp::WebPDecoder;
 
-use super::{Colours, Opened, Orientation, Request, broken, bytes_at, cut_short};
+use super::{Colours, Opened, Orientation, Part, Request, broken, bytes_at, cut_short};
 use crate::format::tables::require_memory;
 use crate::{DType, Result};
 
@@ -13,8 +13,8 @@ use crate::{DType, Result};
 const FILE_HEADER: usize = 12;
 /// What comes before the chunks of an animation's frame.
 const FRAME_HEADER: usize = 16;
-/// The decoder's own buffers, which it would abort for, stay under this.
-const WORKING_BYTES_A_PIXEL: usize = 12;
+/// No frame is larger, so a canvas that is has a damaged header.
+const LONGEST_SIDE: u32 = 1 << 14;
 
 pub(super) fn begins(bytes: &[u8]) -> bool {
     bytes.starts_with(b"RIFF") && bytes_at(bytes, 8) == Some(*b"WEBP")
@@ -26,6 +26,9 @@ pub(super) fn open<'a>(bytes: &'a [u8], request: &Request) -> Result<Opened<'a>>
     let decoder = WebPDecoder::new(Cursor::new(bytes)).map_err(broken)?;
     let (width, height) = decoder.dimensions();
     let size = request.admit(height, width)?;
+    if height.max(width) > LONGEST_SIDE {
+        return Err(broken(format_args!("{width} x {height} is larger than any frame")));
+    }
 
     let (mut exif, mut xmp) = (None, None);
     for_each_chunk(chunks, |name, body| {
@@ -42,8 +45,10 @@ pub(super) fn open<'a>(bytes: &'a [u8], request: &Request) -> Result<Opened<'a>>
     })?;
 
     let colours = if decoder.color_type().has_alpha() { Colours::Rgba } else { Colours::Rgb };
-    let read = move |samples: &mut [u8]| {
-        require_memory((size[0] * size[1]).saturating_mul(WORKING_BYTES_A_PIXEL))?;
+    let read = move |samples: &mut [u8], _: &Part| {
+        // The decoder would abort for want of its own buffers, which stay under this.
+        let bytes_a_pixel = if decoder.has_animation() { 14 } else { 7 };
+        require_memory((size[0] * size[1]).saturating_mul(bytes_a_pixel))?;
         decoder.read_image(samples).map_err(broken)
     };
     let orientation = Orientation::from_metadata(exif, xmp);

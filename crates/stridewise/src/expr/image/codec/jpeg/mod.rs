@@ -1,5 +1,6 @@
-//! JPEG, by zune-jpeg.
+//! JPEG. `baseline` decodes the usual kind, or only a part of it, and zune-jpeg the others.
 
+mod baseline;
 mod segments;
 
 use zune_jpeg::JpegDecoder;
@@ -9,7 +10,7 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::orientation::EXIF_PREFIX;
-use super::{Colours, Opened, Orientation, Request, broken, check_room, cut_short};
+use super::{Colours, Opened, Orientation, Part, Request, broken, check_room, cut_short};
 use crate::{DType, Error, Result, error};
 use segments::{APP1, START_OF_SCAN, Segments};
 
@@ -40,7 +41,10 @@ pub(super) fn open<'a>(bytes: &'a [u8], request: &Request) -> Result<Opened<'a>>
         count => return Err(broken(format_args!("it has {count} components"))),
     };
     check_room(bytes, size, 8 * colours.channels())?;
-    let read = move |samples: &mut [u8]| {
+    let read = move |samples: &mut [u8], part: &Part| {
+        if let Some(scan) = baseline::Scan::find(bytes, &frame) {
+            return scan.decode(part, samples);
+        }
         let fenced = segments::check_and_fence(bytes, &frame)?;
         decode(&fenced, space, samples).map_err(our_error)?;
         if space == ColorSpace::CMYK {

@@ -22,11 +22,20 @@ pub(super) struct Segment<'a> {
 
 /// The header that gives an image's size.
 pub(super) struct Frame<'a> {
+    /// It tells how the image is coded.
+    pub marker: u8,
+    /// The depth of a sample.
+    pub bits: u8,
     pub height: u16,
     pub width: u16,
-    /// Each starts with the number that scans know it by.
+    /// Each has the number that scans know it by, its sampling and its quantisation table.
     pub components: &'a [[u8; 3]],
-    is_progressive: bool,
+}
+
+impl Frame<'_> {
+    fn is_progressive(&self) -> bool {
+        self.marker & 3 == 2
+    }
 }
 
 impl<'a> Segment<'a> {
@@ -35,10 +44,11 @@ impl<'a> Segment<'a> {
             return None;
         }
         Some(Frame {
+            marker: self.marker,
+            bits: *self.body.first()?,
             height: u16::from_be_bytes(bytes_at(self.body, 1)?),
             width: u16::from_be_bytes(bytes_at(self.body, 3)?),
             components: self.body.get(6..)?.as_chunks().0,
-            is_progressive: self.marker & 3 == 2,
         })
     }
 }
@@ -58,6 +68,20 @@ impl<'a> Segments<'a> {
     fn seek_marker(&mut self) -> Result<usize> {
         self.at += find_marker(&self.bytes[self.at..]).ok_or_else(cut_short)?;
         Ok(self.at)
+    }
+
+    /// What follows the last segment.
+    pub fn rest(&self) -> &'a [u8] {
+        &self.bytes[self.at..]
+    }
+
+    /// Checks that the end marker comes, after `len` bytes of coded data.
+    pub fn finish_after(&mut self, len: usize) -> Result<()> {
+        self.at += len;
+        while self.bytes[self.seek_marker()? + 1] != END_OF_IMAGE {
+            self.next()?;
+        }
+        Ok(())
     }
 
     pub fn next(&mut self) -> Result<Segment<'a>> {
@@ -136,7 +160,7 @@ pub(super) fn check_and_fence<'a>(bytes: &'a [u8], frame: &Frame<'_>) -> Result<
 fn note_scan(header: &[u8], frame: &Frame<'_>, finished: &mut [u64]) -> Option<()> {
     let (components, &[first, last, precision]) = header.get(1..)?.split_last_chunk()?;
     let bits_to_come = precision & 0xf;
-    let coefficients = match (frame.is_progressive, bits_to_come) {
+    let coefficients = match (frame.is_progressive(), bits_to_come) {
         (false, _) => u64::MAX,
         (true, 0) => u64::MAX.checked_shl(first.into())? & u64::MAX >> 63u8.checked_sub(last)?,
         (true, _) => 0,
