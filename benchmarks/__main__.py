@@ -7,6 +7,7 @@ from pathlib import Path
 
 from . import (
     batch,
+    images,
     cold,
     layout,
     loader,
@@ -34,6 +35,7 @@ GROUPS: dict[str, tuple[Callable[[], Iterable[Workload]], float | None]] = {
     "Narrow": (narrow.workloads, None),
     "Batch": (batch.workloads, None),
     "Loader": (loader.workloads, None),
+    "Images": (images.workloads, None),
     "Layout": (layout.layouts, 3),
     "Cast": (layout.casts, 1.5),
     "Reduce": (reduce.workloads, 2),

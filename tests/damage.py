@@ -63,10 +63,17 @@ def read_table(path, rng):
 
 
 def read_image(path, rng):
-    image = sw.col("path").decode_image(rng.choice(["RGB", "RGBA", "L", "unchanged"]))
-    sw.Collator({"image": sw.Field(source=image.center_crop((64, 64)).resize((9, 9)))})(
-        {"path": [str(path)]}
-    )
+    def read(**options):
+        image = sw.col("path").decode_image(mode, **options).center_crop((64, 64)).resize((9, 9))
+        sw.Collator({"image": sw.Field(source=image)})({"path": [str(path)]})
+
+    mode = rng.choice(["RGB", "RGBA", "L", "unchanged"])
+    try:
+        read()
+    except MemoryError:
+        # A few bytes can rightly hold a huge plain image, but then the header must say so.
+        read(max_pixels=MEMORY_BYTES // 32)
+        raise
 
 
 def corpus_files(scratch):
