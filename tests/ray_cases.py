@@ -124,7 +124,7 @@ def test_shards_that_ray_joins_keep_their_shapes_and_widths(cluster, tmp_path):
     batch = one_batch(dataset, fields)
     assert batch["shapes"].tolist() == [[2, 3], [2, 3], [3, 2], [3, 2]]
     assert batch["part"].tolist() == [0, 0, 1, 1]
-    assert dataset.take_batch(1)["n"].dtype == np.int32
+    assert dataset.select_columns(["n"]).take_batch(1)["n"].dtype == np.int32
 
 
 def test_lists_stay_lists_and_reach_the_device_that_is_named(cluster):

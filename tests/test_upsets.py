@@ -147,6 +147,19 @@ def test_the_interpreter_exits_while_a_fetch_is_stalled(start, web, fate, run_py
     assert run_python(start + script, timeout=25) == "leaving"
 
 
+def test_other_threads_run_while_a_loader_counts_its_batches(run_python):
+    script = """
+        import sys, threading
+        table = {"x": np.zeros((2_000_000, 1), "int8")}
+        loader, counts = sw.Loader(table, {"x": sw.Field()}, max_tokens=512, shuffle=True), []
+        # The main thread then runs again only if the other lets go of the GIL.
+        sys.setswitchinterval(1000)
+        threading.Thread(target=lambda: counts.append(len(loader))).start()
+        print(counts)
+    """
+    assert run_python(script) == "[]"
+
+
 def test_a_function_may_end_the_program(start, run_python):
     script = """
         fields = {"id": sw.Field(source=sw.col("id").apply(lambda row: sys.exit(0)))}

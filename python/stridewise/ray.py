@@ -82,7 +82,11 @@ def write_table(
         raise ValueError(f'format is "arrow" or "parquet", not {format!r}')
     storage = _storage(storage_options, filesystem)
     options = {"dialect": dialect, "compression": compression, **storage}
-    dataset.write_datasink(_Shards(_native._empty_folder(folder, **storage), format, options))
+    shards = _Shards(_native._empty_folder(folder, **storage), format, options)
+    # Ray tells the sink a schema only if a block comes.
+    if (known := dataset.schema(fetch_if_missing=False)) is not None:
+        shards.on_write_start(known.base_schema)
+    dataset.write_datasink(shards)
 
 
 def collate_fn(collator: Collator, *, device: object = None) -> ArrowBatchCollateFn:
@@ -148,12 +152,14 @@ class _Files(ray.data.Datasource):
     def get_read_tasks(
         self, parallelism: int, *_hints: Any, **_named_hints: Any
     ) -> list[ray.data.ReadTask]:
-        def task(name: str, saved: str, rows: range, nbytes: int) -> ray.data.ReadTask:
+        def task(
+            name: str, saved: str, rows: range, nbytes: int, schema: pa.Schema | None = None
+        ) -> ray.data.ReadTask:
             known = BlockMetadata(
                 num_rows=len(rows), size_bytes=nbytes, exec_stats=None, input_files=(name,)
             )
             read = functools.partial(_blocks, saved, rows, self._model, self._storage)
-            return ray.data.ReadTask(read, known)
+            return ray.data.ReadTask(read, known, schema)
 
         most_bytes = min(_TASK_BYTES, self.estimate_inmemory_data_size() / max(parallelism, 1))
         tasks = [
@@ -161,9 +167,9 @@ class _Files(ray.data.Datasource):
             for name, saved, parts in self._files
             for rows, nbytes in _runs(parts, most_bytes)
         ]
-        # Even a table without rows has columns to tell.
+        # Even a table without rows has columns, and Ray drops an empty block before it sees them.
         name, saved, _ = self._files[0]
-        return tasks or [task(name, saved, range(0), 0)]
+        return tasks or [task(name, saved, range(0), 0, self._model.to_arrow("ray").schema)]
 
 
 class _Shards(ray.data.Datasink[None]):
@@ -172,7 +178,9 @@ class _Shards(ray.data.Datasink[None]):
         self._schema: pa.Schema | None = None
 
     def on_write_start(self, schema: pa.Schema | None = None) -> None:
-        self._schema = schema
+        # Blocks of pandas have a schema of another kind.
+        if isinstance(schema, pa.Schema):
+            self._schema = schema
 
     def write(self, blocks: Iterable[Block], ctx: Any) -> None:
         accessors = (BlockAccessor.for_block(block) for block in blocks)
