@@ -141,6 +141,7 @@ def test_dialect_keep_writes_columns_in_the_types_that_they_came_in():
         (["convert", "in.arrow", "out.arrow", "--dtype", "uint16"], "--cast GLOB=uint16"),
         (["convert", "in.arrow", "out.npz", "--dtype", "float16"], "--cast GLOB=float16"),
         (["convert", "in.arrow", "out.arrow", "--rows", "arrays"], "--rows did nothing"),
+        (["convert", "in.arrow", "part-{:05}.arrow"], "--shard-size"),
         (["batch", "in.arrow", "out", "--dtype", "int8"], "--apply-to"),
         (["stats", "in.arrow", "--channel-axis", "2"], "--channel-axis did nothing"),
     ],

@@ -29,8 +29,10 @@ def test_every_subcommand_reads_and_writes_a_bucket(bucket):
     run("convert", VOWELS, shards + "/part-{:05}.parquet", "--shard-size", "200kB")
     assert len(bucket.keys()) > 2
     run("diff", shards, VOWELS)
-    for command in ("head", "stats"):
-        assert run_json(command, shards) == run_json(command, VOWELS)
+    assert run_json("head", shards) == run_json("head", VOWELS)
+    remote, local = (run_json("stats", source)["columns"][0] for source in (shards, VOWELS))
+    # Figures that are merged from other pieces differ in their last bits.
+    assert remote == local | {key: pytest.approx(local[key], rel=1e-12) for key in ("mean", "std")}
     assert run_json("info", shards, "--all-rows")["columns"] == run_json("info", VOWELS)["columns"]
     run("show", shards, f"{bucket.url}/sheet.png")
     run("show", VOWELS, "sheet.png")

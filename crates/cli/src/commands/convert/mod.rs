@@ -179,6 +179,11 @@ impl Convert {
                  with a place for the number, such as 'out/part-{{:05}}.parquet'"
             );
         }
+        if is_pattern && self.shard_size.is_none() {
+            warn(
+                "the braces in the output's name are kept as they are; --shard-size numbers shards",
+            );
+        }
         Ok(target)
     }
 
