@@ -31,7 +31,7 @@ SANITIZED = $(NIGHTLY_CARGO) test --locked -p stridewise-core --tests \
 VALGRIND := --config 'target."cfg(unix)".runner = "valgrind --quiet --error-exitcode=99"'
 
 .PHONY: test install wheel system lint lint-rust lint-python test-rust test-python \
-	check-rust check-python test-large test-install bench fuzz soak sanitize surface
+	check-rust check-python test-large test-install bench fuzz soak sanitize surface docs
 
 test: install
 	$(SIDE_BY_SIDE) check-python check-rust
@@ -92,6 +92,10 @@ test-python:
 
 surface:
 	.venv/bin/python tests/surface_tools.py
+
+# The reference of Python names comes from the installed wheel's docstrings.
+docs: install
+	.venv/bin/mkdocs build
 
 test-large: install .venv/azurite
 	.venv/bin/pytest -m 'large and not s3'
