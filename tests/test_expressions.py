@@ -176,6 +176,39 @@ def test_empty_lists_have_no_say_in_the_dtype():
     assert batch["y"].tolist() == [[2**60 + 1, 2]]
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_random_jagged_rows_are_mended_as_by_a_plain_loop(seed, threads):
+    rng = np.random.default_rng(seed)
+
+    def numbers():
+        return [None if n > 79 else n for n in rng.integers(0, 99, rng.integers(5)).tolist()]
+
+    rows = [[numbers() for _ in range(count)] for count in rng.integers(1, 5, 60)]
+    expected = [
+        padded([np.array([-1 if n is None else n for n in part], "int64") for part in row], -2)
+        for row in rows
+    ]
+    fields = {"y": Field(source=col("x").fill_null(-1).pad_jagged(-2), as_list=True)}
+    table = pa.table({"x": rows})
+    for batch in [sw.Collator(fields)(table.to_pylist()), *sw.Loader(table, fields, batch_size=60)]:
+        for found, row in zip(batch["y"], expected, strict=True):
+            np.testing.assert_array_equal(found, row, strict=True)
+
+
+def test_a_random_crop_is_the_box_of_numpy_that_starts_at_its_corner(threads):
+    rng = np.random.default_rng(0)
+    shapes = rng.integers(1, 9, (80, 3))
+    rows = [np.arange(shape.prod()).reshape(shape) for shape in shapes]
+    for size in [(3,), (4, 2), (1, 5, 3)]:
+        fields = {"y": Field(source=col("x").random_crop(size), as_list=True)}
+        for batch in routes({"x": rows}, fields):
+            for found, row in zip(batch["y"], rows, strict=True):
+                corner = np.unravel_index(found.flat[0], row.shape)
+                box = [slice(at, at + most) for at, most in zip(corner, size, strict=False)]
+                assert np.array_equal(found, row[tuple(box)])
+                assert found.shape == row[tuple(map(slice, size))].shape
+
+
 JAGGED = [[[1, None], [], [3, 4, 5]], None, [], [[6], None], [[7, 8], [9, 10]]]
 
 
@@ -275,6 +308,21 @@ def test_windows_stack_the_neighbours_within_an_episode(shape, within, threads):
         np.testing.assert_array_equal(
             batch["real"], np.array([r for _, r in expected]), strict=True
         )
+
+
+@pytest.mark.parametrize("edge", ["repeat", 9])
+def test_null_scalars_in_a_window_are_elements_to_be_filled(edge):
+    numbers = [None, 1, 2, None, 4, 5, 6]
+    table, window = pa.table({"x": numbers}), col("x").window([-1, 0, 1], edge=edge)
+    filled = np.array([-5 if number is None else number for number in numbers])
+    expected = [naive_window(filled, np.zeros(7), at, [-1, 0, 1], edge)[0] for at in range(7)]
+    (batch,) = sw.Loader(table, {"y": Field(source=window.fill_null(-5))}, batch_size=7)
+    assert np.array_equal(batch["y"], expected)
+    packed = {"y": Field(source=window.fill_null(-5), packed=True)}
+    (batch,) = sw.Loader(table, packed, batch_size=7, pack_to=3, packing="wrapped")
+    assert np.array_equal(batch["y"], expected)
+    with pytest.raises(ValueError, match=r"row 2.*null elements.*fill_null"):
+        list(sw.Loader(table, {"y": Field(source=window)}, batch_size=2, indices=[5, 2]))
 
 
 def test_lengths_come_from_stored_shapes():

@@ -89,6 +89,36 @@ def test_a_collator_draws_afresh_unless_it_is_given_a_seed():
     assert starts(RAMPS, crop, seed=1) == starts(RAMPS, crop, seed=1) != starts(RAMPS, crop, seed=2)
 
 
+def test_a_loaders_draws_follow_the_row_and_the_epoch_and_survive_a_resume(threads):
+    table = {"x": np.tile(np.arange(999), (40, 1)), "id": np.arange(40)}
+    fields = {"y": Field(source=col("x").random_crop(1)), "id": Field()}
+
+    def loader(**options):
+        return sw.Loader(table, fields, **{"batch_size": 8} | options)
+
+    def drawn(batches):
+        pairs = (zip(b["id"].tolist(), b["y"][:, 0].tolist(), strict=True) for b in batches)
+        return sorted(pair for batch in pairs for pair in batch)
+
+    twice = loader()
+    first = drawn(twice)
+    assert drawn(twice) != first == drawn(loader(shuffle=True, batch_size=3, prefetch=0))
+    assert (
+        drawn(
+            [
+                *loader(rank=0, world_size=2, batch_size=5),
+                *loader(rank=1, world_size=2, batch_size=5),
+            ]
+        )
+        == first
+    )
+    assert len(set(drawn(loader(indices=[7] * 8)))) > 5
+    stopped, resumed = loader(shuffle=True), loader(shuffle=True)
+    before = next(iter(stopped))
+    resumed.load_state_dict(stopped.state_dict())
+    assert drawn([before, *resumed]) == first
+
+
 def report_starts(queue):
     queue.put(starts(RAMPS, col("x").random_crop(2)))
 

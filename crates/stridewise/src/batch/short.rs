@@ -84,6 +84,9 @@ impl Survey<'_> {
                     self.shapes[row] = length.min(limit);
                     longest = length.min(limit).max(longest);
                     start = start.wrapping_add(self.first_kept(row, length) * dtype.size());
+                    // Even a short row often ends in the next cache line.
+                    let last = self.shapes[row].saturating_sub(1);
+                    prefetch(start.wrapping_add(last * dtype.size()));
                 }
                 // Shuffled rows lie far apart, so each is fetched while the others are measured.
                 prefetch(start);

@@ -29,6 +29,18 @@ impl Loose {
         Self { lengths, elements, dtype, shape }
     }
 
+    pub(super) fn can_hold(dtype: DType) -> bool {
+        dtype.size() <= size_of::<u64>()
+    }
+
+    /// The row-major `values`, but for those at the places `nulls`.
+    pub(super) fn vector(values: &Tensor, nulls: &[usize]) -> Self {
+        let (dtype, bytes) = (values.dtype(), values.to_ref().as_bytes().expect("it is row-major"));
+        let mut elements: Vec<_> = bytes.chunks_exact(dtype.size()).map(word).map(Some).collect();
+        nulls.iter().for_each(|&place| elements[place] = None);
+        Self::new(vec![vec![elements.len()]], elements, dtype)
+    }
+
     /// The row as a tensor, if nothing stands in the way.
     pub(super) fn into_value(self) -> Result<Value> {
         if self.jagged_depth().is_none() && !self.elements.contains(&None) {

@@ -42,12 +42,12 @@ impl Evaluator {
         let Some(step) = expr.step() else {
             return self.columns[column.expect("a leaf has a column")].shape(row);
         };
-        let known = inputs.iter().map(|&input| shapes[input].as_deref());
+        let known = inputs.iter().map(|&input| {
+            let counts_as_scalar = nature.takes_null && self.outlines[input].rank == Some(0);
+            shapes[input].as_deref().or(counts_as_scalar.then_some(&[]))
+        });
         match known.collect::<Option<SmallVec<[_; 4]>>>() {
             Some(known) => step.shape(&known).map(Some).map_err(|e| e.within(expr.call().name)),
-            None if nature.takes_null && self.outlines[node].rank == Some(0) => {
-                Ok(Some(Dims::new()))
-            }
             None => Ok(None),
         }
     }

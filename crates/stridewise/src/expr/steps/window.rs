@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use stridewise_core::internal::{Dims, checkpoint};
 use stridewise_core::{DType, Error, Index, Result, Scalar, Tensor, bail};
 
+use crate::expr::loose::Loose;
 use crate::expr::value::filled_with;
 use crate::expr::{Argument, Call, Context, Expr, Nature, Outline, Stack, Step, Value};
 use crate::{Column, Rows};
@@ -114,7 +115,7 @@ impl Step for Window {
     }
 
     fn nature(&self) -> Nature {
-        Nature { reads_neighbours: true, ..Nature::default() }
+        Nature { reads_neighbours: true, takes_null: true, ..Nature::default() }
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
@@ -127,7 +128,14 @@ impl Step for Window {
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
-        let (dtype, shape) = row.input(0).form()?;
+        // A null scalar becomes a null element, which `fill_null` can replace.
+        let holds_nulls = |dtype: &DType| row.outline().rank == Some(1) && Loose::can_hold(*dtype);
+        let nullable = row.outline().dtype.filter(holds_nulls);
+        let (dtype, shape) = match (nullable, row.input(0)) {
+            (Some(dtype), _) => (dtype, &[][..]),
+            (None, Value::Null) => return Ok(Value::Null),
+            (None, value) => value.form()?,
+        };
         let (dtype, reach) = (row.outline().dtype.unwrap_or(dtype), self.reach(row)?);
         let nearest = |offset: &i64| {
             (row.number() as i64 + offset.clamp(reach.start(), reach.end())) as usize
@@ -136,16 +144,19 @@ impl Step for Window {
         let is_filled = self.fill.is_some() && !self.offsets.iter().all(|at| reach.contains(at));
         if let Some(column) = row.stored_input(0).filter(|_| !is_filled)
             && let Some(stack) = Stack::gather(column, &numbers)?
+            && let Some(rows) = stack.whole()
         {
-            return stack
-                .whole()
-                .map_or(Ok(Value::Null), |rows| Value::from(rows.clone()).cast(dtype));
+            return Value::from(rows.clone()).cast(dtype);
         }
-        let mut pieces = Vec::with_capacity(self.offsets.len());
+        let (mut pieces, mut nulls) = (Vec::with_capacity(self.offsets.len()), Vec::new());
         for (offset, number) in self.offsets.iter().zip(numbers) {
             let neighbour = match self.fill {
                 Some(fill) if !reach.contains(offset) => filled_with(fill, shape, dtype)?,
                 _ => match row.input_at(0, number)? {
+                    Value::Null if nullable.is_some() => {
+                        nulls.push(pieces.len());
+                        filled_with(Scalar::Int(0), shape, dtype)?
+                    }
                     Value::Null => return Ok(Value::Null),
                     value => value.tensor()?,
                 },
@@ -159,7 +170,11 @@ impl Step for Window {
             }
             pieces.push(neighbour.index(&[Index::NewAxis])?);
         }
-        Ok(Value::joined(pieces, self.shape(&[shape])?, dtype))
+        let window = Value::joined(pieces, self.shape(&[shape])?, dtype);
+        if nulls.is_empty() {
+            return Ok(window);
+        }
+        Loose::vector(&window.copied_as(dtype)?, &nulls).into_value()
     }
 }
 
