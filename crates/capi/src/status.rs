@@ -5,7 +5,7 @@ use std::ffi::{CString, c_char};
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use sw::internal::take_warnings;
+use sw::internal::{silence_caught_panics, take_warnings};
 use sw::{ErrorKind, Result};
 
 use crate::arguments::{c_string, need};
@@ -56,6 +56,7 @@ pub extern "C" fn sw_last_error_row() -> i64 {
 
 /// Runs `work`, prints its warnings, and turns its error or its panic into a code.
 pub(crate) fn guard(work: impl FnOnce() -> Result<()>) -> sw_status {
+    silence_caught_panics();
     let outcome = catch_unwind(AssertUnwindSafe(work));
     for warning in take_warnings() {
         // A program may have closed its standard error.

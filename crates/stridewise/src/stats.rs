@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use stridewise_core::internal::{
-    BufferMethods, Dims, ErrorMethods, checkpoint, lock, parallel_for, wrap_axis,
+    Allocator, Dims, ErrorMethods, Pool, checkpoint, lock, parallel_for, wrap_axis,
 };
 use stridewise_core::{Buffer, Convert, DType, Layout, Result, Stats, TensorMut, TensorRef, bail};
 
@@ -13,7 +13,7 @@ use crate::Rows;
 
 /// Short rows are copied end to end until they fill this, and are then reduced as one tensor.
 const TRAY_BYTES: usize = 256 << 10;
-/// From here up, a row repays a reduction of its own.
+/// From here up, reducing a row where it lies is cheaper than copying it to the tray.
 const LONG_ROW_BYTES: usize = 64 << 10;
 const TASK_BYTES: usize = 1 << 20;
 /// What looking at a row costs, as the bytes that take as long.
@@ -156,7 +156,7 @@ struct Tray {
 impl Tray {
     fn new() -> Result<Self> {
         // SAFETY: only the `filled` bytes are read.
-        Ok(Self { memory: unsafe { Buffer::uninit(TRAY_BYTES, None)? }, filled: 0 })
+        Ok(Self { memory: unsafe { Pool.allocate(TRAY_BYTES)? }, filled: 0 })
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 
 use super::driver::Job;
 use super::folds::{Count, Extreme, Find, FloatSum, IntegerSum, Key, Position, Variance};
-use super::source::deliver;
+use super::staging::deliver;
 use super::{Reduce, Reduction};
 use crate::convert::Transform;
 use crate::dtype::Kind;
@@ -36,6 +36,7 @@ impl Reduce {
         Ok(output)
     }
 
+    /// The value of every output if the reduced axes are empty.
     fn of_nothing(&self, input: &TensorRef<'_>, axes: &[usize], divisor: f64) -> Result<f64> {
         Ok(match self.reduction {
             Reduction::Sum | Reduction::Any | Reduction::CountNonzero => 0.0,
@@ -51,6 +52,7 @@ impl Reduce {
     }
 }
 
+/// Picks the fold for a job, and writes its results to `output`.
 struct Dispatch<'a> {
     job: Job<'a>,
     output: &'a Tensor,
@@ -61,29 +63,30 @@ impl Dispatch<'_> {
         use Reduction::*;
         let is_bool = self.job.input.dtype() == DType::Bool;
         match reduction {
-            Sum if is_bool => self.write(Count, self.truth(), DType::Int64),
+            Sum if is_bool => self.write(Count, self.truth_dtype(), DType::Int64),
             Sum => self.sum(None),
             Mean => self.sum(Some(divisor)),
             Var | Std => self.variance(divisor, reduction == Std),
-            Min | Max if is_bool => self.write(Find(reduction == Max), self.truth(), DType::Bool),
+            Min | Max if is_bool => self.write(Find(reduction == Max), self.truth_dtype(), DType::Bool),
             ArgMin | ArgMax if is_bool => {
                 let mask = u8::mask(reduction == ArgMax, true);
                 self.write(Position(mask), DType::Bool, DType::Int64)
             }
             Min | Max | ArgMin | ArgMax => self.extreme(reduction),
-            Any | All => self.write(Find(reduction == Any), self.truth(), DType::Bool),
-            CountNonzero => self.write(Count, self.truth(), DType::Int64),
+            Any | All => self.write(Find(reduction == Any), self.truth_dtype(), DType::Bool),
+            CountNonzero => self.write(Count, self.truth_dtype(), DType::Int64),
         }
     }
 
-    /// A dtype of one byte that is zero where the input is.
-    fn truth(&self) -> DType {
+    /// The dtype of one byte to read the input as, where only being zero or not matters.
+    fn truth_dtype(&self) -> DType {
         match self.job.input.dtype() {
             bytes @ (DType::Int8 | DType::UInt8) => bytes,
             _ => DType::Bool,
         }
     }
 
+    /// The sum, or with a `divisor` the mean. Narrow integers are added up in wider lanes.
     fn sum(&self, divisor: Option<f64>) -> Result<()> {
         let (dtype, result) = (self.job.input.dtype(), self.output.dtype());
         match dtype {

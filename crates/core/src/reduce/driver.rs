@@ -6,17 +6,17 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::axes::{Axes, Needs};
+use super::axes::{Axes, FoldNeeds};
 use super::plan::{Gathering, Plan};
 use super::tiling::{Tile, Tiling};
-use super::worker::{Shared, Worker, absorb};
+use super::worker::{MatrixJob, Worker, absorb};
 use crate::kernels::Isa;
 use crate::kernels::reduce::{Fold, GROUP, Kernels, Runs, STREAMS, Streams};
 use crate::threads::{lock, parallel_for};
 use crate::{DType, Result, TensorRef};
 
 /// Takes the outputs of one tile of the kept axes, in the tile's order, on any thread.
-pub(super) type Sink<'a, T> = &'a (dyn Fn(&Tiling, &Tile, &[T]) -> Result<()> + Sync);
+pub(super) type OutputSink<'a, T> = &'a (dyn Fn(&Tiling, &Tile, &[T]) -> Result<()> + Sync);
 
 /// A reduction of a tensor that has elements.
 #[derive(Clone, Copy)]
@@ -27,34 +27,35 @@ pub(super) struct Job<'a> {
 
 impl Job<'_> {
     /// Reads the input as `dtype`, whose bits `fold` takes, and gives every output to `sink` once.
-    pub fn run<F: Fold>(self, fold: F, dtype: DType, sink: Sink<'_, F::Output>) -> Result<()> {
+    pub fn run<F: Fold>(self, fold: F, dtype: DType, sink: OutputSink<'_, F::Output>) -> Result<()> {
         assert_eq!(dtype.size(), size_of::<F::Input>());
         let total_size = size_of::<F::Total>();
-        let needs = Needs { dtype, ordered: F::IS_ORDERED, block: F::BLOCK, total_size };
-        let (axes, kernels) =
-            (Axes::new(self.input.layout(), self.axes, needs), Kernels::new(Isa::current()));
+        let needs = FoldNeeds { dtype, ordered: F::IS_ORDERED, block: F::BLOCK, total_size };
+        let axes = Axes::new(self.input.layout(), self.axes, needs);
+        let kernels = Kernels::new(Isa::current());
         if let Some(plan) = Gathering::new(&axes) {
             return self.gather(&plan, fold, &kernels, sink);
         }
         let (plan, stop) = (&Plan::new(&axes), AtomicBool::new(false));
-        let shared = Shared { input: self.input, dtype, plan, fold, kernels, stop };
-        if plan.parts == 1 { shared.run_whole(sink) } else { shared.run_in_parts(sink) }
+        let job = MatrixJob { input: self.input, dtype, plan, fold, kernels, stop };
+        if plan.parts == 1 { job.run_whole(sink) } else { job.run_in_parts(sink) }
     }
 
+    /// The walk for one reduced axis whose runs are read in place.
     fn gather<F: Fold>(
         self,
         plan: &Gathering,
         fold: F,
         kernels: &Kernels<F>,
-        sink: Sink<'_, F::Output>,
+        sink: OutputSink<'_, F::Output>,
     ) -> Result<()> {
         let Gathering { origin, kept, reduced, offsets, streams, tiles_per_task } = plan;
         share_tiles(kept, *tiles_per_task, &|tiles| {
             let mut outputs = Vec::with_capacity(offsets.len().next_multiple_of(GROUP));
-            tiles.map(|index| kept.tile(index)).try_for_each(|tile| {
+            for tile in tiles.map(|index| kept.tile(index)) {
                 let offset = (origin + tile.offset) * size_of::<F::Input>() as isize;
-                let (first, offsets) =
-                    (self.input.as_ptr().wrapping_offset(offset), &offsets[..tile.size]);
+                let first = self.input.as_ptr().wrapping_offset(offset);
+                let offsets = &offsets[..tile.size];
                 let runs = Runs { first, offsets, count: reduced.extent, stride: reduced.stride };
                 // SAFETY: the plan's runs lie within the input, and `outputs` has room.
                 unsafe {
@@ -64,8 +65,9 @@ impl Job<'_> {
                     }
                     outputs.set_len(tile.size);
                 }
-                sink(kept, &tile, &outputs)
-            })
+                sink(kept, &tile, &outputs)?;
+            }
+            Ok(())
         })
     }
 }
@@ -79,6 +81,7 @@ unsafe fn stream<F: Fold>(fold: F, kernels: &Kernels<F>, runs: Runs<'_>, outputs
     let Runs { first, offsets, count, .. } = runs;
     let share = offsets.len().div_ceil(STREAMS);
     for turn in 0..share {
+        // A stream that has no run left takes the last one again.
         let taken = array::from_fn(|stream| (stream * share + turn).min(offsets.len() - 1));
         let firsts = taken.map(|run| first.cast::<F::Input>().wrapping_offset(offsets[run]).cast());
         // SAFETY: the caller's.
@@ -91,6 +94,7 @@ unsafe fn stream<F: Fold>(fold: F, kernels: &Kernels<F>, runs: Runs<'_>, outputs
     }
 }
 
+/// Runs `task` on ranges of `per_task` tiles, on the thread pool.
 fn share_tiles(
     tiling: &Tiling,
     per_task: usize,
@@ -100,9 +104,9 @@ fn share_tiles(
     parallel_for(len.div_ceil(per_task), &|at| task(at * per_task..len.min((at + 1) * per_task)))
 }
 
-impl<F: Fold> Shared<'_, F> {
+impl<F: Fold> MatrixJob<'_, F> {
     /// Each task gives whole outputs.
-    fn run_whole(&self, sink: Sink<'_, F::Output>) -> Result<()> {
+    fn run_whole(&self, sink: OutputSink<'_, F::Output>) -> Result<()> {
         let Plan { kept, tiles_per_task, .. } = self.plan;
         share_tiles(kept, *tiles_per_task, &|mut tiles| {
             let mut worker = Worker::new(self)?;
@@ -116,18 +120,20 @@ impl<F: Fold> Shared<'_, F> {
     }
 
     /// Each task gives the totals of a range of the reduced positions. They are merged in order.
-    fn run_in_parts(&self, sink: Sink<'_, F::Output>) -> Result<()> {
+    fn run_in_parts(&self, sink: OutputSink<'_, F::Output>) -> Result<()> {
         let Plan { kept, reduced, parts, .. } = self.plan;
         let (fold, tiles) = (self.fold, kept.len());
+        // The totals of each task, which is one part of one tile.
         let slots: Vec<_> = (0..tiles * parts).map(|_| Mutex::new(Vec::new())).collect();
-        let edge = |part: usize| (reduced.len() as u128 * part as u128 / *parts as u128) as usize;
+        let first_tile_of = |part: usize| (reduced.len() as u128 * part as u128 / *parts as u128) as usize;
         parallel_for(slots.len(), &|task| {
             if self.is_stopped() {
                 return Ok(());
             }
             let (tile, part) = (kept.tile(task % tiles), task / tiles);
             let totals = &mut *lock(&slots[task]);
-            Worker::new(self)?.totals(&tile, edge(part)..edge(part + 1), totals)?;
+            Worker::new(self)?.totals(&tile, first_tile_of(part)..first_tile_of(part + 1), totals)?;
+            // Once `any` has found a true value for every output, the other parts need not run.
             if tiles == 1 && totals.iter().all(|&total| fold.is_settled(total)) {
                 self.stop.store(true, Ordering::Relaxed);
             }

@@ -1,11 +1,17 @@
 //! Reductions over any axes, and statistics that merge.
+//!
+//! [`Reduce`] checks the arguments, and `dispatch` picks a *fold* (`folds`): one reduction's
+//! arithmetic, a value at a time. `axes` splits the input's axes into *kept* ones, which index the
+//! outputs, and *reduced* ones. `plan` chooses a walk and cuts both kinds into tiles (`tiling`).
+//! The `driver` shares the tiles among threads, where a `worker` feeds them to the loops of
+//! `kernels::reduce`, in place or by way of a small copy (`staging`).
 
 mod axes;
 mod dispatch;
 mod driver;
 mod folds;
 mod plan;
-mod source;
+mod staging;
 mod stats;
 mod tiling;
 mod worker;

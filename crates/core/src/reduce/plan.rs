@@ -8,33 +8,40 @@
 //! column is cut into four streams instead. A reduced axis that lies innermost and is not too long
 //! needs no matrix: see [`Gathering`].
 
-use super::axes::{Axes, LONG_RUN, Needs, WIDE, distance, positions};
+use super::axes::{Axes, LONG_RUN, FoldNeeds, WIDE, distance, positions};
 use super::tiling::{Axis, Tiling};
 use crate::DType;
 use crate::dtype::Kind;
-use crate::kernels::reduce::{GROUP, LANE_DEPTH, LANES, STREAMS};
+use crate::kernels::reduce::{GROUP, LANE_DEPTH, LANES, ROWS_PER_VISIT, STREAMS};
 use crate::kernels::transpose::smallest_side;
 use crate::layout::Dims;
 
-/// The size of a staged matrix.
+/// The size of a staged matrix, which stays in the second-level cache.
 const STAGE_BYTES: usize = 64 << 10;
-/// Up to this many elements, a run is cheaper to gather than its lanes are to combine.
+/// Up to this many elements, picking a run's values one by one is cheaper than spreading them over
+/// lanes and combining those.
 const SHORT_RUN: usize = 400;
-/// From this many, a run of adjacent integers is cheaper to stream than to gather.
+/// From this many elements, a run of adjacent integers is cheaper to stream than to gather.
 const STREAMED_RUN: usize = 32;
-/// A run that repays being cut into streams.
+/// From this many bytes, one run is worth cutting into several streams.
 const CUT_BYTES: usize = 8 << 10;
+/// With fewer runs than this, giving each a stream would often leave streams idle.
+const FEW_RUNS: usize = 4 * STREAMS;
 /// The input that is worth a task.
 const TASK_BYTES: usize = 256 << 10;
+/// The fewest rows of a tile that is read in place, however wide they are.
+const FEWEST_TILE_ROWS: usize = 8;
 /// The tasks that a reduction with few outputs is cut into, at most.
 const MOST_TASKS: usize = 128;
-/// The rows of lanes that repay merging a task's totals.
+/// A task of such a reduction folds at least this many rows of lanes, so that merging its totals
+/// costs little beside making them.
 const PART_DEPTH: usize = 128;
 /// The memory for the totals that wait to be merged.
 const TOTALS_BYTES: usize = 512 << 10;
 
-/// A reduction of one axis, whose runs are read in place, several outputs at a time.
+/// A reduction of one axis. Each output's values are a *run*, and several are read side by side.
 pub(super) struct Gathering {
+    /// From the input's first element to the first that the walk visits.
     pub origin: isize,
     pub kept: Tiling,
     pub reduced: Axis,
@@ -48,18 +55,11 @@ pub(super) struct Gathering {
 impl Gathering {
     /// The plan, where it beats folding matrices.
     pub fn new(axes: &Axes) -> Option<Self> {
-        let ([reduced], run) = (&axes.reduced[..], axes.innermost_run()) else { return None };
-        let (size, is_adjacent) = (axes.dtype.size(), reduced.stride == 1);
-        // Gathering is at a greater loss where a vector holds many values, or a lane many numbers.
-        let longest = match size {
-            1 if is_adjacent => smallest_side(size) - 1,
-            _ if size == 1 || axes.needs.total_size > 16 => SHORT_RUN / 2,
-            _ => SHORT_RUN,
-        };
-        let is_short = run.channels < WIDE && reduced.extent * run.channels <= longest;
-        let streams = is_adjacent && is_streamed(positions(&axes.kept), reduced.extent, axes.needs);
-        let is_direct = axes.dtype == axes.needs.dtype && (is_short || streams);
-        if !is_direct || positions(&axes.kept) < GROUP / 2 {
+        let [reduced] = axes.reduced[..] else { return None };
+        let (size, runs) = (axes.dtype.size(), positions(&axes.kept));
+        let streams = reduced.stride == 1 && is_streamed(runs, reduced.extent, axes.needs);
+        let needs_cast = axes.dtype != axes.needs.dtype;
+        if needs_cast || runs < GROUP / 2 || !(streams || is_short(axes, reduced)) {
             return None;
         }
         let outputs = TASK_BYTES / size / reduced.extent;
@@ -69,7 +69,7 @@ impl Gathering {
         Some(Self {
             origin: axes.origin,
             kept,
-            reduced: *reduced,
+            reduced,
             offsets,
             streams,
             tiles_per_task,
@@ -77,15 +77,44 @@ impl Gathering {
     }
 }
 
+/// Whether the runs along `reduced` are so short that they are best read a value at a time.
+fn is_short(axes: &Axes, reduced: Axis) -> bool {
+    let size = axes.dtype.size();
+    // Lanes catch up sooner where a vector holds many values, or a fold does much with each.
+    let is_costly = axes.needs.total_size > 2 * size_of::<f64>();
+    let longest = if size == 1 && reduced.stride == 1 {
+        // From here up, the copy engine transposes bytes in registers.
+        smallest_side(size) - 1
+    } else if size == 1 || is_costly {
+        SHORT_RUN / 2
+    } else {
+        SHORT_RUN
+    };
+    let channels = axes.innermost_run().channels;
+    channels < WIDE && reduced.extent * channels <= longest
+}
+
 /// Whether `runs` of `count` adjacent values are best taken as one stream each.
-fn is_streamed(runs: usize, count: usize, needs: Needs) -> bool {
-    // Floats have lanes to combine, a position takes a second look, and a ragged end slows both.
-    let costs = u32::from(needs.dtype.kind() == Kind::Float) + u32::from(needs.ordered);
-    let is_ragged = costs > 0 && !count.is_multiple_of(STREAMED_RUN);
-    let shortest = STREAMED_RUN << (costs + u32::from(is_ragged));
-    // A few runs may leave streams idle, so long ones are cut instead.
-    let most_bytes = if runs < 4 * STREAMS { CUT_BYTES } else { TASK_BYTES / STREAMS };
-    (shortest..=most_bytes / needs.dtype.size()).contains(&count)
+///
+/// A stream has a fixed cost, so its run must be long enough. Each thing below adds to that cost,
+/// and doubles the length that is needed.
+fn is_streamed(runs: usize, count: usize, needs: FoldNeeds) -> bool {
+    let mut shortest = STREAMED_RUN;
+    // Floats are spread over lanes, which must be combined at the run's end.
+    if needs.dtype.kind() == Kind::Float {
+        shortest *= 2;
+    }
+    // `argmin` and `argmax` find the extreme first, and then read part of the run again.
+    if needs.ordered {
+        shortest *= 2;
+    }
+    // Both of those take the values after the last whole vectors in a slower loop.
+    if shortest > STREAMED_RUN && !count.is_multiple_of(STREAMED_RUN) {
+        shortest *= 2;
+    }
+    // A longer run goes to the other plan, which cuts it into streams and tasks of its own.
+    let longest_bytes = if runs < FEW_RUNS { CUT_BYTES } else { TASK_BYTES / STREAMS };
+    (shortest..=longest_bytes / needs.dtype.size()).contains(&count)
 }
 
 /// A reduction by matrices.
@@ -101,9 +130,9 @@ pub(super) struct Plan {
     pub row_stride: Option<isize>,
     /// Whether each matrix is a run that is cut into streams, and needs no lanes.
     pub streams: bool,
-    /// The rows that lie side by side in the lanes: a power of two.
+    /// How many lanes each channel has, a power of two. That many dense rows are read as one.
     pub copies: usize,
-    /// The most rows between two flushes of the lanes.
+    /// The most rows that the lanes take before they are added to the totals and started afresh.
     pub block: usize,
     /// The ranges of `reduced` tiles that are folded apart and then merged.
     pub parts: usize,
@@ -113,84 +142,99 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn new(axes: &Axes) -> Self {
-        let Axes { ref kept, ref reduced, origin, dtype, needs } = *axes;
-        let (outputs, count) = (positions(kept), positions(reduced));
-        let stage = STAGE_BYTES / needs.dtype.size();
-        let task = TASK_BYTES / dtype.size();
+        let needs = axes.needs;
+        let (outputs, values_per_output) = (positions(&axes.kept), positions(&axes.reduced));
+        let stage_elements = STAGE_BYTES / needs.dtype.size();
+        let task_elements = TASK_BYTES / axes.dtype.size();
 
+        // The columns. A long innermost run is a matrix as it lies. Short ones are staged together.
         let run = axes.innermost_run();
-        let is_long = run.channels * run.rows.extent >= LONG_RUN.min(outputs * count);
-        let in_place = is_long && dtype == needs.dtype && run.is_readable();
-        let width =
-            if is_long { run.channels.min(LANES) } else { staged_width(kept, reduced, stage) };
-        // A tile of whole runs is as large as a task, so that its outputs are written together.
-        let has_groups = is_long && run.channels <= LANES;
-        let groups = if has_groups { (task / (width * count)).clamp(1, LANES / width) } else { 1 };
-        let kept = Tiling::new(kept, width * groups);
-        let channels = if is_long { width } else { kept.tile_size() };
-
-        let (tile_rows, is_dense) = match in_place {
-            true => (run.rows.extent.min((task / channels).max(8)), run.is_dense()),
-            false => (count.min((stage / channels).max(1)), true),
+        let is_long = run.channels * run.rows.extent >= LONG_RUN.min(outputs * values_per_output);
+        let in_place = is_long && axes.dtype == needs.dtype && run.is_readable_in_place();
+        let (kept, channels) = if is_long {
+            // A tile takes as many matrices as make a task, to write their outputs together.
+            let channels = run.channels.min(LANES);
+            let matrices = task_elements / (channels * values_per_output);
+            (Tiling::new(&axes.kept, channels * matrices.clamp(1, LANES / channels)), channels)
+        } else {
+            let kept = Tiling::new(&axes.kept, staged_width(axes, stage_elements));
+            let channels = kept.tile_size();
+            (kept, channels)
         };
-        let streams = is_dense && channels == 1 && tile_rows * needs.dtype.size() >= CUT_BYTES;
+
+        // The rows: as many as make a task, or as the stage holds.
+        let most_rows = if in_place {
+            run.rows.extent.min((task_elements / channels).max(FEWEST_TILE_ROWS))
+        } else {
+            values_per_output.min((stage_elements / channels).max(1))
+        };
+        let is_dense = !in_place || run.is_dense();
+        let streams = is_dense && channels == 1 && most_rows * needs.dtype.size() >= CUT_BYTES;
         let copies =
-            if is_dense && !streams { copies(channels, tile_rows, needs.dtype) } else { 1 };
-        let block = if streams { tile_rows } else { needs.block.min(LANE_DEPTH * copies) };
-        let tile_rows = match tile_rows.min(block) {
-            rows if rows == count || (in_place && rows == run.rows.extent) => rows,
-            rows => whole_visits(rows, copies),
-        };
-        let reduced = Tiling::new(reduced, tile_rows);
+            if is_dense && !streams { copies(channels, most_rows, needs.dtype) } else { 1 };
+        let block = if streams { most_rows } else { needs.block.min(LANE_DEPTH * copies) };
+        let rows = most_rows.min(block);
+        let is_uncut = rows == values_per_output || (in_place && rows == run.rows.extent);
+        let reduced =
+            Tiling::new(&axes.reduced, if is_uncut { rows } else { whole_visits(rows, copies) });
 
-        let work = kept.tile_size() * count;
-        let limits = [
-            work / task,
-            count / (PART_DEPTH * copies).min(block),
-            MOST_TASKS / kept.len(),
-            TOTALS_BYTES / outputs.saturating_mul(needs.total_size),
-        ];
+        // The tasks. Few outputs are too few tasks, so their values are cut into parts as well.
+        let tile_elements = kept.tile_size() * values_per_output;
+        let parts = reduced
+            .len()
+            .min(tile_elements / task_elements)
+            .min(values_per_output / (PART_DEPTH * copies).min(block))
+            .min(MOST_TASKS / kept.len())
+            .min(TOTALS_BYTES / outputs.saturating_mul(needs.total_size));
         Self {
-            parts: limits.into_iter().fold(reduced.len(), usize::min).max(1),
-            tiles_per_task: task.div_ceil(work),
-            row_stride: in_place.then_some(run.rows.stride),
-            origin,
+            origin: axes.origin,
             kept,
             reduced,
             channels,
+            row_stride: in_place.then_some(run.rows.stride),
             streams,
             copies,
             block,
+            parts: parts.max(1),
+            tiles_per_task: task_elements.div_ceil(tile_elements),
         }
     }
 }
 
-/// The outputs among the `stage` elements that lie closest together in memory.
-fn staged_width(kept: &[Axis], reduced: &[Axis], stage: usize) -> usize {
-    let mut axes: Dims<_> = kept.iter().chain(reduced).collect();
-    axes.sort_by_key(|axis| distance(axis));
-    let (mut width, mut size) = (1, 1);
-    for axis in axes {
-        let mut taken = axis.extent.min(stage / size);
-        if axis.out_stride != 0 {
+/// The columns of a staged matrix: the number of outputs among the `stage_elements` values that lie
+/// closest together in memory.
+fn staged_width(axes: &Axes, stage_elements: usize) -> usize {
+    let mut innermost_first: Dims<_> = axes.kept.iter().chain(&axes.reduced).collect();
+    innermost_first.sort_by_key(|axis| distance(axis));
+    let (mut width, mut elements) = (1, 1);
+    for axis in innermost_first {
+        let mut taken = axis.extent.min(stage_elements / elements);
+        if axis.is_kept() {
             taken = taken.min(LANES / width);
             width *= taken;
         }
-        size *= taken;
+        elements *= taken;
     }
     // Whole vectors leave the kernels and the copy engine no ragged edge.
-    if width > WIDE && width < positions(kept) { width - width % WIDE } else { width }
+    if width > WIDE && width < positions(&axes.kept) { width - width % WIDE } else { width }
 }
 
-/// How many dense rows to lay side by side, so that the lanes are enough whole vectors.
+/// How many dense rows to lay side by side, so that the lanes keep the vectorised loop busy.
 fn copies(channels: usize, rows: usize, dtype: DType) -> usize {
-    // The compiler's loops take four vectors a turn. Narrow types need two turns to hide the rest.
-    let grain = 32.max(128 / dtype.size());
-    let enough = if dtype.size() < 4 { 2 * grain } else { grain };
-    let fills =
-        |lanes: usize| lanes >= 16 * grain || lanes >= enough && lanes.is_multiple_of(grain);
+    /// The compiler's loops take four vectors a turn, and leave the rest to a slow tail.
+    const TURN_BYTES: usize = 128;
+    const FEWEST_TURN_LANES: usize = 32;
+    /// After this many turns the tail no longer matters.
+    const MANY_TURNS: usize = 16;
+    let turn = FEWEST_TURN_LANES.max(TURN_BYTES / dtype.size());
+    // A turn over narrow values is so quick that it takes two to outweigh entering the loop.
+    let fewest_turns = if dtype.size() < 4 { 2 } else { 1 };
+    let is_enough = |lanes: usize| {
+        lanes >= MANY_TURNS * turn || (lanes >= fewest_turns * turn && lanes.is_multiple_of(turn))
+    };
+    let can_have = |copies: usize| channels * copies <= LANES && copies * ROWS_PER_VISIT <= rows;
     let mut copies = 1;
-    while !fills(channels * copies) && channels * copies * 2 <= LANES && copies * 8 <= rows {
+    while !is_enough(channels * copies) && can_have(2 * copies) {
         copies *= 2;
     }
     copies
@@ -198,5 +242,6 @@ fn copies(channels: usize, rows: usize, dtype: DType) -> usize {
 
 /// `rows`, rounded down so that only a reduction's last tile has a partial row of lanes.
 fn whole_visits(rows: usize, copies: usize) -> usize {
-    if rows >= 4 * copies { rows - rows % (4 * copies) } else { rows }
+    let visit = ROWS_PER_VISIT * copies;
+    if rows >= visit { rows - rows % visit } else { rows }
 }

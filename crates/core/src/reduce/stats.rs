@@ -50,6 +50,7 @@ impl Stats {
 
     fn gather(input: &TensorRef<'_>, channel_axis: Option<isize>) -> Result<Self> {
         let (shape, dtype) = (input.shape(), input.dtype());
+        // What has no mean has no statistics.
         Reduction::Mean.result_type(dtype)?;
         let channel_axis = channel_axis.map(|axis| wrap_axis(axis, shape.len())).transpose();
         let channel_axis = channel_axis.map_err(|error| error.within("channel_axis"))?;
@@ -69,15 +70,16 @@ impl Stats {
     /// The statistics of the values of both, which must have the same channels.
     pub fn merge(&self, other: &Self) -> Result<Self> {
         let widths = (self.channels.len(), other.channels.len());
-        let channels = match widths {
-            _ if self.per_channel != other.per_channel => {
-                bail!(Value, "cannot merge statistics per channel with statistics of all values")
-            }
-            (_, 0) => self.channels.clone(),
-            (0, _) => other.channels.clone(),
+        if self.per_channel != other.per_channel {
+            bail!(Value, "cannot merge statistics per channel with statistics of all values");
+        }
+        let mut channels = try_vec(widths.0.max(widths.1))?;
+        match widths {
+            (_, 0) => channels.extend(&self.channels),
+            (0, _) => channels.extend(&other.channels),
             (a, b) if a != b => bail!(Value, "cannot merge statistics of {a} and {b} channels"),
-            _ => self.channels.iter().zip(&other.channels).map(|(a, b)| a.merge(b)).collect(),
-        };
+            _ => channels.extend(self.channels.iter().zip(&other.channels).map(|(a, b)| a.merge(b))),
+        }
         Ok(Self { per_channel: self.per_channel, channels })
     }
 
@@ -100,6 +102,7 @@ impl Stats {
     pub fn mean(&self) -> Vec<f64> {
         self.each(|channel| match channel.range.map(|range| range.map(Scalar::to_f64)) {
             None => f64::NAN,
+            // The moments cannot hold an infinity. This sum is that, or NaN if both signs occur.
             Some([min, max]) if min.is_infinite() || max.is_infinite() => min + max,
             Some(_) => channel.moments.origin + channel.moments.offset,
         })
@@ -138,22 +141,28 @@ impl Stats {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let broken = || error!(Value, "these {} bytes are not stored statistics", bytes.len());
         let (words, []) = bytes.as_chunks::<8>() else { return Err(broken()) };
-        let words: Vec<_> = words.iter().copied().map(u64::from_le_bytes).collect();
-        let [version, per_channel @ (0 | 1), ref words @ ..] = words[..] else {
+        let Some((header, words)) = words.split_first_chunk() else { return Err(broken()) };
+        let [version, per_channel @ (0 | 1)] = header.map(u64::from_le_bytes) else {
             return Err(broken());
         };
         if version != VERSION {
             bail!(Value, "the statistics have version {version}; this release reads {VERSION}");
         }
-        let (channels, []) = words.as_chunks() else { return Err(broken()) };
-        let channels: Option<Vec<_>> = channels.iter().map(Channel::from_words).collect();
-        let channels =
-            channels.filter(|all| per_channel == 1 || all.len() == 1).ok_or_else(broken)?;
+        let (stored, []) = words.as_chunks::<CHANNEL_WORDS>() else { return Err(broken()) };
+        if per_channel == 0 && stored.len() != 1 {
+            return Err(broken());
+        }
+        let mut channels = try_vec(stored.len())?;
+        for words in stored {
+            channels.push(Channel::from_words(&words.map(u64::from_le_bytes)).ok_or_else(broken)?);
+        }
         Ok(Self { per_channel: per_channel == 1, channels })
     }
 }
 
 const VERSION: u64 = 1;
+/// The count of NaNs, the four moments, and three words each for the least and the greatest value.
+const CHANNEL_WORDS: usize = 11;
 /// The first of the three words of a stored bound. An `i128` or an `f64` follows.
 const ABSENT: u64 = 0;
 const INTEGER: u64 = 1;
@@ -165,30 +174,32 @@ impl Channel {
             (Scalar::Int(a), Scalar::Int(b)) => a < b,
             _ => a.to_f64() < b.to_f64(),
         };
-        let range =
-            [self.range, other.range].into_iter().flatten().reduce(|[min, max], [low, high]| {
-                [
-                    if is_below(low, min) { low } else { min },
-                    if is_below(max, high) { high } else { max },
-                ]
-            });
+        let range = match (self.range, other.range) {
+            (Some([min, max]), Some([other_min, other_max])) => Some([
+                if is_below(other_min, min) { other_min } else { min },
+                if is_below(max, other_max) { other_max } else { max },
+            ]),
+            (one, other) => one.or(other),
+        };
         let nan_count = self.nan_count.saturating_add(other.nan_count);
         Self { moments: self.moments.join(other.moments), nan_count, range }
     }
 
-    fn words(&self) -> [u64; 11] {
+    fn words(&self) -> [u64; CHANNEL_WORDS] {
         let Moments { count, origin, offset, squares } = self.moments;
         let [count, origin, offset, squares] = [count, origin, offset, squares].map(f64::to_bits);
         let bound = |bound| match bound {
             Scalar::Int(value) => [INTEGER, value as u64, (value >> 64) as u64],
             Scalar::Float(value) => [FLOAT, value.to_bits(), 0],
         };
-        let [[a, b, c], [d, e, f]] =
-            self.range.map_or([[ABSENT, 0, 0]; 2], |range| range.map(bound));
-        [self.nan_count, count, origin, offset, squares, a, b, c, d, e, f]
+        let [min, max] = self.range.map_or([[ABSENT, 0, 0]; 2], |range| range.map(bound));
+        let mut words = [0; CHANNEL_WORDS];
+        words[..5].copy_from_slice(&[self.nan_count, count, origin, offset, squares]);
+        words[5..].copy_from_slice([min, max].as_flattened());
+        words
     }
 
-    fn from_words(words: &[u64; 11]) -> Option<Self> {
+    fn from_words(words: &[u64; CHANNEL_WORDS]) -> Option<Self> {
         let [nan_count, count, origin, offset, squares, ref bounds @ ..] = *words;
         let [count, origin, offset, squares] = [count, origin, offset, squares].map(f64::from_bits);
         let bound = |words: &[u64]| match *words {
@@ -238,13 +249,9 @@ fn make_ranges_exact(
     axes: &[usize],
     channels: &mut [Channel],
 ) -> Result<()> {
-    let is_rounded = |bound: &Scalar| bound.to_f64().abs() >= 2f64.powi(53);
-    if !channels
-        .iter()
-        .filter_map(|channel| channel.range)
-        .flatten()
-        .any(|bound| is_rounded(&bound))
-    {
+    let is_rounded = |bound: Scalar| bound.to_f64().abs() >= 2f64.powi(f64::MANTISSA_DIGITS as i32);
+    let mut bounds = channels.iter().filter_map(|channel| channel.range).flatten();
+    if !bounds.any(is_rounded) {
         return Ok(());
     }
     let find =

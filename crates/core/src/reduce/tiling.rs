@@ -11,28 +11,41 @@ pub(super) struct Axis {
     pub out_stride: isize,
 }
 
+impl Axis {
+    pub fn is_kept(&self) -> bool {
+        self.out_stride != 0
+    }
+}
+
 /// Cuts axes, listed outermost first, into tiles of at most some number of positions. A tile has
 /// the inner axes whole, a piece of the next, and one position of each of the others.
 #[derive(Debug)]
 pub(super) struct Tiling {
+    /// The axes of which a tile has one position.
     outer: Dims<Axis>,
+    /// The axis of which it has a piece.
     cut: Axis,
+    /// The axes that it has whole.
     whole: Dims<Axis>,
     /// The positions of `whole`.
     inner_size: usize,
     /// The extent of each piece of `cut` but the last.
     step: usize,
+    /// The number of pieces of `cut`.
     pieces: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Tile {
+    /// The elements from the first tile's start to this one's, in the input.
     pub offset: isize,
+    /// The same in the output.
     pub out_offset: isize,
     /// The positions in all earlier tiles.
     pub start: usize,
     /// The positions in this one.
     pub size: usize,
+    /// The extent of its piece of the cut axis.
     extent: usize,
 }
 
@@ -42,6 +55,7 @@ impl Tiling {
         let unit = [Axis { extent: 1, stride: 0, out_stride: 0 }];
         let axes = if axes.is_empty() { &unit } else { axes };
         let (mut at, mut inner_size) = (axes.len() - 1, 1);
+        // An axis stays whole if a tile can hold it at least twice.
         while at > 0 && inner_size * axes[at].extent <= capacity / 2 {
             inner_size *= axes[at].extent;
             at -= 1;
@@ -64,18 +78,18 @@ impl Tiling {
 
     #[inline]
     pub fn tile(&self, index: usize) -> Tile {
-        let (line, piece) = if self.outer.is_empty() {
+        let (outer_position, piece) = if self.outer.is_empty() {
             (0, index)
         } else {
             (index / self.pieces, index % self.pieces)
         };
         let (at, cut) = (piece * self.step, self.cut);
-        let (offset, out_offset) = locate(&self.outer, line);
+        let (offset, out_offset) = locate(&self.outer, outer_position);
         let extent = self.step.min(cut.extent - at);
         Tile {
             offset: offset + at as isize * cut.stride,
             out_offset: out_offset + at as isize * cut.out_stride,
-            start: (line * cut.extent + at) * self.inner_size,
+            start: (outer_position * cut.extent + at) * self.inner_size,
             size: extent * self.inner_size,
             extent,
         }
@@ -92,7 +106,7 @@ impl Tiling {
         if self.whole.is_empty() {
             return position as isize * self.cut.stride;
         }
-        let within = locate(&self.whole, position % self.inner_size).0;
+        let (within, _) = locate(&self.whole, position % self.inner_size);
         (position / self.inner_size) as isize * self.cut.stride + within
     }
 }
@@ -103,7 +117,8 @@ fn locate(axes: &[Axis], mut position: usize) -> (isize, isize) {
     let (mut offset, mut out_offset) = (0, 0);
     for axis in axes.iter().rev() {
         let at = (position % axis.extent) as isize;
-        (offset, out_offset) = (offset + at * axis.stride, out_offset + at * axis.out_stride);
+        offset += at * axis.stride;
+        out_offset += at * axis.out_stride;
         position /= axis.extent;
     }
     (offset, out_offset)

@@ -7,14 +7,14 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::plan::Plan;
-use super::source::Source;
+use super::staging::MatrixReader;
 use super::tiling::Tile;
 use crate::interrupt::checkpoint;
 use crate::kernels::reduce::{Fold, Kernels, Lane, Matrix, Planes, STREAMS, Streams};
 use crate::{DType, Result, TensorRef};
 
-/// What all the tasks of a reduction have in common.
-pub(super) struct Shared<'a, F: Fold> {
+/// What all the tasks of a reduction by matrices have in common.
+pub(super) struct MatrixJob<'a, F: Fold> {
     pub input: &'a TensorRef<'a>,
     pub dtype: DType,
     pub plan: &'a Plan,
@@ -24,7 +24,7 @@ pub(super) struct Shared<'a, F: Fold> {
     pub stop: AtomicBool,
 }
 
-impl<F: Fold> Shared<'_, F> {
+impl<F: Fold> MatrixJob<'_, F> {
     pub fn is_stopped(&self) -> bool {
         self.stop.load(Ordering::Relaxed)
     }
@@ -41,33 +41,34 @@ pub(super) fn absorb<F: Fold>(
     if totals.len() == at {
         return totals.extend(later);
     }
-    totals[at..]
-        .iter_mut()
-        .zip(later)
-        .for_each(|(total, later)| *total = fold.merge(*total, later));
+    for (total, later) in totals[at..].iter_mut().zip(later) {
+        *total = fold.merge(*total, later);
+    }
 }
 
 /// One task's scratch memory.
 pub(super) struct Worker<'a, F: Fold> {
-    shared: &'a Shared<'a, F>,
-    source: Source<'a>,
+    job: &'a MatrixJob<'a, F>,
+    reader: MatrixReader<'a>,
     planes: Box<Planes<F>>,
 }
 
 impl<'a, F: Fold> Worker<'a, F> {
-    pub fn new(shared: &'a Shared<'a, F>) -> Result<Self> {
+    pub fn new(job: &'a MatrixJob<'a, F>) -> Result<Self> {
         let planes: Box<MaybeUninit<Planes<F>>> = Box::new_uninit();
         // SAFETY: planes are valid when uninitialised.
         let planes = unsafe { planes.assume_init() };
-        Ok(Self { shared, source: Source::new(shared.input, shared.dtype, shared.plan)?, planes })
+        Ok(Self { job, reader: MatrixReader::new(job.input, job.dtype, job.plan)?, planes })
     }
 
     /// Replaces `outputs` with those of `tile`.
     pub fn outputs(&mut self, tile: &Tile, outputs: &mut Vec<F::Output>) -> Result<()> {
-        let Shared { plan, fold, ref kernels, .. } = *self.shared;
+        let MatrixJob { plan, fold, ref kernels, .. } = *self.job;
         let tiles = 0..plan.reduced.len();
         outputs.clear();
-        if plan.streams || plan.reduced.tile_size() * tiles.len() > plan.block {
+        // Values that fit one block go from the lanes straight to the outputs, with no totals.
+        let is_one_block = !plan.streams && plan.reduced.tile_size() * tiles.len() <= plan.block;
+        if !is_one_block {
             let mut totals = Vec::with_capacity(tile.size);
             self.totals(tile, tiles, &mut totals)?;
             outputs.extend(totals.into_iter().map(|total| fold.output(total)));
@@ -93,7 +94,7 @@ impl<'a, F: Fold> Worker<'a, F> {
         reduced: Range<usize>,
         totals: &mut Vec<F::Total>,
     ) -> Result<()> {
-        let Shared { plan, fold, ref stop, .. } = *self.shared;
+        let MatrixJob { plan, fold, ref stop, .. } = *self.job;
         for at in (0..tile.size).step_by(plan.channels) {
             let mut left = reduced.clone();
             loop {
@@ -109,7 +110,7 @@ impl<'a, F: Fold> Worker<'a, F> {
                     absorb(fold, totals, at, block);
                 }
                 let is_settled = || totals[at..].iter().all(|&total| fold.is_settled(total));
-                if left.is_empty() || is_settled() || self.shared.is_stopped() {
+                if left.is_empty() || is_settled() || self.job.is_stopped() {
                     break;
                 }
                 checkpoint().inspect_err(|_| stop.store(true, Ordering::Relaxed))?;
@@ -121,16 +122,18 @@ impl<'a, F: Fold> Worker<'a, F> {
     /// The total of output `at` of `tile` over `rows`, whose quarters are the streams. The few
     /// values left over then make a stream each.
     fn fold_run(&mut self, tile: &Tile, at: usize, rows: &Tile) -> Result<Option<F::Total>> {
-        let Shared { fold, ref kernels, .. } = *self.shared;
-        let first = self.source.matrix(tile, at..at + 1, rows)?.first.cast::<F::Input>();
+        let MatrixJob { fold, ref kernels, .. } = *self.job;
+        let first = self.reader.matrix(tile, at..at + 1, rows)?.first.cast::<F::Input>();
         let (mut done, mut total) = (0, None);
         while done < rows.size {
             let left = rows.size - done;
-            let (used, count) = (left.min(STREAMS), (left / STREAMS).max(1));
+            let used = left.min(STREAMS);
+            let count = (left / STREAMS).max(1);
+            // A stream that is not used repeats the last that is, and its total is left out.
             let places = array::from_fn(|stream| done + stream.min(used - 1) * count);
             let firsts = places.map(|place| first.wrapping_add(place).cast());
             let runs = Streams { firsts, starts: places.map(|place| rows.start + place), count };
-            // SAFETY: the source lends the run, and the streams lie within it.
+            // SAFETY: the reader lends the run, and the streams lie within it.
             let totals = unsafe { (kernels.totals)(fold, &runs) };
             let in_order = total.into_iter().chain(totals.into_iter().take(used));
             total = in_order.reduce(|earlier, later| fold.merge(earlier, later));
@@ -147,7 +150,7 @@ impl<'a, F: Fold> Worker<'a, F> {
         at: usize,
         reduced: &mut Range<usize>,
     ) -> Result<(usize, Range<usize>)> {
-        let Shared { plan, fold, ref kernels, .. } = *self.shared;
+        let MatrixJob { plan, fold, ref kernels, .. } = *self.job;
         let (planes, copies) = (&mut *self.planes, plan.copies);
         let channels = plan.channels.min(tile.size - at);
         let (mut start, mut seen) = (0, 0);
@@ -155,30 +158,15 @@ impl<'a, F: Fold> Worker<'a, F> {
             && let Some(index) = reduced.next()
         {
             let rows = plan.reduced.tile(index);
-            let matrix = self.source.matrix(tile, at..at + channels, &rows)?;
-            let size = size_of::<F::Input>();
-            // SAFETY: the source lends the matrix, and the plan keeps `channels * copies` within
+            let matrix = self.reader.matrix(tile, at..at + channels, &rows)?;
+            // SAFETY: the reader lends the matrix, and the plan keeps `channels * copies` within
             // the lanes, which the block's first matrix starts.
             unsafe {
                 if seen == 0 {
                     start = rows.start;
                     (kernels.start)(fold, planes, matrix.first, channels, copies);
                 }
-                let [mut body, rest] = side_by_side(matrix, copies, size);
-                let rest_at = seen + body.rows * copies;
-                let done = kernels.shortcut.map_or(0, |shortcut| shortcut(planes, body));
-                body.first = body.first.wrapping_offset((done * size) as isize * body.stride);
-                body.rows -= done;
-                (kernels.accumulate)(
-                    fold,
-                    planes,
-                    body,
-                    (seen + done * copies) as u32,
-                    copies as u32,
-                );
-                if rest.width > 0 {
-                    (kernels.accumulate)(fold, planes, rest, rest_at as u32, 0);
-                }
+                accumulate(fold, kernels, planes, matrix, copies, seen);
             }
             seen += rows.size;
         }
@@ -189,15 +177,38 @@ impl<'a, F: Fold> Worker<'a, F> {
     }
 }
 
-/// A matrix with `copies` of its rows to a row, and the rows left over as one more. Unless `copies`
-/// is 1, it must be dense.
+/// Folds `matrix`, whose first row is at `position` of its block, `copies` rows at a time.
+///
+/// # Safety
+///
+/// The matrix must be readable, and dense unless `copies` is 1. `copies` lanes must have been
+/// started for each of its columns.
 #[inline]
-fn side_by_side(matrix: Matrix, copies: usize, size: usize) -> [Matrix; 2] {
+unsafe fn accumulate<F: Fold>(
+    fold: F,
+    kernels: &Kernels<F>,
+    planes: &mut Planes<F>,
+    matrix: Matrix,
+    copies: usize,
+    position: usize,
+) {
     let Matrix { first, rows, width, stride } = matrix;
-    let (whole, left) = (rows >> copies.ilog2(), rows & (copies - 1));
-    let rest = first.wrapping_add((rows - left) * width * size);
-    [
-        Matrix { first, rows: whole, width: width * copies, stride: stride * copies as isize },
-        Matrix { first: rest, rows: 1, width: width * left, stride: 0 },
-    ]
+    let row = |at: usize| first.cast::<F::Input>().wrapping_offset(at as isize * stride).cast();
+    // `copies` is a power of two, and a shift is much faster than a division.
+    let wide_rows = rows >> copies.ilog2();
+    let covered = wide_rows * copies;
+    let wide =
+        Matrix { first, rows: wide_rows, width: width * copies, stride: stride * copies as isize };
+    // SAFETY: the three pieces divide the matrix's rows between them, and none is wider than the
+    // lanes that were started.
+    unsafe {
+        let done = kernels.shortcut.map_or(0, |shortcut| shortcut(planes, wide));
+        let rest = Matrix { first: row(done * copies), rows: wide_rows - done, ..wide };
+        (kernels.accumulate)(fold, planes, rest, (position + done * copies) as u32, copies as u32);
+        if covered < rows {
+            let width = width * (rows - covered);
+            let last = Matrix { first: row(covered), rows: 1, width, stride: 0 };
+            (kernels.accumulate)(fold, planes, last, (position + covered) as u32, 0);
+        }
+    }
 }

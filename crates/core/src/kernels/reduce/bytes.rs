@@ -18,6 +18,7 @@ const ROWS: usize = 16;
 /// The processor must have AVX2, the matrix be readable, and a lane be started for each column.
 #[target_feature(enable = "avx2")]
 pub(crate) unsafe fn add_powers(planes: &mut (Plane<i32>, Plane<i32>), matrix: Matrix) -> usize {
+    let (sum_plane, square_plane) = planes;
     let Matrix { first, rows, width, stride } = matrix;
     if stride != width as isize || !width.is_multiple_of(VECTOR) {
         return 0;
@@ -27,6 +28,7 @@ pub(crate) unsafe fn add_powers(planes: &mut (Plane<i32>, Plane<i32>), matrix: M
     let mut ahead = first.wrapping_add(ROWS * width);
     for row in (0..rows).step_by(ROWS) {
         for at in (0..width).step_by(VECTOR) {
+            // The 32 columns take two vectors as 16-bit sums, and four as 32-bit sums of squares.
             let (mut sums, mut squares) = ([zero; 2], [zero; 4]);
             for pair in 0..ROWS / 2 {
                 prefetch(ahead);
@@ -36,6 +38,7 @@ pub(crate) unsafe fn add_powers(planes: &mut (Plane<i32>, Plane<i32>), matrix: M
                     let a = first.add((row + 2 * pair) * width + at);
                     (_mm256_loadu_si256(a.cast()), _mm256_loadu_si256(a.add(width).cast()))
                 };
+                // Each column's two bytes go side by side, where one instruction adds the pair.
                 let halves = [_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b)];
                 for (half, pairs) in halves.into_iter().enumerate() {
                     sums[half] = _mm256_add_epi16(sums[half], _mm256_maddubs_epi16(pairs, ones));
@@ -54,15 +57,16 @@ pub(crate) unsafe fn add_powers(planes: &mut (Plane<i32>, Plane<i32>), matrix: M
             ];
             // SAFETY: the lanes of these columns were started.
             unsafe {
-                add(&mut planes.0, at, sums);
-                add(&mut planes.1, at, squares);
+                add(sum_plane, at, sums);
+                add(square_plane, at, squares);
             }
         }
     }
     rows
 }
 
-/// Adds to the lanes from `at` on. Vector `i` has those from `4 * i` and from `16 + 4 * i`.
+/// Adds 32 columns to the lanes from `at` on. Unpacking works within the halves of a register, so
+/// vector `i` has the four columns from `4 * i` and the four from `16 + 4 * i`.
 #[inline]
 #[target_feature(enable = "avx2")]
 unsafe fn add(plane: &mut Plane<i32>, at: usize, [a, b, c, d]: [__m256i; 4]) {

@@ -31,6 +31,8 @@ impl Runs<'_> {
 /// to combine.
 #[inline(always)]
 pub(super) unsafe fn outputs<F: Fold>(fold: F, runs: Runs<'_>, outputs: *mut F::Output) {
+    // Each position reads this many bytes, so prefetching moves on by as many. It starts past the
+    // group's own values.
     let step = GROUP * size_of::<F::Input>();
     for index in 0..runs.offsets.len().div_ceil(GROUP) {
         let offsets = runs.group(index);
@@ -46,7 +48,8 @@ pub(super) unsafe fn outputs<F: Fold>(fold: F, runs: Runs<'_>, outputs: *mut F::
             }
             prefetch(ahead);
             for position in 1..runs.count as u32 {
-                (first, ahead) = (first.wrapping_offset(runs.stride), ahead.wrapping_add(step));
+                first = first.wrapping_offset(runs.stride);
+                ahead = ahead.wrapping_add(step);
                 prefetch(ahead);
                 for at in 0..GROUP {
                     let value = first.offset(offsets[at]).read_unaligned();

@@ -8,7 +8,8 @@ use crate::kernels::LINE;
 /// The most lanes that a fold keeps.
 pub(crate) const LANES: usize = 2048;
 
-/// A number or a tuple of them. Many of it are stored as one plane for each number.
+/// What a fold keeps while it reads: a number, or a struct of them. Many lanes are stored as one
+/// array, a *plane*, for each number.
 pub(crate) trait Lane: Copy {
     /// Valid when uninitialised.
     type Planes<const N: usize>;
@@ -24,7 +25,7 @@ pub(crate) trait Lane: Copy {
     unsafe fn store<const N: usize>(self, planes: &mut Self::Planes<N>, at: usize);
 }
 
-/// The gap keeps the same lane of several planes out of one cache set.
+/// One number of each of `N` lanes. The gap keeps the same lane of several planes out of one cache set.
 #[repr(C, align(64))]
 pub(crate) struct Plane<T, const N: usize = LANES> {
     pub(super) lanes: [MaybeUninit<T>; N],
@@ -53,20 +54,36 @@ macro_rules! number_lanes {
 
 number_lanes!(u8, u16, u32, i8, i16, i32, i64, f32, f64);
 
-impl<A: Lane, B: Lane> Lane for (A, B) {
-    type Planes<const N: usize> = (A::Planes<N>, B::Planes<N>);
+/// Declares a struct whose fields are lanes, and makes it a [`Lane`] with the planes of each.
+macro_rules! lane_struct {
+    ($(#[$doc:meta])* $name:ident<$($t:ident),*> { $($(#[$about:meta])* $field:ident: $ty:ty),* $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy)]
+        pub(crate) struct $name<$($t),*> {
+            $($(#[$about])* pub $field: $ty),*
+        }
 
-    #[inline(always)]
-    unsafe fn load<const N: usize>(planes: &Self::Planes<N>, at: usize) -> Self {
-        // SAFETY: storing the pair stored both halves.
-        unsafe { (A::load(&planes.0, at), B::load(&planes.1, at)) }
-    }
+        #[allow(unsafe_code)]
+        impl<$($t: Lane),*> Lane for $name<$($t),*> {
+            type Planes<const N: usize> = ($(<$ty as Lane>::Planes<N>,)*);
 
-    #[inline(always)]
-    unsafe fn store<const N: usize>(self, planes: &mut Self::Planes<N>, at: usize) {
-        // SAFETY: the caller keeps `at` in range.
-        unsafe { (self.0.store(&mut planes.0, at), self.1.store(&mut planes.1, at)) };
-    }
+            #[inline(always)]
+            unsafe fn load<const N: usize>(planes: &Self::Planes<N>, at: usize) -> Self {
+                let ($($field,)*) = planes;
+                // SAFETY: storing the struct stored every field.
+                unsafe { Self { $($field: Lane::load($field, at)),* } }
+            }
+
+            #[inline(always)]
+            unsafe fn store<const N: usize>(self, planes: &mut Self::Planes<N>, at: usize) {
+                let ($($field,)*) = planes;
+                // SAFETY: the caller keeps `at` in range.
+                unsafe { $(self.$field.store($field, at);)* }
+            }
+        }
+    };
 }
+pub(crate) use lane_struct;
 
+/// The storage for `N` lanes of a fold.
 pub(crate) type Planes<F, const N: usize = LANES> = <<F as Fold>::Lane as Lane>::Planes<N>;

@@ -4,8 +4,8 @@ use super::{AHEAD, Fold, Lane, Planes, STREAMS};
 use crate::kernels::{LINE, prefetch};
 
 /// The rows that a lane takes in between being loaded and stored.
-const ROWS_PER_VISIT: usize = 4;
-/// The part of a dense matrix that repays being read as a stream of its own.
+pub(crate) const ROWS_PER_VISIT: usize = 4;
+/// A quarter of a dense matrix is read as a stream of its own if it has this many bytes.
 const STREAM_BYTES: usize = 8 << 10;
 
 /// Rows of `width` adjacent values, `stride` values apart.
@@ -47,8 +47,8 @@ pub(super) unsafe fn accumulate<F: Fold>(
     position: u32,
     step: u32,
 ) {
-    let (is_dense, row_bytes) =
-        (matrix.stride == matrix.width as isize, matrix.width * size_of::<F::Input>());
+    let is_dense = matrix.stride == matrix.width as isize;
+    let row_bytes = matrix.width * size_of::<F::Input>();
     let mut row = 0;
     // Each quarter of the rows is a stream of memory, which is faster to read: see `streams`.
     let share = matrix.rows / STREAMS;
@@ -64,16 +64,17 @@ pub(super) unsafe fn accumulate<F: Fold>(
         }
         row = STREAMS * share;
     }
-    // The processor follows long rows by itself, but loses the thread among interleaved short ones.
-    let visited = ROWS_PER_VISIT * row_bytes;
-    let is_stream = is_dense && visited <= 2 * AHEAD;
+    // The processor prefetches long rows by itself. A visit to short ones jumps back and forth
+    // within a few lines, which hides from it that they are one stream.
+    let visit_bytes = ROWS_PER_VISIT * row_bytes;
+    let prefetched_lines = if is_dense && visit_bytes <= 2 * AHEAD { visit_bytes / LINE } else { 0 };
     while row < matrix.rows {
         let first = matrix.first.cast::<F::Input>().wrapping_offset(row as isize * matrix.stride);
         let position = position + row as u32 * step;
         // SAFETY: each visit reads rows that the matrix has left.
         row += unsafe {
             if matrix.rows - row >= ROWS_PER_VISIT {
-                for line in 0..if is_stream { visited / LINE } else { 0 } {
+                for line in 0..prefetched_lines {
                     prefetch(first.cast::<u8>().wrapping_add(2 * AHEAD + line * LINE));
                 }
                 visit::<F, ROWS_PER_VISIT>(fold, planes, first, matrix, position, step)

@@ -1,5 +1,8 @@
 //! The loops of every reduction: values folded into independent lanes.
 //!
+//! A *lane* is a running result, such as a partial sum. One output may have many, which each take
+//! some of its values. The values come as a `matrix`, as `streams`, or as short runs to `gather`.
+//!
 //! No lane reads another until they are combined, so the compiler vectorises across lanes without
 //! reordering any arithmetic, and every instruction set gives the same bits.
 
@@ -13,8 +16,8 @@ pub(crate) mod streams;
 mod words;
 
 pub(crate) use gather::{GROUP, Runs};
-pub(crate) use lanes::{LANES, Lane, Planes};
-pub(crate) use matrix::Matrix;
+pub(crate) use lanes::{LANES, Lane, Planes, lane_struct};
+pub(crate) use matrix::{Matrix, ROWS_PER_VISIT};
 pub(crate) use streams::{STREAMS, Streams};
 
 use super::{Isa, build_for};
@@ -29,7 +32,9 @@ const AHEAD: usize = 2048;
 pub(crate) trait Fold: Copy + Sync {
     /// A number type for which any bits are valid.
     type Input: Copy;
+    /// The running result of some of a block's values.
     type Lane: Lane;
+    /// The result of any number of whole blocks.
     type Total: Copy + Send;
     type Output: Copy;
 
@@ -59,6 +64,7 @@ pub(crate) trait Fold: Copy + Sync {
     /// Joins the totals of earlier and later values.
     fn merge(self, earlier: Self::Total, later: Self::Total) -> Self::Total;
 
+    /// The reduction's result, from the total of all its values.
     fn output(self, total: Self::Total) -> Self::Output;
 
     /// Whether no other value could change the output.
@@ -89,15 +95,16 @@ pub(crate) type Shortcut<F> = unsafe fn(&mut Planes<F>, Matrix) -> usize;
 /// The loops of one fold. Each needs its lanes to be within [`LANES`], those that it reads to have
 /// been started, and its pointers to be valid for what it reads and writes.
 pub(crate) struct Kernels<F: Fold> {
-    /// `(first, channels, copies)`: starts `copies` runs of `channels` lanes from one row.
-    pub start: unsafe fn(F, &mut Planes<F>, *const u8, usize, usize),
-    /// `(matrix, position, step)`: folds row `i`, at `position + i * step`, into the first lanes.
-    pub accumulate: unsafe fn(F, &mut Planes<F>, Matrix, u32, u32),
+    /// Starts `copies` sets of `channels` lanes from the row at `first`.
+    pub start: unsafe fn(F, &mut Planes<F>, first: *const u8, channels: usize, copies: usize),
+    /// Folds each row into the first lanes. Row `i` is at `position + i * step` of the block.
+    pub accumulate: unsafe fn(F, &mut Planes<F>, Matrix, position: u32, step: u32),
+    /// [`Fold::shortcut`].
     pub shortcut: Option<Shortcut<F>>,
-    /// `(channels, copies)`: combines a power of two of copies into the first.
-    pub halve: unsafe fn(F, &mut Planes<F>, usize, usize),
-    /// `(channels, count, outputs)`: writes the outputs of a reduction that is one block.
-    pub finish: unsafe fn(F, &mut Planes<F>, usize, usize, *mut F::Output),
+    /// Combines a power of two of `copies` of the lanes into the first, by halves.
+    pub halve: unsafe fn(F, &mut Planes<F>, channels: usize, copies: usize),
+    /// Writes the outputs of a reduction that is one block of `count` values.
+    pub finish: unsafe fn(F, &mut Planes<F>, channels: usize, count: usize, *mut F::Output),
     /// Writes the output of each run, which is one block, and fills up the last [`GROUP`].
     pub gather: unsafe fn(F, Runs<'_>, *mut F::Output),
     /// [`Fold::totals`].
@@ -139,6 +146,7 @@ impl<F: Fold> Kernels<F> {
             unsafe { gather::outputs(fold, runs, outputs) }
         });
         #[cfg(target_arch = "x86_64")]
+        // The `const` keeps the transposing kernel from being compiled for other folds.
         let gather = match const { F::TRANSPOSES && size_of::<F::Input>() == 4 } {
             true if isa == Isa::Avx2 => words::outputs,
             _ => gather,

@@ -10,7 +10,8 @@ use super::{Fold, LANE_DEPTH, Lane, Planes};
 
 /// The runs that are read side by side.
 pub(crate) const STREAMS: usize = 4;
-/// The lanes of each run of floats.
+/// The lanes of each run of floats. The compiler may not reorder their additions, so unlike integers
+/// they are spread over lanes by hand.
 const WIDTH: usize = 16;
 
 type RunLanes<F> = Planes<F, { STREAMS * WIDTH }>;
@@ -102,7 +103,8 @@ unsafe fn spread<F: Fold>(
         for (run, started) in started.into_iter().enumerate() {
             (0..WIDTH).for_each(|lane| started.store(planes, run * WIDTH + lane));
         }
-        // The compiler gives up on a longer visit to lanes of many numbers.
+        // Four rows a visit are fastest, but with lanes of several numbers the compiler only
+        // vectorises two.
         let rows = if size_of::<F::Lane>() > size_of::<f64>() { 2 } else { 4 };
         let mut at = 0;
         while at + rows * WIDTH <= runs.count {
@@ -116,6 +118,7 @@ unsafe fn spread<F: Fold>(
         for at in (at..runs.count).step_by(WIDTH) {
             visit(fold, planes, runs, at, 1, WIDTH.min(runs.count - at));
         }
+        // The lanes of each run are combined by halves into its first.
         for half in [WIDTH / 2, WIDTH / 4, WIDTH / 8, WIDTH / 16] {
             for lane in 0..half {
                 for at in (0..STREAMS).map(|run| run * WIDTH + lane) {

@@ -8,20 +8,23 @@ use std::array;
 use std::hint::select_unpredictable as select;
 
 use crate::kernels::LINE;
-use crate::kernels::reduce::{Fold, Lane, STREAMS, Streams, streams};
+use crate::kernels::reduce::{Fold, Lane, STREAMS, Streams, lane_struct, streams};
 
 /// How much of a run is read again to find where its extreme lies.
 const STRETCH_BYTES: usize = 2048;
 
-/// A number in the order of a maximum, where NaN is above everything.
+/// A value after its bits were flipped, so that the wanted extreme is the greatest key. NaN is
+/// above everything, so it wins in both directions.
 pub(crate) trait Key: Lane + PartialOrd + Send + Sync {
     const IS_INTEGER: bool = true;
 
     /// The bits to flip so that the wanted extreme becomes the greatest key.
     fn mask(greatest: bool, unsigned: bool) -> Self;
 
+    /// From a value to its key, or back.
     fn flip(self, mask: Self) -> Self;
 
+    /// Whether this key is strictly above `other`.
     #[inline(always)]
     fn beats(self, other: Self) -> bool {
         self > other
@@ -37,7 +40,9 @@ macro_rules! integer_keys {
     ($($integer:ty),*) => {$(
         impl Key for $integer {
             fn mask(greatest: bool, unsigned: bool) -> Self {
-                (if greatest { 0 } else { -1 }) ^ (if unsigned { Self::MIN } else { 0 })
+                let reversal = if greatest { 0 } else { !0 };
+                let sign_bit = if unsigned { Self::MIN } else { 0 };
+                reversal ^ sign_bit
             }
 
             #[inline(always)]
@@ -54,6 +59,7 @@ macro_rules! float_keys {
             const IS_INTEGER: bool = false;
 
             fn mask(greatest: bool, _: bool) -> Self {
+                // Negative zero has only its sign bit set.
                 if greatest { 0.0 } else { -0.0 }
             }
 
@@ -64,6 +70,7 @@ macro_rules! float_keys {
 
             #[inline(always)]
             fn beats(self, other: Self) -> bool {
+                // "Not at most" is also true of a NaN. `&` spares the loop a branch.
                 !self.le(&other) & !other.is_nan()
             }
 
@@ -138,64 +145,73 @@ impl<T: Key> Fold for Extreme<T> {
 #[derive(Clone, Copy)]
 pub(crate) struct Position<T>(pub T);
 
+lane_struct! {
+    /// The greatest key so far, and its first position: in the block for a lane, and in the whole
+    /// reduction for a total.
+    Best<T, P> { key: T, position: P }
+}
+
 impl<T: Key> Fold for Position<T> {
     type Input = T;
-    type Lane = (T, u32);
-    type Total = (T, usize);
+    type Lane = Best<T, u32>;
+    type Total = Best<T, usize>;
     type Output = i64;
 
     const IS_ORDERED: bool = true;
 
     #[inline(always)]
-    fn start(self, first: T) -> (T, u32) {
-        (first.flip(self.0), 0)
+    fn start(self, first: T) -> Self::Lane {
+        Best { key: first.flip(self.0), position: 0 }
     }
 
     #[inline(always)]
-    fn step(self, (best, at): (T, u32), value: T, position: u32) -> (T, u32) {
+    fn step(self, best: Self::Lane, value: T, position: u32) -> Self::Lane {
         let key = value.flip(self.0);
-        let wins = key.beats(best);
-        (select(wins, key, best), select(wins, position, at))
+        let wins = key.beats(best.key);
+        Best { key: select(wins, key, best.key), position: select(wins, position, best.position) }
     }
 
     #[inline(always)]
-    fn combine(self, a: (T, u32), b: (T, u32), distance: u32) -> (T, u32) {
-        let position = b.1 + distance;
-        let wins = b.0.beats(a.0) | (!a.0.beats(b.0) & (position < a.1));
-        (select(wins, b.0, a.0), select(wins, position, a.1))
+    fn combine(self, a: Self::Lane, b: Self::Lane, distance: u32) -> Self::Lane {
+        let position = b.position + distance;
+        let wins_tie = !a.key.beats(b.key) & (position < a.position);
+        let wins = b.key.beats(a.key) | wins_tie;
+        Best { key: select(wins, b.key, a.key), position: select(wins, position, a.position) }
     }
 
     #[inline(always)]
-    fn total(self, (best, at): (T, u32), start: usize, _: usize) -> (T, usize) {
-        (best, start + at as usize)
+    fn total(self, best: Self::Lane, start: usize, _: usize) -> Self::Total {
+        Best { key: best.key, position: start + best.position as usize }
     }
 
-    fn merge(self, earlier: (T, usize), later: (T, usize)) -> (T, usize) {
-        if later.0.beats(earlier.0) { later } else { earlier }
+    fn merge(self, earlier: Self::Total, later: Self::Total) -> Self::Total {
+        if later.key.beats(earlier.key) { later } else { earlier }
     }
 
     #[inline(always)]
-    fn output(self, (_, at): (T, usize)) -> i64 {
-        at as i64
+    fn output(self, best: Self::Total) -> i64 {
+        best.position as i64
     }
 
     /// Carrying positions along costs more than the comparisons, so this finds the first stretch
     /// that has the extreme, and then searches that alone.
     #[inline(always)]
-    unsafe fn totals(self, runs: Streams) -> [(T, usize); STREAMS] {
+    unsafe fn totals(self, runs: Streams) -> [Self::Total; STREAMS] {
         let stretch = STRETCH_BYTES / size_of::<T>();
         // SAFETY: the runs have a first value, and the parts lie within them.
         unsafe {
-            let mut found = array::from_fn(|run| (runs.read::<T>(run, 0).flip(self.0), 0));
+            // Until the search, a position is that of the stretch's start in its run.
+            let first = |run| Best { key: runs.read::<T>(run, 0).flip(self.0), position: 0 };
+            let mut found = array::from_fn(first);
             for at in (0..runs.count).step_by(stretch) {
                 let keys = streams::lanes(Extreme(self.0), runs.part::<T>(at, stretch));
                 for (earlier, key) in found.iter_mut().zip(keys) {
-                    *earlier = self.merge(*earlier, (key, at));
+                    *earlier = self.merge(*earlier, Best { key, position: at });
                 }
             }
-            for (run, (best, at)) in found.iter_mut().enumerate() {
-                let part = runs.part::<T>(*at, stretch);
-                *at = part.starts[run] + self.search(*best, part, run);
+            for (run, best) in found.iter_mut().enumerate() {
+                let part = runs.part::<T>(best.position, stretch);
+                best.position = part.starts[run] + self.search(best.key, part, run);
             }
             found
         }
@@ -213,6 +229,7 @@ impl<T: Key> Position<T> {
         let line = LINE / size_of::<T>();
         // SAFETY: every position that is passed lies below the count.
         let is_behind = |at| best.beats(unsafe { runs.read::<T>(run, at) }.flip(self.0));
+        // Whole lines are passed over first, in a loop that has no branch and so vectorises.
         let mut at = 0;
         while at + line < runs.count {
             let mut all_behind = true;

@@ -2,10 +2,12 @@
 
 mod extremes;
 mod moments;
+mod summary;
 mod sums;
 
 pub(super) use extremes::{Extreme, Key, Position};
-pub(super) use moments::{Moments, Summarise, Summary, Variance};
+pub(super) use moments::{Moments, Variance};
+pub(super) use summary::{Summarise, Summary};
 pub(super) use sums::{Count, Find, FloatSum, IntegerSum};
 
 /// A float that kernels read in place. They compute with it in `f64`.

@@ -153,8 +153,8 @@ impl Fold for Count {
     }
 }
 
-/// Gives this boolean if any byte has its truth, and else the other: `any` for true, `all` for
-/// false.
+/// Searches for a true value, which makes `any`, or for a false one, which makes `all`. The output
+/// is the boolean searched for if it occurs, and else its opposite.
 #[derive(Clone, Copy)]
 pub(crate) struct Find(pub bool);
 
@@ -171,7 +171,8 @@ impl Fold for Find {
 
     #[inline(always)]
     fn step(self, found: u8, value: u8, _: u32) -> u8 {
-        found | (value.min(1) ^ u8::from(!self.0))
+        let is_wanted = value.min(1) ^ u8::from(!self.0);
+        found | is_wanted
     }
 
     #[inline(always)]

@@ -1,4 +1,4 @@
-//! A reduction's two ends: tiles of the input as matrices, and tiles of the output.
+//! A reduction's copies: tiles of the input into matrices, and results into tiles of the output.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -12,7 +12,7 @@ use crate::memory::{Allocator, Pool};
 use crate::{Buffer, DType, Result, Tensor, TensorRef};
 
 /// Lends tiles of the input as matrices of one dtype.
-pub(super) struct Source<'a> {
+pub(super) struct MatrixReader<'a> {
     input: &'a TensorRef<'a>,
     plan: &'a Plan,
     reading: Reading,
@@ -24,7 +24,7 @@ enum Reading {
     Staged { cast: Transform, stage: Buffer },
 }
 
-impl<'a> Source<'a> {
+impl<'a> MatrixReader<'a> {
     /// `plan` must be for the layout of `input` and for `dtype`.
     pub fn new(input: &'a TensorRef<'a>, dtype: DType, plan: &'a Plan) -> Result<Self> {
         let nbytes = plan.channels * plan.reduced.tile_size() * dtype.size();
@@ -55,32 +55,31 @@ impl<'a> Source<'a> {
         let (first, stride) = match &self.reading {
             Reading::InPlace { row_stride } => (first, *row_stride),
             Reading::Staged { cast, stage } => {
-                let Sides { shape, strided, dense } = self.sides(outputs, width, rows);
-                let (src_strides, dst_strides, dst) = (&strided, &dense, stage.as_ptr().cast_mut());
-                // SAFETY: the plan's tiles lie within the input, and the largest fits the stage.
-                unsafe {
-                    cast.copy(&Operands {
-                        shape: &shape,
-                        src: first,
-                        src_strides,
-                        dst,
-                        dst_strides,
-                    })?
+                let copy = self.staging_copy(outputs, width, rows);
+                let operands = Operands {
+                    shape: &copy.shape,
+                    src: first,
+                    src_strides: &copy.tile_strides,
+                    dst: stage.as_ptr().cast_mut(),
+                    dst_strides: &copy.dense_strides,
                 };
+                // SAFETY: the plan's tiles lie within the input, and the largest fits the stage.
+                unsafe { cast.copy(&operands)? };
                 (stage.as_ptr(), width as isize)
             }
         };
         Ok(Matrix { first, rows: rows.size, width, stride })
     }
 
-    fn sides(&self, outputs: &Tile, width: usize, rows: &Tile) -> Sides {
+    /// The copy that lays `width` channels of `outputs` side by side, for each of `rows`.
+    fn staging_copy(&self, outputs: &Tile, width: usize, rows: &Tile) -> TileCopy {
         let (reduced, kept) = (self.plan.reduced.axes(rows), self.plan.kept.axes(outputs));
         if width == outputs.size {
-            return Sides::new(reduced.chain(kept), |axis| axis.stride);
+            return TileCopy::new(reduced.chain(kept), |axis| axis.stride);
         }
-        // Less than a whole tile is one position, or the whole, of its innermost axis.
+        // The plan takes part of a tile only where that part lies along its innermost axis.
         let channels = kept.last().map(|axis| Axis { extent: width, ..axis });
-        Sides::new(reduced.chain(channels), |axis| axis.stride)
+        TileCopy::new(reduced.chain(channels), |axis| axis.stride)
     }
 }
 
@@ -97,31 +96,38 @@ pub(super) unsafe fn deliver(
     tile: &Tile,
     output: &Tensor,
 ) -> Result<()> {
-    let Sides { shape, strided, dense } = Sides::new(kept.axes(tile), |axis| axis.out_stride);
+    let copy = TileCopy::new(kept.axes(tile), |axis| axis.out_stride);
     let offset = tile.out_offset * output.dtype().size() as isize;
-    let (src_strides, dst_strides, dst) =
-        (&dense, &strided, output.as_ptr().wrapping_offset(offset).cast_mut());
+    let operands = Operands {
+        shape: &copy.shape,
+        src: values,
+        src_strides: &copy.dense_strides,
+        dst: output.as_ptr().wrapping_offset(offset).cast_mut(),
+        dst_strides: &copy.tile_strides,
+    };
     // SAFETY: the caller vouches for both sides.
-    unsafe { cast.copy(&Operands { shape: &shape, src: values, src_strides, dst, dst_strides }) }
+    unsafe { cast.copy(&operands) }
 }
 
-/// A copy between a strided tile and a row-major one.
+/// The shape and strides of a copy between a tile and a row-major block, in either direction.
 #[derive(Default)]
-struct Sides {
+struct TileCopy {
     shape: Dims,
-    strided: Dims<isize>,
-    dense: Dims<isize>,
+    tile_strides: Dims<isize>,
+    dense_strides: Dims<isize>,
 }
 
-impl Sides {
+impl TileCopy {
     fn new(axes: impl Iterator<Item = Axis>, stride: impl Fn(Axis) -> isize) -> Self {
-        let mut sides = Self::default();
+        let mut copy = Self::default();
         for axis in axes {
-            sides.shape.push(axis.extent);
-            sides.strided.push(stride(axis));
-            sides.dense.iter_mut().for_each(|outer| *outer *= axis.extent as isize);
-            sides.dense.push(1);
+            copy.shape.push(axis.extent);
+            copy.tile_strides.push(stride(axis));
+            for outer in &mut copy.dense_strides {
+                *outer *= axis.extent as isize;
+            }
+            copy.dense_strides.push(1);
         }
-        sides
+        copy
     }
 }
