@@ -67,7 +67,9 @@ impl Dispatch<'_> {
             Sum => self.sum(None),
             Mean => self.sum(Some(divisor)),
             Var | Std => self.variance(divisor, reduction == Std),
-            Min | Max if is_bool => self.write(Find(reduction == Max), self.truth_dtype(), DType::Bool),
+            Min | Max if is_bool => {
+                self.write(Find(reduction == Max), self.truth_dtype(), DType::Bool)
+            }
             ArgMin | ArgMax if is_bool => {
                 let mask = u8::mask(reduction == ArgMax, true);
                 self.write(Position(mask), DType::Bool, DType::Int64)

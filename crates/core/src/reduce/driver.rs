@@ -27,7 +27,12 @@ pub(super) struct Job<'a> {
 
 impl Job<'_> {
     /// Reads the input as `dtype`, whose bits `fold` takes, and gives every output to `sink` once.
-    pub fn run<F: Fold>(self, fold: F, dtype: DType, sink: OutputSink<'_, F::Output>) -> Result<()> {
+    pub fn run<F: Fold>(
+        self,
+        fold: F,
+        dtype: DType,
+        sink: OutputSink<'_, F::Output>,
+    ) -> Result<()> {
         assert_eq!(dtype.size(), size_of::<F::Input>());
         let total_size = size_of::<F::Total>();
         let needs = FoldNeeds { dtype, ordered: F::IS_ORDERED, block: F::BLOCK, total_size };
@@ -125,14 +130,19 @@ impl<F: Fold> MatrixJob<'_, F> {
         let (fold, tiles) = (self.fold, kept.len());
         // The totals of each task, which is one part of one tile.
         let slots: Vec<_> = (0..tiles * parts).map(|_| Mutex::new(Vec::new())).collect();
-        let first_tile_of = |part: usize| (reduced.len() as u128 * part as u128 / *parts as u128) as usize;
+        let first_tile_of =
+            |part: usize| (reduced.len() as u128 * part as u128 / *parts as u128) as usize;
         parallel_for(slots.len(), &|task| {
             if self.is_stopped() {
                 return Ok(());
             }
             let (tile, part) = (kept.tile(task % tiles), task / tiles);
             let totals = &mut *lock(&slots[task]);
-            Worker::new(self)?.totals(&tile, first_tile_of(part)..first_tile_of(part + 1), totals)?;
+            Worker::new(self)?.totals(
+                &tile,
+                first_tile_of(part)..first_tile_of(part + 1),
+                totals,
+            )?;
             // Once `any` has found a true value for every output, the other parts need not run.
             if tiles == 1 && totals.iter().all(|&total| fold.is_settled(total)) {
                 self.stop.store(true, Ordering::Relaxed);

@@ -8,7 +8,7 @@
 //! column is cut into four streams instead. A reduced axis that lies innermost and is not too long
 //! needs no matrix: see [`Gathering`].
 
-use super::axes::{Axes, LONG_RUN, FoldNeeds, WIDE, distance, positions};
+use super::axes::{Axes, FoldNeeds, LONG_RUN, WIDE, distance, positions};
 use super::tiling::{Axis, Tiling};
 use crate::DType;
 use crate::dtype::Kind;
@@ -66,14 +66,7 @@ impl Gathering {
         let kept = Tiling::new(&axes.kept, outputs.next_multiple_of(GROUP).min(LANES / 2));
         let offsets = (0..kept.tile_size()).map(|at| kept.offset_within(at)).collect();
         let tiles_per_task = outputs.div_ceil(kept.tile_size());
-        Some(Self {
-            origin: axes.origin,
-            kept,
-            reduced,
-            offsets,
-            streams,
-            tiles_per_task,
-        })
+        Some(Self { origin: axes.origin, kept, reduced, offsets, streams, tiles_per_task })
     }
 }
 

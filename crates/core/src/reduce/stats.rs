@@ -78,7 +78,9 @@ impl Stats {
             (_, 0) => channels.extend(&self.channels),
             (0, _) => channels.extend(&other.channels),
             (a, b) if a != b => bail!(Value, "cannot merge statistics of {a} and {b} channels"),
-            _ => channels.extend(self.channels.iter().zip(&other.channels).map(|(a, b)| a.merge(b))),
+            _ => {
+                channels.extend(self.channels.iter().zip(&other.channels).map(|(a, b)| a.merge(b)))
+            }
         }
         Ok(Self { per_channel: self.per_channel, channels })
     }

@@ -67,7 +67,8 @@ pub(super) unsafe fn accumulate<F: Fold>(
     // The processor prefetches long rows by itself. A visit to short ones jumps back and forth
     // within a few lines, which hides from it that they are one stream.
     let visit_bytes = ROWS_PER_VISIT * row_bytes;
-    let prefetched_lines = if is_dense && visit_bytes <= 2 * AHEAD { visit_bytes / LINE } else { 0 };
+    let prefetched_lines =
+        if is_dense && visit_bytes <= 2 * AHEAD { visit_bytes / LINE } else { 0 };
     while row < matrix.rows {
         let first = matrix.first.cast::<F::Input>().wrapping_offset(row as isize * matrix.stride);
         let position = position + row as u32 * step;
