@@ -5,6 +5,7 @@ PYTHON ?= python3
 PROFILE ?= release
 FUZZ_SECONDS ?= 600
 SOAK_SECONDS ?= 3600
+SANITIZED_CASES ?= 600
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export CARGO_TARGET_DIR ?= $(CURDIR)/target
@@ -24,10 +25,9 @@ EVERYTHING := --locked --workspace --all-features
 KERNEL_TESTS := $(patsubst %,tests/test_%.py,casts collate convert reduce stats)
 UNSAFE_TESTS := --test engine --test reduce
 S3_TESTS = $(shell grep -lwE 'bucket|relay|s3_server' tests/test_*.py)
-# ThreadSanitizer rebuilds the standard library, so it needs `rustup component add rust-src`.
-NIGHTLY_CARGO ?= cargo +nightly
-SANITIZED = $(NIGHTLY_CARGO) test --locked -p stridewise-core --tests \
-	--target $(shell rustc --print host-tuple)
+# The sanitizers are unstable options, which RUSTC_BOOTSTRAP lets the stable compiler take.
+SANITIZED = RUSTC_BOOTSTRAP=1 PROPTEST_CASES=$(SANITIZED_CASES) cargo test --locked -p stridewise-core \
+	$(UNSAFE_TESTS) --test soundness --test pool --test dlpack --target $(shell rustc --print host-tuple)
 VALGRIND := --config 'target."cfg(unix)".runner = "valgrind --quiet --error-exitcode=99"'
 
 .PHONY: test install wheel system lint lint-rust lint-python test-rust test-python \
@@ -82,6 +82,7 @@ lint-python: .venv/packages
 test-rust: system
 	cargo test $(EVERYTHING)
 	PROPTEST_CASES=100 STRIDEWISE_SIMD=portable cargo test $(EVERYTHING) $(UNSAFE_TESTS)
+	PROPTEST_CASES=100 STRIDEWISE_SIMD=avx2 cargo test $(EVERYTHING) $(UNSAFE_TESTS)
 	PROPTEST_CASES=12 cargo test $(EVERYTHING) $(UNSAFE_TESTS) $(VALGRIND)
 
 # These two use what `make install` last installed.
@@ -89,6 +90,7 @@ test-python:
 	.venv/bin/pytest
 	tests/with-local-s3 .venv/bin/pytest -m 's3 and not large' $(S3_TESTS)
 	STRIDEWISE_SIMD=portable .venv/bin/pytest $(KERNEL_TESTS)
+	STRIDEWISE_SIMD=avx2 .venv/bin/pytest $(KERNEL_TESTS)
 
 surface:
 	.venv/bin/python tests/surface_tools.py
@@ -110,6 +112,7 @@ bench: install
 soak: install
 	tests/with-local-s3 .venv/bin/python tests/soak.py --seconds $(SOAK_SECONDS)
 
+# ThreadSanitizer rebuilds the standard library, so it needs `rustup component add rust-src`.
 sanitize:
 	RUSTFLAGS=-Zsanitizer=address $(SANITIZED) --target-dir $(CARGO_TARGET_DIR)/address
 	RUSTFLAGS=-Zsanitizer=thread $(SANITIZED) --target-dir $(CARGO_TARGET_DIR)/thread -Zbuild-std

@@ -33,7 +33,7 @@ def transposed(name: str, dtype: str, shape: tuple[int, ...], axes: tuple[int, .
         lead_target=1.5,
         into=lambda: sw.convert(x, permute=axes, out=out),
         traffic=2 * x.nbytes,
-        copy_target=2,
+        copy_target=1.5,
     )
 
 
@@ -42,6 +42,7 @@ def layouts() -> Iterator[Workload]:
     yield transposed("(4001,3999) transposed", "float32", (4001, 3999), (1, 0))
     yield transposed("(8000,8000) transposed", "uint8", (8000, 8000), (1, 0))
     yield transposed("(256,224,224,3) to NCHW", "uint8", (256, 224, 224, 3), (0, 3, 1, 2))
+    yield transposed("(192,224,224,4) to NCHW", "uint8", (192, 224, 224, 4), (0, 3, 1, 2))
     yield transposed("(32,64,56,56) to NHWC", "float32", (32, 64, 56, 56), (0, 2, 3, 1))
     yield transposed("(16,1024,16,64), axes (0,2,1,3)", "float16", (16, 1024, 16, 64), (0, 2, 1, 3))
     yield transposed("16^6, axes reversed", "float32", (16,) * 6, (5, 4, 3, 2, 1, 0))
@@ -62,7 +63,7 @@ def cast(dtype: Any) -> Workload:
         lead_target=1,
         into=lambda: sw.convert(x, out=out),
         traffic=x.nbytes + out.nbytes,
-        copy_target=1.5,
+        copy_target=1.2,
     )
 
 

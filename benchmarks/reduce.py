@@ -27,7 +27,7 @@ def reduction(name: str, x: Array, axis: int) -> Workload:
             "XLA": xla(lambda array: getattr(jnp, name)(array, axis), x),
         },
         equals(getattr(np, name)(x.astype(np.float64), axis), rtol=1e-4),
-        lead_target=0.9,
+        lead_target=1,
     )
 
 
@@ -42,7 +42,7 @@ def channel_deviations() -> Workload:
         lambda: sw.std(x, (0, 1, 2)),
         peers,
         equals(x.std((0, 1, 2)), rtol=1e-6),
-        lead_target=0.9,
+        lead_target=1,
     )
 
 

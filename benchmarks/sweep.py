@@ -13,6 +13,10 @@ COUNT = 240
 SMALLEST, LARGEST = 1 << 10, 256 << 20
 # Below this a call's fixed cost counts for as much as its work.
 JUDGED_FROM = 64 << 10
+# From there up, each workload has these targets.
+LEAST_LEAD, WORST_COPY = 0.95, 5
+# The target for the median lead of the smaller ones.
+SMALL_CALLS_LEAD = 1.5
 CASTS = {
     "uint8": ["float32", "int64", "float16"],
     "int16": ["float32", "int32", "uint8"],
@@ -64,14 +68,16 @@ def workload(seed: int) -> Workload:
     axes = tuple(rng.permutation(x.ndim).tolist())
     expected = x.transpose(axes).astype(to, order="C")
     out = np.empty_like(expected)
+    is_judged = max(x.nbytes, out.nbytes) >= JUDGED_FROM
     return Workload(
         f"{dtype} {x.shape}{view} to axes {axes}" + (f" as {to}" if to != dtype else ""),
         lambda: sw.convert(x, permute=axes, dtype=to),
         {"NumPy": lambda: x.transpose(axes).astype(to, order="C")},
         equals(expected),
-        lead_target=1 if max(x.nbytes, out.nbytes) >= JUDGED_FROM else None,
+        lead_target=LEAST_LEAD if is_judged else None,
         into=lambda: sw.convert(x, permute=axes, out=out),
         traffic=x.nbytes + out.nbytes,
+        copy_target=WORST_COPY if is_judged else None,
     )
 
 
@@ -90,5 +96,7 @@ def summary(results: Sequence[Result]) -> Iterator[str]:
         counts = f"{len(part)} | {sum(lead < 1 for lead in leads)}"
         yield f"| {name} | {counts} | {' | '.join(f'{figure:.2f}' for figure in figures)} |"
     yield ""
-    yield f"From 64 KB up, the least lead is on `{min(judged, key=lambda r: r.lead).name}`,"
+    yield f"Under 64 KB the target is a median lead of {SMALL_CALLS_LEAD}. From there up it is a lead of"
+    yield f"{LEAST_LEAD} and a copy of {WORST_COPY}, which {sum(not r.met for r in judged)} miss."
+    yield f"The least lead is on `{min(judged, key=lambda r: r.lead).name}`,"
     yield f"and the worst copy on `{max(judged, key=lambda r: r.copy or 0).name}`."

@@ -64,6 +64,23 @@ def test_workers_avoid_their_callers_core_unless_affinity_is_off(affinity, avoid
     assert found == [str(avoided if len(os.sched_getaffinity(0)) > 1 else 0)]
 
 
+def test_the_default_thread_count_is_within_a_containers_cpu_quota():
+    # A private mount shows the process a quota of one core, for both versions of cgroups.
+    script = """
+        mount -t tmpfs none /sys/fs/cgroup
+        for group in $(cut -d: -f3 /proc/self/cgroup); do
+            mkdir -p /sys/fs/cgroup$group /sys/fs/cgroup/cpu$group
+            echo cpu > /sys/fs/cgroup$group/cgroup.controllers
+            echo 100000 100000 > /sys/fs/cgroup$group/cpu.max
+            echo 100000 > /sys/fs/cgroup/cpu$group/cpu.cfs_quota_us
+            echo 100000 > /sys/fs/cgroup/cpu$group/cpu.cfs_period_us
+        done
+        env -u STRIDEWISE_NUM_THREADS "$0" -c 'import stridewise as s; print(s.get_num_threads())'
+    """
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-ec", script, sys.executable]
+    assert subprocess.check_output(command, text=True) == "1\n"
+
+
 def test_callers_on_many_threads_each_get_their_own_result():
     def transposes(seed):
         x = np.random.default_rng(seed).integers(0, 99, (500 + seed, 600), "int32")

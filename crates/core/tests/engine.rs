@@ -182,6 +182,23 @@ fn outputs_large_enough_to_stream_are_whole_at_any_alignment() {
     }
 }
 
+/// The sides are too long for any cache, and one of them puts every column in the same cache set.
+#[test]
+fn transposes_with_a_power_of_two_side_are_whole() {
+    for dtype in [DType::UInt8, DType::Int64] {
+        let (rows, columns, size) = (1101, 4096 / dtype.size(), dtype.size());
+        let dense =
+            View { steps: vec![1, 1], gaps: vec![0, 0], order: vec![1, 0], misalignment: 0 };
+        let x = dense.of(&[rows, columns], dtype, noise);
+        let result = Convert::new().permute(&[1, 0]).run(&x).unwrap().to_buffer();
+        let source = x.to_buffer();
+        for (at, element) in result.as_slice().chunks(size).enumerate() {
+            let from = (at % rows * columns + at / rows) * size;
+            assert!(*element == source.as_slice()[from..from + size], "{dtype} element {at}");
+        }
+    }
+}
+
 /// Valgrind runs this file too, and would report a comparison of uninitialised bytes.
 #[test]
 fn pooled_bytes_of_any_length_can_be_read_before_they_are_written() {

@@ -48,7 +48,7 @@ impl Mul<isize> for Offset {
 }
 
 /// One loop.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Axis {
     pub extent: usize,
     pub step: Offset,

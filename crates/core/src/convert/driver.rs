@@ -17,6 +17,8 @@ use crate::memory::try_vec;
 
 /// Past this many bytes of a run the processor has found it by itself.
 const LONGEST_FETCH: usize = 1024;
+/// How many runs ahead the destination is asked for.
+const RUNS_AHEAD: usize = 2;
 
 #[repr(align(64))]
 struct CacheLine(#[expect(dead_code, reason = "only its size matters")] MaybeUninit<[u8; LINE]>);
@@ -137,10 +139,17 @@ impl Driver<'_> {
                     }
                 }
                 Mover::Gather(kernel) | Mover::Strips(kernel) => kernel(&tile),
-                Mover::Transpose { kernel, spacing, edge } => {
-                    let rows = &plan.rows[..(rows - 1) * spacing + 1];
+                Mover::Transpose { kernel, edge, clash, .. } => {
+                    let missing_steps = plan.across.block - rows / plan.across.inner;
+                    let rows = &plan.rows[..plan.rows.len() - missing_steps * plan.rows_per_step];
                     let is_large = len.min(rows.len()) >= transpose::smallest_side(unit);
-                    (if is_large { kernel } else { edge })(&Tile { rows, ..tile });
+                    let tile = Tile { rows, ..tile };
+                    match plan.band {
+                        _ if !is_large => edge(&tile),
+                        _ if *clash => transpose::through_copy(*kernel, &tile),
+                        Some(band) => transpose::in_bands(*kernel, &tile, band),
+                        None => kernel(&tile),
+                    }
                 }
                 Mover::Shuffle { steps: period, edge, .. } if steps < *period => edge(&tile),
                 Mover::Shuffle { kernel, steps: period, step, .. } => {
@@ -198,6 +207,17 @@ impl Driver<'_> {
         }
     }
 
+    /// Asks for the start of a run of the destination, unless it is streamed. A store to a line that
+    /// is not in the cache has to wait for it.
+    #[inline]
+    fn prefetch_run(&self, place: Offset, own: &Range<usize>) {
+        if self.run.store == Store::Cached {
+            let start = self.dst.wrapping_offset((place + self.plan.step * own.start as isize).dst);
+            let len = (own.len() * self.values.to.size()).min(LONGEST_FETCH);
+            (0..len + LINE - 1).step_by(LINE).for_each(|at| prefetch(start.wrapping_add(at)));
+        }
+    }
+
     unsafe fn write_from_source(&self, patch: &Patch, staging: &Staging) -> Result<()> {
         let runs = &staging.runs[..patch.rows];
         let source = |run: &Offset| self.src.wrapping_offset(patch.at.src + run.src);
@@ -236,6 +256,11 @@ impl Driver<'_> {
                 (0..span + LINE - 1)
                     .step_by(LINE)
                     .for_each(|at| prefetch_far(start.wrapping_add(at)));
+            }
+            if plan.prefetches
+                && let Some(&later) = runs.get(i + RUNS_AHEAD)
+            {
+                self.prefetch_run(patch.at + later, &own);
             }
             let window = self.window(patch, patch.at + run, &own);
             // SAFETY: the mover has just filled these runs, and the caller vouches for the tile.

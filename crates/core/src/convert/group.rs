@@ -26,6 +26,15 @@ impl Group {
         self.inner() * self.block
     }
 
+    /// The source bytes from the first position to the last, within `steps` indices of the last axis.
+    /// No axis may run backwards.
+    pub fn span(&self, steps: usize) -> usize {
+        let Some((last, whole)) = self.axes.split_last() else { return 0 };
+        let inner: usize =
+            whole.iter().map(|axis| (axis.extent - 1) * axis.step.src as usize).sum();
+        inner + (steps - 1) * last.step.src as usize
+    }
+
     /// Cuts the last axis into even blocks of about `wanted` positions, in multiples of `grain`
     /// indices. An axis that is only a little longer stays whole.
     pub fn cut(&mut self, wanted: usize, grain: usize) {

@@ -15,6 +15,8 @@ mod group;
 mod methods;
 mod options;
 mod plan;
+mod recent;
+mod rows;
 mod take;
 mod tiling;
 mod transform;

@@ -28,7 +28,6 @@ pub struct Convert {
     channel_axis: Option<isize>,
     saturate: bool,
     allocator: SharedAllocator,
-    workspace: Option<Workspace>,
 }
 
 impl Convert {
@@ -87,7 +86,6 @@ impl Convert {
     /// Takes the result's memory from `workspace`.
     pub fn workspace(mut self, workspace: &Workspace) -> Self {
         self.allocator = workspace.into();
-        self.workspace = Some(workspace.clone());
         self
     }
 
@@ -184,11 +182,6 @@ impl Convert {
     /// The same options, with the result of [`Convert::run`] from `allocator`.
     pub(crate) fn with_allocator(self, allocator: SharedAllocator) -> Self {
         Self { allocator, ..self }
-    }
-
-    /// The workspace that results come from, if any.
-    pub(crate) fn asked_workspace(&self) -> Option<&Workspace> {
-        self.workspace.as_ref()
     }
 
     /// The result's dtype for a source of `from`, given that of `out` if there is one.

@@ -2,14 +2,15 @@
 
 use super::axes::{Axes, Offset};
 use super::group::{Group, Side, Table, reach};
-use super::tiling::{Job, LONG_ROW, Mover, Tiling};
+use super::tiling::{CACHE_PERIOD, Job, LONG_ROW, Mover, Tiling};
 use crate::kernels::LINE;
 use crate::kernels::gather::Row;
+use crate::kernels::transpose::smallest_side;
 
+/// The rows that a transposing mover writes to the destination at once.
+const BAND: usize = 8;
 /// A job with more traffic than this does not stay in any cache.
 const UNCACHED_JOB: usize = 16 << 20;
-/// Addresses that differ by a multiple of this compete for one set of the first-level cache.
-const CACHE_PERIOD: isize = 4096;
 
 pub(super) struct Plan {
     pub origin: Offset,
@@ -26,6 +27,10 @@ pub(super) struct Plan {
     pub columns: Table<isize>,
     /// Where the mover reads and writes each row: in the destination, or else in scratch memory.
     pub rows: Table<Row>,
+    /// For a transposing mover: the rows, gaps included, from one index of their blocked axis to the next.
+    pub rows_per_step: usize,
+    /// For a transposing mover: how many rows it takes at a time, if not all.
+    pub band: Option<usize>,
     /// How a tile gets to the destination, unless the mover writes it there.
     pub staging: Option<Staging>,
     /// Whether the source is likely to be out of cache, so that prefetching pays.
@@ -76,14 +81,21 @@ impl Plan {
             Mover::Shuffle { steps, .. } => steps,
             _ => along.extent.min(along.block + staging.as_ref().map_or(0, |s| s.overlap)),
         };
+        let unit = tiling.unit();
         Self {
             columns: tiling.along.table(steps, 0, |at, step| at + step.src),
-            unit: tiling.unit(),
+            unit,
             unit_elements: tiling.unit_elements,
             origin: tiling.origin,
             step: tiling.step,
             loops: tiling.rest,
             prefetches: !job.is_cached(),
+            band: staging.is_none().then(|| BAND.max(smallest_side(unit))),
+            rows_per_step: tiling
+                .across
+                .axes
+                .last()
+                .map_or(0, |axis| axis.step.src.unsigned_abs() / unit),
             along,
             across,
             work: job.work(&mover),
@@ -109,7 +121,7 @@ fn is_staged(tiling: &Tiling, mover: &Mover) -> bool {
     };
     let needs_more = job.computes || tiling.step.dst != job.dst_size as isize;
     match *mover {
-        Mover::None | Mover::Transpose { spacing: 2.., .. } => true,
+        Mover::None | Mover::Transpose { has_gaps: true, .. } => true,
         Mover::Fill => needs_more,
         Mover::Gather(_) | Mover::Shuffle { .. } => needs_more || job.streams,
         Mover::Strips(_) | Mover::Transpose { .. } => needs_more || job.streams || strips_miss(),
@@ -161,18 +173,22 @@ fn stage(tiling: &Tiling, mover: &Mover, along: &Side) -> (Table<Row>, Option<St
     let runs = apart.table(apart.block, first_run, |at, step| at + step);
     let mut rows = if uses_scratch { row_table(&packed, first_row as isize) } else { Table::new() };
     let mut scratch = if uses_scratch { runs.len() * pitch } else { 0 };
-    if let Mover::Transpose { spacing: spacing @ 2.., .. } = *mover {
+    if let Mover::Transpose { has_gaps: true, .. } = mover {
         // The gaps between the rows go to one spare row, which nothing reads.
-        let gap = |i: usize| Row { src: (i * tiling.unit()) as isize, dst: scratch as isize };
-        let row = |i: usize| if i.is_multiple_of(spacing) { rows[i / spacing] } else { gap(i) };
-        rows = (0..rows.len() * spacing).map(row).collect();
+        let gap = |src: usize| Row { src: src as isize, dst: scratch as isize };
+        let mut with_gaps: Table<Row> =
+            (0..=across.span(across.block)).step_by(tiling.unit()).map(gap).collect();
+        for row in rows {
+            with_gaps[row.src as usize / tiling.unit()] = row;
+        }
+        rows = with_gaps;
         scratch += pitch;
     }
     let border_bits = runs.iter().fold(row_bytes, |bits, run| bits | run.dst as usize);
-    // Columns that share cache sets would evict each other before their turn.
+    // Columns that clash would evict each other before their turn.
     let fetches_ahead = streams
         && matches!(mover, Mover::Transpose { .. } | Mover::Strips(_))
-        && tiling.along.axes[0].step.src % CACHE_PERIOD != 0;
+        && !tiling.columns_clash();
     let staging =
         Staging { scratch, pitch, runs, joined, shortens, overlap, border_bits, fetches_ahead };
     (rows, Some(staging))

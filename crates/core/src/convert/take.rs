@@ -6,7 +6,7 @@ use super::axes::{self, Axes, Axis, Odometer, Offset};
 use super::options::check_out_shape;
 use super::transform::{Operands, Transform};
 use crate::kernels::gather::{self, Row, Tile};
-use crate::kernels::{Isa, prefetch};
+use crate::kernels::{Isa, LINE, prefetch};
 use crate::layout::{Dims, Layout, Order, wrap_axis, wrap_index};
 use crate::memory::SharedAllocator;
 use crate::{Result, Tensor, TensorMut, TensorRef, Workspace};
@@ -83,9 +83,15 @@ impl Take {
     fn check(&self, x: &TensorRef<'_>, indices: &[i64]) -> Result<(usize, Dims)> {
         let axis = wrap_axis(self.axis, x.shape().len())?;
         let mut shape = Dims::from_slice(x.shape());
-        for &index in indices {
-            wrap_index(index, shape[axis])
-                .map_err(|error| error.within(format_args!("axis {axis}")))?;
+        // An index out of range makes one of the two terms negative. This loop has no branch, and
+        // so is much faster than the one that finds the index to blame.
+        let extent = shape[axis] as i64;
+        let margins = |index: i64| index.wrapping_add(extent) | (extent - 1).wrapping_sub(index);
+        if indices.iter().fold(0, |signs, &index| signs | margins(index)) < 0 {
+            for &index in indices {
+                wrap_index(index, shape[axis])
+                    .map_err(|error| error.within(format_args!("axis {axis}")))?;
+            }
         }
         shape[axis] = indices.len();
         Ok((axis, shape))
@@ -120,9 +126,13 @@ unsafe fn gather(
     let tail = |layout: &Layout, start| layout.pick(&(start..layout.ndim()).collect::<Dims>());
     let slice = tail(from, axis + 1);
     let dense = slice.is_contiguous(Order::C) && tail(to, axis).is_contiguous(Order::C);
-    // SAFETY: this function's contract, and the slices are dense where `units` needs that.
+    let is_short = dense && slice.nbytes() < SHORT_SLICE;
+    let is_outermost = to.shape()[..axis].iter().all(|&extent| extent == 1);
+    // SAFETY: this function's contract, and the slices are dense where the method needs that.
     unsafe {
-        if dense && transform.values.only_moves() && slice.nbytes() < SHORT_SLICE {
+        if is_short && is_outermost {
+            job.rows(&transform, slice.size())
+        } else if is_short && transform.values.only_moves() {
             job.units(&transform, slice.nbytes())
         } else {
             job.slices(transform)
@@ -156,7 +166,8 @@ impl Gather<'_> {
         let mut shape = Dims::from_slice(self.operands.shape);
         shape[self.axis] = 1;
         transform.expect_output(self.nbytes / 2);
-        let (plan, _) = transform.plan(&Operands { shape: &shape, ..self.operands })?;
+        let (request, _) = transform.request(&Operands { shape: &shape, ..self.operands })?;
+        let plan = request.plan();
         let dst_step = self.operands.dst_strides[self.axis] * transform.values.to.size() as isize;
         transform.share(self.indices.len(), self.nbytes, &|range| {
             let (src, dst) = self.pointers();
@@ -165,6 +176,22 @@ impl Gather<'_> {
                 // SAFETY: these are the slices at a checked index and at this task's own position.
                 unsafe { transform.execute(&plan, None, src, dst.offset(i as isize * dst_step)) }
             })
+        })
+    }
+
+    /// Converts the dense slice of `len` elements at each index, where no axis lies outside ours.
+    unsafe fn rows(&self, transform: &Transform, len: usize) -> Result<()> {
+        let row_bytes = len * transform.values.to.size();
+        // However short a row is, fetching it takes a whole cache line.
+        let work = self.nbytes.max(self.indices.len().saturating_mul(LINE));
+        transform.share(self.indices.len(), work, &|range| {
+            let (src, dst) = self.pointers();
+            let indices = &self.indices[range.clone()];
+            let source = |i: usize| src.wrapping_offset(self.source_offset(indices[i]));
+            // SAFETY: the indices are checked, and these rows of the destination are this task's.
+            unsafe {
+                transform.gather_rows(range.len(), len, source, dst.add(range.start * row_bytes))
+            }
         })
     }
 

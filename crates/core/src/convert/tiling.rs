@@ -4,37 +4,44 @@
 //! destination's finest axes and its rows the source's, so it uses whole cache lines on both
 //! sides. Either side may span several short axes.
 
-use super::axes::{self, Axes, Offset, same_channel};
+use super::axes::{self, Axes, Axis, Offset, same_channel};
 use super::group::Group;
-use crate::kernels::shuffle::Shuffle;
+use crate::kernels::shuffle::{Registers, Shuffle};
 use crate::kernels::store::Pattern;
-use crate::kernels::{Isa, LINE, gaps, gather, transpose};
+use crate::kernels::{Caches, Isa, LINE, gather, transpose};
 
 /// A run that both sides share is read in place from this many bytes. Shorter ones move as units.
 const DIRECT_RUN: usize = 512;
 const DIRECT_TILE: usize = 128 << 10;
 /// A row of this many bytes makes the calls for it negligible.
 pub(super) const LONG_ROW: usize = 256;
-/// The source bytes of a tile that is read several times, and so must stay in the first-level cache.
-const GATHER_TILE: usize = 8 << 10;
-/// The bytes that a transposing tile reads, and writes, in one run. Memory is near its best from
-/// these lengths, and the tile still fits the second-level cache.
-const TRANSPOSED_READ: usize = 512;
-const TRANSPOSED_WRITE: usize = 1024;
+/// The bytes that a transposing tile reads in one run, if they come from a cache.
+const CACHED_READ: usize = 512;
+/// The bytes that it writes in one run: the most that help, and the fewest that it may be cut to.
+const LONGEST_WRITE: usize = 1024;
+const SHORTEST_WRITE: usize = 256;
+/// Addresses that differ by a multiple of this compete for one set of the first-level cache.
+pub(super) const CACHE_PERIOD: isize = 4096;
 /// Bounds the scratch memory of a tile that is gathered.
 const LARGEST_TILE: usize = 128 << 10;
 const MOST_ROWS: usize = 1024;
 const LONGEST_PERIOD: usize = 1024;
-const CACHED_JOB: usize = 2 << 20;
+/// A transposing tile of fewer units than this takes longer to set up than to gather.
+const FEWEST_TRANSPOSED_UNITS: usize = 160;
+/// The same for each run of the destination, in elements, if runs are written one by one.
+const SHORTEST_STAGED_RUN: usize = 48;
 /// Rearranging or computing an element takes about as long as copying this many bytes in cache.
 pub(super) const ELEMENT_COST: usize = 8;
 /// Transposing gaps along with the data pays while no more than this many bytes hold one unit.
 const SPARSEST: usize = 8;
+/// The same bound in units.
+const MOST_SPACING: usize = 4;
 
 /// What the planner needs to know beside the axes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Job {
     pub isa: Isa,
+    pub caches: Caches,
     pub src_size: usize,
     pub dst_size: usize,
     /// The period of the tables of constants.
@@ -42,6 +49,8 @@ pub(super) struct Job {
     /// Whether values need more than moving.
     pub computes: bool,
     pub streams: bool,
+    /// Whether a mover may load the bytes between the source's elements.
+    pub reads_gaps: bool,
     /// The bytes that it reads and writes.
     pub traffic: usize,
 }
@@ -55,14 +64,16 @@ pub(super) enum Mover {
     Gather(gather::Mover),
     /// One unit at a time, down a few columns at once.
     Strips(gather::Mover),
-    /// The rows lie `spacing` units apart in the source, and the gaps are moved as rows too.
-    /// `edge` takes the tiles that are too small for `kernel`.
-    Transpose { kernel: gather::Mover, spacing: usize, edge: gather::Mover },
+    /// If the source `has_gaps` between the rows, those are moved as rows too.
+    /// `edge` takes the tiles that are too small for `kernel`. If the columns `clash` in the cache,
+    /// they are copied aside first.
+    Transpose { kernel: gather::Mover, has_gaps: bool, edge: gather::Mover, clash: bool },
     /// A period spans `steps` indices of the columns' blocked axis, which lie `step` bytes apart.
     Shuffle { kernel: Shuffle, steps: usize, step: isize, edge: gather::Mover },
 }
 
 /// What the tile is so far, and the axes that neither of its sides has taken.
+#[derive(Clone)]
 pub(super) struct Tiling {
     pub job: Job,
     pub rest: Axes,
@@ -76,9 +87,27 @@ pub(super) struct Tiling {
 }
 
 impl Job {
-    /// Whether its data is likely to be in a cache already.
+    /// Whether its data is likely to be in a cache already: a core's own, or the nearest part of
+    /// the shared one.
     pub fn is_cached(&self) -> bool {
-        !self.streams && self.traffic <= CACHED_JOB
+        !self.streams && self.traffic <= 2 * self.caches.second
+    }
+
+    /// The source bytes of a tile that is read several times, and so must stay in the first-level
+    /// cache, beside its output and its tables.
+    fn gather_tile(&self) -> usize {
+        self.caches.first / 4
+    }
+
+    /// The rows that a transposing tile should have. They are what it reads in one run.
+    fn transposed_rows(&self, unit: usize) -> usize {
+        match (self.is_cached(), self.computes) {
+            // Memory is slow to start on each run, so they are as long as the cache has room for.
+            (false, _) => (self.caches.second / 1024 / unit).clamp(16, MOST_ROWS),
+            (true, false) => (CACHED_READ / unit).clamp(16, 256),
+            // From a cache, short reads are as good, and keep scratch memory in the first level.
+            (true, true) => (LINE / unit).max(16),
+        }
     }
 
     /// The traffic of a plain copy that would take about as long.
@@ -120,7 +149,18 @@ impl Tiling {
                 return Mover::None;
             }
         }
-        self.transposing().unwrap_or_else(|| self.gathering())
+        let mut transposed = self.clone();
+        let mover = match transposed.transposing() {
+            None => return self.gathering(),
+            // Strips move a unit at a time, so a shuffle is better if there is one.
+            Some(strips @ Mover::Strips(_)) => match self.gathering() {
+                shuffle @ Mover::Shuffle { .. } => return shuffle,
+                _ => strips,
+            },
+            Some(mover) => mover,
+        };
+        *self = transposed;
+        mover
     }
 
     /// Which axis carries on where the tile's rows now end, in the destination and the tables.
@@ -141,11 +181,9 @@ impl Tiling {
         if first == finest || self.rest[first].step.src == 0 {
             return None;
         }
-        let before = (self.rest.clone(), self.origin);
-        let wanted_along = (TRANSPOSED_WRITE / unit).clamp(16, 512);
-        // From a cache, short reads are as good, and keep scratch memory in the first level.
-        let read = if self.job.is_cached() && self.job.computes { LINE } else { TRANSPOSED_READ };
-        let wanted_across = (read / unit).clamp(16, 256);
+        let kernel = transpose::mover(self.job.isa, unit);
+        let wanted_along = (LONGEST_WRITE / unit).clamp(16, 512);
+        let wanted_across = self.job.transposed_rows(unit);
         loop {
             let along = self.next_along().filter(|_| self.along.count() < wanted_along);
             let end = self.across.axes.last().map(|axis| axis.end().src);
@@ -172,27 +210,78 @@ impl Tiling {
             }
         }
         if self.along.count().min(self.across.count()) < transpose::smallest_side(unit) {
-            (self.rest, self.origin) = before;
-            (self.along, self.across) = Default::default();
             return None;
         }
+        // Rows that break the kernel's stride are left to an outer loop, if enough remain.
+        let transposable = self.transposable_axes();
+        let rows = axes::count(&self.across.axes[..transposable]);
+        if kernel.is_some() && rows >= transpose::smallest_side(unit) {
+            self.rest.extend(self.across.axes.drain(transposable..));
+        }
+        let kernel = kernel.filter(|_| transposable == self.across.axes.len());
         // A short side leaves room for the other to be longer.
-        let area = GATHER_TILE * 2 / unit;
+        let area = self.job.gather_tile() * 2 / unit;
         let grain = LINE.div_ceil(self.unit_elements * self.job.dst_size.min(self.job.src_size));
         let (columns, rows) = (self.along.count(), self.across.count());
-        self.along.cut(wanted_along.max(area / rows), grain);
         self.across.cut(wanted_across.max(area / columns).min(MOST_ROWS), grain);
+        // The tile, its copy in scratch memory and the next tile share the second-level cache.
+        let fitting = (self.job.caches.second / 8 / self.across.len()).max(SHORTEST_WRITE) / unit;
+        self.along.cut(wanted_along.min(fitting.max(16)).max(area / rows), grain);
 
-        let (edge, rows) = (gather::mover(self.job.isa, unit), &self.across.axes);
-        let spacing = rows[0].step.src as usize / unit;
-        let is_even = rows[0].step.src as usize == spacing * unit
-            && rows.windows(2).all(|pair| pair[0].end().src == pair[1].step.src);
-        let moves_gaps = spacing <= 4 && spacing * unit <= SPARSEST && gaps::are_readable();
-        let pays = is_even && (spacing == 1 || moves_gaps);
-        Some(match transpose::mover(self.job.isa, unit).filter(|_| pays) {
-            Some(kernel) => Mover::Transpose { kernel, spacing, edge },
-            None => Mover::Strips(gather::strip_mover(self.job.isa, unit)),
-        })
+        let span = self.across.span(self.across.block) + unit;
+        let has_gaps = kernel.is_some() && span > self.across.len() * unit;
+        let is_tiny = self.along.len() * self.across.len() < FEWEST_TRANSPOSED_UNITS;
+        let has_short_runs =
+            (self.job.computes || has_gaps) && self.run_elements() < SHORTEST_STAGED_RUN;
+        if unit < LINE && (is_tiny || has_short_runs) {
+            return None;
+        }
+        let Some(kernel) = kernel else {
+            return Some(Mover::Strips(gather::strip_mover(self.job.isa, unit)));
+        };
+        let clash = !self.job.is_cached()
+            && self.columns_clash()
+            && span / unit <= transpose::MOST_COPIED_ROWS;
+        let edge = gather::mover(self.job.isa, unit);
+        Some(Mover::Transpose { kernel, has_gaps, edge, clash })
+    }
+
+    /// Whether neighbouring columns compete for a few sets of the caches.
+    pub fn columns_clash(&self) -> bool {
+        self.along.axes[0].step.src % (CACHE_PERIOD / 2) == 0
+    }
+
+    /// The elements of the tile that follow each other in the destination: a row, or several.
+    fn run_elements(&self) -> usize {
+        let mut run = self.along.len() * self.unit_elements;
+        let carries_on =
+            |axis: &&Axis, run: usize| axis.step.dst.abs() == self.step.dst * run as isize;
+        while let Some(axis) = self.across.axes.iter().find(|axis| carries_on(axis, run)) {
+            run *= axis.extent;
+        }
+        run
+    }
+
+    /// How many of the rows' axes the transposing kernel can take. It needs the rows to be in the
+    /// source's order, whole units apart, and with few gaps between them.
+    fn transposable_axes(&self) -> usize {
+        let unit = self.unit();
+        let most_bytes_per_row = match self.job.reads_gaps {
+            true => (MOST_SPACING * unit).min(SPARSEST).max(unit),
+            false => unit,
+        };
+        let (mut rows, mut span) = (1, unit);
+        for (taken, axis) in self.across.axes.iter().enumerate() {
+            let step = axis.step.src as usize;
+            let is_possible = step >= span && step.is_multiple_of(unit);
+            // A wide gap is only worth moving while the rows are too few for the kernel.
+            let is_wanted = rows < transpose::smallest_side(unit) || step <= span + span / 4;
+            if !is_possible || !is_wanted || step > rows * most_bytes_per_row {
+                return taken;
+            }
+            (rows, span) = (rows * axis.extent, span + step * (axis.extent - 1));
+        }
+        self.across.axes.len()
     }
 
     /// A tile whose rows are gathered one by one, from a source small enough to stay in cache.
@@ -207,22 +296,23 @@ impl Tiling {
         }
         let (inner, last) = (self.along.inner(), self.along.axes[self.along.axes.len() - 1]);
         let touched = last.step.src.unsigned_abs().clamp(inner * unit, inner * unit.max(LINE));
-        self.along.cut(inner * (GATHER_TILE / touched).max(32), LINE);
+        self.along.cut(inner * (self.job.gather_tile() / touched).max(32), LINE);
         self.add_rows();
 
         let edge = gather::mover(self.job.isa, unit);
         if inner == 1 && last.step.src == 0 && Pattern::fits(unit) {
             return Mover::Fill;
         }
-        match gaps::are_readable().then(|| self.shuffle()).flatten() {
+        let registers = if self.job.reads_gaps { Registers::of(self.job.isa) } else { &[] };
+        match registers.iter().find_map(|&registers| self.shuffle(registers)) {
             Some((kernel, steps)) => Mover::Shuffle { kernel, steps, step: last.step.src, edge },
             None => Mover::Gather(edge),
         }
     }
 
     /// A shuffle for the shortest period of a row that has one, and that period's steps.
-    fn shuffle(&self) -> Option<(Shuffle, usize)> {
-        let (unit, register) = (self.unit(), Shuffle::register_bytes(self.job.isa)?);
+    fn shuffle(&self, registers: Registers) -> Option<(Shuffle, usize)> {
+        let (unit, register) = (self.unit(), registers.bytes);
         let bytes = self.along.inner() * unit;
         // A whole number of registers wastes no work, unless that makes the period too long.
         let exact = register >> bytes.trailing_zeros().min(register.ilog2());
@@ -239,7 +329,7 @@ impl Tiling {
             .filter(|steps| unit < 16 && *steps <= self.along.block && total >= 32 * steps * bytes);
         worthwhile.find_map(|steps| {
             let period = self.along.table(steps, 0, |at, step| at + step.src);
-            Some((Shuffle::new(self.job.isa, unit, &period)?, steps))
+            Some((Shuffle::new(registers, unit, &period)?, steps))
         })
     }
 
@@ -253,7 +343,7 @@ impl Tiling {
             let near = self.finest_in_source().map(|i| (i, self.rest[i].step.src.unsigned_abs()));
             let (next, more) = match near {
                 Some((i, distance)) if distance < LINE => (i, rows * (4 * LINE / distance)),
-                _ => (0, GATHER_TILE / row_bytes),
+                _ => (0, self.job.gather_tile() / row_bytes),
             };
             if more.min(most) < 2 * rows {
                 wanted = rows;

@@ -6,11 +6,12 @@ use super::axes::{self, Axes, Axis, Offset};
 use super::constants::{Normalisation, Tables};
 use super::driver::Driver;
 use super::plan::Plan;
+use super::recent::{Request, with_plan};
 use super::tiling::{ELEMENT_COST, Job};
 use super::values::{Run, Values};
-use crate::kernels::Isa;
 use crate::kernels::gather::{self, Row, Tile};
 use crate::kernels::store::{Pattern, Store};
+use crate::kernels::{Caches, Isa, gaps};
 use crate::threads::{get_num_threads, parallel_for};
 use crate::{DType, Result, Scalar};
 
@@ -113,11 +114,7 @@ impl Transform {
         unsafe {
             match self.as_short_run(operands) {
                 Some(0) => Ok(()),
-                Some(count) => {
-                    let run =
-                        self.run(self.values.to.size() as isize, self.channel_axis.is_some(), None);
-                    self.values.write(operands.src, operands.dst, count, 0, &run)
-                }
+                Some(count) => self.write_run(operands.src, operands.dst, count),
                 None => self.copy_planned(operands),
             }
         }
@@ -133,6 +130,23 @@ impl Transform {
         let operands = Operands { shape: &[count], src, src_strides: &[1], dst, dst_strides: &[1] };
         // SAFETY: this function's contract.
         unsafe { self.copy(&operands) }
+    }
+
+    /// Converts `count` dense elements on this thread. Per-channel constants start at the first.
+    ///
+    /// # Safety
+    ///
+    /// That of [`Transform::copy`], and a channel axis must be the run's innermost.
+    #[inline(always)]
+    pub(super) unsafe fn write_run(
+        &self,
+        src: *const u8,
+        dst: *mut u8,
+        count: usize,
+    ) -> Result<()> {
+        let run = self.run(self.values.to.size() as isize, self.channel_axis.is_some(), None);
+        // SAFETY: this function's contract.
+        unsafe { self.values.write(src, dst, count, 0, &run) }
     }
 
     /// [`Transform::copy`], where that writes the whole of an output.
@@ -190,13 +204,16 @@ impl Transform {
             unsafe { self.move_few(operands) };
             return Ok(());
         }
-        let (plan, tables) = self.plan(operands)?;
-        // SAFETY: `copy`'s contract, and the plan was made for these operands.
-        unsafe { self.execute(&plan, tables.as_ref(), operands.src, operands.dst) }
+        let (request, tables) = self.request(operands)?;
+        // SAFETY: `copy`'s contract, and the plan was made for these operands' layouts.
+        with_plan(request, |plan| unsafe {
+            self.execute(plan, tables.as_ref(), operands.src, operands.dst)
+        })
     }
 
-    /// Plans for operands that are not empty. The plan may come with tables of its own.
-    pub(super) fn plan(&self, operands: &Operands<'_>) -> Result<(Plan, Option<Tables>)> {
+    /// What to plan for operands that are not empty. The plan may need tables of its own.
+    #[inline]
+    pub(super) fn request(&self, operands: &Operands<'_>) -> Result<(Request, Option<Tables>)> {
         let (src_size, dst_size) = (self.values.from.size(), self.values.to.size());
         let mut axes = Axes::new();
         for (axis, &extent) in operands.shape.iter().enumerate().filter(|(_, extent)| **extent > 1)
@@ -215,9 +232,11 @@ impl Transform {
         axes::coalesce(&mut axes, period);
         let (computes, streams) = (!self.values.only_moves(), self.store != Store::Cached);
         let traffic = axes::count(&axes).saturating_mul(src_size + dst_size);
+        let (isa, reads_gaps) = (Isa::current(), gaps::are_readable());
+        let caches = Caches::current();
         let job =
-            Job { isa: Isa::current(), src_size, dst_size, period, computes, streams, traffic };
-        Ok((Plan::new(axes, origin, job), tables))
+            Job { isa, caches, src_size, dst_size, period, computes, streams, reads_gaps, traffic };
+        Ok((Request { axes, origin, job }, tables))
     }
 
     /// Where each channel's run is short, makes every element of it a channel of its own, so that

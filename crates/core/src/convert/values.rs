@@ -9,12 +9,14 @@ use crate::dtype::{Kind, float};
 use crate::kernels::arithmetic::{Arithmetic, Normalise};
 use crate::kernels::cast::{self, Cast};
 use crate::kernels::store::Store;
-use crate::kernels::{Isa, LINE, gather};
+use crate::kernels::{Isa, LINE, gather, prefetch_far};
 use crate::{DType, Error, Result, Scalar, bail, error};
 
 /// The elements that pass through the chain at once. Few enough that reading the source and
 /// writing the destination overlap in the processor, and enough to make the calls negligible.
 pub(super) const CHUNK: usize = 512;
+/// How far ahead a long run is asked for, in bytes, so that memory is read while chunks are written.
+const FETCH_DISTANCE: usize = 4096;
 
 #[repr(align(64))]
 struct Chunk([MaybeUninit<f64>; CHUNK]);
@@ -218,6 +220,12 @@ impl Values {
         while done < count {
             len = len.min(count - done);
             let mut from = src.wrapping_add(done * src_size);
+            if run.store != Store::Cached && (count - done - len) * src_size >= FETCH_DISTANCE {
+                let later = from.wrapping_add(FETCH_DISTANCE);
+                (0..len * src_size)
+                    .step_by(LINE)
+                    .for_each(|at| prefetch_far(later.wrapping_add(at)));
+            }
             let end = dst.wrapping_offset(done as isize * run.dst_step);
             for (index, step) in self.steps.iter().enumerate() {
                 let to =

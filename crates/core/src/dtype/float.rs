@@ -48,16 +48,17 @@ impl Format {
     pub fn encode(self, value: f32) -> u32 {
         let dropped = 23 - self.mantissa_bits;
         let magnitude = value.to_bits() & MAGNITUDE;
-        let rebiased = magnitude.wrapping_sub((127 - self.bias()) << 23);
-        let rounding = (1 << (dropped - 1)) - 1 + ((magnitude >> dropped) & 1);
-        let normal = (rebiased.wrapping_add(rounding) >> dropped).min(self.overflow);
-        // Adding the anchor makes the processor round at the subnormal's last place.
-        let anchor = self.subnormal_anchor();
-        let subnormal = (value.abs() + anchor).to_bits().wrapping_sub(anchor.to_bits());
         let smallest_normal = (128 - self.bias()) << 23;
-        let finite = if (magnitude as i32) < smallest_normal as i32 { subnormal } else { normal };
+        let bounded = magnitude.min((self.overflow << dropped) + ((127 - self.bias()) << 23));
+        // The anchor's last place is the result's, so adding it makes the processor do the rounding.
+        // The sum's low bits then count the result's last places, and may carry into its exponent.
+        let exponent = (bounded & INFINITY).max(smallest_normal);
+        let anchor = exponent + (dropped << 23);
+        let places =
+            (f32::from_bits(bounded) + f32::from_bits(anchor)).to_bits().wrapping_sub(anchor);
+        let finite = places.wrapping_add(exponent.wrapping_sub(smallest_normal) >> dropped);
         let nan = self.nan | ((magnitude >> dropped) & self.payload_mask());
-        let code = if value.is_nan() { nan } else { finite };
+        let code = if self.nan != self.overflow && value.is_nan() { nan } else { finite };
         code | ((value.to_bits() >> 31) << self.sign_bit())
     }
 

@@ -9,7 +9,6 @@ use super::{Allocator, Dims, Kind, SharedAllocator, Transform};
 use crate::dlpack::DLDevice;
 use crate::{
     Buffer, Convert, DType, Element, Error, Layout, Result, Scalar, Tensor, TensorMut, TensorRef,
-    Workspace,
 };
 
 pub trait TensorRefMethods {
@@ -109,7 +108,6 @@ pub trait ConvertMethods: Sized {
     fn normalises(&self) -> bool;
     fn batch_allocator(&self) -> SharedAllocator;
     fn with_allocator(self, allocator: SharedAllocator) -> Self;
-    fn asked_workspace(&self) -> Option<&Workspace>;
     fn result_dtype(&self, from: DType, out: Option<DType>) -> Result<DType>;
     fn followed_axis(&self, rank: usize) -> Result<Option<usize>>;
     fn check_channels(&self, shape: &[usize]) -> Result<()>;
@@ -143,10 +141,6 @@ impl ConvertMethods for Convert {
     }
     fn with_allocator(self, allocator: SharedAllocator) -> Self {
         Self::with_allocator(self, allocator)
-    }
-    #[inline]
-    fn asked_workspace(&self) -> Option<&Workspace> {
-        Self::asked_workspace(self)
     }
     #[inline]
     fn result_dtype(&self, from: DType, out: Option<DType>) -> Result<DType> {

@@ -45,14 +45,14 @@ impl Normalise {
     }
 
     fn build<S: Into<T>, T: Working>(isa: Isa) -> Self {
-        let uniform = build_for!(isa, fn<S: Into<T>, T: Working>(src: *const u8, dst: *mut u8, count: usize, constants: [*const u8; 3]) {
+        let uniform = build_for!(isa, wide fn<S: Into<T>, T: Working>(src: *const u8, dst: *mut u8, count: usize, constants: [*const u8; 3]) {
             // SAFETY: the contracts of `Arithmetic` and of `Normalise`.
             unsafe {
                 let [scale, mean, factor] = constants.map(|constant| *constant.cast::<T>());
                 map(src, dst, count, |_, x: S| (x.into() * scale - mean) * factor);
             }
         });
-        let varying = build_for!(isa, fn<S: Into<T>, T: Working>(src: *const u8, dst: *mut u8, count: usize, constants: [*const u8; 3]) {
+        let varying = build_for!(isa, wide fn<S: Into<T>, T: Working>(src: *const u8, dst: *mut u8, count: usize, constants: [*const u8; 3]) {
             let [scale, mean, factor] = constants.map(|constant| constant.cast::<T>());
             // SAFETY: the contracts of `Arithmetic` and of `Normalise`.
             unsafe {

@@ -50,7 +50,7 @@ pub(crate) fn to_f64(isa: Isa, from: DType) -> Cast {
 /// Any real type to float32, rounding once.
 pub(crate) fn to_f32(isa: Isa, from: DType) -> Cast {
     #[cfg(target_arch = "x86_64")]
-    if (isa, from) == (Isa::Avx2, DType::Float16) {
+    if isa.has_avx2() && from == DType::Float16 {
         return super::x86::widen_f16;
     }
     with_real!(from, S => build::<ToF32<S>>(isa))
@@ -65,7 +65,7 @@ pub(crate) fn to_odd_f32(isa: Isa, from: DType) -> Cast {
 /// Float32 to a narrower float.
 pub(crate) fn narrow(isa: Isa, to: DType) -> Cast {
     #[cfg(target_arch = "x86_64")]
-    if (isa, to) == (Isa::Avx2, DType::Float16) {
+    if isa.has_avx2() && to == DType::Float16 {
         return super::x86::narrow_f16;
     }
     with_type!(to, D => build::<Narrow<D>>(isa), unreachable!("{to} is no narrow float"),
@@ -95,7 +95,7 @@ pub(crate) fn clamp(isa: Isa, dtype: DType) -> Arithmetic {
 }
 
 fn build<O: Operation>(isa: Isa) -> Cast {
-    build_for!(isa, fn<O: Operation>(src: *const u8, dst: *mut u8, count: usize) -> bool {
+    build_for!(isa, wide fn<O: Operation>(src: *const u8, dst: *mut u8, count: usize) -> bool {
         let (src, dst) = (src.cast::<O::In>(), dst.cast::<O::Out>());
         let mut misfits = O::Lost::default();
         for i in 0..count {

@@ -69,6 +69,24 @@ pub(crate) fn strip_mover(isa: Isa, unit: usize) -> Mover {
     if unit >= LINE { mover(isa, unit) } else { by_width!(by_strips, isa, unit) }
 }
 
+/// Copies a unit from each of `sources`, end to end, to `dst`. All must be valid, and apart from it.
+pub(crate) type Collector = unsafe fn(sources: &[*const u8], dst: *mut u8, unit: usize);
+
+/// The collector for units of `unit` bytes.
+pub(crate) fn collector(isa: Isa, unit: usize) -> Collector {
+    by_width!(by_addresses, isa, unit)
+}
+
+fn by_addresses<U: Unit>(isa: Isa) -> Collector {
+    build_for!(isa, fn<U: Unit>(sources: &[*const u8], dst: *mut u8, unit: usize) {
+        let unit = U::bytes(unit);
+        for (j, &src) in sources.iter().enumerate() {
+            // SAFETY: `Collector`'s contract.
+            unsafe { U::copy(src, dst.add(j * unit), unit, None) };
+        }
+    })
+}
+
 fn by_rows<U: Unit>(isa: Isa) -> Mover {
     build_for!(isa, fn<U: Unit>(tile: &Tile<'_>) {
         // SAFETY: `Tile`'s contract.

@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod arithmetic;
+mod caches;
 pub(crate) mod cast;
 pub(crate) mod gaps;
 pub(crate) mod gather;
@@ -18,6 +19,7 @@ mod vector;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+pub(crate) use caches::Caches;
 pub(crate) use isa::Isa;
 pub use isa::has_avx2;
 
@@ -26,17 +28,32 @@ pub(crate) const LINE: usize = 64;
 
 /// Evaluates to a function pointer: `$body` as the compiler vectorises it for `$isa`.
 ///
-/// NEON is part of aarch64's baseline, so only x86 needs a second build.
+/// NEON is part of aarch64's baseline, so only x86 needs more builds. Each costs time to compile, so
+/// only the loops that gain from AVX-512 are marked `wide` and get one for that.
 macro_rules! build_for {
     ($isa:expr, fn $(<$($t:ident: $bound:path),*>)? ($($arg:ident: $ty:ty),*) $(-> $ret:ty)? $body:block) => {{
         unsafe fn baseline $(<$($t: $bound),*>)? ($($arg: $ty),*) $(-> $ret)? $body
         #[cfg(target_arch = "x86_64")]
         #[target_feature(enable = "avx2,f16c")]
         unsafe fn avx2 $(<$($t: $bound),*>)? ($($arg: $ty),*) $(-> $ret)? $body
+        use $crate::kernels::Isa;
+        let built: unsafe fn($($ty),*) $(-> $ret)? = match $isa {
+            Isa::Portable => baseline $(::<$($t),*>)?,
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2 | Isa::Avx512 => avx2 $(::<$($t),*>)?,
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon => baseline $(::<$($t),*>)?,
+        };
+        built
+    }};
+    ($isa:expr, wide fn $(<$($t:ident: $bound:path),*>)? ($($arg:ident: $ty:ty),*) $(-> $ret:ty)? $body:block) => {{
+        #[cfg(target_arch = "x86_64")]
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+        unsafe fn avx512 $(<$($t: $bound),*>)? ($($arg: $ty),*) $(-> $ret)? $body
         match $isa {
             #[cfg(target_arch = "x86_64")]
-            $crate::kernels::Isa::Avx2 => avx2 $(::<$($t),*>)? as unsafe fn($($ty),*) $(-> $ret)?,
-            _ => baseline $(::<$($t),*>)? as unsafe fn($($ty),*) $(-> $ret)?,
+            $crate::kernels::Isa::Avx512 => avx512 $(::<$($t),*>)? as unsafe fn($($ty),*) $(-> $ret)?,
+            lower => build_for!(lower, fn $(<$($t: $bound),*>)? ($($arg: $ty),*) $(-> $ret)? $body),
         }
     }};
 }

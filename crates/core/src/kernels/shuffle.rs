@@ -5,22 +5,63 @@
 
 use super::gather::Tile;
 use super::vector::{LANE, Vector};
-use super::{Isa, prefetch};
+use super::{Isa, LINE, prefetch};
 
 const MOST_LANES: usize = 2;
-const ZERO: u8 = 0x80;
+const WIDEST_REGISTER: usize = 64;
 
 /// One source window for each lane of a register, and which of its bytes go where.
 #[derive(Clone, Copy)]
-#[repr(C, align(64))]
+#[repr(C, align(16))]
 struct Tap {
-    indices: [[u8; LANE]; MOST_LANES],
+    indices: [u8; WIDEST_REGISTER],
     windows: [isize; MOST_LANES],
+}
+
+/// The registers of one instruction set, as a shuffle uses them.
+#[derive(Clone, Copy)]
+pub(crate) struct Registers {
+    /// The bytes of one, which a period must have at least.
+    pub bytes: usize,
+    /// The bytes within which one instruction rearranges.
+    lane: usize,
+    /// Whether the top bit of an index is set for a byte that is taken, or for one that is not.
+    marks_taken: bool,
+    /// With more taps than this, a register of 1-byte units is filled sooner a unit at a time.
+    most_taps: usize,
+    kernel: unsafe fn(&Shuffle, &Tile<'_>, &Places),
+}
+
+impl Registers {
+    /// Those that `isa` can shuffle with, widest first.
+    pub fn of(isa: Isa) -> &'static [Self] {
+        match isa {
+            Isa::Portable => &[],
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2 => &[x86::AVX2],
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512 => &[x86::AVX512, x86::AVX2],
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon => &[Self {
+                bytes: LANE,
+                lane: LANE,
+                marks_taken: false,
+                most_taps: 12,
+                kernel: Shuffle::by_depth::<std::arch::aarch64::uint8x16_t>,
+            }],
+        }
+    }
+
+    /// The index that takes byte `at` of a window, or no byte.
+    fn index(&self, at: Option<usize>) -> u8 {
+        const TOP_BIT: u8 = 0x80;
+        at.unwrap_or(0) as u8 | if at.is_some() == self.marks_taken { TOP_BIT } else { 0 }
+    }
 }
 
 /// How to write one period of a row.
 pub(crate) struct Shuffle {
-    isa: Isa,
+    registers: Registers,
     /// `depth` taps for each register of the period.
     taps: Vec<Tap>,
     depth: usize,
@@ -29,49 +70,43 @@ pub(crate) struct Shuffle {
 }
 
 impl Shuffle {
-    /// The bytes of a register, which a period must have at least, if `isa` can shuffle.
-    pub fn register_bytes(isa: Isa) -> Option<usize> {
-        match isa {
-            Isa::Portable => None,
-            #[cfg(target_arch = "x86_64")]
-            Isa::Avx2 => Some(2 * LANE),
-            #[cfg(target_arch = "aarch64")]
-            Isa::Neon => Some(LANE),
-        }
-    }
-
     /// The shuffle for a period of units at the source offsets `period`, if it beats moving them
     /// one by one. Every window lies between the period's lowest and highest source byte.
-    pub fn new(isa: Isa, unit: usize, period: &[isize]) -> Option<Self> {
-        let (register, bytes) = (Self::register_bytes(isa)?, period.len() * unit);
-        let last_window = period.iter().max()? + unit as isize - LANE as isize;
+    pub fn new(registers: Registers, unit: usize, period: &[isize]) -> Option<Self> {
+        let (Registers { bytes: register, lane: width, .. }, bytes) =
+            (registers, period.len() * unit);
+        let last_window = period.iter().max()? + unit as isize - width as isize;
         if bytes < register || last_window < *period.iter().min()? {
             return None;
         }
         let sources: Vec<isize> = period.iter().flat_map(|&at| at..at + unit as isize).collect();
         let lanes = || {
             let starts = (0..bytes).step_by(register).map(|start| start.min(bytes - register));
-            starts.map(|start| sources[start..start + register].chunks(LANE))
+            starts.map(|start| sources[start..start + register].chunks(width))
         };
-        let depth = lanes().flatten().map(|lane| windows(lane, last_window).count()).max()?;
-        // A tap costs about as much as moving a unit and a half.
-        if depth > 1 && depth * unit > LANE * 3 / 4 {
-            return None;
+        let deepest = (registers.most_taps / unit).max(1);
+        let mut depth = 0;
+        for lane in lanes().flatten() {
+            depth = depth.max(windows(lane, last_window).take(deepest + 1).count());
+            if depth > deepest {
+                return None;
+            }
         }
-        let idle = Tap { indices: [[ZERO; LANE]; MOST_LANES], windows: [last_window; MOST_LANES] };
+        let indices = [registers.index(None); WIDEST_REGISTER];
+        let idle = Tap { indices, windows: [last_window; MOST_LANES] };
         let mut taps = vec![idle; bytes.div_ceil(register) * depth];
         for (taps, lanes) in taps.chunks_mut(depth).zip(lanes()) {
             for (side, lane) in lanes.enumerate() {
                 for (tap, window) in taps.iter_mut().zip(windows(lane, last_window)) {
                     tap.windows[side] = window;
-                    for (index, &source) in tap.indices[side].iter_mut().zip(lane) {
-                        let within = (window..window + LANE as isize).contains(&source);
-                        *index = if within { (source - window) as u8 } else { ZERO };
+                    for (index, &source) in tap.indices[side * width..].iter_mut().zip(lane) {
+                        let at = (source - window) as usize;
+                        *index = registers.index((at < width).then_some(at));
                     }
                 }
             }
         }
-        Some(Self { isa, taps, depth, bytes })
+        Some(Self { registers, taps, depth, bytes })
     }
 
     /// Writes, in each row of `tile`, one period at each of `places`. The tile's columns are unused.
@@ -80,26 +115,13 @@ impl Shuffle {
     ///
     /// At each place, the period's destination and the whole span of its source must be valid.
     pub unsafe fn run(&self, tile: &Tile<'_>, places: &Places) {
-        #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx2")]
-        unsafe fn avx2(shuffle: &Shuffle, tile: &Tile<'_>, places: &Places) {
-            // SAFETY: the outer function's contract, and AVX2 is enabled.
-            unsafe { shuffle.by_depth::<std::arch::x86_64::__m256i>(tile, places) }
-        }
-        match self.isa {
-            Isa::Portable => unreachable!("`new` makes no portable shuffle"),
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: this function's contract, and the variant proves the instruction set.
-            Isa::Avx2 => unsafe { avx2(self, tile, places) },
-            #[cfg(target_arch = "aarch64")]
-            // SAFETY: this function's contract, and the variant proves the instruction set.
-            Isa::Neon => unsafe { self.by_depth::<std::arch::aarch64::uint8x16_t>(tile, places) },
-        }
+        // SAFETY: this function's contract, and the registers came from an `Isa` that has them.
+        unsafe { (self.registers.kernel)(self, tile, places) }
     }
 
     /// Gives the compiler the usual depths as constants, so that it unrolls the taps.
     #[inline(always)]
-    unsafe fn by_depth<V: Vector>(&self, tile: &Tile<'_>, places: &Places) {
+    unsafe fn by_depth<V: Picker>(&self, tile: &Tile<'_>, places: &Places) {
         // SAFETY: `run`'s contract.
         unsafe {
             match self.depth {
@@ -114,8 +136,8 @@ impl Shuffle {
 
     // No closures here: they would be compiled without the caller's instruction set.
     #[inline(always)]
-    unsafe fn rows<V: Vector>(&self, tile: &Tile<'_>, places: &Places, depth: usize) {
-        let (register, bytes, ahead) = (V::LANES * LANE, self.bytes, tile.ahead());
+    unsafe fn rows<V: Picker>(&self, tile: &Tile<'_>, places: &Places, depth: usize) {
+        let (register, bytes, ahead) = (size_of::<V>(), self.bytes, tile.ahead());
         let (all, Places { count, step, last }) = (&self.taps[..], *places);
         // A copy of the taps of a period of one register can stay in registers.
         let few: [Tap; 4] = std::array::from_fn(|k| all[k.min(depth - 1)]);
@@ -128,7 +150,7 @@ impl Shuffle {
             unsafe {
                 for i in 0..quick {
                     let src = src.wrapping_offset(i as isize * step);
-                    combine::<V>(src, few.as_ptr(), depth, ahead).store(dst.add(i * register));
+                    combine::<V>(src, few.as_ptr(), depth, ahead).write(dst.add(i * register));
                 }
                 for i in quick..count + usize::from(last.is_some()) {
                     let (from, to) =
@@ -136,7 +158,7 @@ impl Shuffle {
                     let (src, mut taps, mut at) = (src.wrapping_offset(from), all.as_ptr(), 0);
                     while at < bytes {
                         combine::<V>(src, taps, depth, ahead)
-                            .store(dst.add(to + at.min(bytes - register)));
+                            .write(dst.add(to + at.min(bytes - register)));
                         (taps, at) = (taps.add(depth), at + register);
                     }
                 }
@@ -156,8 +178,9 @@ pub(crate) struct Places {
     pub last: Option<(isize, usize)>,
 }
 
+/// One register of output, from its `depth` taps.
 #[inline(always)]
-unsafe fn combine<V: Vector>(
+unsafe fn combine<V: Picker>(
     src: *const u8,
     taps: *const Tap,
     depth: usize,
@@ -166,35 +189,104 @@ unsafe fn combine<V: Vector>(
     // SAFETY: the caller vouches for the windows, and passes `depth` taps.
     unsafe {
         if let Some(ahead) = ahead {
-            // Windows that are adjacent in the source share their lines.
-            prefetch(src.wrapping_offset((*taps).windows[0]).wrapping_add(ahead));
-            if depth > 2 {
-                prefetch(src.wrapping_offset((*taps).windows[V::LANES - 1]).wrapping_add(ahead));
+            let later = src.wrapping_add(ahead);
+            if size_of::<V>() == LINE {
+                for k in 0..depth {
+                    prefetch(later.wrapping_offset((*taps.add(k)).windows[0]));
+                }
+            } else {
+                // Short windows that are adjacent in the source share their lines.
+                prefetch(later.wrapping_offset((*taps).windows[0]));
+                if depth > 2 {
+                    prefetch(later.wrapping_offset((*taps).windows[size_of::<V>() / LANE - 1]));
+                }
             }
         }
-        let mut sum = (*taps).apply::<V>(src);
+        let mut picked = V::pick_from(src, &*taps, None);
         for k in 1..depth {
-            sum = sum.or((*taps.add(k)).apply(src));
+            picked = V::pick_from(src, &*taps.add(k), Some(picked));
         }
-        sum
+        picked
     }
 }
 
-impl Tap {
+/// A register that can collect the bytes of taps. The contract is that of [`Vector`].
+trait Picker: Copy {
+    /// The bytes that `tap` takes from `src`, and in the other places those of `earlier` taps.
+    unsafe fn pick_from(src: *const u8, tap: &Tap, earlier: Option<Self>) -> Self;
+
     #[inline(always)]
-    unsafe fn apply<V: Vector>(&self, src: *const u8) -> V {
-        let [first, second] = self.windows;
-        // SAFETY: the caller vouches for the windows, and `indices` fills the widest register.
+    unsafe fn write(self, to: *mut u8) {
+        // SAFETY: the trait's contract.
+        unsafe { to.cast::<Self>().write_unaligned(self) }
+    }
+}
+
+impl<V: Vector> Picker for V {
+    #[inline(always)]
+    unsafe fn pick_from(src: *const u8, tap: &Tap, earlier: Option<Self>) -> Self {
+        let [first, second] = tap.windows;
+        // SAFETY: the trait's contract, and `indices` fills the widest register.
         unsafe {
             let window = V::load_lanes(src.wrapping_offset(first), src.wrapping_offset(second));
-            window.pick(V::load(self.indices.as_ptr().cast()))
+            let picked = window.pick(V::load(tap.indices.as_ptr()));
+            match earlier {
+                Some(earlier) => earlier.or(picked),
+                None => picked,
+            }
         }
     }
 }
 
-/// The fewest windows, none starting past `last`, that cover the source offsets of one lane.
+/// The fewest windows as wide as `lane`, none starting past `last`, that cover its source offsets.
 fn windows(lane: &[isize], last: isize) -> impl Iterator<Item = isize> {
     let from =
         move |low: isize| lane.iter().copied().filter(|&at| at >= low).min().map(|at| at.min(last));
-    std::iter::successors(from(isize::MIN), move |window| from(window + LANE as isize))
+    std::iter::successors(from(isize::MIN), move |window| from(window + lane.len() as isize))
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::*;
+
+    use super::{LANE, Picker, Places, Registers, Shuffle, Tap, Tile};
+
+    pub const AVX2: Registers =
+        Registers { bytes: 2 * LANE, lane: LANE, marks_taken: false, most_taps: 12, kernel: avx2 };
+    pub const AVX512: Registers = Registers {
+        bytes: 4 * LANE,
+        lane: 4 * LANE,
+        marks_taken: true,
+        most_taps: 18,
+        kernel: avx512,
+    };
+
+    #[target_feature(enable = "avx2")]
+    unsafe fn avx2(shuffle: &Shuffle, tile: &Tile<'_>, places: &Places) {
+        // SAFETY: the contract of `Shuffle::run`, and AVX2 is enabled.
+        unsafe { shuffle.by_depth::<__m256i>(tile, places) }
+    }
+
+    #[target_feature(enable = "avx512f,avx512bw,avx512vbmi")]
+    unsafe fn avx512(shuffle: &Shuffle, tile: &Tile<'_>, places: &Places) {
+        // SAFETY: the contract of `Shuffle::run`, and AVX-512 is enabled.
+        unsafe { shuffle.by_depth::<__m512i>(tile, places) }
+    }
+
+    impl Picker for __m512i {
+        #[inline(always)]
+        unsafe fn pick_from(src: *const u8, tap: &Tap, earlier: Option<Self>) -> Self {
+            // SAFETY: the trait's contract, and `indices` fills the register.
+            unsafe {
+                let window = _mm512_loadu_si512(src.wrapping_offset(tap.windows[0]).cast());
+                let indices = _mm512_loadu_si512(tap.indices.as_ptr().cast());
+                let taken = _mm512_movepi8_mask(indices);
+                match earlier {
+                    Some(earlier) => _mm512_mask_permutexvar_epi8(earlier, taken, indices, window),
+                    // Later taps replace the bytes that this one does not take.
+                    None => _mm512_permutexvar_epi8(indices, window),
+                }
+            }
+        }
+    }
 }

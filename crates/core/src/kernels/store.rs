@@ -3,7 +3,6 @@
 use super::{Isa, LINE};
 
 /// An output of this many bytes would not stay in a core's share of the last-level cache.
-#[cfg(target_arch = "x86_64")]
 const STREAM_FROM: usize = 8 << 20;
 
 /// How the results of one operation reach memory.
@@ -21,9 +20,9 @@ pub(crate) enum Store {
 impl Store {
     /// The way to write an output of `nbytes`.
     pub fn for_output(isa: Isa, nbytes: usize) -> Self {
-        match (isa, nbytes) {
+        match isa.has_avx2() && nbytes >= STREAM_FROM {
             #[cfg(target_arch = "x86_64")]
-            (Isa::Avx2, nbytes) if nbytes >= STREAM_FROM => Self::Streaming,
+            true => Self::Streaming,
             _ => Self::Cached,
         }
     }

@@ -1,8 +1,17 @@
 //! The transposing mover, for tiles whose rows start one unit apart in the source.
 
+use std::mem::MaybeUninit;
+
 use super::gather::{Mover, Row, Tile};
 use super::vector::{LANE, Vector};
-use super::{Isa, LINE, prefetch};
+use super::{Isa, LINE, prefetch, prefetch_far};
+
+/// The most rows of a tile that [`through_copy`] takes.
+pub(crate) const MOST_COPIED_ROWS: usize = 1536;
+/// The bytes of one row of the strip that any transposing mover goes down.
+const WIDEST_STRIP: usize = 2 * LANE;
+/// How many columns ahead [`through_copy`] asks for the source.
+const COLUMNS_AHEAD: usize = 8;
 
 /// The units on a side of the smallest tile that a transposing mover takes.
 pub(crate) const fn smallest_side(unit: usize) -> usize {
@@ -23,11 +32,78 @@ pub(crate) fn mover(isa: Isa, unit: usize) -> Option<Mover> {
     }
 }
 
+/// Runs the transposing `mover` on a tile whose columns compete for the same cache sets.
+///
+/// The mover comes back to each line of a strip several times, and would find it evicted by the
+/// other columns. So each strip is first copied, a column at a time, to where its lines do not clash.
+///
+/// # Safety
+///
+/// That of `mover`. The tile may have at most [`MOST_COPIED_ROWS`] rows.
+pub(crate) unsafe fn through_copy(mover: Mover, tile: &Tile<'_>) {
+    #[repr(align(64))]
+    struct Strip([MaybeUninit<u8>; WIDEST_STRIP * (MOST_COPIED_ROWS + 2 * LINE)]);
+
+    let Tile { src, dst, unit, columns, rows, next } = *tile;
+    let (width, column_bytes) = ((WIDEST_STRIP / unit).min(columns.len()), rows.len() * unit);
+    assert!(rows.len() <= MOST_COPIED_ROWS);
+    // An odd number of lines spreads the columns over all cache sets.
+    let pitch = (column_bytes.div_ceil(LINE) | 1) * LINE;
+    let places: [isize; WIDEST_STRIP] = std::array::from_fn(|k| (k * pitch) as isize);
+    let mut strip = Strip([MaybeUninit::uninit(); _]);
+    let strip = strip.0.as_mut_ptr().cast::<u8>();
+    for left in (0..columns.len()).step_by(width) {
+        // The last strip overlaps the one before it.
+        let left = left.min(columns.len() - width);
+        for (k, &column) in columns[left..left + width].iter().enumerate() {
+            if let Some(next) = next {
+                let ahead = left + k + COLUMNS_AHEAD;
+                let later = match columns.get(ahead) {
+                    Some(&column) => src.wrapping_offset(column),
+                    None => next.wrapping_offset(columns[ahead % columns.len()]),
+                };
+                for at in (0..column_bytes + LINE - 1).step_by(LINE) {
+                    prefetch_far(later.wrapping_add(at));
+                }
+            }
+            // SAFETY: a column's units are adjacent in the source, and its place has room for them.
+            unsafe {
+                strip.add(k * pitch).copy_from_nonoverlapping(src.offset(column), column_bytes)
+            };
+        }
+        let (dst, columns) = (dst.wrapping_add(left * unit), &places[..width]);
+        // SAFETY: the strip now holds these columns of the tile, and is at least a lane wide.
+        unsafe { mover(&Tile { src: strip, dst, columns, next: None, ..*tile }) };
+    }
+}
+
+/// Runs the transposing `mover` on `band` rows of a tile at a time.
+///
+/// A processor remembers the addresses of only a few pages that it writes, so rows that lie far apart
+/// are best finished a few at a time.
+///
+/// # Safety
+///
+/// That of `mover`, for which `band` must be enough rows. The tile must have as many.
+pub(crate) unsafe fn in_bands(mover: Mover, tile: &Tile<'_>, band: usize) {
+    for top in (0..tile.rows.len()).step_by(band) {
+        // The last band overlaps the one before it, if it would be too low for the mover.
+        let end = tile.rows.len().min(top + band);
+        let top = top.min(end - smallest_side(tile.unit));
+        let (src, rows) = (tile.src.wrapping_add(top * tile.unit), &tile.rows[top..end]);
+        let next = tile.next.map(|next| next.wrapping_add(top * tile.unit));
+        // SAFETY: these rows are the tile's. The mover finds them by their number, from `src`.
+        unsafe { mover(&Tile { src, rows, next, ..*tile }) };
+    }
+}
+
 fn build<const UNIT: usize, const SIDE: usize>(isa: Isa) -> Option<Mover> {
     match isa {
         Isa::Portable => None,
         #[cfg(target_arch = "x86_64")]
         Isa::Avx2 => Some(avx2::<UNIT, SIDE>),
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx512 => Some(avx512::<UNIT, SIDE>),
         #[cfg(target_arch = "aarch64")]
         Isa::Neon => Some(transpose::<std::arch::aarch64::uint8x16_t, UNIT, SIDE>),
     }
@@ -36,6 +112,21 @@ fn build<const UNIT: usize, const SIDE: usize>(isa: Isa) -> Option<Mover> {
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 unsafe fn avx2<const UNIT: usize, const SIDE: usize>(tile: &Tile<'_>) {
+    // SAFETY: the mover's contract, and AVX2 is enabled.
+    unsafe { by_width::<UNIT, SIDE>(tile) }
+}
+
+/// AVX-512 has twice the registers, so that a block of bytes fits them. Its wider ones gain nothing.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,avx512bw,avx512vl")]
+unsafe fn avx512<const UNIT: usize, const SIDE: usize>(tile: &Tile<'_>) {
+    // SAFETY: the mover's contract, and AVX-512 includes AVX2.
+    unsafe { by_width::<UNIT, SIDE>(tile) }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn by_width<const UNIT: usize, const SIDE: usize>(tile: &Tile<'_>) {
     use std::arch::x86_64::{__m128i, __m256i};
     // SAFETY: AVX2 covers both registers, and the tile is wide enough for the one chosen.
     unsafe {

@@ -119,7 +119,7 @@ impl<F: Fold> Kernels<F> {
             // SAFETY: the caller's, as `Kernels` states it.
             unsafe { matrix::start(fold, planes, first.cast(), channels, copies) }
         });
-        let accumulate = build_for!(isa, fn<F: Fold>(
+        let accumulate = build_for!(isa, wide fn<F: Fold>(
             fold: F, planes: &mut Planes<F>, matrix: Matrix, position: u32, step: u32
         ) {
             // SAFETY: as above.
@@ -148,10 +148,10 @@ impl<F: Fold> Kernels<F> {
         #[cfg(target_arch = "x86_64")]
         // The `const` keeps the transposing kernel from being compiled for other folds.
         let gather = match const { F::TRANSPOSES && size_of::<F::Input>() == 4 } {
-            true if isa == Isa::Avx2 => words::outputs,
+            true if isa.has_avx2() => words::outputs,
             _ => gather,
         };
-        let totals = build_for!(isa, fn<F: Fold>(fold: F, streams: &Streams) -> [F::Total; STREAMS] {
+        let totals = build_for!(isa, wide fn<F: Fold>(fold: F, streams: &Streams) -> [F::Total; STREAMS] {
             // SAFETY: as above.
             unsafe { fold.totals(*streams) }
         });

@@ -6,7 +6,8 @@
 use std::array;
 use std::mem::MaybeUninit;
 
-use super::{Fold, LANE_DEPTH, Lane, Planes};
+use super::{AHEAD, Fold, LANE_DEPTH, Lane, Planes};
+use crate::kernels::{LINE, prefetch};
 
 /// The runs that are read side by side.
 pub(crate) const STREAMS: usize = 4;
@@ -34,6 +35,18 @@ impl Streams {
             self.starts[run] += at;
         }
         Self { count: count.min(self.count - at), ..self }
+    }
+
+    /// Asks for as many bytes as `count` values from `at` have, further on in each run. The
+    /// processor's own prefetching stops at the end of every page.
+    #[inline(always)]
+    fn prefetch<T>(&self, at: usize, count: usize) {
+        for first in self.firsts {
+            let later = first.wrapping_add(at * size_of::<T>() + AHEAD / 2);
+            for line in 0..count * size_of::<T>() / LINE {
+                prefetch(later.wrapping_add(line * LINE));
+            }
+        }
     }
 
     /// # Safety
@@ -108,6 +121,7 @@ unsafe fn spread<F: Fold>(
         let rows = if size_of::<F::Lane>() > size_of::<f64>() { 2 } else { 4 };
         let mut at = 0;
         while at + rows * WIDTH <= runs.count {
+            runs.prefetch::<F::Input>(at, rows * WIDTH);
             visit(fold, planes, runs, at, rows, WIDTH);
             at += rows * WIDTH;
         }

@@ -182,7 +182,6 @@ impl Fold for Variance<u8> {
 
     #[cfg(target_arch = "x86_64")]
     fn shortcut(isa: crate::kernels::Isa) -> Option<crate::kernels::reduce::Shortcut<Self>> {
-        use crate::kernels::{Isa, reduce::bytes};
-        (isa == Isa::Avx2).then_some(bytes::add_powers)
+        isa.has_avx2().then_some(crate::kernels::reduce::bytes::add_powers)
     }
 }
