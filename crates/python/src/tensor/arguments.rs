@@ -193,7 +193,11 @@ impl Indices {
             dtype if dtype.is_integer() || tensor.layout().size() == 0 => {
                 tensor = Convert::new().dtype(DType::Int64).run(&tensor).or_raise()?;
             }
-            DType::Bool => return Err(PyTypeError::new_err("expected positions, not a bool mask")),
+            DType::Bool => {
+                let message =
+                    "expected positions, not a bool mask; np.flatnonzero(mask) gives them";
+                return Err(PyTypeError::new_err(message));
+            }
             dtype => return Err(PyTypeError::new_err(format!("expected integers, not {dtype}"))),
         }
         Ok((Self(tensor.to_vec().or_raise()?), Dims::from_slice(tensor.shape())))

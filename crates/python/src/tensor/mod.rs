@@ -23,10 +23,8 @@ pub(crate) use class::PyTensor;
 pub(crate) use dtype::PyDType;
 pub(crate) use import::{Destination, Operand, import, import_for};
 pub(crate) use numpy::to_numpy;
-#[allow(unused_imports)]
 pub(crate) use pinned::{pinned_allocator, pinned_view};
 pub(crate) use rows::RowList;
-#[allow(unused_imports)]
 pub(crate) use torch::{imported, spare_threads_in_worker, to_torch};
 
 /// A Tensor over the memory of `obj`: a NumPy array (of ml_dtypes too), a DLPack producer such

@@ -19,7 +19,6 @@ use crate::glue::callback;
 
 /// An allocator of memory that is pinned for this thread's device. Any thread may use it, and takes
 /// the GIL to make or drop a buffer.
-#[allow(dead_code)]
 pub(crate) fn pinned_allocator(py: Python<'_>) -> PyResult<Arc<dyn Allocator>> {
     let accelerator = py.import("torch")?.getattr("accelerator")?;
     let device = match accelerator.call_method0("current_device_index") {

@@ -1,5 +1,7 @@
 //! What torch needs beyond DLPack. Only [`to_torch`] imports it.
 
+use std::sync::OnceLock;
+
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -20,12 +22,19 @@ pub(crate) fn imported<'py>(py: Python<'py>, name: &str) -> PyResult<Option<Boun
 /// Makes one thread the default if this process is a worker of a torch DataLoader, whose other
 /// workers need the other cores. A worker says nothing when it starts, so this is asked before
 /// anything that may use threads.
-#[allow(dead_code)]
 pub(crate) fn spare_threads_in_worker(py: Python<'_>) -> PyResult<()> {
+    // Finding the function takes ten times as long as calling it. It is only ever set to a finished
+    // value with the GIL held, so nothing waits on it.
+    static GET_WORKER_INFO: OnceLock<Py<PyAny>> = OnceLock::new();
     // The module lacks the function while it is being imported.
-    if let Some(data) = imported(py, "torch.utils.data")?
-        && let Some(get_worker_info) = data.getattr_opt("get_worker_info")?
-        && !get_worker_info.call0()?.is_none()
+    if GET_WORKER_INFO.get().is_none()
+        && let Some(data) = imported(py, "torch.utils.data")?
+        && let Some(function) = data.getattr_opt("get_worker_info")?
+    {
+        _ = GET_WORKER_INFO.set(function.unbind());
+    }
+    if let Some(get_worker_info) = GET_WORKER_INFO.get()
+        && !get_worker_info.call0(py)?.is_none(py)
     {
         default_to_one_thread();
     }
