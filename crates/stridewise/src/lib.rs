@@ -1,4 +1,4 @@
-//! The tensor data layer: ragged tensors in Arrow to model-ready batches.
+//! The tensor data layer: from the files that you have to model-ready batches.
 //!
 //! ```
 //! use stridewise::{Collate, Column, Convert, DType, Row, Table, Tensor};
@@ -26,12 +26,15 @@
 //! | Hold rows of differing shapes | [`Column`], [`Table`] |
 //! | Pad or pack rows into a batch | [`Collate`] |
 //! | Feed a training loop | [`Loader`], [`Collator`], [`Field`] |
+//! | Stream from a disk or a bucket | [`open_table`], [`open_files`], [`Mix`], [`Storage`] |
+//! | Join, crop or decode rows | [`col`], [`Expr`] |
 //! | Read and write Arrow and Parquet | [`read_table`], [`scan_table`], [`TableWriter`] |
 //! | Read and write npy, npz and safetensors | [`load`], [`save`] |
 //! | Share memory with other libraries | [`dlpack`], [`ShapeInfo`] |
 //!
-//! The feature `parquet` is on by default. `arrow60` adds conversions to and from the types of
-//! arrow-rs 60. What these pages do not show is no part of the interface, and may change.
+//! The features `parquet`, `cloud` (buckets and HTTP) and `image` (decoding and resizing) are on by
+//! default. `arrow60` adds conversions to and from the types of arrow-rs 60. What these pages do
+//! not show is no part of the interface, and may change.
 
 mod batch;
 mod column;
@@ -48,13 +51,25 @@ mod stats;
 mod store;
 mod table;
 
-pub use batch::*;
+pub use batch::{
+    Batch, Collate, Collator, Extents, Field, Nulls, Output, Packed, Packing, Padded, Padding, Side,
+};
 pub use column::{Column, ColumnBuilder, Dialect, Remainder, Row, Rows, chunk};
+#[cfg(feature = "image")]
+pub use expr::{
+    BoxFormat, DecodeImage, ImageMode, Interpolation, OnBroken, RandomResizedCrop, Resize,
+};
+pub use expr::{Cell, CropSize, Edge, Expr, ListItem, RowFunction, col, concat_list};
 pub use format::bundle::{Bundle, load, load_with, save, save_with};
-pub use format::tables::*;
+pub use format::tables::{
+    Compression, TableReader, TableScan, TableWriter, WriteOptions, read_table, scan_table,
+    write_table,
+};
 pub use loader::{Batches, Loader};
 pub use order::{LoaderOptions, PackMethod, Uneven};
+pub use source::{LazyTable, Mix, MixSource, open_files, open_table};
 pub use stats::stats;
+pub use store::Storage;
 pub use stridewise_core::internal::take_warnings;
 pub use stridewise_core::{
     Along, AlongKey, Buffer, Constant, Convert, Cycle, DType, Element, Error, ErrorKind, Index,
@@ -63,7 +78,5 @@ pub use stridewise_core::{
     set_num_threads, set_pool_limit,
 };
 pub use table::Table;
-#[allow(unused_imports)]
-pub use {expr::*, source::*, store::*};
 
 use internal::{ArrowData, bail, error};

@@ -7,7 +7,7 @@ use crate::batch::Bound;
 use crate::column::wider_dtype;
 use crate::loader::measuring::{Measuring, check_column};
 use crate::order::Measure;
-use crate::{Collator, Column, LoaderOptions, Mix, Table};
+use crate::{Collator, Column, LoaderOptions, Mix, MixSource, Table};
 
 /// What is done to the rows of every source.
 pub(super) struct Shaping {
@@ -53,6 +53,9 @@ impl Shaping {
                 if let Some(name) = sorted_by.filter(|name| shaping.columns.contains(name)) {
                     check_column(&model, &shaping.collator, name)
                         .map_err(|error| error.within("bucket_by"))?;
+                }
+                if let MixSource::Lazy(table) = source {
+                    table.check_label(&shaping.columns)?;
                 }
                 let model = model.select(&shaping.columns)?;
                 shaping.hold(model.clone(), number).map(|_| model)
