@@ -43,7 +43,7 @@ def _with_pread(path: Path, start: int, order: Array, threads: int) -> list[Arra
         def read(rows: list[int]) -> Array:
             batch = np.empty((len(rows), ROW_BYTES), np.uint8)
             for slot, row in zip(batch, rows, strict=True):
-                os.preadv(file.fileno(), [slot], start + row * ROW_BYTES)
+                os.preadv(file.fileno(), [slot.data], start + row * ROW_BYTES)
             return batch
 
         return list(pool.map(read, order.tolist()))

@@ -1,6 +1,6 @@
 """Streams an epoch from a URL, and prints what it took as JSON.
 
-`one_stream.py URL ENDPOINT SHUFFLE_BUFFER` gives the seconds to open the table and to its first batch,
+Given `URL ENDPOINT SHUFFLE_BUFFER`, it tells the seconds to open the table and to its first batch,
 the peak growth of anonymous memory, and the state after three fifths of the batches. Given that state
 as a further argument, it resumes and stops after one batch.
 """
@@ -10,9 +10,10 @@ import sys
 import time
 
 import psutil
-from one_epoch import anonymous_bytes
 
 import stridewise as sw
+
+from .one_epoch import anonymous_bytes
 
 BATCHES_BETWEEN_LOOKS = 8
 

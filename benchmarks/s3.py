@@ -4,17 +4,12 @@ import json
 import os
 import subprocess
 import sys
-import urllib.request
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from subprocess import PIPE
+from typing import Any, Self
 
 import boto3
-
-RELAY = Path(__file__).parent.parent / "tests/storage_tools.py"
 
 
 def server() -> str:
@@ -44,24 +39,24 @@ class Bucket:
         self._client.copy_object(Bucket=self.name, Key=new_key, CopySource=source)
 
 
-@dataclass
 class Relay:
-    url: str
+    """A way to the server that adds `delay` seconds to each request, in a process of its own."""
+
+    def __init__(self, delay: float) -> None:
+        script = Path(__file__).with_name("relay.py")
+        command = [sys.executable, "-P", str(script), server(), str(delay)]
+        self._process: Any = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0)
+        self.url: str = self._process.stdout.readline().decode().strip()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+        self._process.communicate()
 
     def counts(self) -> tuple[int, int]:
         """The requests and the bytes that have passed so far."""
-        with urllib.request.urlopen(f"{self.url}/-/counts") as reply:
-            requests, nbytes = json.load(reply)
+        self._process.stdin.write(b"\n")
+        requests, nbytes = map(int, self._process.stdout.readline().split())
         return requests, nbytes
-
-
-@contextmanager
-def relay(delay: float) -> Iterator[Relay]:
-    """A way to the server that adds `delay` seconds to each request. It is a process of its own."""
-    command = [sys.executable, str(RELAY), server(), str(delay)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        try:
-            yield Relay(process.stdout.readline().decode().strip())
-        finally:
-            process.kill()

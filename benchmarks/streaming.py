@@ -143,13 +143,13 @@ def _from_bucket(data: Corpus, far: str, near: str) -> Iterator[Workload]:
 
 def workloads() -> Iterator[Workload]:
     yield from _from_disk(corpus())
-    with s3.relay(DELAY) as far, s3.relay(0) as near:
+    with s3.Relay(DELAY) as far, s3.Relay(0) as near:
         yield from _from_bucket(corpus(), far.url, near.url)
 
 
 def _in_new_process(*arguments: str) -> Any:
-    script = Path(__file__).with_name("one_stream.py")
-    return json.loads(subprocess.check_output([sys.executable, script, *arguments]))
+    command = [sys.executable, "-m", "benchmarks.one_stream", *arguments]
+    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parent.parent))
 
 
 def figures() -> Iterator[str]:
@@ -164,7 +164,7 @@ def figures() -> Iterator[str]:
         for copy, name in itertools.product(range(copies, times), data.names):
             data.bucket.copy(f"parquet/{name}", f"parquet/copy-{copy}-{name}")
         copies, needed = times, times * sum(map(os.path.getsize, data.paths))
-        with s3.relay(DELAY) as relay:
+        with s3.Relay(DELAY) as relay:
             arguments = (data.url, relay.url, str(HELD_ROWS))
             whole = _in_new_process(*arguments)
             requests, fetched = relay.counts()

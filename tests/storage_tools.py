@@ -1,8 +1,4 @@
-"""Servers on loopback for the tests of URLs. tests/conftest.py makes fixtures of them.
-
-Run as a script, this is a relay that only delays: `storage_tools.py SERVER_URL SECONDS` prints its
-own URL, and answers `GET /-/counts` with the requests and the bytes so far.
-"""
+"""Servers on loopback for the tests of URLs. tests/conftest.py makes fixtures of them."""
 
 import collections
 import email.utils
@@ -11,7 +7,6 @@ import http.client
 import http.server
 import io
 import itertools
-import json
 import re
 import sys
 import threading
@@ -127,9 +122,6 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def serve(self):
         server = self.server
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if self.path == "/-/counts":
-            counts = json.dumps([len(server.requests), server.sent]).encode()
-            return self.reply(*whole(200, counts), fate=None)
         request = Request(self.command, self.path, self.headers.get("Range"))
         with server.lock:
             server.requests.append(request)
@@ -222,10 +214,3 @@ class WebServer(Server):
             return whole(416, b"")
         headers.append(("Content-Range", f"bytes {first}-{last}/{len(data)}"))
         return whole(206, data[first : last + 1], headers)
-
-
-if __name__ == "__main__":
-    with Relay(sys.argv[1]) as relay:
-        relay.delay = float(sys.argv[2])
-        print(relay.url, flush=True)
-        sys.stdin.read()
