@@ -20,6 +20,8 @@ SHARDS, SHARD_ROWS, ROW_BYTES = 8, 600, 1024
 ROWS = SHARDS * SHARD_ROWS
 FIELDS = {"id": sw.Field(), "x": sw.Field()}
 OPTIONS = {"batch_size": 50, "shuffle": True, "seed": 3}
+# Few requests fail twice, after which a retry waits for long.
+FATES = [fate for fault in (503, "cut", "hang up", 429) for fate in (fault, *[None] * 5)]
 SECRET = "hunter2"
 VALUES = np.random.default_rng(0).integers(0, 2**63, (ROWS, ROW_BYTES // 8))
 
@@ -55,7 +57,7 @@ def from_disk(folder, **options):
 
 
 def test_the_batches_are_those_from_disk_whatever_befalls_the_replies(folder, table, relay):
-    relay.be_flaky()
+    relay.be_flaky(FATES)
     relay.delay = 0.005
     found = ids(sw.Loader(table, FIELDS, **OPTIONS, shuffle_buffer=1000))
     assert found == from_disk(folder, shuffle_buffer=1000)
@@ -65,7 +67,7 @@ def test_the_batches_are_those_from_disk_whatever_befalls_the_replies(folder, ta
 @pytest.mark.parametrize("has_ranges", [True, False], ids=["ranges", "no ranges"])
 def test_a_flaky_web_server_gives_the_same_batches(folder, web, has_ranges):
     web.folder, web.has_ranges = folder, has_ranges
-    web.be_flaky()
+    web.be_flaky(FATES)
     table = sw.open_table([f"{web.url}/part-{shard}.parquet" for shard in range(SHARDS)])
     found = ids(sw.Loader(table, FIELDS, **OPTIONS, shuffle_buffer=1000))
     assert found == from_disk(folder, shuffle_buffer=1000)
@@ -219,6 +221,34 @@ def test_a_shuffled_pass_that_fails_resumes_with_the_batches_of_an_unbroken_one(
     relay.rule = lambda request: None
     resumed.load_state_dict(loader.state_dict())
     assert before and before + ids(resumed) == from_disk(folder, shuffle_buffer=400)
+
+
+def test_rows_that_have_come_are_given_while_later_ones_stall(table, relay):
+    relay.rule = lambda request: "stall" if "part-5" in request.path else None
+    loader = sw.Loader(table, FIELDS, batch_size=50, shuffle_buffer=SHARD_ROWS)
+    found = ids(itertools.islice(loader, 5 * SHARD_ROWS // 50))
+    assert list(itertools.chain(*found)) == list(range(5 * SHARD_ROWS))
+
+
+@pytest.mark.parametrize("prefetch", [0, 2])
+def test_parts_are_read_in_turn_and_those_before_a_failure_are_finished(tmp_path, prefetch):
+    for shard in range(3):
+        rows = pa.table({"id": np.arange(ROWS) + shard * ROWS, "x": list(VALUES)})
+        pq.write_table(rows, tmp_path / f"{shard}.parquet", use_dictionary=False)
+    firsts, before = [], []
+
+    def failing(piece):
+        firsts.append(piece[0]["id"])
+        if piece[0]["id"] == 2 * ROWS:
+            raise LookupError("the third part")
+        return piece
+
+    table = sw.open_table(tmp_path).map(failing)
+    with pytest.raises(LookupError, match="the third part"):
+        for batch in sw.Loader(table, {"id": sw.Field()}, batch_size=ROWS, prefetch=prefetch):
+            before += batch["id"].tolist()
+    assert before == list(range(2 * ROWS))
+    assert prefetch or firsts.index(2 * ROWS) < len(firsts) - 1
 
 
 def test_ctrl_c_ends_a_stalled_pass_which_then_resumes(folder, table, relay):
