@@ -1,6 +1,6 @@
 //! Where each row of a ragged chunk starts, and its shape.
 
-use stridewise_core::internal::{Dims, try_reserve};
+use stridewise_core::internal::{Dims, try_reserve, try_vec};
 use stridewise_core::{DType, Layout, MAX_RANK, Result, bail};
 
 use super::Form;
@@ -29,6 +29,30 @@ impl RowIndex {
         let mut index = Self::default();
         try_reserve(&mut index.records, rows.saturating_mul(rank + 1))?;
         Ok(index)
+    }
+
+    /// The index of rows that differ only on their first axis, and so need no check one by one.
+    ///
+    /// `rows` gives each one's offset in elements and its length, unless it is null. One at least
+    /// has elements. The other extents are `inner`, or for a row of length 0 `bare`.
+    pub(super) fn of_lengths(
+        rows: impl ExactSizeIterator<Item = Option<(usize, usize)>>,
+        inner: &[usize],
+        bare: &[usize],
+    ) -> Result<Self> {
+        let (len, rank, inner_size) =
+            (rows.len(), inner.len() + 1, inner.iter().product::<usize>());
+        let mut records = try_vec(len.saturating_mul(rank + 1))?;
+        let mut reach = 0;
+        for row in rows {
+            let (offset, length) = row.unwrap_or((NULL, 0));
+            records.extend_from_slice(&[offset, length]);
+            for &extent in if length == 0 { bare } else { inner } {
+                records.push(extent);
+            }
+            reach = if length == 0 { reach } else { reach.max(offset + length * inner_size) };
+        }
+        Ok(Self { records, len, rank: Some(rank), starts: Vec::new(), reach })
     }
 
     pub(super) fn all_null(len: usize) -> Self {

@@ -101,6 +101,16 @@ impl<'a> Lists<'a> {
         Ok(start as usize..end as usize)
     }
 
+    /// Whether there are lists, each of which begins where the one before ends, among the items.
+    pub(super) fn lie_in_order(&self) -> bool {
+        let (ascend, fences) = match self.bounds {
+            Bounds::Offsets32(offsets) => (offsets.is_sorted(), offsets.len()),
+            Bounds::Offsets64(offsets) => (offsets.is_sorted(), offsets.len()),
+            _ => return false,
+        };
+        ascend && fences > 1 && self.range(0).is_ok() && self.range(fences - 2).is_ok()
+    }
+
     /// The items from the first of `lists` to the last, or all if the offsets do not tell.
     pub(super) fn span(&self, lists: Range<usize>) -> Range<usize> {
         if lists.is_empty() {

@@ -1,8 +1,10 @@
 //! Storage with a list for each axis, and with none for scalars.
 
 use std::iter::successors;
+use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef};
+use arrow_buffer::NullBuffer;
 use stridewise_core::internal::{Dims, checkpoint, try_reserve};
 use stridewise_core::{Result, bail};
 
@@ -11,6 +13,7 @@ use super::elements::{Elements, check_present};
 use super::encoding::Survey;
 use super::flat::ROWS_PER_CHECKPOINT;
 use super::lists::{self, Lists, Width};
+use super::measure::Starts;
 use crate::column::Form;
 use crate::column::index::RowIndex;
 
@@ -70,6 +73,14 @@ pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Part> {
         return reading.stacked(elements, array.len(), &fixed, nulls);
     }
 
+    let is_plain = !reading.untyped
+        && reading.inner_shape.is_none()
+        && (0..rank).all(|axis| reading.extent(axis).is_none());
+    if let Some(even) = Even::find(array, &levels, &elements).filter(|_| is_plain) {
+        let (index, unstated) = (even.index(&known[1..])?, even.unstated(&known[1..])?);
+        return Ok(reading.ragged(elements, index, Form::Ranked(rank)).with_unstated(unstated));
+    }
+
     let mut index = RowIndex::with_capacity(array.len(), rank)?;
     let mut unstated = Vec::new();
     for row in 0..array.len() {
@@ -96,6 +107,77 @@ pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Part> {
         None => Form::Ranked(rank),
     };
     Ok(reading.ragged(elements, index, form).with_unstated(unstated))
+}
+
+/// Rows that lie in order and differ only in their length, as most do. They are checked all at
+/// once, which for short rows takes a fraction of the time.
+struct Even<'a> {
+    rows: usize,
+    starts: Starts<'a>,
+    nulls: Option<&'a NullBuffer>,
+    /// The extents after the first.
+    inner: Dims,
+    /// Where the first row begins among the elements.
+    first_element: usize,
+}
+
+impl<'a> Even<'a> {
+    /// `None` for any other rows, broken ones too, and if there is no element.
+    fn find(array: &'a dyn Array, levels: &[Lists<'a>], elements: &Elements) -> Option<Self> {
+        let (outer, inner_levels) = levels.split_first()?;
+        if !outer.lie_in_order() || elements.has_nulls() {
+            return None;
+        }
+        let (starts, _) = Starts::of_lists(array)?;
+        let (mut range, mut inner) = (starts.items(0..array.len()), Dims::new());
+        for level in inner_levels {
+            if range.is_empty() || level.nulls.is_some() {
+                return None;
+            }
+            let (length, items) = level.rectangle(range).ok()?;
+            inner.push(length);
+            range = items;
+        }
+        let has_elements = |row| !outer.is_null(row) && !starts.items(row..row + 1).is_empty();
+        if range.is_empty() || !(0..array.len()).any(has_elements) {
+            return None;
+        }
+        let first_element = elements.place(range).ok()?;
+        Some(Self { rows: array.len(), starts, nulls: outer.nulls, inner, first_element })
+    }
+
+    /// A row's items, unless it is null.
+    #[inline]
+    fn items(&self, row: usize) -> Option<Range<usize>> {
+        self.nulls.is_none_or(|nulls| nulls.is_valid(row)).then(|| self.starts.items(row..row + 1))
+    }
+
+    /// `known` has the extents after the first that the type fixes.
+    fn index(&self, known: &[Option<usize>]) -> Result<RowIndex> {
+        let bare: Dims = known.iter().map(|extent| extent.unwrap_or(0)).collect();
+        let first_item = self.starts.items(0..0).start;
+        let item_size: usize = self.inner.iter().product();
+        let rows = (0..self.rows).map(|row| {
+            let items = self.items(row)?;
+            let offset = self.first_element + (items.start - first_item) * item_size;
+            Some((if items.is_empty() { 0 } else { offset }, items.len()))
+        });
+        RowIndex::of_lengths(rows, &self.inner, &bare)
+    }
+
+    /// The empty rows, which state one extent, unless the others are all `known`.
+    fn unstated(&self, known: &[Option<usize>]) -> Result<Vec<(usize, usize)>> {
+        let mut unstated = Vec::new();
+        if known.contains(&None) {
+            for row in 0..self.rows {
+                if self.items(row).is_some_and(|items| items.is_empty()) {
+                    try_reserve(&mut unstated, 1)?;
+                    unstated.push((row, 1));
+                }
+            }
+        }
+        Ok(unstated)
+    }
 }
 
 /// Nests `elements`, the values of the surveyed rows, in `rank` lists.

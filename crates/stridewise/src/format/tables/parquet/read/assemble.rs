@@ -7,7 +7,7 @@ use arrow_array::{
     Array, ArrayRef, BooleanArray, FixedSizeListArray, GenericListArray, OffsetSizeTrait,
     StructArray, make_array,
 };
-use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_data::ArrayData;
 use arrow_data::transform::MutableArrayData;
 use arrow_schema::{DataType, Field, FieldRef};
@@ -88,17 +88,7 @@ impl Node<'_> {
     }
 
     fn nulls(&self) -> Option<NullBuffer> {
-        let gaps = self.leaves[0].outline.tiers[self.tier].gaps_in(self.slots());
-        let mut valid = BooleanBufferBuilder::new(0);
-        for gap in gaps.filter(|gap| gap.definition < self.definition) {
-            valid.append_n(gap.slots.start - valid.len(), true);
-            valid.append_n(gap.slots.len(), false);
-        }
-        if valid.is_empty() {
-            return None;
-        }
-        valid.append_n(self.slots().len() - valid.len(), true);
-        Some(valid.finish().into())
+        self.leaves[0].outline.tiers[self.tier].nulls.buffer(self.slots(), self.definition)
     }
 
     fn items(self, item: &Field) -> Result<ArrayRef> {

@@ -4,7 +4,7 @@ use parquet::basic::Encoding;
 
 use super::dictionary::Dictionary;
 use super::header::{PageHeader, PerLevel};
-use super::outline::{Gap, Outline};
+use super::outline::Outline;
 use super::pages::Page;
 use super::values;
 use crate::format::tables::parquet::hybrid::bit_width;
@@ -70,18 +70,19 @@ impl PageDecoder {
         let sections = header.sections(bytes.as_slice(), bits)?;
         let outline = Outline::decode(nesting, sections.levels, header.entries)?;
 
-        // Nulls are not stored. So the values are decoded side by side, and then those after each
-        // gap move back, the last first.
-        let tier = outline.values();
-        let mut nulls: usize = tier.gaps.iter().map(|gap| gap.slots.len()).sum();
-        let present = &mut out[..(tier.len - nulls) * width];
-        values::decode(self.number, header.encoding, sections.values, &self.dictionary, present)?;
-        let mut end = tier.len;
-        for Gap { slots, .. } in tier.gaps.iter().rev() {
-            out.copy_within((slots.end - nulls) * width..(end - nulls) * width, slots.end * width);
-            out[slots.start * width..slots.end * width].fill(0);
-            end = slots.start;
-            nulls -= slots.len();
+        // Nulls are not stored. So the values are decoded side by side, and then moved apart.
+        let (tier, present) = (outline.values(), nesting.max_definition);
+        let stored = tier.len - tier.nulls.count(present);
+        let (slots, dictionary) = (&mut out[..tier.len * width], &self.dictionary);
+        let front = &mut slots[..stored * width];
+        values::decode(self.number, header.encoding, sections.values, dictionary, front)?;
+        match width {
+            _ if stored == tier.len => {}
+            1 => tier.nulls.spread::<1>(slots.as_chunks_mut().0, stored, present),
+            2 => tier.nulls.spread::<2>(slots.as_chunks_mut().0, stored, present),
+            4 => tier.nulls.spread::<4>(slots.as_chunks_mut().0, stored, present),
+            8 => tier.nulls.spread::<8>(slots.as_chunks_mut().0, stored, present),
+            _ => tier.nulls.spread::<16>(slots.as_chunks_mut().0, stored, present),
         }
         Ok(outline)
     }

@@ -19,6 +19,7 @@ mod general;
 mod group;
 mod header;
 mod leaf;
+mod nulls;
 mod outline;
 mod pages;
 mod seek;

@@ -3,18 +3,11 @@
 use std::ops::Range;
 
 use super::header::PerLevel;
+use super::nulls::{Nulls, check_definition};
 use crate::format::tables::parquet::hybrid::Levels;
 use crate::format::tables::parquet::nesting::Nesting;
 use crate::internal::{try_reserve, try_vec};
-use crate::{Error, Result, bail, error};
-
-/// Slots in a row that hold a null.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Gap {
-    pub slots: Range<usize>,
-    /// Tells which of the structs, the list or the value in each slot is the null one.
-    pub definition: u8,
-}
+use crate::{Error, Result, error};
 
 /// The slots at one depth of lists.
 #[derive(Clone, Debug, Default)]
@@ -22,7 +15,7 @@ pub(super) struct Tier {
     pub len: usize,
     /// Where each slot's items begin in the next tier. Empty in the last.
     pub starts: Vec<usize>,
-    pub gaps: Vec<Gap>,
+    pub nulls: Nulls,
 }
 
 /// The structure of some entries of a leaf, which may begin and end in the middle of a row.
@@ -43,7 +36,7 @@ impl Outline {
     /// The outline of a row whose lists have all begun, so that any page can go on with it.
     pub fn inside_a_row(nesting: &Nesting) -> Self {
         let lists = usize::from(nesting.max_repetition());
-        let mut tiers = vec![Tier { len: 1, starts: vec![0], gaps: Vec::new() }; lists];
+        let mut tiers = vec![Tier { len: 1, starts: vec![0], nulls: Nulls::default() }; lists];
         tiers.push(Tier::default());
         Self { tiers, continues: 0, reached: Some(lists) }
     }
@@ -55,10 +48,15 @@ impl Outline {
         let mut definitions = Levels::new(levels.definition, nesting.max_definition);
         while count > 0 {
             let (definition, times) = definitions.next(count)?;
-            count -= times;
-            if definition > nesting.max_definition {
-                bail!(Format, "damaged page: definition level {definition} is over the schema's");
+            // Outside lists each entry is a slot, so scattered nulls need not go one run at a time.
+            if times < count && nesting.max_repetition() == 0 {
+                outline.tiers[0].len = count;
+                outline.tiers[0].nulls =
+                    Nulls::decode(levels.definition, nesting.max_definition, count)?;
+                break;
             }
+            count -= times;
+            check_definition(definition, nesting.max_definition)?;
             let reached =
                 nesting.floors.iter().rposition(|&floor| floor <= definition).unwrap_or(0);
             let first_slot = outline.tiers[reached].len;
@@ -77,7 +75,7 @@ impl Outline {
             }
             let tier = &mut outline.tiers[reached];
             if definition < nesting.present_from(reached) && first_slot < tier.len {
-                tier.add_gap(Gap { slots: first_slot..tier.len, definition })?;
+                tier.nulls.add(first_slot..tier.len, definition)?;
             }
         }
         Ok(outline)
@@ -143,10 +141,7 @@ impl Outline {
             let tier = &mut self.tiers[depth];
             try_reserve(&mut tier.starts, more.starts.len())?;
             tier.starts.extend(more.starts.iter().map(|start| items + start));
-            for Gap { slots, definition } in &more.gaps {
-                let slots = tier.len + slots.start..tier.len + slots.end;
-                tier.add_gap(Gap { slots, definition: *definition })?;
-            }
+            tier.nulls.append(tier.len, &more.nulls)?;
             tier.len += more.len;
         }
         Ok(())
@@ -180,7 +175,7 @@ impl Outline {
             let kept = tier.starts.get(own.start..).unwrap_or_default();
             let mut starts = try_vec(kept.len())?;
             starts.extend(kept.iter().map(|start| start - slots[depth + 1].start));
-            tiers.push(Tier { len: own.len(), starts, gaps: tier.gaps_in(own.clone()).collect() });
+            tiers.push(Tier { len: own.len(), starts, nulls: tier.nulls.tail(own.start)? });
         }
         Ok(Self { tiers, continues: 0, reached: self.reached })
     }
@@ -217,30 +212,5 @@ impl Tier {
         self.starts.push(start);
         self.len += 1;
         Ok(())
-    }
-
-    fn add_gap(&mut self, gap: Gap) -> Result<()> {
-        match self.gaps.last_mut() {
-            Some(last)
-                if (last.slots.end, last.definition) == (gap.slots.start, gap.definition) =>
-            {
-                last.slots.end = gap.slots.end;
-            }
-            _ => {
-                try_reserve(&mut self.gaps, 1)?;
-                self.gaps.push(gap);
-            }
-        }
-        Ok(())
-    }
-
-    /// The gaps within `slots`, counted from its start.
-    pub fn gaps_in(&self, slots: Range<usize>) -> impl Iterator<Item = Gap> {
-        let Range { start, end } = slots;
-        let first = self.gaps.partition_point(|gap| gap.slots.end <= start);
-        self.gaps[first..].iter().take_while(move |gap| gap.slots.start < end).map(move |gap| Gap {
-            slots: gap.slots.start.max(start) - start..gap.slots.end.min(end) - start,
-            definition: gap.definition,
-        })
     }
 }

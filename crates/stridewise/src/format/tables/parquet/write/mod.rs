@@ -44,6 +44,9 @@ const MAX_GROUP_ROWS: usize = 1 << 20;
 const GENERAL_STEP_BYTES: usize = 2 << 20;
 /// It aborts if it cannot allocate, so room for this many times a step is checked for first.
 const GENERAL_GROWTH: usize = 4;
+/// Numbers are stored plain once their dictionary has this size. A larger one saves little on so
+/// small a value, and its misses of the cache would be most of the time to write.
+const NUMBERS_DICTIONARY_BYTES: usize = 128 << 10;
 /// Fewer bytes are encoded sooner than the threads could share them out.
 const PARALLEL_FROM_BYTES: usize = 64 << 10;
 
@@ -222,6 +225,12 @@ fn properties(schema: &Schema, compression: Compression) -> Result<WriterPropert
         .set_compression(compression)
         .set_created_by(format!("{CREATED_BY} version {}", env!("CARGO_PKG_VERSION")));
     for leaf in ArrowSchemaConverter::new().convert(schema)?.columns() {
+        if matches!(leaf.physical_type(), Type::INT32 | Type::INT64 | Type::FLOAT | Type::DOUBLE) {
+            properties = properties.set_column_dictionary_page_size_limit(
+                leaf.path().clone(),
+                NUMBERS_DICTIONARY_BYTES,
+            );
+        }
         let is_half = leaf.logical_type_ref() == Some(&LogicalType::Float16);
         // In the column order that `output` puts in the footer, a page of nothing but NaN has no
         // least or greatest value. An index of each page's statistics would have to give them.
