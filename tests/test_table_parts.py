@@ -139,6 +139,7 @@ def in_pages_of(nbytes, **options):
     return lambda table, path: pq.write_table(table, path, data_page_size=nbytes, **options)
 
 
+# The text has no dictionary, since any reader of a page that used one would need all of it.
 LARGE_PARTS = {
     "snappy": in_pages_of(100_000, write_batch_size=100, use_dictionary=["ids"]),
     "gzip, version 2": in_pages_of(
@@ -149,10 +150,28 @@ LARGE_PARTS = {
         compression="gzip",
         compression_level=1,
     ),
-    "page index": in_pages_of(100_000, write_batch_size=100, write_page_index=True),
+    "page index": in_pages_of(
+        100_000, write_batch_size=100, use_dictionary=["ids"], write_page_index=True
+    ),
     "IPC": WRITERS["IPC"],
     "IPC views": WRITERS["IPC views"],
 }
+
+
+@pytest.mark.parametrize("write", LARGE_PARTS.values(), ids=LARGE_PARTS)
+def test_each_of_four_ranks_fetches_little_more_than_a_quarter_of_one_part(web, tokens, write):
+    web.has_etags = False
+    write(tokens, web.folder / "t")
+    quarter, size = len(tokens) // 4, (web.folder / "t").stat().st_size
+    fields = {"ids": sw.Field(packed=True, nulls="pad"), "text": sw.Field()}
+    for rank in range(4):
+        web.reset_counts()
+        table = sw.open_table(f"{web.url}/t")
+        (batch,) = sw.Loader(table, fields, batch_size=quarter, rank=rank, world_size=4)
+        expected = tokens.slice(rank * quarter, quarter)
+        assert batch["text"] == expected["text"].to_pylist()
+        assert np.array_equal(batch["ids"], expected["ids"].combine_chunks().flatten())
+        assert web.sent < 1.3 * size / 4
 
 
 @pytest.mark.parametrize("name", ["snappy", "IPC", "IPC zstd", "IPC stream"])
@@ -195,3 +214,22 @@ def test_opening_takes_one_request_for_each_footer_and_they_overlap(web):
     assert len(sw.open_table([f"{web.url}/{number}.pq" for number in range(count)])) == 160_000
     assert [request.method for request in web.requests].count("GET") == count
     assert web.sent < 0.05 * sum(path.stat().st_size for path in web.folder.iterdir())
+
+
+@pytest.mark.parametrize("share", [0.001, 0.4, 1])
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_scattered_nulls_stay_in_their_rows(tmp_path, share, version):
+    rng, path = np.random.default_rng(3), tmp_path / "t.parquet"
+
+    def numbers(dtype, count=ROWS):
+        return pa.array(rng.integers(0, 99, count).astype(dtype), mask=rng.random(count) < share)
+
+    columns = {dtype: numbers(dtype) for dtype in ["bool", "int8", "float16", "int32", "float64"]}
+    nulls = pa.array(rng.random(ROWS) < 0.2)
+    columns["record"] = pa.StructArray.from_arrays([numbers("int64")], ["n"], mask=nulls)
+    columns["lists"] = lists(rng, 9, lambda count: numbers("uint16", count))
+    source = pa.table(columns)
+    with_pyarrow(data_page_version=version)(source, path)
+    assert sw.read_table(path).to_arrow(dialect="keep").to_pydict() == source.to_pydict()
+    scanned = [part.to_arrow(dialect="keep") for part in sw.scan_table(path, batch_rows=701)]
+    assert pa.concat_tables(scanned).to_pydict() == source.to_pydict()
