@@ -141,6 +141,19 @@ def test_a_part_that_is_null_throughout_may_have_any_type(join, order):
     assert table.to_pydict() == {name: [None, None, *row][::order] for name, row in values.items()}
 
 
+@both_orders
+def test_a_child_is_read_alone_though_a_shard_has_no_struct(order):
+    parts = [{"boxes": [[]], "size": [None]}, {"boxes": [[{"top": 4}]], "size": [{"width": 3}]}]
+    sharded([pa.table(part) for part in parts][::order])
+    names = ["boxes.top", "size.width"]
+    for table in [sw.read_table(".", columns=names), sw.open_table(".").select(names)[:]]:
+        assert [lists(table[name])[::order] for name in names] == [[[], [4]], [None, 3]]
+    (batch,) = sw.Loader(sw.open_table("."), {"boxes.top": sw.Field()}, batch_size=2)
+    assert batch["boxes.top"].tolist() == [[0], [4]][::order]
+    with pytest.raises(KeyError, match="boxes.left"):
+        sw.read_table(".", columns=["boxes.left"])
+
+
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_writer_loosens_a_column_many_times(dialect):
     parts = [[None], [[]], np.ones((1, 2, 3), "int8"), [None], np.full((1, 1, 3), 300, "int16")]
@@ -214,6 +227,7 @@ def test_list_views_that_hold_no_tensors_follow_those_that_do():
     views = pa.ListViewArray.from_arrays([2, 0, 0], [1, 2, 1], pa.array([1, None, 3]))
     found = streamed([{"x": views[:1]}, {"x": views[1:]}]).to_arrow()["x"]
     assert found.to_pylist() == [[3], [1, None], [1]]
+    assert sw.Table({"x": views})[1] == {"x": [1, None]}
 
 
 def test_dictionaries_may_outgrow_their_keys():

@@ -53,6 +53,11 @@ def test_one_item_is_not_taken_for_a_list_of_them():
         sw.Table.concat(TABLE.select(["x"]))
 
 
+def test_a_wide_table_lists_only_its_first_columns():
+    with pytest.raises(KeyError, match=r'"c99"\] and 900 more'):
+        sw.Table({f"c{number}": [1] for number in range(1000)})["absent"]
+
+
 def test_ragged_rows_are_no_array_unless_it_is_of_objects():
     with pytest.raises(ValueError, match="collate"):
         np.asarray(TABLE["x"])

@@ -23,7 +23,6 @@ use crate::tensor::Count;
 pub(crate) use class::PyColumn;
 pub(crate) use source::{RowSource, each, to_column, to_table};
 pub(crate) use table::PyTable;
-#[allow(unused_imports)]
 pub(crate) use {rows::PyTableRows, values::row_dict};
 
 /// Joins `rows` along their first axis and cuts them into a Column of rows of `length`.

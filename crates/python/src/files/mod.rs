@@ -5,7 +5,6 @@ mod write;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-#[allow(unused_imports)]
 pub(crate) use read::reader;
 
 /// A count that must be positive. Python ints may be negative, which is a `ValueError` like 0.

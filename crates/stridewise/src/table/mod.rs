@@ -29,7 +29,6 @@ use stridewise_core::{Error, Result, bail, error};
 
 use crate::column::parts::{resolve_range, wrap_indices};
 use crate::{ArrowData, Column};
-#[allow(unused_imports)]
 pub(crate) use cells::Cell;
 pub use cells::Cells;
 pub(crate) use encoder::TableEncoder;
@@ -219,13 +218,21 @@ impl Table {
 
     /// The table of the listed columns or children of structs, in the listed order.
     pub fn select<N: AsRef<str>>(&self, names: impl IntoIterator<Item = N>) -> Result<Self> {
+        self.select_by(names, Self::entry)
+    }
+
+    fn select_by<N: AsRef<str>>(
+        &self,
+        names: impl IntoIterator<Item = N>,
+        find: fn(&Self, &str) -> Result<Arc<Entry>>,
+    ) -> Result<Self> {
         let mut chosen = Self { len: self.len, metadata: self.metadata.clone(), ..Self::default() };
         for name in names {
             let name = name.as_ref();
             if chosen.names.contains(name) {
                 bail!(Value, "column {name:?} is selected twice");
             }
-            chosen.push(name, self.entry(name)?);
+            chosen.push(name, find(self, name)?);
         }
         Ok(chosen)
     }
@@ -268,7 +275,7 @@ impl Table {
                 return Ok(child);
             }
         }
-        bail!(Key, "no column {name:?}; the columns are {:?}", self.column_names())
+        bail!(Key, "no column {name:?}; the columns are {}", self.names)
     }
 }
 

@@ -1,8 +1,12 @@
 //! The names of a table's columns, which views of it share.
 
 use std::collections::HashMap;
+use std::fmt;
 
 use stridewise_core::{Result, bail};
+
+/// The most names in a message. Asking for an absent column of a wide table then costs little.
+const MOST_SHOWN: usize = 100;
 
 /// Names in order, which are found in constant time. A table from Arrow may repeat one.
 #[derive(Clone, Default)]
@@ -10,6 +14,16 @@ pub(super) struct Names {
     list: Vec<String>,
     /// `None` for a name that is repeated.
     places: HashMap<String, Option<usize>>,
+}
+
+/// The first names, and how many others there are.
+impl fmt::Display for Names {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.list.split_at_checked(MOST_SHOWN) {
+            Some((first, others @ [_, ..])) => write!(f, "{first:?} and {} more", others.len()),
+            _ => write!(f, "{:?}", self.list),
+        }
+    }
 }
 
 impl Names {

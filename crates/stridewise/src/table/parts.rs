@@ -23,6 +23,18 @@ impl Table {
         Ok(row_type.tensors.filter(|_| !row_type.is_untyped).map(|tensors| tensors.dtype))
     }
 
+    /// As [`Table::select`], for one shard. Where it has only nulls and empty lists of no type,
+    /// other shards may have structs, so those rows stand for any child.
+    pub(crate) fn select_in_shard(&self, names: &[String]) -> Result<Self> {
+        self.select_by(names, |table, name| {
+            table.entry(name).or_else(|absent| {
+                let mut parents =
+                    name.rmatch_indices('.').flat_map(|(dot, _)| table.entry(&name[..dot]));
+                parents.find(|parent| parent.row_type.is_untyped).ok_or(absent)
+            })
+        })
+    }
+
     /// The same rows in the types and the order of the columns of `model`, which may have more.
     /// Narrower numbers are copied when their column is first used.
     pub(crate) fn widened_to(&self, model: &Self) -> Result<Self> {

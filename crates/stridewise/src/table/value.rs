@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type};
-use arrow_array::{Array, ArrayRef, downcast_dictionary_array};
+use arrow_array::{Array, ArrayRef, OffsetSizeTrait, downcast_dictionary_array};
 use arrow_schema::{DataType, Field, TimeUnit};
 use stridewise_core::internal::ErrorMethods;
 use stridewise_core::{Result, Tensor, bail};
@@ -134,6 +134,8 @@ fn value<'a>(
             let pairs = Starts::Small(maps.offsets()).items(row..row + 1);
             Value::List(pairs.map(|at| pair(at).map(Value::List)).collect::<Result<_>>()?)
         }
+        DataType::ListView(item) => viewed_list::<i32>(item, array, row)?,
+        DataType::LargeListView(item) => viewed_list::<i64>(item, array, row)?,
         DataType::Timestamp(unit, _) => Value::Instant(count(array, row), unit_name(*unit)),
         DataType::Date32 => Value::Instant(count(array, row), "D"),
         DataType::Date64 => Value::Instant(count(array, row), "ms"),
@@ -160,6 +162,17 @@ fn value<'a>(
             }
         }
     })
+}
+
+fn viewed_list<'a, O: OffsetSizeTrait>(
+    item: &'a Field,
+    array: &'a ArrayRef,
+    row: usize,
+) -> Result<Value<'a>> {
+    let views = array.as_list_view::<O>();
+    let (start, size) = (views.offsets()[row].as_usize(), views.sizes()[row].as_usize());
+    let values = (start..start + size).map(|at| value(item, None, views.values(), at));
+    values.collect::<Result<_>>().map(Value::List)
 }
 
 /// Whether `field` is of lists that no extension promises to be tensors.

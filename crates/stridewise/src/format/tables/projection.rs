@@ -130,7 +130,7 @@ impl Projection {
             table = constant.add_to(table, name, rows)?;
         }
         if let Some(names) = &self.names {
-            table = table.select(names)?;
+            table = table.select_in_shard(names)?;
         }
         match &self.model {
             Some(model) => table.widened_to(model),
