@@ -65,7 +65,7 @@ def with_complaints(work):
             result = work()
         except ValueError as error:
             return {"error": str(error)}
-    ours = ("replays", "starts over", "peek", "no rank", "resharded", "before prepare")
+    ours = ("replays", "starts over", "peek", "no rank", "resharded", "before prepare", "skips to")
     messages = [str(warning.message) for warning in caught]
     return {**result, "warnings": [word for word in ours if word in " ".join(messages)]}
 

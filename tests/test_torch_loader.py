@@ -110,6 +110,13 @@ def test_its_steps_cannot_be_divided_again():
             rows(rebuilt(loader, steps))
 
 
+def test_skipping_to_another_step_than_the_loaded_one_warns():
+    loader = DataLoader(TABLE, FIELDS, **OPTIONS)
+    loader.load_state_dict(state_after(epoch=3, steps=2))
+    with pytest.warns(UserWarning, match="at step 2, but this pass skips to step 4"):
+        assert rows(rebuilt(loader, [[4]])) == epoch_of_a_plain_loader(3)[4:]
+
+
 def test_a_pickle_keeps_the_epoch_and_a_loaded_state():
     loader = DataLoader(TABLE, FIELDS, **OPTIONS)
     rows(loader)

@@ -177,7 +177,7 @@ class _Steps(data.Dataset[_Batch]):
         if is_in_group and share != found:
             raise ValueError(
                 f"this is rank {found[0]} of {found[1]} in torch.distributed, so rank {share[0]} "
-                f"of {share[1]} would lose or repeat rows: give both rank and world_size, or neither"
+                f"of {share[1]} would lose or repeat rows: give both rank and world_size, or none"
             )
         if is_in_group:
             _accelerate.refuse_ranks_that_share_batches()
@@ -286,10 +286,19 @@ class _Steps(data.Dataset[_Batch]):
         return batch
 
     def _pass_from(self, step: int) -> Generator[_Batch, None, None]:
-        loader, self._loaded = self.loader(), None
+        """A pass that skips to `step`, with a warning if that is not where the loader is."""
+        loader = self.loader()
+        was_loaded, self._loaded = self._loaded is not None, None
         # A state from the end of an epoch has no step left, so this one is of the next.
-        epoch, state = self._next_epoch(), loader.state_dict()
-        if step > 0 and "bookmark" in state and (epoch, step) != (loader.epoch, state["position"]):
+        epoch = self._next_epoch()
+        done = self._batches_done() if epoch == loader.epoch else 0
+        if step != done and was_loaded:
+            warnings.warn(
+                f"the loaded state is at step {done}, but this pass skips to step {step}, so rows "
+                "are lost or repeated: count batches, and resume with the same accumulation",
+                stacklevel=2,
+            )
+        elif step not in (0, done) and "bookmark" in loader.state_dict():
             warnings.warn(
                 f"skipping to step {step} replays the epoch so far, reading its files again: save "
                 "each rank's state_dict with the checkpoint, and load it before training",
