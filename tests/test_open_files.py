@@ -57,6 +57,8 @@ def test_there_are_no_labels_unless_every_file_is_in_a_subfolder(folder):
     assert (table.column_names, table.classes) == (["path", "bytes"], None)
     with pytest.raises(KeyError, match='"README" is in no subfolder'):
         table.select(["label"])
+    with pytest.raises(KeyError, match='"README" is in no subfolder'):
+        sw.Loader(table, {"label": sw.Field()}, batch_size=1)
     assert sw.open_files(folder / "*/*").classes == ["Zebra", "c10", "c2", "é %+"]
 
 
