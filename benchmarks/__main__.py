@@ -7,8 +7,8 @@ from pathlib import Path
 
 from . import (
     batch,
-    images,
     cold,
+    images,
     layout,
     loader,
     narrow,
@@ -16,10 +16,11 @@ from . import (
     parquet,
     reduce,
     report,
+    shuffle,
     streaming,
     sweep,
 )
-from .harness import PlainCopy, Workload, measure
+from .harness import PlainCopy, Result, Workload, measure
 
 
 def _shapes() -> Iterator[Workload]:
@@ -27,55 +28,63 @@ def _shapes() -> Iterator[Workload]:
     yield from parquet.fixed_lists()
 
 
-# Each group's workloads, and the target for the geometric mean of their leads.
+# Each group's workloads, and the target for the geometric mean of their leads. Whole jobs come first.
 GROUPS: dict[str, tuple[Callable[[], Iterable[Workload]], float | None]] = {
     "Streaming": (streaming.workloads, None),
-    "Cold": (cold.workloads, None),
-    "Packing": (packing.workloads, None),
-    "Narrow": (narrow.workloads, None),
-    "Batch": (batch.workloads, None),
-    "Loader": (loader.workloads, None),
     "Images": (images.workloads, None),
+    "Packing": (packing.workloads, None),
+    "Loader": (loader.workloads, None),
+    "Narrow": (narrow.workloads, None),
+    "Cold": (cold.workloads, None),
+    "Parquet": (parquet.workloads, None),
+    "Batch": (batch.workloads, None),
     "Layout": (layout.layouts, 3),
     "Cast": (layout.casts, 1.5),
     "Reduce": (reduce.workloads, 2),
-    "Parquet": (parquet.workloads, None),
     "Shapes": (_shapes, None),
     "Sweep": (sweep.workloads, None),
 }
-# The tables that follow a group's own.
+# The tables that follow a group's own, or stand alone.
 FIGURES: dict[str, Callable[[], Iterable[str]]] = {
     "Streaming": streaming.figures,
     "Cold": cold.figures,
     "Loader": loader.scaling,
+    "Shuffle": shuffle.table,
 }
 # These compare with no peer on the same job, or are too many to draw.
 UNCHARTED = {"Shapes", "Sweep"}
 
 
+def _race(group: str, plain: PlainCopy) -> list[Result]:
+    workloads, mean_target = GROUPS[group]
+    results = []
+    for workload in workloads():
+        results.append(measure(workload, plain, patience=0.1 if group == "Sweep" else 1))
+        print(f"{results[-1].lead:7.2f}x  {workload.name}", file=sys.stderr)
+    lines = sweep.summary(results) if group == "Sweep" else report.table(results, mean_target)
+    print("", *lines, sep="\n", flush=True)
+    return results
+
+
 def main() -> None:
+    names = list(GROUPS | FIGURES)
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "groups", nargs="*", type=str.title, help=f"of {', '.join(GROUPS)}; by default all"
+        "groups", nargs="*", type=str.title, help=f"of {', '.join(names)}; by default all"
     )
     parser.add_argument("--chart", type=Path, help="draw the leads into this image file")
     arguments = parser.parse_args()
-    if unknown := set(arguments.groups) - set(GROUPS):
+    if unknown := set(arguments.groups) - set(names):
         parser.error(f"unknown groups: {', '.join(sorted(unknown))}")
 
     print(report.machine())
     plain, charted = PlainCopy(), {}
-    for group in arguments.groups or GROUPS:
-        workloads, mean_target = GROUPS[group]
-        results = []
-        for workload in workloads():
-            results.append(measure(workload, plain, patience=0.1 if group == "Sweep" else 1))
-            print(f"{results[-1].lead:7.2f}x  {workload.name}", file=sys.stderr)
-        lines = sweep.summary(results) if group == "Sweep" else report.table(results, mean_target)
-        print(f"\n### {group}\n", *lines, sep="\n", flush=True)
+    for group in arguments.groups or names:
+        print(f"\n### {group}")
+        results = _race(group, plain) if group in GROUPS else []
         if group in FIGURES:
             print("", *FIGURES[group](), sep="\n", flush=True)
-        if group not in UNCHARTED:
+        if results and group not in UNCHARTED:
             charted[group] = results
     if arguments.chart and charted:
         report.chart(charted, arguments.chart)

@@ -8,7 +8,6 @@
 mod batch;
 mod bundle;
 mod column;
-mod image;
 mod loader;
 mod reading;
 mod source;
@@ -21,10 +20,12 @@ pub use bundle::*;
 pub use column::*;
 pub use loader::*;
 pub use reading::*;
+pub use source::*;
 pub use store::*;
 pub use stridewise_core::internal::*;
 pub use stridewise_core::{bail, error};
 pub use table::*;
 pub use writing::*;
-#[allow(unused_imports)]
-pub use {self::image::*, source::*};
+
+#[cfg(feature = "image")]
+pub use crate::expr::headers::*;
