@@ -5,8 +5,8 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
+use super::Buffer;
 use super::block::Block;
-use super::{Buffer, Workspace};
 use crate::Result;
 
 /// A source of memory.
@@ -136,15 +136,5 @@ unsafe impl<A: Allocator + ?Sized> Allocator for &A {
 
     fn allocate_zeroed(&self, len: usize) -> Result<Buffer> {
         A::allocate_zeroed(self, len)
-    }
-}
-
-// SAFETY: it passes on the buffers of another allocator.
-unsafe impl Allocator for Option<&Workspace> {
-    unsafe fn allocate(&self, len: usize) -> Result<Buffer> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.map_or(&Pool as &dyn Allocator, |workspace| workspace.allocator()).allocate(len)
-        }
     }
 }
