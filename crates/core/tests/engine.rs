@@ -182,11 +182,11 @@ fn outputs_large_enough_to_stream_are_whole_at_any_alignment() {
     }
 }
 
-/// The sides are too long for any cache, and one of them puts every column in the same cache set.
+/// The matrix is too large for a core's caches, and its width puts every column in the same cache set.
 #[test]
 fn transposes_with_a_power_of_two_side_are_whole() {
-    for dtype in [DType::UInt8, DType::Int64] {
-        let (rows, columns, size) = (1101, 4096 / dtype.size(), dtype.size());
+    for dtype in [DType::UInt8, DType::Int16] {
+        let (rows, columns, size) = (531, 4096 / dtype.size(), dtype.size());
         let dense =
             View { steps: vec![1, 1], gaps: vec![0, 0], order: vec![1, 0], misalignment: 0 };
         let x = dense.of(&[rows, columns], dtype, noise);

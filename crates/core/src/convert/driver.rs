@@ -144,11 +144,10 @@ impl Driver<'_> {
                     let rows = &plan.rows[..plan.rows.len() - missing_steps * plan.rows_per_step];
                     let is_large = len.min(rows.len()) >= transpose::smallest_side(unit);
                     let tile = Tile { rows, ..tile };
-                    match plan.band {
-                        _ if !is_large => edge(&tile),
-                        _ if *clash => transpose::through_copy(*kernel, &tile),
-                        Some(band) => transpose::in_bands(*kernel, &tile, band),
-                        None => kernel(&tile),
+                    match (is_large, clash) {
+                        (false, _) => edge(&tile),
+                        (true, false) => kernel(&tile),
+                        (true, true) => transpose::through_copy(*kernel, &tile),
                     }
                 }
                 Mover::Shuffle { steps: period, edge, .. } if steps < *period => edge(&tile),

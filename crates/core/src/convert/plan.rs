@@ -5,12 +5,6 @@ use super::group::{Group, Side, Table, reach};
 use super::tiling::{CACHE_PERIOD, Job, LONG_ROW, Mover, Tiling};
 use crate::kernels::LINE;
 use crate::kernels::gather::Row;
-use crate::kernels::transpose::smallest_side;
-
-/// The rows that a transposing mover writes to the destination at once.
-const BAND: usize = 8;
-/// A job with more traffic than this does not stay in any cache.
-const UNCACHED_JOB: usize = 16 << 20;
 
 pub(super) struct Plan {
     pub origin: Offset,
@@ -27,10 +21,8 @@ pub(super) struct Plan {
     pub columns: Table<isize>,
     /// Where the mover reads and writes each row: in the destination, or else in scratch memory.
     pub rows: Table<Row>,
-    /// For a transposing mover: the rows, gaps included, from one index of their blocked axis to the next.
+    /// For a transposing mover: the rows, gaps included, in one step of their blocked axis.
     pub rows_per_step: usize,
-    /// For a transposing mover: how many rows it takes at a time, if not all.
-    pub band: Option<usize>,
     /// How a tile gets to the destination, unless the mover writes it there.
     pub staging: Option<Staging>,
     /// Whether the source is likely to be out of cache, so that prefetching pays.
@@ -82,6 +74,7 @@ impl Plan {
             _ => along.extent.min(along.block + staging.as_ref().map_or(0, |s| s.overlap)),
         };
         let unit = tiling.unit();
+        let blocked_step = tiling.across.axes.last().map_or(0, |axis| axis.step.src);
         Self {
             columns: tiling.along.table(steps, 0, |at, step| at + step.src),
             unit,
@@ -90,12 +83,7 @@ impl Plan {
             step: tiling.step,
             loops: tiling.rest,
             prefetches: !job.is_cached(),
-            band: staging.is_none().then(|| BAND.max(smallest_side(unit))),
-            rows_per_step: tiling
-                .across
-                .axes
-                .last()
-                .map_or(0, |axis| axis.step.src.unsigned_abs() / unit),
+            rows_per_step: blocked_step.unsigned_abs() / unit,
             along,
             across,
             work: job.work(&mover),
@@ -117,7 +105,7 @@ fn is_staged(tiling: &Tiling, mover: &Mover) -> bool {
     let strips_miss = || {
         let (row_bytes, step) = (along.len() * tiling.unit(), across.axes[0].step.dst);
         let collides = step % (CACHE_PERIOD / 8) == 0 && across.len() > 8;
-        row_bytes >= LONG_ROW && (collides || job.traffic > UNCACHED_JOB)
+        row_bytes >= LONG_ROW && (collides || !job.is_cached())
     };
     let needs_more = job.computes || tiling.step.dst != job.dst_size as isize;
     match *mover {
@@ -188,7 +176,9 @@ fn stage(tiling: &Tiling, mover: &Mover, along: &Side) -> (Table<Row>, Option<St
     // Columns that clash would evict each other before their turn.
     let fetches_ahead = streams
         && matches!(mover, Mover::Transpose { .. } | Mover::Strips(_))
-        && !tiling.columns_clash();
+        && !tiling.columns_clash()
+        // Columns that share their lines are one stream, which the processor finds by itself.
+        && tiling.along.axes[0].step.src.unsigned_abs() >= LINE;
     let staging =
         Staging { scratch, pitch, runs, joined, shortens, overlap, border_bits, fetches_ahead };
     (rows, Some(staging))

@@ -27,15 +27,17 @@ const LARGEST_TILE: usize = 128 << 10;
 const MOST_ROWS: usize = 1024;
 const LONGEST_PERIOD: usize = 1024;
 /// A transposing tile of fewer units than this takes longer to set up than to gather.
-const FEWEST_TRANSPOSED_UNITS: usize = 160;
+const FEWEST_TRANSPOSED_UNITS: usize = 384;
 /// The same for each run of the destination, in elements, if runs are written one by one.
-const SHORTEST_STAGED_RUN: usize = 48;
+const SHORTEST_STAGED_RUN: usize = 96;
 /// Rearranging or computing an element takes about as long as copying this many bytes in cache.
 pub(super) const ELEMENT_COST: usize = 8;
 /// Transposing gaps along with the data pays while no more than this many bytes hold one unit.
 const SPARSEST: usize = 8;
-/// The same bound in units.
+/// The most units from one row to the next that are transposed along with their gaps.
 const MOST_SPACING: usize = 4;
+/// Units of this many bytes gain little from moving in registers.
+const WIDE_UNIT: usize = 8;
 
 /// What the planner needs to know beside the axes.
 #[derive(Clone, Copy, PartialEq)]
@@ -110,6 +112,13 @@ impl Job {
         }
     }
 
+    /// The columns that a transposing tile of `rows` should have. They are what it writes in one run.
+    fn transposed_columns(&self, unit: usize, rows: usize) -> usize {
+        // The tile, its copy in scratch memory and the next tile share the second-level cache.
+        let row_bytes = (self.caches.second / 8 / rows).clamp(SHORTEST_WRITE, LONGEST_WRITE);
+        (row_bytes / unit).clamp(16, 512)
+    }
+
     /// The traffic of a plain copy that would take about as long.
     pub fn work(&self, mover: &Mover) -> usize {
         let is_plain = matches!(mover, Mover::None) && !self.computes;
@@ -152,10 +161,10 @@ impl Tiling {
         let mut transposed = self.clone();
         let mover = match transposed.transposing() {
             None => return self.gathering(),
-            // Strips move a unit at a time, so a shuffle is better if there is one.
-            Some(strips @ Mover::Strips(_)) => match self.gathering() {
+            // These move a unit at a time, so a shuffle is better if there is one.
+            Some(scalar @ (Mover::Strips(_) | Mover::Gather(_))) => match self.gathering() {
                 shuffle @ Mover::Shuffle { .. } => return shuffle,
-                _ => strips,
+                _ => scalar,
             },
             Some(mover) => mover,
         };
@@ -181,9 +190,31 @@ impl Tiling {
         if first == finest || self.rest[first].step.src == 0 {
             return None;
         }
-        let kernel = transpose::mover(self.job.isa, unit);
-        let wanted_along = (LONGEST_WRITE / unit).clamp(16, 512);
-        let wanted_across = self.job.transposed_rows(unit);
+        let wanted_rows = self.job.transposed_rows(unit);
+        self.take_axes(self.job.transposed_columns(unit, wanted_rows), wanted_rows);
+        if self.along.count().min(self.across.count()) < transpose::smallest_side(unit) {
+            return None;
+        }
+        // Rows that break the kernel's stride are left to an outer loop, if enough remain.
+        let (kernel, transposable) =
+            (transpose::mover(self.job.isa, unit), self.transposable_axes());
+        let rows = axes::count(&self.across.axes[..transposable]);
+        if kernel.is_some() && rows >= transpose::smallest_side(unit) {
+            self.rest.extend(self.across.axes.drain(transposable..));
+        }
+        let kernel = kernel.filter(|_| transposable == self.across.axes.len());
+
+        // A short side leaves room for the other to be longer.
+        let area = self.job.gather_tile() * 2 / unit;
+        let grain = LINE.div_ceil(self.unit_elements * self.job.dst_size.min(self.job.src_size));
+        self.across.cut(wanted_rows.max(area / self.along.count()).min(MOST_ROWS), grain);
+        let wanted_columns = self.job.transposed_columns(unit, self.across.len());
+        self.along.cut(wanted_columns.max(area / self.across.count()), grain);
+        self.transposing_mover(kernel)
+    }
+
+    /// Gives each side the axes that carry it on, the shorter side first, until it is long enough.
+    fn take_axes(&mut self, wanted_along: usize, wanted_across: usize) {
         loop {
             let along = self.next_along().filter(|_| self.along.count() < wanted_along);
             let end = self.across.axes.last().map(|axis| axis.end().src);
@@ -209,25 +240,11 @@ impl Tiling {
                 _ => break,
             }
         }
-        if self.along.count().min(self.across.count()) < transpose::smallest_side(unit) {
-            return None;
-        }
-        // Rows that break the kernel's stride are left to an outer loop, if enough remain.
-        let transposable = self.transposable_axes();
-        let rows = axes::count(&self.across.axes[..transposable]);
-        if kernel.is_some() && rows >= transpose::smallest_side(unit) {
-            self.rest.extend(self.across.axes.drain(transposable..));
-        }
-        let kernel = kernel.filter(|_| transposable == self.across.axes.len());
-        // A short side leaves room for the other to be longer.
-        let area = self.job.gather_tile() * 2 / unit;
-        let grain = LINE.div_ceil(self.unit_elements * self.job.dst_size.min(self.job.src_size));
-        let (columns, rows) = (self.along.count(), self.across.count());
-        self.across.cut(wanted_across.max(area / columns).min(MOST_ROWS), grain);
-        // The tile, its copy in scratch memory and the next tile share the second-level cache.
-        let fitting = (self.job.caches.second / 8 / self.across.len()).max(SHORTEST_WRITE) / unit;
-        self.along.cut(wanted_along.min(fitting.max(16)).max(area / rows), grain);
+    }
 
+    /// The mover of a tile that has been shaped for transposing, unless it is better gathered.
+    fn transposing_mover(&self, kernel: Option<gather::Mover>) -> Option<Mover> {
+        let unit = self.unit();
         let span = self.across.span(self.across.block) + unit;
         let has_gaps = kernel.is_some() && span > self.across.len() * unit;
         let is_tiny = self.along.len() * self.across.len() < FEWEST_TRANSPOSED_UNITS;
@@ -236,10 +253,16 @@ impl Tiling {
         if unit < LINE && (is_tiny || has_short_runs) {
             return None;
         }
+        // A register holds so few wide units that writing each row in order counts for more.
+        if unit >= WIDE_UNIT && self.job.is_cached() && !self.columns_clash() {
+            return Some(Mover::Gather(gather::mover(self.job.isa, unit)));
+        }
         let Some(kernel) = kernel else {
             return Some(Mover::Strips(gather::strip_mover(self.job.isa, unit)));
         };
-        let clash = !self.job.is_cached()
+        // A strip of wider units has no more columns than a cache set has lines.
+        let clash = unit <= 2
+            && !self.job.is_cached()
             && self.columns_clash()
             && span / unit <= transpose::MOST_COPIED_ROWS;
         let edge = gather::mover(self.job.isa, unit);

@@ -10,15 +10,15 @@ pub(crate) struct Caches {
 }
 
 impl Caches {
-    /// A virtual machine may report anything, so each size is kept to the range of real cores. If
-    /// the system does not tell, it is the low end.
+    /// A virtual machine may report anything, and scratch memory must stay small, so each size is
+    /// kept within bounds. If the system does not tell, it is the lower one.
     #[inline]
     pub fn current() -> Self {
         static FIRST: Setting = Setting::new();
         static SECOND: Setting = Setting::new();
         Self {
             first: FIRST.get(|| reported_bytes("index0").unwrap_or(0).clamp(32 << 10, 128 << 10)),
-            second: SECOND.get(|| reported_bytes("index2").unwrap_or(0).clamp(512 << 10, 4 << 20)),
+            second: SECOND.get(|| reported_bytes("index2").unwrap_or(0).clamp(512 << 10, 2 << 20)),
         }
     }
 }

@@ -77,26 +77,6 @@ pub(crate) unsafe fn through_copy(mover: Mover, tile: &Tile<'_>) {
     }
 }
 
-/// Runs the transposing `mover` on `band` rows of a tile at a time.
-///
-/// A processor remembers the addresses of only a few pages that it writes, so rows that lie far apart
-/// are best finished a few at a time.
-///
-/// # Safety
-///
-/// That of `mover`, for which `band` must be enough rows. The tile must have as many.
-pub(crate) unsafe fn in_bands(mover: Mover, tile: &Tile<'_>, band: usize) {
-    for top in (0..tile.rows.len()).step_by(band) {
-        // The last band overlaps the one before it, if it would be too low for the mover.
-        let end = tile.rows.len().min(top + band);
-        let top = top.min(end - smallest_side(tile.unit));
-        let (src, rows) = (tile.src.wrapping_add(top * tile.unit), &tile.rows[top..end]);
-        let next = tile.next.map(|next| next.wrapping_add(top * tile.unit));
-        // SAFETY: these rows are the tile's. The mover finds them by their number, from `src`.
-        unsafe { mover(&Tile { src, rows, next, ..*tile }) };
-    }
-}
-
 fn build<const UNIT: usize, const SIDE: usize>(isa: Isa) -> Option<Mover> {
     match isa {
         Isa::Portable => None,
