@@ -148,8 +148,13 @@ impl Bound {
             true => Made::default(),
             false => self.collator.make_rows(&self.evaluator, numbers.clone(), draws)?,
         };
+        let mut first = None;
         let plain = self.columns.iter().flatten().map(|column| match column {
-            StoredColumn::Tensors(column) => Ok(Input::Rows(Rows::picked(column, &numbers))),
+            StoredColumn::Tensors(column) => {
+                let first =
+                    first.get_or_insert_with(|| Rows::picked(column, &numbers).noting_run());
+                Ok(Input::Rows(first.picked_alike(column)))
+            }
             _ => Input::read(column, rows),
         });
         self.collator.assemble(plain, made, packs)

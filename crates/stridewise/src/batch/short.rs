@@ -10,7 +10,7 @@ use super::pack::Destination;
 use super::rows::BatchRows;
 use super::survey::{CHECKPOINT_ROWS, Survey, truncate};
 use crate::column::EvenRows;
-use crate::expr::{SMALL_ROW, Start, gather_equal};
+use crate::expr::SMALL_ROW;
 
 /// Fewer rows than this do not repay the search for their places.
 const FEW_ROWS: usize = 16;
@@ -26,6 +26,12 @@ pub(super) enum Runs<'a> {
     /// They are scalars or vectors, and start here.
     Listed(Vec<Start>),
 }
+
+/// The first byte that a stored row keeps.
+pub(super) struct Start(*const u8);
+
+// SAFETY: stored rows are only read, and the survey that holds this borrows them.
+unsafe impl Sync for Start {}
 
 impl Survey<'_> {
     /// Measures the rows and finds their [`Runs`], if they have any, and gives their dtype.
@@ -126,9 +132,6 @@ impl Survey<'_> {
         let gather = |rows: Range<usize>, dst: *mut u8| unsafe {
             match runs {
                 Runs::Even(even, bytes) => even.gather(rows, bytes.clone(), dst),
-                Runs::Listed(starts) if total == count * longest => {
-                    gather_equal(&starts[rows], longest * size, dst);
-                }
                 Runs::Listed(starts) => {
                     let mut dst = dst;
                     for (start, length) in starts[rows.clone()].iter().zip(&self.shapes[rows]) {
@@ -141,6 +144,23 @@ impl Survey<'_> {
         let dst = Destination(out.as_mut_ptr());
         let place = |row| dst.offset((offset(row) * self.dtype.size()) as isize);
         let task = |rows: Range<usize>| {
+            if let Runs::Listed(starts) = runs
+                && total == count * longest
+            {
+                let (dst, starts) = (place(rows.start), &starts[rows]);
+                // SAFETY: each start is followed by `longest` elements, and this stretch of `out`
+                // is this task's.
+                return unsafe {
+                    transform.gather_rows(starts.len(), longest, |at| starts[at].0, dst)
+                };
+            }
+            if let Runs::Even(even, bytes) = runs
+                && let Some(src) = even.in_one_piece(rows.clone(), bytes.clone())
+            {
+                let length = offset(rows.end) - offset(rows.start);
+                // SAFETY: these elements are what the rows keep, and their place is this task's.
+                return unsafe { transform.copy_run(src, place(rows.start), length) };
+            }
             let mut scratch = Vec::<u8>::new();
             for block in blocks(rows, BLOCK_ROWS) {
                 let length = offset(block.end) - offset(block.start);

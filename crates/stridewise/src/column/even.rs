@@ -14,14 +14,17 @@ use super::{Column, Rows};
 
 /// Every chunk is looked at first, which pays only if there are this many rows for each.
 const ROWS_PER_CHUNK: usize = 4;
+/// The rows of several chunks that are found before any of them is copied.
+const FOUND_AT_ONCE: usize = 256;
 
 /// Some rows of a column, all row-major and of one layout.
 pub(crate) struct EvenRows<'a> {
     /// One for each chunk of the column.
     chunks: SmallVec<[Spacing<'a>; 1]>,
     finder: ChunkFinder<'a>,
-    /// The rows of the column, unless they are all of them in order.
+    /// The rows of the column, unless they are those of `run`.
     numbers: Option<Cow<'a, [usize]>>,
+    run: Range<usize>,
 }
 
 /// Where the rows of one chunk lie. Even a null one has its bytes.
@@ -49,12 +52,15 @@ impl<'a> EvenRows<'a> {
     /// `rows`, if they are stored so.
     pub fn of(rows: &Rows<'a>) -> Result<Option<Self>> {
         let Some((mut column, selection)) = rows.column_and_selection() else { return Ok(None) };
-        let mut numbers = selection.cloned();
+        let (mut numbers, run) = match selection {
+            Some(listed) if rows.is_run => (None, listed[0]..listed[0] + listed.len()),
+            _ => (selection.cloned(), 0..column.len()),
+        };
         while let [chunk] = &*column.chunks
             && let Some((source, picked)) = chunk.as_picked()
         {
             numbers = Some(match numbers {
-                None => picked.into(),
+                None => picked[run.clone()].into(),
                 Some(places) => {
                     let mut numbers = try_vec(places.len())?;
                     numbers.extend(places.iter().map(|&place| picked[place]));
@@ -73,7 +79,7 @@ impl<'a> EvenRows<'a> {
             chunk.layout.shape() == shape && chunk.layout.is_contiguous(Order::C)
         };
         let are_alike = chunks.iter().all(is_alike);
-        Ok(are_alike.then(|| Self { chunks, finder: ChunkFinder::new(column), numbers }))
+        Ok(are_alike.then(|| Self { chunks, finder: ChunkFinder::new(column), numbers, run }))
     }
 
     /// That of every row.
@@ -95,9 +101,20 @@ impl<'a> EvenRows<'a> {
         };
         match &self.numbers {
             Some(numbers) => numbers.iter().enumerate().for_each(|(place, &row)| note(place, row)),
-            None => (0..self.finder.len()).for_each(|row| note(row, row)),
+            None => self.run.clone().enumerate().for_each(|(place, row)| note(place, row)),
         }
         places
+    }
+
+    /// Where the part `bytes` of the rows at `places` starts, if those are known to lie end to end.
+    pub fn in_one_piece(&self, places: Range<usize>, bytes: Range<usize>) -> Option<*const u8> {
+        if self.numbers.is_some() || places.is_empty() {
+            return None;
+        }
+        let (chunk, row) = self.finder.find(self.run.start + places.start);
+        let is_whole = self.run.start + places.end <= self.finder.ends[chunk]
+            && self.chunks[chunk].step == bytes.len() as isize;
+        is_whole.then(|| self.chunks[chunk].start(row).wrapping_add(bytes.start))
     }
 
     /// Copies the part `bytes` of each of the rows at `places`, end to end.
@@ -132,7 +149,8 @@ impl<'a> EvenRows<'a> {
         };
         let (chunks, len) = (&self.chunks[..], self.finder.len());
         let listed = self.numbers.as_deref().map(|numbers| &numbers[places.clone()]);
-        match (listed.map_or(Ok(places), |listed| as_run(listed).ok_or(listed)), chunks) {
+        let run = self.run.start + places.start..self.run.start + places.end;
+        match (listed.map_or(Ok(run), |listed| as_run(listed).ok_or(listed)), chunks) {
             (Ok(run), _) => {
                 assert!(run.end <= len);
                 for (chunk, rows) in overlaps(self.finder.ends, run) {
@@ -151,9 +169,14 @@ impl<'a> EvenRows<'a> {
                 }
             }
             (Err(listed), _) => {
-                for &row in listed {
-                    let (chunk, row) = self.finder.find(row);
-                    append(chunks[chunk].start(row), width);
+                // Apart from the search, the loads are close enough for their misses to overlap.
+                let mut starts = [std::ptr::null(); FOUND_AT_ONCE];
+                for block in listed.chunks(FOUND_AT_ONCE) {
+                    for (start, &row) in starts.iter_mut().zip(block) {
+                        let (chunk, row) = self.finder.find(row);
+                        *start = chunks[chunk].start(row);
+                    }
+                    starts[..block.len()].iter().for_each(|&start| append(start, width));
                 }
             }
         }
@@ -161,7 +184,7 @@ impl<'a> EvenRows<'a> {
 }
 
 /// `rows` as a range, if each follows the one before.
-fn as_run(rows: &[usize]) -> Option<Range<usize>> {
+pub(super) fn as_run(rows: &[usize]) -> Option<Range<usize>> {
     let run = *rows.first()?..rows.last()? + 1;
     // Without an early exit the comparison is made in vectors.
     let strays = || rows.iter().zip(run.clone()).fold(0, |bits, (row, due)| bits | row ^ due);

@@ -7,6 +7,7 @@ use std::mem::MaybeUninit;
 use stridewise_core::internal::{ALIGNMENT, Dims, ErrorMethods, prefetch};
 use stridewise_core::{DType, Layout, MAX_RANK, Result, Tensor, TensorRef, error};
 
+use super::even::as_run;
 use super::index::Agreement;
 use super::parts::wrap_indices;
 use super::{Column, DEFAULT_DTYPE, Form};
@@ -105,6 +106,8 @@ impl<'a> RawRow<'a> {
 pub struct Rows<'a> {
     source: Source<'a>,
     selection: Option<Cow<'a, [usize]>>,
+    /// Whether each selected row is known to follow the one before.
+    pub(super) is_run: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -116,7 +119,7 @@ enum Source<'a> {
 
 impl<'a> From<&'a Column> for Rows<'a> {
     fn from(column: &'a Column) -> Self {
-        Self { source: Source::Column(column), selection: None }
+        Self { source: Source::Column(column), selection: None, is_run: false }
     }
 }
 
@@ -128,7 +131,11 @@ impl<'a> From<&'a [Row<'a>]> for Rows<'a> {
             tensors().for_each(|tensor| agreement.add(tensor.shape()));
         }
         let dtype = tensors().next().map_or(DEFAULT_DTYPE, TensorRef::dtype);
-        Self { source: Source::List(rows, agreement.bare_shape(), dtype), selection: None }
+        Self {
+            source: Source::List(rows, agreement.bare_shape(), dtype),
+            selection: None,
+            is_run: false,
+        }
     }
 }
 
@@ -155,12 +162,23 @@ impl<'a> Rows<'a> {
     pub fn select(&self, indices: &[i64]) -> Result<Self> {
         let mut selection = wrap_indices(indices, self.len())?;
         selection.iter_mut().for_each(|row| *row = self.source_index(*row));
-        Ok(Self { source: self.source.clone(), selection: Some(selection.into()) })
+        Ok(Self { source: self.source.clone(), selection: Some(selection.into()), is_run: false })
     }
 
     /// The listed rows of `column`, which are in range, without a copy of the list.
     pub(crate) fn picked(column: &'a Column, rows: &'a [usize]) -> Self {
-        Self { source: Source::Column(column), selection: Some(rows.into()) }
+        Self { source: Source::Column(column), selection: Some(rows.into()), is_run: false }
+    }
+
+    /// The same rows of another column, which has them.
+    pub(crate) fn picked_alike(&self, column: &'a Column) -> Self {
+        Self { source: Source::Column(column), ..self.clone() }
+    }
+
+    /// Looks once at whether the rows are neighbours, for all that are then picked alike.
+    pub(crate) fn noting_run(mut self) -> Self {
+        self.is_run = self.selection.as_deref().and_then(as_run).is_some();
+        self
     }
 
     /// The number of rows, null ones included.
@@ -242,7 +260,7 @@ impl<'a> Rows<'a> {
             let is_bare = |row| column.shape(self.source_index(row), &mut scratch) == Some(&[0]);
             if (0..self.len()).all(is_bare) {
                 let source = Source::List(&[Row::Empty], Dims::from_elem(0, 1), column.dtype);
-                self = Self { source, selection: Some(vec![0; self.len()].into()) };
+                self = Self { source, selection: Some(vec![0; self.len()].into()), is_run: false };
             }
         }
         if let Source::List(_, bare, _) = &mut self.source {

@@ -35,7 +35,7 @@ pub use expression::{Expr, col};
 pub use image::*;
 pub(crate) use outline::{Holds, Outline};
 pub(crate) use program::{Leaf, Program};
-pub(crate) use stack::{SMALL_ROW, Stack, Start, gather_equal};
+pub(crate) use stack::{SMALL_ROW, Stack};
 pub(crate) use step::{Geometry, Move, Nature, Step};
 pub use steps::{Cell, CropSize, Edge, ListItem, RowFunction, concat_list};
 pub(crate) use stored::StoredColumn;

@@ -2,7 +2,7 @@
 //! more than its copy.
 #![allow(unsafe_code)]
 
-use stridewise_core::internal::{ALIGNMENT, Dims, Pool, TensorMethods, prefetch, try_vec};
+use stridewise_core::internal::{ALIGNMENT, Dims, Pool, TensorMethods, Transform, try_vec};
 use stridewise_core::{Layout, Result, Tensor};
 
 use crate::column::{EvenRows, RawRow};
@@ -49,20 +49,18 @@ impl Stack {
         };
         for (at, &row) in rows.iter().enumerate() {
             match all.peek(row) {
-                Some(found) if has_layout(found) => {
-                    prefetch(found.first);
-                    starts.push(Start(found.first));
-                }
+                Some(found) if has_layout(found) => starts.push(found.first),
                 None if all.get(row)?.is_none() => {
                     nulls.push(at);
-                    starts.push(Start(ZEROS.as_ptr()));
+                    starts.push(ZEROS.as_ptr());
                 }
                 _ => return Ok(None),
             }
         }
+        let copy = Transform::cast(dtype, dtype)?;
         // SAFETY: the tensor is new, and has room for just these rows. Each start is that of a
         // row-major row of the column's one shape, or of enough zeros.
-        unsafe { gather_equal(&starts, width, dst) };
+        unsafe { copy.gather_rows(rows.len(), layout.size(), |row| starts[row], dst)? };
         Ok(Some(Self { values, nulls }))
     }
 
@@ -83,37 +81,4 @@ pub(super) fn small_row(column: &Column) -> Option<Layout> {
     let scalar = (Rows::from(column).rank_hint() == Some(0)).then_some(&[][..]);
     let layout = Layout::new(column.row_shape().or(scalar)?, column.dtype()).ok()?;
     (1..=SMALL_ROW).contains(&layout.nbytes()).then_some(layout)
-}
-
-/// The first byte of a stored row.
-#[derive(Clone, Copy)]
-pub(crate) struct Start(pub *const u8);
-
-// SAFETY: stored rows are only read, and only by unsafe functions whose callers keep them alive.
-unsafe impl Sync for Start {}
-
-/// Copies `width` bytes from each of `starts`, end to end.
-///
-/// # Safety
-///
-/// Those bytes must be readable, and `dst` must have room for all and be apart from them.
-pub(crate) unsafe fn gather_equal(starts: &[Start], width: usize, dst: *mut u8) {
-    // Inlined with a constant width, the copy is one instruction.
-    #[inline(always)]
-    unsafe fn copy(starts: &[Start], width: usize, dst: *mut u8) {
-        for (row, start) in starts.iter().enumerate() {
-            // SAFETY: the contract of the enclosing function.
-            unsafe { dst.add(row * width).copy_from_nonoverlapping(start.0, width) };
-        }
-    }
-    // SAFETY: this function's contract.
-    unsafe {
-        match width {
-            1 => copy(starts, 1, dst),
-            2 => copy(starts, 2, dst),
-            4 => copy(starts, 4, dst),
-            8 => copy(starts, 8, dst),
-            _ => copy(starts, width, dst),
-        }
-    }
 }
