@@ -32,6 +32,7 @@ mod write;
 pub use alone::LoneScan;
 pub use file::Part;
 pub use guard::silence_caught_panics;
+#[cfg(feature = "image")]
 pub(crate) use guard::{guarded, require_memory};
 pub use options::{Compression, WriteOptions};
 pub use part::PartReader;
