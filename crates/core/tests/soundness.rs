@@ -54,7 +54,8 @@ struct Bomb;
 
 impl Drop for Bomb {
     fn drop(&mut self) {
-        panic!("the payload was dropped");
+        // The pool has to forget this payload. One of no size is no leak to a sanitizer.
+        panic_any(Bomb);
     }
 }
 
