@@ -1,8 +1,11 @@
 //! What the targets that read files share.
 #![cfg(feature = "files")]
 
+mod bucket;
+
 use std::path::{Path, PathBuf};
 
+pub use bucket::storage_of;
 use stridewise::internal::BundleMethods;
 use stridewise::{Bundle, Column, ErrorKind, Result, Tensor};
 
@@ -12,9 +15,14 @@ pub fn unless_refused<T>(outcome: Result<T>) -> Option<T> {
     outcome.inspect_err(|error| assert!(proper(error.kind()), "{error:?}")).ok()
 }
 
+/// A name in the temporary folder that no other process uses.
+pub fn own_path() -> PathBuf {
+    std::env::temp_dir().join(format!("stridewise-fuzz-{}", std::process::id()))
+}
+
 /// A file of this process that holds `bytes`.
 pub fn file_of(bytes: &[u8]) -> PathBuf {
-    let path = std::env::temp_dir().join(format!("stridewise-fuzz-{}", std::process::id()));
+    let path = own_path();
     std::fs::write(&path, bytes).unwrap();
     path
 }

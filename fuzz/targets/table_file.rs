@@ -2,11 +2,12 @@
 #![no_main]
 
 use stridewise::TableReader;
+use stridewise::internal::silence_caught_panics;
 use stridewise_fuzz::{file_of, read_column, unless_refused};
 
 // The fuzzer's own hook aborts at any panic, also at one in arrow-rs that the reader would catch.
-// That of the reader, made at its first use, silences only those.
-libfuzzer_sys::fuzz_target!(|file: &[u8]| {
+// That of the reader silences only those.
+libfuzzer_sys::fuzz_target!(init: silence_caught_panics(), |file: &[u8]| {
     let scan = TableReader::new([file_of(file)]).batch_bytes(1 << 16).scan();
     for table in unless_refused(scan).into_iter().flatten().take(16).filter_map(unless_refused) {
         table
