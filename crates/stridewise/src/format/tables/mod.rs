@@ -35,6 +35,7 @@ pub use guard::silence_caught_panics;
 #[cfg(feature = "image")]
 pub(crate) use guard::{guarded, require_memory};
 pub use options::{Compression, WriteOptions};
+pub(crate) use pace::Allowance;
 pub use part::PartReader;
 pub use read::{TableReader, read_table, scan_table};
 pub use scan::TableScan;

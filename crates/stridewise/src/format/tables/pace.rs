@@ -8,6 +8,8 @@ const SHARED_BYTES: usize = 48 << 20;
 pub(super) const LEAST_AHEAD_BYTES: usize = 2 << 20;
 const MOST_AHEAD_BYTES: usize = 24 << 20;
 
+/// What the [`Allowance`]s that are alive add to [`SHARED_BYTES`].
+static ALLOWED_BYTES: AtomicUsize = AtomicUsize::new(0);
 static SHARERS: AtomicUsize = AtomicUsize::new(0);
 
 /// It decides when bytes are fetched, and never which rows come together.
@@ -33,10 +35,27 @@ impl Pace {
             Self::Whole => usize::MAX,
             Self::Ahead(nbytes) => nbytes,
             Self::Pieces(_) => {
-                let even = SHARED_BYTES / SHARERS.load(Ordering::Relaxed).max(1);
+                let shared = SHARED_BYTES + ALLOWED_BYTES.load(Ordering::Relaxed);
+                let even = shared / SHARERS.load(Ordering::Relaxed).max(1);
                 even.clamp(LEAST_AHEAD_BYTES, MOST_AHEAD_BYTES)
             }
         }
+    }
+}
+
+/// Lets the readers of pieces have so many more bytes on their way, while it lives.
+pub(crate) struct Allowance(usize);
+
+impl Allowance {
+    pub fn new(nbytes: usize) -> Self {
+        ALLOWED_BYTES.fetch_add(nbytes, Ordering::Relaxed);
+        Self(nbytes)
+    }
+}
+
+impl Drop for Allowance {
+    fn drop(&mut self) {
+        ALLOWED_BYTES.fetch_sub(self.0, Ordering::Relaxed);
     }
 }
 

@@ -8,6 +8,7 @@ use std::thread::Builder;
 use stridewise_core::internal::{ErrorMethods, alone, checkpoint, lock};
 use stridewise_core::{Error, ErrorKind, Result, bail, get_num_threads};
 
+use crate::format::tables::Allowance;
 use crate::loader::task::{StopSignal, THREAD_NAME};
 use crate::order::{Slice, Window, portion};
 use crate::source::Pieces;
@@ -19,6 +20,9 @@ const SLICES_AHEAD: usize = 64;
 const SLICES_IN_TURN: usize = 16;
 /// Of the next window, only slices of this many bytes together are.
 const NEXT_WINDOW_BYTES: usize = 32 << 20;
+
+/// A large window has up to half its bytes on their way, and at most this many more than a small one.
+const MOST_ALLOWED_BYTES: usize = 128 << 20;
 
 /// Where a stretch of a window's rows came from.
 #[derive(Clone, Copy)]
@@ -82,6 +86,8 @@ impl Reading<'_> {
         readers: &mut Readers,
         signal: Option<&StopSignal>,
     ) -> (Stretches, Option<Error>) {
+        let bytes = window.slices.iter().map(|slice| self.bytes_of(slice.part, slice.rows.len()));
+        let _allowance = Allowance::new((bytes.fold(0, usize::saturating_add) / 2).min(MOST_ALLOWED_BYTES));
         let end = window.slices.len();
         let upcoming = window.slices.iter().chain(self.early_slices(next)).collect();
         let (results, turns) = Default::default();
@@ -119,11 +125,16 @@ impl Reading<'_> {
             if bytes >= NEXT_WINDOW_BYTES {
                 break;
             }
-            let part = &self.table.parts()[slice.part];
-            bytes += portion(part.bytes as usize, slice.run.len(), part.rows);
+            bytes += self.bytes_of(slice.part, slice.run.len());
             early.push(slice);
         }
         early
+    }
+
+    /// About what so many rows of a part decode to.
+    fn bytes_of(&self, part: usize, rows: usize) -> usize {
+        let part = &self.table.parts()[part];
+        portion(part.bytes as usize, rows, part.rows)
     }
 
     fn serve(&self, shared: &Mutex<Work<'_>>) {
