@@ -110,7 +110,7 @@ def narrow_columns() -> Iterator[Workload]:
 
 
 def _lists_of(rows: Any) -> Any:
-    offsets = np.arange(0, rows.size + 1, rows.shape[1], "int32")
+    offsets = np.arange(0, rows.size + 1, rows.shape[1], dtype="int32")
     return pa.ListArray.from_arrays(offsets, rows.ravel())
 
 

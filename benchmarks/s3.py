@@ -45,8 +45,9 @@ class Relay:
     def __init__(self, delay: float) -> None:
         script = Path(__file__).with_name("relay.py")
         command = [sys.executable, "-P", str(script), server(), str(delay)]
-        self._process: Any = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0)
-        self.url: str = self._process.stdout.readline().decode().strip()
+        process: Any = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0)
+        self._process = process
+        self.url: str = process.stdout.readline().decode().strip()
 
     def __enter__(self) -> Self:
         return self

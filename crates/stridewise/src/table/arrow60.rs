@@ -29,7 +29,7 @@ impl Column {
 impl Table {
     /// Views record batches of `schema`.
     pub fn from_arrow60(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Self> {
-        Self::from_batches(schema, batches, None)
+        Self::from_batches(schema, batches, super::Origin::default())
     }
 
     /// The table as record batches, with its tensors in `dialect`.

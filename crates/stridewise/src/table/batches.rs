@@ -13,18 +13,8 @@ use crate::column::arrow::FixedShapes;
 use crate::{ArrowData, Dialect};
 
 impl Table {
-    /// Views batches of `schema`. If `file` names their origin, bad rows are format errors.
-    pub(crate) fn from_batches(
-        schema: SchemaRef,
-        batches: Vec<RecordBatch>,
-        file: Option<&str>,
-    ) -> Result<Self> {
-        let origin = file.map(|file| Origin::new(file, 0)).unwrap_or_default();
-        Self::from_file_batches(schema, batches, origin)
-    }
-
     /// Views batches of `schema` that follow one another from `origin` on.
-    pub(crate) fn from_file_batches(
+    pub(crate) fn from_batches(
         schema: SchemaRef,
         batches: Vec<RecordBatch>,
         origin: Origin,

@@ -120,7 +120,7 @@ impl Projection {
     }
 
     fn table_from(&self, origin: Origin, batches: Vec<RecordBatch>) -> Result<Table> {
-        let table = Table::from_file_batches(self.selection.schema.clone(), batches, origin)?;
+        let table = Table::from_batches(self.selection.schema.clone(), batches, origin)?;
         self.complete(table).map_err(|failure| failure.within(&self.file))
     }
 

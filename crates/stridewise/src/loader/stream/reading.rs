@@ -87,7 +87,8 @@ impl Reading<'_> {
         signal: Option<&StopSignal>,
     ) -> (Stretches, Option<Error>) {
         let bytes = window.slices.iter().map(|slice| self.bytes_of(slice.part, slice.rows.len()));
-        let _allowance = Allowance::new((bytes.fold(0, usize::saturating_add) / 2).min(MOST_ALLOWED_BYTES));
+        let _allowance =
+            Allowance::new((bytes.fold(0, usize::saturating_add) / 2).min(MOST_ALLOWED_BYTES));
         let end = window.slices.len();
         let upcoming = window.slices.iter().chain(self.early_slices(next)).collect();
         let (results, turns) = Default::default();
