@@ -1,7 +1,7 @@
 # `make test` installs what it needs and checks everything. docs/development.md has the rest.
 
 PYTHON ?= python3
-# The cargo profile of the wheel and the C library. `dev` builds sooner and runs slower.
+# The cargo profile of the wheel. `dev` builds sooner and runs slower.
 PROFILE ?= release
 FUZZ_SECONDS ?= 600
 SOAK_SECONDS ?= 3600
@@ -10,7 +10,8 @@ SANITIZED_CASES ?= 600
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export CARGO_TARGET_DIR ?= $(CURDIR)/target
 export RUSTDOCFLAGS := -D warnings
-export STRIDEWISE_PROFILE := $(PROFILE)
+# The tests build the C library with overflow checks, which also spares a second release build.
+export STRIDEWISE_PROFILE := dev
 export DO_NOT_TRACK := 1
 # Tests import the installed wheel, and each of their many interpreters would otherwise compile
 # NumPy and torch anew. Cargo counts its own jobs.
