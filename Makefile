@@ -23,7 +23,7 @@ SIDE_BY_SIDE := $(MAKE) --no-print-directory --jobs=2 $(if $(filter output-sync,
 UV_INSTALL := UV_NATIVE_TLS=1 .venv/bin/uv pip install --quiet --python .venv
 FUZZ := fuzz/.crate
 EVERYTHING := --locked --workspace --all-features
-KERNEL_TESTS := $(patsubst %,tests/test_%.py,casts collate convert reduce stats)
+KERNEL_TESTS := $(patsubst %,tests/test_%.py,casts collate convert image_parts reduce stats)
 UNSAFE_TESTS := --test engine --test reduce
 S3_TESTS = $(shell grep -lwE 'bucket|relay|s3_server' tests/test_*.py)
 # The sanitizers are unstable options, which RUSTC_BOOTSTRAP lets the stable compiler take.
@@ -32,7 +32,7 @@ SANITIZED = RUSTC_BOOTSTRAP=1 PROPTEST_CASES=$(SANITIZED_CASES) cargo test --loc
 VALGRIND := --config 'target."cfg(unix)".runner = "valgrind --quiet --error-exitcode=99"'
 
 .PHONY: test install wheel system lint lint-rust lint-python test-rust test-python \
-	check-rust check-python test-large test-install bench fuzz soak sanitize surface docs
+	check-rust check-python test-large test-install test-aarch64 bench fuzz soak sanitize surface docs
 
 test: install
 	$(SIDE_BY_SIDE) check-python check-rust
@@ -71,7 +71,7 @@ lint-rust:
 	cargo fmt --all --check
 	cargo fmt --manifest-path $(FUZZ)/Cargo.toml --check
 	cargo clippy $(EVERYTHING) --all-targets -- -D warnings
-	cargo clippy --locked -p stridewise --no-default-features -- -D warnings
+	cargo clippy --locked -p stridewise --no-default-features --lib --tests -- -D warnings
 	cargo clippy --locked --manifest-path $(FUZZ)/Cargo.toml -- -D warnings
 	cargo doc --locked -p stridewise --all-features --no-deps
 
@@ -106,6 +106,9 @@ test-large: install .venv/azurite
 
 test-install: install
 	.venv/bin/pytest -m install
+
+test-aarch64:
+	.ci/test-aarch64
 
 bench: install
 	tests/with-local-s3 .venv/bin/python -m benchmarks
