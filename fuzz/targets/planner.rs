@@ -2,6 +2,7 @@
 #![no_main]
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
+use stridewise_core::internal::{LayoutMethods, ScalarMethods};
 use stridewise_core::{Convert, DType, Layout, Scalar, TensorMut, TensorRef};
 
 const MAX_ELEMENTS: usize = 6000;
