@@ -113,6 +113,14 @@ def test_a_broken_image_becomes_a_null_row_if_asked():
     assert (batch["x"][[0, 2]] == 9).all()
 
 
+def test_the_warning_for_a_null_row_names_its_file(tmp_path):
+    (tmp_path / "cut.png").write_bytes(FILES["PNG"][:-99])
+    (tmp_path / "whole.png").write_bytes(FILES["PNG"])
+    field = sw.Field(source=sw.col("bytes").decode_image(errors="null"), nulls="pad")
+    with pytest.warns(UserWarning, match=r"null row: .*cut\.png.*truncated"):
+        list(sw.Loader(sw.open_files(tmp_path), {"x": field}, batch_size=2, shuffle=True))
+
+
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF"])
 def test_max_pixels_is_the_most_that_is_decoded(format):
     file = encoded(SMALL, format)

@@ -15,6 +15,7 @@ use crate::column::arrow::arrow_buffer_of;
 use crate::format::tables::Part;
 use crate::internal::{ArrowData, ErrorMethods, try_vec};
 use crate::store::{Fetch, Listed, SavedFile, Storage, StoredFile};
+use crate::table::Origin;
 use crate::{Buffer, Result, Table, bail};
 
 const PATH: &str = "path";
@@ -129,9 +130,13 @@ impl Files {
 
     /// `contents` are the files of `rows` end to end, if `columns` names their bytes.
     fn table(&self, rows: &[usize], columns: &[String], contents: &Buffer) -> Result<Table> {
+        let origin = match *rows {
+            [only] => Origin::new(self.file(only).to_string(), only),
+            _ => Origin::default(),
+        };
         let with_array = |table: Table, name, array: ArrayRef| {
             let field = Field::new("", array.data_type().clone(), true);
-            table.with_arrow(name, &ArrowData::new(field, vec![array]))
+            table.with_stored(name, &ArrowData::new(field, vec![array]), &origin)
         };
         let paths = || rows.iter().map(|&row| self.files[row].0.as_str());
         // A table without columns still has a length, which it takes from the paths.

@@ -57,7 +57,7 @@ impl Origin {
                 let (file, first_row) = shards.place(part);
                 format!("{file}: row {}", first_row + row)
             }
-            Self::Files(files) => format!("{} (row {part})", files.file(part)),
+            Self::Files(files) => format!("{}: row {part}", files.file(part)),
         }
     }
 

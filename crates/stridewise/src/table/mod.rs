@@ -100,7 +100,12 @@ impl Table {
 
     /// As [`Table::with_column`], for Arrow arrays of any type.
     pub(crate) fn with_arrow(self, name: &str, data: &ArrowData) -> Result<Self> {
-        self.with_entry(name, Entry::from_arrays(data, &Origin::default()))
+        self.with_stored(name, data, &Origin::default())
+    }
+
+    /// As [`Table::with_arrow`], for arrays whose `origin` messages should name.
+    pub(crate) fn with_stored(self, name: &str, data: &ArrowData, origin: &Origin) -> Result<Self> {
+        self.with_entry(name, Entry::from_arrays(data, origin))
     }
 
     fn with_entry(mut self, name: &str, entry: Entry) -> Result<Self> {
