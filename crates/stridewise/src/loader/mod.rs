@@ -57,7 +57,7 @@ struct Shared {
     progress: Mutex<Progress>,
 }
 
-/// A state that has been read and checked, for [`Loader::restore`].
+/// A state that has been read and checked, for `Loader::restore`.
 pub struct CheckedState(Position);
 
 impl Loader {
