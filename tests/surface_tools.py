@@ -55,7 +55,8 @@ def python_members(name, value):
         yield f"{name}{inspect.signature(value)}"
     # The buffer protocol has methods only from Python 3.12 on.
     plumbing = re.compile(
-        r"_[a-z]|__(\w*buffer|doc|get(newargs|state)|module|new|reduce|setstate|slotnames|weak)"
+        r"_[a-z]|__(\w*buffer|doc|get(newargs|state)|module|new|reduce|setstate|slotnames|weak"
+        r"|annotat|firstlineno|orig_bases|parameters|static_attributes)"
     )
     for member in vars(value):
         found = getattr(value, member)
