@@ -54,6 +54,21 @@ def test_views_large_enough_for_threads_and_streaming(seed):
     assert np.all(block[:start] == 0xA5) and np.all(block[start + expected.nbytes :] == 0xA5)
 
 
+@pytest.mark.parametrize("normalises", [False, True])
+@pytest.mark.parametrize(("source", "target"), [("f4", "f4"), ("u1", "f4"), ("f8", "f2")])
+def test_one_long_run_that_is_read_by_quarters_is_whole(source, target, normalises):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 256, ((3 << 20) // np.dtype(target).itemsize + 11, 3)).astype(source)
+    mean = [1.0, 20.0, 300.0] if normalises else None
+    expected = (x - np.array(mean or 0)).astype(target)
+    for start in (0, 24, 33):
+        block = np.full(expected.nbytes + 99, 0xA5, np.uint8)
+        out = block[start : start + expected.nbytes].view(target).reshape(x.shape)
+        sw.convert(x, mean=mean, out=out)
+        assert_same_bits(out, expected)
+        assert np.all(block[:start] == 0xA5) and np.all(block[start + expected.nbytes :] == 0xA5)
+
+
 @pytest.mark.parametrize("source", REALS, ids=str)
 def test_normalising_follows_the_stated_arithmetic(source):
     rng = np.random.default_rng(REALS.index(source))

@@ -1,6 +1,7 @@
 //! What happens to each value: a short chain of contiguous kernels, run a chunk at a time.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
@@ -8,8 +9,8 @@ use super::constants::{Normalisation, Tables};
 use crate::dtype::{Kind, float};
 use crate::kernels::arithmetic::{Arithmetic, Normalise};
 use crate::kernels::cast::{self, Cast};
-use crate::kernels::store::Store;
-use crate::kernels::{Isa, LINE, gather, prefetch_far};
+use crate::kernels::store::{QUARTERED_FROM, STREAMS, Store, TURN_BYTES, TURN_LEAD};
+use crate::kernels::{Isa, LINE, gather, prefetch_bytes};
 use crate::{DType, Error, Result, Scalar, bail, error};
 
 /// The elements that pass through the chain at once. Few enough that reading the source and
@@ -17,6 +18,7 @@ use crate::{DType, Error, Result, Scalar, bail, error};
 pub(super) const CHUNK: usize = 512;
 /// How far ahead a long run is asked for, in bytes, so that memory is read while chunks are written.
 const FETCH_DISTANCE: usize = 4096;
+const _: () = assert!(TURN_BYTES <= CHUNK, "a turn of bytes must fit a chunk");
 
 #[repr(align(64))]
 struct Chunk([MaybeUninit<f64>; CHUNK]);
@@ -48,6 +50,14 @@ pub(super) struct Run<'a> {
     pub cycles: bool,
     pub tables: Option<&'a Tables>,
     pub store: Store,
+}
+
+/// Where a run begins.
+struct Stretch<'a> {
+    src: *const u8,
+    dst: *mut u8,
+    channel: usize,
+    run: &'a Run<'a>,
 }
 
 impl Values {
@@ -204,47 +214,72 @@ impl Values {
         run: &Run<'_>,
     ) -> Result<()> {
         let (src_size, size) = (self.from.size(), self.to.size());
+        let is_cached = run.store == Store::Cached;
+        let stretch = Stretch { src, dst, channel, run };
+        if is_cached && run.dst_step == size as isize && self.steps.len() == 1 && !run.cycles {
+            // SAFETY: this function's contract, and the one step writes the destination itself.
+            return unsafe { self.pass(&stretch, 0..count) };
+        }
+        // A short first chunk lets the others start on a cache line.
+        let mut done = count.min(CHUNK - dst.addr() % LINE / size);
+        // SAFETY: this function's contract. Each range is within `count`, and a chunk at most.
+        unsafe {
+            self.pass(&stretch, 0..done)?;
+            if !is_cached && (count - done) * src_size >= QUARTERED_FROM {
+                let turn = TURN_BYTES / src_size;
+                let quarter = (count - done) / STREAMS / turn * turn;
+                for at in (done..done + quarter).step_by(turn) {
+                    for start in (0..STREAMS).map(|stream| at + stream * quarter) {
+                        prefetch_bytes(src.wrapping_add(start * src_size + TURN_LEAD), TURN_BYTES);
+                        self.pass(&stretch, start..start + turn)?;
+                    }
+                }
+                done += STREAMS * quarter;
+            }
+            for start in (done..count).step_by(CHUNK) {
+                let end = count.min(start + CHUNK);
+                if !is_cached && (count - end) * src_size >= FETCH_DISTANCE {
+                    prefetch_bytes(
+                        src.wrapping_add(start * src_size + FETCH_DISTANCE),
+                        CHUNK * src_size,
+                    );
+                }
+                self.pass(&stretch, start..end)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends some `elements` of a run through the chain.
+    ///
+    /// # Safety
+    ///
+    /// They must be valid on both sides. They may be more than a chunk only if the chain is one step,
+    /// which writes a dense destination through the cache.
+    #[inline(always)]
+    unsafe fn pass(&self, stretch: &Stretch<'_>, elements: Range<usize>) -> Result<()> {
+        let (run, len, size) = (stretch.run, elements.len(), self.to.size());
         let dense = run.dst_step == size as isize;
         let direct = dense && run.store == Store::Cached;
         let mut chunks = [const { Chunk([MaybeUninit::uninit(); CHUNK]) }; 2];
         let chunks = chunks.each_mut().map(|chunk| chunk.0.as_mut_ptr().cast::<u8>());
-        // A short first chunk lets the others start on a cache line.
-        let (mut done, mut len) = (
-            0,
-            if direct && self.steps.len() == 1 && !run.cycles {
-                count
-            } else {
-                CHUNK - dst.addr() % LINE / size
-            },
-        );
-        while done < count {
-            len = len.min(count - done);
-            let mut from = src.wrapping_add(done * src_size);
-            if run.store != Store::Cached && (count - done - len) * src_size >= FETCH_DISTANCE {
-                let later = from.wrapping_add(FETCH_DISTANCE);
-                (0..len * src_size)
-                    .step_by(LINE)
-                    .for_each(|at| prefetch_far(later.wrapping_add(at)));
+        let channel = stretch.channel + if run.cycles { elements.start } else { 0 };
+        let mut from = stretch.src.wrapping_add(elements.start * self.from.size());
+        let end = stretch.dst.wrapping_offset(elements.start as isize * run.dst_step);
+        for (index, step) in self.steps.iter().enumerate() {
+            let to = if direct && index + 1 == self.steps.len() { end } else { chunks[index % 2] };
+            // SAFETY: `from` holds `len` elements of the step's input, and `to` has room for its
+            // output, since no computed type is wider than `f64`.
+            unsafe { self.apply(step, from, to, len, channel, run)? };
+            from = to;
+        }
+        // SAFETY: `from` is a chunk of `len` results, and these are their destinations.
+        unsafe {
+            match (direct, dense) {
+                (true, _) => {}
+                (false, true) => run.store.copy(from, end, len * size),
+                (false, false) => gather::scatter(from, end, len, size, run.dst_step),
             }
-            let end = dst.wrapping_offset(done as isize * run.dst_step);
-            for (index, step) in self.steps.iter().enumerate() {
-                let to =
-                    if direct && index + 1 == self.steps.len() { end } else { chunks[index % 2] };
-                let channel = channel + if run.cycles { done } else { 0 };
-                // SAFETY: `from` holds `len` elements of the step's input, and `to` has room for
-                // its output, since no computed type is wider than `f64`.
-                unsafe { self.apply(step, from, to, len, channel, run)? };
-                from = to;
-            }
-            // SAFETY: `from` is a chunk of `len` results, and these are their destinations.
-            unsafe {
-                match (direct, dense) {
-                    (true, _) => {}
-                    (false, true) => run.store.copy(from, end, len * size),
-                    (false, false) => gather::scatter(from, end, len, size, run.dst_step),
-                }
-            }
-            (done, len) = (done + len, CHUNK);
         }
         Ok(())
     }

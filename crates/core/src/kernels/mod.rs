@@ -85,3 +85,9 @@ prefetchers! {
     /// [`prefetch`], into the second-level cache.
     prefetch_far: _MM_HINT_T1, "prfm pldl2keep, [{}]";
 }
+
+/// [`prefetch_far`] for each line of `len` bytes.
+#[inline(always)]
+pub(crate) fn prefetch_bytes(start: *const u8, len: usize) {
+    (0..len).step_by(LINE).for_each(|at| prefetch_far(start.wrapping_add(at)));
+}
