@@ -1,11 +1,13 @@
 """The streaming Loader over a real S3 server, plain HTTP and fsspec, all of which misbehave."""
 
+import collections
 import concurrent.futures
 import itertools
 import json
 import os
 import pickle
 import signal
+import threading
 import traceback
 
 import fsspec.implementations.local
@@ -228,6 +230,32 @@ def test_rows_that_have_come_are_given_while_later_ones_stall(table, relay):
     loader = sw.Loader(table, FIELDS, batch_size=50, shuffle_buffer=SHARD_ROWS)
     found = ids(itertools.islice(loader, 5 * SHARD_ROWS // 50))
     assert list(itertools.chain(*found)) == list(range(5 * SHARD_ROWS))
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow"])
+def test_every_shard_of_a_window_asks_for_more_before_any_reply_has_come(web, suffix):
+    """Otherwise the shards would wait for their second replies one after another."""
+    names = [f"{shard}.{suffix}" for shard in range(SHARDS)]
+    for name in names:
+        sw.write_table(pa.table({"id": np.arange(ROWS), "x": list(VALUES)}), web.folder / name)
+    table = sw.open_table([f"{web.url}/{name}" for name in names])
+    loader = sw.Loader(table, {"x": sw.Field()}, **OPTIONS, shuffle_buffer=SHARDS * ROWS)
+    all_asked = threading.Event()
+
+    def stall(request):
+        asked = collections.Counter(path for _, path, _ in set(web.requests))
+        if all(asked[f"/{name}"] >= 2 for name in names):
+            all_asked.set()
+        return None if web.released.is_set() else "stall"
+
+    web.reset_counts()
+    web.rule = stall
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        first = pool.submit(next, iter(loader))
+        has_asked = all_asked.wait(10)
+        web.release()
+        assert len(first.result()["x"]) == OPTIONS["batch_size"]
+    assert has_asked
 
 
 @pytest.mark.parametrize("prefetch", [0, 2])

@@ -98,6 +98,15 @@ enum Reading {
     Ended,
 }
 
+impl Pieces {
+    /// Asks for more than the first bytes. Call it once all that are read together are open.
+    pub fn fetch_ahead(&mut self) {
+        if let Reading::Part(reader) = &mut self.0 {
+            reader.fetch_ahead();
+        }
+    }
+}
+
 impl Iterator for Pieces {
     type Item = Result<Table>;
 

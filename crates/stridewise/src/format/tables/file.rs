@@ -97,6 +97,10 @@ pub(super) struct Request {
 
 /// The rows of a [`Request`], front to back. After an error it can only be dropped.
 pub(super) trait BatchReader: Send + Sync {
+    /// Asks for as many bytes as its pace allows by now, and does not wait. On opening it asked only
+    /// for the first, since it could not tell how many readers would share the budget.
+    fn fetch_ahead(&mut self);
+
     /// Waits for the first bytes. At [`Pace::Whole`] nothing is left to wait for, so that the
     /// pool's threads, which Ctrl-C does not reach, may decode the rest.
     fn arrive(&mut self) -> Result<()>;

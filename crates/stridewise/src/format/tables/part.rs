@@ -48,6 +48,13 @@ impl PartReader {
         })
     }
 
+    /// See [`BatchReader::fetch_ahead`].
+    pub(crate) fn fetch_ahead(&mut self) {
+        if let Some(reader) = &mut self.reader {
+            reader.fetch_ahead();
+        }
+    }
+
     fn read_piece(&mut self, mut reader: Box<dyn BatchReader>) -> Result<Table> {
         let start = self.rows.start;
         let end = (start + 1).next_multiple_of(self.piece_rows).min(self.rows.end);

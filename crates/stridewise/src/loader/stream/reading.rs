@@ -176,6 +176,14 @@ impl Reading<'_> {
             return work.turns.pop_front();
         }
         work.results.push((Vec::new(), None));
+        self.open_ahead(work, number);
+        let slice = work.upcoming[number];
+        Some(Turn { number, row: slice.rows.start, reader: work.readers.remove(&key(slice)) })
+    }
+
+    /// Starts to fetch the slices from the one with this `number` on.
+    fn open_ahead(&self, work: &mut Work<'_>, number: usize) {
+        let first_new = work.opened;
         while work.opened < work.upcoming.len().min(number + SLICES_AHEAD) {
             let slice = work.upcoming[work.opened];
             work.opened += 1;
@@ -186,8 +194,13 @@ impl Reading<'_> {
                 work.readers.insert(key(slice), reader);
             }
         }
-        let slice = work.upcoming[number];
-        Some(Turn { number, row: slice.rows.start, reader: work.readers.remove(&key(slice)) })
+        // A reader that asked for its next bytes only in its turn would keep a thread waiting for
+        // them, and then each of the others would do the same.
+        for slice in &work.upcoming[first_new..work.opened] {
+            if let Some(reader) = work.readers.get_mut(&key(slice)) {
+                reader.pieces.fetch_ahead();
+            }
+        }
     }
 
     fn open(&self, slice: &Slice) -> Result<Reader> {

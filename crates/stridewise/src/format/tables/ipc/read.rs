@@ -278,6 +278,12 @@ impl IpcReader {
 }
 
 impl BatchReader for IpcReader {
+    fn fetch_ahead(&mut self) {
+        if let Supply::Steps(steps) = &mut self.supply {
+            steps.start_more(&self.file, &self.request, self.request.pace.bytes_ahead());
+        }
+    }
+
     fn arrive(&mut self) -> Result<()> {
         if self.dictionaries.is_none() && !matches!(self.supply, Supply::Steps(_)) {
             self.dictionaries = Some(self.file.dictionaries(&self.request)?);

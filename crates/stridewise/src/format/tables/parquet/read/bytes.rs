@@ -44,9 +44,7 @@ impl ByteStream {
     ) -> (Self, Range<usize>) {
         let likely = likely_end - range.start;
         let len = share(pace.first_bytes(), likely, all_bytes).max(LEAST_WINDOW_BYTES);
-        // A short remainder is not worth a request of its own.
-        let len = if likely <= len.saturating_add(len / 4) { likely } else { len };
-        let first = range.start..range.start + len;
+        let first = range.start..window_end(range.start, len, likely_end);
         let stream = Self {
             file: file.clone(),
             rest: range,
@@ -133,7 +131,7 @@ impl ByteStream {
         let ahead = share(self.pace.bytes_ahead(), self.likely_bytes, self.all_likely_bytes);
         let window = (ahead / 2).max(LEAST_WINDOW_BYTES);
         while self.requested < self.likely_end && self.requested - self.rest.start <= window {
-            self.request(self.requested.saturating_add(window).min(self.likely_end));
+            self.request(window_end(self.requested, window, self.likely_end));
         }
     }
 
@@ -150,6 +148,11 @@ impl ByteStream {
         }
         Ok(self.arrived.pop_front().expect("the bytes have been asked for"))
     }
+}
+
+/// Where a window of about `len` bytes ends. A short remainder is not worth a request of its own.
+fn window_end(start: usize, len: usize, likely_end: usize) -> usize {
+    if likely_end - start <= len.saturating_add(len / 4) { likely_end } else { start + len }
 }
 
 /// A copy of `stretches`, one after another.

@@ -144,6 +144,12 @@ impl GroupReader {
 }
 
 impl BatchReader for GroupReader {
+    fn fetch_ahead(&mut self) {
+        if let Some(Supply::Fetching(windows)) = &mut self.supply {
+            windows.fetch_ahead();
+        }
+    }
+
     fn arrive(&mut self) -> Result<()> {
         let Some(supply) = self.supply.take() else { return Ok(()) };
         let (group, selection) = (self.request.part, self.request.selection.clone());

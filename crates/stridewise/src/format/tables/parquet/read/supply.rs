@@ -43,7 +43,10 @@ impl Supply {
         }
         let (own, request) = (file.clone(), request.clone());
         Ok(Self::Seeking(Errand::start(&file.file, move || {
-            FirstWindows::start(&own, &request, &leaves)
+            // Seeking waits for a reply, and by then the other readers of the budget are open too.
+            let mut windows = FirstWindows::start(&own, &request, &leaves)?;
+            windows.fetch_ahead();
+            Ok(windows)
         })))
     }
 
@@ -107,6 +110,11 @@ impl FirstWindows {
             None => Windows::Fetching(file.file.fetch(ranges)),
         };
         Ok(Self { leaves, windows })
+    }
+
+    /// Asks for the windows after the first, as far as the pace allows.
+    pub fn fetch_ahead(&mut self) {
+        self.leaves.iter_mut().for_each(|(bytes, _)| bytes.fetch_ahead());
     }
 }
 
