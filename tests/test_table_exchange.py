@@ -277,3 +277,21 @@ def test_a_type_that_parquet_lacks_is_refused_with_a_remedy(tmp_path, array):
         sw.write_table(source, tmp_path / "t.parquet")
     sw.write_table(source, tmp_path / "t.arrow")
     assert pa.table(sw.read_table(tmp_path / "t.arrow")).equals(source)
+
+
+@pytest.mark.parametrize("item", ["item", "element"])
+@pytest.mark.parametrize("rows", [slice(None), slice(1, None), slice(2, 4)])
+def test_lists_that_came_as_lists_leave_with_their_rows(item, rows, tmp_path):
+    inner = pa.list_(pa.field(item, pa.int16()))
+    pairs = pa.array([[1, 2], [3, 4], [None], [5, 6], [7, 8]], inner)
+    # The null row hides a list that no tensor could hold.
+    is_null = pa.array([False, True, False, False, False])
+    kind = pa.list_(pa.field(item, inner))
+    lists = pa.ListArray.from_arrays([0, 2, 3, 3, 4, 5], pairs, type=kind, mask=is_null)
+    table = sw.Table(pa.table({"x": pa.chunked_array([lists, lists[1:]])}))[rows]
+    expected = (lists.to_pylist() + lists[1:].to_pylist())[rows]
+
+    assert pa.table(table.to_arrow(dialect="list"))["x"].to_pylist() == expected
+    for name, read in [("x.parquet", pq.read_table), ("x.arrow", pyarrow.feather.read_table)]:
+        sw.write_table(table, tmp_path / name, dialect="list")
+        assert read(tmp_path / name)["x"].to_pylist() == expected

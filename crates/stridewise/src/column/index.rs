@@ -1,5 +1,7 @@
 //! Where each row of a ragged chunk starts, and its shape.
 
+use std::hint::select_unpredictable;
+
 use stridewise_core::internal::{Dims, try_reserve, try_vec};
 use stridewise_core::{DType, Layout, MAX_RANK, Result, bail};
 
@@ -43,14 +45,17 @@ impl RowIndex {
         let (len, rank, inner_size) =
             (rows.len(), inner.len() + 1, inner.iter().product::<usize>());
         let mut records = try_vec(len.saturating_mul(rank + 1))?;
+        records.resize(len * (rank + 1), 0);
         let mut reach = 0;
-        for row in rows {
+        for (record, row) in records.chunks_exact_mut(rank + 1).zip(rows) {
             let (offset, length) = row.unwrap_or((NULL, 0));
-            records.extend_from_slice(&[offset, length]);
-            for &extent in if length == 0 { bare } else { inner } {
-                records.push(extent);
+            (record[0], record[1]) = (offset, length);
+            // Empty rows come at random, so a branch on them would cost more than all the rest.
+            let is_empty = length == 0;
+            for (axis, extent) in record[2..].iter_mut().enumerate() {
+                *extent = select_unpredictable(is_empty, bare[axis], inner[axis]);
             }
-            reach = if length == 0 { reach } else { reach.max(offset + length * inner_size) };
+            reach = reach.max(select_unpredictable(is_empty, 0, offset) + length * inner_size);
         }
         Ok(Self { records, len, rank: Some(rank), starts: Vec::new(), reach })
     }

@@ -67,7 +67,10 @@ impl TableEncoder {
         for (plan, entry) in self.plans.iter().zip(self.entries_of(table)?) {
             let name = plan.field.name();
             let named = |error| in_column(error, name);
-            sources.push(if let Some(encoding) = &plan.encoding {
+            // Such lists would be encoded as they came, at a cost for each row.
+            let encoding =
+                plan.encoding.as_ref().filter(|_| !entry.is_stored_as_lists(&plan.field));
+            sources.push(if let Some(encoding) = encoding {
                 let column = plan.fit(&entry.column(name)?).map_err(named)?;
                 cuts.extend(encoding.cuts(&column).map_err(named)?);
                 Source::Tensors(column, encoding)

@@ -1,5 +1,6 @@
 //! Storage with a list for each axis, and with none for scalars.
 
+use std::hint::select_unpredictable;
 use std::iter::successors;
 use std::ops::Range;
 
@@ -147,7 +148,7 @@ impl<'a> Even<'a> {
     }
 
     /// A row's items, unless it is null.
-    #[inline]
+    #[inline(always)]
     fn items(&self, row: usize) -> Option<Range<usize>> {
         self.nulls.is_none_or(|nulls| nulls.is_valid(row)).then(|| self.starts.items(row..row + 1))
     }
@@ -160,7 +161,7 @@ impl<'a> Even<'a> {
         let rows = (0..self.rows).map(|row| {
             let items = self.items(row)?;
             let offset = self.first_element + (items.start - first_item) * item_size;
-            Some((if items.is_empty() { 0 } else { offset }, items.len()))
+            Some((select_unpredictable(items.is_empty(), 0, offset), items.len()))
         });
         RowIndex::of_lengths(rows, &self.inner, &bare)
     }

@@ -13,6 +13,7 @@ use crate::column::arrow::holds_tensors;
 use crate::column::parts::{position, running_ends};
 use crate::table::carried::{self, COPY_BYTES};
 use crate::table::in_column;
+use crate::table::value::is_plain_list;
 use crate::{ArrowData, Column};
 
 /// The most rows that are copied into one array.
@@ -28,6 +29,17 @@ impl Entry {
             Some(field) => Arc::new(Field::clone(&field).with_name(name)),
             None => Arc::new(Field::new(name, DataType::Null, true)),
         }
+    }
+
+    /// Whether every row came in plain lists that differ from `field`'s by their names at most.
+    pub(in crate::table) fn is_stored_as_lists(&self, field: &Field) -> bool {
+        let is_alike =
+            |own: &Field| is_plain_list(own) && own.data_type().equals_datatype(field.data_type());
+        is_plain_list(field)
+            && self
+                .pieces
+                .iter()
+                .all(|piece| matches!(piece, Piece::Stored(it) if is_alike(it.field())))
     }
 
     /// The rows in the type of [`Entry::carried_field`].
