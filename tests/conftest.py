@@ -1,6 +1,7 @@
 """Fixtures that several test files share."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -10,6 +11,9 @@ import pytest
 from storage_tools import Bucket, Relay, WebServer
 
 import stridewise as sw
+
+# A job that a shell starts in the background ignores Ctrl-C, and so would the tests' children.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
