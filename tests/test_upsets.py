@@ -23,6 +23,18 @@ WORK = {
     "decoding": ("sw.read_table(PATH)", "sw.col('photo').decode_image().resize((8, 8))"),
     "calling": ("sw.open_table(PATH).map(slowly)", "sw.col('id').apply(slowly)"),
 }
+# A function that keeps asking for the GIL, also while the interpreter is slowly torn down.
+ENDLESS = """
+        has_begun = threading.Event()
+        def endless(*_, **__):
+            has_begun.set()
+            while True:
+                time.sleep(0.001)
+        class SlowToGo:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.2)
+        sys.slow_to_go = SlowToGo()
+"""
 
 
 @pytest.fixture
@@ -117,6 +129,34 @@ def test_the_interpreter_exits_in_the_middle_of_a_pass(busy_start, user, run_pyt
         print("leaving")
     """
     assert run_python(busy_start + script, timeout=60) == "leaving"
+
+
+@pytest.mark.parametrize(
+    "loader",
+    [
+        "sw.Loader(table, {'id': sw.Field(source=sw.col('id').apply(endless))}, batch_size=4)",
+        "sw.Loader(table.map(endless), {'id': sw.Field()}, batch_size=4)",
+    ],
+    ids=["apply", "map"],
+)
+def test_the_interpreter_exits_though_a_function_never_returns(start, loader, run_python):
+    script = f"""
+        def use(table):
+            next(iter({loader}))
+        threading.Thread(target=use, args=[sw.open_table(PATH)], daemon=True).start()
+        has_begun.wait()
+    """
+    assert run_python(start + ENDLESS + script, timeout=60) == ""
+
+
+def test_the_interpreter_exits_though_a_file_system_never_answers(start, run_python):
+    script = """
+        files = fsspec.filesystem("file")
+        files.cat_file = endless
+        threading.Thread(target=lambda: sw.read_table(PATH, filesystem=files), daemon=True).start()
+        has_begun.wait()
+    """
+    assert run_python(start + ENDLESS + script, timeout=60) == ""
 
 
 def test_an_exit_handler_may_read_a_table(busy_start, run_python):

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
 use stridewise::{Buffer, Cell, Result, RowFunction};
 
-use crate::glue::callback;
+use crate::glue::{call_at_length, callback};
 use crate::tensor::{PyTensor, import, to_numpy, type_name, within};
 
 pub(super) struct PyFunction {
@@ -41,7 +41,7 @@ impl RowFunction for PyFunction {
             if let Some(seed) = seed {
                 arguments.push(py.import("numpy.random")?.call_method1("default_rng", (seed,))?);
             }
-            let result = self.callable.bind(py).call1(PyTuple::new(py, arguments)?)?;
+            let result = call_at_length(self.callable.bind(py), &PyTuple::new(py, arguments)?)?;
             to_cell(&result)
                 .map_err(|error| within(py, error, format_args!("what {} gave", self.name)))
         })

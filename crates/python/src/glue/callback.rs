@@ -2,14 +2,16 @@
 //!
 //! A thread that asks for the GIL while the interpreter is being torn down never gets it. So once
 //! the interpreter starts to exit, no new call begins, and those under way get time to end.
+#![allow(unsafe_code)]
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use pyo3::exceptions::{PyException, PyRuntimeError, PyStopIteration, PySystemExit};
+use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
-use pyo3::types::IntoPyDict;
+use pyo3::types::{IntoPyDict, PyTuple};
 use stridewise::internal::{ErrorMethods, checkpoint, error};
 use stridewise::{Error, ErrorKind};
 
@@ -35,6 +37,36 @@ pub(crate) fn callback<T>(call: impl FnOnce(Python<'_>) -> PyResult<T>) -> strid
     }
     let result = Python::try_attach(|py| call(py).map_err(|raised| foreign(py, raised)));
     result.unwrap_or_else(|| Err(exiting()))
+}
+
+/// Calls a `function` that may take long, such as a user's, from within a [`callback`].
+///
+/// It may outlast [`PATIENCE`]. Python before 3.14 then ends its thread by unwinding, which would
+/// abort the process once it reached Rust. So the thread sleeps here instead, until the process ends.
+pub(crate) fn call_at_length<'py>(
+    function: &Bound<'py, PyAny>,
+    arguments: &Bound<'py, PyTuple>,
+) -> PyResult<Bound<'py, PyAny>> {
+    // PyO3's declaration says that it never unwinds.
+    unsafe extern "C-unwind" {
+        fn PyObject_CallObject(function: *mut PyObject, arguments: *mut PyObject) -> *mut PyObject;
+    }
+    let if_unwinding = SleepForEver;
+    // SAFETY: this thread has the GIL, both objects are alive, and the arguments are a tuple.
+    let result = unsafe { PyObject_CallObject(function.as_ptr(), arguments.as_ptr()) };
+    std::mem::forget(if_unwinding);
+    // SAFETY: the result is a new reference, or else null with an exception set.
+    unsafe { Bound::from_owned_ptr_or_err(function.py(), result) }
+}
+
+struct SleepForEver;
+
+impl Drop for SleepForEver {
+    fn drop(&mut self) {
+        loop {
+            std::thread::sleep(Duration::MAX);
+        }
+    }
 }
 
 /// Python gets this as SystemExit, which ends a daemon thread that waits for a batch without a word.

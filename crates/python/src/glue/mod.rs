@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use stridewise::internal::{interruptible, take_warnings};
 use stridewise::{Error, ErrorKind};
 
-pub(crate) use callback::callback;
+pub(crate) use callback::{call_at_length, callback};
 
 pyo3::create_exception!(stridewise, FormatError, PyValueError, "A broken or unsupported file.");
 

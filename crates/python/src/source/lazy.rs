@@ -10,7 +10,7 @@ use stridewise::{LazyTable, Table};
 
 use super::recipe::{self, Recipe, Step};
 use crate::column::{PyTable, row_dict, row_index, to_table};
-use crate::glue::{OrRaise, callback, detached};
+use crate::glue::{OrRaise, call_at_length, callback, detached};
 use crate::tensor::{Indices, type_name, within};
 
 /// A table whose rows stay in their files until they are used. `open_table` and `open_files` make
@@ -104,7 +104,8 @@ impl PyLazyTable {
         let recipe = self.1.then(Step::Map(function.clone()));
         let call = move |piece: Table| {
             callback(|py| {
-                let result = function.bind(py).call1((PyTable(piece),))?;
+                let result =
+                    call_at_length(function.bind(py), &PyTuple::new(py, [PyTable(piece)])?)?;
                 to_table(&result).map_err(|error| within(py, error, "what map's function returned"))
             })
         };

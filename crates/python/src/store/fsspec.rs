@@ -2,15 +2,14 @@
 
 use std::path::Path;
 
-use pyo3::call::PyCallArgs;
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{IntoPyDict, PyBytes, PyDict};
+use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyTuple};
 use stridewise::internal::{Contents, ErrorMethods, ForeignFileSystem, Stat, error};
 use stridewise::{Error, Result};
 
-use crate::glue::callback;
+use crate::glue::{call_at_length, callback};
 
 /// Nothing is imported until a name is given to it.
 pub(super) struct Fsspec {
@@ -55,11 +54,15 @@ impl Fsspec {
     fn call<T>(
         &self,
         method: &str,
-        arguments: impl for<'py> PyCallArgs<'py>,
+        arguments: impl for<'py> IntoPyObject<'py, Output = Bound<'py, PyTuple>, Error = PyErr>,
         take: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>,
     ) -> Result<T> {
-        callback(|py| match self.files(py)?.call_method1(method, arguments) {
-            Ok(result) => take(&result).map(Ok),
+        let call = |py: Python<'_>| {
+            let method = self.files(py)?.getattr(method)?;
+            call_at_length(&method, &arguments.into_pyobject(py)?).and_then(|result| take(&result))
+        };
+        callback(|py| match call(py) {
+            Ok(result) => Ok(Ok(result)),
             // `Files` has given it a code and taken out any secret, and our callers add the name.
             Err(raised) if raised.is_instance_of::<PyOSError>(py) => {
                 let part = |name| raised.value(py).getattr(name);
