@@ -43,7 +43,7 @@ macro_rules! dtypes {
             }
 
             /// Bytes per element.
-            #[inline]
+            #[inline(always)]
             pub const fn size(self) -> usize {
                 match self { $(Self::$variant => $size,)* }
             }

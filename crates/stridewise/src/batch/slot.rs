@@ -136,5 +136,10 @@ pub(super) fn for_each_row(
     } else {
         nbytes.saturating_mul(2).saturating_add(count.saturating_mul(ROW_COST))
     };
-    engine.share(count, traffic, &|mut rows: Range<usize>| rows.try_for_each(&write))
+    engine.share(count, traffic, &|rows: Range<usize>| {
+        for row in rows {
+            write(row)?;
+        }
+        Ok(())
+    })
 }

@@ -78,22 +78,20 @@ impl Survey<'_> {
         dst_strides: &[isize],
         item: Option<usize>,
     ) -> Result<()> {
-        let found = match &self.rows {
-            BatchRows::Stored(rows) if item.is_some() => rows.peek(row),
-            _ => None,
-        };
         // No row is longer than the longest on any axis, so one of this size has its extents.
-        let found = found.filter(|found| found.item_size() == item);
-        let (Some(found), Some(item), [(_, transform)]) = (found, item, &self.transforms[..])
-        else {
-            // SAFETY: this function's contract.
-            return unsafe { self.write_row(row, dst, dst_strides) };
-        };
-        let (kept, dropped) = (self.shapes[row * self.rank], self.first_kept(row, found.shape[0]));
-        let src = found.first.wrapping_add(dropped * item * found.dtype.size());
-        // SAFETY: what the row keeps is this run, and so is its place in the destination.
-        let written = unsafe { transform.copy_run(src, dst, kept * item) };
-        written.map_err(|error| error.at_row(self.rows.number(row)))
+        if let (BatchRows::Stored(rows), Some(item)) = (&self.rows, item)
+            && let [(dtype, transform)] = &self.transforms[..]
+            && let Some(found) = &rows.peek(row)
+            && found.item_size() == Some(item)
+        {
+            let dropped = self.first_kept(row, found.shape[0]);
+            let src = found.first.wrapping_add(dropped * item * dtype.size());
+            // SAFETY: what the row keeps is this run, and so is its place in the destination.
+            let written = unsafe { transform.copy_run(src, dst, self.kept(row)[0] * item) };
+            return written.map_err(|error| error.at_row(self.rows.number(row)));
+        }
+        // SAFETY: this function's contract.
+        unsafe { self.write_row(row, dst, dst_strides) }
     }
 
     /// Converts what a row keeps to the destination whose strides are in the row's own order of
