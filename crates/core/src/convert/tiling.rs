@@ -253,8 +253,11 @@ impl Tiling {
         if unit < LINE && (is_tiny || has_short_runs) {
             return None;
         }
-        // A register holds so few wide units that writing each row in order counts for more.
-        if unit >= WIDE_UNIT && self.job.is_cached() && !self.columns_clash() {
+        // A register holds so few wide units that writing each row in order counts for more. But
+        // once a dense source outgrows the first-level cache, the kernel's wider reads do.
+        let is_small = self.job.traffic <= 2 * self.job.caches.first;
+        let kernel_pays = kernel.is_some() && !has_gaps && !is_small;
+        if unit >= WIDE_UNIT && self.job.is_cached() && !self.columns_clash() && !kernel_pays {
             return Some(Mover::Gather(gather::mover(self.job.isa, unit)));
         }
         let Some(kernel) = kernel else {
