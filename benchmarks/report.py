@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from .harness import Result
@@ -61,17 +62,19 @@ def chart(groups: Mapping[str, Sequence[Result]], path: Path) -> None:
     rows = [(group, result) for group, results in groups.items() for result in results]
     figure = Figure(figsize=(10, 0.26 * len(rows) + 1.1), layout="constrained")
     axes = figure.add_subplot(xscale="log")
-    for group in groups:
+    for number, group in enumerate(groups):
         places = [i for i, row in enumerate(rows) if row[0] == group]
-        bars = axes.barh(places, [rows[i][1].lead - 1 for i in places], left=1, label=group)
-        labels = [f"{rows[i][1].lead:.1f}× {rows[i][1].fastest_peer}" for i in places]
-        axes.bar_label(bars, labels, padding=3, fontsize=8)
+        widths = [rows[i][1].lead - 1 for i in places]
+        axes.barh(places, widths, left=1, label=group, color=colormaps["Paired"](number))
+    for place, (_, result) in enumerate(rows):
+        label = f" {result.lead:.1f}× {result.fastest_peer}"
+        axes.text(max(result.lead, 1), place, label, fontsize=8, verticalalignment="center")
     axes.set_yticks(range(len(rows)), [result.name for _, result in rows], fontsize=8)
     axes.set_xticks([1, 3, 10, 30, 100], ["1×", "3×", "10×", "30×", "100×"])
     leads = [result.lead for _, result in rows]
-    axes.set(xlim=(min(1, *leads) / 3, max(leads) * 6), ylim=(len(rows) - 0.4, -0.6))
+    axes.set(xlim=(min(1, *leads) / 1.2, max(leads) * 15), ylim=(len(rows) - 0.4, -0.6))
     axes.set_xlabel("The fastest peer's time over stridewise's")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, fontsize=8)
+    axes.legend(frameon=False, fontsize=8, loc="center right")
     figure.savefig(path, dpi=110)
