@@ -56,7 +56,7 @@ def test_views_large_enough_for_threads_and_streaming(seed):
 
 @pytest.mark.parametrize("normalises", [False, True])
 @pytest.mark.parametrize(("source", "target"), [("f4", "f4"), ("u1", "f4"), ("f8", "f2")])
-def test_one_long_run_that_is_read_by_quarters_is_whole(source, target, normalises):
+def test_one_long_run_that_is_read_in_turns_is_whole(source, target, normalises):
     rng = np.random.default_rng(0)
     x = rng.integers(0, 256, ((3 << 20) // np.dtype(target).itemsize + 11, 3)).astype(source)
     mean = [1.0, 20.0, 300.0] if normalises else None
@@ -186,3 +186,27 @@ def test_take_checks_every_index_first(index):
     with pytest.raises(IndexError, match=f"index {index} is out of range for length 3"):
         sw.take(np.zeros(3), [0, index], out=out)
     assert np.all(out == 7)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [
+        ("u1", (2048, 4608)),
+        ("u1", (3001, 2999)),
+        ("u2", (1100, 4096)),
+        ("f4", (8,) * 7),
+        ("f4", (35, 70, 30, 31)),
+        # The last tile of these has one column, and one row.
+        ("f4", (256 * 33 + 1, 250)),
+        ("f8", (64, 512 * 65 + 1)),
+    ],
+)
+@pytest.mark.parametrize("misalignment", [0, 16, 61])
+def test_large_transposes_are_whole_wherever_their_rows_start(dtype, shape, misalignment):
+    x = np.resize(np.random.default_rng(0).integers(0, 250, 10_007).astype(dtype), shape)
+    block = np.full(x.nbytes + 200, 0xA5, np.uint8)
+    start = -block.ctypes.data % 64 + misalignment
+    out = block[start : start + x.nbytes].view(dtype).reshape(shape[::-1])
+    sw.convert(x.T, out=out)
+    assert_same_bits(out, x.T.copy())
+    assert np.all(block[:start] == 0xA5) and np.all(block[start + x.nbytes :] == 0xA5)

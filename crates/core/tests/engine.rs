@@ -1,8 +1,9 @@
 //! The copy engine against a naive loop, on seeded random views.
+#![allow(unsafe_code)]
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use stridewise_core::internal::{LayoutMethods, PooledBytes, TensorMethods};
+use stridewise_core::internal::{LayoutMethods, Operands, PooledBytes, TensorMethods, Transform};
 use stridewise_core::{Buffer, Convert, DType, Index, Layout, Take, Tensor};
 
 const WIDTHS: [DType; 5] =
@@ -70,6 +71,17 @@ fn case() -> impl Strategy<Value = (Vec<usize>, View, View)> {
     })
 }
 
+/// Converts `x` into `out` as a part of an output that is large enough to be streamed.
+fn stream(x: &Tensor, out: &mut Tensor) -> stridewise_core::Result<()> {
+    let mut transform = Transform::cast(x.dtype(), out.dtype())?;
+    transform.expect_output(usize::MAX);
+    let dst = out.as_ptr().cast_mut();
+    let (src_strides, dst_strides) = (x.layout().strides(), out.layout().strides());
+    let operands = Operands { shape: x.shape(), src: x.as_ptr(), src_strides, dst, dst_strides };
+    // SAFETY: these are two separate tensors of one shape, and `out` is borrowed alone.
+    transform.share(1, 0, &|_| unsafe { transform.copy(&operands) })
+}
+
 fn noise(at: usize) -> u8 {
     (at.wrapping_mul(0x9e37_79b1) >> 13) as u8
 }
@@ -124,6 +136,17 @@ proptest! {
     }
 
     #[test]
+    fn a_streamed_copy_moves_every_element_and_nothing_else((shape, from, to) in case(), dtype in prop::sample::select(&WIDTHS[..])) {
+        let x = from.of(&shape, dtype, noise);
+        let source = x.to_buffer();
+        check(
+            to.of(&shape, dtype, |_| 0xa5),
+            |out| stream(&x, out).unwrap(),
+            |position, bytes| bytes.copy_from_slice(&source.as_slice()[place(&x, position)]),
+        );
+    }
+
+    #[test]
     fn each_element_gets_the_constants_of_its_channel((shape, from, to) in case(), axis in 0..6usize) {
         let Some(axis) = axis.checked_rem(shape.len()) else { return Ok(()) };
         let x = from.of(&shape, DType::UInt8, noise);
@@ -165,6 +188,66 @@ proptest! {
             },
         );
     }
+}
+
+/// Streams the transpose of a matrix whose `blocks` of `inner` columns lie apart in the source, into
+/// rows that start `misalignment` bytes into a cache line and are `pitch` bytes apart.
+fn check_streamed_transpose(
+    dtype: DType,
+    [rows, blocks, inner]: [usize; 3],
+    misalignment: usize,
+    pitch: usize,
+) {
+    let size = dtype.size();
+    let block_stride = inner * rows + 1;
+    let source: Vec<u8> = (0..blocks * block_stride * size).map(noise).collect();
+    let strides = [1, block_stride as isize, rows as isize];
+    let layout = Layout::with_strides(&[rows, blocks, inner], &strides, dtype).unwrap();
+    let x = Tensor::from_buffer(Buffer::from_vec(source.clone()), 0, layout).unwrap();
+
+    let mut wanted = vec![0xa5; rows * pitch + 128];
+    let bytes = wanted.clone();
+    let start = bytes.as_ptr().align_offset(64) + misalignment;
+    for column in 0..blocks * inner {
+        for row in 0..rows {
+            let from = (column / inner * block_stride + column % inner * rows + row) * size;
+            let to = start + row * pitch + column * size;
+            wanted[to..to + size].copy_from_slice(&source[from..from + size]);
+        }
+    }
+    let strides = [(pitch / size) as isize, inner as isize, 1];
+    let layout = Layout::with_strides(x.shape(), &strides, dtype).unwrap();
+    let buffer = Buffer::from_vec(bytes);
+    stream(&x, &mut Tensor::from_buffer(buffer.clone(), start, layout).unwrap()).unwrap();
+    assert!(buffer.as_slice() == wanted, "{:?} at {misalignment}, {pitch} apart", x.layout());
+}
+
+/// Each matrix spans several tiles, whose borders fall within lines: alike in every row, or not.
+#[test]
+fn streamed_transposes_with_long_sides_are_whole_wherever_their_rows_start() {
+    let cases = [
+        (DType::UInt8, [259, 1, 801]),
+        (DType::Int16, [131, 23, 19]),
+        (DType::Float32, [65, 7, 70]),
+        (DType::Int64, [35, 1, 401]),
+    ];
+    for (dtype, shape @ [_, blocks, inner]) in cases {
+        let row_bytes = blocks * inner * dtype.size();
+        let aligned = row_bytes.next_multiple_of(64);
+        for (misalignment, pitch) in [(0, aligned), (40, aligned), (3, aligned), (8, row_bytes)] {
+            check_streamed_transpose(dtype, shape, misalignment, pitch);
+        }
+    }
+}
+
+/// The run is read in parts that take turns, so the later value is met first.
+#[test]
+fn a_streamed_cast_names_the_first_value_that_does_not_fit() {
+    let mut values = vec![7i32; 30_000];
+    (values[7000], values[8500]) = (300, 400);
+    let x = Tensor::from_vec(values, &[30_000]).unwrap();
+    let error = stream(&x, &mut Tensor::zeros(&[30_000], DType::UInt8).unwrap()).unwrap_err();
+    assert!(error.to_string().starts_with("300 does not fit uint8"), "{error}");
 }
 
 #[test]

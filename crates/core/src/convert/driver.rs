@@ -9,10 +9,11 @@ use super::plan::{Plan, Staging};
 use super::tiling::Mover;
 use super::values::{Run, Values};
 use crate::Result;
+use crate::kernels::bands::Overlapping;
 use crate::kernels::gather::Tile;
 use crate::kernels::shuffle::Places;
 use crate::kernels::store::{Pattern, Store};
-use crate::kernels::{LINE, prefetch, prefetch_far, transpose};
+use crate::kernels::{LINE, prefetch, prefetch_bytes, transpose};
 use crate::memory::try_vec;
 
 /// Past this many bytes of a run the processor has found it by itself.
@@ -63,7 +64,7 @@ impl Driver<'_> {
     /// The pointers must be valid for the axes that were planned, and no other thread may be
     /// converting the same tiles.
     pub unsafe fn tiles(&self, range: Range<usize>) -> Result<()> {
-        let lines = self.plan.staging.as_ref().map_or(0, |s| s.scratch.div_ceil(LINE));
+        let lines = self.plan.scratch_bytes().div_ceil(LINE);
         if lines == 0 {
             // SAFETY: this function's contract, and the plan uses no scratch memory.
             return unsafe { self.walk(range, std::ptr::null_mut()) };
@@ -86,13 +87,16 @@ impl Driver<'_> {
             // SAFETY: the tile lies within the planned axes, and `scratch` can hold it.
             unsafe {
                 match &plan.staging {
-                    None => self.move_tile(&patch, self.dst.offset(patch.at.dst), self.run.store),
+                    None => {
+                        let dst = self.dst.offset(patch.at.dst);
+                        self.move_tile(&patch, dst, self.run.store, scratch);
+                    }
                     Some(staging) if scratch.is_null() => {
                         self.write_from_source(&patch, staging)?
                     }
                     Some(staging) => {
                         self.prefetch_edges(&patch, staging);
-                        self.move_tile(&patch, scratch, Store::Cached);
+                        self.move_tile(&patch, scratch, Store::Cached, std::ptr::null_mut());
                         self.write_from_scratch(&patch, staging, scratch)?;
                     }
                 }
@@ -109,9 +113,7 @@ impl Driver<'_> {
         let (own, left) = plan.along.steps(&odometer.position);
         let rows = plan.across.inner * plan.across.steps(&odometer.position).0;
         let start = self.dst.addr().wrapping_add_signed(at.dst);
-        let misaligned =
-            plan.staging.as_ref().filter(|s| !(start | s.border_bits).is_multiple_of(LINE));
-        let overlap = misaligned.map_or(0, |staging| staging.overlap);
+        let overlap = plan.overlap.at(start);
         let steps = left.min(own + overlap);
         let elements = plan.along.inner * plan.unit_elements;
         let follows = overlap > 0 && !plan.along.is_first(&odometer.position);
@@ -121,8 +123,8 @@ impl Driver<'_> {
         Patch { at, steps, rows, own: own * elements, moved: steps * elements, follows, next }
     }
 
-    /// Rearranges a tile into `dst`.
-    unsafe fn move_tile(&self, patch: &Patch, dst: *mut u8, store: Store) {
+    /// Rearranges a tile into `dst`. Only the banded mover, which is never staged, needs `scratch`.
+    unsafe fn move_tile(&self, patch: &Patch, dst: *mut u8, store: Store, scratch: *mut u8) {
         let (plan, Patch { at, steps, rows, next, .. }) = (self.plan, *patch);
         let (src, unit) = (self.src.wrapping_offset(at.src), plan.unit);
         let len = steps * plan.along.inner;
@@ -133,9 +135,12 @@ impl Driver<'_> {
             match &plan.mover {
                 Mover::None => {}
                 Mover::Fill => {
-                    for row in tile.rows {
-                        let element = std::slice::from_raw_parts(src.offset(row.src), unit);
-                        store.fill(&Pattern::new(element), dst.offset(row.dst), len * unit);
+                    for alike in tile.rows.chunk_by(|row, next| row.src == next.src) {
+                        let element = std::slice::from_raw_parts(src.offset(alike[0].src), unit);
+                        let pattern = Pattern::new(element);
+                        for row in alike {
+                            store.fill(&pattern, dst.offset(row.dst), len * unit);
+                        }
                     }
                 }
                 Mover::Gather(kernel) | Mover::Strips(kernel) => kernel(&tile),
@@ -149,6 +154,10 @@ impl Driver<'_> {
                         (true, false) => kernel(&tile),
                         (true, true) => transpose::through_copy(*kernel, &tile),
                     }
+                }
+                Mover::Bands(bands) => {
+                    let own = patch.own / plan.unit_elements;
+                    bands.run(&Overlapping { tile, own, follows: patch.follows }, scratch);
                 }
                 Mover::Shuffle { steps: period, edge, .. } if steps < *period => edge(&tile),
                 Mover::Shuffle { kernel, steps: period, step, .. } => {
@@ -249,12 +258,8 @@ impl Driver<'_> {
             plan.rows.last().map_or(0, |row| row.src as usize).min(LONGEST_FETCH) + plan.unit;
         let mut shares = columns.chunks(columns.len().div_ceil(runs.len()).max(1));
         for (i, &run) in runs.iter().enumerate() {
-            for start in
-                shares.next().unwrap_or_default().iter().map(|&at| next.wrapping_offset(at))
-            {
-                (0..span + LINE - 1)
-                    .step_by(LINE)
-                    .for_each(|at| prefetch_far(start.wrapping_add(at)));
+            for &column in shares.next().unwrap_or_default() {
+                prefetch_bytes(next.wrapping_offset(column), span + LINE - 1);
             }
             if plan.prefetches
                 && let Some(&later) = runs.get(i + RUNS_AHEAD)

@@ -35,6 +35,18 @@ impl Group {
         inner + (steps - 1) * last.step.src as usize
     }
 
+    /// How many of the first axes make one dense run of the source, in units of `unit` bytes.
+    pub fn dense_axes(&self, unit: usize) -> usize {
+        let mut end = unit as isize;
+        for (taken, axis) in self.axes.iter().enumerate() {
+            if axis.step.src != end {
+                return taken;
+            }
+            end = axis.end().src;
+        }
+        self.axes.len()
+    }
+
     /// Cuts the last axis into even blocks of about `wanted` positions, in multiples of `grain`
     /// indices. An axis that is only a little longer stays whole.
     pub fn cut(&mut self, wanted: usize, grain: usize) {

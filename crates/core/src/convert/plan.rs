@@ -25,6 +25,7 @@ pub(super) struct Plan {
     pub rows_per_step: usize,
     /// How a tile gets to the destination, unless the mover writes it there.
     pub staging: Option<Staging>,
+    pub overlap: Overlap,
     /// Whether the source is likely to be out of cache, so that prefetching pays.
     pub prefetches: bool,
     /// The traffic of a plain copy that would take as long.
@@ -45,12 +46,36 @@ pub(super) struct Staging {
     /// If runs span the rows' blocked axis, so that a smaller tile has shorter runs and not fewer:
     /// whether they span it backwards.
     pub shortens: Option<bool>,
-    /// How many indices past its own block a tile may move, to end its runs on cache lines.
-    pub overlap: usize,
-    /// The union of the bits of the offsets at which a tile's runs start and end.
-    pub border_bits: usize,
     /// Whether to fetch the next tile's source while writing this one out.
     pub fetches_ahead: bool,
+}
+
+/// How far a tile may move past its own block, to end its runs on cache lines.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Overlap {
+    /// The indices of the columns' blocked axis.
+    steps: usize,
+    /// The union of the bits of the steps between the places where a tile's rows start and end.
+    border_bits: usize,
+}
+
+impl Overlap {
+    /// For a tile whose rows are streamed.
+    fn new(tiling: &Tiling, along: &Side) -> Self {
+        let row_bytes = tiling.along.len() * tiling.unit_elements * tiling.job.dst_size;
+        if along.counter.is_none() || row_bytes < 2 * LINE {
+            return Self::default();
+        }
+        let steps = tiling.across.axes.iter().map(|axis| axis.step.dst as usize);
+        let border_bits = steps.fold(row_bytes, |bits, step| bits | step);
+        Self { steps: LINE.div_ceil(row_bytes / along.block), border_bits }
+    }
+
+    /// The indices that a tile needs if its destination starts at `address`.
+    #[inline]
+    pub fn at(&self, address: usize) -> usize {
+        if (address | self.border_bits).is_multiple_of(LINE) { 0 } else { self.steps }
+    }
 }
 
 impl Plan {
@@ -64,14 +89,21 @@ impl Plan {
         if let (Some(first), Some(second)) = (&mut along.counter, across.counter) {
             *first += usize::from(second <= *first);
         }
-        let (rows, staging) = match is_staged(&tiling, &mover) {
-            true => stage(&tiling, &mover, &along),
+        let is_staged = is_staged(&tiling, &mover);
+        let streams_runs = match mover {
+            Mover::None => false,
+            Mover::Bands(_) => true,
+            _ => is_staged && job.streams && tiling.step.dst == job.dst_size as isize,
+        };
+        let overlap = if streams_runs { Overlap::new(&tiling, &along) } else { Overlap::default() };
+        let (rows, staging) = match is_staged {
+            true => stage(&tiling, &mover, &along, overlap),
             false => (row_table(&tiling.across, 0), None),
         };
         let steps = match mover {
             Mover::None | Mover::Fill => 0,
             Mover::Shuffle { steps, .. } => steps,
-            _ => along.extent.min(along.block + staging.as_ref().map_or(0, |s| s.overlap)),
+            _ => along.extent.min(along.block + overlap.steps),
         };
         let unit = tiling.unit();
         let blocked_step = tiling.across.axes.last().map_or(0, |axis| axis.step.src);
@@ -90,6 +122,17 @@ impl Plan {
             mover,
             rows,
             staging,
+            overlap,
+        }
+    }
+
+    /// The scratch bytes that a thread needs for a tile.
+    #[inline]
+    pub fn scratch_bytes(&self) -> usize {
+        match (&self.staging, &self.mover) {
+            (Some(staging), _) => staging.scratch,
+            (None, Mover::Bands(bands)) => bands.scratch_bytes(self.rows.len()),
+            (None, _) => 0,
         }
     }
 }
@@ -110,6 +153,7 @@ fn is_staged(tiling: &Tiling, mover: &Mover) -> bool {
     let needs_more = job.computes || tiling.step.dst != job.dst_size as isize;
     match *mover {
         Mover::None | Mover::Transpose { has_gaps: true, .. } => true,
+        Mover::Bands(_) => false,
         Mover::Fill => needs_more,
         Mover::Gather(_) | Mover::Shuffle { .. } => needs_more || job.streams,
         Mover::Strips(_) | Mover::Transpose { .. } => needs_more || job.streams || strips_miss(),
@@ -117,18 +161,20 @@ fn is_staged(tiling: &Tiling, mover: &Mover) -> bool {
 }
 
 /// Lays a tile out in scratch memory, in the destination's order as far as that is dense.
-fn stage(tiling: &Tiling, mover: &Mover, along: &Side) -> (Table<Row>, Option<Staging>) {
+fn stage(
+    tiling: &Tiling,
+    mover: &Mover,
+    along: &Side,
+    overlap: Overlap,
+) -> (Table<Row>, Option<Staging>) {
     let Tiling { job, across, .. } = tiling;
     let uses_scratch = !matches!(mover, Mover::None);
     let streams = job.streams && uses_scratch && tiling.step.dst == job.dst_size as isize;
     let mut end = tiling.step * (tiling.along.len() * tiling.unit_elements) as isize;
-    let row_bytes = end.dst.unsigned_abs();
-    let overlaps = streams && along.counter.is_some() && row_bytes >= 2 * LINE;
-    let overlap = if overlaps { LINE.div_ceil(row_bytes / along.block) } else { 0 };
 
     // `packed` is `across` with its steps in scratch memory; `apart` keeps the axes between runs.
     let (mut packed, mut apart) = (across.clone(), across.clone());
-    let mut run_bytes = along.inner * (along.block + overlap) * tiling.unit();
+    let mut run_bytes = along.inner * (along.block + overlap.steps) * tiling.unit();
     let (mut first_row, mut first_run, mut joined, mut shortens) = (0, Offset::default(), 1, None);
     let carries_on = |step: Offset, end| job.follows(step, end) || job.follows(step * -1, end);
     while uses_scratch
@@ -172,14 +218,12 @@ fn stage(tiling: &Tiling, mover: &Mover, along: &Side) -> (Table<Row>, Option<St
         rows = with_gaps;
         scratch += pitch;
     }
-    let border_bits = runs.iter().fold(row_bytes, |bits, run| bits | run.dst as usize);
     // Columns that clash would evict each other before their turn.
     let fetches_ahead = streams
         && matches!(mover, Mover::Transpose { .. } | Mover::Strips(_))
         && !tiling.columns_clash()
         // Columns that share their lines are one stream, which the processor finds by itself.
         && tiling.along.axes[0].step.src.unsigned_abs() >= LINE;
-    let staging =
-        Staging { scratch, pitch, runs, joined, shortens, overlap, border_bits, fetches_ahead };
+    let staging = Staging { scratch, pitch, runs, joined, shortens, fetches_ahead };
     (rows, Some(staging))
 }

@@ -6,6 +6,7 @@
 
 use super::axes::{self, Axes, Axis, Offset, same_channel};
 use super::group::Group;
+use crate::kernels::bands::Bands;
 use crate::kernels::shuffle::{Registers, Shuffle};
 use crate::kernels::store::Pattern;
 use crate::kernels::{Caches, Isa, LINE, gather, transpose};
@@ -20,6 +21,14 @@ const CACHED_READ: usize = 512;
 /// The bytes that it writes in one run: the most that help, and the fewest that it may be cut to.
 const LONGEST_WRITE: usize = 1024;
 const SHORTEST_WRITE: usize = 256;
+/// The bytes that a banded tile reads in one run, and the fewest that are worth one.
+const BANDED_READ: usize = 4096;
+const SHORTEST_BANDED_READ: usize = 256;
+const SHORTEST_BANDED_WRITE: usize = 512;
+const FEWEST_BANDED_COLUMNS: usize = 256;
+const MOST_BANDED_COLUMNS: usize = 1024;
+/// A job is cut into this many parts for each thread, so that none waits long for the last.
+pub(super) const TASKS_PER_THREAD: usize = 8;
 /// Addresses that differ by a multiple of this compete for one set of the first-level cache.
 pub(super) const CACHE_PERIOD: isize = 4096;
 /// Bounds the scratch memory of a tile that is gathered.
@@ -44,6 +53,7 @@ const WIDE_UNIT: usize = 8;
 pub(super) struct Job {
     pub isa: Isa,
     pub caches: Caches,
+    pub threads: usize,
     pub src_size: usize,
     pub dst_size: usize,
     /// The period of the tables of constants.
@@ -70,6 +80,8 @@ pub(super) enum Mover {
     /// `edge` takes the tiles that are too small for `kernel`. If the columns `clash` in the cache,
     /// they are copied aside first.
     Transpose { kernel: gather::Mover, has_gaps: bool, edge: gather::Mover, clash: bool },
+    /// A transpose that streams its rows itself.
+    Bands(Bands),
     /// A period spans `steps` indices of the columns' blocked axis, which lie `step` bytes apart.
     Shuffle { kernel: Shuffle, steps: usize, step: isize, edge: gather::Mover },
 }
@@ -119,6 +131,14 @@ impl Job {
         (row_bytes / unit).clamp(16, 512)
     }
 
+    /// The columns and the rows that a banded tile should have. Wider ones overlap less, but each
+    /// thread needs several.
+    fn banded_tile(&self, unit: usize) -> (usize, usize) {
+        let columns = self.traffic / 2 / (TASKS_PER_THREAD * self.threads) / BANDED_READ;
+        let fewest = FEWEST_BANDED_COLUMNS.max(SHORTEST_BANDED_WRITE / unit);
+        (columns.clamp(fewest, MOST_BANDED_COLUMNS), BANDED_READ.div_ceil(unit))
+    }
+
     /// The traffic of a plain copy that would take about as long.
     pub fn work(&self, mover: &Mover) -> usize {
         let is_plain = matches!(mover, Mover::None) && !self.computes;
@@ -158,6 +178,10 @@ impl Tiling {
                 return Mover::None;
             }
         }
+        if let Some((tiling, mover)) = self.banded() {
+            *self = tiling;
+            return mover;
+        }
         let mut transposed = self.clone();
         let mover = match transposed.transposing() {
             None => return self.gathering(),
@@ -182,6 +206,29 @@ impl Tiling {
     fn finest_in_source(&self) -> Option<usize> {
         let moving = (0..self.rest.len()).filter(|&i| self.rest[i].step.src != 0);
         moving.min_by_key(|&i| self.rest[i].step.src.unsigned_abs())
+    }
+
+    /// A large tile for the banded mover, if the job only moves, is streamed, and has long dense runs
+    /// on both sides.
+    fn banded(&self) -> Option<(Self, Mover)> {
+        let (job, unit) = (self.job, self.unit());
+        if !job.streams || job.computes || self.step.dst != job.dst_size as isize {
+            return None;
+        }
+        let (columns, rows) = job.banded_tile(unit);
+        let mut tiling = self.clone();
+        tiling.take_axes(columns, rows);
+        let Self { rest, along, across, .. } = &mut tiling;
+        rest.extend(across.axes.drain(across.dense_axes(unit)..));
+        if across.count() * unit < SHORTEST_BANDED_READ
+            || along.count() * unit < SHORTEST_BANDED_WRITE
+        {
+            return None;
+        }
+        across.cut(rows, LINE.div_ceil(unit));
+        along.cut(columns, LINE.div_ceil(unit));
+        let bands = Bands::new(job.isa, unit, tiling.columns_clash())?;
+        Some((tiling, Mover::Bands(bands)))
     }
 
     /// A tile that is long on both sides, if the two sides' finest axes differ and allow one.

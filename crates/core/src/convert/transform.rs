@@ -7,7 +7,7 @@ use super::constants::{Normalisation, Tables};
 use super::driver::Driver;
 use super::plan::Plan;
 use super::recent::{Request, with_plan};
-use super::tiling::{ELEMENT_COST, Job};
+use super::tiling::{ELEMENT_COST, Job, TASKS_PER_THREAD};
 use super::values::{Run, Values};
 use crate::kernels::gather::{self, Row, Tile};
 use crate::kernels::store::{Pattern, Store};
@@ -95,7 +95,8 @@ impl Transform {
         if nbytes < PARALLEL_FROM || count < 2 {
             return fenced(0..count);
         }
-        let task_bytes = (nbytes / (8 * get_num_threads())).clamp(SMALLEST_TASK, LARGEST_TASK);
+        let task_bytes =
+            (nbytes / (TASKS_PER_THREAD * get_num_threads())).clamp(SMALLEST_TASK, LARGEST_TASK);
         let size = count.div_ceil(nbytes / task_bytes);
         parallel_for(count.div_ceil(size), &|i| fenced(i * size..count.min((i + 1) * size)))
     }
@@ -230,12 +231,18 @@ impl Transform {
         let period =
             tables.as_ref().or(self.values.tables.as_ref()).map_or(1, |tables| tables.period);
         axes::coalesce(&mut axes, period);
-        let (computes, streams) = (!self.values.only_moves(), self.store != Store::Cached);
-        let traffic = axes::count(&axes).saturating_mul(src_size + dst_size);
-        let (isa, reads_gaps) = (Isa::current(), gaps::are_readable());
-        let caches = Caches::current();
-        let job =
-            Job { isa, caches, src_size, dst_size, period, computes, streams, reads_gaps, traffic };
+        let job = Job {
+            isa: Isa::current(),
+            caches: Caches::current(),
+            threads: get_num_threads(),
+            src_size,
+            dst_size,
+            period,
+            computes: !self.values.only_moves(),
+            streams: self.store != Store::Cached,
+            reads_gaps: gaps::are_readable(),
+            traffic: axes::count(&axes).saturating_mul(src_size + dst_size),
+        };
         Ok((Request { axes, origin, job }, tables))
     }
 

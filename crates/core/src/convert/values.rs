@@ -9,7 +9,8 @@ use super::constants::{Normalisation, Tables};
 use crate::dtype::{Kind, float};
 use crate::kernels::arithmetic::{Arithmetic, Normalise};
 use crate::kernels::cast::{self, Cast};
-use crate::kernels::store::{QUARTERED_FROM, STREAMS, Store, TURN_BYTES, TURN_LEAD};
+use crate::kernels::store::Store;
+use crate::kernels::turns::{LongRun, TURN_BYTES};
 use crate::kernels::{Isa, LINE, gather, prefetch_bytes};
 use crate::{DType, Error, Result, Scalar, bail, error};
 
@@ -22,6 +23,11 @@ const _: () = assert!(TURN_BYTES <= CHUNK, "a turn of bytes must fit a chunk");
 
 #[repr(align(64))]
 struct Chunk([MaybeUninit<f64>; CHUNK]);
+
+impl Chunk {
+    /// The steps of a chain write to these in turn.
+    const PAIR: [Self; 2] = [const { Self([MaybeUninit::uninit(); CHUNK]) }; 2];
+}
 
 #[derive(Clone, Copy)]
 enum Step {
@@ -225,16 +231,8 @@ impl Values {
         // SAFETY: this function's contract. Each range is within `count`, and a chunk at most.
         unsafe {
             self.pass(&stretch, 0..done)?;
-            if !is_cached && (count - done) * src_size >= QUARTERED_FROM {
-                let turn = TURN_BYTES / src_size;
-                let quarter = (count - done) / STREAMS / turn * turn;
-                for at in (done..done + quarter).step_by(turn) {
-                    for start in (0..STREAMS).map(|stream| at + stream * quarter) {
-                        prefetch_bytes(src.wrapping_add(start * src_size + TURN_LEAD), TURN_BYTES);
-                        self.pass(&stretch, start..start + turn)?;
-                    }
-                }
-                done += STREAMS * quarter;
+            if !is_cached && run.dst_step == size as isize && src != dst {
+                done += self.stream(&stretch, done..count);
             }
             for start in (done..count).step_by(CHUNK) {
                 let end = count.min(start + CHUNK);
@@ -250,7 +248,38 @@ impl Values {
         Ok(())
     }
 
-    /// Sends some `elements` of a run through the chain.
+    /// Converts the first of `elements` as a [`LongRun`], and tells how many. If one does not fit,
+    /// that is none, so that a pass in order finds the first that does not.
+    ///
+    /// # Safety
+    ///
+    /// They must be valid and dense on both sides, which must be apart.
+    #[inline(always)]
+    unsafe fn stream(&self, stretch: &Stretch<'_>, elements: Range<usize>) -> usize {
+        let (src_size, dst_size, first) = (self.from.size(), self.to.size(), elements.start);
+        let (src, dst) = (
+            stretch.src.wrapping_add(first * src_size),
+            stretch.dst.wrapping_add(first * dst_size),
+        );
+        let run = LongRun { src, dst, count: elements.len(), src_size, dst_size };
+        let mut chunks = Chunk::PAIR;
+        // SAFETY: this function's contract. A turn fits a chunk, and complex types are never computed.
+        unsafe {
+            // Turns are so short that the way through a chain would slow a plain cast by a tenth.
+            if let [Step::Cast(kernel, _)] = self.steps[..] {
+                let results = chunks[0].0.as_mut_ptr().cast::<u8>();
+                return run.stream(stretch.run.store, |turn| {
+                    let overflows = kernel(src.add(turn.start * src_size), results, turn.len());
+                    (!overflows || self.saturate).then_some(results.cast_const())
+                });
+            }
+            run.stream(stretch.run.store, |turn| {
+                self.chain(stretch, first + turn.start..first + turn.end, &mut chunks, None).ok()
+            })
+        }
+    }
+
+    /// Converts some `elements` of a run.
     ///
     /// # Safety
     ///
@@ -261,27 +290,45 @@ impl Values {
         let (run, len, size) = (stretch.run, elements.len(), self.to.size());
         let dense = run.dst_step == size as isize;
         let direct = dense && run.store == Store::Cached;
-        let mut chunks = [const { Chunk([MaybeUninit::uninit(); CHUNK]) }; 2];
-        let chunks = chunks.each_mut().map(|chunk| chunk.0.as_mut_ptr().cast::<u8>());
-        let channel = stretch.channel + if run.cycles { elements.start } else { 0 };
-        let mut from = stretch.src.wrapping_add(elements.start * self.from.size());
-        let end = stretch.dst.wrapping_offset(elements.start as isize * run.dst_step);
-        for (index, step) in self.steps.iter().enumerate() {
-            let to = if direct && index + 1 == self.steps.len() { end } else { chunks[index % 2] };
-            // SAFETY: `from` holds `len` elements of the step's input, and `to` has room for its
-            // output, since no computed type is wider than `f64`.
-            unsafe { self.apply(step, from, to, len, channel, run)? };
-            from = to;
-        }
-        // SAFETY: `from` is a chunk of `len` results, and these are their destinations.
+        let dst = stretch.dst.wrapping_offset(elements.start as isize * run.dst_step);
+        let mut chunks = Chunk::PAIR;
+        // SAFETY: this function's contract, and these are the results' destinations.
         unsafe {
+            let results = self.chain(stretch, elements, &mut chunks, direct.then_some(dst))?;
             match (direct, dense) {
                 (true, _) => {}
-                (false, true) => run.store.copy(from, end, len * size),
-                (false, false) => gather::scatter(from, end, len, size, run.dst_step),
+                (false, true) => run.store.copy(results, dst, len * size),
+                (false, false) => gather::scatter(results, dst, len, size, run.dst_step),
             }
         }
         Ok(())
+    }
+
+    /// Sends `elements` through the chain, and tells where the results are: at `place` if one is
+    /// given, and else in one of the `chunks`.
+    ///
+    /// # Safety
+    ///
+    /// They must be readable, and fit `place` and any chunk that they pass through.
+    #[inline(always)]
+    unsafe fn chain(
+        &self,
+        stretch: &Stretch<'_>,
+        elements: Range<usize>,
+        chunks: &mut [Chunk; 2],
+        place: Option<*mut u8>,
+    ) -> Result<*const u8> {
+        let chunks = chunks.each_mut().map(|chunk| chunk.0.as_mut_ptr().cast::<u8>());
+        let channel = stretch.channel + if stretch.run.cycles { elements.start } else { 0 };
+        let mut from = stretch.src.wrapping_add(elements.start * self.from.size());
+        for (index, step) in self.steps.iter().enumerate() {
+            let to = place.filter(|_| index + 1 == self.steps.len()).unwrap_or(chunks[index % 2]);
+            // SAFETY: `from` holds the step's input, and `to` has room for its output, since no
+            // computed type is wider than `f64`.
+            unsafe { self.apply(step, from, to, elements.len(), channel, stretch.run)? };
+            from = to;
+        }
+        Ok(from)
     }
 
     /// The pointers must suit the step's kernel. A run that cycles may have a chunk at most.

@@ -20,6 +20,8 @@ pub(crate) const E4M3FN: Format =
     Format { exponent_bits: 4, mantissa_bits: 3, overflow: 0x7f, nan: 0x7f, max: 448.0 };
 pub(crate) const BF16_MAX: f32 = f32::from_bits(0x7f7f_0000);
 
+/// The bits that the code of any narrow float fits.
+const CODE: u32 = 0xffff;
 const MAGNITUDE: u32 = 0x7fff_ffff;
 const INFINITY: u32 = 0x7f80_0000;
 const QUIET_NAN: u32 = 0x7fc0_0000;
@@ -52,11 +54,12 @@ impl Format {
         let bounded = magnitude.min((self.overflow << dropped) + ((127 - self.bias()) << 23));
         // The anchor's last place is the result's, so adding it makes the processor do the rounding.
         // The sum's low bits then count the result's last places, and may carry into its exponent.
+        // They start from an even number that turns the exponent's bias into this format's.
         let exponent = (bounded & INFINITY).max(smallest_normal);
-        let anchor = exponent + (dropped << 23);
-        let places =
-            (f32::from_bits(bounded) + f32::from_bits(anchor)).to_bits().wrapping_sub(anchor);
-        let finite = places.wrapping_add(exponent.wrapping_sub(smallest_normal) >> dropped);
+        let rebias = (smallest_normal >> dropped).wrapping_neg() & CODE;
+        let anchor = exponent + (dropped << 23) + rebias;
+        let places = (f32::from_bits(bounded) + f32::from_bits(anchor)).to_bits();
+        let finite = places.wrapping_add(exponent >> dropped) & CODE;
         let nan = self.nan | ((magnitude >> dropped) & self.payload_mask());
         let code = if self.nan != self.overflow && value.is_nan() { nan } else { finite };
         code | ((value.to_bits() >> 31) << self.sign_bit())

@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod arithmetic;
+pub(crate) mod bands;
 mod caches;
 pub(crate) mod cast;
 pub(crate) mod gaps;
@@ -15,6 +16,7 @@ pub(crate) mod reduce;
 pub(crate) mod shuffle;
 pub(crate) mod store;
 pub(crate) mod transpose;
+pub(crate) mod turns;
 mod vector;
 #[cfg(target_arch = "x86_64")]
 mod x86;

@@ -1,17 +1,10 @@
 //! Contiguous copies and fills, through the cache or past it.
 
-use super::{Isa, LINE, prefetch_bytes};
+use super::turns::LongRun;
+use super::{Isa, LINE};
 
 /// An output of this many bytes would not stay in a core's share of the last-level cache.
 const STREAM_FROM: usize = 8 << 20;
-
-/// A core fetches only so far ahead in one stream of memory. So from this many bytes, a run that is
-/// streamed is read by quarters, which take turns.
-pub(crate) const QUARTERED_FROM: usize = 64 << 10;
-pub(crate) const STREAMS: usize = 4;
-/// The source bytes that a quarter reads in its turn, and how far ahead of them it asks for more.
-pub(crate) const TURN_BYTES: usize = 8 * LINE;
-pub(crate) const TURN_LEAD: usize = 2 * TURN_BYTES;
 
 /// How the results of one operation reach memory.
 ///
@@ -61,7 +54,10 @@ impl Store {
             if head > 0 {
                 std::ptr::copy_nonoverlapping(src, dst, head);
             }
-            stream_copy(src.add(head), dst.add(head), lines * LINE);
+            let (from, to) = (src.add(head), dst.add(head));
+            let run = LongRun { src: from, dst: to, count: lines * LINE, src_size: 1, dst_size: 1 };
+            let streamed = run.stream(self, |bytes| Some(from.add(bytes.start)));
+            stream_lines(from.add(streamed), LINE, to.add(streamed), lines - streamed / LINE);
             if done < len {
                 std::ptr::copy_nonoverlapping(src.add(done), dst.add(done), len - done);
             }
@@ -100,27 +96,6 @@ impl Store {
         let head = dst.addr().wrapping_neg() % LINE;
         let worthwhile = len >= 4 * LINE || (head == 0 && len >= LINE && len.is_multiple_of(LINE));
         (self != Self::Cached && worthwhile).then(|| (head, (len - head) / LINE))
-    }
-}
-
-/// Copies `len` bytes past the cache.
-///
-/// # Safety
-///
-/// That of [`stream_lines`], for `len` bytes that are whole lines.
-#[inline]
-unsafe fn stream_copy(src: *const u8, dst: *mut u8, len: usize) {
-    let quarter = if len >= QUARTERED_FROM { len / STREAMS / TURN_BYTES * TURN_BYTES } else { 0 };
-    let done = STREAMS * quarter;
-    // SAFETY: the quarters' turns and the rest divide the lines between them.
-    unsafe {
-        for at in (0..quarter).step_by(TURN_BYTES) {
-            for start in (0..STREAMS).map(|stream| at + stream * quarter) {
-                prefetch_bytes(src.wrapping_add(start + TURN_LEAD), TURN_BYTES);
-                stream_lines(src.add(start), LINE, dst.add(start), TURN_BYTES / LINE);
-            }
-        }
-        stream_lines(src.add(done), LINE, dst.add(done), (len - done) / LINE);
     }
 }
 

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use super::gather::{Mover, Row, Tile};
 use super::vector::{LANE, Vector};
-use super::{Isa, LINE, prefetch, prefetch_far};
+use super::{Isa, LINE, prefetch, prefetch_bytes};
 
 /// The most rows of a tile that [`through_copy`] takes.
 pub(crate) const MOST_COPIED_ROWS: usize = 1536;
@@ -62,9 +62,7 @@ pub(crate) unsafe fn through_copy(mover: Mover, tile: &Tile<'_>) {
                     Some(&column) => src.wrapping_offset(column),
                     None => next.wrapping_offset(columns[ahead % columns.len()]),
                 };
-                for at in (0..column_bytes + LINE - 1).step_by(LINE) {
-                    prefetch_far(later.wrapping_add(at));
-                }
+                prefetch_bytes(later, column_bytes + LINE - 1);
             }
             // SAFETY: a column's units are adjacent in the source, and its place has room for them.
             unsafe {
@@ -130,9 +128,8 @@ unsafe fn transpose<V: Vector, const UNIT: usize, const SIDE: usize>(tile: &Tile
     // tile. A lane is `SIDE` rows of one column, which are adjacent in the source, and a register
     // is `strip` columns of one row, which are adjacent in the destination.
     unsafe {
-        let starts = |from: *const u8, left: usize| -> [[*const u8; 2]; SIDE] {
-            let start = |j: usize| from.wrapping_offset(*columns.get_unchecked(left + j));
-            std::array::from_fn(|k| [start(k), start(k + strip - SIDE)])
+        let starts = |from: *const u8, left: usize| {
+            strip_starts::<V, SIDE>(from, columns.get_unchecked(left..left + strip))
         };
         loop {
             let (now, to) = (starts(src, left), dst.wrapping_add(left * UNIT));
@@ -164,7 +161,21 @@ unsafe fn transpose<V: Vector, const UNIT: usize, const SIDE: usize>(tile: &Tile
     }
 }
 
-/// Transposes the `SIDE` rows from `top` of the columns that begin at `starts`.
+/// Where each lane of each register of a block begins, for a strip of these `columns`.
+#[inline(always)]
+pub(super) fn strip_starts<V: Vector, const SIDE: usize>(
+    src: *const u8,
+    columns: &[isize],
+) -> [[*const u8; 2]; SIDE] {
+    let (mut starts, columns) = ([[src; 2]; SIDE], &columns[..V::LANES * SIDE]);
+    for (k, lanes) in starts.iter_mut().enumerate() {
+        let last_lane = k + (V::LANES - 1) * SIDE;
+        *lanes = [src.wrapping_offset(columns[k]), src.wrapping_offset(columns[last_lane])];
+    }
+    starts
+}
+
+/// Moves the `SIDE` rows from `top` of the columns that begin at `starts`.
 #[inline(always)]
 unsafe fn block<V: Vector, const UNIT: usize, const SIDE: usize>(
     starts: &[[*const u8; 2]; SIDE],
@@ -174,14 +185,30 @@ unsafe fn block<V: Vector, const UNIT: usize, const SIDE: usize>(
 ) {
     // SAFETY: the caller vouches for these rows of these columns.
     unsafe {
+        let block = load_block::<V, UNIT, SIDE>(starts, top);
+        for (register, row) in block.iter().zip(rows.get_unchecked(top..top + SIDE)) {
+            register.store(dst.wrapping_offset(row.dst));
+        }
+    }
+}
+
+/// The `SIDE` rows from `top` of the columns that begin at `starts`, a register for each.
+///
+/// # Safety
+///
+/// They must be readable, and the processor must have `V`'s instruction set.
+#[inline(always)]
+pub(super) unsafe fn load_block<V: Vector, const UNIT: usize, const SIDE: usize>(
+    starts: &[[*const u8; 2]; SIDE],
+    top: usize,
+) -> [V; SIDE] {
+    // SAFETY: this function's contract.
+    unsafe {
         let mut block = [V::load_lanes(starts[0][0], starts[0][0]); SIDE];
         for (register, [first, second]) in block.iter_mut().zip(starts) {
             *register = V::load_lanes(first.add(top * UNIT), second.add(top * UNIT));
         }
-        let block = transposed::<V, UNIT, SIDE>(block);
-        for (register, row) in block.iter().zip(rows.get_unchecked(top..top + SIDE)) {
-            register.store(dst.wrapping_offset(row.dst));
-        }
+        transposed::<V, UNIT, SIDE>(block)
     }
 }
 

@@ -112,11 +112,17 @@ pub(super) unsafe fn narrow_f16(src: *const u8, dst: *mut u8, count: usize) -> b
 pub(super) unsafe fn stream_lines(src: *const u8, src_step: usize, dst: *mut u8, lines: usize) {
     for line in 0..lines {
         // SAFETY: the line is within both, by the contract above.
-        unsafe {
-            let (from, to) = (src.add(line * src_step), dst.add(line * LINE).cast::<__m256i>());
-            let (low, high) = (__m256i::load(from), __m256i::load(from.add(32)));
-            _mm256_stream_si256(to, low);
-            _mm256_stream_si256(to.add(1), high);
-        }
+        unsafe { stream_line(src.add(line * src_step), dst.add(line * LINE)) };
+    }
+}
+
+/// One of [`stream_lines`], under its contract, for callers that are built with AVX2.
+#[inline(always)]
+pub(super) unsafe fn stream_line(src: *const u8, dst: *mut u8) {
+    // SAFETY: two registers make the line.
+    unsafe {
+        let (low, high) = (__m256i::load(src), __m256i::load(src.add(32)));
+        _mm256_stream_si256(dst.cast(), low);
+        _mm256_stream_si256(dst.add(32).cast(), high);
     }
 }
