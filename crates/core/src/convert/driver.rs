@@ -150,7 +150,11 @@ impl Driver<'_> {
                     let is_large = len.min(rows.len()) >= transpose::smallest_side(unit);
                     let tile = Tile { rows, ..tile };
                     match (is_large, clash) {
-                        (false, _) => edge(&tile),
+                        (false, _) => {
+                            for rows in rows.split(|row| row.dst == transpose::GAP) {
+                                edge(&Tile { rows, ..tile });
+                            }
+                        }
                         (true, false) => kernel(&tile),
                         (true, true) => transpose::through_copy(*kernel, &tile),
                     }

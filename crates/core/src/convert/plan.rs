@@ -5,6 +5,7 @@ use super::group::{Group, Side, Table, reach};
 use super::tiling::{CACHE_PERIOD, Job, LONG_ROW, Mover, Tiling};
 use crate::kernels::LINE;
 use crate::kernels::gather::Row;
+use crate::kernels::transpose::GAP;
 
 pub(super) struct Plan {
     pub origin: Offset,
@@ -100,6 +101,10 @@ impl Plan {
             true => stage(&tiling, &mover, &along, overlap),
             false => (row_table(&tiling.across, 0), None),
         };
+        let rows = match mover {
+            Mover::Transpose { has_gaps: true, .. } => with_gaps(&rows, &tiling),
+            _ => rows,
+        };
         let steps = match mover {
             Mover::None | Mover::Fill => 0,
             Mover::Shuffle { steps, .. } => steps,
@@ -142,6 +147,17 @@ fn row_table(across: &Group, first_dst: isize) -> Table<Row> {
     across.table(across.block, Row { src: 0, dst: first_dst }, add)
 }
 
+/// A row for every unit of the source that the `rows` span.
+fn with_gaps(rows: &[Row], tiling: &Tiling) -> Table<Row> {
+    let (span, unit) = (tiling.across.span(tiling.across.block), tiling.unit());
+    let gap = |src: usize| Row { src: src as isize, dst: GAP };
+    let mut all: Table<Row> = (0..=span).step_by(unit).map(gap).collect();
+    for &row in rows {
+        all[row.src as usize / unit] = row;
+    }
+    all
+}
+
 fn is_staged(tiling: &Tiling, mover: &Mover) -> bool {
     let Tiling { job, along, across, .. } = tiling;
     // Strips come back to each line of the destination, which is cheap only while it is cached.
@@ -152,7 +168,7 @@ fn is_staged(tiling: &Tiling, mover: &Mover) -> bool {
     };
     let needs_more = job.computes || tiling.step.dst != job.dst_size as isize;
     match *mover {
-        Mover::None | Mover::Transpose { has_gaps: true, .. } => true,
+        Mover::None => true,
         Mover::Bands(_) => false,
         Mover::Fill => needs_more,
         Mover::Gather(_) | Mover::Shuffle { .. } => needs_more || job.streams,
@@ -205,19 +221,8 @@ fn stage(
     }
 
     let runs = apart.table(apart.block, first_run, |at, step| at + step);
-    let mut rows = if uses_scratch { row_table(&packed, first_row as isize) } else { Table::new() };
-    let mut scratch = if uses_scratch { runs.len() * pitch } else { 0 };
-    if let Mover::Transpose { has_gaps: true, .. } = mover {
-        // The gaps between the rows go to one spare row, which nothing reads.
-        let gap = |src: usize| Row { src: src as isize, dst: scratch as isize };
-        let mut with_gaps: Table<Row> =
-            (0..=across.span(across.block)).step_by(tiling.unit()).map(gap).collect();
-        for row in rows {
-            with_gaps[row.src as usize / tiling.unit()] = row;
-        }
-        rows = with_gaps;
-        scratch += pitch;
-    }
+    let rows = if uses_scratch { row_table(&packed, first_row as isize) } else { Table::new() };
+    let scratch = if uses_scratch { runs.len() * pitch } else { 0 };
     // Columns that clash would evict each other before their turn.
     let fetches_ahead = streams
         && matches!(mover, Mover::Transpose { .. } | Mover::Strips(_))

@@ -76,7 +76,7 @@ pub(super) enum Mover {
     Gather(gather::Mover),
     /// One unit at a time, down a few columns at once.
     Strips(gather::Mover),
-    /// If the source `has_gaps` between the rows, those are moved as rows too.
+    /// If the source `has_gaps` between the rows, those are read as rows too.
     /// `edge` takes the tiles that are too small for `kernel`. If the columns `clash` in the cache,
     /// they are copied aside first.
     Transpose { kernel: gather::Mover, has_gaps: bool, edge: gather::Mover, clash: bool },
@@ -295,8 +295,7 @@ impl Tiling {
         let span = self.across.span(self.across.block) + unit;
         let has_gaps = kernel.is_some() && span > self.across.len() * unit;
         let is_tiny = self.along.len() * self.across.len() < FEWEST_TRANSPOSED_UNITS;
-        let has_short_runs =
-            (self.job.computes || has_gaps) && self.run_elements() < SHORTEST_STAGED_RUN;
+        let has_short_runs = self.job.computes && self.run_elements() < SHORTEST_STAGED_RUN;
         if unit < LINE && (is_tiny || has_short_runs) {
             return None;
         }

@@ -222,12 +222,13 @@ impl Values {
         let (src_size, size) = (self.from.size(), self.to.size());
         let is_cached = run.store == Store::Cached;
         let stretch = Stretch { src, dst, channel, run };
-        if is_cached && run.dst_step == size as isize && self.steps.len() == 1 && !run.cycles {
-            // SAFETY: this function's contract, and the one step writes the destination itself.
+        let is_one_step = self.steps.len() == 1 && !run.cycles;
+        if count <= CHUNK || (is_cached && run.dst_step == size as isize && is_one_step) {
+            // SAFETY: this function's contract, and the run fits a chunk or needs none.
             return unsafe { self.pass(&stretch, 0..count) };
         }
         // A short first chunk lets the others start on a cache line.
-        let mut done = count.min(CHUNK - dst.addr() % LINE / size);
+        let mut done = CHUNK - dst.addr() % LINE / size;
         // SAFETY: this function's contract. Each range is within `count`, and a chunk at most.
         unsafe {
             self.pass(&stretch, 0..done)?;

@@ -50,8 +50,8 @@ pub(crate) fn to_f64(isa: Isa, from: DType) -> Cast {
 /// Any real type to float32, rounding once.
 pub(crate) fn to_f32(isa: Isa, from: DType) -> Cast {
     #[cfg(target_arch = "x86_64")]
-    if isa.has_avx2() && from == DType::Float16 {
-        return super::x86::widen_f16;
+    if let (DType::Float16, Some(cast)) = (from, super::f16c::widen(isa)) {
+        return cast;
     }
     with_real!(from, S => build::<ToF32<S>>(isa))
 }
@@ -65,8 +65,8 @@ pub(crate) fn to_odd_f32(isa: Isa, from: DType) -> Cast {
 /// Float32 to a narrower float.
 pub(crate) fn narrow(isa: Isa, to: DType) -> Cast {
     #[cfg(target_arch = "x86_64")]
-    if isa.has_avx2() && to == DType::Float16 {
-        return super::x86::narrow_f16;
+    if let (DType::Float16, Some(cast)) = (to, super::f16c::narrow(isa)) {
+        return cast;
     }
     with_type!(to, D => build::<Narrow<D>>(isa), unreachable!("{to} is no narrow float"),
         Float16 Half, BFloat16 Brain, Float8E4M3Fn E4M3, Float8E5M2 E5)

@@ -7,6 +7,8 @@ pub(crate) mod arithmetic;
 pub(crate) mod bands;
 mod caches;
 pub(crate) mod cast;
+#[cfg(target_arch = "x86_64")]
+mod f16c;
 pub(crate) mod gaps;
 pub(crate) mod gather;
 mod isa;

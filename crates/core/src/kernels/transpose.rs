@@ -6,6 +6,8 @@ use super::gather::{Mover, Row, Tile};
 use super::vector::{LANE, Vector};
 use super::{Isa, LINE, prefetch, prefetch_bytes};
 
+/// The destination of a row that is only a gap between the others, and is read but not written.
+pub(crate) const GAP: isize = isize::MIN;
 /// The most rows of a tile that [`through_copy`] takes.
 pub(crate) const MOST_COPIED_ROWS: usize = 1536;
 /// The bytes of one row of the strip that any transposing mover goes down.
@@ -187,7 +189,9 @@ unsafe fn block<V: Vector, const UNIT: usize, const SIDE: usize>(
     unsafe {
         let block = load_block::<V, UNIT, SIDE>(starts, top);
         for (register, row) in block.iter().zip(rows.get_unchecked(top..top + SIDE)) {
-            register.store(dst.wrapping_offset(row.dst));
+            if row.dst != GAP {
+                register.store(dst.wrapping_offset(row.dst));
+            }
         }
     }
 }

@@ -1,10 +1,9 @@
-//! The x86 registers, and the instructions that the compiler does not find by itself.
+//! The x86 registers, and streaming stores.
 
 use std::arch::x86_64::*;
 
 use super::LINE;
 use super::vector::Vector;
-use crate::dtype::float::F16;
 
 macro_rules! vector {
     ($register:ty, $lanes:literal, $load_lanes:expr, $load:ident, $store:ident, $pick:ident, $or:ident,
@@ -68,39 +67,6 @@ vector!(
     4 => _mm256_unpacklo_epi32 _mm256_unpackhi_epi32,
     _ => _mm256_unpacklo_epi64 _mm256_unpackhi_epi64
 );
-
-/// A [`Cast`](super::cast::Cast) from float16 to float32.
-#[target_feature(enable = "avx2,f16c")]
-pub(super) unsafe fn widen_f16(src: *const u8, dst: *mut u8, count: usize) -> bool {
-    let (src, dst) = (src.cast::<u16>(), dst.cast::<f32>());
-    // SAFETY: both hold `count` elements, and no index below reaches that.
-    unsafe {
-        for i in (0..count / 8).map(|group| group * 8) {
-            _mm256_storeu_ps(dst.add(i), _mm256_cvtph_ps(_mm_loadu_si128(src.add(i).cast())));
-        }
-        for i in count / 8 * 8..count {
-            dst.add(i).write_unaligned(F16.decode(src.add(i).read_unaligned().into()));
-        }
-    }
-    false
-}
-
-/// A [`Cast`](super::cast::Cast) from float32 to float16.
-#[target_feature(enable = "avx2,f16c")]
-pub(super) unsafe fn narrow_f16(src: *const u8, dst: *mut u8, count: usize) -> bool {
-    let (src, dst) = (src.cast::<f32>(), dst.cast::<u16>());
-    // SAFETY: both hold `count` elements, and no index below reaches that.
-    unsafe {
-        for i in (0..count / 8).map(|group| group * 8) {
-            let halves = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(src.add(i)));
-            _mm_storeu_si128(dst.add(i).cast(), halves);
-        }
-        for i in count / 8 * 8..count {
-            dst.add(i).write_unaligned(F16.encode(src.add(i).read_unaligned()) as u16);
-        }
-    }
-    false
-}
 
 /// Writes whole cache lines past the cache, reading one every `src_step` bytes.
 ///
