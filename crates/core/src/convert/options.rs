@@ -2,7 +2,7 @@
 
 use super::constants::{Constant, Normalisation};
 use super::transform::{Operands, Transform};
-use crate::layout::{Dims, permutation, wrap_axis};
+use crate::layout::{Dims, dims, permutation, wrap_axis};
 use crate::memory::SharedAllocator;
 use crate::{DType, Result, Tensor, TensorMut, TensorRef, Workspace, bail};
 
@@ -24,7 +24,8 @@ use crate::{DType, Result, Tensor, TensorMut, TensorRef, Workspace, bail};
 pub struct Convert {
     permute: Option<Dims<isize>>,
     dtype: Option<DType>,
-    normalisation: Normalisation,
+    /// Boxed, so that a builder's steps move little.
+    normalisation: Option<Box<Normalisation>>,
     channel_axis: Option<isize>,
     saturate: bool,
     allocator: SharedAllocator,
@@ -40,7 +41,7 @@ impl Convert {
     /// Makes axis `i` of the result the source's axis `axes[i]`.
     #[inline]
     pub fn permute(mut self, axes: &[isize]) -> Self {
-        self.permute = Some(Dims::from_slice(axes));
+        self.permute = Some(dims(axes));
         self
     }
 
@@ -53,19 +54,19 @@ impl Convert {
 
     /// Multiplies by this first.
     pub fn scale(mut self, scale: impl Into<Constant>) -> Self {
-        self.normalisation.scale = Some(scale.into());
+        self.normalisation.get_or_insert_default().scale = Some(scale.into());
         self
     }
 
     /// Subtracts this after scaling.
     pub fn mean(mut self, mean: impl Into<Constant>) -> Self {
-        self.normalisation.mean = Some(mean.into());
+        self.normalisation.get_or_insert_default().mean = Some(mean.into());
         self
     }
 
     /// Divides by this last. It must not be zero.
     pub fn std(mut self, std: impl Into<Constant>) -> Self {
-        self.normalisation.std = Some(std.into());
+        self.normalisation.get_or_insert_default().std = Some(std.into());
         self
     }
 
@@ -104,15 +105,16 @@ impl Convert {
 
     fn allocate_and_write(&self, x: &TensorRef<'_>) -> Result<Tensor> {
         let axes = self.axes(x.shape().len())?;
-        let shape: Dims = axes.iter().map(|&axis| x.shape()[axis]).collect();
+        let mut shape = Dims::from_elem(0, axes.len());
+        shape.iter_mut().zip(&axes).for_each(|(extent, &axis)| *extent = x.shape()[axis]);
         let dtype = self.result_dtype(x.dtype(), None)?;
         self.check_channels(x.shape())?;
-        let transform = self.transform(x.dtype(), dtype, shape.len())?;
+        let mut transform = self.transform(x.dtype(), dtype, shape.len())?;
         // SAFETY: the result is new, so it is ours alone and apart from `x`. It has the permuted
         // shape, so `write` fills it, and it is dropped unread if that fails.
         unsafe {
             let result = Tensor::uninit(&shape, dtype, &self.allocator)?;
-            write(transform, x, &axes, result.as_ptr().cast_mut(), result.layout().strides())?;
+            write(&mut transform, x, &axes, result.as_ptr().cast_mut(), result.layout().strides())?;
             Ok(result)
         }
     }
@@ -123,7 +125,7 @@ impl Convert {
         check_out_shape(out, permuted.shape())?;
         let dtype = self.result_dtype(x.dtype(), Some(out.layout().dtype()))?;
         self.check_channels(x.shape())?;
-        let transform = self.transform(x.dtype(), dtype, axes.len())?;
+        let mut transform = self.transform(x.dtype(), dtype, axes.len())?;
         let in_place = x.as_ptr() == out.as_mut_ptr() && permuted == *out.layout();
         if in_place && transform.values.only_moves() {
             return Ok(());
@@ -132,7 +134,7 @@ impl Convert {
             (!in_place && x.may_overlap(&out.to_ref())).then(|| x.to_tensor()).transpose()?;
         let x = copy.as_ref().map_or_else(|| x.clone(), Tensor::to_ref);
         // SAFETY: `out` has the permuted shape, and is apart from `x` or the very same elements.
-        unsafe { write(transform, &x, &axes, out.as_mut_ptr(), out.layout().strides()) }
+        unsafe { write(&mut transform, &x, &axes, out.as_mut_ptr(), out.layout().strides()) }
     }
 
     /// For each axis of the result, the source's axis.
@@ -142,6 +144,22 @@ impl Convert {
             Some(axes) => permutation(axes, rank).map_err(|error| error.within("permute")),
             None => Ok((0..rank).collect()),
         }
+    }
+
+    /// Sets all options but the constants and the allocator. The builder's steps would each move the
+    /// whole, which shows in the time of a tiny call.
+    #[inline]
+    pub(crate) fn set(
+        &mut self,
+        permute: Option<&[isize]>,
+        dtype: Option<DType>,
+        channel_axis: isize,
+        saturate: bool,
+    ) {
+        self.permute = permute.map(dims);
+        self.dtype = dtype;
+        self.channel_axis = Some(channel_axis);
+        self.saturate = saturate;
     }
 
     /// The dtype that was asked for, if any.
@@ -157,7 +175,7 @@ impl Convert {
     /// The same options for a source cut to its first `count` channels, or its last if `from_end`.
     pub(crate) fn keeping_channels(&self, count: usize, from_end: bool) -> Self {
         let mut kept = self.clone();
-        let Normalisation { scale, mean, std } = &mut kept.normalisation;
+        let Normalisation { scale, mean, std } = &mut **kept.normalisation.get_or_insert_default();
         for constant in [scale, mean, std] {
             if let Some(Constant::PerChannel(values)) = constant {
                 values.drain(..if from_end { values.len().saturating_sub(count) } else { 0 });
@@ -167,9 +185,15 @@ impl Convert {
         kept
     }
 
+    #[inline]
+    fn normalisation(&self) -> &Normalisation {
+        static NONE: Normalisation = Normalisation { scale: None, mean: None, std: None };
+        self.normalisation.as_deref().unwrap_or(&NONE)
+    }
+
     /// Whether a scale, a mean or a deviation is given.
     pub(crate) fn normalises(&self) -> bool {
-        self.normalisation.is_some()
+        self.normalisation().is_some()
     }
 
     /// Where a batch made with these options comes from: the workspace if they name one, else the
@@ -187,7 +211,7 @@ impl Convert {
     /// The result's dtype for a source of `from`, given that of `out` if there is one.
     #[inline]
     pub(crate) fn result_dtype(&self, from: DType, out: Option<DType>) -> Result<DType> {
-        let promotes = self.normalisation.is_some() && (from.is_integer() || from == DType::Bool);
+        let promotes = self.normalisation().is_some() && (from.is_integer() || from == DType::Bool);
         match (self.dtype, out) {
             (Some(asked), Some(out)) if asked != out => {
                 bail!(Value, "dtype is {asked}, but out holds {out}")
@@ -202,7 +226,7 @@ impl Convert {
     #[inline]
     pub(crate) fn followed_axis(&self, rank: usize) -> Result<Option<usize>> {
         let axis = self.channel_axis.unwrap_or(-1);
-        let used = self.normalisation.is_some() && self.normalisation.channels().is_some();
+        let used = self.normalisation.as_ref().is_some_and(|given| given.channels().is_some());
         // An unused axis is still checked, unless it is the default, which rank 0 lacks.
         let wrapped = (used || axis != -1).then(|| wrap_axis(axis, rank)).transpose();
         Ok(wrapped.map_err(|error| error.within("channel_axis"))?.filter(|_| used))
@@ -212,7 +236,7 @@ impl Convert {
     #[inline]
     pub(crate) fn check_channels(&self, shape: &[usize]) -> Result<()> {
         match self.followed_axis(shape.len())? {
-            Some(axis) => self.normalisation.check_channels(shape, axis),
+            Some(axis) => self.normalisation().check_channels(shape, axis),
             None => Ok(()),
         }
     }
@@ -220,7 +244,7 @@ impl Convert {
     /// The engine for sources of `rank`. It does not permute: its operands' strides do.
     #[inline]
     pub(crate) fn transform(&self, from: DType, to: DType, rank: usize) -> Result<Transform> {
-        Transform::new(from, to, &self.normalisation, self.followed_axis(rank)?, self.saturate)
+        Transform::new(from, to, self.normalisation(), self.followed_axis(rank)?, self.saturate)
     }
 }
 
@@ -240,7 +264,7 @@ pub fn check_out_shape(out: &TensorMut<'_>, shape: &[usize]) -> Result<()> {
 /// The two must meet [`Transform::copy`]'s contract.
 #[inline]
 unsafe fn write(
-    mut transform: Transform,
+    transform: &mut Transform,
     x: &TensorRef<'_>,
     axes: &[usize],
     dst: *mut u8,

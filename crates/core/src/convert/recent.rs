@@ -5,13 +5,14 @@
 
 use std::cell::Cell;
 
-use super::axes::{Axes, Offset};
+use super::axes::{self, Axes, Offset};
 use super::plan::Plan;
 use super::tiling::Job;
 
 /// All that a [`Plan`] is made from.
 #[derive(PartialEq)]
 pub(super) struct Request {
+    /// Of extent 2 or more, in any order.
     pub axes: Axes,
     pub origin: Offset,
     pub job: Job,
@@ -19,7 +20,10 @@ pub(super) struct Request {
 
 impl Request {
     pub fn plan(&self) -> Plan {
-        Plan::new(Axes::from_slice(&self.axes), self.origin, self.job)
+        let mut axes = Axes::from_slice(&self.axes);
+        let origin = self.origin + axes::order(&mut axes);
+        axes::coalesce(&mut axes, self.job.period);
+        Plan::new(axes, origin, self.job)
     }
 }
 

@@ -25,6 +25,7 @@ const SHORTEST_WRITE: usize = 256;
 const BANDED_READ: usize = 4096;
 const SHORTEST_BANDED_READ: usize = 256;
 const SHORTEST_BANDED_WRITE: usize = 512;
+const SMALLEST_BANDED_TILE: usize = 512 << 10;
 const FEWEST_BANDED_COLUMNS: usize = 256;
 const MOST_BANDED_COLUMNS: usize = 1024;
 /// A job is cut into this many parts for each thread, so that none waits long for the last.
@@ -226,7 +227,9 @@ impl Tiling {
             return None;
         }
         across.cut(rows, LINE.div_ceil(unit));
-        along.cut(columns, LINE.div_ceil(unit));
+        // Short columns leave room for more.
+        let fewest_columns = SMALLEST_BANDED_TILE / (across.len() * unit);
+        along.cut(columns.max(fewest_columns), LINE.div_ceil(unit));
         let bands = Bands::new(job.isa, unit, tiling.columns_clash())?;
         Some((tiling, Mover::Bands(bands)))
     }

@@ -176,7 +176,12 @@ impl Transform {
 
     #[inline]
     fn run<'a>(&'a self, dst_step: isize, cycles: bool, tables: Option<&'a Tables>) -> Run<'a> {
-        Run { dst_step, cycles, tables: tables.or(self.values.tables.as_ref()), store: self.store }
+        Run {
+            dst_step,
+            cycles,
+            tables: tables.or(self.values.tables.as_deref()),
+            store: self.store,
+        }
     }
 
     /// Moves a few elements as the rows of one tile, which takes less time than planning would.
@@ -226,11 +231,13 @@ impl Transform {
             };
             axes.push(Axis { extent, step });
         }
-        let origin = axes::order(&mut axes);
-        let tables = self.stretch_channels(&mut axes)?;
+        let (mut origin, mut tables) = (Offset::default(), None);
+        if self.channel_axis.is_some() {
+            origin = axes::order(&mut axes);
+            tables = self.stretch_channels(&mut axes)?;
+        }
         let period =
-            tables.as_ref().or(self.values.tables.as_ref()).map_or(1, |tables| tables.period);
-        axes::coalesce(&mut axes, period);
+            tables.as_ref().or(self.values.tables.as_deref()).map_or(1, |tables| tables.period);
         let job = Job {
             isa: Isa::current(),
             caches: Caches::current(),

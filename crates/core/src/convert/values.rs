@@ -39,11 +39,13 @@ enum Step {
 }
 
 /// The chain from one dtype to another. It is empty if values only move.
+///
+/// It is kept small, since the time to move it shows in that of a tiny call.
 pub(super) struct Values {
     pub from: DType,
     pub to: DType,
-    pub tables: Option<Tables>,
-    steps: SmallVec<[Step; 5]>,
+    pub tables: Option<Box<Tables>>,
+    steps: SmallVec<[Step; 2]>,
     saturate: bool,
 }
 
@@ -96,7 +98,7 @@ impl Values {
             let wide =
                 [from, to].contains(&DType::Float64) || (from.is_integer() && from.size() > 2);
             current = if wide { DType::Float64 } else { DType::Float32 };
-            self.tables = Some(normalisation.tables(current)?);
+            self.tables = Some(Box::new(normalisation.tables(current)?));
             let kernels = Normalise::find(isa, from, current).or_else(|| {
                 self.widen(isa, from, current);
                 Normalise::find(isa, current, current)

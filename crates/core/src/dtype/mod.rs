@@ -42,6 +42,10 @@ macro_rules! dtypes {
                 match self { $(Self::$variant => $name,)* }
             }
 
+            fn named(name: &str) -> Option<Self> {
+                match name { $($name => Some(Self::$variant),)* _ => None }
+            }
+
             /// Bytes per element.
             #[inline(always)]
             pub const fn size(self) -> usize {
@@ -124,7 +128,7 @@ impl FromStr for DType {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        Self::ALL.iter().copied().find(|d| d.name() == name).ok_or_else(|| {
+        Self::named(name).ok_or_else(|| {
             let known: Vec<_> = Self::ALL.iter().map(|d| d.name()).collect();
             error!(Type, "unknown dtype {name:?}; the dtypes are {}", known.join(", "))
         })

@@ -102,6 +102,13 @@ impl TensorMethods for Tensor {
 
 pub trait ConvertMethods: Sized {
     fn axes(&self, rank: usize) -> Result<Dims>;
+    fn set(
+        &mut self,
+        permute: Option<&[isize]>,
+        dtype: Option<DType>,
+        channel_axis: isize,
+        saturate: bool,
+    );
     fn asked_dtype(&self) -> Option<DType>;
     fn asked_rank(&self) -> Option<usize>;
     fn keeping_channels(&self, count: usize, from_end: bool) -> Self;
@@ -118,6 +125,16 @@ impl ConvertMethods for Convert {
     #[inline]
     fn axes(&self, rank: usize) -> Result<Dims> {
         Self::axes(self, rank)
+    }
+    #[inline]
+    fn set(
+        &mut self,
+        permute: Option<&[isize]>,
+        dtype: Option<DType>,
+        channel_axis: isize,
+        saturate: bool,
+    ) {
+        Self::set(self, permute, dtype, channel_axis, saturate);
     }
     #[inline]
     fn asked_dtype(&self) -> Option<DType> {

@@ -206,7 +206,7 @@ impl Layout {
 
 /// `Dims::from_slice` without its call to `memcpy`, which costs more than the rest of a layout.
 #[inline(always)]
-fn dims<T: Copy + Default>(values: &[T]) -> Dims<T> {
+pub(crate) fn dims<T: Copy + Default>(values: &[T]) -> Dims<T> {
     let inline = std::array::from_fn(|axis| values.get(axis).copied().unwrap_or_default());
     match values.len() {
         rank @ ..=6 => Dims::from_buf_and_len(inline, rank),

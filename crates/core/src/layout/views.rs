@@ -62,6 +62,7 @@ pub fn wrap_axis(axis: isize, rank: usize) -> Result<usize> {
 }
 
 /// `axes` wrapped, if they name every axis of `rank` once.
+#[inline]
 pub fn permutation(axes: &[isize], rank: usize) -> Result<Dims> {
     match distinct_axes(axes, rank) {
         Ok(wrapped) if wrapped.len() == rank => Ok(wrapped),
@@ -69,14 +70,16 @@ pub fn permutation(axes: &[isize], rank: usize) -> Result<Dims> {
     }
 }
 
+#[inline]
 fn distinct_axes(axes: &[isize], rank: usize) -> Result<Dims> {
-    let mut wrapped = Dims::new();
-    for &axis in axes {
+    let mut wrapped = Dims::from_elem(0, axes.len());
+    let places = &mut wrapped[..];
+    for (at, &axis) in axes.iter().enumerate() {
         let axis = wrap_axis(axis, rank)?;
-        if wrapped.contains(&axis) {
+        if places[..at].contains(&axis) {
             bail!(Value, "axis {axis} is repeated in {axes:?}");
         }
-        wrapped.push(axis);
+        places[at] = axis;
     }
     Ok(wrapped)
 }

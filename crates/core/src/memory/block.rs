@@ -120,6 +120,22 @@ impl Mapping {
     }
 }
 
+/// Asks for huge pages behind `memory`, if it is large. A lookup anywhere in a large table otherwise
+/// waits longer for its page's address than for its value.
+#[inline]
+pub(super) fn prefer_huge_pages<T>(memory: &mut [MaybeUninit<T>]) {
+    #[cfg(target_os = "linux")]
+    if size_of_val(memory) >= HUGE_FROM {
+        let first = memory.as_mut_ptr().cast::<u8>();
+        let start = align(first, HUGE_PAGE);
+        let len = (size_of_val(memory) - (start.addr() - first.addr())) / HUGE_PAGE * HUGE_PAGE;
+        // SAFETY: these pages lie within `memory`, and the advice changes none of their bytes. It is
+        // only a hint, so its failure does not matter.
+        unsafe { libc::madvise(start.cast(), len, libc::MADV_HUGEPAGE) };
+    }
+    _ = memory;
+}
+
 fn align(pointer: *mut u8, to: usize) -> *mut u8 {
     pointer.wrapping_add(pointer.addr().wrapping_neg() % to)
 }

@@ -23,6 +23,7 @@ pub const ALIGNMENT: usize = 64;
 pub fn try_vec<T>(len: usize) -> Result<Vec<T>> {
     let mut vector = Vec::new();
     try_reserve(&mut vector, len)?;
+    block::prefer_huge_pages(vector.spare_capacity_mut());
     Ok(vector)
 }
 

@@ -43,17 +43,8 @@ pub(super) fn convert(
     out: Option<Destination>,
 ) -> PyResult<PyTensor> {
     let py = x.py();
-    // Each step moves all the options, which shows in the time of a tiny call.
     let mut convert = conversion();
-    if channel_axis != -1 || saturate {
-        convert = convert.channel_axis(channel_axis).saturate(saturate);
-    }
-    if let Some(axes) = &permute {
-        convert = convert.permute(axes);
-    }
-    if let Some(PyDType(dtype)) = dtype {
-        convert = convert.dtype(dtype);
-    }
+    convert.set(permute.as_deref(), dtype.map(|PyDType(dtype)| dtype), channel_axis, saturate);
     for (name, value) in [("scale", scale), ("mean", mean), ("std", std)] {
         if let Some(value) = value {
             convert = with_constant(convert, name, value).map_err(|e| within(py, e, name))?;

@@ -9,7 +9,7 @@ use stridewise_core::{DType, ErrorKind, Order, Result, TensorMut};
 use super::pack::Destination;
 use super::rows::BatchRows;
 use super::survey::{CHECKPOINT_ROWS, Survey, truncate};
-use crate::column::EvenRows;
+use crate::column::{EvenRows, RawRow};
 use crate::expr::SMALL_ROW;
 
 /// Fewer rows than this do not repay the search for their places.
@@ -23,12 +23,12 @@ const ROW_COST: usize = 128;
 pub(super) enum Runs<'a> {
     /// They are these bytes of each row.
     Even(EvenRows<'a>, Range<usize>),
-    /// They are scalars or vectors, and start here.
+    /// They differ only in their length, and start here.
     Listed(Vec<Start>),
 }
 
 /// The first byte that a stored row keeps.
-pub(super) struct Start(*const u8);
+pub(super) struct Start(pub *const u8);
 
 // SAFETY: stored rows are only read, and the survey that holds this borrows them.
 unsafe impl Sync for Start {}
@@ -37,11 +37,11 @@ impl Survey<'_> {
     /// Measures the rows and finds their [`Runs`], if they have any, and gives their dtype.
     /// Otherwise they are yet to be measured.
     pub(super) fn measure_runs(&mut self, limits: &[usize]) -> Result<Option<DType>> {
-        if self.rows.len() < FEW_ROWS {
+        if self.rows.len() < FEW_ROWS || self.length_axis != 0 || !self.axes.is_sorted() {
             return Ok(None);
         }
         match self.measure_even(limits)? {
-            None if self.rank <= 1 => self.measure_listed(limits.first().copied().unwrap_or(1)),
+            None => self.measure_listed(limits),
             found => Ok(found),
         }
     }
@@ -50,10 +50,7 @@ impl Survey<'_> {
         let BatchRows::Stored(rows) = &self.rows else { return Ok(None) };
         let Some(even) = EvenRows::of(rows)? else { return Ok(None) };
         let (layout, rank) = (even.layout(), self.rank);
-        let is_one_run = layout.ndim() == rank
-            && self.length_axis == 0
-            && self.axes.is_sorted()
-            && layout.shape().iter().zip(limits).skip(1).all(|(extent, limit)| extent <= limit);
+        let is_one_run = keeps_one_run(layout.shape(), limits);
         if !is_one_run || !(1..=SMALL_ROW).contains(&layout.nbytes()) || !even.nulls().is_empty() {
             return Ok(None);
         }
@@ -69,37 +66,52 @@ impl Survey<'_> {
         Ok(Some(layout.dtype()))
     }
 
-    fn measure_listed(&mut self, limit: usize) -> Result<Option<DType>> {
+    fn measure_listed(&mut self, limits: &[usize]) -> Result<Option<DType>> {
         let (BatchRows::Stored(rows), rank) = (&self.rows, self.rank) else { return Ok(None) };
-        let Some(dtype) = rows.peek(0).map(|found| found.dtype) else { return Ok(None) };
+        let first = rows.peek(0).filter(|first| keeps_one_run(first.shape, limits));
+        let Some(RawRow { dtype, shape: first_shape, .. }) = first else { return Ok(None) };
+        let inner = first_shape.get(1..).unwrap_or_default();
+        let item_bytes = inner.iter().product::<usize>() * dtype.size();
+        if item_bytes == 0 {
+            return Ok(None);
+        }
         let (mut starts, mut longest) = (try_vec(rows.len())?, 0);
         for block in blocks(0..rows.len(), CHECKPOINT_ROWS) {
             if block.start > 0 {
                 checkpoint()?;
             }
             for row in block {
+                rows.prefetch_record_after(row);
                 let found = rows
                     .peek(row)
                     .filter(|found| found.dtype == dtype && found.shape.len() == rank);
                 let Some(found) = found else { return Ok(None) };
                 let mut start = found.first;
-                if let [length] = *found.shape {
-                    if found.item_size().is_none() {
+                if let [length, ref others @ ..] = *found.shape {
+                    let kept = &mut self.shapes[row * rank..][..rank];
+                    for ((kept, &extent), &shared) in kept[1..].iter_mut().zip(others).zip(inner) {
+                        if extent != shared {
+                            return Ok(None);
+                        }
+                        *kept = extent;
+                    }
+                    if !found.is_row_major() {
                         return Ok(None);
                     }
-                    self.shapes[row] = length.min(limit);
-                    longest = length.min(limit).max(longest);
-                    start = start.wrapping_add(self.first_kept(row, length) * dtype.size());
+                    let kept_length = length.min(limits[0]);
+                    (kept[0], longest) = (kept_length, kept_length.max(longest));
+                    start = start.wrapping_add(self.first_kept(row, length) * item_bytes);
                     // Even a short row often ends in the next cache line.
-                    let last = self.shapes[row].saturating_sub(1);
-                    prefetch(start.wrapping_add(last * dtype.size()));
+                    prefetch(start.wrapping_add((kept_length * item_bytes).saturating_sub(1)));
                 }
                 // Shuffled rows lie far apart, so each is fetched while the others are measured.
                 prefetch(start);
                 starts.push(Start(start));
             }
         }
-        self.longest.iter_mut().for_each(|extent| *extent = longest.max(*extent));
+        for (extent, &found) in self.longest.iter_mut().zip([longest].iter().chain(inner)) {
+            *extent = found.max(*extent);
+        }
         self.runs = Some(Runs::Listed(starts));
         Ok(Some(dtype))
     }
@@ -126,7 +138,7 @@ impl Survey<'_> {
         {
             return Ok(false);
         }
-        let longest = self.longest.first().copied().unwrap_or(1);
+        let longest = self.longest.iter().product::<usize>();
         // SAFETY: each start is followed by what its row keeps, and the caller below gives room for
         // all that these rows keep.
         let gather = |rows: Range<usize>, dst: *mut u8| unsafe {
@@ -134,7 +146,8 @@ impl Survey<'_> {
                 Runs::Even(even, bytes) => even.gather(rows, bytes.clone(), dst),
                 Runs::Listed(starts) => {
                     let mut dst = dst;
-                    for (start, length) in starts[rows.clone()].iter().zip(&self.shapes[rows]) {
+                    for (start, row) in starts[rows.clone()].iter().zip(rows) {
+                        let length = offset(row + 1) - offset(row);
                         dst.copy_from_nonoverlapping(start.0, length * size);
                         dst = dst.add(length * size);
                     }
@@ -177,6 +190,12 @@ impl Survey<'_> {
             written => written.map(|()| true),
         }
     }
+}
+
+/// Whether a row-major row of `shape` has the rank of `limits`, and is cut on its first axis at most.
+fn keeps_one_run(shape: &[usize], limits: &[usize]) -> bool {
+    shape.len() == limits.len()
+        && shape.iter().zip(limits).skip(1).all(|(extent, limit)| extent <= limit)
 }
 
 fn blocks(rows: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {

@@ -6,6 +6,7 @@ use stridewise_core::internal::{
 use stridewise_core::{Convert, Layout, Result, Tensor, TensorMut};
 
 use super::rows::BatchRows;
+use super::short::Runs;
 use super::survey::Survey;
 use crate::column::RawRow;
 use crate::expr::Value;
@@ -78,20 +79,30 @@ impl Survey<'_> {
         dst_strides: &[isize],
         item: Option<usize>,
     ) -> Result<()> {
-        // No row is longer than the longest on any axis, so one of this size has its extents.
-        if let (BatchRows::Stored(rows), Some(item)) = (&self.rows, item)
-            && let [(dtype, transform)] = &self.transforms[..]
-            && let Some(found) = &rows.peek(row)
-            && found.item_size() == Some(item)
+        if let (Some(item), [(_, transform)]) = (item, &self.transforms[..])
+            && let Some(src) = self.run_start(row, item)
         {
-            let dropped = self.first_kept(row, found.shape[0]);
-            let src = found.first.wrapping_add(dropped * item * dtype.size());
             // SAFETY: what the row keeps is this run, and so is its place in the destination.
             let written = unsafe { transform.copy_run(src, dst, self.kept(row)[0] * item) };
             return written.map_err(|error| error.at_row(self.rows.number(row)));
         }
         // SAFETY: this function's contract.
         unsafe { self.write_row(row, dst, dst_strides) }
+    }
+
+    /// Where the part that a row keeps starts, if it is stored as one run of items of this size.
+    #[inline(always)]
+    fn run_start(&self, row: usize, item: usize) -> Option<*const u8> {
+        match (&self.runs, &self.rows) {
+            (Some(Runs::Listed(starts)), _) => Some(starts[row].0),
+            (_, BatchRows::Stored(rows)) => {
+                // No row is longer than the longest on any axis, so one of this size has its extents.
+                let found = rows.peek(row).filter(|found| found.item_size() == Some(item))?;
+                let dropped = self.first_kept(row, found.shape[0]);
+                Some(found.first.wrapping_add(dropped * item * found.dtype.size()))
+            }
+            (_, BatchRows::Made(_)) => None,
+        }
     }
 
     /// Converts what a row keeps to the destination whose strides are in the row's own order of

@@ -134,6 +134,14 @@ impl Chunk {
         }
     }
 
+    /// Asks for the record that tells where a ragged row lies.
+    #[inline(always)]
+    pub(super) fn prefetch_record(&self, row: usize) {
+        if let Storage::Ragged { index, .. } = &*self.storage {
+            index.prefetch(self.rows.start + row);
+        }
+    }
+
     /// Where the rows lie, if they are of one layout and at even distances.
     pub(super) fn spacing(&self) -> Option<Spacing<'_>> {
         let Storage::Stacked { values, first, step, row, nulls } = &*self.storage else {

@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use stridewise_core::internal::{Dims, try_reserve, try_vec};
+use stridewise_core::internal::{Dims, prefetch, try_reserve, try_vec};
 use stridewise_core::{DType, Layout, MAX_RANK, Result, bail};
 
 use super::Form;
@@ -36,11 +36,10 @@ impl RowIndex {
     /// The index of rows that differ only on their first axis, and so need no check one by one.
     ///
     /// `rows` gives each one's offset in elements and its length, unless it is null. One at least
-    /// has elements. The other extents are `inner`, or for a row of length 0 `bare`.
+    /// has elements. The other extents are `inner`.
     pub(super) fn of_lengths(
         rows: impl ExactSizeIterator<Item = Option<(usize, usize)>>,
         inner: &[usize],
-        bare: &[usize],
     ) -> Result<Self> {
         let (len, rank, inner_size) =
             (rows.len(), inner.len() + 1, inner.iter().product::<usize>());
@@ -50,12 +49,11 @@ impl RowIndex {
         for (record, row) in records.chunks_exact_mut(rank + 1).zip(rows) {
             let (offset, length) = row.unwrap_or((NULL, 0));
             (record[0], record[1]) = (offset, length);
-            // Empty rows come at random, so a branch on them would cost more than all the rest.
-            let is_empty = length == 0;
             for (axis, extent) in record[2..].iter_mut().enumerate() {
-                *extent = select_unpredictable(is_empty, bare[axis], inner[axis]);
+                *extent = inner[axis];
             }
-            reach = reach.max(select_unpredictable(is_empty, 0, offset) + length * inner_size);
+            // Empty rows come at random, so a branch on them would cost more than all the rest.
+            reach = reach.max(select_unpredictable(length == 0, 0, offset) + length * inner_size);
         }
         Ok(Self { records, len, rank: Some(rank), starts: Vec::new(), reach })
     }
@@ -82,6 +80,13 @@ impl RowIndex {
             &self.records[self.starts[row]..self.starts[row + 1]]
         };
         record.split_first().filter(|(offset, _)| **offset != NULL).map(|(at, shape)| (*at, shape))
+    }
+
+    /// Asks for what [`RowIndex::get`] would read, if all rows have one rank.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, row: usize) {
+        let width = self.rank.unwrap_or(0) + 1;
+        prefetch(self.records.as_ptr().wrapping_add(row * width).cast());
     }
 
     /// Adds a null row. A failure changes nothing.
@@ -149,6 +154,17 @@ impl RowIndex {
         let lacking = shape.iter_mut().zip(agreed).skip(stated).filter(|(extent, _)| **extent == 0);
         lacking.for_each(|(extent, agreed)| *extent = *agreed);
         check_count(shape, 0)
+    }
+
+    /// Gives each row of length 0 these `inner` extents. All rows must have the rank for them.
+    pub(super) fn reshape_empty_rows(&mut self, inner: &[usize]) -> Result<()> {
+        check_count(&[&[0], inner].concat(), 0)?;
+        for record in self.records.chunks_exact_mut(inner.len() + 2) {
+            if record[1] == 0 {
+                record[2..].copy_from_slice(inner);
+            }
+        }
+        Ok(())
     }
 
     /// The index of rows that lie one after another, with a bare `[]` for each of the null rows

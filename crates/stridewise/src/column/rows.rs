@@ -73,6 +73,12 @@ impl<'a> RawRow<'a> {
         }
     }
 
+    /// Whether the row, which has an axis, is row-major.
+    #[inline(always)]
+    pub fn is_row_major(&self) -> bool {
+        self.strides.is_none() || self.item_size().is_some()
+    }
+
     /// The elements at each index of the first axis, if the row has one and is row-major.
     #[inline(always)]
     pub fn item_size(&self) -> Option<usize> {
@@ -298,6 +304,18 @@ impl<'a> Rows<'a> {
             && let Some(RawRow { first, .. }) = self.peek(row + ROWS_AHEAD)
         {
             (0..LINES).for_each(|line| prefetch(first.wrapping_add(line * ALIGNMENT)));
+        }
+    }
+
+    /// Asks for the record that will tell where a later row lies. Among several chunks, finding it
+    /// would cost as much as this saves.
+    #[inline(always)]
+    pub(crate) fn prefetch_record_after(&self, row: usize) {
+        const ROWS_AHEAD: usize = 16;
+        if let (Source::Column(column), Some(selection)) = (&self.source, &self.selection)
+            && let ([chunk], Some(&later)) = (&*column.chunks, selection.get(row + ROWS_AHEAD))
+        {
+            chunk.prefetch_record(later);
         }
     }
 

@@ -86,33 +86,34 @@ impl Decoder {
     }
 
     fn fill_unstated(&mut self) -> Result<()> {
-        let mut agreement = Agreement::default();
-        for part in &self.parts {
-            let index = match part {
-                Part::Ragged(Ragged { index, permutation: None, .. }) => index,
-                Part::Whole(Column { form, .. }) => {
-                    form.shape().inspect(|shape| agreement.add(shape));
-                    continue;
-                }
-                Part::Ragged(_) => continue,
-            };
-            index
-                .shapes()
-                .filter(|shape| !shape.contains(&0))
-                .for_each(|shape| agreement.add(shape));
-        }
-        let Some(agreed) = agreement.shape() else { return Ok(()) };
+        let agreed = self.agreed_shape();
         for part in &mut self.parts {
-            let Part::Ragged(part) = part else { continue };
-            for &(row, stated) in &part.unstated {
-                part.index.fill_extents(row, stated, &agreed)?;
-            }
-            if part.dtype.is_none() && part.is_open() {
-                part.index = part.index.with_rank_of(&agreed)?;
-                part.form = part.index.ragged_form();
+            if let Part::Ragged(part) = part {
+                part.fill_unstated(agreed.as_deref())?;
             }
         }
         Ok(())
+    }
+
+    /// The extents on which all rows with elements agree. The first is of no use: every list states it.
+    fn agreed_shape(&self) -> Option<Dims> {
+        let mut agreement = Agreement::default();
+        for part in &self.parts {
+            match part {
+                Part::Whole(Column { form, .. }) => {
+                    form.shape().into_iter().for_each(|shape| agreement.add(shape))
+                }
+                Part::Ragged(Ragged { permutation: Some(_), .. }) => {}
+                Part::Ragged(Ragged { unstated: Unstated::Guessed { inner, .. }, .. }) => {
+                    agreement.add(&[&[0], &inner[..]].concat());
+                }
+                Part::Ragged(Ragged { index, .. }) => {
+                    let filled = index.shapes().filter(|shape| !shape.contains(&0));
+                    filled.for_each(|shape| agreement.add(shape));
+                }
+            }
+        }
+        agreement.shape()
     }
 }
 
@@ -142,19 +143,56 @@ pub(super) struct Ragged {
     index: RowIndex,
     permutation: Option<Dims>,
     form: Form,
-    /// The rows that end in an empty list, with how many extents each states.
-    unstated: Vec<(usize, usize)>,
+    unstated: Unstated,
+}
+
+/// The empty lists of a part, whose further extents only other rows can tell.
+pub(super) enum Unstated {
+    /// The rows that end in one, with how many extents each states.
+    Rows(Vec<(usize, usize)>),
+    /// Any rows of length 0. For now they have the `inner` extents that the part's other rows share,
+    /// of which the type fixes those that are `known`.
+    Guessed { inner: Dims, known: Dims<Option<usize>> },
 }
 
 impl Ragged {
-    /// Whether it has empty lists whose further extents only other rows can tell.
+    /// Whether it may have empty lists that take extents from other parts.
     fn is_open(&self) -> bool {
-        !self.unstated.is_empty() || (self.dtype.is_none() && !self.index.is_all_null())
+        let has_unstated = match &self.unstated {
+            Unstated::Rows(rows) => !rows.is_empty(),
+            Unstated::Guessed { known, .. } => known.contains(&None),
+        };
+        has_unstated || (self.dtype.is_none() && !self.index.is_all_null())
+    }
+
+    /// Gives its empty lists the extents on which the rows of all parts have `agreed`.
+    fn fill_unstated(&mut self, agreed: Option<&[usize]>) -> Result<()> {
+        match (&self.unstated, agreed) {
+            (Unstated::Guessed { inner, known }, _) => {
+                let agreed = agreed.filter(|agreed| agreed.len() == inner.len() + 1);
+                let extent = |axis: usize| known[axis].or(agreed.map(|agreed| agreed[axis + 1]));
+                let due: Dims = (0..inner.len()).map(|axis| extent(axis).unwrap_or(0)).collect();
+                if due != *inner {
+                    self.index.reshape_empty_rows(&due)?;
+                }
+            }
+            (Unstated::Rows(rows), Some(agreed)) => {
+                for &(row, stated) in rows {
+                    self.index.fill_extents(row, stated, agreed)?;
+                }
+                if self.dtype.is_none() && self.is_open() {
+                    self.index = self.index.with_rank_of(agreed)?;
+                    self.form = self.index.ragged_form();
+                }
+            }
+            (Unstated::Rows(_), None) => {}
+        }
+        Ok(())
     }
 }
 
 impl Part {
-    pub(super) fn with_unstated(self, unstated: Vec<(usize, usize)>) -> Self {
+    pub(super) fn with_unstated(self, unstated: Unstated) -> Self {
         match self {
             Self::Ragged(part) => Self::Ragged(Ragged { unstated, ..part }),
             whole => whole,
@@ -269,7 +307,7 @@ impl Reading {
             index,
             permutation: axes.map(Dims::from_iter).filter(|axes| !axes.is_sorted()),
             form,
-            unstated: Vec::new(),
+            unstated: Unstated::Rows(Vec::new()),
         })
     }
 }

@@ -9,7 +9,7 @@ use arrow_buffer::NullBuffer;
 use stridewise_core::internal::{Dims, checkpoint, try_reserve};
 use stridewise_core::{Result, bail};
 
-use super::decoder::{Part, Reading};
+use super::decoder::{Part, Reading, Unstated};
 use super::elements::{Elements, check_present};
 use super::encoding::Survey;
 use super::flat::ROWS_PER_CHECKPOINT;
@@ -78,8 +78,10 @@ pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Part> {
         && reading.inner_shape.is_none()
         && (0..rank).all(|axis| reading.extent(axis).is_none());
     if let Some(even) = Even::find(array, &levels, &elements).filter(|_| is_plain) {
-        let (index, unstated) = (even.index(&known[1..])?, even.unstated(&known[1..])?);
-        return Ok(reading.ragged(elements, index, Form::Ranked(rank)).with_unstated(unstated));
+        let part = reading.ragged(elements, even.index()?, Form::Ranked(rank));
+        return Ok(
+            part.with_unstated(Unstated::Guessed { inner: even.inner, known: known[1..].into() })
+        );
     }
 
     let mut index = RowIndex::with_capacity(array.len(), rank)?;
@@ -107,7 +109,7 @@ pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Part> {
         }
         None => Form::Ranked(rank),
     };
-    Ok(reading.ragged(elements, index, form).with_unstated(unstated))
+    Ok(reading.ragged(elements, index, form).with_unstated(Unstated::Rows(unstated)))
 }
 
 /// Rows that lie in order and differ only in their length, as most do. They are checked all at
@@ -153,9 +155,7 @@ impl<'a> Even<'a> {
         self.nulls.is_none_or(|nulls| nulls.is_valid(row)).then(|| self.starts.items(row..row + 1))
     }
 
-    /// `known` has the extents after the first that the type fixes.
-    fn index(&self, known: &[Option<usize>]) -> Result<RowIndex> {
-        let bare: Dims = known.iter().map(|extent| extent.unwrap_or(0)).collect();
+    fn index(&self) -> Result<RowIndex> {
         let first_item = self.starts.items(0..0).start;
         let item_size: usize = self.inner.iter().product();
         let rows = (0..self.rows).map(|row| {
@@ -163,21 +163,7 @@ impl<'a> Even<'a> {
             let offset = self.first_element + (items.start - first_item) * item_size;
             Some((select_unpredictable(items.is_empty(), 0, offset), items.len()))
         });
-        RowIndex::of_lengths(rows, &self.inner, &bare)
-    }
-
-    /// The empty rows, which state one extent, unless the others are all `known`.
-    fn unstated(&self, known: &[Option<usize>]) -> Result<Vec<(usize, usize)>> {
-        let mut unstated = Vec::new();
-        if known.contains(&None) {
-            for row in 0..self.rows {
-                if self.items(row).is_some_and(|items| items.is_empty()) {
-                    try_reserve(&mut unstated, 1)?;
-                    unstated.push((row, 1));
-                }
-            }
-        }
-        Ok(unstated)
+        RowIndex::of_lengths(rows, &self.inner)
     }
 }
 
