@@ -240,6 +240,28 @@ fn streamed_transposes_with_long_sides_are_whole_wherever_their_rows_start() {
     }
 }
 
+/// The kernel reads more channels than there are. Valgrind would report it if that passed the end.
+#[test]
+fn a_few_channels_become_planes_without_a_read_past_the_last() {
+    for (dtype, channels) in
+        [(DType::UInt8, 9), (DType::UInt8, 15), (DType::Int16, 5), (DType::Int16, 7)]
+    {
+        for (pixels, step) in [(97, 1), (97, -1), (1500, 2), (3000, 1)] {
+            let view =
+                View { steps: vec![1, step], gaps: vec![0, 0], order: vec![0, 1], misalignment: 0 };
+            let x = view.of(&[channels, pixels], dtype, noise);
+            let exact = Buffer::from_vec(x.to_buffer().as_slice().to_vec());
+            let first = x.layout().reach().start.unsigned_abs();
+            let x = Tensor::from_buffer(exact.clone(), first, x.layout().clone()).unwrap();
+            check(
+                Tensor::zeros(x.shape(), dtype).unwrap(),
+                |out| Convert::new().run_into(&x, &mut out.to_mut().unwrap()).unwrap(),
+                |position, bytes| bytes.copy_from_slice(&exact.as_slice()[place(&x, position)]),
+            );
+        }
+    }
+}
+
 /// The run is read in parts that take turns, so the later value is met first.
 #[test]
 fn a_streamed_cast_names_the_first_value_that_does_not_fit() {

@@ -147,17 +147,8 @@ impl Driver<'_> {
                 Mover::Transpose { kernel, edge, clash, .. } => {
                     let missing_steps = plan.across.block - rows / plan.across.inner;
                     let rows = &plan.rows[..plan.rows.len() - missing_steps * plan.rows_per_step];
-                    let is_large = len.min(rows.len()) >= transpose::smallest_side(unit);
-                    let tile = Tile { rows, ..tile };
-                    match (is_large, clash) {
-                        (false, _) => {
-                            for rows in rows.split(|row| row.dst == transpose::GAP) {
-                                edge(&Tile { rows, ..tile });
-                            }
-                        }
-                        (true, false) => kernel(&tile),
-                        (true, true) => transpose::through_copy(*kernel, &tile),
-                    }
+                    let room = plan.src_end - at.src;
+                    transpose::move_within(&Tile { rows, ..tile }, room, *kernel, *edge, *clash);
                 }
                 Mover::Bands(bands) => {
                     let own = patch.own / plan.unit_elements;

@@ -5,10 +5,12 @@ use super::group::{Group, Side, Table, reach};
 use super::tiling::{CACHE_PERIOD, Job, LONG_ROW, Mover, Tiling};
 use crate::kernels::LINE;
 use crate::kernels::gather::Row;
-use crate::kernels::transpose::GAP;
+use crate::kernels::transpose::{self, GAP};
 
 pub(super) struct Plan {
     pub origin: Offset,
+    /// Where the source's highest element ends. Nothing may be read from there on.
+    pub src_end: isize,
     /// One position for each tile, the innermost loop first.
     pub loops: Axes,
     pub along: Side,
@@ -82,6 +84,8 @@ impl Overlap {
 impl Plan {
     /// Plans a copy over `axes`, which are ordered, merged, and of extent 2 or more.
     pub fn new(axes: Axes, origin: Offset, job: Job) -> Self {
+        let forwards = axes.iter().map(|axis| axis.step.src.max(0) * (axis.extent as isize - 1));
+        let src_end = origin.src + forwards.sum::<isize>() + job.src_size as isize;
         let mut tiling = Tiling::new(axes, origin, job);
         let mover = tiling.choose();
         tiling.rest.sort_unstable_by_key(reach);
@@ -117,6 +121,7 @@ impl Plan {
             unit,
             unit_elements: tiling.unit_elements,
             origin: tiling.origin,
+            src_end,
             step: tiling.step,
             loops: tiling.rest,
             prefetches: !job.is_cached(),
@@ -147,11 +152,12 @@ fn row_table(across: &Group, first_dst: isize) -> Table<Row> {
     across.table(across.block, Row { src: 0, dst: first_dst }, add)
 }
 
-/// A row for every unit of the source that the `rows` span.
+/// A row for every unit of the source that the `rows` span, and as many as the kernel needs.
 fn with_gaps(rows: &[Row], tiling: &Tiling) -> Table<Row> {
     let (span, unit) = (tiling.across.span(tiling.across.block), tiling.unit());
     let gap = |src: usize| Row { src: src as isize, dst: GAP };
-    let mut all: Table<Row> = (0..=span).step_by(unit).map(gap).collect();
+    let end = (span + unit).max(transpose::smallest_side(unit) * unit);
+    let mut all: Table<Row> = (0..end).step_by(unit).map(gap).collect();
     for &row in rows {
         all[row.src as usize / unit] = row;
     }

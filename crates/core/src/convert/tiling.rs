@@ -77,7 +77,8 @@ pub(super) enum Mover {
     Gather(gather::Mover),
     /// One unit at a time, down a few columns at once.
     Strips(gather::Mover),
-    /// If the source `has_gaps` between the rows, those are read as rows too.
+    /// If the source `has_gaps` between the rows, those are read as rows too. So is what follows
+    /// them, if they are too few for `kernel`.
     /// `edge` takes the tiles that are too small for `kernel`. If the columns `clash` in the cache,
     /// they are copied aside first.
     Transpose { kernel: gather::Mover, has_gaps: bool, edge: gather::Mover, clash: bool },
@@ -242,14 +243,15 @@ impl Tiling {
         }
         let wanted_rows = self.job.transposed_rows(unit);
         self.take_axes(self.job.transposed_columns(unit, wanted_rows), wanted_rows);
-        if self.along.count().min(self.across.count()) < transpose::smallest_side(unit) {
+        let side = transpose::smallest_side(unit);
+        if self.along.count() < side || (self.across.count() < side && !self.pads_rows()) {
             return None;
         }
         // Rows that break the kernel's stride are left to an outer loop, if enough remain.
         let (kernel, transposable) =
             (transpose::mover(self.job.isa, unit), self.transposable_axes());
         let rows = axes::count(&self.across.axes[..transposable]);
-        if kernel.is_some() && rows >= transpose::smallest_side(unit) {
+        if kernel.is_some() && rows >= side {
             self.rest.extend(self.across.axes.drain(transposable..));
         }
         let kernel = kernel.filter(|_| transposable == self.across.axes.len());
@@ -261,6 +263,17 @@ impl Tiling {
         let wanted_columns = self.job.transposed_columns(unit, self.across.len());
         self.along.cut(wanted_columns.max(area / self.across.count()), grain);
         self.transposing_mover(kernel)
+    }
+
+    /// Whether rows that are too few for the transposing kernel are worth reading past, as if there
+    /// were more. It beats a shuffle from about 5 channels of 2 bytes, or 9 of 1.
+    fn pads_rows(&self) -> bool {
+        let (job, unit) = (self.job, self.unit());
+        job.reads_gaps
+            && unit <= 2
+            && 2 * self.across.count() > transpose::smallest_side(unit)
+            && self.transposable_axes() == self.across.axes.len()
+            && transpose::mover(job.isa, unit).is_some()
     }
 
     /// Gives each side the axes that carry it on, the shorter side first, until it is long enough.
@@ -296,7 +309,8 @@ impl Tiling {
     fn transposing_mover(&self, kernel: Option<gather::Mover>) -> Option<Mover> {
         let unit = self.unit();
         let span = self.across.span(self.across.block) + unit;
-        let has_gaps = kernel.is_some() && span > self.across.len() * unit;
+        let read_rows = (span / unit).max(transpose::smallest_side(unit));
+        let has_gaps = kernel.is_some() && read_rows > self.across.len();
         let is_tiny = self.along.len() * self.across.len() < FEWEST_TRANSPOSED_UNITS;
         let has_short_runs = self.job.computes && self.run_elements() < SHORTEST_STAGED_RUN;
         if unit < LINE && (is_tiny || has_short_runs) {

@@ -157,6 +157,10 @@ impl Values {
 
     fn finish_as_float(&mut self, isa: Isa, current: DType) -> Result<()> {
         let to = self.to;
+        if let Some(kernel) = cast::native(isa, current, to).filter(|_| !self.saturate) {
+            self.cast(kernel, current);
+            return Ok(());
+        }
         let limit = match to {
             DType::Float64 => f64::MAX,
             DType::Float32 => f32::MAX.into(),

@@ -42,6 +42,15 @@ macro_rules! with_type {
     };
 }
 
+/// A cast to or from float16 in one step, if the processor has instructions for it.
+pub(crate) fn native(isa: Isa, from: DType, to: DType) -> Option<Cast> {
+    #[cfg(target_arch = "x86_64")]
+    let cast = super::f16c::find(isa, from, to);
+    #[cfg(not(target_arch = "x86_64"))]
+    let (cast, _) = (None, (isa, from, to));
+    cast
+}
+
 /// Any real type to float64, rounding once.
 pub(crate) fn to_f64(isa: Isa, from: DType) -> Cast {
     with_real!(from, S => build::<ToF64<S>>(isa))
@@ -49,11 +58,8 @@ pub(crate) fn to_f64(isa: Isa, from: DType) -> Cast {
 
 /// Any real type to float32, rounding once.
 pub(crate) fn to_f32(isa: Isa, from: DType) -> Cast {
-    #[cfg(target_arch = "x86_64")]
-    if let (DType::Float16, Some(cast)) = (from, super::f16c::widen(isa)) {
-        return cast;
-    }
-    with_real!(from, S => build::<ToF32<S>>(isa))
+    native(isa, from, DType::Float32)
+        .unwrap_or_else(|| with_real!(from, S => build::<ToF32<S>>(isa)))
 }
 
 /// Any real type to a float32 that [`narrow`] can round as if from the exact value.
@@ -64,8 +70,7 @@ pub(crate) fn to_odd_f32(isa: Isa, from: DType) -> Cast {
 
 /// Float32 to a narrower float.
 pub(crate) fn narrow(isa: Isa, to: DType) -> Cast {
-    #[cfg(target_arch = "x86_64")]
-    if let (DType::Float16, Some(cast)) = (to, super::f16c::narrow(isa)) {
+    if let Some(cast) = native(isa, DType::Float32, to) {
         return cast;
     }
     with_type!(to, D => build::<Narrow<D>>(isa), unreachable!("{to} is no narrow float"),

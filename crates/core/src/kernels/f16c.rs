@@ -1,9 +1,10 @@
-//! Casts between float16 and float32 by x86's own instructions, which the compiler does not find.
+//! Casts to and from float16 by x86's own instructions, which the compiler does not find.
 
 use std::arch::x86_64::*;
 
 use super::Isa;
 use super::cast::Cast;
+use crate::DType;
 use crate::dtype::float::F16;
 
 /// Defines a [`Cast`] that converts `$lanes` elements at a time, and leaves shorter runs to `$short`.
@@ -43,21 +44,27 @@ cast!(narrow_avx512, "avx512f", 16, narrow_avx2, |from: f32, to: u16| {
     _mm256_storeu_si256(to.cast(), halves)
 });
 
-/// The cast from float16 to float32, if `isa` has instructions for it.
-pub(super) fn widen(isa: Isa) -> Option<Cast> {
-    match isa {
-        Isa::Portable => None,
-        Isa::Avx2 => Some(widen_avx2),
-        Isa::Avx512 => Some(widen_avx512),
-    }
-}
+cast!(from_bytes_avx2, "avx2,f16c", 8, from_each_byte, |from: u8, to: u16| {
+    let floats = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(from.cast())));
+    _mm_storeu_si128(to.cast(), _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats))
+});
+cast!(from_bytes_avx512, "avx512f", 16, from_bytes_avx2, |from: u8, to: u16| {
+    let floats = _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast())));
+    _mm256_storeu_si256(to.cast(), _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats))
+});
 
-/// The cast from float32 to float16, if `isa` has instructions for it.
-pub(super) fn narrow(isa: Isa) -> Option<Cast> {
+/// The cast from `from` to `to`, if `isa` has instructions that make it one step.
+pub(super) fn find(isa: Isa, from: DType, to: DType) -> Option<Cast> {
+    let [avx2, avx512]: [Cast; 2] = match (from, to) {
+        (DType::Float16, DType::Float32) => [widen_avx2, widen_avx512],
+        (DType::Float32, DType::Float16) => [narrow_avx2, narrow_avx512],
+        (DType::UInt8, DType::Float16) => [from_bytes_avx2, from_bytes_avx512],
+        _ => return None,
+    };
     match isa {
         Isa::Portable => None,
-        Isa::Avx2 => Some(narrow_avx2),
-        Isa::Avx512 => Some(narrow_avx512),
+        Isa::Avx2 => Some(avx2),
+        Isa::Avx512 => Some(avx512),
     }
 }
 
@@ -75,6 +82,16 @@ unsafe fn narrow_each(src: *const u8, dst: *mut u8, count: usize) -> bool {
     for i in 0..count {
         // SAFETY: `Cast`'s contract.
         unsafe { dst.add(i).write_unaligned(F16.encode(src.add(i).read_unaligned()) as u16) };
+    }
+    false
+}
+
+unsafe fn from_each_byte(src: *const u8, dst: *mut u8, count: usize) -> bool {
+    for i in 0..count {
+        // SAFETY: `Cast`'s contract.
+        unsafe {
+            dst.cast::<u16>().add(i).write_unaligned(F16.encode(src.add(i).read().into()) as u16)
+        };
     }
     false
 }

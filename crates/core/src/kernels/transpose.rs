@@ -34,6 +34,49 @@ pub(crate) fn mover(isa: Isa, unit: usize) -> Option<Mover> {
     }
 }
 
+/// Moves a tile of any size: as much as it can with the transposing `kernel`, and the rest with `edge`.
+/// If its last rows are gaps, those are read only within `room` bytes of the tile's source.
+///
+/// # Safety
+///
+/// That of `kernel`, but for the tile's size. If its columns `clash`, that of [`through_copy`].
+#[inline]
+pub(crate) unsafe fn move_within(
+    tile: &Tile<'_>,
+    room: isize,
+    kernel: Mover,
+    edge: Mover,
+    clash: bool,
+) {
+    let Tile { unit, columns, rows, .. } = *tile;
+    let mut width = columns.len();
+    if rows.last().is_some_and(|row| row.dst == GAP) {
+        let last_start = room - (rows.len() * unit) as isize;
+        // Without an early exit, the usual case is told in vectors.
+        if columns.iter().fold(0, |signs, &column| signs | (last_start - column)) < 0 {
+            width = columns.iter().take_while(|&&column| column <= last_start).count();
+        }
+    }
+    if width.min(rows.len()) < smallest_side(unit) {
+        width = 0;
+    }
+    let (most, rest) = columns.split_at(width);
+    // SAFETY: the two parts divide the tile's columns between them, and `edge` gets no gaps.
+    unsafe {
+        match (most.is_empty(), clash) {
+            (true, _) => {}
+            (false, false) => kernel(&Tile { columns: most, ..*tile }),
+            (false, true) => through_copy(kernel, &Tile { columns: most, ..*tile }),
+        }
+        if !rest.is_empty() {
+            let dst = tile.dst.wrapping_add(width * unit);
+            for rows in rows.split(|row| row.dst == GAP) {
+                edge(&Tile { dst, columns: rest, rows, ..*tile });
+            }
+        }
+    }
+}
+
 /// Runs the transposing `mover` on a tile whose columns compete for the same cache sets.
 ///
 /// The mover comes back to each line of a strip several times, and would find it evicted by the
@@ -42,7 +85,7 @@ pub(crate) fn mover(isa: Isa, unit: usize) -> Option<Mover> {
 /// # Safety
 ///
 /// That of `mover`. The tile may have at most [`MOST_COPIED_ROWS`] rows.
-pub(crate) unsafe fn through_copy(mover: Mover, tile: &Tile<'_>) {
+unsafe fn through_copy(mover: Mover, tile: &Tile<'_>) {
     #[repr(align(64))]
     struct Strip([MaybeUninit<u8>; WIDEST_STRIP * (MOST_COPIED_ROWS + 2 * LINE)]);
 
