@@ -51,6 +51,19 @@ def test_opening_fetches_only_footers(table, relay):
     assert relay.sent < SHARDS * GROUP_BYTES / 2
 
 
+@pytest.mark.timeout(20)
+def test_a_folder_is_listed_once_and_while_it_is_asked_for_as_a_file(table, bucket, relay):
+    answer_once_all_have_asked(relay, 2)
+    assert len(sw.open_table(f"{bucket.url}/shards", storage_options=relay.options)) == ROWS
+    assert sum("list-type" in request.path for request in relay.requests) == 1
+
+
+def test_a_file_wins_over_a_folder_of_its_name(table, bucket, relay):
+    bucket.put("shards", shard(1))
+    found = sw.open_table(f"{bucket.url}/shards", storage_options=relay.options)
+    assert len(found) == ROWS // SHARDS
+
+
 def test_rows_come_from_only_their_parts_and_columns(table, relay):
     relay.reset_counts()
     assert table.take([300, 5, 301])["noise"] == [NOISE[row].tobytes() for row in (300, 5, 301)]

@@ -10,12 +10,12 @@ use std::thread::ThreadId;
 
 use pyo3::exceptions::{PyBufferError, PyException};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyTuple};
 use stridewise::internal::{ALIGNMENT, Allocator, BufferMethods, TensorMethods};
 use stridewise::{Buffer, Tensor};
 
 use super::owner::Owner;
-use crate::glue::callback;
+use crate::glue::{call_at_length, callback};
 
 /// An allocator of memory that is pinned for this thread's device. Any thread may use it, and takes
 /// the GIL to make or drop a buffer.
@@ -56,7 +56,13 @@ impl Pinned {
         options.set_item("pin_memory", true)?;
         // Whole cache lines can be viewed as any dtype.
         let padded = len.max(1).div_ceil(ALIGNMENT).saturating_mul(ALIGNMENT);
-        let tensor = torch.call_method("empty", (padded,), Some(&options))?;
+        // Pinning waits for the driver, which may take seconds.
+        let empty = py.import("functools")?.call_method(
+            "partial",
+            (torch.getattr("empty")?,),
+            Some(&options),
+        )?;
+        let tensor = call_at_length(&empty, &PyTuple::new(py, [padded])?)?;
         let address: usize = tensor.call_method0("data_ptr")?.extract()?;
         if address == 0 || !address.is_multiple_of(ALIGNMENT) {
             let message = format!("torch's pinned memory is not aligned to {ALIGNMENT} bytes");

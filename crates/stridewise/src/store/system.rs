@@ -22,6 +22,11 @@ pub(crate) trait FileSystem: Send + Sync {
     /// not exist is empty.
     fn list(&self, folder: &str, recursive: bool) -> Pending<Contents>;
 
+    /// Starts to list a name that may be no folder, where that can do no harm and costs little.
+    fn list_on_a_guess(&self, _name: &str) -> Option<Pending<Contents>> {
+        None
+    }
+
     /// These bytes of the version that `stat` describes, at an address that equals their offset
     /// modulo the alignment.
     fn read(&self, name: &str, stat: &Stat, range: Range<usize>) -> Pending<Buffer>;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::glob::{Glob, has_wildcard};
 use super::location::Place;
-use super::system::{FileSystem, Stat, is_absent};
+use super::system::{Contents, FileSystem, Stat, is_absent};
 use super::{Location, StoredFile, local, natural_order, url};
 use crate::internal::{ErrorMethods, checkpoint};
 use crate::{Error, ErrorKind, Result};
@@ -51,6 +51,34 @@ impl Location {
             location.find_unless(file.map(Found::File)).map_err(|error| error.within(location))
         };
         opened.map(find).collect()
+    }
+
+    /// [`Location::find`] for a place that is likely to be a folder. A bucket is listed while it is
+    /// asked for a file of this name, which saves two waits. If that shows a folder, this also gives
+    /// what [`Location::files_in`] would.
+    pub(crate) fn find_likely_folder(
+        &self,
+        enters: &dyn Fn(&Path) -> bool,
+    ) -> Result<(Found, Option<Vec<Listed>>)> {
+        let listing = match &self.place {
+            Place::Remote { system, url } if !has_wildcard(self.path()) => {
+                system.list_on_a_guess(url)
+            }
+            _ => None,
+        };
+        let opened = self.open().map(Found::File);
+        if let Some(listing) = listing.filter(|_| opened.as_ref().is_err_and(is_absent)) {
+            match listing.wait() {
+                Ok(top) if !top.files.is_empty() || !top.folders.is_empty() => {
+                    let files = self.walk_from(Some(top), &Filter { enters, keeps: &|_| true })?;
+                    return Ok((Found::Folder, Some(files)));
+                }
+                Err(stopped) if stopped.kind() == ErrorKind::Interrupted => return Err(stopped),
+                // The usual way tells why there is no folder.
+                _ => {}
+            }
+        }
+        Ok((self.find_unless(opened)?, None))
     }
 
     /// Looks for a folder or a glob's matches, unless a file was `opened` here.
@@ -122,9 +150,17 @@ impl Location {
     }
 
     fn walk(&self, filter: &Filter<'_>) -> Result<Vec<Listed>> {
+        self.walk_from(None, filter)
+    }
+
+    /// `top` is what is directly in this folder, if it is remote and has been listed already.
+    fn walk_from(&self, top: Option<Contents>, filter: &Filter<'_>) -> Result<Vec<Listed>> {
         let mut found = match &self.place {
             Place::Local(path) => walk_disk(path, filter)?,
-            Place::Remote { system, url } => walk_remote(system.as_ref(), url, filter)?,
+            Place::Remote { system, url } => {
+                let top = top.map_or_else(|| system.list(url, false).wait(), Ok)?;
+                walk_remote(system.as_ref(), url, top, filter)?
+            }
         };
         found.sort_unstable_by(|(a, _), (b, _)| natural_order(a, b));
         let listed = |(relative, stat): (PathBuf, Stat)| {
@@ -179,13 +215,13 @@ fn walk_disk(root: &Path, filter: &Filter<'_>) -> Result<Vec<(PathBuf, Stat)>> {
     Ok(found)
 }
 
-/// Lists the top folder, and then all at once everything below each folder that is entered.
+/// Lists, all at once, everything below each folder of `top` that is entered.
 fn walk_remote(
     system: &dyn FileSystem,
     root: &str,
+    top: Contents,
     filter: &Filter<'_>,
 ) -> Result<Vec<(PathBuf, Stat)>> {
-    let top = system.list(root, false).wait()?;
     let entered = top.folders.iter().filter(|folder| (filter.enters)(folder.as_ref()));
     let listings: Vec<_> =
         entered.map(|folder| (folder, system.list(&url::join(root, folder), true))).collect();

@@ -71,6 +71,10 @@ impl FileSystem for Cloud {
         self.start(folder, |object| list::contents(object, recursive))
     }
 
+    fn list_on_a_guess(&self, name: &str) -> Option<Pending<Contents>> {
+        Some(self.list(name, false))
+    }
+
     fn read(&self, name: &str, stat: &Stat, range: Range<usize>) -> Pending<Buffer> {
         self.start(name, |object| read::bytes(object, stat.clone(), range))
     }

@@ -53,11 +53,17 @@ pub fn table_files(sources: &[PathBuf], storage: &Storage, choice: &Choice) -> R
     }
     let locations = sources.iter().map(|source| storage.locate(source));
     let locations = locations.collect::<Result<Vec<_>>>()?;
+    let kinds = match &locations[..] {
+        [only] if format_by_name(only.path()).is_none() => {
+            vec![only.find_likely_folder(&is_partition).map_err(|error| error.within(only))?]
+        }
+        _ => Location::find_all(&locations)?.into_iter().map(|kind| (kind, None)).collect(),
+    };
     let mut found = Vec::new();
-    for (source, kind) in locations.iter().zip(Location::find_all(&locations)?) {
+    for (source, (kind, listed)) in locations.iter().zip(kinds) {
         let shards = match kind {
             Found::File(file) => Ok(vec![Shard::named_alone(file)]),
-            Found::Folder => in_folder(source, choice),
+            Found::Folder => in_folder(source, listed, choice),
             Found::Matches(files) => matching(source, files, choice),
         };
         found.extend(shards.map_err(|error| error.within(source))?);
@@ -72,9 +78,19 @@ pub fn table_files(sources: &[PathBuf], storage: &Storage, choice: &Choice) -> R
     Ok(Listing { files, hive })
 }
 
-/// The shards of a folder. With a split to pick, those of other splits may be among them.
-fn in_folder(folder: &Location, choice: &Choice) -> Result<Vec<Shard>> {
-    let files = folder.files_in(&|path| hive::is_partition(path) && !is_hidden(path))?;
+/// Whether the files of a subfolder always belong to the folder's table.
+fn is_partition(path: &Path) -> bool {
+    hive::is_partition(path) && !is_hidden(path)
+}
+
+/// The shards of a folder, whose files may be `listed` already. With a split to pick, those of other
+/// splits may be among them.
+fn in_folder(
+    folder: &Location,
+    listed: Option<Vec<Listed>>,
+    choice: &Choice,
+) -> Result<Vec<Shard>> {
+    let files = listed.map_or_else(|| folder.files_in(&is_partition), Ok)?;
     let loose = match hugging_face::described(folder, &files, choice.split.as_deref())? {
         Some(Described::Saved(shards)) => return Ok(shards),
         Some(Described::Cached(shards)) => {
