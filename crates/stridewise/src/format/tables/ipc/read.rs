@@ -253,8 +253,8 @@ impl IpcReader {
             }
             Supply::Steps(mut steps) => {
                 let batch = steps.started.pop_front().map(Errand::wait).transpose()?;
-                steps.start_more(&self.file, &self.request, self.request.pace.bytes_ahead());
                 self.supply = Supply::Steps(steps);
+                self.fetch_ahead();
                 Ok(batch)
             }
             Supply::Fetching(_) | Supply::Spent => Ok(None),
