@@ -149,6 +149,39 @@ def test_scalars_and_empty_rows_keep_their_shapes():
     assert sw.collate([np.ones((2, 4))], []).values.shape[0] == 0
 
 
+@pytest.mark.parametrize("source", [list, sw.Column])
+@pytest.mark.parametrize("inner", [(1,), (4,), (2, 3)])
+@pytest.mark.parametrize("lengths", [range(9), [5]])
+def test_many_rows_that_differ_only_in_length_are_cut_padded_and_packed(source, inner, lengths):
+    rng = np.random.default_rng(0)
+    rows = [rng.integers(1, 99, (rng.choice(lengths), *inner), "i2") for _ in range(300)]
+    indices = rng.integers(0, len(rows), 280)
+    kept = [rows[at][-4:].astype("f4") for at in indices]
+    expected = np.full((len(kept), 4, *inner), -1, "f4")
+    for slot, row in zip(expected, kept, strict=True):
+        slot[4 - len(row) :] = row
+    options = {"truncate_to": 4, "truncate_side": "left", "dtype": "float32"}
+    padded = sw.collate(source(rows), indices, pad_side="left", pad_value=-1, **options)
+    assert_same_bits(padded.values, expected)
+    assert_same_bits(sw.pack(source(rows), indices, **options).values, np.concatenate(kept))
+
+
+@pytest.mark.parametrize("odd_one", [np.ones((3, 1)), np.ones((3, 5)), np.ones((2, 3)).T, None])
+def test_one_row_unlike_the_many_before_it_is_padded_as_it_is(odd_one):
+    rows = [np.full((n % 4, 2), n, "f8") for n in range(40)] + [odd_one]
+    expected = np.zeros((len(rows), 3, 5))
+    for slot, row in zip(expected, rows, strict=True):
+        if row is not None:
+            slot[: row.shape[0], : row.shape[1]] = row
+    found = sw.collate(rows, nulls="pad").values.numpy()
+    assert_same_bits(found, expected[:, :, : max(2, 0 if odd_one is None else odd_one.shape[1])])
+
+
+def test_many_rows_without_elements_are_all_padding():
+    padded = sw.collate([np.zeros((3, 0))] * 40, pad_to=(3, 1), pad_value=7)
+    assert_same_bits(padded.values, np.full((40, 3, 1), 7.0))
+
+
 def test_a_fixed_shape_column_keeps_its_extents_when_no_row_shows_them():
     column = sw.Column(pa.array([[1, 2], None], pa.list_(pa.int32(), 2)))
     assert sw.collate(column, [1], nulls="pad", pad_value=-1).values.tolist() == [[-1, -1]]

@@ -201,6 +201,13 @@ def test_an_empty_list_takes_the_extents_that_other_rows_agree_on():
     assert_rows(sw.Column(pa.array([[], None])), [np.float32([]), None])
 
 
+@pytest.mark.parametrize(("other", "shape"), [([[5, 6]], (0, 2)), ([[5]], (0, 0))])
+def test_an_empty_list_among_even_rows_still_heeds_the_other_chunks(other, shape):
+    column = sw.Column(pa.chunked_array([[[[1, 2]], [], None, [[3, 4]]], [other, []]]))
+    assert [column[row].shape for row in (0, 1, 5)] == [(1, 2), shape, shape]
+    assert column[2] is None
+
+
 def test_nulls_that_take_no_memory_cost_none():
     endless = pa.Array.from_buffers(pa.null(), 2**40, [None])
     assert sw.Column(endless)[-1] is None

@@ -18,7 +18,6 @@ pub(super) struct MatrixReader<'a> {
     reading: Reading,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a task has one, on its stack")]
 enum Reading {
     InPlace { row_stride: isize },
     Staged { cast: Transform, stage: Buffer },
