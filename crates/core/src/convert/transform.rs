@@ -71,6 +71,12 @@ impl Transform {
         Ok(Self { values, channel_axis, store: Store::Cached })
     }
 
+    /// Whether the destination gets the source's very bits.
+    #[inline]
+    pub fn only_moves(&self) -> bool {
+        self.values.only_moves()
+    }
+
     /// Prepares for an output of `nbytes` in all, which may be streamed past the cache. From then
     /// on every copy must be made inside [`Transform::share`].
     #[inline]

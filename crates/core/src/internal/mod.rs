@@ -8,7 +8,7 @@ pub use methods::*;
 pub use crate::convert::{Filler, Operands, Transform, check_out_shape};
 pub use crate::dtype::Kind;
 pub use crate::interrupt::{checkpoint, interruptible};
-pub use crate::kernels::{has_avx2, prefetch};
+pub use crate::kernels::{has_avx2, prefetch, prefetch_far};
 pub use crate::layout::{Dims, permutation, wrap_axis, wrap_index};
 pub use crate::memory::{
     ALIGNMENT, Allocator, Pool, PooledBytes, SharedAllocator, allocating_from, try_reserve, try_vec,

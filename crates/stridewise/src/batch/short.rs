@@ -139,7 +139,7 @@ impl Survey<'_> {
             return Ok(false);
         }
         let longest = self.longest.iter().product::<usize>();
-        // SAFETY: each start is followed by what its row keeps, and the caller below gives room for
+        // SAFETY: each start is followed by what its row keeps, and each call below gives room for
         // all that these rows keep.
         let gather = |rows: Range<usize>, dst: *mut u8| unsafe {
             match runs {
@@ -173,6 +173,10 @@ impl Survey<'_> {
                 let length = offset(rows.end) - offset(rows.start);
                 // SAFETY: these elements are what the rows keep, and their place is this task's.
                 return unsafe { transform.copy_run(src, place(rows.start), length) };
+            }
+            if transform.only_moves() {
+                gather(rows.clone(), place(rows.start));
+                return Ok(());
             }
             let mut scratch = Vec::<u8>::new();
             for block in blocks(rows, BLOCK_ROWS) {

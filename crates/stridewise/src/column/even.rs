@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use arrow_buffer::NullBuffer;
 use smallvec::SmallVec;
-use stridewise_core::internal::try_vec;
+use stridewise_core::internal::{prefetch_far, try_vec};
 use stridewise_core::{Layout, Order, Result};
 
 use super::parts::overlaps;
@@ -16,6 +16,8 @@ use super::{Column, Rows};
 const ROWS_PER_CHUNK: usize = 4;
 /// The rows of several chunks that are found before any of them is copied.
 const FOUND_AT_ONCE: usize = 256;
+/// How far ahead of its copy a row of one chunk is asked for.
+const ROWS_AHEAD: usize = 64;
 
 /// Some rows of a column, all row-major and of one layout.
 pub(crate) struct EvenRows<'a> {
@@ -163,8 +165,11 @@ impl<'a> EvenRows<'a> {
                 }
             }
             (Err(listed), &[chunk]) => {
-                for &row in listed {
+                for (at, &row) in listed.iter().enumerate() {
                     assert!(row < len);
+                    if let Some(&later) = listed.get(at + ROWS_AHEAD) {
+                        prefetch_far(chunk.start(later));
+                    }
                     append(chunk.start(row), width);
                 }
             }
@@ -175,6 +180,7 @@ impl<'a> EvenRows<'a> {
                     for (start, &row) in starts.iter_mut().zip(block) {
                         let (chunk, row) = self.finder.find(row);
                         *start = chunks[chunk].start(row);
+                        prefetch_far(*start);
                     }
                     starts[..block.len()].iter().for_each(|&start| append(start, width));
                 }
