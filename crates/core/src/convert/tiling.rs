@@ -24,7 +24,9 @@ const SHORTEST_WRITE: usize = 256;
 /// The bytes that a banded tile reads in one run, and the fewest that are worth one.
 const BANDED_READ: usize = 4096;
 const SHORTEST_BANDED_READ: usize = 256;
+/// The fewest bytes that it must write in one run.
 const SHORTEST_BANDED_WRITE: usize = 512;
+/// Its bytes and its columns. The first and last bands of a tile are the slowest, so it has many.
 const SMALLEST_BANDED_TILE: usize = 512 << 10;
 const FEWEST_BANDED_COLUMNS: usize = 256;
 const MOST_BANDED_COLUMNS: usize = 1024;

@@ -43,7 +43,6 @@ cast!(narrow_avx512, "avx512f", 16, narrow_avx2, |from: f32, to: u16| {
     let halves = _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm512_loadu_ps(from));
     _mm256_storeu_si256(to.cast(), halves)
 });
-
 cast!(from_bytes_avx2, "avx2,f16c", 8, from_each_byte, |from: u8, to: u16| {
     let floats = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(from.cast())));
     _mm_storeu_si128(to.cast(), _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats))
