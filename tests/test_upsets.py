@@ -258,13 +258,20 @@ def test_a_killed_upload_leaves_the_old_file(upload, writer, bucket):
 
 
 @pytest.mark.parametrize("writer", WRITERS)
-def test_a_child_that_is_forked_during_an_upload_leaves_it_alone(upload, writer, bucket):
+def test_a_child_that_is_forked_during_an_upload_leaves_it_alone(upload, writer, bucket, relay):
     # The child unwinds through the call that is uploading, and drops all that it holds.
     script = f"""
         signal.signal(signal.SIGUSR1, lambda *_: os.wait() if os.fork() else sys.exit())
         {WRITERS[writer]}
     """
-    assert upload(script, lambda process: process.send_signal(signal.SIGUSR1) or 503) == 0
+
+    def fork_meanwhile(process):
+        process.send_signal(signal.SIGUSR1)
+        threading.Timer(0.5, relay.release).start()
+        return "stall"
+
+    assert upload(script, fork_meanwhile) == 0
+    assert "DELETE" not in [request.method for request in relay.requests]
     stored = pa.ipc.open_file(bucket.get("t.arrow")).read_all()["x"]
     assert stored.combine_chunks().to_numpy_ndarray().sum() == 7 * 40 << 20
 

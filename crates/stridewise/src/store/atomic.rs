@@ -106,20 +106,35 @@ impl AtomicFile {
         self.complete()?.commit()
     }
 
-    fn complete(self) -> Result<ParkedFile> {
+    fn complete(mut self) -> Result<ParkedFile> {
+        self.send_copy()?;
         let parked = match self.draft.take()? {
             Draft::OnDisk { mut file, path, then: Ending::Rename(destination) } => {
                 file.flush()?;
                 Parked::OnDisk { path, destination }
             }
-            Draft::OnDisk { mut file, path: _copy, then: Ending::Upload(mut upload) } => {
-                file.rewind().map_err(in_temporary_folder)?;
-                send(file.get_mut(), upload.as_mut())?;
+            Draft::OnDisk { then: Ending::Upload(upload), .. } | Draft::Uploading(upload) => {
                 Parked::Uploaded(upload)
             }
-            Draft::Uploading(upload) => Parked::Uploaded(upload),
         };
         Ok(ParkedFile { file: Owned::new(parked), size: self.size as usize })
+    }
+
+    /// Gives its upload the bytes of a draft that is a local copy.
+    fn send_copy(&mut self) -> Result<()> {
+        let Draft::OnDisk { file, then: Ending::Upload(_), .. } = self.draft.get()? else {
+            return Ok(());
+        };
+        file.rewind().map_err(in_temporary_folder)?;
+        let mut step = vec![0; BUFFER_BYTES];
+        while let Draft::OnDisk { file, then: Ending::Upload(upload), .. } = self.draft.get()? {
+            match file.get_mut().read(&mut step)? {
+                0 => break,
+                count => upload.write(&step[..count])?,
+            }
+            checkpoint()?;
+        }
+        Ok(())
     }
 }
 
@@ -163,17 +178,6 @@ impl Draft {
     }
 }
 
-fn send(file: &mut File, upload: &mut dyn Upload) -> Result<()> {
-    let mut step = vec![0; BUFFER_BYTES];
-    loop {
-        checkpoint()?;
-        match file.read(&mut step)? {
-            0 => return Ok(()),
-            count => upload.write(&step[..count])?,
-        }
-    }
-}
-
 /// Says where an error with a local copy happened, since the user named only a URL.
 pub(super) fn in_temporary_folder(error: io::Error) -> Error {
     let folder = std::env::temp_dir();
@@ -187,14 +191,15 @@ impl ParkedFile {
     }
 
     /// Puts the file in its place.
-    pub fn commit(self) -> Result<()> {
+    pub fn commit(mut self) -> Result<()> {
         checkpoint()?;
-        match self.file.take()? {
-            Parked::OnDisk { path, destination } => {
-                Ok(path.persist(destination).map_err(|failure| failure.error)?)
-            }
-            Parked::Uploaded(upload) => upload.commit(),
+        if let Parked::Uploaded(upload) = self.file.get()? {
+            return upload.commit();
         }
+        if let Parked::OnDisk { path, destination } = self.file.take()? {
+            path.persist(destination).map_err(|failure| failure.error)?;
+        }
+        Ok(())
     }
 
     /// Puts the files in their places, in order. Once begun it is not interrupted, since that would
@@ -257,6 +262,8 @@ impl fmt::Debug for ParkedFile {
 
 /// A draft that only the process which began it may touch. A forked child that dropped it would
 /// write its copy of the buffer into the parent's file, and then remove that file.
+///
+/// A signal's handler may fork at any checkpoint, so the draft must stay in here across those.
 struct Owned<T> {
     value: Option<T>,
     process: u32,

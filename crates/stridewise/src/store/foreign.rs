@@ -129,7 +129,7 @@ impl Upload for LocalCopy {
         self.file.take().map_or(Ok(()), |mut file| file.flush()).map_err(in_temporary_folder)
     }
 
-    fn commit(mut self: Box<Self>) -> Result<()> {
+    fn commit(&mut self) -> Result<()> {
         self.seal()?;
         // On this thread, so that an interruption reaches the library, which can then clean up.
         REQUESTS.add(1);

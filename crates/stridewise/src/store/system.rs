@@ -62,8 +62,8 @@ pub(crate) trait Upload: Send + Sync {
     /// Lets go of memory and descriptors, for a file that is complete but must wait.
     fn seal(&mut self) -> Result<()>;
 
-    /// Makes the file appear, sealed or not.
-    fn commit(self: Box<Self>) -> Result<()>;
+    /// Makes the file appear, sealed or not. After that it may only be dropped.
+    fn commit(&mut self) -> Result<()>;
 }
 
 /// The error of reading a file that is no longer the version that was opened.

@@ -131,6 +131,7 @@ fn remedy(field: &Field) -> String {
 }
 
 /// The rows of one array.
+#[expect(clippy::large_enum_variant, reason = "there is one for each array, not each row")]
 pub(super) enum Part {
     Whole(Column),
     Ragged(Ragged),

@@ -166,7 +166,7 @@ impl Upload for Multipart {
         })
     }
 
-    fn commit(mut self: Box<Self>) -> Result<()> {
+    fn commit(&mut self) -> Result<()> {
         if self.parts == 0 {
             return self.step(Self::put_whole);
         }
