@@ -2,6 +2,7 @@
 //!
 //! A core fetches only so far ahead in one stream of memory. So a long run is read in several
 //! parts, which take turns.
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only x86 streams"))]
 
 use std::ops::Range;
 
