@@ -13,7 +13,7 @@ use crate::kernels::bands::Overlapping;
 use crate::kernels::gather::Tile;
 use crate::kernels::shuffle::Places;
 use crate::kernels::store::{Pattern, Store};
-use crate::kernels::{LINE, prefetch, prefetch_bytes, transpose};
+use crate::kernels::{LINE, prefetch, prefetch_bytes, prefetch_partial_line, transpose};
 use crate::memory::try_vec;
 
 /// Past this many bytes of a run the processor has found it by itself.
@@ -203,9 +203,7 @@ impl Driver<'_> {
             let window = self.window(patch, place, &own);
             for edge in [window.start, window.end] {
                 let edge = self.dst.wrapping_offset((place + self.plan.step * edge as isize).dst);
-                if !edge.addr().is_multiple_of(LINE) {
-                    prefetch(edge);
-                }
+                prefetch_partial_line(edge);
             }
         }
     }

@@ -95,3 +95,12 @@ prefetchers! {
 pub(crate) fn prefetch_bytes(start: *const u8, len: usize) {
     (0..len).step_by(LINE).for_each(|at| prefetch_far(start.wrapping_add(at)));
 }
+
+/// [`prefetch`] for the line in which a streamed run starts or ends, unless that is at its border.
+/// Such a line cannot be streamed, so it has to be read before it is written.
+#[inline(always)]
+pub(crate) fn prefetch_partial_line(end: *const u8) {
+    if !end.addr().is_multiple_of(LINE) {
+        prefetch(end);
+    }
+}

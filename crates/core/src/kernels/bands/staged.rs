@@ -6,7 +6,7 @@ use super::walk::Slice;
 use super::{Overlapping, PITCH};
 use crate::kernels::gather::Row;
 use crate::kernels::x86::stream_line;
-use crate::kernels::{LINE, prefetch};
+use crate::kernels::{LINE, prefetch_partial_line};
 
 /// Where a band starts or stops writing a row.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,9 +74,9 @@ impl<'a> Staged<'a> {
     pub fn prefetch_partial_lines(&self) {
         for (border, at) in self.borders.into_iter().zip([0, self.len]) {
             if border == Border::Row {
-                let ends =
-                    self.rows.iter().map(|row| self.to.wrapping_offset(row.dst).wrapping_add(at));
-                ends.filter(|end| !end.addr().is_multiple_of(LINE)).for_each(|end| prefetch(end));
+                for row in self.rows {
+                    prefetch_partial_line(self.to.wrapping_offset(row.dst).wrapping_add(at));
+                }
             }
         }
     }
