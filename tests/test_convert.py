@@ -196,8 +196,9 @@ def test_take_checks_every_index_first(index):
         ("u2", (1100, 4096)),
         ("f4", (8,) * 7),
         ("f4", (35, 70, 30, 31)),
-        # The last tile of these has one column, and one row.
         ("f4", (256 * 33 + 1, 250)),
+        # The last tile of these has one column, and one row.
+        ("f4", (256 * 17 + 1, 512)),
         ("f8", (64, 512 * 65 + 1)),
     ],
 )

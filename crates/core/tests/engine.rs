@@ -121,29 +121,32 @@ fn check(
     assert!(out.to_buffer().as_slice() == wanted, "wrong bytes in {:?}", out.layout());
 }
 
+/// Checks that `copy` gives each element of a case's destination the bytes of its source's.
+fn check_copy(
+    (shape, from, to): (Vec<usize>, View, View),
+    dtype: DType,
+    copy: impl FnOnce(&Tensor, &mut Tensor) -> stridewise_core::Result<()>,
+) {
+    let x = from.of(&shape, dtype, noise);
+    let source = x.to_buffer();
+    check(
+        to.of(&shape, dtype, |_| 0xa5),
+        |out| copy(&x, out).unwrap(),
+        |position, bytes| bytes.copy_from_slice(&source.as_slice()[place(&x, position)]),
+    );
+}
+
 proptest! {
     #![proptest_config(Config { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 200, ..Config::default() })]
 
     #[test]
-    fn a_copy_moves_every_element_and_nothing_else((shape, from, to) in case(), dtype in prop::sample::select(&WIDTHS[..])) {
-        let x = from.of(&shape, dtype, noise);
-        let source = x.to_buffer();
-        check(
-            to.of(&shape, dtype, |_| 0xa5),
-            |out| Convert::new().run_into(&x, &mut out.to_mut().unwrap()).unwrap(),
-            |position, bytes| bytes.copy_from_slice(&source.as_slice()[place(&x, position)]),
-        );
+    fn a_copy_moves_every_element_and_nothing_else(case in case(), dtype in prop::sample::select(&WIDTHS[..])) {
+        check_copy(case, dtype, |x, out| Convert::new().run_into(x, &mut out.to_mut().unwrap()));
     }
 
     #[test]
-    fn a_streamed_copy_moves_every_element_and_nothing_else((shape, from, to) in case(), dtype in prop::sample::select(&WIDTHS[..])) {
-        let x = from.of(&shape, dtype, noise);
-        let source = x.to_buffer();
-        check(
-            to.of(&shape, dtype, |_| 0xa5),
-            |out| stream(&x, out).unwrap(),
-            |position, bytes| bytes.copy_from_slice(&source.as_slice()[place(&x, position)]),
-        );
+    fn a_streamed_copy_moves_every_element_and_nothing_else(case in case(), dtype in prop::sample::select(&WIDTHS[..])) {
+        check_copy(case, dtype, stream);
     }
 
     #[test]
@@ -222,7 +225,7 @@ fn check_streamed_transpose(
     assert!(buffer.as_slice() == wanted, "{:?} at {misalignment}, {pitch} apart", x.layout());
 }
 
-/// Each matrix spans several tiles, whose borders fall within lines: alike in every row, or not.
+/// The borders of bands and of tiles fall within lines: alike in every row, or not.
 #[test]
 fn streamed_transposes_with_long_sides_are_whole_wherever_their_rows_start() {
     let cases = [
@@ -230,6 +233,10 @@ fn streamed_transposes_with_long_sides_are_whole_wherever_their_rows_start() {
         (DType::Int16, [131, 23, 19]),
         (DType::Float32, [65, 7, 70]),
         (DType::Int64, [35, 1, 401]),
+        // Only a matrix of over 768 KiB is cut into several tiles.
+        (DType::UInt8, [259, 1, 3101]),
+        // A tile has a few of these blocks, which make no whole number of lines.
+        (DType::Float32, [65, 19, 170]),
     ];
     for (dtype, shape @ [_, blocks, inner]) in cases {
         let row_bytes = blocks * inner * dtype.size();
