@@ -70,6 +70,7 @@ nav:
           - columns.md
           - lazy.md
           - formats.md
+          - writing.md
           - storage.md
       - Batches:
           - expressions.md

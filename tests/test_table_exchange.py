@@ -39,7 +39,7 @@ def test_the_manual_says_who_reads_which_dialect(tmp_path):
     command = [TESTS / "with-local-ray", sys.executable, TESTS / "dialect_readers.py", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr[-4000:]
-    manual = (TESTS.parent / "docs/formats.md").read_text().splitlines()
+    manual = (TESTS.parent / "docs/writing.md").read_text().splitlines()
     found = (tmp_path / "table.md").read_text().splitlines()
     assert len(found) == 7 and [line for line in found if line not in manual] == []
 
