@@ -190,3 +190,21 @@ fn check_unmixed(source: &Location, shards: &[Shard], choice: &Choice, refuse: b
     ));
     Ok(())
 }
+
+impl Location {
+    /// The files in or below this folder that a reader of it takes for tables, of whatever split.
+    /// A folder that does not exist has none.
+    pub fn table_files(&self) -> Result<Vec<Listed>> {
+        if !self.is_folder()? {
+            return Ok(Vec::new());
+        }
+        let mut files = self.files_in(&|path| !is_hidden(path))?;
+        files.retain(|listed| Self::is_table_name(&listed.relative));
+        Ok(files)
+    }
+
+    /// Whether a file of this name is taken for a table when its folder is read.
+    pub fn is_table_name(path: &Path) -> bool {
+        !is_hidden(path) && format_by_name(path).is_some()
+    }
+}
