@@ -1,0 +1,1 @@
+//! What a table's footers said, for when its files are out of reach.

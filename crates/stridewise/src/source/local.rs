@@ -1,0 +1,1 @@
+//! The local files that a source is read from.

@@ -1,0 +1,1 @@
+//! A lazy table whose secrets were left out of its stored form.
