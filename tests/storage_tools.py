@@ -8,14 +8,18 @@ import http.server
 import io
 import itertools
 import re
+import ssl
 import sys
 import threading
 import time
 import urllib.parse
 from pathlib import Path
 
-Request = collections.namedtuple("Request", "method path range")
 STEP_BYTES = 1 << 20
+
+
+class Request(collections.namedtuple("Request", "method path range")):
+    """What a server was asked. It also has `headers` and `time`, which take no part in equality."""
 
 
 class Bucket:
@@ -67,19 +71,23 @@ class Server(http.server.ThreadingHTTPServer):
 
     - None: it is served.
     - A number: it is refused with that status.
+    - What `whole` gives: that is the reply.
     - "hang up": the connection is closed without a reply.
     - "cut": it is served, but the connection is closed halfway through the body.
     - "stall": there is no reply until the server stops or `release` is called.
     - "stall midway": the same, after half of the body.
 
     `requests` lists what was asked, and `sent` counts the bytes of the bodies of the replies.
+    With `tls`, an `ssl.SSLContext`, it speaks HTTPS.
     """
 
     request_queue_size = 256
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, True, do_handshake_on_connect=False)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.delay, self.rule = 0.0, lambda request: None
         self.requests, self.sent = [], 0
         self.lock, self.released = threading.Lock(), threading.Event()
@@ -106,7 +114,7 @@ class Server(http.server.ThreadingHTTPServer):
 
     def handle_error(self, request, client_address):
         # A client that has what it wants, or has given up, just leaves.
-        if not isinstance(sys.exc_info()[1], ConnectionError):
+        if not isinstance(sys.exc_info()[1], ConnectionError | ssl.SSLError):
             super().handle_error(request, client_address)
 
     def answer(self, handler, body):
@@ -123,6 +131,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         server = self.server
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         request = Request(self.command, self.path, self.headers.get("Range"))
+        request.headers, request.time = self.headers, time.monotonic()
         with server.lock:
             server.requests.append(request)
             fate = server.rule(request)
@@ -133,6 +142,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.close_connection = True
         elif isinstance(fate, int):
             self.reply(*whole(fate, b"<Error><Code>Injected</Code></Error>"), fate=None)
+        elif isinstance(fate, tuple):
+            self.reply(*fate, fate=None)
         else:
             self.reply(*server.answer(self, body), fate=fate)
 
@@ -166,6 +177,27 @@ def whole(status, body, headers=()):
     return status, headers, len(body), io.BytesIO(body).read
 
 
+def file_reply(handler, data, headers=(), has_etag=True, has_ranges=True):
+    """The reply to a request for a file that holds `data`, heeding If-Match and Range."""
+    headers = list(headers)
+    if has_etag:
+        if handler.headers.get("If-Match", etag_of(data)) != etag_of(data):
+            return whole(412, b"")
+        headers.append(("ETag", etag_of(data)))
+    asked = re.fullmatch(r"bytes=(\d+)-(\d*)", handler.headers.get("Range", ""))
+    if not asked or not has_ranges:
+        return whole(200, data, headers)
+    first, last = int(asked[1]), min(int(asked[2] or len(data)), len(data) - 1)
+    if first > last:
+        return whole(416, b"")
+    headers.append(("Content-Range", f"bytes {first}-{last}/{len(data)}"))
+    return whole(206, data[first : last + 1], headers)
+
+
+def etag_of(data):
+    return f'"{hashlib.sha1(data).hexdigest()}"'
+
+
 class Relay(Server):
     """Stands before another server. `options` are the storage options that go through it."""
 
@@ -191,8 +223,8 @@ class Relay(Server):
 class WebServer(Server):
     """Serves the files in `folder`. Some real servers lack ranges or ETags, and so can this."""
 
-    def __init__(self, folder):
-        super().__init__()
+    def __init__(self, folder, tls=None):
+        super().__init__(tls)
         self.folder, self.has_ranges, self.has_etags = Path(folder), True, True
 
     def answer(self, handler, body):
@@ -201,16 +233,4 @@ class WebServer(Server):
             return whole(404, b"<html>Not found</html>")
         data = path.read_bytes()
         headers = [("Last-Modified", email.utils.formatdate(path.stat().st_mtime, usegmt=True))]
-        if self.has_etags:
-            etag = f'"{hashlib.sha1(data).hexdigest()}"'
-            if handler.headers.get("If-Match", etag) != etag:
-                return whole(412, b"")
-            headers.append(("ETag", etag))
-        asked = re.fullmatch(r"bytes=(\d+)-(\d+)", handler.headers.get("Range", ""))
-        if not asked or not self.has_ranges:
-            return whole(200, data, headers)
-        first, last = int(asked[1]), min(int(asked[2]), len(data) - 1)
-        if first > last:
-            return whole(416, b"")
-        headers.append(("Content-Range", f"bytes {first}-{last}/{len(data)}"))
-        return whole(206, data[first : last + 1], headers)
+        return file_reply(handler, data, headers, self.has_etags, self.has_ranges)
