@@ -9,6 +9,7 @@ pub use crate::store::file::{SavedFile, StoredFile};
 pub use crate::store::foreign::ForeignFileSystem;
 pub use crate::store::location::Location;
 pub use crate::store::order::natural_order;
+pub use crate::store::retry::{RETRY_OPTIONS, busy, transient};
 pub use crate::store::storage::set_fallback;
 pub use crate::store::system::{Contents, Stat};
 pub use crate::store::traffic::{Traffic, traffic};

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
+use super::StoredFile;
 use super::fetch::Landing;
 use super::map::{self, map_range};
 use super::system::{Stat, changed};
@@ -40,6 +41,16 @@ pub(super) fn open(path: &Path, expected: &Stat) -> Result<File> {
 /// A plain `open` of a pipe would wait for its writer.
 fn open_at_once(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+}
+
+/// These ranges of `stored`, which is at `path`.
+pub(super) fn read_ranges(
+    stored: &StoredFile,
+    path: &Path,
+    ranges: &[Range<usize>],
+) -> Result<Vec<Buffer>> {
+    let file = open(path, stored.stat())?;
+    ranges.iter().map(|range| read(&file, range.clone())).collect()
 }
 
 pub(super) fn read(file: &File, range: Range<usize>) -> Result<Buffer> {

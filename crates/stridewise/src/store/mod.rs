@@ -19,6 +19,7 @@ mod map;
 pub(crate) mod order;
 pub(crate) mod pending;
 mod read_ahead;
+pub(crate) mod retry;
 pub(crate) mod storage;
 pub(crate) mod system;
 pub(crate) mod traffic;
