@@ -11,7 +11,7 @@ use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
-use stridewise::internal::{TableReaderMethods, silence_caught_panics};
+use stridewise::internal::silence_caught_panics;
 use stridewise::{Table, TableReader};
 use stridewise_fuzz::{file_of, storage_of, unless_refused};
 

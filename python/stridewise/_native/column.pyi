@@ -82,9 +82,11 @@ def _outline_files(
     *,
     columns: Iterable[str] | None,
     split: str | None,
-    hive: bool,
+    hive: bool | None,
     storage_options: object,
     filesystem: object,
+    config: str | None = None,
+    format: str | None = None,
 ) -> tuple[Table, list[_FileOutline]]: ...
 def _empty_folder(folder: object, *, storage_options: object, filesystem: object) -> str: ...
 

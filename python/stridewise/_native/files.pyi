@@ -1,6 +1,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from .column import Table
 
@@ -11,7 +11,9 @@ def read_table(
     *,
     columns: Iterable[str] | None = None,
     split: str | None = None,
-    hive: bool = False,
+    config: str | None = None,
+    format: Literal["parquet", "arrow"] | None = None,
+    hive: bool | None = None,
     storage_options: Mapping[str, Any] | None = None,
     filesystem: Any = None,
 ) -> Table: ...
@@ -22,7 +24,9 @@ def scan_table(
     batch_bytes: int | None = None,
     batch_rows: int | None = None,
     split: str | None = None,
-    hive: bool = False,
+    config: str | None = None,
+    format: Literal["parquet", "arrow"] | None = None,
+    hive: bool | None = None,
     storage_options: Mapping[str, Any] | None = None,
     filesystem: Any = None,
 ) -> Iterator[Table]: ...

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, SupportsIndex, final, overload
+from typing import Any, Literal, SupportsIndex, final, overload
 
 from .column import Table
 from .files import _Path
@@ -22,6 +22,8 @@ class LazyTable:
     @overload
     def __getitem__(self, key: slice, /) -> Table: ...
     def __getitems__(self, indices: _ArrayLike) -> Sequence[dict[str, Any]]: ...
+    def __copy__(self) -> LazyTable: ...
+    def __deepcopy__(self, memo: object) -> LazyTable: ...
     def take(self, indices: _ArrayLike) -> Table: ...
     def select(self, names: Sequence[str]) -> LazyTable: ...
     def map(self, fn: Callable[[Table], object]) -> LazyTable: ...
@@ -31,10 +33,16 @@ def open_table(
     *,
     columns: Iterable[str] | None = None,
     split: str | None = None,
-    hive: bool = False,
+    config: str | None = None,
+    format: Literal["parquet", "arrow"] | None = None,
+    hive: bool | None = None,
     storage_options: Mapping[str, Any] | None = None,
     filesystem: Any = None,
 ) -> LazyTable: ...
 def open_files(
-    source: _Path, *, storage_options: Mapping[str, Any] | None = None, filesystem: Any = None
+    source: _Path,
+    *,
+    classes: Sequence[str] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    filesystem: Any = None,
 ) -> LazyTable: ...

@@ -52,7 +52,7 @@ struct FirstRows {
 
 impl Head {
     pub fn run(self) -> Result<()> {
-        let input = Input::open_one(&self.path, &self.selection, &self.access)?;
+        let input = Input::open_one(&self.path, &self.selection, &self.access.for_a_look())?;
         let first = match &input {
             Input::Tables(tables) => self.of_tables(tables)?,
             Input::Arrays(arrays) => match self.of_samples(arrays) {

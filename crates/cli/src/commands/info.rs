@@ -57,7 +57,7 @@ struct Listing {
 
 impl Info {
     pub fn run(self) -> Result<()> {
-        let input = Input::open_one(&self.path, &self.selection, &self.access)?;
+        let input = Input::open_one(&self.path, &self.selection, &self.access.for_a_look())?;
         let (files, stored) = (input.files(), input.file_bytes());
         let reads_values = input.is_local() || self.all_rows || stored <= FETCHED_BYTES;
         let Listing { format, contents, headings, lines, remarks, mut json } = match &input {

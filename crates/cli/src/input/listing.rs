@@ -8,6 +8,8 @@ use stridewise::internal::{
 };
 use stridewise::{Result, WriteOptions};
 
+use super::Access;
+
 const IMAGE_EXTENSIONS: [&str; 8] = ["jpg", "jpeg", "png", "webp", "bmp", "tif", "tiff", "gif"];
 
 /// Files of arrays, in natural order.
@@ -19,14 +21,17 @@ pub(super) struct Bundles {
 
 /// The files of arrays that `source` names; `None` if it is for the reader of tables to open or to
 /// refuse.
-pub(super) fn bundles_of(source: &Location) -> Result<Option<Bundles>> {
-    let mut listed = match source.find().map_err(|error| error.within(source))? {
+pub(super) fn bundles_of(source: &Location, access: &Access) -> Result<Option<Bundles>> {
+    let found = source.find().map_err(|error| error.within(source))?;
+    let is_folder = matches!(found, Found::Folder);
+    let mut listed = match found {
         Found::File(file) if is_image(file.location().path()) => {
             let is_bundle = Format::of(&file).is_ok_and(|format| !format.is_table());
             return Ok(is_bundle.then(|| Bundles { files: vec![file], are_listed: false }));
         }
         Found::File(file) if Format::of(&file)?.is_table() => return Ok(None),
         Found::File(file) => return Ok(Some(Bundles { files: vec![file], are_listed: false })),
+        _ if access.format().is_some() => return Ok(None),
         Found::Folder => source.children().map_err(|error| error.within(source))?,
         Found::Matches(listed) => listed,
     };
@@ -36,18 +41,27 @@ pub(super) fn bundles_of(source: &Location) -> Result<Option<Bundles>> {
     if listed.len() <= tables {
         return Ok(None);
     }
-    let files = checkpoint_files(listed).map_err(|error| error.within(source))?;
+    let files = checkpoint_files(listed, is_folder).map_err(|error| error.within(source))?;
     Ok(Some(Bundles { files, are_listed: true }))
 }
 
-/// The images in or below `source`, if it has some and has no table.
-pub(super) fn pictures_of(source: &Location) -> Option<Vec<Listed>> {
-    let mut listed = source.files_under().ok()?;
-    if listed.iter().any(|listed| is_table(listed.file.location().path())) {
-        return None;
+/// Whether `source` is one file that is named as an image, and is nothing else by its contents.
+pub(super) fn is_picture(source: &Location) -> bool {
+    is_image(source.path()) && source.open().is_ok_and(|file| Format::of(&file).is_err())
+}
+
+/// The images in or below `source`, of the configuration and the split that are asked for.
+pub(super) fn pictures_of(source: &Location, access: &Access) -> Result<Vec<Listed>> {
+    let mut folder = source.clone();
+    if let Some(config) = &access.config {
+        folder = folder.join(config);
     }
-    listed.retain(|listed| is_image(listed.file.location().path()));
-    (!listed.is_empty()).then_some(listed)
+    if let Some(split) = &access.split {
+        folder = folder.split_folder(split).map_err(|error| error.within(&folder))?;
+    }
+    let mut listed = folder.files_under()?;
+    listed.retain(|listed| is_image(&listed.relative));
+    Ok(listed)
 }
 
 pub(crate) fn is_hidden(file: &Path) -> bool {

@@ -24,7 +24,7 @@ pub(crate) use cells::Cells;
 pub(crate) use flattened::Flattened;
 pub(crate) use images::Images;
 pub(crate) use listing::is_hidden;
-use listing::{bundles_of, pictures_of};
+use listing::{bundles_of, is_picture, pictures_of};
 pub(crate) use selection::{Pattern, Selection, matching};
 use stridewise::internal::{BundlePlan, Entry, ErrorMethods, Format, StoredFile, bail, shown};
 use stridewise::{Error, ErrorKind, Result, Tensor};
@@ -78,7 +78,7 @@ impl Input {
         };
         let (mut bundles, mut are_listed, mut table) = (Vec::new(), false, None);
         for source in sources {
-            match bundles_of(&access.locate(source)?)? {
+            match bundles_of(&access.locate(source)?, access)? {
                 Some(found) => {
                     bundles.extend(found.files);
                     are_listed |= found.are_listed;
@@ -94,8 +94,8 @@ impl Input {
             let table = shown(table);
             bail!(Value, "{table}: a table cannot be joined with the arrays of {first}");
         }
-        if (access.split.is_some() || access.hive) && !selection.lenient {
-            bail!(Value, "{label}: --split and --hive are for tables; pick arrays with a glob");
+        if let Some(flag) = access.flag_for_tables().filter(|_| !selection.lenient) {
+            bail!(Value, "{label}: {flag} is for tables; pick arrays with a glob");
         }
         let format = BundlePlan::format_for(first.location().path());
         let is_checkpoint = format == Some(Format::SafetensorsIndex);
@@ -164,22 +164,30 @@ pub(crate) fn blame(error: Error, place: impl Display) -> Error {
     }
 }
 
-/// Opens tables, or else a folder of images.
+/// Opens tables, or the images of a source that holds no table.
 fn open_tables(
     label: String,
     sources: &[PathBuf],
     selection: &Selection,
     access: &Access,
 ) -> Result<Tables> {
-    let refusal = match Tables::open(label.clone(), access.reader(sources)?, selection) {
+    let source = access.locate(&sources[0])?;
+    let is_alone = sources.len() == 1;
+    if is_alone && is_picture(&source) {
+        return Tables::of_pictures(label, source.files_under()?, selection, access);
+    }
+    let no_table = match Tables::open(label.clone(), access.reader(sources)?, selection)? {
+        Ok(_) if access.classes.is_some() && !selection.lenient => {
+            bail!(Value, "{label}: --classes is for folders of images, and this is a table")
+        }
         Ok(tables) => return Ok(tables),
-        Err(refusal) => refusal,
+        Err(no_table) => no_table,
     };
-    let [source] = sources else { return Err(refusal) };
-    let source = access.locate(source)?;
-    let source = access.split.as_ref().map_or(source.clone(), |split| source.join(split));
-    match pictures_of(&source) {
-        Some(pictures) => Tables::of_pictures(label, pictures, selection),
-        None => Err(refusal),
+    if !is_alone || access.format().is_some() {
+        return Err(no_table);
+    }
+    match pictures_of(&source, access)? {
+        pictures if pictures.is_empty() => Err(no_table),
+        pictures => Tables::of_pictures(label, pictures, selection, access),
     }
 }

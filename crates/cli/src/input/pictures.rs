@@ -2,16 +2,15 @@
 
 use std::ops::Range;
 
-use stridewise::internal::{Listed, TableMethods, open_listed, warn};
-use stridewise::{LazyTable, Result, Table};
+use stridewise::internal::{Listed, Spelling, StoredFile, TableMethods, warn};
+use stridewise::{ErrorKind, LazyTable, Result, Table};
 
-use super::Scan;
+use super::{Access, Scan, Selection};
 
 /// The library calls the column `bytes`, which would be an odd name for a batch of pixels.
 const IMAGE_COLUMN: &str = "image";
 const BYTES_COLUMN: &str = "bytes";
-/// Two folders of these names are hardly classes, though one may be.
-const SPLITS: [&str; 5] = ["train", "val", "valid", "validation", "test"];
+const LABEL_COLUMN: &str = "label";
 /// How many files are read at a time.
 const STEP_ROWS: usize = 64;
 
@@ -19,24 +18,37 @@ const STEP_ROWS: usize = 64;
 pub(super) struct PictureFiles(LazyTable);
 
 impl PictureFiles {
-    pub fn open(files: Vec<Listed>) -> Result<Self> {
-        let table = open_listed(files)?;
-        let classes = table.classes().unwrap_or_default();
-        let is_split = |class: &&String| SPLITS.contains(&class.as_str());
-        if classes.iter().filter(is_split).count() > 1 {
-            warn(format!(
-                "the folders {classes:?} are read as the classes of one table; if they are splits, \
-                 pick one with --split"
-            ));
+    pub fn open(files: Vec<Listed>, access: &Access) -> Result<Self> {
+        if !access.is_look {
+            LazyTable::check_one_split(&files)?;
         }
-        Ok(Self(table))
+        LazyTable::of_listed(files, access.classes.as_deref(), Spelling::Flags).map(Self)
     }
 
-    /// The columns, without rows.
-    pub fn model(&self) -> Result<Table> {
-        let names = self.0.column_names()?;
-        let rename = |name: &str| if name == BYTES_COLUMN { IMAGE_COLUMN } else { name }.to_owned();
-        self.read(0..0, &names.iter().map(|name| rename(name)).collect::<Vec<_>>())
+    /// The file of each row.
+    pub fn files(&self) -> Vec<StoredFile> {
+        self.0.row_files()
+    }
+
+    /// The chosen columns, without rows. Labels that would be wrong are an error if they are among
+    /// them, but a mere look goes on without them.
+    pub fn chosen_model(&self, selection: &Selection, access: &Access) -> Result<Table> {
+        let stored = self.0.column_names()?;
+        let mut names: Vec<_> = stored
+            .iter()
+            .map(|name| if name == BYTES_COLUMN { IMAGE_COLUMN } else { name })
+            .collect();
+        match self.0.select([LABEL_COLUMN]) {
+            Err(fault) if fault.kind() == ErrorKind::Value && access.is_look => {
+                warn(fault.to_string())
+            }
+            // It is then chosen like any other, and reading it gives the error.
+            Err(fault) if fault.kind() == ErrorKind::Value => names.push(LABEL_COLUMN),
+            _ => {}
+        }
+        let chosen =
+            names.iter().zip(selection.choose(&names)?).filter(|(_, is_chosen)| *is_chosen);
+        self.read(0..0, &chosen.map(|(&name, _)| name.to_owned()).collect::<Vec<_>>())
     }
 
     pub fn scan(&self, rows: Range<usize>, columns: Vec<String>) -> Result<Scan> {

@@ -4,13 +4,11 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
-use stridewise::internal::{
-    ErrorMethods, Format, Listed, Shards, StoredFile, TableReaderMethods, TableScanMethods,
-};
+use stridewise::internal::{ErrorMethods, Format, Listed, Shards, StoredFile, TableScanMethods};
 use stridewise::{Column, Compression, Error, ErrorKind, Result, Table, TableReader};
 
 use super::pictures::PictureFiles;
-use super::{Metadata, Selection, blame, stored};
+use super::{Access, Metadata, Selection, blame, stored};
 use crate::terminal::Progress;
 
 /// Rows in order, a few at a time: one table at least.
@@ -36,20 +34,28 @@ enum Origin {
 }
 
 impl Tables {
-    pub(super) fn open(label: String, reader: TableReader, selection: &Selection) -> Result<Self> {
+    /// The inner error is that of a source without any table.
+    pub(super) fn open(
+        label: String,
+        reader: TableReader,
+        selection: &Selection,
+    ) -> Result<Result<Self>> {
         let choose = |all: &Table| choose(all, selection).map_err(|error| error.within(&label));
-        let (shards, names) = match reader.all_shards() {
-            Ok(shards) => (shards.clone(), choose(shards.model())?),
+        let may_be_mismatch =
+            |error: &Error| matches!(error.kind(), ErrorKind::Format | ErrorKind::Value);
+        let (shards, names) = match reader.shards_if_any() {
+            Ok(Ok(shards)) => (shards.clone(), choose(shards.model())?),
+            Ok(Err(no_table)) => return Ok(Err(no_table)),
             // Shards need agree only in the chosen columns, so the first can give the names.
-            Err(error) if error.kind() == ErrorKind::Format && !selection.is_everything() => {
+            Err(error) if may_be_mismatch(&error) && !selection.is_everything() => {
                 let names = choose(&reader.scan()?.model())?;
-                (reader.columns(&names).all_shards()?, names)
+                (reader.columns(&names).shards()?, names)
             }
             Err(error) => return Err(error),
         };
         let files = shards.files().iter().map(|shard| shard.file.clone()).collect();
         let (rows, model) = (shards.rows(), shards.model().select(names)?);
-        Ok(Self::new(label, files, rows, model, Origin::Shards(shards), selection))
+        Ok(Ok(Self::new(label, files, rows, model, Origin::Shards(shards), selection)))
     }
 
     /// A table with a row for each file of an image.
@@ -57,11 +63,13 @@ impl Tables {
         label: String,
         listed: Vec<Listed>,
         selection: &Selection,
+        access: &Access,
     ) -> Result<Self> {
-        let files: Vec<_> = listed.iter().map(|listed| listed.file.clone()).collect();
-        let (rows, pictures) = (files.len(), PictureFiles::open(listed)?);
-        let all = pictures.model()?;
-        let model = all.select(choose(&all, selection).map_err(|error| error.within(&label))?)?;
+        let name_source = |error: Error| error.within(&label);
+        let pictures = PictureFiles::open(listed, access).map_err(name_source)?;
+        let model = pictures.chosen_model(selection, access).map_err(name_source)?;
+        let files = pictures.files();
+        let rows = files.len();
         Ok(Self::new(label, files, rows, model, Origin::Pictures(pictures), selection))
     }
 

@@ -4,12 +4,10 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use pyo3::prelude::*;
-use stridewise::internal::{
-    LoneScan, StorageMethods, TableReaderMethods, lock, prepare_shard_folder,
-};
+use stridewise::internal::{LoneScan, StorageMethods, lock, prepare_shard_folder};
 
 use super::PyTable;
-use crate::files::reader;
+use crate::files::{FileChoice, reader};
 use crate::glue::detached;
 use crate::store::{Address, to_storage};
 
@@ -20,18 +18,22 @@ type Outline = (String, String, Vec<(usize, u64)>);
 
 /// The columns that `read_table` would give, without rows, and an outline of each of its files.
 #[pyfunction]
-#[pyo3(signature = (source, *, columns, split, hive, storage_options, filesystem))]
+#[pyo3(signature = (source, *, columns, split, hive, storage_options, filesystem, config=None, format=None))]
+#[allow(clippy::too_many_arguments)]
 fn _outline_files(
     source: &Object<'_>,
     columns: Option<&Object<'_>>,
     split: Option<String>,
-    hive: bool,
+    hive: Option<bool>,
     storage_options: Option<&Object<'_>>,
     filesystem: Option<&Object<'_>>,
+    config: Option<String>,
+    format: Option<String>,
 ) -> PyResult<(PyTable, Vec<Outline>)> {
-    let reader = reader(source, columns, to_storage(storage_options, filesystem)?, split, hive)?;
+    let choice = FileChoice { split, config, format, hive };
+    let reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
     detached(source.py(), || {
-        let shards = reader.all_shards()?;
+        let shards = reader.shards()?;
         let files =
             shards.lone_files()?.into_iter().map(|file| (file.name, file.saved, file.parts));
         Ok((PyTable(shards.model().clone()), files.collect()))

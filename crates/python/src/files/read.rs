@@ -11,26 +11,35 @@ use crate::column::{PyTable, column_names};
 use crate::glue::detached;
 use crate::store::{addresses, to_storage};
 
-/// Reads an Arrow IPC or Parquet table, whatever its extension.
+/// Reads an Arrow IPC or Parquet table.
 ///
-/// `source` is a file, a folder of shards, a glob, or a list of those, each a path or a URL.
-/// `columns` names those to read. `split` picks the files of one split, such as `"train"`, and `hive`
-/// turns `key=value` folders into columns. `storage_options`, or an fsspec `filesystem`, says how to
-/// reach a URL.
+/// source: a file, a folder of shards, a glob or a list of those, at a path or a URL. A folder or glob
+///     that is not one table, such as one of several splits, raises.
+/// columns: the columns to read; by default all.
+/// split: a name such as "train", which picks that split's files.
+/// config: a configuration of the dataset card, or without a card a subfolder.
+/// format: "parquet" or "arrow", for a folder or glob whose files lack the extension or are of both.
+/// hive: whether `key=value` folders below the source become columns, as they do unless it is False.
+///     With True, `split=train` and `split=test` folders are read together.
+/// storage_options, filesystem: how a URL is reached; `filesystem` is one of fsspec's.
 ///
 /// Local uncompressed IPC is mapped, so do not truncate or rewrite the file in place while the
 /// table is in use; anything else is loaded.
 #[pyfunction]
-#[pyo3(signature = (source, *, columns=None, split=None, hive=false, storage_options=None, filesystem=None))]
+#[pyo3(signature = (source, *, columns=None, split=None, config=None, format=None, hive=None, storage_options=None, filesystem=None))]
+#[allow(clippy::too_many_arguments)]
 pub(super) fn read_table(
     source: &Bound<'_, PyAny>,
     columns: Option<&Bound<'_, PyAny>>,
     split: Option<String>,
-    hive: bool,
+    config: Option<String>,
+    format: Option<String>,
+    hive: Option<bool>,
     storage_options: Option<&Bound<'_, PyAny>>,
     filesystem: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<PyTable> {
-    let reader = reader(source, columns, to_storage(storage_options, filesystem)?, split, hive)?;
+    let choice = FileChoice { split, config, format, hive };
+    let reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
     detached(source.py(), || reader.read()).map(PyTable)
 }
 
@@ -40,8 +49,8 @@ pub(super) fn read_table(
 /// table but the last has exactly that many rows. A source without rows gives one empty table.
 #[pyfunction]
 #[pyo3(signature = (
-    source, *, columns=None, batch_bytes=None, batch_rows=None, split=None, hive=false,
-    storage_options=None, filesystem=None,
+    source, *, columns=None, batch_bytes=None, batch_rows=None, split=None, config=None, format=None,
+    hive=None, storage_options=None, filesystem=None,
 ))]
 #[allow(clippy::too_many_arguments)]
 pub(super) fn scan_table(
@@ -50,12 +59,14 @@ pub(super) fn scan_table(
     batch_bytes: Option<i64>,
     batch_rows: Option<i64>,
     split: Option<String>,
-    hive: bool,
+    config: Option<String>,
+    format: Option<String>,
+    hive: Option<bool>,
     storage_options: Option<&Bound<'_, PyAny>>,
     filesystem: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<PyTableScan> {
-    let mut reader =
-        reader(source, columns, to_storage(storage_options, filesystem)?, split, hive)?;
+    let choice = FileChoice { split, config, format, hive };
+    let mut reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
     if let Some(nbytes) = batch_bytes {
         reader = reader.batch_bytes(positive("batch_bytes", nbytes)?);
     }
@@ -80,17 +91,33 @@ impl PyTableScan {
     }
 }
 
+/// The arguments that say which files are read.
+pub(crate) struct FileChoice {
+    pub split: Option<String>,
+    pub config: Option<String>,
+    pub format: Option<String>,
+    pub hive: Option<bool>,
+}
+
 /// The reader that the arguments shared by `read_table`, `scan_table` and `open_table` ask for.
 pub(crate) fn reader(
     source: &Bound<'_, PyAny>,
     columns: Option<&Bound<'_, PyAny>>,
     storage: Storage,
-    split: Option<String>,
-    hive: bool,
+    FileChoice { split, config, format, hive }: FileChoice,
 ) -> PyResult<TableReader> {
-    let mut reader = TableReader::new(addresses(source)?).storage(storage).hive(hive);
+    let mut reader = TableReader::new(addresses(source)?).storage(storage);
     if let Some(split) = split {
         reader = reader.split(split);
+    }
+    if let Some(config) = config {
+        reader = reader.config(config);
+    }
+    if let Some(format) = format {
+        reader = reader.format(format);
+    }
+    if let Some(hive) = hive {
+        reader = reader.hive(hive);
     }
     let Some(columns) = columns else { return Ok(reader) };
     Ok(reader.columns(column_names(columns)?))

@@ -17,7 +17,8 @@ use crate::tensor::{Indices, type_name, within};
 /// one, and a Loader streams it in bounded memory.
 ///
 /// `t[i]` is a row, as a dict, and `t[a:b]` a Table. They read only the parts that hold the rows.
-/// A pickle holds the files' names, sizes and versions. Reading a file that has changed raises.
+/// A pickle holds the files' names, sizes and versions, but no secret. Reading a file that has
+/// changed raises.
 #[pyclass(name = "LazyTable", module = "stridewise", frozen, weakref)]
 pub(crate) struct PyLazyTable(pub LazyTable, pub(super) Recipe);
 
@@ -35,7 +36,7 @@ impl PyLazyTable {
         detached(py, || self.0.tensor_names())
     }
 
-    /// The folders that the `label` column of `open_files` numbers, or None if there is none.
+    /// The folders that the `label` column of `open_files` numbers; None if a file is in no subfolder.
     #[getter]
     fn classes(&self) -> Option<&[String]> {
         self.0.classes()
@@ -114,6 +115,16 @@ impl PyLazyTable {
 
     fn __repr__(&self) -> String {
         format!("{:?}", self.0)
+    }
+
+    /// It never changes, so it is its own copy, with the secrets that a pickle leaves out.
+    fn __copy__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    fn __deepcopy__<'py>(this: Bound<'py, Self>, memo: &Bound<'py, PyAny>) -> Bound<'py, Self> {
+        _ = memo;
+        this
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {

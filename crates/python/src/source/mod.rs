@@ -3,10 +3,12 @@
 mod lazy;
 mod recipe;
 
+use std::ffi::OsString;
+
 use pyo3::prelude::*;
 use stridewise::LazyTable;
 
-use crate::files::reader;
+use crate::files::{FileChoice, reader};
 use crate::glue::detached;
 use crate::store::{Address, to_storage};
 pub(crate) use lazy::PyLazyTable;
@@ -18,21 +20,27 @@ use recipe::Recipe;
 /// columns: the columns to keep; by default all. A Loader fetches only those that it uses.
 /// split: a name such as "train", which picks that split's files. A folder that mixes splits
 ///     needs it.
-/// hive: make a column of each `key=value` folder.
+/// config, format, hive: which files are read and whether their folders become columns, as in
+///     `read_table`.
 /// storage_options, filesystem: how a URL is reached, as in `read_table`.
 #[pyfunction]
 #[pyo3(signature = (
-    source, *, columns=None, split=None, hive=false, storage_options=None, filesystem=None
+    source, *, columns=None, split=None, config=None, format=None, hive=None,
+    storage_options=None, filesystem=None
 ))]
+#[allow(clippy::too_many_arguments)]
 fn open_table(
     source: &Bound<'_, PyAny>,
     columns: Option<&Bound<'_, PyAny>>,
     split: Option<String>,
-    hive: bool,
+    config: Option<String>,
+    format: Option<String>,
+    hive: Option<bool>,
     storage_options: Option<&Bound<'_, PyAny>>,
     filesystem: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<PyLazyTable> {
-    let reader = reader(source, columns, to_storage(storage_options, filesystem)?, split, hive)?;
+    let choice = FileChoice { split, config, format, hive };
+    let reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
     let recipe = Recipe::new(storage_options, filesystem)?;
     Ok(PyLazyTable(detached(source.py(), || LazyTable::new(&reader))?, recipe))
 }
@@ -42,17 +50,26 @@ fn open_table(
 ///
 /// Its columns are `path`, below the folder; `bytes`, which are read when they are used; and, if
 /// every file is in a subfolder, `label`: the place of its top folder in `.classes`.
+///
+/// classes: the folders' names, in the order of their numbers. By default they are all the subfolders,
+///     sorted, and using `label` raises if those are splits, or differ from a sibling split's.
+/// storage_options, filesystem: how a URL is reached, as in `read_table`.
 #[pyfunction]
-#[pyo3(signature = (source, *, storage_options=None, filesystem=None))]
+#[pyo3(signature = (source, *, classes=None, storage_options=None, filesystem=None))]
 fn open_files(
     py: Python<'_>,
     source: Address,
+    classes: Option<Vec<OsString>>,
     storage_options: Option<&Bound<'_, PyAny>>,
     filesystem: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<PyLazyTable> {
     let storage = to_storage(storage_options, filesystem)?;
     let recipe = Recipe::new(storage_options, filesystem)?;
-    Ok(PyLazyTable(detached(py, || LazyTable::of_files(source, &storage))?, recipe))
+    let open = || match classes {
+        Some(classes) => LazyTable::of_classes(source, classes, &storage),
+        None => LazyTable::of_files(source, &storage),
+    };
+    Ok(PyLazyTable(detached(py, open)?, recipe))
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

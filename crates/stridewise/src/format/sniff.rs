@@ -128,7 +128,9 @@ pub(crate) fn sniff_head(head: &[u8], size: usize) -> Result<Format> {
         _ if rest.is_empty() => bail!(Format, "truncated file: only {size} bytes"),
         _ => bail!(
             Format,
-            "wrong magic \"{}\": not an npy, npz, safetensors, Arrow or Parquet file",
+            "wrong magic \"{}\": not an npy, npz, safetensors, Arrow or Parquet file. Bare values, \
+             such as tokens, do not say their dtype: in Python, numpy.memmap(path, dtype, \"r\") \
+             reads them, and stridewise takes that array",
             first.escape_ascii()
         ),
     }

@@ -1,12 +1,6 @@
 //! Lazy tables.
 
-use crate::store::Listed;
 use crate::{LazyTable, Result, Storage, Table};
-
-/// `open_files` of files that have been listed already.
-pub fn open_listed(listed: Vec<Listed>) -> Result<LazyTable> {
-    LazyTable::of_listed(listed)
-}
 
 pub trait LazyTableMethods: Sized {
     fn model(&self) -> Result<Table>;

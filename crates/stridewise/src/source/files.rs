@@ -1,7 +1,9 @@
 //! A table with a row for each file under a folder.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::iter::once;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, LargeBinaryArray};
@@ -11,12 +13,13 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
 use super::ahead::overlapped;
+use super::classes::{Classes, distinct_names, is_special};
 use crate::column::arrow::arrow_buffer_of;
-use crate::format::tables::Part;
+use crate::format::tables::{Part, Spelling, spelled};
 use crate::internal::{ArrowData, ErrorMethods, try_vec};
 use crate::store::{Fetch, Listed, SavedFile, Storage, StoredFile};
-use crate::table::Origin;
-use crate::{Buffer, Result, Table, bail};
+use crate::table::{Labels, Origin};
+use crate::{Buffer, Result, Table, bail, error};
 
 const PATH: &str = "path";
 const BYTES: &str = "bytes";
@@ -27,39 +30,89 @@ pub(super) struct Files {
     /// Each file, with its path below the folder.
     files: Vec<(String, StoredFile)>,
     parts: Vec<Part>,
-    /// The top folders, sorted, if every file is in one.
-    classes: Option<Vec<String>>,
+    /// If every file is in a subfolder.
+    classes: Option<Classes>,
+    /// The number of each class, if `label` can be used.
+    numbers: Option<HashMap<String, i64>>,
+    labels: Labels,
 }
 
-/// What a pickle holds of [`Files`].
+/// The files in a pickle of [`Files`].
 #[derive(Serialize, Deserialize)]
 pub(super) struct SavedFiles(Vec<(String, SavedFile)>);
 
 impl Files {
-    pub fn of_listed(listed: Vec<Listed>) -> Self {
-        let named = |Listed { relative, file }| (relative.to_string_lossy().into_owned(), file);
-        Self::new(listed.into_iter().map(named).collect())
+    /// `given` are the classes, if the user has numbered them.
+    pub fn of_listed(
+        mut listed: Vec<Listed>,
+        given: Option<&[OsString]>,
+        spelling: Spelling,
+    ) -> Result<Self> {
+        let is_data = |one: &Listed| !one.relative.parent().into_iter().flatten().any(is_special);
+        // A glob that matches nothing else has asked for them.
+        if listed.iter().any(is_data) {
+            listed.retain(is_data);
+        }
+        let given = given.map(|names| distinct_names(names, spelling)).transpose()?;
+        let used: Option<BTreeSet<_>> =
+            listed.iter().map(|one| one.relative.parent()?.iter().next()).collect();
+        let classes = match (used.zip(listed.first()), given) {
+            (None, _) => None,
+            (Some((used, _)), Some(names)) => Some(Classes::given(names, &used, spelling)),
+            (Some((used, first)), None) => {
+                Some(Classes::of_folder(&first.base(), &used, spelling)?)
+            }
+        };
+        let named = |one: Listed| (spelled(one.relative.as_os_str().as_encoded_bytes()), one.file);
+        Ok(Self::new(listed.into_iter().map(named).collect(), classes))
     }
 
-    fn new(files: Vec<(String, StoredFile)>) -> Self {
+    fn new(files: Vec<(String, StoredFile)>, classes: Option<Classes>) -> Self {
         let part = |(_, file): &(_, StoredFile)| Part {
             rows: 1,
             bytes: file.size() as u64,
             piece_rows: 1,
         };
-        // Text in UTF-8 sorts by code point.
-        let folders: Option<BTreeSet<_>> = files.iter().map(|(path, _)| top_folder(path)).collect();
-        let classes = folders.map(|folders| folders.into_iter().map(String::from).collect());
-        Self { parts: files.iter().map(part).collect(), files, classes }
+        let labels = match &classes {
+            Some(Classes { names, fault: None }) => Labels::numbering(LABEL, names),
+            Some(Classes { fault: Some(fault), .. }) => {
+                Labels::withholding(LABEL, error!(Value, "column {LABEL:?}: {fault}"))
+            }
+            None => {
+                let mut paths = files.iter().map(|(path, _)| path.as_str());
+                let path = paths.find(|path| top_folder(path).is_none()).unwrap_or_default();
+                let reason = error!(
+                    Key,
+                    "no column {LABEL:?}, since {path:?} is in no subfolder: open the folder that \
+                     holds the classes, or leave other files out with a glob such as \"train/*/*\""
+                );
+                Labels::withholding(LABEL, reason)
+            }
+        };
+        let sound = classes.as_ref().filter(|classes| classes.fault.is_none());
+        let numbers = sound.map(|classes| classes.names.iter().cloned().zip(0..).collect());
+        Self { parts: files.iter().map(part).collect(), files, classes, numbers, labels }
     }
 
-    pub fn saved(&self) -> SavedFiles {
-        SavedFiles(self.files.iter().map(|(path, file)| (path.clone(), file.saved())).collect())
+    pub fn saved(&self) -> (SavedFiles, Option<Classes>) {
+        let files = self.files.iter().map(|(path, file)| (path.clone(), file.saved()));
+        (SavedFiles(files.collect()), self.classes.clone())
     }
 
-    pub fn restore(SavedFiles(saved): SavedFiles, storage: &Storage) -> Result<Self> {
+    /// Where a pickle holds no `classes`, they are the top folders of its files, sorted.
+    pub fn restore(
+        SavedFiles(saved): SavedFiles,
+        classes: Option<Classes>,
+        storage: &Storage,
+    ) -> Result<Self> {
         let restore = |(path, file)| Ok((path, storage.restore(&file)?));
-        saved.into_iter().map(restore).collect::<Result<_>>().map(Self::new)
+        let files: Vec<(String, _)> = saved.into_iter().map(restore).collect::<Result<_>>()?;
+        let classes = classes.or_else(|| {
+            let folders: BTreeSet<_> =
+                files.iter().map(|(path, _)| top_folder(path)).collect::<Option<_>>()?;
+            Some(Classes { names: folders.into_iter().map(String::from).collect(), fault: None })
+        });
+        Ok(Self::new(files, classes))
     }
 
     pub fn parts(&self) -> &[Part] {
@@ -67,21 +120,7 @@ impl Files {
     }
 
     pub fn classes(&self) -> Option<&[String]> {
-        self.classes.as_deref()
-    }
-
-    /// Refuses `label` among `columns` if there is none, and says why.
-    pub fn check_label(&self, columns: &[String]) -> Result<()> {
-        if columns.iter().any(|name| name == LABEL)
-            && let Some((path, _)) = self.files.iter().find(|(path, _)| top_folder(path).is_none())
-        {
-            bail!(
-                Key,
-                "no column {LABEL:?}, since {path:?} is in no subfolder: open the folder that \
-                 holds the classes, or leave other files out with a glob such as \"train/*/*\""
-            );
-        }
-        Ok(())
+        self.classes.as_ref().map(|classes| classes.names.as_slice())
     }
 
     pub fn file(&self, row: usize) -> &StoredFile {
@@ -92,6 +131,13 @@ impl Files {
     pub fn fingerprint(&self) -> String {
         let mut hasher = XxHash3_128::new();
         for (path, file) in &self.files {
+            // What is hashed has U+FFFD where `path` has escapes for bytes that are not UTF-8.
+            let unescaped = path.contains("\\x").then(|| {
+                let names: Vec<_> = file.location().path().iter().collect();
+                let below = &names[names.len().saturating_sub(path.split('/').count())..];
+                below.iter().collect::<PathBuf>().to_string_lossy().into_owned()
+            });
+            let path = unescaped.as_ref().unwrap_or(path);
             hasher.write(&(path.len() as u64).to_le_bytes());
             hasher.write(path.as_bytes());
             hasher.write(&(file.size() as u64).to_le_bytes());
@@ -101,7 +147,7 @@ impl Files {
 
     /// The columns, without any row.
     pub fn model(&self) -> Result<Table> {
-        let label = self.classes.is_some().then_some(LABEL);
+        let label = self.numbers.is_some().then_some(LABEL);
         let columns: Vec<_> = [PATH, BYTES].into_iter().chain(label).map(String::from).collect();
         self.read(&[], &columns)
     }
@@ -142,7 +188,7 @@ impl Files {
         // A table without columns still has a length, which it takes from the paths.
         let mut table = Table::default().with_strings(PATH, paths().map(Some))?;
         for name in columns {
-            table = match (name.as_str(), &self.classes) {
+            table = match (name.as_str(), &self.numbers) {
                 (PATH, _) => table,
                 (BYTES, _) => {
                     let sizes = rows.iter().map(|&row| self.file(row).size());
@@ -150,18 +196,15 @@ impl Files {
                         (OffsetBuffer::from_lengths(sizes), arrow_buffer_of(contents));
                     with_array(table, BYTES, Arc::new(LargeBinaryArray::new(ends, values, None)))?
                 }
-                (LABEL, Some(classes)) => {
-                    let label = |path| {
-                        let folder = top_folder(path);
-                        classes.partition_point(|class| Some(class.as_str()) < folder) as i64
-                    };
-                    let labels = Int64Array::from_iter_values(paths().map(label));
+                (LABEL, Some(numbers)) => {
+                    let label = |path| numbers.get(top_folder(path)?).copied();
+                    let labels: Int64Array = paths().map(label).collect();
                     with_array(table, LABEL, Arc::new(labels))?
                 }
                 _ => bail!(Key, "no column {name:?} among those of a table of files"),
             };
         }
-        table.select(columns)
+        table.with_labels(self.labels.clone()).select(columns)
     }
 }
 

@@ -1,18 +1,20 @@
 //! A table whose rows stay in their files until they are used.
 
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::ops::{Range, RangeBounds};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::classes::check_one_split;
 use super::files::Files;
 use super::maps::Maps;
 use super::origin::{Origin, Pieces};
 use super::take::{LastPiece, Taker};
 use crate::column::parts::{resolve_range, running_ends, wrap_indices};
-use crate::format::tables::Part;
+use crate::format::tables::{Part, Spelling};
 use crate::internal::{ErrorMethods, try_vec};
-use crate::store::{Listed, Storage};
+use crate::store::{Listed, Storage, StoredFile};
 use crate::{Error, Result, Table, TableReader, bail};
 
 /// Opens Arrow IPC or Parquet files as one table, and reads only their footers.
@@ -27,7 +29,8 @@ pub fn open_table(source: impl AsRef<Path>) -> Result<LazyTable> {
 ///
 /// Its columns are `path`, below the folder; `bytes`, which are read when they are used; and, if
 /// every file is in a subfolder, `label`: the place of its top folder in [`LazyTable::classes`].
-/// [`LazyTable::of_files`] takes a [`Storage`].
+/// Using `label` is an error if the folders are splits, or differ from those of a sibling split.
+/// [`LazyTable::of_files`] takes a [`Storage`], and [`LazyTable::of_classes`] the numbering too.
 pub fn open_files(source: impl AsRef<Path>) -> Result<LazyTable> {
     LazyTable::of_files(source, &Storage::default())
 }
@@ -54,23 +57,37 @@ pub fn open_files(source: impl AsRef<Path>) -> Result<LazyTable> {
 /// ```
 #[derive(Clone)]
 pub struct LazyTable {
-    origin: Origin,
+    pub(super) origin: Origin,
     /// The row at which each part ends.
     ends: Arc<[usize]>,
     /// The stored columns that are selected, without any row.
     stored: Table,
-    maps: Maps,
+    pub(super) maps: Maps,
     last_piece: Arc<LastPiece>,
 }
 
 impl LazyTable {
-    /// [`open_table`] with the sources, columns, storage, split and hive columns of `reader`.
+    /// [`open_table`] with the sources and the options of `reader`.
     pub fn new(reader: &TableReader) -> Result<Self> {
         Self::of(Origin::Shards(reader.shards()?))
     }
 
     /// [`open_files`] through `storage`.
     pub fn of_files(source: impl AsRef<Path>, storage: &Storage) -> Result<Self> {
+        Self::list_files(source.as_ref(), None, storage)
+    }
+
+    /// [`open_files`] whose `label` is the place of a file's top folder in `classes`.
+    pub fn of_classes(
+        source: impl AsRef<Path>,
+        classes: impl IntoIterator<Item = impl AsRef<OsStr>>,
+        storage: &Storage,
+    ) -> Result<Self> {
+        let classes: Vec<_> = classes.into_iter().map(|name| name.as_ref().to_owned()).collect();
+        Self::list_files(source.as_ref(), Some(&classes), storage)
+    }
+
+    fn list_files(source: &Path, classes: Option<&[OsString]>, storage: &Storage) -> Result<Self> {
         let source = storage.locate(source)?;
         let listed = source.files_under()?;
         if listed.is_empty() {
@@ -80,15 +97,34 @@ impl LazyTable {
             };
             return Err(Error::os(libc::ENOENT, message).within(source));
         }
-        Self::of_listed(listed)
+        Self::check_one_split(&listed).map_err(|error| error.within(&source))?;
+        Self::of_listed(listed, classes, Spelling::Keywords).map_err(|error| error.within(&source))
     }
 
     /// [`open_files`] of files that have been listed already.
-    pub(crate) fn of_listed(listed: Vec<Listed>) -> Result<Self> {
-        Self::of(Origin::Files(Arc::new(Files::of_listed(listed))))
+    #[doc(hidden)]
+    pub fn of_listed(
+        listed: Vec<Listed>,
+        classes: Option<&[OsString]>,
+        spelling: Spelling,
+    ) -> Result<Self> {
+        Self::of(Origin::Files(Arc::new(Files::of_listed(listed, classes, spelling)?)))
     }
 
-    fn of(origin: Origin) -> Result<Self> {
+    /// Refuses listed files whose names show several splits.
+    #[doc(hidden)]
+    pub fn check_one_split(listed: &[Listed]) -> Result<()> {
+        check_one_split(listed)
+    }
+
+    /// The files of [`open_files`], one for each row.
+    #[doc(hidden)]
+    pub fn row_files(&self) -> Vec<StoredFile> {
+        let Origin::Files(files) = &self.origin else { return Vec::new() };
+        (0..self.ends.len()).map(|row| files.file(row).clone()).collect()
+    }
+
+    pub(super) fn of(origin: Origin) -> Result<Self> {
         let ends = running_ends(origin.parts().iter().map(|part| part.rows));
         let stored = origin.model()?;
         Ok(Self { origin, ends, stored, maps: Maps::default(), last_piece: Arc::default() })
@@ -121,7 +157,8 @@ impl LazyTable {
         Ok(owned(self.model()?.tensor_names()))
     }
 
-    /// The names that the `label` column of [`open_files`] numbers, sorted by code point.
+    /// The names that the `label` column of [`open_files`] numbers: those that were given, or
+    /// else every subfolder, sorted by code point.
     pub fn classes(&self) -> Option<&[String]> {
         match &self.origin {
             Origin::Files(files) => files.classes(),
@@ -133,7 +170,6 @@ impl LazyTable {
     /// [`map`](Self::map), the others are then never read.
     pub fn select<N: AsRef<str>>(&self, names: impl IntoIterator<Item = N>) -> Result<Self> {
         let names: Vec<_> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
-        self.check_label(&names)?;
         let selected = self.model()?.select(&names)?;
         if !self.is_mapped() {
             return Ok(Self { stored: selected, last_piece: Arc::default(), ..self.clone() });
@@ -193,12 +229,9 @@ impl LazyTable {
         !self.maps.is_empty()
     }
 
-    /// Refuses the `label` of [`open_files`] among `columns` if there is none, and says why.
-    pub(crate) fn check_label(&self, columns: &[String]) -> Result<()> {
-        match &self.origin {
-            Origin::Files(files) if !self.is_mapped() => files.check_label(columns),
-            _ => Ok(()),
-        }
+    /// The stored columns that are selected, without any row.
+    pub(crate) fn stored(&self) -> &Table {
+        &self.stored
     }
 
     /// The columns, without any row. Those of a mapped table are the columns of the first result

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use stridewise_core::internal::ErrorMethods;
 use stridewise_core::{Result, bail};
 
 use crate::{LazyTable, Table};
@@ -9,7 +10,8 @@ use crate::{LazyTable, Table};
 /// A [`Loader`](crate::Loader)'s rows, drawn from several tables, lazy or not.
 ///
 /// An epoch has as many rows as the sources together. A rank goes through its whole share of a
-/// source before it repeats a row. Only the columns that fields use must agree.
+/// source before it repeats a row. Only the columns that fields use must agree, in their types and
+/// in the classes that they number.
 ///
 /// ```
 /// use stridewise::{Collator, Column, Field, Loader, LoaderOptions, Mix, Table, Tensor};
@@ -103,6 +105,31 @@ impl Mix {
 
     pub(crate) fn unnamed(table: LazyTable) -> Self {
         Self { names: Vec::new(), sources: vec![table.into()], weights: None, column: None }
+    }
+
+    /// Refuses sources that number the classes of one of `columns` differently.
+    pub(crate) fn check_classes(&self, columns: &[String]) -> Result<()> {
+        let mut earlier: Vec<(&String, Table)> = Vec::new();
+        for (name, source) in self.names.iter().zip(&self.sources) {
+            let stored = match source {
+                MixSource::Table(table) => table,
+                // A function may renumber a stored column, but folders are renumbered by `classes`.
+                MixSource::Lazy(table) if table.is_mapped() && table.classes().is_none() => {
+                    continue;
+                }
+                MixSource::Lazy(table) => table.stored(),
+            };
+            let used =
+                stored.select(columns.iter().filter(|name| stored.select([name]).is_ok()))?;
+            for (other, theirs) in &earlier {
+                let name_both = format!("sources {other:?} and {name:?}");
+                theirs.check_same_classes(&used).map_err(|error| error.within(name_both))?;
+            }
+            if used.has_classes() && !used.column_names().is_empty() {
+                earlier.push((name, used));
+            }
+        }
+        Ok(())
     }
 
     /// Gives each source this share of the rows. The weights need not add up to 1.

@@ -1,12 +1,15 @@
 //! Where a Loader's rows are, when they are not one table in memory.
 
 mod ahead;
+mod classes;
 mod files;
 mod lazy;
+mod local;
 mod maps;
 mod mix;
 mod origin;
 mod take;
+mod withheld;
 
 pub use lazy::{LazyTable, open_files, open_table};
 pub use mix::{Mix, MixSource};

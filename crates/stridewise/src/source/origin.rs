@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::classes::Classes;
 use super::files::{Files, OpenRow, SavedFiles};
 use crate::format::tables::{Part, PartReader, Shards};
 use crate::internal::ErrorMethods;
@@ -25,6 +26,8 @@ pub(super) enum Origin {
 enum Saved {
     Shards(String),
     Files(SavedFiles),
+    /// Files, and the classes that their labels number.
+    Labelled(SavedFiles, Classes),
 }
 
 impl Origin {
@@ -71,7 +74,10 @@ impl Origin {
     pub fn saved(&self) -> Result<String> {
         let saved = match self {
             Self::Shards(shards) => Saved::Shards(shards.saved()?),
-            Self::Files(files) => Saved::Files(files.saved()),
+            Self::Files(files) => match files.saved() {
+                (files, Some(classes)) => Saved::Labelled(files, classes),
+                (files, None) => Saved::Files(files),
+            },
         };
         serde_json::to_string(&saved).map_err(|cause| {
             error!(Value, "the files' names cannot be saved: {cause}").caused_by(cause)
@@ -84,7 +90,10 @@ impl Origin {
         })?;
         Ok(match saved {
             Saved::Shards(saved) => Self::Shards(Shards::restore(&saved, storage)?),
-            Saved::Files(saved) => Self::Files(Arc::new(Files::restore(saved, storage)?)),
+            Saved::Files(saved) => Self::Files(Arc::new(Files::restore(saved, None, storage)?)),
+            Saved::Labelled(saved, classes) => {
+                Self::Files(Arc::new(Files::restore(saved, Some(classes), storage)?))
+            }
         })
     }
 }

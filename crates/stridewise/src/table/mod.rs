@@ -9,6 +9,7 @@ mod compare;
 mod encoder;
 mod entry;
 mod fingerprint;
+mod labels;
 mod names;
 mod origin;
 mod parts;
@@ -33,6 +34,7 @@ pub(crate) use cells::Cell;
 pub use cells::Cells;
 pub(crate) use encoder::TableEncoder;
 use entry::{Entry, Picker};
+pub(crate) use labels::Labels;
 use names::Names;
 pub(crate) use origin::Origin;
 pub use portable::PortableEntry;
@@ -60,6 +62,7 @@ pub struct Table {
     /// One for each name.
     entries: Vec<Arc<Entry>>,
     metadata: Metadata,
+    labels: Labels,
 }
 
 impl Table {
@@ -116,6 +119,7 @@ impl Table {
             bail!(Value, "column {name:?} has {len} rows, but column {other:?} has {expected}");
         }
         self.len = entry.len();
+        self.labels.forget(name);
         match self.names.find(name)? {
             Some(place) => self.entries[place] = Arc::new(entry),
             None => self.push(name, Arc::new(entry)),
@@ -129,7 +133,8 @@ impl Table {
         entries: impl IntoIterator<Item = (N, Arc<Entry>)>,
         metadata: Metadata,
     ) -> Self {
-        let mut table = Self { len, metadata, ..Self::default() };
+        let labels = Labels::of_metadata(&metadata);
+        let mut table = Self { len, metadata, labels, ..Self::default() };
         entries.into_iter().for_each(|(name, entry)| table.push(name.as_ref(), entry));
         table
     }
@@ -145,12 +150,13 @@ impl Table {
         pairs: impl IntoIterator<Item = (K, V)>,
     ) -> Self {
         self.metadata.extend(pairs);
+        self.labels = self.labels.or(&Labels::of_metadata(&self.metadata));
         self
     }
 
     /// The rows of `tables` one after another, with the first one's metadata. They must have the
     /// same columns, in any order. Shapes and dialects may differ, and so may the widths of numbers,
-    /// which are widened without loss.
+    /// which are widened without loss. The names of a label column's classes must not differ.
     pub fn concat(tables: &[Self]) -> Result<Self> {
         let [first, rest @ ..] = tables else { bail!(Value, "there are no tables to join") };
         if rest.is_empty() {
@@ -158,14 +164,17 @@ impl Table {
         }
         let mut columns = vec![Vec::with_capacity(tables.len()); first.entries.len()];
         let mut len = 0_usize;
+        let mut labels = first.labels.clone();
         for table in tables {
+            labels.check_same(&table.labels, &first.names)?;
+            labels = labels.or(&table.labels);
             let entries = table.entries_named(&first.names)?;
             columns.iter_mut().zip(entries).for_each(|(column, entry)| column.push(entry));
             let sum = len.checked_add(table.len).filter(|&sum| sum <= isize::MAX as usize);
             len = sum.ok_or_else(|| error!(Overflow, "the joined tables have too many rows"))?;
         }
         let entries = columns.iter().map(|column| Entry::concat(column).map(Arc::new));
-        Ok(first.with_entries(len, entries.collect::<Result<_>>()?))
+        Ok(Self { labels, ..first.with_entries(len, entries.collect::<Result<_>>()?) })
     }
 
     /// The number of rows.
@@ -231,7 +240,7 @@ impl Table {
         names: impl IntoIterator<Item = N>,
         find: fn(&Self, &str) -> Result<Arc<Entry>>,
     ) -> Result<Self> {
-        let mut chosen = Self { len: self.len, metadata: self.metadata.clone(), ..Self::default() };
+        let mut chosen = self.without_columns();
         for name in names {
             let name = name.as_ref();
             if chosen.names.contains(name) {
@@ -266,7 +275,13 @@ impl Table {
 
     /// A table with the same names and metadata, and other rows.
     fn with_entries(&self, len: usize, entries: Vec<Arc<Entry>>) -> Self {
-        Self { len, names: self.names.clone(), entries, metadata: self.metadata.clone() }
+        let metadata = self.metadata.clone();
+        Self { len, names: self.names.clone(), entries, metadata, labels: self.labels.clone() }
+    }
+
+    /// A table with the same length and metadata, to push columns onto.
+    fn without_columns(&self) -> Self {
+        Self { names: Arc::default(), ..self.with_entries(self.len, Vec::new()) }
     }
 
     /// The column of exactly that name, or else the child that the name's dots lead to.
@@ -280,6 +295,7 @@ impl Table {
                 return Ok(child);
             }
         }
+        self.labels.check_not_withheld(name)?;
         bail!(Key, "no column {name:?}; the columns are {}", self.names)
     }
 }

@@ -44,8 +44,9 @@ impl Table {
             columns.push((place, name, entry.within(&model.entry(name)?.row_type)));
         }
         columns.sort_by_key(|(place, ..)| *place);
-        let columns = columns.into_iter().map(|(_, name, entry)| (name, entry));
-        Ok(Self::from_entries(self.len, columns, self.metadata.clone()))
+        let mut widened = self.without_columns();
+        columns.into_iter().for_each(|(_, name, entry)| widened.push(name, entry));
+        Ok(widened)
     }
 
     /// A copy of the rows, which keeps no other row's memory alive.

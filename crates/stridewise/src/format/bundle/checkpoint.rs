@@ -5,7 +5,9 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::index::{self, SUFFIX};
+use crate::format::tables::check_numbers;
 use crate::internal::{ErrorMethods, warn};
+use crate::store::system::is_absent;
 use crate::store::walk::begins_with;
 use crate::store::{Listed, Location, StoredFile};
 use crate::{Result, bail};
@@ -17,18 +19,21 @@ pub(super) fn checkpoint_in(folder: &Location) -> Result<Option<StoredFile>> {
     let mut files = folder.children()?;
     files.retain(|one| !begins_with(&one.relative, b"."));
     files.retain(|one| ends_with(one, SUFFIX) || ends_with(one, PLAIN_SUFFIX));
-    let mut chosen = checkpoint_files(files)?;
+    let mut chosen = checkpoint_files(files, true)?;
     Ok(chosen.pop().filter(|_| chosen.is_empty()))
 }
 
 /// The indexes among `files`, which stand for their shards, or all of `files` if none is one.
 ///
-/// Saving a checkpoint whole does not remove its earlier shards, nor the reverse. Where both forms
-/// are there, the newer one is chosen with a warning.
-pub fn checkpoint_files(files: Vec<Listed>) -> Result<Vec<StoredFile>> {
+/// Saving a checkpoint in one form may leave the other. Their times do not tell which is stale, as a
+/// copy or a download sets them anew, so a checkpoint that is complete in both forms is refused.
+pub fn checkpoint_files(files: Vec<Listed>, is_folder: bool) -> Result<Vec<StoredFile>> {
     let (indexes, others): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|one| ends_with(one, SUFFIX));
     if indexes.is_empty() {
+        // Without an index, only their numbers show that a folder lacks some shards.
+        let shards = others.iter().filter(|one| is_folder && ends_with(one, PLAIN_SUFFIX));
+        check_numbers(&shards.map(|one| one.relative.as_path()).collect::<Vec<_>>(), &|_| true)?;
         return Ok(others.into_iter().map(|one| one.file).collect());
     }
     let mut shards = HashSet::new();
@@ -56,15 +61,19 @@ fn current<'a>(index: &'a StoredFile, strays: &[&'a StoredFile]) -> Result<&'a S
         }
         return Ok(index);
     };
-    let (Some(whole_time), Some(index_time)) = (modified(whole), modified(index)) else {
-        bail!(
-            Value,
-            "both {whole} and the index {index} are here, so one is stale: name the other"
-        );
-    };
-    let (newer, older) = if whole_time >= index_time { (whole, index) } else { (index, whole) };
-    warn(format!("{newer} is read, and not {older}, which is older: remove whichever is stale"));
-    Ok(newer)
+    // transformers removes the shards of an earlier save, but not their index.
+    let shards: HashSet<_> = index::shards_named_by(index)?.into_iter().collect();
+    for shard in Location::open_each(&shards.into_iter().collect::<Vec<_>>()) {
+        match shard {
+            Err(error) if is_absent(&error) => return Ok(whole),
+            shard => _ = shard?,
+        }
+    }
+    bail!(
+        Value,
+        "both {whole} and the index {index} with its shards are here, so one is stale: remove it, \
+         or name the other file"
+    )
 }
 
 fn modified(file: &StoredFile) -> Option<SystemTime> {

@@ -67,7 +67,10 @@ impl LoneScan {
                 file = copy;
             }
         }
-        let shards = Shards::new(Listing { files: vec![file], hive }, columns.as_deref())?;
+        let shards = Shards::new(
+            Listing { files: vec![file], hive, is_restored: true },
+            columns.as_deref(),
+        )?;
         let names: Vec<_> = model.column_names().into_iter().map(String::from).collect();
         Ok(Self { scan: shards.scan(rows, &names)?, model })
     }
@@ -87,7 +90,7 @@ fn value_of(column: &HiveColumn, file: usize) -> HiveColumn {
         HiveValues::Integers(values) => HiveValues::Integers(vec![values[file]]),
         HiveValues::Texts(values) => HiveValues::Texts(vec![values[file].clone()]),
     };
-    HiveColumn { name: column.name.clone(), values }
+    HiveColumn { name: column.name.clone(), values, is_implied: column.is_implied }
 }
 
 fn not_saved(cause: serde_json::Error) -> Error {

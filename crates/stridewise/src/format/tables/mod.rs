@@ -27,6 +27,7 @@ mod shards;
 mod tail;
 mod types;
 mod whole;
+mod withheld;
 mod write;
 
 pub use alone::LoneScan;
@@ -34,6 +35,8 @@ pub use file::Part;
 pub use guard::silence_caught_panics;
 #[cfg(feature = "image")]
 pub(crate) use guard::{guarded, require_memory};
+pub use listing::Spelling;
+pub(crate) use listing::{SplitWord, check_numbers, if_reachable, some_of, spelled};
 pub use options::{Compression, WriteOptions};
 pub(crate) use pace::Allowance;
 pub use part::PartReader;

@@ -45,7 +45,7 @@ impl Projection {
     ) -> Result<Self> {
         let schema = contents.schema();
         let mut constants = Vec::new();
-        for HiveColumn { name, values } in hive {
+        for HiveColumn { name, values, .. } in hive {
             let is_wanted = names.is_none_or(|names| names.contains(name));
             if is_wanted && schema.column_with_name(name).is_none() {
                 let value = match values {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::listing::{Choice, Listing, table_files};
+use super::listing::{Choice, Listing, Outcome, Spelling, table_files};
 use super::scan::{ScanSizes, TableScan};
 use super::shards::Shards;
 use crate::store::{Storage, shown};
@@ -64,15 +64,44 @@ impl TableReader {
         self
     }
 
-    /// Reads only the files of this split, such as `"train"`, by Hugging Face's conventions.
+    /// Reads only the files of this split, such as `"train"`, by the dataset card or else by their
+    /// names. A folder or glob that mixes splits needs it.
     pub fn split(mut self, name: impl Into<String>) -> Self {
         self.choice.split = Some(name.into());
         self
     }
 
-    /// Whether `key=value` folders become columns: int64 if every value is an integer, else text.
+    /// Reads this configuration of the dataset card, or without a card the subfolder of this name.
+    pub fn config(mut self, name: impl Into<String>) -> Self {
+        self.choice.config = Some(name.into());
+        self
+    }
+
+    /// Reads a folder's or glob's files of this format, `"parquet"` or `"arrow"`, also where they
+    /// lack its extension.
+    pub fn format(mut self, name: impl Into<String>) -> Self {
+        self.choice.format = Some(name.into());
+        self
+    }
+
+    /// Whether `key=value` folders below the source become columns, as they do by default. Asking
+    /// for them also lets `split=train` and `split=test` folders be read together.
     pub fn hive(mut self, hive: bool) -> Self {
-        self.choice.hive = hive;
+        self.choice.hive = Some(hive);
+        self
+    }
+
+    /// Makes errors name the command's flags.
+    #[doc(hidden)]
+    pub fn naming_flags(mut self) -> Self {
+        self.choice.spelling = Spelling::Flags;
+        self
+    }
+
+    /// Whether several splits and configurations are read together, with a warning.
+    #[doc(hidden)]
+    pub fn allow_mixing(mut self, is_allowed: bool) -> Self {
+        self.choice.allows_mixing = is_allowed;
         self
     }
 
@@ -96,7 +125,7 @@ impl TableReader {
 
     /// The whole table.
     pub fn read(&self) -> Result<Table> {
-        self.all_shards()?.read()
+        self.shards()?.read()
     }
 
     /// The rows in order, a table at a time. A source without rows gives one empty table.
@@ -104,30 +133,35 @@ impl TableReader {
         if self.sizes.batch_bytes == 0 || self.sizes.batch_rows == Some(0) {
             bail!(Value, "batch_bytes and batch_rows must be at least 1, not 0");
         }
-        TableScan::of_listing(self.list(&self.choice)?, self.columns.as_deref(), self.sizes)
+        TableScan::of_listing(self.list()?, self.columns.as_deref(), self.sizes)
     }
 
-    /// The files, opened as far as their footers. Sources that mix splits are refused.
-    pub(crate) fn shards(&self) -> Result<Shards> {
-        let choice = Choice { refuse_mixed_splits: true, ..self.choice.clone() };
-        Shards::new(self.list(&choice)?, self.columns.as_deref())
+    /// The files, opened as far as their footers.
+    #[doc(hidden)]
+    pub fn shards(&self) -> Result<Shards> {
+        self.shards_if_any()?
     }
 
-    /// As [`shards`](Self::shards), but mixed splits are only warned of.
-    pub(crate) fn all_shards(&self) -> Result<Shards> {
-        Shards::new(self.list(&self.choice)?, self.columns.as_deref())
+    /// As [`shards`](Self::shards). The inner error is that of a source without any table, which
+    /// may hold files of another kind.
+    #[doc(hidden)]
+    pub fn shards_if_any(&self) -> Result<Result<Shards>> {
+        match table_files(&self.sources, &self.storage, &self.choice)? {
+            Outcome::Tables(listing) => Shards::new(listing, self.columns.as_deref()).map(Ok),
+            Outcome::NoTable(error) => Ok(Err(error)),
+        }
     }
 
     /// The files that the sources name: one at least.
     pub(crate) fn files(&self) -> Result<Vec<PathBuf>> {
-        Ok(self.list(&self.choice)?.files.iter().map(|file| file.location().given()).collect())
+        Ok(self.list()?.files.iter().map(|file| file.location().given()).collect())
     }
 
-    fn list(&self, choice: &Choice) -> Result<Listing> {
-        if self.sources.is_empty() {
-            bail!(Value, "the list of files to read is empty");
+    fn list(&self) -> Result<Listing> {
+        match table_files(&self.sources, &self.storage, &self.choice)? {
+            Outcome::Tables(listing) => Ok(listing),
+            Outcome::NoTable(error) => Err(error),
         }
-        table_files(&self.sources, &self.storage, choice)
     }
 }
 

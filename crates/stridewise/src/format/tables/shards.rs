@@ -32,6 +32,9 @@ struct Catalogue {
     model: Table,
     /// Whether the files differ in their types.
     is_mixed: bool,
+    is_restored: bool,
+    /// The first file that names the classes of a column, and its columns.
+    labelled: Option<(usize, Table)>,
     parts: Vec<Part>,
     places: Vec<Place>,
     rows: usize,
@@ -87,12 +90,26 @@ impl Shards {
     /// The files before the first that is broken or has other columns, with its error. It fails if
     /// there are none.
     pub(super) fn up_to_a_fault(
-        Listing { files, hive }: Listing,
+        listing: Listing,
         names: Option<&[String]>,
     ) -> Result<(Self, Option<Error>)> {
-        let (opened, mut fault) = open_files(&files)?;
-        let mut catalogue =
-            Catalogue { hive, names: names.map(<[_]>::to_vec), ..Catalogue::default() };
+        let (opened, fault) = open_files(&listing.files)?;
+        Self::of_opened(listing, opened, fault, names)
+    }
+
+    /// The rest of [`Shards::up_to_a_fault`], once the files are `opened` as far as a `fault`.
+    pub(super) fn of_opened(
+        Listing { files, hive, is_restored }: Listing,
+        opened: Vec<OpenFile>,
+        mut fault: Option<Error>,
+        names: Option<&[String]>,
+    ) -> Result<(Self, Option<Error>)> {
+        let mut catalogue = Catalogue {
+            hive,
+            is_restored,
+            names: names.map(<[_]>::to_vec),
+            ..Catalogue::default()
+        };
         let mut models = Vec::new();
         for (file, opened) in files.into_iter().zip(opened) {
             if let Err(failure) = catalogue.add(file, opened, &mut models) {
@@ -157,7 +174,8 @@ impl Shards {
 
     /// Tells this table from others, wherever its files are and whatever they are called.
     pub fn fingerprint(&self) -> String {
-        let mut bytes = serde_json::to_vec(&self.0.hive).unwrap_or_default();
+        let hive: Vec<_> = self.0.hive.iter().filter(|column| !column.is_implied).collect();
+        let mut bytes = serde_json::to_vec(&hive).unwrap_or_default();
         for (info, contents) in self.0.files.iter().zip(&self.0.contents) {
             bytes.extend((info.file.size() as u64).to_le_bytes());
             bytes.extend(contents.digest().to_le_bytes());
@@ -191,7 +209,12 @@ impl Shards {
             bail!(Value, "not a saved list of files: some of them are missing");
         }
         let files = files.iter().map(|file| storage.restore(file)).collect::<Result<_>>()?;
-        Self::new(Listing { files, hive }, columns.as_deref())
+        Self::new(Listing { files, hive, is_restored: true }, columns.as_deref())
+    }
+
+    /// What each file's metadata has told.
+    pub(super) fn contents(&self) -> &[Arc<dyn TableFile>] {
+        &self.0.contents
     }
 
     /// Where each of [`parts`](Self::parts) lies.
@@ -234,11 +257,26 @@ impl Catalogue {
         if total.is_none_or(|total| total > isize::MAX as usize) {
             bail!(Format, "{file}: the table claims more rows than can be counted");
         }
-        let fields = contents.schema().fields();
-        if self.contents.last().is_none_or(|last| last.schema().fields() != fields) {
+        let schema = contents.schema();
+        let last = self.contents.last().map(|last| last.schema());
+        let empty_table = || {
             let names = self.names.as_deref();
-            let model =
-                Projection::new(&file, &contents, names, (&self.hive, number))?.empty_table()?;
+            Projection::new(&file, &contents, names, (&self.hive, number))?.empty_table()
+        };
+        // The metadata may name the classes of a column.
+        if !self.is_restored && last.is_none_or(|last| last.metadata() != schema.metadata()) {
+            let own = empty_table()?;
+            if let Some((other, labelled)) = &self.labelled {
+                labelled.check_same_classes(&own).map_err(|failure| {
+                    failure.within(format!("{file} does not match {}", self.files[*other].file))
+                })?;
+            }
+            if self.labelled.is_none() && own.has_classes() {
+                self.labelled = Some((number, own));
+            }
+        }
+        if last.is_none_or(|last| last.fields() != schema.fields()) {
+            let model = empty_table()?;
             if let Some(first) = models.first() {
                 Table::concat(&[first.table.clone(), model.clone()]).map_err(|failure| {
                     failure

@@ -7,7 +7,7 @@ use crate::batch::Bound;
 use crate::column::wider_dtype;
 use crate::loader::measuring::{Measuring, check_column};
 use crate::order::Measure;
-use crate::{Collator, Column, LoaderOptions, Mix, MixSource, Table};
+use crate::{Collator, Column, LoaderOptions, Mix, Table};
 
 /// What is done to the rows of every source.
 pub(super) struct Shaping {
@@ -46,6 +46,7 @@ impl Shaping {
         let (collator, options) = (collator.clone(), options.clone());
         let mut shaping = Self { collator, options, columns, model: None, number_column };
 
+        mix.check_classes(&shaping.columns)?;
         let (mut names, mut models) = (Vec::new(), Vec::new());
         for (number, source) in mix.sources.iter().enumerate() {
             let Some(model) = source.model()? else { continue };
@@ -53,9 +54,6 @@ impl Shaping {
                 if let Some(name) = sorted_by.filter(|name| shaping.columns.contains(name)) {
                     check_column(&model, &shaping.collator, name)
                         .map_err(|error| error.within("bucket_by"))?;
-                }
-                if let MixSource::Lazy(table) = source {
-                    table.check_label(&shaping.columns)?;
                 }
                 let model = model.select(&shaping.columns)?;
                 shaping.hold(model.clone(), number).map(|_| model)

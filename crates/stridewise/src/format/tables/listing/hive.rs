@@ -1,11 +1,13 @@
 //! Columns whose values are in the names of folders, as in `year=2024/`.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use percent_encoding::percent_decode;
 use serde::{Deserialize, Serialize};
 
-use crate::store::StoredFile;
+use super::splits::Shard;
+use super::tree::spelled;
 
 /// What Hive, Spark and pyarrow write for a null.
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -17,12 +19,16 @@ pub struct HiveColumn {
     pub name: String,
     /// The value of each file.
     pub values: HiveValues,
+    /// Whether it is there by default. Then it is no part of the table's fingerprint, so that a
+    /// Loader's state fits the same files with and without it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_implied: bool,
 }
 
 /// A value for each file. It is null where the folder says so, or where no folder has the key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HiveValues {
-    /// Every value is an integer.
+    /// Every value is an integer that prints back as it was written.
     Integers(Vec<Option<i64>>),
     /// Some value is not.
     Texts(Vec<Option<String>>),
@@ -32,40 +38,44 @@ pub(super) fn is_partition(folder: &Path) -> bool {
     folder.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'='))
 }
 
-/// A column for each key in the files' paths, in the order in which they first come.
-pub(super) fn columns(files: &[StoredFile]) -> Vec<HiveColumn> {
+/// A column for each key in the paths below the source, in the order in which they first come.
+/// `is_wanted` is the option `hive`.
+pub(super) fn columns(shards: &[Shard], is_wanted: Option<bool>) -> Vec<HiveColumn> {
+    if is_wanted == Some(false) {
+        return Vec::new();
+    }
     let mut columns: Vec<(String, Vec<Option<String>>)> = Vec::new();
-    for (index, file) in files.iter().enumerate() {
-        for (key, value) in pairs(file.location().path()) {
+    for (index, shard) in shards.iter().enumerate() {
+        for (key, value) in shard.relative.parent().into_iter().flatten().filter_map(pair) {
             let place = columns.iter().position(|(name, _)| *name == key).unwrap_or_else(|| {
-                columns.push((key, vec![None; files.len()]));
+                columns.push((key, vec![None; shards.len()]));
                 columns.len() - 1
             });
             columns[place].1[index] = (value != NULL).then_some(value);
         }
     }
-    columns.into_iter().map(|(name, texts)| HiveColumn { name, values: typed(texts) }).collect()
+    let is_implied = is_wanted.is_none();
+    let column = |(name, texts)| HiveColumn { name, values: typed(texts), is_implied };
+    columns.into_iter().map(column).collect()
 }
 
-/// The value that the folders of the file at `path` give to `key`.
-pub(super) fn value_of(path: &Path, key: &str) -> Option<String> {
-    pairs(path).filter(|(name, _)| name == key).last().map(|(_, value)| value)
+/// The key and the value in a folder's name, unescaped.
+pub(super) fn pair(folder: &OsStr) -> Option<(String, String)> {
+    let name = folder.as_encoded_bytes();
+    let equals = name.iter().position(|&byte| byte == b'=').filter(|&place| place > 0)?;
+    let text = |bytes: &[u8]| spelled(&percent_decode(bytes).collect::<Vec<_>>());
+    Some((text(&name[..equals]), text(&name[equals + 1..])))
 }
 
-/// The key and the value of each folder above the file at `path` that has them, unescaped.
-fn pairs(path: &Path) -> impl Iterator<Item = (String, String)> {
-    path.parent().into_iter().flatten().filter_map(|folder| {
-        let name = folder.as_encoded_bytes();
-        let equals = name.iter().position(|&byte| byte == b'=').filter(|&place| place > 0)?;
-        let text = |bytes| percent_decode(bytes).decode_utf8_lossy().into_owned();
-        Some((text(&name[..equals]), text(&name[equals + 1..])))
-    })
-}
-
+/// `007` and `+1` stay text, since as numbers they would be `7` and `1` too.
 fn typed(texts: Vec<Option<String>>) -> HiveValues {
-    let integers = texts.iter().map(|text| text.as_deref().map(str::parse).transpose());
-    match integers.collect() {
-        Ok(integers) => HiveValues::Integers(integers),
-        Err(_) => HiveValues::Texts(texts),
+    let integer = |text: &str| text.parse::<i64>().ok().filter(|value| value.to_string() == text);
+    let value = |text: &Option<String>| match text {
+        Some(text) => integer(text).map(Some),
+        None => Some(None),
+    };
+    match texts.iter().map(value).collect() {
+        Some(integers) => HiveValues::Integers(integers),
+        None => HiveValues::Texts(texts),
     }
 }

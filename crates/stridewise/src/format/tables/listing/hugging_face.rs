@@ -6,8 +6,8 @@ use std::path::{Component, Path};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::splits::{Shard, split_shard_number};
-use super::visible_shards;
+use super::splits::{self, Shard, before_shard_number};
+use super::{BYTE_ORDER_MARK, Choice, Origin, Source, by_names};
 use crate::internal::ErrorMethods;
 use crate::store::{Listed, Location};
 use crate::{Result, bail, error};
@@ -43,49 +43,42 @@ struct CacheInfo {
     splits: BTreeMap<String, IgnoredAny>,
 }
 
-/// The shards of a folder that describes itself.
-pub(super) enum Described {
-    /// Of one split.
-    Saved(Vec<Shard>),
-    /// Of every split.
-    Cached(Vec<Shard>),
-}
-
-/// What the JSON among a folder's `files` says of it, if any does.
+/// The shards that the JSON among a folder's `files` names, if any does.
 pub(super) fn described(
     folder: &Location,
     files: &[Listed],
-    split: Option<&str>,
-) -> Result<Option<Described>> {
+    choice: &Choice,
+) -> Result<Option<Source>> {
     if let Some(SavedSplits { splits }) = parsed(files, "dataset_dict.json")? {
-        return one_split(folder, &splits, split).map(|shards| Some(Described::Saved(shards)));
+        let shards = of_splits(folder, &splits, choice)?;
+        return Ok(Some(Source { shards, origin: Origin::Index }));
     }
+    // These may be of another split than the one that is asked for, so they are picked from.
     if let Some(shards) = saved(folder, files)? {
-        return Ok(Some(Described::Saved(shards)));
+        return Ok(Some(Source { shards, origin: Origin::Named }));
     }
     let cached = parsed(files, "dataset_info.json")?.map(|info| cached(&info, files));
-    Ok(cached.filter(|shards| !shards.is_empty()).map(Described::Cached))
+    let cached = cached.filter(|shards| !shards.is_empty());
+    Ok(cached.map(|shards| Source { shards, origin: Origin::Folder }))
 }
 
-fn one_split(folder: &Location, splits: &[String], wanted: Option<&str>) -> Result<Vec<Shard>> {
-    let split = match (wanted, splits) {
-        (None, [only]) => only,
-        (None, _) => bail!(
-            Value,
-            "this folder holds the splits {splits:?}: pick one with the option `split`"
-        ),
-        (Some(wanted), _) => super::splits::resolve(splits, wanted)?,
+fn of_splits(folder: &Location, names: &[String], choice: &Choice) -> Result<Vec<Shard>> {
+    let chosen = match &choice.split {
+        Some(wanted) => std::slice::from_ref(splits::resolve(names, wanted)?),
+        None => splits::check_one(names, choice).map(|()| names)?,
     };
-    let folder = inside(folder, split)?;
-    let files = folder.children()?;
-    let mut shards = match saved(&folder, &files)? {
-        Some(shards) => shards,
-        None => visible_shards(&folder, files)?,
-    };
-    if shards.is_empty() {
-        bail!(Format, "no Arrow or Parquet file is in the folder of split {split:?}");
+    let mut shards = Vec::new();
+    for split in chosen {
+        let folder = inside(folder, split)?;
+        let own = match saved(&folder, &folder.children()?)? {
+            Some(own) => own,
+            None => by_names(&folder, None, choice)?.shards,
+        };
+        if own.is_empty() {
+            bail!(Format, "no Arrow or Parquet file is in the folder of split {split:?}");
+        }
+        shards.extend(own);
     }
-    shards.iter_mut().for_each(|shard| shard.split = Some(split.clone()));
     Ok(shards)
 }
 
@@ -117,14 +110,12 @@ fn cached(info: &CacheInfo, files: &[Listed]) -> Vec<Shard> {
             // `download_and_prepare` can also be told to write Parquet.
             relative.to_str()?.strip_suffix(".parquet")
         })?;
-        let stem = split_shard_number(stem).unwrap_or(stem);
+        let stem = before_shard_number(stem).unwrap_or(stem);
         let (dataset, split) = stem.rsplit_once('-')?;
         let is_ours = info.dataset_name.as_deref() == Some(dataset) || info.builder_name == dataset;
-        (is_ours && info.splits.contains_key(split)).then(|| Shard {
-            file: file.clone(),
-            relative: relative.clone(),
-            split: Some(split.to_owned()),
-        })
+        let listed = Listed { relative: relative.clone(), file: file.clone() };
+        let is_shard = is_ours && info.splits.contains_key(split);
+        is_shard.then(|| Shard::of_split(listed, Some(split.to_owned())))
     };
     files.iter().filter_map(shard).collect()
 }
@@ -143,7 +134,8 @@ fn parsed<T: DeserializeOwned>(files: &[Listed], name: &str) -> Result<Option<T>
         return Ok(None);
     };
     let bytes = file.read(0..file.size()).map_err(|error| error.within(name))?;
-    match serde_json::from_slice(bytes.as_slice()) {
+    let json = bytes.as_slice();
+    match serde_json::from_slice(json.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(json)) {
         Ok(value) => Ok(Some(value)),
         // The folder can be read without this one.
         Err(fault) if fault.is_data() || name == "dataset_info.json" => Ok(None),

@@ -1,193 +1,303 @@
 //! Turns files, folders and globs into the files of a table.
+//!
+//! A named file is taken as given. A folder's files are those that it lists itself (`hugging_face`,
+//! `card`), or else those with a table's extension (`extensions`). They must be of one split of one
+//! configuration (`splits`), and hold each row once (`copies`, `numbered`, `lakehouse`).
 
+mod card;
+mod choice;
+mod copies;
+mod extensions;
 mod hive;
 mod hugging_face;
-mod shards;
+mod lakehouse;
+mod numbered;
+mod split_words;
 mod splits;
+mod tree;
+mod yaml;
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use crate::format::Format;
+use card::{Card, Patterns};
+pub(crate) use choice::some_of;
+pub use choice::{Choice, Spelling};
+pub(super) use extensions::format_by_name;
+use extensions::{is_hidden, shards_among};
+pub use hive::{HiveColumn, HiveValues};
+pub(crate) use numbered::check_numbers;
+pub(crate) use split_words::SplitWord;
+use splits::Shard;
+use tree::{Tree, noting_folders};
+pub(crate) use tree::{if_reachable, spelled};
+
 use crate::internal::{ErrorMethods, warn};
 use crate::store::{Found, Listed, Location, Storage, StoredFile};
-use crate::{Error, Result, bail};
-pub use hive::{HiveColumn, HiveValues};
-use hugging_face::Described;
-use shards::{is_hidden, shards};
-use splits::Shard;
+use crate::{Error, Result, bail, error};
 
-/// Which of a source's files are wanted.
-#[derive(Clone, Debug, Default)]
-pub struct Choice {
-    /// Only the files of this split.
-    pub split: Option<String>,
-    /// Whether `key=value` folders become columns.
-    pub hive: bool,
-    /// Whether a folder of several splits is an error without `split`, or only a warning.
-    pub refuse_mixed_splits: bool,
-}
+/// What editors on Windows put before text.
+const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// The files of a table.
 #[derive(Clone, Debug)]
 pub struct Listing {
     /// One at least, in the table's order.
     pub files: Vec<StoredFile>,
-    /// The columns that their folders give, if those were asked for.
+    /// The columns that their folders give.
     pub hive: Vec<HiveColumn>,
+    /// Whether they come from a pickle, which holds files that were accepted as one table before.
+    pub is_restored: bool,
 }
 
-/// The format that a name's extension asks for.
-pub(super) fn format_by_name(path: &Path) -> Option<Format> {
-    match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
-        "arrow" | "feather" | "ipc" => Some(Format::ArrowFile),
-        "arrows" => Some(Format::ArrowStream),
-        "parquet" | "pq" | "parq" => Some(Format::Parquet),
-        _ => None,
-    }
+/// What the sources hold.
+pub enum Outcome {
+    Tables(Listing),
+    /// A source holds no table, as the error says. It may hold files of another kind.
+    NoTable(Error),
+}
+
+/// The shards of one source, and how they were found.
+struct Source {
+    shards: Vec<Shard>,
+    origin: Origin,
+}
+
+#[derive(PartialEq)]
+enum Origin {
+    /// The user or a `state.json` names each.
+    Named,
+    Glob,
+    Folder,
+    /// A `dataset_dict.json` or a card names them, and the split has been picked already.
+    Index,
 }
 
 /// The files of each source in turn. An error names its source.
-pub fn table_files(sources: &[PathBuf], storage: &Storage, choice: &Choice) -> Result<Listing> {
+pub fn table_files(sources: &[PathBuf], storage: &Storage, choice: &Choice) -> Result<Outcome> {
     if sources.is_empty() {
         bail!(Value, "the list of files to read is empty");
     }
+    choice.table_format()?;
     let locations = sources.iter().map(|source| storage.locate(source));
     let locations = locations.collect::<Result<Vec<_>>>()?;
-    let kinds = match &locations[..] {
+    let mut all = Vec::new();
+    for (source, (found, top)) in locations.iter().zip(find(&locations)?) {
+        let is_glob = matches!(found, Found::Matches(_));
+        let own = shards_of(source, found, top, choice).map_err(|error| error.within(source))?;
+        if own.shards.is_empty() {
+            return Ok(Outcome::NoTable(no_table(is_glob, choice).within(source)));
+        }
+        all.push(own);
+    }
+    let others = if sources.len() > 1 { " and the other sources" } else { "" };
+    pick_split(&mut all, choice).map_err(|e| e.within(format_args!("{}{others}", locations[0])))?;
+    for (source, own) in locations.iter().zip(&all) {
+        own.check(choice).map_err(|error| error.within(source))?;
+    }
+    let shards: Vec<_> = all.into_iter().flat_map(|own| own.shards).collect();
+    let hive = hive::columns(&shards, choice.hive);
+    let files = shards.into_iter().map(|shard| shard.file).collect();
+    Ok(Outcome::Tables(Listing { files, hive, is_restored: false }))
+}
+
+/// What is at each place, with what is directly in a folder if that came at no cost.
+fn find(locations: &[Location]) -> Result<Vec<(Found, Option<Tree>)>> {
+    match locations {
         [only] if format_by_name(only.path()).is_none() => {
-            vec![only.find_likely_folder(&is_partition).map_err(|error| error.within(only))?]
+            let found = noting_folders(|_| false, |enters| only.find_likely_folder(enters));
+            let ((found, files), folders) = found.map_err(|error| error.within(only))?;
+            Ok(vec![(found, files.map(|files| Tree { files, folders }))])
         }
-        _ => Location::find_all(&locations)?.into_iter().map(|kind| (kind, None)).collect(),
-    };
-    let mut found = Vec::new();
-    for (source, (kind, listed)) in locations.iter().zip(kinds) {
-        let shards = match kind {
-            Found::File(file) => Ok(vec![Shard::named_alone(file)]),
-            Found::Folder => in_folder(source, listed, choice),
-            Found::Matches(files) => matching(source, files, choice),
-        };
-        found.extend(shards.map_err(|error| error.within(source))?);
+        _ => Ok(Location::find_all(locations)?.into_iter().map(|found| (found, None)).collect()),
     }
-    if let Some(split) = &choice.split {
-        let others = if sources.len() > 1 { " and the other sources" } else { "" };
-        let name_sources = |error: Error| error.within(format_args!("{}{others}", locations[0]));
-        found = splits::pick(found, split).map_err(name_sources)?;
-    }
-    let files: Vec<_> = found.into_iter().map(|shard| shard.file).collect();
-    let hive = if choice.hive { hive::columns(&files) } else { Vec::new() };
-    Ok(Listing { files, hive })
 }
 
-/// Whether the files of a subfolder always belong to the folder's table.
-fn is_partition(path: &Path) -> bool {
-    hive::is_partition(path) && !is_hidden(path)
-}
-
-/// The shards of a folder, whose files may be `listed` already. With a split to pick, those of other
-/// splits may be among them.
-fn in_folder(
-    folder: &Location,
-    listed: Option<Vec<Listed>>,
-    choice: &Choice,
-) -> Result<Vec<Shard>> {
-    let files = listed.map_or_else(|| folder.files_in(&is_partition), Ok)?;
-    let loose = match hugging_face::described(folder, &files, choice.split.as_deref())? {
-        Some(Described::Saved(shards)) => return Ok(shards),
-        Some(Described::Cached(shards)) => {
-            check_unmixed(folder, &shards, choice, choice.refuse_mixed_splits)?;
-            return Ok(shards);
-        }
-        None => visible_shards(folder, files)?,
+fn no_table(is_glob: bool, choice: &Choice) -> Error {
+    let hint = match choice.format {
+        Some(_) => format!("in the format that {} names", choice.spelling.option("format")),
+        None => format!("by its extension ({} takes others)", choice.spelling.option("format")),
     };
-    let shards = match &choice.split {
-        Some(split) => of_split(folder, loose, split)?,
-        None if loose.is_empty() => {
-            let mut nested = in_split_folders(folder, None)?;
-            nested.retain(|shard| shard.split.is_some());
-            check_unmixed(folder, &nested, choice, true)?;
-            nested
-        }
-        None => {
-            check_unmixed(folder, &loose, choice, choice.refuse_mixed_splits)?;
-            loose
-        }
-    };
-    if shards.is_empty() {
-        bail!(
+    match is_glob {
+        true => Error::os(libc::ENOENT, format!("no Arrow or Parquet file matches, {hint}")),
+        false => error!(
             Format,
-            "no Arrow or Parquet file is in this folder (a glob or a split can reach subfolders, \
-             and open_files takes files of any kind)"
-        );
+            "no Arrow or Parquet file is in or below this folder, {hint}. open_files takes files \
+             of any kind"
+        ),
     }
-    Ok(shards)
 }
 
-/// Looks for a split among the `loose` files, then in the usual folders, and then everywhere.
-fn of_split(folder: &Location, loose: Vec<Shard>, split: &str) -> Result<Vec<Shard>> {
-    if splits::has(&loose, split) {
-        return Ok(loose);
-    }
-    let near = in_split_folders(folder, Some(split))?;
-    if splits::has(&near, split) || near.iter().any(|shard| shard.split.is_some()) {
-        return Ok(near);
-    }
-    let all = visible_shards(folder, folder.files_in(&|path| !is_hidden(path))?)?;
-    if !splits::has(&all, split) {
-        // Files that belong to no split count only where they would without one.
-        return Ok(if all.iter().any(|shard| shard.split.is_some()) { all } else { near });
-    }
-    let picked = splits::pick(all, split)?;
-    let top = |shard: &Shard| shard.relative.iter().next().map(ToOwned::to_owned);
-    if let Some(other) = picked.iter().find(|shard| top(shard) != top(&picked[0])) {
-        warn(format!(
-            "{folder}: split {split:?} is read from several folders, with files such as {:?} and \
-             {:?}. Name one of the folders to read it alone",
-            picked[0].relative, other.relative
-        ));
-    }
-    Ok(picked)
-}
-
-fn in_split_folders(folder: &Location, split: Option<&str>) -> Result<Vec<Shard>> {
-    let enters = |path: &Path| {
-        !is_hidden(path) && (hive::is_partition(path) || splits::is_usual_folder(path, split))
+fn shards_of(
+    source: &Location,
+    found: Found,
+    top: Option<Tree>,
+    choice: &Choice,
+) -> Result<Source> {
+    let mut own = match found {
+        Found::File(file) => {
+            Source { shards: vec![Shard::named_alone(file)], origin: Origin::Named }
+        }
+        Found::Matches(files) => matching(files, choice)?,
+        Found::Folder => {
+            let top = top.map_or_else(|| Tree::of(source, |_| false), Ok)?;
+            if let Some(listed) = hugging_face::described(source, &top.files, choice)? {
+                listed
+            } else if let Some(card) = card_among(&top.files)? {
+                return by_card(source, &card, choice);
+            } else {
+                by_names(source, Some(top), choice)?
+            }
+        }
     };
-    visible_shards(folder, folder.files_in(&enters)?)
+    if let Some(config) = choice.config.as_ref().filter(|_| !own.shards.is_empty()) {
+        splits::keep_config(&mut own.shards, config)?;
+    }
+    Ok(own)
 }
 
-fn visible_shards(folder: &Location, mut files: Vec<Listed>) -> Result<Vec<Shard>> {
-    files.retain(|listed| !is_hidden(&listed.relative));
-    Ok(shards(files)?.into_iter().map(|listed| Shard::below(folder, listed)).collect())
+fn card_among(files: &[Listed]) -> Result<Option<Card>> {
+    let file = files.iter().find(|listed| listed.relative == Path::new(card::NAME));
+    file.map_or(Ok(None), |listed| Card::read(&listed.file))
 }
 
-fn matching(glob: &Location, mut files: Vec<Listed>, choice: &Choice) -> Result<Vec<Shard>> {
-    // Spark's `_metadata` is a Parquet file, but no shard.
-    files.retain(|Listed { relative, .. }| {
-        !is_hidden(relative) || format_by_name(relative).is_some()
-    });
-    let found: Vec<_> = shards(files)?.into_iter().map(Shard::matched).collect();
-    if found.is_empty() {
-        return Err(Error::os(libc::ENOENT, "no Arrow or Parquet file matches"));
-    }
-    check_unmixed(glob, &found, choice, false)?;
-    Ok(found)
+/// Every table in or below a folder, of which `top` may have been listed already.
+fn by_names(folder: &Location, top: Option<Tree>, choice: &Choice) -> Result<Source> {
+    let mut tree = match top {
+        Some(top) if top.folders.iter().all(|folder| is_hidden(folder)) => top,
+        _ => Tree::of(folder, |path| !is_hidden(path))?,
+    };
+    lakehouse::check_folder(folder, &tree)?;
+    tree.files.retain(|listed| !is_hidden(&listed.relative));
+    let files = shards_among(tree.files, choice)?;
+    let shards = files.into_iter().map(|listed| Shard::below(folder, listed)).collect();
+    Ok(Source { shards, origin: Origin::Folder })
 }
 
-/// Warns of shards of several splits, or refuses them, unless the user has seen to that.
-fn check_unmixed(source: &Location, shards: &[Shard], choice: &Choice, refuse: bool) -> Result<()> {
-    let is_column =
-        |shard: &Shard| choice.hive && hive::value_of(&shard.relative, "split").is_some();
-    let names = splits::names(shards);
-    if names.len() < 2 || choice.split.is_some() || shards.iter().all(is_column) {
-        return Ok(());
+fn by_card(folder: &Location, card: &Card, choice: &Choice) -> Result<Source> {
+    let mut shards = Vec::new();
+    for config in card.chosen(choice)? {
+        if let Some(below) = config.unlisted_folder()? {
+            let mut own = by_names(&folder.join(below), None, choice)?;
+            if !own.shards.is_empty() {
+                pick_split(std::slice::from_mut(&mut own), choice)?;
+                own.check(choice)?;
+            }
+            shards.extend(own.shards);
+            continue;
+        }
+        for paths in config.chosen_paths(choice)? {
+            let files = card::files_at(folder, &paths)?;
+            if files.is_empty() {
+                let message = format!("no file matches {}, which its card names", some_of(&paths));
+                return Err(Error::os(libc::ENOENT, message));
+            }
+            let files = shards_among(without_hidden(files), choice)?;
+            let names: Vec<_> = files.iter().map(|listed| listed.relative.as_path()).collect();
+            let patterns = Patterns::new(&paths);
+            // A card that spells out each file's name has vouched for it.
+            if !names.iter().all(|name| paths.iter().any(|path| path == name)) {
+                copies::check_no_copies(&names, choice)?;
+                check_numbers(&names, &|path| patterns.matches(path))?;
+            }
+            shards.extend(files.into_iter().map(|listed| Shard::of_split(listed, None)));
+        }
     }
-    if refuse {
-        bail!(Value, "this folder holds the splits {names:?}: pick one with the option `split`");
+    let mut seen = HashSet::new();
+    shards.retain(|shard| seen.insert(shard.file.location().clone()));
+    Ok(Source { shards, origin: Origin::Index })
+}
+
+/// Spark's `_metadata` is a Parquet file, but no shard. A glob may still ask for `_a.parquet`.
+fn without_hidden(mut files: Vec<Listed>) -> Vec<Listed> {
+    files.retain(|one| !is_hidden(&one.relative) || format_by_name(&one.relative).is_some());
+    files
+}
+
+fn matching(files: Vec<Listed>, choice: &Choice) -> Result<Source> {
+    let mut files = without_hidden(files);
+    // A wildcard must not reach the unfinished files in Spark's `_temporary`, and the like.
+    let is_shown = |one: &Listed| !one.relative.ancestors().skip(1).any(is_hidden);
+    if files.iter().any(is_shown) {
+        files.retain(is_shown);
     }
-    warn(format!(
-        "{source}: the splits {names:?} are read as one table. Pick one with the option `split`, \
-         or list the files to read them all"
-    ));
+    let files = shards_among(files, choice)?;
+    let Some(base) = files.first().map(Listed::base) else {
+        return Ok(Source { shards: Vec::new(), origin: Origin::Glob });
+    };
+    lakehouse::check_matches(&files)?;
+    if files.len() > 1 && choice.split.is_none() && choice.config.is_none() {
+        check_against_card(&base, &files, choice)?;
+    }
+    let shards = files.into_iter().map(|listed| Shard::below(&base, listed)).collect();
+    Ok(Source { shards, origin: Origin::Glob })
+}
+
+/// Refuses the matches of a glob if a card says that they are of several splits. The card is where
+/// the glob starts, or one folder higher, as for `data/*.parquet`.
+fn check_against_card(base: &Location, files: &[Listed], choice: &Choice) -> Result<()> {
+    for (folder, below) in [(base.clone(), PathBuf::new())].into_iter().chain(base.split_name()) {
+        let card = folder.join(card::NAME).open().and_then(|file| Card::read(&file));
+        if let Some(card) = if_reachable(card)?.flatten() {
+            let paths: Vec<_> = files.iter().map(|listed| below.join(&listed.relative)).collect();
+            let paths: Vec<_> = paths.iter().map(PathBuf::as_path).collect();
+            return card.check_unmixed(&paths, choice);
+        }
+    }
+    Ok(())
+}
+
+/// Keeps the shards of the split that is asked for. One source of a list need not have any.
+fn pick_split(sources: &mut [Source], choice: &Choice) -> Result<()> {
+    let Some(wanted) = &choice.split else { return Ok(()) };
+    let mut open: Vec<_> = sources.iter_mut().filter(|own| own.origin != Origin::Index).collect();
+    let shards: Vec<_> = open.iter().flat_map(|own| &own.shards).collect();
+    if !shards.is_empty() {
+        let is_wanted = splits::picker(&shards, wanted)?;
+        open.iter_mut().for_each(|own| own.shards.retain(&is_wanted));
+    }
+    Ok(())
+}
+
+impl Source {
+    /// Refuses shards that are not one table.
+    fn check(&self, choice: &Choice) -> Result<()> {
+        if matches!(self.origin, Origin::Named | Origin::Index) {
+            return Ok(());
+        }
+        let is_mixed = splits::check_unmixed(&self.shards, choice)?;
+        let files: Vec<_> = self.shards.iter().map(|shard| shard.relative.as_path()).collect();
+        copies::check_no_copies(&files, choice)?;
+        if self.origin == Origin::Folder && !is_mixed {
+            check_numbers(&files, &|_| true)?;
+            check_none_loose(&files)?;
+        }
+        Ok(())
+    }
+}
+
+/// Refuses shards that lie beside a subfolder of shards, which may hold more rows or other ones.
+fn check_none_loose(files: &[&Path]) -> Result<()> {
+    let folders: HashMap<_, _> = files.iter().rev().map(|&file| (file.parent(), file)).collect();
+    for file in files {
+        if let Some(loose) = file.ancestors().skip(2).find_map(|above| folders.get(&Some(above))) {
+            bail!(
+                Value,
+                "{loose:?} lies beside a subfolder of other tables, such as {file:?}: add \
+                 \"/*{0}\" to the folder for its own files, or \"/**/*{0}\" for all",
+                loose.extension().map(|end| format!(".{}", end.display())).unwrap_or_default()
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The error for what was `found`, or only a warning if the files are just looked at.
+fn refuse_mixing(found: &str, remedy: &str, choice: &Choice) -> Result<()> {
+    if !choice.allows_mixing {
+        bail!(Value, "{found}: {remedy}");
+    }
+    warn(format!("{found}, which are shown together: {remedy}"));
     Ok(())
 }
 

@@ -1,0 +1,87 @@
+//! The folders around a source, and their names.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::splits::resolve;
+use crate::store::{Listed, Location};
+use crate::{ErrorKind, Result};
+
+/// Files, and every folder that was seen on the way to them, entered or not.
+pub(super) struct Tree {
+    pub files: Vec<Listed>,
+    pub folders: BTreeSet<PathBuf>,
+}
+
+/// What `walk` gives when it enters the folders that `enters` accepts, and the folders that it saw.
+pub(super) fn noting_folders<T>(
+    enters: impl Fn(&Path) -> bool,
+    walk: impl FnOnce(&dyn Fn(&Path) -> bool) -> Result<T>,
+) -> Result<(T, BTreeSet<PathBuf>)> {
+    let seen = RefCell::new(BTreeSet::new());
+    let found = walk(&|folder| {
+        if !seen.borrow().contains(folder) {
+            seen.borrow_mut().insert(folder.to_owned());
+        }
+        enters(folder)
+    })?;
+    Ok((found, seen.into_inner()))
+}
+
+impl Tree {
+    pub fn of(folder: &Location, enters: impl Fn(&Path) -> bool) -> Result<Self> {
+        let (files, folders) = noting_folders(enters, |enters| folder.files_in(enters))?;
+        Ok(Self { files, folders })
+    }
+}
+
+impl Location {
+    /// The names of the folders directly in this one, empty and hidden ones too.
+    pub fn subfolders(&self) -> Result<BTreeSet<PathBuf>> {
+        Ok(Tree::of(self, |_| false)?.folders)
+    }
+
+    /// The subfolder of this one that holds a split, under any of its names.
+    pub fn split_folder(&self, split: &str) -> Result<Self> {
+        let folders = self.subfolders()?;
+        let names: Vec<_> =
+            folders.iter().filter_map(|name| name.to_str()).map(String::from).collect();
+        Ok(self.join(resolve(&names, split)?))
+    }
+
+    /// The folder above this one, and this one's name in it. The top of a disk or bucket has none.
+    pub(crate) fn split_name(&self) -> Option<(Self, PathBuf)> {
+        let Some(path) = self.local_path() else {
+            let name = self.path().file_name().filter(|_| self.path().iter().count() > 2)?;
+            return Some((self.parent(), name.into()));
+        };
+        let path = if path.ends_with("..") { path.canonicalize().ok()? } else { path.to_owned() };
+        Some((Self::local(path.parent()?), path.file_name()?.into()))
+    }
+}
+
+impl Listed {
+    /// The folder that its relative path starts from.
+    pub(crate) fn base(&self) -> Location {
+        self.relative.iter().fold(self.file.location().clone(), |place, _| place.parent())
+    }
+}
+
+/// The result of a look outside the source, where the user need not have any rights.
+pub(crate) fn if_reachable<T>(look: Result<T>) -> Result<Option<T>> {
+    match look {
+        Err(stopped) if stopped.kind() == ErrorKind::Interrupted => Err(stopped),
+        look => Ok(look.ok()),
+    }
+}
+
+/// A name as text. A byte that is not UTF-8 becomes `\xNN`, so that different names stay apart.
+pub(crate) fn spelled(name: &[u8]) -> String {
+    let mut text = String::with_capacity(name.len());
+    for chunk in name.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}
