@@ -68,7 +68,11 @@ pub(super) fn open<'a>(bytes: &'a [u8], request: &Request) -> Result<Opened<'a>>
             decoder.read_image_bytes(samples).map_err(broken)?;
         } else {
             let mut stored = zeros(layout.complete_len)?;
-            decoder.read_image_bytes(&mut stored).map_err(broken)?;
+            if layout.planes > 1 && decoder.get_chunk_type() == ChunkType::Tile {
+                read_tiled_planes(&mut decoder, size, bits / 8, &mut stored)?;
+            } else {
+                decoder.read_image_bytes(&mut stored).map_err(broken)?;
+            }
             match unpack {
                 Some(unpack) => unpack(&stored, samples),
                 None => interleave(&stored, layout.planes, bits / 8, samples),
@@ -76,9 +80,12 @@ pub(super) fn open<'a>(bytes: &'a [u8], request: &Request) -> Result<Opened<'a>>
         }
         match kind {
             ColorType::YCbCr(_) => samples.as_chunks_mut().0.iter_mut().for_each(ycbcr_to_rgb),
-            ColorType::RGBA(8) if is_premultiplied => {
-                samples.as_chunks_mut().0.iter_mut().for_each(divide_by_alpha);
+            ColorType::RGBA(8) if is_premultiplied => divide_by_alpha::<1>(samples, 4),
+            ColorType::RGBA(16) if is_premultiplied => divide_by_alpha::<2>(samples, 4),
+            ColorType::Multiband { .. } if is_premultiplied && bits == 8 => {
+                divide_by_alpha::<1>(samples, 2);
             }
+            ColorType::Multiband { .. } if is_premultiplied => divide_by_alpha::<2>(samples, 2),
             _ => {}
         }
         Ok(())
@@ -154,6 +161,36 @@ fn check_jpeg_chunks(decoder: &mut Decoder<'_>, chunks: &[&[u8]], request: &Requ
     Ok(())
 }
 
+/// Reads planes a tile at a time. Asked for the whole image, the decoder trims the tiles that
+/// overhang its bottom only in the first plane, and writes the others past their end.
+fn read_tiled_planes(
+    decoder: &mut Decoder<'_>,
+    [height, width]: [usize; 2],
+    sample_bytes: usize,
+    planes: &mut [u8],
+) -> Result<()> {
+    let (tile_width, tile_height) = decoder.chunk_dimensions();
+    if tile_height > WIDEST_TILE {
+        return Err(broken(format_args!("its tiles are over {WIDEST_TILE} pixels high")));
+    }
+    let row_bytes = width * sample_bytes;
+    let mut number = 0;
+    for plane in planes.chunks_exact_mut(height * row_bytes) {
+        for band in plane.chunks_mut(tile_height as usize * row_bytes) {
+            for left in (0..row_bytes).step_by(tile_width as usize * sample_bytes) {
+                let len = (tile_width as usize * sample_bytes).min(row_bytes - left);
+                let mut tile = zeros(tile_height as usize * len)?;
+                decoder.read_chunk_bytes(number, &mut tile).map_err(broken)?;
+                for (row, part) in band.chunks_exact_mut(row_bytes).zip(tile.chunks_exact(len)) {
+                    row[left..left + len].copy_from_slice(part);
+                }
+                number += 1;
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Joins planes, each of which holds one channel, into pixels.
 fn interleave(planes: &[u8], count: usize, sample_bytes: usize, pixels: &mut [u8]) {
     for (channel, plane) in planes.chunks_exact(planes.len() / count).enumerate() {
@@ -172,8 +209,16 @@ fn ycbcr_to_rgb(pixel: &mut [u8; 3]) {
     *pixel = rgb.map(|value| (value + 0.5) as u8);
 }
 
-fn divide_by_alpha([colour @ .., alpha]: &mut [u8; 4]) {
-    for value in colour {
-        *value = (u32::from(*value) * 255).checked_div((*alpha).into()).unwrap_or(0).min(255) as u8;
+/// For samples of `BYTES` bytes, in pixels whose last channel is alpha.
+fn divide_by_alpha<const BYTES: usize>(samples: &mut [u8], channels: usize) {
+    let number =
+        |bytes: &[u8; BYTES]| bytes.iter().rfold(0, |sum, &byte| sum << 8 | u32::from(byte));
+    let greatest = number(&[u8::MAX; BYTES]);
+    for pixel in samples.as_chunks_mut::<BYTES>().0.chunks_exact_mut(channels) {
+        let alpha = number(&pixel[channels - 1]);
+        for sample in &mut pixel[..channels - 1] {
+            let value = (number(sample) * greatest).checked_div(alpha).unwrap_or(0).min(greatest);
+            sample.copy_from_slice(&value.to_le_bytes()[..BYTES]);
+        }
     }
 }

@@ -12,8 +12,9 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 use super::orientation::EXIF_PREFIX;
 use super::{Colours, Opened, Orientation, Part, Request, broken, check_room, cut_short};
 use crate::{DType, Error, Result, error};
-use segments::{APP1, START_OF_SCAN, Segments};
+use segments::{ADOBE, APP0, APP1, Frame, START_OF_SCAN, Segments};
 
+const JFIF_PREFIX: &[u8] = b"JFIF\0";
 const XMP_PREFIX: &[u8] = b"http://ns.adobe.com/xap/1.0/\0";
 
 pub(super) fn begins(bytes: &[u8]) -> bool {
@@ -22,6 +23,7 @@ pub(super) fn begins(bytes: &[u8]) -> bool {
 
 pub(super) fn open<'a>(bytes: &'a [u8], request: &Request) -> Result<Opened<'a>> {
     let (mut frame, mut exif, mut xmp) = (None, None, None);
+    let mut names_its_colours = false;
     let mut segments = Segments::new(bytes);
     loop {
         let segment = segments.next()?;
@@ -29,6 +31,8 @@ pub(super) fn open<'a>(bytes: &'a [u8], request: &Request) -> Result<Opened<'a>>
             START_OF_SCAN => break,
             APP1 if segment.body.starts_with(EXIF_PREFIX) => exif = exif.or(Some(segment.body)),
             APP1 if segment.body.starts_with(XMP_PREFIX) => xmp = xmp.or(Some(segment.body)),
+            APP0 if segment.body.starts_with(JFIF_PREFIX) => names_its_colours = true,
+            ADOBE if segment.body.starts_with(b"Adobe") => names_its_colours = true,
             _ => frame = frame.or(segment.frame()),
         }
     }
@@ -41,36 +45,53 @@ pub(super) fn open<'a>(bytes: &'a [u8], request: &Request) -> Result<Opened<'a>>
         count => return Err(broken(format_args!("it has {count} components"))),
     };
     check_room(bytes, size, 8 * colours.channels())?;
+    // Converting colours would lose bits, so libjpeg takes a lossless file's samples as they are.
+    let space = (names_its_colours || !frame.is_lossless()).then_some(space);
     let read = move |samples: &mut [u8], part: &Part| {
-        if let Some(scan) = baseline::Scan::find(bytes, &frame) {
-            return scan.decode(part, samples);
-        }
-        let fenced = segments::check_and_fence(bytes, &frame)?;
-        decode(&fenced, space, samples).map_err(our_error)?;
-        if space == ColorSpace::CMYK {
-            // Adobe stores the inks inverted, and the other writers follow it.
-            samples.iter_mut().for_each(|ink| *ink = !*ink);
-        }
-        Ok(())
+        read(bytes, &frame, space, part, samples).or_else(|error| match segments::with_end_marker(
+            bytes, &frame,
+        )? {
+            Some(ended) => read(&ended, &frame, space, part, samples),
+            None => Err(error),
+        })
     };
     let orientation = Orientation::from_metadata(exif, xmp);
     Ok(Opened { size, colours, dtype: DType::UInt8, orientation, read: Box::new(read) })
 }
 
-fn decode(bytes: &[u8], space: ColorSpace, samples: &mut [u8]) -> Result<(), DecodeErrors> {
-    let options = DecoderOptions::default()
-        .set_max_height(u16::MAX.into())
-        .set_max_width(u16::MAX.into())
-        .jpeg_set_out_colorspace(space);
+/// Writes at least `part` of the image, in `space` or else as it is stored.
+fn read(
+    bytes: &[u8],
+    frame: &Frame<'_>,
+    space: Option<ColorSpace>,
+    part: &Part,
+    samples: &mut [u8],
+) -> Result<()> {
+    if let Some(scan) = baseline::Scan::find(bytes, frame) {
+        return scan.decode(part, samples);
+    }
+    let fenced = segments::check_and_fence(bytes, frame)?;
+    decode(&fenced, space, samples).map_err(our_error)?;
+    if frame.components.len() == Colours::Cmyk.channels() {
+        // Adobe stores the inks inverted, and the other writers follow it.
+        samples.iter_mut().for_each(|ink| *ink = !*ink);
+    }
+    Ok(())
+}
+
+fn decode(bytes: &[u8], space: Option<ColorSpace>, samples: &mut [u8]) -> Result<(), DecodeErrors> {
+    let options =
+        DecoderOptions::default().set_max_height(u16::MAX.into()).set_max_width(u16::MAX.into());
     // Stray bytes between the headers are common and harmless. A flaw in the pixels is neither,
     // and only a strict decoder reports it, where another goes on in grey.
     let mut decoder =
         JpegDecoder::new_with_options(ZCursor::new(bytes), options.set_strict_mode(false));
     decoder.decode_headers()?;
+    let space = space.or(decoder.input_colorspace()).ok_or("its colours are unknown")?;
+    decoder.set_options(options.jpeg_set_out_colorspace(space).set_strict_mode(true));
     if decoder.output_buffer_size() != Some(samples.len()) {
         return Err("its frame headers disagree".into());
     }
-    decoder.set_options(options.set_strict_mode(true));
     decoder.decode_into(samples)
 }
 

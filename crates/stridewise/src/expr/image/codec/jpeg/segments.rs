@@ -7,7 +7,9 @@ use crate::internal::try_vec;
 use crate::{Result, bail};
 
 pub(super) const START_OF_SCAN: u8 = 0xda;
+pub(super) const APP0: u8 = 0xe0;
 pub(super) const APP1: u8 = 0xe1;
+pub(super) const ADOBE: u8 = 0xee;
 const END_OF_IMAGE: u8 = 0xd9;
 
 /// A run of one bits, as coded data spells them. No Huffman code is all ones, so a decoder that
@@ -35,6 +37,10 @@ pub(super) struct Frame<'a> {
 impl Frame<'_> {
     fn is_progressive(&self) -> bool {
         self.marker & 3 == 2
+    }
+
+    pub fn is_lossless(&self) -> bool {
+        self.marker & 3 == 3
     }
 }
 
@@ -111,6 +117,29 @@ fn find_marker(bytes: &[u8]) -> Option<usize> {
         }
     }
     None
+}
+
+/// A copy with an end marker, if the file stops inside its one scan without one. Some cameras write
+/// such files, and whether every pixel is there shows only in decoding.
+///
+/// Zeros and ones at the end are left out. A download that was cut leaves them in the space that it
+/// had reserved, and zeros are valid codes, which would pass for the missing pixels.
+pub(super) fn with_end_marker(bytes: &[u8], frame: &Frame<'_>) -> Result<Option<Vec<u8>>> {
+    let mut segments = Segments::new(bytes);
+    while segments.next()?.marker != START_OF_SCAN {}
+    if frame.is_progressive() || find_marker(segments.rest()).is_some() {
+        return Ok(None);
+    }
+    let data = segments.rest();
+    let mut len = data.iter().rposition(|byte| !matches!(byte, 0 | 0xff)).map_or(0, |at| at + 1);
+    // These two bytes spell a byte of ones, as the padding of the last code may be.
+    while data[len..].starts_with(&[0xff, 0]) {
+        len += 2;
+    }
+    let mut ended = try_vec(segments.at + len + 2)?;
+    ended.extend_from_slice(&bytes[..segments.at + len]);
+    ended.extend([0xff, END_OF_IMAGE]);
+    Ok(Some(ended))
 }
 
 /// Checks that the scans bring every coefficient to full precision and that the end marker follows,

@@ -1,6 +1,6 @@
 //! What the headers of a baseline JPEG say of its one scan.
 
-use super::super::segments::{Frame, START_OF_SCAN, Segments};
+use super::super::segments::{ADOBE, Frame, START_OF_SCAN, Segments};
 use super::bytes_at;
 use super::huffman::{Code, Details, LONGEST_CODE};
 use super::idct::{Block, PLACES};
@@ -11,7 +11,6 @@ const EXTENDED_FRAME: u8 = 0xc1;
 const HUFFMAN_TABLES: u8 = 0xc4;
 const QUANTISATION_TABLES: u8 = 0xdb;
 const RESTART_INTERVAL: u8 = 0xdd;
-const ADOBE: u8 = 0xee;
 /// In Adobe's segment, the place of the number that is 1 for YCbCr.
 const ADOBE_TRANSFORM: usize = 11;
 /// Up to this width, libjpeg repeats coarse colours where it would otherwise blend them.
@@ -60,11 +59,16 @@ impl<'a> Scan<'a> {
         let sampling = match *frame.components {
             [[b'R', ..], [b'G', ..], [b'B', ..]] => return None,
             [_] | [[_, 0x11, _], [_, 0x11, _], [_, 0x11, _]] => [1, 1],
-            _ if frame.width <= NARROW => return None,
-            [[_, 0x21, _], [_, 0x11, _], [_, 0x11, _]] => [1, 2],
-            [[_, 0x22, _], [_, 0x11, _], [_, 0x11, _]] => [2, 2],
+            [[_, both, _], [_, 0x11, _], [_, 0x11, _]] => [both & 0xf, both >> 4].map(usize::from),
             _ => return None,
         };
+        match sampling {
+            [1 | 2, 2] if frame.width <= NARROW => return None,
+            // Its colours are blended down the image and not across, which `Planes` does not do.
+            [2, 1] => return None,
+            [1..=4, 1..=4] => {}
+            _ => return None,
+        }
 
         let (mut tables, mut restart_interval) = (Tables::default(), 0);
         let mut segments = Segments::new(bytes);

@@ -8,6 +8,8 @@ use crate::Result;
 /// One component's. Its rows go round.
 pub(super) struct Plane {
     samples: Vec<u8>,
+    /// The number of rows, which is a power of two.
+    height: usize,
     pub stride: usize,
     /// The number of blocks in a unit, down and across.
     pub sampling: [usize; 2],
@@ -15,8 +17,7 @@ pub(super) struct Plane {
 
 impl Plane {
     fn start_of(&self, row: usize) -> usize {
-        // The height is a power of two.
-        (row & (2 * SIDE * self.sampling[0] - 1)) * self.stride
+        (row & (self.height - 1)) * self.stride
     }
 
     fn row(&self, row: usize, len: usize) -> &[u8] {
@@ -47,8 +48,8 @@ impl Planes {
         let mut planes = Vec::new();
         for sampling in [scan.sampling, [1, 1], [1, 1]].into_iter().take(scan.components.len()) {
             let stride = units.len() * SIDE * sampling[1];
-            let samples = zeros(2 * SIDE * sampling[0] * stride)?;
-            planes.push(Plane { samples, stride, sampling });
+            let height = (2 * SIDE * sampling[0]).next_power_of_two();
+            planes.push(Plane { samples: zeros(height * stride)?, height, stride, sampling });
         }
         let (unit, len) = (SIDE * scan.sampling[1], planes[0].stride);
         let columns = units.start * unit..scan.size[1].min(units.end * unit);
@@ -69,11 +70,19 @@ impl Planes {
         let out = &mut out.as_chunks_mut().0[..len];
         // Halves are rounded up and down by turns, which keeps the mean.
         let (near, far, halves) = match self.planes[0].sampling {
-            [_, 1] => {
+            [1, 1] => {
                 return rgb::convert(
                     [luma, colours[0].row(row, len), colours[1].row(row, len)],
                     out,
                 );
+            }
+            // libjpeg blends colours only where they are halved. Otherwise it repeats them.
+            [down, across] if down.max(across) > 2 => {
+                for (plane, wide) in colours.iter().zip(&mut self.wide) {
+                    let coarse = plane.row(row / down, len.div_ceil(across));
+                    wide.chunks_mut(across).zip(coarse).for_each(|(run, &colour)| run.fill(colour));
+                }
+                return rgb::convert([luma, &self.wide[0], &self.wide[1]], out);
             }
             [1, _] => (row, row, [4, 8]),
             _ if row.is_multiple_of(2) => (row / 2, row.saturating_sub(1) / 2, [8, 7]),
