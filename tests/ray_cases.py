@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 import psutil
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import ray
@@ -90,6 +91,39 @@ def test_nodes_read_and_write_a_bucket(shards, bucket):
         swr.write_table(dataset, source)
 
 
+def test_secrets_reach_the_workers(shards, bucket):
+    source = bucket.put_folder("in", shards)
+    names = {"key": "AWS_ACCESS_KEY_ID", "secret": "AWS_SECRET_ACCESS_KEY"}
+    options = {name: os.environ[variable] for name, variable in names.items()}
+    options["endpoint_url"] = os.environ["AWS_ENDPOINT_URL"]
+    assert len(swr.read_table(source, storage_options=options).take_all()) == 60
+    loader = sw.Loader(sw.open_table(source, storage_options=options), FIELDS, batch_size=16)
+    assert_padded(ray.get(ray.remote(lambda loader: list(loader)).remote(loader)))
+
+
+def test_paths_in_a_table_from_a_url_are_not_followed(cluster, bucket):
+    kind = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+    rows = pa.table({"image": pa.array([{"path": __file__}] * 2, kind)})
+    sw.write_table(rows, f"{bucket.url}/a.parquet")
+    options = {"endpoint_url": os.environ["AWS_ENDPOINT_URL"]}
+    dataset = swr.read_table(bucket.url, storage_options=options).repartition(2)
+    with pytest.raises(ValueError, match="path is not followed"):
+        one_batch(dataset, {"x": sw.Field(source=sw.col("image").decode_image())})
+
+
+def test_a_job_that_fails_leaves_no_shards(shards, tmp_path):
+    def fail_late(batch):
+        if 59 in batch["id"]:
+            while not list(tmp_path.glob("part-*")):
+                time.sleep(0.05)
+            raise KeyError("the last block")
+        return batch
+
+    with pytest.raises(Exception, match="the last block"):
+        swr.write_table(swr.read_table(shards).map_batches(fail_late), tmp_path)
+    assert not list(tmp_path.glob("part-*"))
+
+
 def test_dtypes_that_arrow_lacks_and_null_rows_pass_through(cluster, tmp_path):
     columns = {"a": rows_of([(2, 2), (1, 3)] * 3, "bfloat16"), "b": rows_of([(2,), None] * 3)}
     swr.write_table(swr.from_table(columns, blocks=3).repartition(2), tmp_path)
@@ -120,7 +154,7 @@ def test_shards_that_ray_joins_keep_their_shapes_and_widths(cluster, tmp_path):
         columns = {"x": rows_of([shape] * 2, "bfloat16"), "n": np.ones((2, 1), dtype)}
         sw.write_table(columns, tmp_path / f"part={part}" / "t.arrow")
     fields = {"x": sw.Field(shapes="shapes"), "n": sw.Field(), "part": sw.Field()}
-    dataset = swr.read_table(tmp_path, hive=True).materialize()
+    dataset = swr.read_table(tmp_path).materialize()
     batch = one_batch(dataset, fields)
     assert batch["shapes"].tolist() == [[2, 3], [2, 3], [3, 2], [3, 2]]
     assert batch["part"].tolist() == [0, 0, 1, 1]

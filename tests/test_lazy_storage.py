@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from multiprocessing.reduction import ForkingPickler
 
 import fsspec
 import numpy as np
@@ -119,7 +120,7 @@ def test_a_pickle_holds_the_options_that_were_passed_and_no_others(table, bucket
     options["secret"] = "changed afterwards"
     assert "made-up" not in repr(with_secret)
     relay.reset_counts()
-    assert pickle.loads(pickle.dumps(with_secret))[-1]["row"] == ROWS - 1
+    assert pickle.loads(ForkingPickler.dumps(with_secret))[-1]["row"] == ROWS - 1
     assert relay.sent > GROUP_BYTES
 
 

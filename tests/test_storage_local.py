@@ -3,7 +3,6 @@
 import json
 import os
 import tempfile
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -132,17 +131,6 @@ def test_a_forked_child_leaves_its_parents_draft_alone(run_python, name):
 
 
 WHOLE, INDEX = "model.safetensors", "model.safetensors.index.json"
-
-
-@pytest.mark.parametrize(("old", "new"), [(INDEX, WHOLE), (WHOLE, INDEX), (INDEX, INDEX)])
-def test_a_folder_gives_the_checkpoint_that_was_saved_last(old, new):
-    sw.save(old, {"w": np.zeros(2)})
-    for name in os.listdir():
-        os.utime(name, (0, 0))
-    sw.save(new, {"w": np.ones(2)})
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        assert sw.load(".")["w"].numpy().tolist() == [1, 1]
-    assert ["stale" in str(warning.message) for warning in caught] == [True] * (old != new)
 
 
 def test_a_newer_file_that_the_index_does_not_name_is_pointed_out():

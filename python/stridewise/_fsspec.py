@@ -8,10 +8,13 @@ import pickle
 import posixpath
 import re
 import threading
-import time
 import uuid
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
+
+from ._failures import changed, explained
+from ._hub import Hub, Place
+from ._secrets import SECRET_NAME
 
 T = TypeVar("T")
 
@@ -20,18 +23,7 @@ VERSION_KEYS = ("ETag", "etag", "blob_id", "mtime", "LastModified", "last_modifi
 # These keep one connection, cursor or cache, which two threads must not use at once.
 SERIAL_PROTOCOLS = {"ftp", "sftp", "smb", "tar", "zip", "libarchive"}
 SERIAL_PROTOCOLS |= {"blockcache", "filecache", "simplecache"}
-CODES: dict[type[OSError], int] = {
-    FileNotFoundError: errno.ENOENT,
-    PermissionError: errno.EACCES,
-    IsADirectoryError: errno.EISDIR,
-    NotADirectoryError: errno.ENOTDIR,
-    TimeoutError: errno.ETIMEDOUT,
-    ConnectionError: errno.ECONNRESET,
-}
-# The seconds to wait before each retry of a call whose connection failed.
-PAUSES = (0.05, 0.1, 0.2, 0.5, 1.0, 2.0)
-SECRET_KEY = re.compile("key|secret|token|pass|auth|credential|sas|headers", re.IGNORECASE)
-SECRET_IN_URL = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@|\?[\w-]+=[^\s'\"]*")
+SECRET_IN_URL = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@|\?[\w-]+=[^\s'\"]*|(?<=Bearer )\S+")
 
 
 class Files:
@@ -42,61 +34,68 @@ class Files:
         self.given = None if filesystem is None else _as_fsspec(filesystem)
         self.process = os.getpid()
         self.by_root: dict[str, Any] = {}
+        self.hubs: dict[tuple[object, object], Hub] = {}
         self.lock = threading.RLock()
 
     def stat(self, url: str) -> tuple[int, str]:
-        return self._call(url, _stat)
+        return self._call(url, _stat, Hub.stat)
 
     def is_folder(self, url: str) -> bool:
-        return self._call(url, lambda system, path: bool(system.isdir(path)))
+        return self._call(url, _is_folder, Hub.is_folder)
 
     def contents(self, url: str, recursive: bool) -> tuple[list[tuple[str, int, str]], list[str]]:
         """The name, size and version of each file in a folder, and the names of its folders."""
-        return self._call(url, lambda system, path: _contents(system, path, recursive))
+        return self._call(
+            url,
+            lambda system, path: _contents(system, path, recursive),
+            lambda hub, place: hub.contents(place, recursive),
+        )
 
     def read(self, url: str, size: int, version: str, start: int, stop: int) -> bytes:
         def read(system: Any, path: str) -> bytes:
-            data = bytes(system.cat_file(path, start=start, end=stop))
+            data = _range(system, path, start, stop)
             # fsspec cannot ask for a version, so it is looked at once the bytes are here.
             size_now, version_now = _stat(system, path)
             is_comparable = version_now.partition("=")[0] == version.partition("=")[0]
             if size_now != size or (is_comparable and version_now != version):
-                message = "the file has changed since it was opened: open it again"
-                raise OSError(errno.ESTALE, message)
-            if len(data) < stop - start:
-                raise ConnectionError("the reply kept ending early")
+                raise changed()
             return data
 
-        return self._call(url, read)
+        return self._call(url, read, lambda hub, place: hub.read(place, version, start, stop))
 
     def put(self, local: str, url: str) -> None:
         self._call(url, lambda system, path: _put(system, local, path))
+        # A writer must see its own commits.
+        self.hubs = {}
 
     def remove(self, url: str) -> None:
         self._call(url, lambda system, path: system.rm_file(path))
+        self.hubs = {}
 
-    def _call(self, url: str, call: Callable[[Any, str], T]) -> T:
-        """Every OSError from here has a code, and no error has a secret."""
+    def _call(
+        self,
+        url: str,
+        call: Callable[[Any, str], T],
+        on_hub: Callable[[Hub, Place], T] | None = None,
+    ) -> T:
+        """One try. Every OSError from here has a code, and no error has a secret."""
         try:
-            for pause in PAUSES:
-                with contextlib.suppress(ConnectionError, TimeoutError):
-                    return self._call_once(url, call)
-                time.sleep(pause)
-            return self._call_once(url, call)
-        except OSError as error:
-            codes = (code for kind, code in CODES.items() if isinstance(error, kind))
-            code = error.errno or next(codes, errno.EIO)
-            message = error.strerror or f"{os.strerror(code)} ({error})"
+            system, path = self._resolve(url)
+            protocols = _protocols(system)
+            if on_hub and "hf" in protocols and (place := Place.of(path)):
+                hub = self.hubs.setdefault((system.endpoint, system.token), Hub(system))
+                return on_hub(hub, place)
+            with self.lock if protocols & SERIAL_PROTOCOLS else contextlib.nullcontext():
+                return call(system, path)
         except Exception as error:
-            if self._scrub(repr(error) + str(error)) == repr(error) + str(error):
-                raise
-            code, message = errno.EIO, f"{type(error).__name__}: {error}"
-        raise OSError(code, self._scrub(message))
-
-    def _call_once(self, url: str, call: Callable[[Any, str], T]) -> T:
-        system, path = self._resolve(url)
-        with self.lock if _protocols(system) & SERIAL_PROTOCOLS else contextlib.nullcontext():
-            return call(system, path)
+            failure = explained(error)
+            if failure is None:
+                if self._scrub(repr(error) + str(error)) == repr(error) + str(error):
+                    raise
+                failure = OSError(errno.EIO, f"{type(error).__name__}: {error}")
+        failure.strerror = self._scrub(str(failure.strerror))
+        failure.args = (failure.errno, failure.strerror)
+        raise failure
 
     def _resolve(self, url: str) -> tuple[Any, str]:
         if self.process != os.getpid():
@@ -115,7 +114,7 @@ class Files:
 
     def _leave_parent(self) -> None:
         """A forked child has neither the threads nor the connections of its parent."""
-        self.lock, self.by_root = threading.RLock(), {}
+        self.lock, self.by_root, self.hubs = threading.RLock(), {}, {}
         if self.given is not None and self.given.async_impl:
             self.given = pickle.loads(pickle.dumps(self.given))
         self.process = os.getpid()
@@ -156,7 +155,7 @@ def _secrets(value: Any, is_secret: bool) -> list[str]:
         return [value] if is_secret and isinstance(value, str) and value else []
     found = []
     for key, item in value.items():
-        found += _secrets(item, is_secret or bool(SECRET_KEY.search(str(key))))
+        found += _secrets(item, is_secret or bool(SECRET_NAME.search(str(key))))
     return found
 
 
@@ -171,8 +170,48 @@ def _version(details: Mapping[str, Any]) -> str:
     return ""
 
 
+def _info(system: Any, path: str) -> Mapping[str, Any]:
+    """What is at `path` now. Many file systems would answer from its folder's cached listing."""
+    system.invalidate_cache(path)
+    if system.dircache:
+        system.invalidate_cache(system._parent(path))
+    details: Mapping[str, Any] = system.info(path)
+    return details
+
+
+def _is_folder(system: Any, path: str) -> bool:
+    # `isdir` would take a failed request for a no.
+    try:
+        return bool(_info(system, path)["type"] == "directory")
+    except (FileNotFoundError, NotADirectoryError) as error:
+        _raise_unless_absent(error)
+        return False
+
+
+def _raise_unless_absent(error: OSError) -> None:
+    """Some file systems report any failed request as a missing file."""
+    if (failure := explained(error)) and failure.errno not in (errno.ENOENT, errno.ENOTDIR):
+        raise error
+
+
+def _range(system: Any, path: str, start: int, stop: int) -> bytes:
+    from fsspec.implementations.arrow import ArrowFSWrapper
+    from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
+
+    # The first of these reads a block beyond the range. The second, when asked for byte 0, opens a
+    # stream that cannot seek, and then seeks.
+    unfit = (AbstractFileSystem.cat_file, ArrowFSWrapper.cat_file)
+    if getattr(system.cat_file, "__func__", None) not in unfit:
+        return bytes(system.cat_file(path, start=start, end=stop))
+    with system.open(path, "rb") as file:
+        if isinstance(file, AbstractBufferedFile):
+            return bytes(file._fetch_range(start, stop))
+        file.seek(start)
+        return bytes(file.read(stop - start))
+
+
 def _stat(system: Any, path: str) -> tuple[int, str]:
-    details = system.info(path)
+    details = _info(system, path)
     if details["type"] == "directory":
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
     if details["size"] is None:
@@ -180,15 +219,31 @@ def _stat(system: Any, path: str) -> tuple[int, str]:
     return details["size"], _version(details)
 
 
+def _entries(system: Any, folder: str, recursive: bool) -> list[Mapping[str, Any]]:
+    from fsspec.asyn import AsyncFileSystem
+
+    system.invalidate_cache(folder)
+    # A bucket lists all that is below a folder at once. The `find` that the others inherit passes
+    # over any subfolder that it fails to list, which would lose files without a word.
+    if recursive and system.async_impl and type(system)._find is not AsyncFileSystem._find:
+        return list(system.find(folder, detail=True).values())
+    entries = []
+    for entry in system.ls(folder, detail=True):
+        is_below = len(entry["name"].strip("/")) > len(folder.strip("/"))
+        if recursive and entry["type"] == "directory" and is_below and not entry.get("islink"):
+            entries += _entries(system, entry["name"].rstrip("/"), recursive)
+        else:
+            entries.append(entry)
+    return entries
+
+
 def _contents(
     system: Any, folder: str, recursive: bool
 ) -> tuple[list[tuple[str, int, str]], list[str]]:
     try:
-        if recursive:
-            entries = list(system.find(folder, detail=True).values())
-        else:
-            entries = system.ls(folder, detail=True)
-    except FileNotFoundError:
+        entries = _entries(system, folder, recursive)
+    except FileNotFoundError as error:
+        _raise_unless_absent(error)
         entries = []
     files, folders = [], []
     prefix = folder.strip("/") + "/" if folder.strip("/") else ""
@@ -199,7 +254,7 @@ def _contents(
         name = path.strip("/").removeprefix(prefix)
         # A listing describes a link, and not what it leads to.
         is_link = entry.get("islink") or entry["type"] == "link"
-        if entry["type"] == "directory" or (is_link and system.isdir(path)):
+        if entry["type"] == "directory" or (is_link and _is_folder(system, path)):
             folders.append(name)
         elif is_link or entry.get("size") is None:
             files.append((name, *_stat(system, path)))

@@ -2,25 +2,30 @@
 
 This needs the `ray` extra. Ray does the scheduling and the retries. Files are at URLs, or at paths
 that are the same on every node.
+
+Once this is imported, a LazyTable that Ray sends to a task or an actor keeps its secrets.
 """
 
 from __future__ import annotations
 
 import functools
+import io
 import pickle
 import warnings
 from collections import UserList
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from multiprocessing.reduction import ForkingPickler
 from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 import ray.data
+import ray.util
 from ray.data.block import Block, BlockAccessor, BlockMetadata
 from ray.data.collate_fn import ArrowBatchCollateFn
 from ray.data.datasource import WriteResult
 
 from . import _native
-from ._native import Collator, Stats, Table, TableWriter
+from ._native import Collator, LazyTable, Stats, Table, TableWriter
 
 if TYPE_CHECKING:
     from ._native.column import _Dialect, _FileOutline
@@ -38,7 +43,9 @@ def read_table(
     *,
     columns: Sequence[str] | None = None,
     split: str | None = None,
-    hive: bool = False,
+    config: str | None = None,
+    format: Literal["parquet", "arrow"] | None = None,
+    hive: bool | None = None,
     storage_options: Mapping[str, object] | None = None,
     filesystem: object = None,
 ) -> ray.data.Dataset:
@@ -48,7 +55,7 @@ def read_table(
     """
     storage = _storage(storage_options, filesystem)
     model, files = _native._outline_files(
-        source, columns=columns, split=split, hive=hive, **storage
+        source, columns=columns, split=split, config=config, format=format, hive=hive, **storage
     )
     dataset: ray.data.Dataset = ray.data.read_datasource(_Files(model, files, storage))
     return dataset
@@ -76,13 +83,14 @@ def write_table(
 ) -> None:
     """Writes a Dataset as shards in a new or empty folder, which `read_table` reads as one table.
 
-    The folder is a path or a URL. The other options are those of `stridewise.write_table`.
+    The folder is a path or a URL. The other options are those of `stridewise.write_table`. If the
+    job fails, its shards are removed.
     """
     if format not in ("arrow", "parquet"):
         raise ValueError(f'format is "arrow" or "parquet", not {format!r}')
     storage = _storage(storage_options, filesystem)
-    options = {"dialect": dialect, "compression": compression, **storage}
-    shards = _Shards(_native._empty_folder(folder, **storage), format, options)
+    options = {"dialect": dialect, "compression": compression}
+    shards = _Shards(_native._empty_folder(folder, **storage), format, options, storage)
     # Ray tells the sink a schema only if a block comes.
     if (known := dataset.schema(fetch_if_missing=False)) is not None:
         shards.on_write_start(known.base_schema)
@@ -173,8 +181,11 @@ class _Files(ray.data.Datasource):
 
 
 class _Shards(ray.data.Datasink[None]):
-    def __init__(self, folder: str, extension: str, options: dict[str, Any]) -> None:
-        self._folder, self._extension, self._options = folder, extension, options
+    def __init__(
+        self, folder: str, extension: str, options: dict[str, Any], storage: dict[str, Any]
+    ) -> None:
+        self._folder, self._extension = folder, extension
+        self._options, self._storage = options, storage
         self._schema: pa.Schema | None = None
 
     def on_write_start(self, schema: pa.Schema | None = None) -> None:
@@ -198,9 +209,16 @@ class _Shards(ray.data.Datasink[None]):
             with self._writer(0) as writer:
                 writer.write({} if self._schema is None else self._schema.empty_table())
 
+    def on_write_failed(self, error: Exception) -> None:
+        # The shards that were finished would be read as the whole table.
+        try:
+            _native._remove_files(self._folder, "part-", f".{self._extension}", **self._storage)
+        except OSError as failure:
+            error.add_note(f"stridewise: the folder may hold a part of the table: {failure}")
+
     def _writer(self, number: int) -> TableWriter:
         name = f"{self._folder.rstrip('/')}/part-{number:06}.{self._extension}"
-        return TableWriter(name, **self._options)
+        return TableWriter(name, **self._options, **self._storage)
 
 
 class _FromArrow(ArrowBatchCollateFn):
@@ -243,3 +261,13 @@ def _moved(output: Any, device: object) -> Any:
     if isinstance(output, list):
         return [_moved(item, device) for item in output]
     return output.to(device) if _is_tensor(output) else output
+
+
+def _reduce_for_worker(table: LazyTable) -> Any:
+    """How multiprocessing pickles a table, which unlike a plain pickle keeps its secrets."""
+    return ForkingPickler(io.BytesIO()).dispatch_table[LazyTable](table)
+
+
+ray.util.register_serializer(
+    LazyTable, serializer=_reduce_for_worker, deserializer=lambda call: call[0](*call[1])
+)

@@ -13,6 +13,7 @@ __all__ = [
     "_FileScan",
     "_empty_folder",
     "_outline_files",
+    "_remove_files",
     "chunk",
 ]
 
@@ -77,6 +78,9 @@ def chunk(rows: object, length: int, *, remainder: Literal["drop", "keep"] = "dr
 
 # For `stridewise.ray`.
 
+def _remove_files(
+    folder: str, start: str, end: str, *, storage_options: object, filesystem: object
+) -> None: ...
 def _outline_files(
     source: object,
     *,

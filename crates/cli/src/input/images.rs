@@ -26,6 +26,8 @@ pub(crate) struct Images {
     pub broken: usize,
     /// The rows that do not even begin as an image does.
     foreign: usize,
+    /// The broken rows that are paths in a table from a URL.
+    unfollowed: usize,
     /// The size of the rows, still encoded.
     pub nbytes: usize,
 }
@@ -50,7 +52,7 @@ impl Images {
         for row in 0..cells.len() {
             checkpoint()?;
             let nulls = self.shapes.nulls;
-            self.add_row(&cells.value(row)?);
+            self.add_row(&cells.value(row)?, cells.is_remote(row));
             if self.shapes.nulls == nulls {
                 sound.push(row as i64);
             }
@@ -58,7 +60,7 @@ impl Images {
         Ok(sound)
     }
 
-    fn add_row(&mut self, row: &Cell<'_>) {
+    fn add_row(&mut self, row: &Cell<'_>, is_remote: bool) {
         let parts = match row {
             Cell::Bytes(bytes) => return self.add_bytes(bytes),
             Cell::Struct(parts) => parts.as_slice(),
@@ -67,6 +69,12 @@ impl Images {
         let part = |wanted| parts.iter().find(|(name, _)| *name == wanted).map(|(_, part)| part);
         match (part("bytes"), part("path")) {
             (Some(Cell::Bytes(bytes)), _) => self.add_bytes(bytes),
+            // The path is not followed. Decoding the row says so.
+            (_, Some(Cell::Text(_))) if is_remote => {
+                self.broken += 1;
+                self.unfollowed += 1;
+                self.shapes.add(None);
+            }
             (_, Some(Cell::Text(path))) => {
                 let file = Location::local(path).open().and_then(|file| file.whole());
                 self.add_bytes(file.as_ref().map_or(&[], |bytes| bytes.as_slice()));
@@ -88,8 +96,8 @@ impl Images {
 
     /// Whether the rows so far are mostly images. Other bytes may begin like one by chance.
     pub fn are_images(&self) -> bool {
-        let sound = self.shapes.rows - self.shapes.nulls;
-        sound > 0 && sound >= self.foreign
+        let likely = self.shapes.rows - self.shapes.nulls + self.unfollowed;
+        likely > 0 && likely >= self.foreign
     }
 
     pub fn nulls(&self) -> usize {

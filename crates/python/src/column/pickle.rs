@@ -13,6 +13,7 @@ use stridewise::{Buffer, Column, DType, Layout, Table, Tensor};
 
 use super::{PyColumn, PyTable};
 use crate::glue::{OrRaise, detached};
+use crate::source::PyLazyTable;
 use crate::tensor::{PyDType, PyTensor, import};
 
 pub(super) const VERSION: u32 = 1;
@@ -82,8 +83,10 @@ fn restore_entry(state: &Object<'_>) -> PyResult<PortableEntry> {
     })
 }
 
-/// Has multiprocessing, and no other pickler, send a mapped table by reference.
+/// Has multiprocessing, and no other pickler, send a mapped table by reference, and a lazy one
+/// with its secrets.
 pub(super) fn register(py: Python<'_>) -> PyResult<()> {
+    PyLazyTable::register_reducer(py)?;
     let arguments = (py.get_type::<PyTable>(), wrap_pyfunction!(reduce_for_worker, py)?);
     py.import("multiprocessing.reduction")?.call_method1("register", arguments).map(drop)
 }

@@ -1,14 +1,13 @@
 //! What `stridewise.ray` needs to share files out among tasks. None of it is public.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
 
 use pyo3::prelude::*;
-use stridewise::internal::{LoneScan, StorageMethods, lock, prepare_shard_folder};
+use stridewise::internal::{LoneScan, StorageMethods, prepare_shard_folder};
 
 use super::PyTable;
 use crate::files::{FileChoice, reader};
-use crate::glue::detached;
+use crate::glue::{Exclusive, detached};
 use crate::store::{Address, to_storage};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -42,7 +41,7 @@ fn _outline_files(
 
 /// The rows from `start` to `stop` of a saved file, as Tables in the types of `model`.
 #[pyclass(name = "_FileScan", module = "stridewise._native", frozen)]
-struct PyFileScan(Mutex<LoneScan>);
+struct PyFileScan(Exclusive<LoneScan>);
 
 #[pymethods]
 impl PyFileScan {
@@ -58,7 +57,7 @@ impl PyFileScan {
     ) -> PyResult<Self> {
         let (storage, columns) = (to_storage(storage_options, filesystem)?, model.get().0.clone());
         let scan = detached(model.py(), || LoneScan::new(saved, start..stop, columns, &storage))?;
-        Ok(Self(Mutex::new(scan)))
+        Ok(Self(Exclusive::new("scan", scan)))
     }
 
     fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
@@ -66,7 +65,7 @@ impl PyFileScan {
     }
 
     fn __next__(&self, py: Python<'_>) -> PyResult<Option<PyTable>> {
-        Ok(detached(py, || lock(&self.0).next().transpose())?.map(PyTable))
+        Ok(self.0.with(py, |scan| scan.next().transpose())?.map(PyTable))
     }
 }
 
@@ -87,9 +86,33 @@ fn _empty_folder(
     Ok(folder.local_path().map_or_else(|| folder.given(), PathBuf::from).into())
 }
 
+/// Removes the files directly in `folder` whose names have this start and this end.
+#[pyfunction]
+#[pyo3(signature = (folder, start, end, *, storage_options, filesystem))]
+fn _remove_files(
+    py: Python<'_>,
+    folder: Address,
+    start: &str,
+    end: &str,
+    storage_options: Option<&Object<'_>>,
+    filesystem: Option<&Object<'_>>,
+) -> PyResult<()> {
+    let storage = to_storage(storage_options, filesystem)?;
+    detached(py, || {
+        for child in storage.locate(folder)?.children()? {
+            let name = child.relative.to_string_lossy();
+            if name.starts_with(start) && name.ends_with(end) {
+                child.file.location().remove()?;
+            }
+        }
+        Ok(())
+    })
+}
+
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     // Unlike `add_function`, this keeps the names out of `__all__`.
     module.setattr("_outline_files", wrap_pyfunction!(_outline_files, module)?)?;
+    module.setattr("_remove_files", wrap_pyfunction!(_remove_files, module)?)?;
     module.setattr("_FileScan", module.py().get_type::<PyFileScan>())?;
     module.setattr("_empty_folder", wrap_pyfunction!(_empty_folder, module)?)
 }

@@ -18,14 +18,38 @@ pub(crate) fn row_dict<'py>(
     table: &Table,
     row: usize,
 ) -> PyResult<Bound<'py, PyDict>> {
-    to_dict(py, detached(py, || table.row(row))?)
+    let dict = to_dict(py, detached(py, || table.row(row))?)?;
+    table.remote_structs().iter().try_for_each(|route| mark_paths(&dict, route))?;
+    Ok(dict)
 }
 
 /// The dicts of all rows.
 pub(super) fn row_dicts<'py>(py: Python<'py>, table: &Table) -> PyResult<Bound<'py, PyList>> {
     let rows =
         detached(py, || (0..table.len()).map(|row| table.row(row)).collect::<Result<Vec<_>, _>>())?;
-    to_list(py, rows.into_iter().map(|row| Ok(Value::Struct(row))))
+    let dicts = to_list(py, rows.into_iter().map(|row| Ok(Value::Struct(row))))?;
+    table.remote_structs().iter().try_for_each(|route| mark_paths(&dicts, route))?;
+    Ok(dicts)
+}
+
+/// Makes a `RemotePath` of the path in each struct that the keys in `route` lead to, so that a
+/// Collator does not follow it in a row's dict either.
+fn mark_paths(value: &Bound<'_, PyAny>, route: &[&str]) -> PyResult<()> {
+    if let Ok(list) = value.cast::<PyList>() {
+        return list.iter().try_for_each(|item| mark_paths(&item, route));
+    }
+    let Ok(dict) = value.cast::<PyDict>() else { return Ok(()) };
+    if let [key, rest @ ..] = route {
+        return dict.get_item(key)?.map_or(Ok(()), |child| mark_paths(&child, rest));
+    }
+    let has_bytes = dict.get_item("bytes")?.is_some_and(|bytes| !bytes.is_none());
+    match dict.get_item("path")? {
+        Some(path) if !has_bytes && path.is_instance_of::<PyString>() => {
+            let class = value.py().import("stridewise._secrets")?.getattr("RemotePath")?;
+            dict.set_item("path", class.call1((path,))?)
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A column of text, as a list.

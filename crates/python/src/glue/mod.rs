@@ -1,6 +1,7 @@
 //! What every binding needs: errors, work done without the GIL, and calls back into Python.
 
 mod callback;
+mod exclusive;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -15,6 +16,7 @@ use stridewise::internal::{interruptible, take_warnings};
 use stridewise::{Error, ErrorKind};
 
 pub(crate) use callback::{call_at_length, callback};
+pub(crate) use exclusive::Exclusive;
 
 pyo3::create_exception!(stridewise, FormatError, PyValueError, "A broken or unsupported file.");
 

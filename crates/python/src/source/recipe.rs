@@ -1,14 +1,18 @@
 //! The pickle of a LazyTable. Every later release must read what this one writes.
+//!
+//! A plain pickle holds no secret, since pickles end up in checkpoints. multiprocessing's and Ray's
+//! do, since they only go to workers.
 
 use std::sync::Arc;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyList, PyTuple};
 use stridewise::LazyTable;
 use stridewise::internal::LazyTableMethods;
 
 use super::PyLazyTable;
+use crate::column::PyTable;
 use crate::glue::detached;
 use crate::store::to_storage;
 
@@ -17,11 +21,13 @@ pub(super) const VERSION: u32 = 1;
 type Object<'py> = Bound<'py, PyAny>;
 
 /// The Python objects that went into a LazyTable, from which its pickle makes it again.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Recipe {
     storage_options: Option<Arc<Py<PyAny>>>,
     filesystem: Option<Arc<Py<PyAny>>>,
     steps: Vec<Step>,
+    /// Whether the table comes from a pickle that left its secrets out.
+    is_withheld: bool,
 }
 
 /// A call that was made on the table after it was opened.
@@ -44,6 +50,7 @@ impl Recipe {
             storage_options: storage_options.map(copy).transpose()?,
             filesystem: filesystem.map(|filesystem| Arc::new(filesystem.clone().unbind())),
             steps: Vec::new(),
+            is_withheld: false,
         })
     }
 
@@ -52,11 +59,37 @@ impl Recipe {
         recipe.steps.push(step);
         recipe
     }
+
+    fn holds_secret(&self, py: Python<'_>) -> PyResult<bool> {
+        if self.storage_options.is_none() && self.filesystem.is_none() {
+            return Ok(false);
+        }
+        let both = (self.storage_options.as_deref(), self.filesystem.as_deref());
+        py.import("stridewise._secrets")?.call_method1("holds_secret", (both,))?.is_truthy()
+    }
+}
+
+/// The state in a plain pickle: [`whole_state`] if that holds no secret, or [`withheld_state`].
+pub(super) fn state<'py>(py: Python<'py>, table: &PyLazyTable) -> PyResult<Bound<'py, PyTuple>> {
+    let PyLazyTable(rows, recipe) = table;
+    let holds_secret = recipe.holds_secret(py)?;
+    if recipe.is_withheld || rows.has_secret_urls() || (holds_secret && rows.is_remote()) {
+        return withheld_state(py, table);
+    }
+    if holds_secret {
+        // Local files need no options.
+        return whole_state(py, rows, &Recipe { steps: recipe.steps.clone(), ..Recipe::default() });
+    }
+    whole_state(py, rows, recipe)
 }
 
 /// `(the files as JSON, storage_options, filesystem, [a list of names or a function, ...])`.
-pub(super) fn state<'py>(py: Python<'py>, table: &PyLazyTable) -> PyResult<Bound<'py, PyTuple>> {
-    let PyLazyTable(table, Recipe { storage_options, filesystem, steps }) = table;
+fn whole_state<'py>(
+    py: Python<'py>,
+    table: &LazyTable,
+    recipe: &Recipe,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let Recipe { storage_options, filesystem, steps, .. } = recipe;
     let files = detached(py, || table.saved())?;
     let argument = |step: &Step| match step {
         Step::Select(names) => names.into_pyobject(py),
@@ -66,11 +99,28 @@ pub(super) fn state<'py>(py: Python<'py>, table: &PyLazyTable) -> PyResult<Bound
     (files, storage_options.as_deref(), filesystem.as_deref(), steps).into_pyobject(py)
 }
 
+/// `(the files as JSON, [a list of names, ...], whether maps follow, their columns or None)`. Its
+/// second part is a list, where that of [`whole_state`] never is.
+fn withheld_state<'py>(py: Python<'py>, table: &PyLazyTable) -> PyResult<Bound<'py, PyTuple>> {
+    let PyLazyTable(table, Recipe { steps, .. }) = table;
+    let files = detached(py, || table.withheld())?;
+    let selections = steps.iter().map_while(|step| match step {
+        Step::Select(names) => Some(names),
+        Step::Map(_) => None,
+    });
+    let selections: Vec<_> = selections.collect();
+    let is_mapped = selections.len() < steps.len();
+    (files, selections, is_mapped, table.mapped_model().map(PyTable)).into_pyobject(py)
+}
+
 pub(super) fn restore(version: u32, state: &Object<'_>) -> PyResult<PyLazyTable> {
     if version != VERSION {
         return Err(PyValueError::new_err(format!(
             "a LazyTable pickle of version {version} needs a newer stridewise"
         )));
+    }
+    if state.get_item(1)?.is_instance_of::<PyList>() {
+        return restore_withheld(state);
     }
     let py = state.py();
     let (files, options, filesystem, steps): (String, Option<_>, Option<_>, Vec<Object<'_>>) =
@@ -86,4 +136,40 @@ pub(super) fn restore(version: u32, state: &Object<'_>) -> PyResult<PyLazyTable>
         };
     }
     Ok(table)
+}
+
+fn restore_withheld(state: &Object<'_>) -> PyResult<PyLazyTable> {
+    let py = state.py();
+    let (files, selections, is_mapped, model): (String, Vec<_>, bool, Option<Bound<'_, PyTable>>) =
+        state.extract()?;
+    let recipe = Recipe { is_withheld: true, ..Recipe::default() };
+    let mut table = PyLazyTable(detached(py, || LazyTable::from_withheld(&files))?, recipe);
+    for names in selections {
+        table = table.select(py, names)?;
+    }
+    if is_mapped {
+        let rows = table.0.with_withheld_maps(model.map(|model| model.get().0.clone()));
+        table = PyLazyTable(rows, table.1.then(Step::Map(Arc::new(py.None()))));
+    }
+    Ok(table)
+}
+
+/// A table's pickle for a worker, with its secrets.
+#[pyfunction]
+fn reduce_for_worker<'py>(table: &Bound<'py, PyLazyTable>) -> PyResult<Bound<'py, PyTuple>> {
+    let py = table.py();
+    let PyLazyTable(rows, recipe) = table.get();
+    let state = match recipe.is_withheld {
+        true => withheld_state(py, table.get())?,
+        false => whole_state(py, rows, recipe)?,
+    };
+    (table.get_type().getattr("_unpickle")?, (VERSION, state)).into_pyobject(py)
+}
+
+impl PyLazyTable {
+    /// Gives multiprocessing the pickle for workers. `stridewise.ray` finds it there.
+    pub(crate) fn register_reducer(py: Python<'_>) -> PyResult<()> {
+        let arguments = (py.get_type::<Self>(), wrap_pyfunction!(reduce_for_worker, py)?);
+        py.import("multiprocessing.reduction")?.call_method1("register", arguments).map(drop)
+    }
 }

@@ -1,12 +1,16 @@
 //! fsspec's file systems, through the class `Files` of `stridewise._fsspec`.
 
+use std::cmp::Ordering;
 use std::path::Path;
+use std::time::Duration;
 
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyTuple};
-use stridewise::internal::{Contents, ErrorMethods, ForeignFileSystem, Stat, error};
+use stridewise::internal::{
+    Contents, ErrorMethods, ForeignFileSystem, RETRY_OPTIONS, Stat, busy, error, transient,
+};
 use stridewise::{Error, Result};
 
 use crate::glue::{call_at_length, callback};
@@ -42,9 +46,12 @@ impl Fsspec {
     fn files<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyAny>> {
         let make = || {
             let options = match &self.options {
-                Options::Objects(options) => options.bind(py).clone(),
+                Options::Objects(options) => options.bind(py).copy()?,
                 Options::Texts(options) => options.iter().cloned().into_py_dict(py)?,
             };
+            for name in RETRY_OPTIONS {
+                options.call_method1("pop", (name, py.None()))?;
+            }
             class(py)?.call1((options, py.None())).map(Bound::unbind)
         };
         Ok(self.files.get_or_try_init(py, make)?.bind(py))
@@ -65,12 +72,22 @@ impl Fsspec {
             Ok(result) => Ok(Ok(result)),
             // `Files` has given it a code and taken out any secret, and our callers add the name.
             Err(raised) if raised.is_instance_of::<PyOSError>(py) => {
-                let part = |name| raised.value(py).getattr(name);
-                Ok(Err(Error::os(part("errno")?.extract()?, part("strerror")?.to_string())))
+                failure(raised.value(py)).map(Err)
             }
             Err(raised) => Err(raised),
         })?
     }
+}
+
+/// The error for an OSError of `Files`. One that may pass has the attribute `pause`.
+fn failure(raised: &Bound<'_, PyAny>) -> PyResult<Error> {
+    let code = raised.getattr("errno")?.extract()?;
+    let error = Error::os(code, raised.getattr("strerror")?.to_string());
+    let Some(pause) = raised.getattr_opt("pause")? else { return Ok(error) };
+    Ok(match pause.extract()? {
+        Some(seconds) => busy(error, Duration::try_from_secs_f64(seconds).ok()),
+        None => transient(error),
+    })
 }
 
 fn class(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
@@ -104,10 +121,13 @@ impl ForeignFileSystem for Fsspec {
             }
             Ok(bytes.len())
         })?;
-        if found != wanted {
-            return Err(error!(Io, "the file system gave {found} bytes when asked for {wanted}"));
+        let wrong = || error!(Io, "the file system gave {found} bytes when asked for {wanted}");
+        match found.cmp(&wanted) {
+            Ordering::Equal => Ok(()),
+            // The reply was cut.
+            Ordering::Less => Err(transient(wrong())),
+            Ordering::Greater => Err(wrong()),
         }
-        Ok(())
     }
 
     fn put(&self, local: &Path, name: &str) -> Result<()> {

@@ -9,7 +9,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyMapping};
 use stridewise::Storage;
-use stridewise::internal::{StorageMethods, set_fallback};
+use stridewise::internal::{RETRY_OPTIONS, StorageMethods, set_fallback};
 
 pub(crate) use address::{Address, addresses};
 use fsspec::Fsspec;
@@ -28,12 +28,16 @@ pub(crate) fn to_storage(
             let others = Fsspec::with_options(options.unbind());
             Ok(Storage::with_foreign(texts, Some(Arc::new(others)), false))
         }
-        (None, Some(filesystem)) => {
-            Ok(Storage::with_foreign(Vec::new(), Some(Arc::new(Fsspec::over(filesystem)?)), true))
+        (options, Some(filesystem)) => {
+            let texts = options.as_ref().map(as_texts).transpose()?.unwrap_or_default();
+            if texts.iter().any(|(name, _)| !RETRY_OPTIONS.contains(&name.as_str())) {
+                return Err(PyValueError::new_err(
+                    "a filesystem has its own options: pass storage_options or filesystem, not \
+                     both, unless they are max_retries and retry_seconds",
+                ));
+            }
+            Ok(Storage::with_foreign(texts, Some(Arc::new(Fsspec::over(filesystem)?)), true))
         }
-        (Some(_), Some(_)) => Err(PyValueError::new_err(
-            "a filesystem has its own options: pass storage_options or filesystem, not both",
-        )),
     }
 }
 

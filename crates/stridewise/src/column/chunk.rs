@@ -1,5 +1,6 @@
 //! A run of rows that share their storage.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -27,6 +28,25 @@ enum Storage {
     Ragged { values: Buffer, dtype: DType, index: RowIndex, permutation: Option<Dims> },
     /// Rows of another column.
     Picked { source: Column, rows: Arc<Vec<usize>> },
+}
+
+impl Column {
+    /// Adds the buffers of its values to `buffers`, but for storage that has been `seen`.
+    pub(crate) fn list_buffers<'a>(
+        &'a self,
+        buffers: &mut Vec<&'a [u8]>,
+        seen: &mut HashSet<*const ()>,
+    ) {
+        for Chunk { storage, .. } in self.chunks.iter() {
+            match &**storage {
+                _ if !seen.insert(Arc::as_ptr(storage).cast()) => {}
+                Storage::Stacked { values, .. } | Storage::Ragged { values, .. } => {
+                    buffers.push(values.as_slice());
+                }
+                Storage::Picked { source, .. } => source.list_buffers(buffers, seen),
+            }
+        }
+    }
 }
 
 impl Chunk {

@@ -2,7 +2,7 @@
 
 use arrow_schema::DataType;
 use stridewise_core::internal::Dims;
-use stridewise_core::{Buffer, Result, bail};
+use stridewise_core::{Buffer, Error, Result, bail, error};
 
 use super::{Holds, Outline, Value, lists};
 use crate::table::Cells;
@@ -118,13 +118,34 @@ impl StoredColumn {
                 bytes.map(|bytes| Value::Bytes(Buffer::from_vec(bytes)))
             }
             Self::Files(children) => match children[0].get(row)? {
-                Value::Null => Some(children[1].get(row)?),
+                Value::Null => Some(children[1].path(row)?),
                 bytes => Some(bytes),
             },
             Self::Lists(cells, outline) => Some(lists::read(cells, row, outline)?),
             Self::Listed(rows, _) => Some(rows[row].clone()),
         };
         Ok(found.unwrap_or(Value::Null))
+    }
+
+    /// A row of the child `path` of an image struct, which is to be followed.
+    fn path(&self, row: usize) -> Result<Value> {
+        let path = self.get(row)?;
+        if let (Self::Strings(table, name), Value::Text(_)) = (self, &path)
+            && table.cells(name)?.is_remote(row)
+        {
+            return Err(Self::remote_path(name));
+        }
+        Ok(path)
+    }
+
+    /// The error for an image struct from a URL that has no bytes, and a path in its child `name`.
+    pub fn remote_path(name: &str) -> Error {
+        error!(
+            Value,
+            "the row has no bytes, and its path is not followed, since a table from a URL could \
+             name any file of this machine; if you trust the table, download its files, or decode \
+             the column {name:?} instead"
+        )
     }
 
     /// The file that a row of text or bytes was read from and its number there, for a message.

@@ -9,6 +9,7 @@ use stridewise_core::Result;
 use super::prefetch::Planner;
 use super::stream::Marker;
 use crate::order::{Bookmark, Purpose, Random, Sizes, hash};
+use crate::store::StoredFile;
 use crate::{Batch, LoaderOptions};
 
 /// A Loader's rows, with its fields and options.
@@ -26,6 +27,9 @@ pub(super) trait Feed: Send + Sync {
     fn compare(&self, saved: &Value) -> Result<()>;
 
     fn traits(&self) -> Traits;
+
+    /// The local files that the rows may be views of.
+    fn files(&self) -> Arc<[StoredFile]>;
 }
 
 #[derive(Clone, Copy)]

@@ -12,6 +12,7 @@ use super::prefetch::{Crew, Help, Job, Planner, Prefetcher};
 use super::progress::{Position, Progress};
 use super::stream::Marker;
 use crate::Batch;
+use crate::store::Watch;
 
 /// Costly batches are made on every core, but on no more than this, since each holds a batch.
 const MAX_MAKERS: usize = 32;
@@ -30,7 +31,7 @@ pub struct Batches {
 
 enum Stage {
     Unplanned,
-    Running { prefetcher: Prefetcher<Made>, len: Option<usize> },
+    Running { prefetcher: Prefetcher<Made>, len: Option<usize>, watch: Watch },
     Ended,
 }
 
@@ -52,6 +53,7 @@ impl Batches {
             Stage::Ended => true,
             Stage::Running { prefetcher, .. } if !prefetcher.is_inherited() => {
                 self.prepared = prefetcher.try_take();
+                self.check_files();
                 self.prepared.is_some()
             }
             // A forked child plans again, and starts threads of its own.
@@ -70,8 +72,22 @@ impl Batches {
         }
         if let Stage::Running { prefetcher, .. } = &self.stage {
             self.prepared = Some(prefetcher.take()?);
+            self.check_files();
         }
         Ok(())
+    }
+
+    /// Drops what is prepared if a file was written to meanwhile, since it may hold any values.
+    fn check_files(&mut self) {
+        let Stage::Running { watch, len, .. } = &mut self.stage else { return };
+        let checked = match self.prepared {
+            None => return,
+            Some(Ok(Some(_))) if *len != Some(self.at.batches + 1) => watch.check_if_due(),
+            Some(_) => watch.check(),
+        };
+        if let Err(error) = checked {
+            self.prepared = Some(Err(error));
+        }
     }
 
     /// Whether the next call of `next` ends the pass, and so waits for its threads.
@@ -87,6 +103,7 @@ impl Batches {
 
     fn start(&self) -> Result<Stage> {
         let (shared, rank) = (&self.shared, self.shared.options.rank);
+        let watch = Watch::start(shared.feed.files())?;
         let course = shared.course_at(&self.at)?;
         let given = self.at.batches - course.steps_before;
         let bookmark = self.at.marker.as_ref().map(Marker::bookmark);
@@ -98,7 +115,7 @@ impl Batches {
         let makers = crew.threads + usize::from(crew.help == Help::Makes);
         let is_alone = makers > 1 && makers == get_num_threads();
         let planner = Box::new(Placed { planner, allocator: self.allocator.clone(), is_alone });
-        Ok(Stage::Running { prefetcher: Prefetcher::new(planner, left, crew), len })
+        Ok(Stage::Running { prefetcher: Prefetcher::new(planner, left, crew), len, watch })
     }
 
     fn crew(&self) -> Crew {

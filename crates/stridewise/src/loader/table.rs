@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::{Map, Value};
-use stridewise_core::Result;
-use stridewise_core::internal::{ErrorMethods, try_vec, warn, wrap_index};
+use stridewise_core::internal::{ErrorMethods, try_vec, wrap_index};
+use stridewise_core::{Result, bail};
 
 use super::feed::{Draws, Feed, Leg, Made, Started, Stop, Traits};
 use super::measuring::Measuring;
@@ -13,10 +13,12 @@ use super::prefetch::{Job, Planner};
 use super::rows_ahead::RowsAhead;
 use crate::batch::{Bound, Packs, Picks};
 use crate::order::{Bookmark, Chosen, Deal, Measure, Schedule, Sizes, fingerprint};
+use crate::store::{StoredFile, Watch};
 use crate::{Collator, LoaderOptions, Table};
 
 pub(super) struct TableFeed {
     table: Table,
+    files: Arc<[StoredFile]>,
     collator: Collator,
     bound: Bound,
     rows_ahead: RowsAhead,
@@ -30,6 +32,8 @@ pub(super) struct TableFeed {
 
 impl TableFeed {
     pub fn new(table: &Table, collator: Collator, mut options: LoaderOptions) -> Result<Self> {
+        let files: Arc<[_]> = table.files_of(&collator.columns()).into();
+        let _watch = Watch::start(files.clone())?;
         let bound = collator.bind(table)?;
         for index in options.indices.iter_mut().flat_map(|rows| Arc::make_mut(rows).iter_mut()) {
             let row = wrap_index(*index, table.len()).map_err(|error| error.within("indices"))?;
@@ -50,6 +54,7 @@ impl TableFeed {
         let settings = Map::new();
         let mut feed = Self {
             table,
+            files,
             collator,
             bound,
             rows_ahead,
@@ -167,15 +172,23 @@ impl Feed for TableFeed {
         // Not `get_or_init`, whose lock a fork could catch held.
         let identity = self.identity.get().cloned();
         identity.unwrap_or_else(|| {
-            let identity = identify(&self.table, &self.collator.columns());
+            let columns = self.collator.columns();
+            let identity = match Watch::start(self.files.clone()) {
+                Ok(_watch) => identify(&self.table, &columns),
+                // The rows that the state counts are gone, so no table is known to have them.
+                Err(_) => columns.into_iter().map(|name| (name, Value::from("changed"))).collect(),
+            };
             _ = self.identity.set(identity.clone());
             identity
         })
     }
 
     fn compare(&self, saved: &Value) -> Result<()> {
-        warn_of_other_values(&self.identity(), saved);
-        Ok(())
+        check_same_values(&self.identity(), saved)
+    }
+
+    fn files(&self) -> Arc<[StoredFile]> {
+        self.files.clone()
     }
 
     fn traits(&self) -> Traits {
@@ -195,15 +208,18 @@ pub(super) fn identify(table: &Table, columns: &[String]) -> Value {
 }
 
 /// Compares two results of [`identify`] on the columns that both have.
-pub(super) fn warn_of_other_values(ours: &Value, saved: &Value) {
+pub(super) fn check_same_values(ours: &Value, saved: &Value) -> Result<()> {
     let mut columns = ours.as_object().into_iter().flatten();
     let differs = |(name, ours): &(&String, &Value)| saved.get(name).is_some_and(|s| s != *ours);
     if let Some((name, _)) = columns.find(differs) {
-        warn(format!(
+        bail!(
+            Value,
             "the state was saved for another table of the same length: the values of column \
-             {name:?} differ, so resuming may repeat or miss rows"
-        ));
+             {name:?}, or their order, differ, so resuming would repeat or miss rows. Give the \
+             Loader the same rows in the same order, or leave the state out and call set_epoch"
+        );
     }
+    Ok(())
 }
 
 struct TableLeg {

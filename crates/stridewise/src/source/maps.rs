@@ -21,6 +21,11 @@ impl Maps {
         self.chain.is_empty()
     }
 
+    /// The columns of the results, if they have been found.
+    pub fn known_model(&self) -> Option<&Table> {
+        self.model.get()
+    }
+
     /// These functions and one more, whose columns are `model` if they are known.
     pub fn then(&self, map: Map, model: Option<Table>) -> Self {
         let chain = self.chain.iter().cloned().chain([map]).collect();
@@ -31,7 +36,12 @@ impl Maps {
     /// are not called then: an empty list has no type, and tokenisers refuse it.
     pub fn apply(&self, mut piece: Table) -> Result<Option<Table>> {
         for map in &self.chain {
+            // A function that makes the structs anew would lose their marks.
+            let is_remote = !piece.remote_structs().is_empty();
             piece = map(piece)?;
+            if is_remote {
+                piece = piece.with_remote_paths();
+            }
             if piece.is_empty() {
                 return Ok(None);
             }

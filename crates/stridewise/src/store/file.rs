@@ -11,19 +11,23 @@ use serde::{Deserialize, Serialize};
 
 use super::location::Place;
 use super::system::Stat;
-use super::{Fetch, Location, local, map};
+use super::watch::Usage;
+use super::{Fetch, Location, local, url};
 use crate::{Buffer, Result};
+
+/// The parameters of links to public files, which are no secret. Any other may be.
+const PLAIN_PARAMETERS: [&str; 4] = ["download", "dl", "raw", "versionId"];
 
 /// A file as it was when it was opened or listed. Reading fails once it has changed.
 ///
 /// It holds no descriptor and no connection, and clones share it. Every buffer that it gives is
 /// read-only, and aligned as those bytes of a mapping would be.
 #[derive(Clone)]
-pub struct StoredFile(Arc<(Location, Stat)>);
+pub struct StoredFile(Arc<(Location, Stat, Usage)>);
 
 impl StoredFile {
     pub(super) fn new(location: Location, stat: Stat) -> Self {
-        Self(Arc::new((location, stat)))
+        Self(Arc::new((location, stat, Usage::default())))
     }
 
     /// Where it is.
@@ -33,6 +37,10 @@ impl StoredFile {
 
     pub(super) fn stat(&self) -> &Stat {
         &self.0.1
+    }
+
+    pub(super) fn usage(&self) -> &Usage {
+        &self.0.2
     }
 
     /// Its length in bytes.
@@ -58,7 +66,7 @@ impl StoredFile {
     /// All its bytes. A local file is mapped, however small.
     pub fn whole(&self) -> Result<Buffer> {
         match &self.location().place {
-            Place::Local(path) => map::map_range(&local::open(path, self.stat())?, 0..self.size()),
+            Place::Local(path) => local::map_whole(self, path),
             Place::Remote { .. } => self.read(0..self.size()),
         }
     }
@@ -107,6 +115,25 @@ enum Name {
 }
 
 impl SavedFile {
+    /// Whether its name has a password or a signature.
+    pub(crate) fn has_secret(&self) -> bool {
+        let Name::Text(name) = &self.name else { return false };
+        let (place, query) = url::split_query(name);
+        let is_plain = |pair: &str| {
+            PLAIN_PARAMETERS.contains(&pair.split_once('=').map_or(pair, |(name, _)| name))
+        };
+        let is_signed = query.strip_prefix('?').is_none_or(|query| !query.split('&').all(is_plain));
+        let shown = super::shown(self.name());
+        shown != *name && (shown != place || is_signed)
+    }
+
+    /// The same, under a name that may be shown to anyone.
+    pub(crate) fn without_secrets(self) -> Self {
+        let name =
+            if self.has_secret() { Name::Text(super::shown(self.name())) } else { self.name };
+        Self { name, stat: self.stat }
+    }
+
     pub(super) fn name(&self) -> &Path {
         match &self.name {
             Name::Text(text) => text.as_ref(),

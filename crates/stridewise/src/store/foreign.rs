@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::io::{BufWriter, Write};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -15,9 +16,10 @@ use tempfile::{NamedTempFile, TempPath};
 use super::atomic::in_temporary_folder;
 use super::fetch::Landing;
 use super::pending::Pending;
+use super::retry::{RetryLimits, Stage};
 use super::system::{Contents, FileSystem, Stat, Upload};
 use super::traffic::{BYTES_READ, BYTES_WRITTEN, REQUESTS};
-use crate::internal::{PerProcess, lock};
+use crate::internal::{PerProcess, interruptible, lock};
 use crate::{Buffer, Result, bail};
 
 const MOST_THREADS: usize = 16;
@@ -27,6 +29,8 @@ const LINGER: Duration = Duration::from_secs(10);
 const STEP_BYTES: usize = 32 << 20;
 
 /// Files that another library reaches. Names are whole URLs, and errors do not repeat them.
+///
+/// Each call is one try. It is made again if its error is marked as one that may pass.
 pub trait ForeignFileSystem: Send + Sync {
     /// Fails with `ENOENT` or `EISDIR` if `name` is no file.
     fn stat(&self, name: &str) -> Result<Stat>;
@@ -47,23 +51,48 @@ pub trait ForeignFileSystem: Send + Sync {
     fn remove(&self, name: &str) -> Result<()>;
 }
 
-pub(super) struct Foreign(pub Arc<dyn ForeignFileSystem>);
+/// Clones share it.
+#[derive(Clone)]
+pub(super) struct Foreign {
+    system: Arc<dyn ForeignFileSystem>,
+    /// Bad options are refused when they are first needed.
+    limits: Result<RetryLimits>,
+    /// Whether a call has succeeded, which shows the address to be right.
+    has_worked: Arc<AtomicBool>,
+}
 
 impl Foreign {
-    /// Makes a call about `name` on another thread, unless it is cancelled before its turn.
+    pub fn new(system: Arc<dyn ForeignFileSystem>, options: &[(String, String)]) -> Self {
+        Self { system, limits: RetryLimits::new(options), has_worked: Arc::default() }
+    }
+
+    /// Makes a call on this thread, as often as the limits allow.
+    fn retry<T>(&self, mut call: impl FnMut(&dyn ForeignFileSystem) -> Result<T>) -> Result<T> {
+        let has_worked = self.has_worked.load(Ordering::Relaxed);
+        let stage = if has_worked { Stage::Open } else { Stage::Opening };
+        let result = self.limits.clone()?.run(stage, || {
+            REQUESTS.add(1);
+            call(self.system.as_ref())
+        });
+        self.has_worked.fetch_or(result.is_ok(), Ordering::Relaxed);
+        result
+    }
+
+    /// Makes a call about `name` on another thread, until it is cancelled.
     fn call<T: Send + 'static>(
         &self,
         name: &str,
-        call: impl FnOnce(&dyn ForeignFileSystem, &str) -> Result<T> + Send + 'static,
+        call: impl FnOnce(&Self, &str) -> Result<T> + Send + 'static,
     ) -> Pending<T> {
-        let (system, name) = (self.0.clone(), name.to_owned());
+        let this = self.clone();
+        let name = name.to_owned();
         Pending::start(|sender| {
             let interest = Arc::new(());
             let is_wanted = Arc::downgrade(&interest);
             THREADS.get().run(Box::new(move || {
                 if is_wanted.strong_count() > 0 {
-                    REQUESTS.add(1);
-                    _ = sender.send(call(system.as_ref(), &name));
+                    let is_cancelled = move || is_wanted.strong_count() == 0;
+                    _ = sender.send(interruptible(is_cancelled, || call(&this, &name)));
                 }
             }));
             interest
@@ -73,24 +102,26 @@ impl Foreign {
 
 impl FileSystem for Foreign {
     fn stat(&self, name: &str) -> Pending<Stat> {
-        self.call(name, |system, name| system.stat(name))
+        self.call(name, |this, name| this.retry(|system| system.stat(name)))
     }
 
     fn is_folder(&self, name: &str) -> Result<bool> {
-        self.call(name, |system, name| system.is_folder(name)).wait()
+        self.call(name, |this, name| this.retry(|system| system.is_folder(name))).wait()
     }
 
     fn list(&self, folder: &str, recursive: bool) -> Pending<Contents> {
-        self.call(folder, move |system, folder| system.list(folder, recursive))
+        self.call(folder, move |this, folder| this.retry(|system| system.list(folder, recursive)))
     }
 
     fn read(&self, name: &str, stat: &Stat, range: Range<usize>) -> Pending<Buffer> {
+        // The file was opened, if only by the process that sent it here.
+        self.has_worked.store(true, Ordering::Relaxed);
         let stat = stat.clone();
-        self.call(name, move |system, name| {
+        self.call(name, move |this, name| {
             let mut landing = Landing::new(range.clone())?;
             let steps = landing.room().chunks_mut(STEP_BYTES);
             for (start, step) in range.step_by(STEP_BYTES).zip(steps) {
-                system.read(name, &stat, start, step)?;
+                this.retry(|system| system.read(name, &stat, start, step))?;
                 BYTES_READ.add(step.len());
             }
             landing.finish()
@@ -100,18 +131,18 @@ impl FileSystem for Foreign {
     fn create(&self, name: &str) -> Result<Box<dyn Upload>> {
         let copy = NamedTempFile::with_prefix("stridewise-").map_err(in_temporary_folder)?;
         let (file, path) = copy.into_parts();
-        let (system, name) = (self.0.clone(), name.to_owned());
+        let (system, name) = (self.clone(), name.to_owned());
         Ok(Box::new(LocalCopy { system, name, file: Some(BufWriter::new(file)), path, size: 0 }))
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        self.call(name, |system, name| system.remove(name)).wait()
+        self.call(name, |this, name| this.retry(|system| system.remove(name))).wait()
     }
 }
 
 /// A file that is put in one call once it is whole, since not every library can abandon a write.
 struct LocalCopy {
-    system: Arc<dyn ForeignFileSystem>,
+    system: Foreign,
     name: String,
     file: Option<BufWriter<std::fs::File>>,
     path: TempPath,
@@ -132,8 +163,7 @@ impl Upload for LocalCopy {
     fn commit(&mut self) -> Result<()> {
         self.seal()?;
         // On this thread, so that an interruption reaches the library, which can then clean up.
-        REQUESTS.add(1);
-        self.system.put(&self.path, &self.name)?;
+        self.system.retry(|system| system.put(&self.path, &self.name))?;
         BYTES_WRITTEN.add(self.size);
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::StoredFile;
 use super::fetch::Landing;
-use super::map::{self, map_range};
+use super::map::{self, map_stored};
 use super::system::{Stat, changed};
 use crate::{Buffer, Result, bail};
 
@@ -43,6 +43,11 @@ fn open_at_once(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)
 }
 
+/// Maps all of `stored`, which is at `path`.
+pub(super) fn map_whole(stored: &StoredFile, path: &Path) -> Result<Buffer> {
+    map_stored(stored, &open(path, stored.stat())?, 0..stored.size())
+}
+
 /// These ranges of `stored`, which is at `path`.
 pub(super) fn read_ranges(
     stored: &StoredFile,
@@ -50,13 +55,14 @@ pub(super) fn read_ranges(
     ranges: &[Range<usize>],
 ) -> Result<Vec<Buffer>> {
     let file = open(path, stored.stat())?;
-    ranges.iter().map(|range| read(&file, range.clone())).collect()
+    let bytes_of = |range: &Range<usize>| match range.len() >= MAPPED_FROM {
+        true => map_stored(stored, &file, range.clone()),
+        false => read(&file, range.clone()),
+    };
+    ranges.iter().map(bytes_of).collect()
 }
 
 pub(super) fn read(file: &File, range: Range<usize>) -> Result<Buffer> {
-    if range.len() >= MAPPED_FROM {
-        return map_range(file, range);
-    }
     let mut landing = Landing::new(range.clone())?;
     match file.read_exact_at(landing.room(), range.start as u64) {
         Ok(()) => landing.finish(),

@@ -3,10 +3,13 @@
 
 use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use memmap2::{MmapMut, MmapOptions};
 
+use super::StoredFile;
+use super::mappings::Listed;
 use crate::{Buffer, Result};
 
 /// Writable mappings count against a limit on data (`ulimit -d`), and get one part in this many.
@@ -38,6 +41,18 @@ pub(super) fn map_range(file: &File, range: Range<usize>) -> Result<Buffer> {
     let mapping = unsafe { options.map_copy_read_only(file)? };
     // SAFETY: the mapping owns these bytes, and the buffer does not write them.
     Ok(unsafe { Buffer::from_raw_parts(mapping.as_ptr().cast_mut(), range.len(), false, mapping) })
+}
+
+/// [`map_range`] of `file`, which is `stored` opened, so that a change of it can be noticed.
+pub(super) fn map_stored(stored: &StoredFile, file: &File, range: Range<usize>) -> Result<Buffer> {
+    stored.usage().set_inode(file.metadata()?.ino());
+    let bytes = map_range(file, range)?;
+    let start = bytes.as_ptr().cast_mut();
+    let len = bytes.len();
+    // A tuple is dropped from its first part on, so the pages leave the list before they go.
+    let owner = (Listed::new(bytes.as_slice(), stored), bytes);
+    // SAFETY: the owner keeps these bytes alive, and the buffer does not write them.
+    Ok(unsafe { Buffer::from_raw_parts(start, len, false, owner) })
 }
 
 /// A mapping that counts among [`WRITABLE_BYTES`].

@@ -90,7 +90,7 @@ fn pages_of(mut ranges: Vec<Range<usize>>, page_bytes: usize) -> Vec<Range<usize
     runs
 }
 
-fn page_bytes() -> usize {
+pub(super) fn page_bytes() -> usize {
     // SAFETY: the call only reads a constant of the system.
     usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).unwrap_or(MOST_BYTES_A_CALL)
 }

@@ -82,11 +82,12 @@ impl Storage {
         foreign: Option<Arc<dyn ForeignFileSystem>>,
         is_all_foreign: bool,
     ) -> Self {
+        let foreign = foreign.map(|system| Arc::new(Foreign::new(system, &options)) as _);
         Self(Arc::new(Systems {
             options,
             #[cfg(feature = "cloud")]
             cloud: OnceLock::new(),
-            foreign: foreign.map(|system| Arc::new(Foreign(system)) as _),
+            foreign,
             is_all_foreign,
             has_used_foreign: AtomicBool::new(false),
         }))

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, make_array};
 use arrow_buffer::NullBuffer;
+use arrow_data::ArrayData;
 use arrow_schema::{DataType, Field, FieldRef};
 use stridewise_core::internal::{ErrorMethods, lock};
 use stridewise_core::{Error, ErrorKind, Result};
@@ -63,6 +64,18 @@ impl Stored {
     pub(super) fn slice(&self, rows: Range<usize>) -> Self {
         let first = self.rows.start;
         Self { whole: self.whole.clone(), rows: first + rows.start..first + rows.end }
+    }
+
+    /// The same rows of an array that differs from this one only in its type's metadata.
+    pub(super) fn with_array(&self, field: FieldRef, array: ArrayRef) -> Self {
+        let Whole { origin, parents, .. } = &*self.whole;
+        let whole = Whole::new(field, array, origin.clone(), parents.clone());
+        Self { whole, rows: self.rows.clone() }
+    }
+
+    /// The whole array, whose values must not be read.
+    pub(super) fn unchecked(&self) -> &ArrayRef {
+        &self.whole.array
     }
 
     pub(super) fn is_null(&self, row: usize) -> bool {
@@ -184,9 +197,20 @@ fn child(field: &Field, array: &ArrayRef, name: &str) -> Option<(FieldRef, Array
     let item = item_field(field.data_type())?;
     let (item, items) = child(item, &make_array(data.child_data()[0].clone()), name)?;
     let field = lists_of(item, field.data_type())?;
-    let lists = data.into_builder().data_type(field.data_type().clone());
-    // SAFETY: the lists are as sound as they were, over as many items.
-    Some((field, make_array(unsafe { lists.child_data(vec![items.to_data()]).build_unchecked() })))
+    let lists = with_types(&data, field.data_type(), vec![items.to_data()]);
+    Some((field, make_array(lists)))
+}
+
+/// The lists or structs of `array` over other `children`, which `data_type` describes.
+pub(super) fn with_types(
+    array: &ArrayData,
+    data_type: &DataType,
+    children: Vec<ArrayData>,
+) -> ArrayData {
+    assert!(children.iter().map(ArrayData::len).eq(array.child_data().iter().map(ArrayData::len)));
+    let builder = array.clone().into_builder().data_type(data_type.clone());
+    // SAFETY: the lists or structs are as sound as they were, over as many items.
+    unsafe { builder.child_data(children).build_unchecked() }
 }
 
 /// A child of an array of structs, null wherever its struct is.

@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use super::codec::{self, Request};
+use super::codec::{self, ImageHeader, Request};
 use super::{ImageMode, OnBroken};
 use crate::expr::{Call, Context, Expr, Holds, Nature, Outline, Step, Value};
 use crate::internal::{ErrorMethods, warn};
-use crate::{DType, ErrorKind, Result, Tensor, bail};
+use crate::{DType, Error, ErrorKind, Result, Tensor, bail, error};
 
 /// The options of [`Expr::decode_image`].
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +56,24 @@ impl DecodeImage {
         self
     }
 
+    /// Stands for an `error` that may quote `contents`. A row can name any file, such as a key.
+    fn unquoted(&self, error: Error, contents: &[u8]) -> Error {
+        let limit = self.request.max_pixels;
+        let is_too_large = |header: ImageHeader| header.height as u64 * header.width as u64 > limit;
+        match codec::image_format(contents) {
+            _ if error.kind() != ErrorKind::Format => error,
+            None => error!(Format, "not a JPEG, PNG, WebP, GIF, TIFF or BMP image"),
+            Some(format) if codec::image_header(contents).is_ok_and(is_too_large) => error!(
+                Format,
+                "{format} image: it is over max_pixels={limit}; raise max_pixels if the file can \
+                 be trusted"
+            ),
+            Some(format) => {
+                error!(Format, "{format} image: it is broken, cut short or unsupported")
+            }
+        }
+    }
+
     fn decode(&self, row: &Context<'_>) -> Result<Tensor> {
         let decode =
             |bytes: &[u8]| codec::decode(bytes, &self.request, &|size| row.part_read(size));
@@ -68,7 +86,7 @@ impl DecodeImage {
                  open a bucket's images with open_files"
             ),
             Value::Text(path) => read_file(path)
-                .and_then(|bytes| decode(&bytes))
+                .and_then(|bytes| decode(&bytes).map_err(|error| self.unquoted(error, &bytes)))
                 .map_err(|error| error.within(format_args!("{path:?}"))),
             array => {
                 let array = array.tensor()?;
@@ -82,6 +100,7 @@ impl DecodeImage {
 impl Expr {
     /// The `[height, width, channel]` pixels of a JPEG, PNG, WebP, BMP, TIFF or GIF, which is known
     /// by its content. The row holds its bytes, Hugging Face's image struct, or a local file's path.
+    /// The struct's path is not followed in a table from a URL.
     ///
     /// ```
     /// use stridewise::{DecodeImage, Field, RandomResizedCrop, col};

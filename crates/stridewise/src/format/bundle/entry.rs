@@ -73,6 +73,16 @@ pub(super) struct Member {
     pub big_endian: bool,
 }
 
+impl Member {
+    /// Reads a small npy file's array now, as NumPy does, so that the file may then be written to.
+    pub fn keep_if_small(&mut self) -> Result<()> {
+        match &mut self.bytes {
+            Bytes::Plain(stretch) => stretch.keep_copy(),
+            Bytes::Zipped(_) => Ok(()),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) enum Bytes {
     Plain(Stretch),

@@ -27,6 +27,7 @@ pub(super) fn read(bytes: &Stretch) -> Result<Contents> {
     header.entry.stored.dtype()?;
     // Like NumPy, this ignores whatever follows the values.
     let values = bytes.slice(header.len..header.len + header.entry.nbytes)?;
+    let values = values.of_array(header.entry.nbytes);
     Ok(Contents { members: vec![header.member(Bytes::Plain(values))], ..Contents::default() })
 }
 

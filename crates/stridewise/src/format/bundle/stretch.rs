@@ -5,6 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use crate::internal::PooledBytes;
 use crate::store::{Fetch, StoredFile};
 use crate::{Buffer, Error, Result, bail};
 
@@ -14,11 +15,14 @@ const HEAD_BYTES: usize = 16 << 10;
 const GLIMPSE_BYTES: usize = 2 << 10;
 /// The most that a reader fetches at a time.
 const LARGEST_BLOCK_BYTES: usize = 32 << 20;
+/// NumPy's arrays up to this size are copied out of their mappings.
+const COPIED_ARRAY_BYTES: usize = 64 << 20;
 
 /// A range of a file.
 #[derive(Clone, Debug)]
 pub(super) enum Stretch {
     AtHand(Buffer),
+    Mapped { file: StoredFile, bytes: Buffer, is_copied: bool },
     Remote { file: StoredFile, head: Buffer, range: Range<usize> },
 }
 
@@ -30,13 +34,13 @@ impl Stretch {
         move || match head.map(Fetch::wait).transpose()? {
             Some(mut head) => Ok(Self::Remote { file, head: head.remove(0), range: 0..size }),
             None if size <= HEAD_BYTES => file.read(0..size).map(Self::AtHand),
-            None => file.whole().map(Self::AtHand),
+            None => Ok(Self::Mapped { bytes: file.whole()?, file, is_copied: false }),
         }
     }
 
     pub fn len(&self) -> usize {
         match self {
-            Self::AtHand(bytes) => bytes.len(),
+            Self::AtHand(bytes) | Self::Mapped { bytes, .. } => bytes.len(),
             Self::Remote { range, .. } => range.len(),
         }
     }
@@ -45,6 +49,10 @@ impl Stretch {
     pub fn slice(&self, part: Range<usize>) -> Result<Self> {
         match self {
             Self::AtHand(bytes) => bytes.slice(part).map(Self::AtHand),
+            Self::Mapped { file, bytes, is_copied } => {
+                let bytes = bytes.slice(part)?;
+                Ok(Self::Mapped { file: file.clone(), bytes, is_copied: *is_copied })
+            }
             Self::Remote { range, .. } if part.start > part.end || part.end > range.len() => {
                 bail!(Index, "bytes {part:?} are outside the {} that there are", range.len())
             }
@@ -55,10 +63,43 @@ impl Stretch {
         }
     }
 
+    /// This as the bytes of a NumPy array of `nbytes`. NumPy saves by writing over the file, so a
+    /// small array is copied when it is read: a view could not be saved back.
+    pub fn of_array(mut self, nbytes: usize) -> Self {
+        if let Self::Mapped { is_copied, .. } = &mut self {
+            *is_copied = nbytes <= COPIED_ARRAY_BYTES;
+        }
+        self
+    }
+
+    /// Makes now the copy that each read would make.
+    pub fn keep_copy(&mut self) -> Result<()> {
+        if let Self::Mapped { is_copied: true, .. } = self {
+            *self = Self::AtHand(self.bytes()?);
+        }
+        Ok(())
+    }
+
+    /// Runs `read`, which may touch these bytes, and fails if their file is no longer as it was.
+    pub fn watching<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Self::Mapped { file, .. } = self else { return read() };
+        file.check_mappings()?;
+        let result = read();
+        file.check_mappings().and(result)
+    }
+
     /// The bytes themselves.
     pub fn bytes(&self) -> Result<Buffer> {
         match self {
             Self::AtHand(bytes) => Ok(bytes.clone()),
+            Self::Mapped { file, bytes, is_copied: false } => {
+                file.check_mappings().map(|()| bytes.clone())
+            }
+            Self::Mapped { bytes, .. } => self.watching(|| {
+                let mut copy = PooledBytes::new(bytes.len())?;
+                copy.copy_from_slice(bytes.as_slice());
+                copy.freeze(0..bytes.len())
+            }),
             Self::Remote { head, range, .. } if range.end <= head.len() => {
                 head.slice(range.clone())
             }
@@ -74,7 +115,7 @@ impl Stretch {
     /// A reader from the first byte.
     pub fn reader(&self) -> StretchReader {
         let block = match self {
-            Self::AtHand(bytes) => Some((0, bytes.clone())),
+            Self::AtHand(bytes) | Self::Mapped { bytes, .. } => Some((0, bytes.clone())),
             Self::Remote { .. } => None,
         };
         StretchReader { stretch: self.clone(), position: 0, block, glimpses: Arc::default() }

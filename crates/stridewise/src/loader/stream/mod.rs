@@ -24,8 +24,9 @@ use self::limits::Limits;
 pub(super) use self::pool::Marker;
 use self::supply::Supply;
 use super::feed::{Feed, Leg, Started, Stop, Traits};
-use super::table::warn_of_other_values;
+use super::table::check_same_values;
 use crate::order::{Bookmark, Division, Sizes, SourceOrder};
+use crate::store::StoredFile;
 use crate::{Collator, LoaderOptions, Mix, MixSource, Uneven};
 
 pub(super) struct StreamFeed {
@@ -121,13 +122,19 @@ impl Feed for StreamFeed {
     fn compare(&self, saved: &Value) -> Result<()> {
         for (number, supply) in self.supplies.iter().enumerate() {
             if supply.identity.is_object() {
-                warn_of_other_values(&supply.identity, &saved[number]);
+                check_same_values(&supply.identity, &saved[number])
+                    .map_err(|error| supply.blame(error))?;
             } else if supply.identity != saved[number] {
                 let message = "the state was saved for another table: its files hold other rows";
                 return Err(supply.blame(stridewise_core::error!(Value, "{message}")));
             }
         }
         Ok(())
+    }
+
+    fn files(&self) -> Arc<[StoredFile]> {
+        let columns = self.collator.columns();
+        self.mix.sources.iter().flat_map(|source| source.local_files(&columns)).collect()
     }
 
     fn traits(&self) -> Traits {

@@ -7,6 +7,7 @@ use arrow_schema::{DataType, Field, FieldRef, Fields};
 use super::{is_binary, is_text};
 use crate::column::arrow::{holds_tensors, native_dtype, native_type};
 use crate::column::wider_dtype;
+use crate::table::entry::with_mark_of;
 
 /// Whether an extension says how to read the field's storage as tensors.
 pub(in crate::table) fn has_tensor_extension(field: &Field) -> bool {
@@ -41,6 +42,7 @@ pub(in crate::table) fn common_field(first: &FieldRef, other: &FieldRef) -> Opti
                 .with_nullable(is_nullable)
         }
     };
+    let field = with_mark_of(with_mark_of(field, first), other);
     Some(if field == **first { first.clone() } else { Arc::new(field) })
 }
 

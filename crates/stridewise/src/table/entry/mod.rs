@@ -2,6 +2,8 @@
 
 mod arrays;
 mod children;
+mod mapped;
+mod remote;
 mod views;
 
 use std::ops::Range;
@@ -19,6 +21,7 @@ use crate::column::arrow::Decoder;
 use crate::column::parts::{overlaps, position, running_ends};
 use crate::column::pick::RowNumbers;
 use crate::{ArrowData, Column};
+pub(super) use remote::with_mark_of;
 pub(super) use views::Picker;
 
 pub(super) struct Entry {

@@ -86,9 +86,9 @@ fn member(archive: &mut Archive, bytes: &Stretch, index: usize, name: &str) -> R
         bail!(Format, "byte count differs from shape: {shape:?} needs {needed}, found {found}");
     }
     let packing = if stored {
-        Packing::Stored(bytes.slice(start as usize..end as usize)?)
+        Packing::Stored(bytes.slice(start as usize..end as usize)?.of_array(needed))
     } else {
-        Packing::Deflated { archive: archive.clone(), index, size }
+        Packing::Deflated { archive: archive.clone(), file: bytes.clone(), index, size }
     };
     let zipped = Zipped { packing, header_len: header.len, crc, verified: AtomicBool::new(false) };
     Ok(header.member(Bytes::Zipped(zipped)))
@@ -113,7 +113,7 @@ pub(super) struct Zipped {
 #[derive(Debug)]
 enum Packing {
     Stored(Stretch),
-    Deflated { archive: Archive, index: usize, size: usize },
+    Deflated { archive: Archive, file: Stretch, index: usize, size: usize },
 }
 
 impl Zipped {
@@ -121,7 +121,9 @@ impl Zipped {
     pub fn values(&self, verify: bool) -> Result<Buffer> {
         let bytes = match &self.packing {
             Packing::Stored(stretch) => stretch.bytes()?,
-            Packing::Deflated { archive, index, size } => inflate(archive.clone(), *index, *size)?,
+            Packing::Deflated { archive, file, index, size } => {
+                file.watching(|| inflate(archive.clone(), *index, *size))?
+            }
         };
         if verify && !self.verified.load(Ordering::Relaxed) {
             let mut hasher = crc32fast::Hasher::new();
