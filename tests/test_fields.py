@@ -185,20 +185,21 @@ def test_a_null_among_many_scalars_is_named_or_padded():
 
 
 @pytest.mark.parametrize("option", ["truncate_to", "pad_to", "multiple_of"])
-def test_true_as_a_length_warns(option):
+@pytest.mark.parametrize("flag", [True, False, np.True_, (True,)], ids=repr)
+def test_true_is_no_length(option, flag):
     for call in [Field, lambda **options: sw.collate([[1, 2]], **options)]:
-        with pytest.warns(UserWarning, match=f"{option}=True means a length of 1"):
-            call(**{option: True})
+        with pytest.raises(TypeError, match=option):
+            call(**{option: flag})
 
 
-@pytest.mark.parametrize("options", [{"dtype": "int64"}, {"truncate_to": 1}, {"scale": 2}], ids=str)
-def test_an_option_that_text_cannot_heed_warns(options):
+@pytest.mark.parametrize(
+    "options", [{"dtype": "int64"}, {"truncate_to": 1}, {"scale": 2}, {"shape": (2,)}], ids=str
+)
+def test_an_option_that_text_cannot_heed_raises(options):
     table, fields = sw.Table({"x": ["ab"]}), {"x": Field(**options)}
     for work in [
         sw.Collator(fields),
         lambda table: next(iter(sw.Loader(table, fields, batch_size=1))),
     ]:
-        with pytest.warns(
-            UserWarning, match=f'field "x": {next(iter(options))}.* no effect on text'
-        ):
-            assert work(table) == {"x": ["ab"]}
+        with pytest.raises(TypeError, match=f'field "x": {next(iter(options))}.* rows are text'):
+            work(table)

@@ -56,6 +56,7 @@ class Expr:
         self,
         fn: Callable[..., Any],
         *,
+        as_: Literal["numpy", "pil", "torch"] = "numpy",
         with_columns: _Column | Iterable[_Column] = (),
         random: bool = False,
         key: int = 0,

@@ -33,6 +33,7 @@ class Field:
         documents: _Column | None = None,
         **options: Unpack[_CollateOptions],
     ) -> Field: ...
+    def __getnewargs_ex__(self) -> tuple[tuple[()], dict[str, Any]]: ...
 
 @final
 class Collator:

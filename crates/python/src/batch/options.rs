@@ -6,10 +6,10 @@ use std::str::FromStr;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyString};
-use stridewise::internal::{ConvertMethods, DTypeMethods, Kind, warn};
+use stridewise::internal::{ConvertMethods, DTypeMethods, Kind};
 use stridewise::{Collate, Constant, Convert, DType, Extents, MAX_RANK};
 
-use crate::glue::{OrRaise, raise_warnings};
+use crate::glue::OrRaise;
 use crate::shape::current_workspace;
 use crate::tensor::{Count, Ints, Number, PyDType, import_for, within};
 
@@ -109,6 +109,11 @@ impl Options {
         Ok(())
     }
 
+    /// Pads with zeros unless a `pad_value` is set later, whatever the other options.
+    pub fn padding_with_zeros(self) -> Self {
+        Self { collate: self.collate.pad_value(0), ..self }
+    }
+
     /// The dtype that was asked for, if any.
     pub fn dtype(&self) -> Option<DType> {
         self.convert.asked_dtype()
@@ -136,10 +141,10 @@ fn extents(name: &str, value: &Object<'_>) -> PyResult<Extents> {
             value.repr()?
         )));
     }
-    if let Ok(flag) = value.cast::<PyBool>() {
-        let length = u8::from(flag.is_true());
-        warn(format!("{name}={flag} means a length of {length}; give a length, as in {name}=512"));
-        raise_warnings(value.py())?;
+    if value.is_instance_of::<PyBool>() {
+        return Err(PyTypeError::new_err(format!(
+            "expected a length, as in {name}=512, not {value}"
+        )));
     }
     match value.len() {
         Ok(_) => per_axis(value).map(Extents::from),

@@ -60,7 +60,8 @@ impl PyExpr {
         Self::checked(self.0.fill_null(value.0))
     }
 
-    /// The row with its inner lists padded to the longest among them.
+    /// The row with its inner lists padded to the longest among them. A Field's mask is false on
+    /// that padding.
     #[pyo3(signature = (value=Number(Scalar::Int(0))), text_signature = "(self, value=0)")]
     fn pad_jagged(&self, value: Number) -> PyResult<Self> {
         Self::checked(self.0.pad_jagged(value.0))
@@ -69,7 +70,8 @@ impl PyExpr {
     /// The table's rows at `offsets` from this one, stacked.
     ///
     /// Past the table's end, or a change in the column `within`, the nearest row repeats, or `edge`
-    /// is a number to fill with. It applies only directly to `col`, in a Loader over a Table.
+    /// is a number to fill with. A value of `within` that comes back later raises. It applies only
+    /// directly to `col`, in a Loader over a Table.
     #[pyo3(
         signature = (offsets, *, within=None, edge=None),
         text_signature = "(self, offsets, *, within=None, edge='repeat')"
@@ -136,7 +138,8 @@ impl PyExpr {
     /// it with antialiasing.
     ///
     /// `size` is `(height, width)`, or an int for the shorter side, beside which `max_size` bounds
-    /// the longer one. `interpolation` is "bilinear", "bicubic", or "nearest" for masks.
+    /// the longer one. `interpolation` is "bilinear", "bicubic", or "nearest" for masks. A
+    /// palette's indices are always resized by "nearest".
     #[pyo3(signature = (size, *, max_size=None, interpolation="bilinear"))]
     fn resize(
         &self,
@@ -187,7 +190,8 @@ impl PyExpr {
     /// These boxes as float32 `[n, 4]`, moved as the expression `image` crops, flips and resizes its
     /// pixels, and clipped. One that is cropped away stays, with no area.
     ///
-    /// `format` is "xyxy" or "xywh", for both the stored boxes and the result.
+    /// `format` is "xyxy" or "xywh", for both the stored boxes and the result. An inverted box
+    /// raises, and so does one that fits the image only as it was stored, before EXIF turned it.
     #[pyo3(signature = (image, *, format="xyxy"))]
     fn boxes_in(&self, image: ColumnArgument, format: &str) -> PyResult<Self> {
         Self::checked(self.0.boxes_in(image.0, format.parse().or_raise()?))
@@ -197,19 +201,25 @@ impl PyExpr {
     ///
     /// Each argument is a read-only NumPy array, a number, bytes or a str. A null row stays null
     /// without a call, and None makes one. A Loader calls `fn` on several threads.
+    ///
+    /// `as_` may also be "pil" or "torch", which torchvision's transforms need. A picture then
+    /// arrives as a PIL image or a `[channel, height, width]` tensor, and the result is turned back.
     #[pyo3(
-        signature = (r#fn, *, with_columns=None, random=false, key=0),
-        text_signature = "(self, fn, *, with_columns=(), random=False, key=0)"
+        signature = (r#fn, *, as_="numpy", with_columns=None, random=false, key=0),
+        text_signature = "(self, fn, *, as_='numpy', with_columns=(), random=False, key=0)"
     )]
     fn apply(
         &self,
         r#fn: &Object<'_>,
+        as_: &str,
         with_columns: Option<&Object<'_>>,
         random: bool,
         key: u64,
     ) -> PyResult<Self> {
         let others = with_columns.map_or(Ok(Vec::new()), arguments::columns)?;
-        Self::checked(self.0.apply(Arc::new(PyFunction::new(r#fn)?), &others, random, key))
+        let pictures = [&self.0].into_iter().chain(&others).map(Expr::is_image).collect();
+        let function = PyFunction::new(r#fn, as_.parse()?, pictures)?;
+        Self::checked(self.0.apply(Arc::new(function), &others, random, key))
     }
 
     /// Unpickling makes the last call again.

@@ -3,18 +3,28 @@
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
+use stridewise::internal::bail;
 use stridewise::{Buffer, Cell, Result, RowFunction};
 
+use super::row_type::{RowType, needs_pil_or_torch};
 use crate::glue::{call_at_length, callback};
-use crate::tensor::{PyTensor, import, to_numpy, type_name, within};
+use crate::tensor::{type_name, within};
 
 pub(super) struct PyFunction {
     pub callable: Py<PyAny>,
     name: String,
+    row_type: RowType,
+    /// For each argument, whether it is a picture.
+    pictures: Vec<bool>,
+    is_misused: bool,
 }
 
 impl PyFunction {
-    pub fn new(callable: &Bound<'_, PyAny>) -> PyResult<Self> {
+    pub fn new(
+        callable: &Bound<'_, PyAny>,
+        row_type: RowType,
+        mut pictures: Vec<bool>,
+    ) -> PyResult<Self> {
         if !callable.is_callable() {
             let message = format!("apply takes a function, not {}", type_name(callable));
             return Err(PyTypeError::new_err(message));
@@ -23,7 +33,16 @@ impl PyFunction {
             Some(name) => name.str()?,
             None => callable.repr()?,
         };
-        Ok(Self { callable: callable.clone().unbind(), name: name.to_string() })
+        // A PIL image can be nothing else.
+        pictures[0] |= row_type == RowType::Pil;
+        let is_misused = row_type == RowType::Numpy && needs_pil_or_torch(callable)?;
+        Ok(Self {
+            callable: callable.clone().unbind(),
+            name: name.to_string(),
+            row_type,
+            pictures,
+            is_misused,
+        })
     }
 }
 
@@ -36,13 +55,17 @@ impl RowFunction for PyFunction {
             }
         }
         callback(|py| {
-            let mut arguments =
-                cells.into_iter().map(|cell| to_object(py, cell)).collect::<PyResult<Vec<_>>>()?;
+            let argument = |(cell, &is_picture)| to_object(py, cell, self.row_type, is_picture);
+            let mut arguments = cells
+                .into_iter()
+                .zip(&self.pictures)
+                .map(argument)
+                .collect::<PyResult<Vec<_>>>()?;
             if let Some(seed) = seed {
                 arguments.push(py.import("numpy.random")?.call_method1("default_rng", (seed,))?);
             }
             let result = call_at_length(self.callable.bind(py), &PyTuple::new(py, arguments)?)?;
-            to_cell(&result)
+            to_cell(&result, self.row_type, self.pictures[0])
                 .map_err(|error| within(py, error, format_args!("what {} gave", self.name)))
         })
     }
@@ -51,25 +74,40 @@ impl RowFunction for PyFunction {
         self.name.clone()
     }
 
+    fn row_type(&self) -> Option<&'static str> {
+        (self.row_type != RowType::Numpy).then(|| self.row_type.name())
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.is_misused {
+            bail!(
+                Type,
+                "torchvision's transforms do not act on NumPy arrays: give as_=\"pil\" or as_=\"torch\""
+            );
+        }
+        Ok(())
+    }
+
     fn identity(&self) -> usize {
         self.callable.as_ptr().addr()
     }
 }
 
-fn to_object(py: Python<'_>, cell: Cell) -> PyResult<Bound<'_, PyAny>> {
+fn to_object(
+    py: Python<'_>,
+    cell: Cell,
+    row_type: RowType,
+    is_picture: bool,
+) -> PyResult<Bound<'_, PyAny>> {
     match cell {
-        Cell::Tensor(tensor) => {
-            let is_number = tensor.shape().is_empty();
-            let array = to_numpy(&Bound::new(py, PyTensor(tensor))?)?;
-            if is_number { array.call_method0("item") } else { Ok(array) }
-        }
+        Cell::Tensor(tensor) => row_type.argument(py, tensor, is_picture),
         Cell::Bytes(bytes) => Ok(PyBytes::new(py, bytes.as_slice()).into_any()),
         Cell::Text(text) => Ok(PyString::new(py, &text).into_any()),
         _ => Ok(py.None().into_bound(py)),
     }
 }
 
-fn to_cell(result: &Bound<'_, PyAny>) -> PyResult<Cell> {
+fn to_cell(result: &Bound<'_, PyAny>, row_type: RowType, of_picture: bool) -> PyResult<Cell> {
     if result.is_none() {
         Ok(Cell::Null)
     } else if let Ok(bytes) = result.cast::<PyBytes>() {
@@ -77,7 +115,6 @@ fn to_cell(result: &Bound<'_, PyAny>) -> PyResult<Cell> {
     } else if result.is_instance_of::<PyString>() {
         result.extract().map(Cell::Text)
     } else {
-        // The function may fill the same array again for its next row.
-        import(result, Some(true)).map(Cell::Tensor)
+        row_type.result(result, of_picture).map(Cell::Tensor)
     }
 }

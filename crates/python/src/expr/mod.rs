@@ -4,6 +4,7 @@ mod arguments;
 mod class;
 mod function;
 mod image;
+mod row_type;
 
 use pyo3::prelude::*;
 

@@ -1,8 +1,10 @@
 //! `Field`, and dicts of them.
 
-use pyo3::exceptions::PyTypeError;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyMapping, PyString, PyTuple};
+use pyo3::types::{PyBool, PyDict, PyMapping, PyString, PyTuple};
 use stridewise::internal::FieldMethods;
 use stridewise::{Collator, DType, Field};
 
@@ -10,6 +12,9 @@ use crate::batch::{Options, unknown_option};
 use crate::expr::ColumnArgument;
 use crate::glue::OrRaise;
 use crate::tensor::{Ints, PyDType, type_name, within};
+
+/// The state that a pickle holds beside the keywords. Those of 0.1 and 0.2 hold none.
+const PICKLE_VERSION: u32 = 1;
 
 /// How the rows of one column, or of an expression, become entries of a batch.
 ///
@@ -19,7 +24,9 @@ use crate::tensor::{Ints, PyDType, type_name, within};
 /// truncate_to, pad_to, multiple_of: at most, at least, and rounded up. An int for the length axis,
 ///     or one entry per axis with None for no change.
 /// length_axis: the axis that those ints, the sides, `lengths` and the mask speak of; by default 0.
-/// pad_value, pad_side, truncate_side: 0, "right" and "right" by default.
+/// pad_value: by default `first_value`, or else 0. Integers that are named "labels" or built with
+///     -100 must be given one if they need padding, unless they have a mask or lengths.
+/// pad_side, truncate_side: "right" by default.
 /// nulls: "error", or "pad" to make a null row all padding.
 /// dtype, permute, scale, mean, std, channel_axis, saturate: as for `convert`.
 /// mask, lengths, shapes, offsets, positions, segments, max_length: a name, or a tuple of names, for
@@ -31,6 +38,9 @@ use crate::tensor::{Ints, PyDType, type_name, within};
 #[pyclass(name = "Field", module = "stridewise", frozen)]
 pub(crate) struct PyField {
     keywords: Py<PyDict>,
+    /// Whether `__init__` has run. A pickle of 0.1 or 0.2 calls only `__new__`, and keeps the
+    /// meaning that it had there: it pads with zeros by default, and True is a length of 1.
+    is_initialised: AtomicBool,
 }
 
 #[pymethods]
@@ -45,10 +55,30 @@ impl PyField {
     )]
     fn new(py: Python<'_>, keywords: Option<Bound<'_, PyDict>>) -> PyResult<Self> {
         let keywords = keywords.unwrap_or_else(|| PyDict::new(py));
-        parse(&keywords, Options::default())?.0.check().or_raise()?;
+        parse_stored(&keywords, Options::default())?.0.check().or_raise()?;
         // A list of means, say, may be changed later by its owner.
         let keywords = py.import("copy")?.call_method1("deepcopy", (keywords,))?;
-        Ok(Self { keywords: keywords.cast_into()?.unbind() })
+        Ok(Self { keywords: keywords.cast_into()?.unbind(), is_initialised: false.into() })
+    }
+
+    #[pyo3(signature = (**keywords))]
+    fn __init__(&self, keywords: Option<Bound<'_, PyDict>>) -> PyResult<()> {
+        keywords.map(|keywords| parse(&keywords, Options::default())).transpose()?;
+        self.is_initialised.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn __getstate__(&self) -> Option<u32> {
+        self.is_initialised.load(Ordering::Relaxed).then_some(PICKLE_VERSION)
+    }
+
+    fn __setstate__(&self, version: u32) -> PyResult<()> {
+        if version != PICKLE_VERSION {
+            let message = format!("a Field pickle of version {version} needs a newer stridewise");
+            return Err(PyValueError::new_err(message));
+        }
+        self.is_initialised.store(true, Ordering::Relaxed);
+        Ok(())
     }
 
     fn __getnewargs_ex__<'py>(
@@ -86,6 +116,19 @@ fn parse(keywords: &Bound<'_, PyDict>, mut options: Options) -> PyResult<(Field,
     }
     let reading = Reading { dtype: options.dtype(), wants_numbers };
     Ok((field.collate(options.finish()), reading))
+}
+
+/// [`parse`], with the meanings of 0.1 and 0.2.
+fn parse_stored(keywords: &Bound<'_, PyDict>, options: Options) -> PyResult<(Field, Reading)> {
+    let keywords = keywords.copy()?;
+    for name in ["truncate_to", "pad_to", "multiple_of"] {
+        if let Some(value) = keywords.get_item(name)?
+            && let Ok(flag) = value.cast::<PyBool>()
+        {
+            keywords.set_item(name, u8::from(flag.is_true()))?;
+        }
+    }
+    parse(&keywords, options.padding_with_zeros())
 }
 
 /// `field` with the option called `name`, if there is one. `None` sets nothing.
@@ -174,7 +217,9 @@ impl Fields {
         given.update(fields.cast::<PyMapping>().map_err(|_| wrong(fields))?)?;
         let (mut named, mut readings) = (Vec::new(), Vec::new());
         for (name, field) in &given {
-            let keywords = &field.cast::<PyField>().map_err(|_| wrong(&field))?.get().keywords;
+            let PyField { keywords, is_initialised } =
+                field.cast::<PyField>().map_err(|_| wrong(&field))?.get();
+            let parse = if is_initialised.load(Ordering::Relaxed) { parse } else { parse_stored };
             let (field, reading) = parse(keywords.bind(fields.py()), base())?;
             let name = name.extract::<String>().map_err(|_| wrong(&name))?;
             readings.extend(field.plain_column(&name).map(|_| reading));

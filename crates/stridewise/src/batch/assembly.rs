@@ -2,10 +2,10 @@
 
 use std::sync::OnceLock;
 
-use stridewise_core::internal::{ConvertMethods, ErrorMethods, parallel_for, warn};
+use stridewise_core::internal::{ConvertMethods, ErrorMethods, parallel_for};
 use stridewise_core::{Error, Result, bail, error};
 
-use super::collator::{Collator, in_field};
+use super::collator::{Collator, Plan, in_field};
 use super::form::Form;
 use super::rows::{BatchRows, MadeRows};
 use super::sequences::Sequences;
@@ -29,6 +29,8 @@ pub(super) struct Made {
     others: Vec<MadeRows>,
     /// The lengths of each row's documents, for each field that has them.
     documents: Vec<Vec<Value>>,
+    /// How deep each element is real, for each field whose mask needs that.
+    depths: Vec<MadeRows>,
 }
 
 /// One field's rows, and the sequences that they are cut into if it is packed.
@@ -47,14 +49,19 @@ impl Collator {
         let unstacked = self.plans.iter().zip(&stacks).filter(|(_, stack)| stack.is_none());
         let others = unstacked.filter_map(|(plan, _)| plan.node);
         let documents = self.plans.iter().filter_map(|plan| plan.documents);
-        let wanted: Vec<_> = others.clone().chain(documents).collect();
+        let depths = self.plans.iter().filter_map(|plan| plan.depths);
+        let wanted: Vec<_> = others.clone().chain(depths.clone()).chain(documents).collect();
         let mut made = evaluator.run(&wanted, &rows, draws)?.into_iter();
-        let others = others.zip(&mut made).map(|(node, values)| MadeRows {
-            values,
-            numbers: rows.clone(),
-            outline: evaluator.outline(node).clone(),
-        });
-        Ok(Made { others: others.collect(), documents: made.collect(), stacks, rows })
+        let describe = |(node, values): (usize, Vec<Value>)| {
+            let outline = match values.iter().all(Value::is_null) {
+                true => evaluator.outline_without_rows(node),
+                false => evaluator.outline(node).clone(),
+            };
+            MadeRows { values, numbers: rows.clone(), outline }
+        };
+        let others = others.zip(&mut made).map(describe).collect();
+        let depths = depths.zip(&mut made).map(describe).collect();
+        Ok(Made { others, depths, documents: made.collect(), stacks, rows })
     }
 
     /// The batch of `made`, and of one of `plain` for each field that has no expression.
@@ -64,7 +71,7 @@ impl Collator {
         made: Made,
         packs: Option<&Packs>,
     ) -> Result<Batch> {
-        let Made { rows, stacks, others, documents } = made;
+        let Made { rows, stacks, others, documents, depths } = made;
         let stack = |field: usize| stacks.get(field)?.as_ref();
         let blame = |field: usize, error: Error| {
             // A stack knows its rows only by their places in the batch.
@@ -101,12 +108,21 @@ impl Collator {
         }
         let mut early = self.run_small_fields(&all, blame)?.into_iter();
         let mut outputs = Vec::with_capacity(self.names.len());
+        let mut depths = depths.into_iter();
         for (field, (input, sequences)) in all.into_iter().enumerate() {
+            let first_extra = outputs.len() + 1;
             match early.next().and_then(OnceLock::into_inner) {
                 Some(done) => outputs.extend(done),
                 None => self
                     .run_field(field, input, sequences.as_ref(), &mut outputs)
                     .map_err(|e| blame(field, e))?,
+            }
+            let plan = &self.plans[field];
+            if let Some(depths) = plan.depths.and_then(|_| depths.next()) {
+                let collate = &self.fields[field].1.collate;
+                let masked =
+                    plan.form.mask_inner_lists(collate, depths, &mut outputs[first_extra..]);
+                masked.map_err(|error| blame(field, error))?;
             }
         }
         Ok(Batch { names: self.names.clone(), outputs })
@@ -124,12 +140,13 @@ impl Collator {
         if let Some(expected) = first.map(|(first, _)| first.len()).filter(|&n| n != input.len()) {
             bail!(Value, "{} rows, but field {:?} has {expected}", input.len(), self.names[0]);
         }
-        let (name, Field { collate, .. }) = &self.fields[field];
+        let (_, Field { collate, .. }) = &self.fields[field];
         match (&input, collate.option_for_numbers()) {
-            (Input::Strings(_), Some(option)) => warn(format!(
-                "field {name:?}: {option} has no effect on text; make numbers of it first, with \
-                 apply or map"
-            )),
+            (Input::Strings(_), Some(option)) => bail!(
+                Type,
+                "{option} needs numbers, but the rows are text; leave it out, or make numbers of \
+                 the text first, with apply or map"
+            ),
             (Input::Bytes(_), Some(option)) => bail!(
                 Type,
                 "{option} needs numbers, but the rows are bytes; give the field a source that ends \
@@ -154,7 +171,8 @@ impl Collator {
         sequences: Option<&Sequences>,
         outputs: &mut Vec<Output>,
     ) -> Result<()> {
-        self.plans[field].form.run(&self.fields[field].1.collate, input, sequences, outputs)
+        let Plan { form, refuses_padding, .. } = &self.plans[field];
+        form.run(&self.fields[field].1.collate, input, sequences, *refuses_padding, outputs)
     }
 
     /// Makes the fields of small rows side by side, if there are enough: each is too quick to be

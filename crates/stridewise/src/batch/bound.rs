@@ -74,6 +74,18 @@ impl Collator {
                         "pad_side does not apply under pack_to, which pads a pack at its end"
                     )
                 }
+                Form::Packed { .. }
+                    if plan
+                        .node
+                        .is_some_and(|node| !bound.evaluator.outline(node).is_measurable) =>
+                {
+                    bail!(
+                        Value,
+                        "packs are planned from stored lengths, and the length of a row is not \
+                         known until decode_image or apply has made it: make the rows \
+                         beforehand, or in a LazyTable's map"
+                    )
+                }
                 Form::Packed { .. } => {
                     field.collate.check_unpadded("a packed batch")?;
                     bound.lengths(number, Some(&[])).map(drop)

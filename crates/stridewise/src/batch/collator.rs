@@ -44,6 +44,10 @@ pub(super) struct Plan {
     pub node: Option<usize>,
     /// The node that gives the lengths of each row's documents.
     pub documents: Option<usize>,
+    /// The node that tells the padding of `pad_jagged` from real elements, if a mask needs it.
+    pub depths: Option<usize>,
+    /// Whether padding would pass for a label.
+    pub refuses_padding: bool,
 }
 
 impl Collator {
@@ -60,7 +64,11 @@ impl Collator {
             let mut add = |expr: &Expr| program.add(expr, &format!("field {name:?}"));
             let node =
                 field.source.as_ref().filter(|expr| expr.as_column().is_none()).map(&mut add);
-            plans.push(Plan { form, node, documents: field.documents.as_ref().map(add) });
+            let documents = field.documents.as_ref().map(&mut add);
+            let masked = field.source.as_ref().filter(|_| form.masks_inner_lists());
+            let depths = masked.and_then(Expr::real_depths).as_ref().map(add);
+            let refuses_padding = field.lacks_label_padding(name);
+            plans.push(Plan { form, node, documents, depths, refuses_padding });
             for output in [name].into_iter().chain(field.extras.iter().map(|(name, _)| name)) {
                 if names.contains(output) {
                     bail!(Value, "two outputs are named {output:?}");
@@ -68,7 +76,12 @@ impl Collator {
                 names.push(output.clone());
             }
         }
-        Ok(Self { fields, plans: plans.into(), program: program.into(), names: names.into() })
+        let collator =
+            Self { fields, plans: plans.into(), program: program.into(), names: names.into() };
+        if collator.fields.iter().any(|(_, field)| field.batch_axis) {
+            collator.check_document_boundaries()?;
+        }
+        Ok(collator)
     }
 
     /// The batch of the listed rows of `table`, or of all of them. Random steps draw afresh.

@@ -4,9 +4,10 @@ use stridewise_core::internal::{ConvertMethods, Dims, ErrorMethods, TensorMethod
 use stridewise_core::{Convert, DType, Result, Tensor, bail, error};
 
 use super::field::{Extra, Field};
+use super::labels::refuse_padded_labels;
 use super::rows::BatchRows;
 use super::sequences::Sequences;
-use super::{Collate, Input, Output};
+use super::{Collate, Input, Nulls, Output};
 
 /// A field's options, once they are known to agree.
 #[derive(Debug)]
@@ -81,12 +82,13 @@ impl Form {
     }
 
     /// Appends the field's own output, and then its extra ones in order. A packed field's rows are
-    /// cut into `sequences`, if they are given.
+    /// cut into `sequences`, if they are given. If it `refuses_padding`, integers must need none.
     pub fn run(
         &self,
         collate: &Collate,
         input: Input<'_>,
         sequences: Option<&Sequences>,
+        refuses_padding: bool,
         outputs: &mut Vec<Output>,
     ) -> Result<()> {
         let is_bare =
@@ -94,9 +96,19 @@ impl Form {
         match (self, input) {
             (_, Input::Strings(strings)) if is_bare => outputs.push(Output::Strings(strings)),
             (_, Input::Bytes(values)) if is_bare => outputs.push(Output::Bytes(values)),
-            (Self::Padded(extras), input) => pad(collate, input.into_numbers()?, extras, outputs)?,
+            (Self::Padded(extras), input) => {
+                pad(collate, input.into_numbers()?, extras, refuses_padding, outputs)?
+            }
             (Self::Packed { extras, batch_axis }, input) => {
-                pack(collate, input.into_numbers()?, sequences, extras, *batch_axis, outputs)?;
+                pack(
+                    collate,
+                    input.into_numbers()?,
+                    sequences,
+                    extras,
+                    *batch_axis,
+                    refuses_padding,
+                    outputs,
+                )?;
             }
             (Self::List(names), input) => {
                 let rows = input.into_numbers()?;
@@ -141,6 +153,7 @@ fn pad(
     collate: &Collate,
     rows: BatchRows<'_>,
     extras: &[PaddedExtra],
+    refuses_padding: bool,
     outputs: &mut Vec<Output>,
 ) -> Result<()> {
     let spans_no_axis =
@@ -149,8 +162,15 @@ fn pad(
         true => rows.map_shapes(|shape| Ok(shape.is_some()))?,
         false => Vec::new(),
     };
+    // A null scalar is padding too, though no shape shows it.
+    let has_null = refuses_padding
+        && collate.nulls == Nulls::Pad
+        && rows.map_shapes(|shape| Ok(shape.is_none()))?.contains(&true);
     let padded = collate.pad_rows(rows)?;
     let padding = padded.padding;
+    if refuses_padding && (has_null || !padding.is_absent()) {
+        refuse_padded_labels(padded.values.dtype())?;
+    }
     outputs.push(Output::Tensor(padded.values));
     for extra in extras {
         outputs.push(Output::Tensor(match extra {
@@ -176,6 +196,7 @@ fn pack(
     sequences: Option<&Sequences>,
     extras: &[PackedExtra],
     batch_axis: bool,
+    refuses_padding: bool,
     outputs: &mut Vec<Output>,
 ) -> Result<()> {
     // Without a batch axis of 1, packs get an axis of their own.
@@ -191,6 +212,9 @@ fn pack(
     };
     let packed = collate.pack_rows(rows, sequences, packs.is_some())?;
     let packing = packed.packing;
+    if refuses_padding && packing.has_padding() {
+        refuse_padded_labels(packed.values.dtype())?;
+    }
     outputs.push(Output::Tensor(if batch_axis { lead(packed.values)? } else { packed.values }));
     for extra in extras {
         outputs.push(match extra {

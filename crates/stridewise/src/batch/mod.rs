@@ -11,6 +11,8 @@ mod extents;
 mod field;
 mod form;
 mod input;
+mod jagged;
+mod labels;
 mod options;
 mod output;
 mod pack;

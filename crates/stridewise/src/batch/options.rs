@@ -105,7 +105,7 @@ impl Extents {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Collate {
-    pub(super) pad_value: Scalar,
+    pub(super) pad_value: Option<Scalar>,
     pub(super) pad_side: Side,
     pub(super) truncate_side: Side,
     pub(super) nulls: Nulls,
@@ -124,9 +124,10 @@ impl Collate {
         Self::default()
     }
 
-    /// What to pad with, in the result's units. Its dtype must hold the value.
+    /// What to pad with, in the result's units. Its dtype must hold the value. By default it is
+    /// the [`first_value`](Self::first_value), or else 0.
     pub fn pad_value(mut self, value: impl Into<Scalar>) -> Self {
-        self.pad_value = value.into();
+        self.pad_value = Some(value.into());
         self
     }
 
@@ -192,6 +193,11 @@ impl Collate {
         self
     }
 
+    /// What padding is filled with.
+    pub(super) fn padding(&self) -> Scalar {
+        self.pad_value.or(self.first_value).unwrap_or_default()
+    }
+
     fn extents(&self) -> impl Iterator<Item = (&'static str, &Extents)> {
         let Self { truncate_to, pad_to, multiple_of, .. } = self;
         let all = [("truncate_to", truncate_to), ("pad_to", pad_to), ("multiple_of", multiple_of)];
@@ -203,7 +209,9 @@ impl Collate {
         let dtype = self.convert.asked_dtype().map(|_| "dtype");
         let arithmetic = self.convert.normalises().then_some("scale, mean or std");
         let permute = self.convert.asked_rank().map(|_| "permute");
-        dtype.or(arithmetic).or(permute).or_else(|| self.extents().next().map(|(name, _)| name))
+        let shape = self.shape.as_ref().map(|_| "shape");
+        let extent = self.extents().next().map(|(name, _)| name);
+        dtype.or(arithmetic).or(permute).or(extent).or(shape)
     }
 
     /// The rank that the options imply, for a batch with no row to tell it.

@@ -181,7 +181,7 @@ impl Places {
             filler.map_err(|error| error.within(name))
         };
         let first_value = filler(options.first_value, "first_value")?;
-        let pad_value = filler(packing.has_packs().then_some(options.pad_value), "pad_value")?;
+        let pad_value = filler(packing.has_packs().then_some(options.padding()), "pad_value")?;
         if nbytes == 0 {
             return Ok(());
         }

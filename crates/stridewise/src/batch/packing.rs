@@ -87,6 +87,10 @@ impl Packing {
         self.members.is_some()
     }
 
+    pub(super) fn has_padding(&self) -> bool {
+        self.members.iter().flatten().any(|member| matches!(member, Member::Padding))
+    }
+
     /// The number of sequences, padding included.
     pub(super) fn len(&self) -> usize {
         self.offsets.len() - 1

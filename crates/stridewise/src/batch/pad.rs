@@ -37,7 +37,7 @@ impl Collate {
     /// The layout of the values that [`Collate::run`] would give.
     pub fn layout<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Layout> {
         let (survey, _, shape) = self.survey_padded(BatchRows::stored(rows), None)?;
-        self.pad_value.encode(survey.dtype).map_err(|error| error.within("pad_value"))?;
+        self.padding().encode(survey.dtype).map_err(|error| error.within("pad_value"))?;
         Layout::new(&shape, survey.dtype)
     }
 
@@ -88,7 +88,7 @@ fn write(survey: &mut Survey<'_>, extents: &[usize], out: &mut TensorMut<'_>) ->
     let size: usize = extents.iter().product();
     let fills_slot = |(kept, extent)| kept == extent;
     if survey.runs.is_some() && survey.shapes.iter().zip(extents.iter().cycle()).all(fills_slot) {
-        options.pad_value.encode(survey.dtype).map_err(|error| error.within("pad_value"))?;
+        options.padding().encode(survey.dtype).map_err(|error| error.within("pad_value"))?;
         // SAFETY: every row keeps `size` elements.
         if unsafe { survey.write_short(out, |row| row * size)? } {
             return Ok(());
@@ -96,7 +96,7 @@ fn write(survey: &mut Survey<'_>, extents: &[usize], out: &mut TensorMut<'_>) ->
     }
     survey.expect_output(nbytes);
     let filler =
-        survey.engine().filler(options.pad_value).map_err(|error| error.within("pad_value"))?;
+        survey.engine().filler(options.padding()).map_err(|error| error.within("pad_value"))?;
     if nbytes == 0 {
         return Ok(());
     }
@@ -118,6 +118,16 @@ impl Padding {
         let Survey { options, rows, shapes, length_axis, .. } = survey;
         let (side, allocator) = (options.pad_side, options.convert.batch_allocator());
         Self { rows: rows.len(), shapes, extents, length_axis, side, allocator }
+    }
+
+    /// Whether the rows fill the batch, with no room for padding.
+    pub(super) fn is_absent(&self) -> bool {
+        self.extents.contains(&0)
+            || self
+                .shapes
+                .iter()
+                .zip(self.extents.iter().cycle())
+                .all(|(kept, extent)| kept == extent)
     }
 
     /// The axis of a row that [`Padding::lengths`] speaks of.
@@ -165,7 +175,7 @@ impl Padding {
         Ok(mask)
     }
 
-    fn mask_axes(&self, axes: &[isize]) -> Result<Dims> {
+    pub(super) fn mask_axes(&self, axes: &[isize]) -> Result<Dims> {
         let wrapped: Dims =
             axes.iter().map(|&axis| wrap_axis(axis, self.extents.len())).collect::<Result<_>>()?;
         if axes.is_empty() || (1..axes.len()).any(|i| wrapped[..i].contains(&wrapped[i])) {

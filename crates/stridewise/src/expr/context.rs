@@ -7,7 +7,7 @@ use stridewise_core::{DType, Result, Scalar, bail};
 
 use super::dtypes::dtype_with;
 use super::program::Node;
-use super::{Draws, Evaluator, Geometry, Outline, Value};
+use super::{Draws, Evaluator, Expr, Geometry, Outline, Value};
 use crate::Column;
 
 /// One step at one row.
@@ -28,6 +28,12 @@ impl<'a> Context<'a> {
 
     pub fn input(&self, index: usize) -> &'a Value {
         &self.values[self.node().inputs[index]]
+    }
+
+    /// The step's own row, once it has run.
+    #[cfg(feature = "image")]
+    pub fn value(&self) -> &'a Value {
+        &self.values[self.node]
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = &'a Value> + Clone + use<'a> {
@@ -57,6 +63,11 @@ impl<'a> Context<'a> {
     /// The number of rows in the table.
     pub fn table_len(&self) -> usize {
         self.evaluator.len()
+    }
+
+    /// The expression that ends in this step.
+    pub fn expr(&self) -> &'a Expr {
+        &self.node().expr
     }
 
     /// What the step that made an input saw.

@@ -1,12 +1,13 @@
 //! An expression: a step, and the expressions that it reads.
 
 use std::any::Any;
+use std::collections::HashSet;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use stridewise_core::internal::ErrorMethods;
-use stridewise_core::{Error, Result, error};
+use stridewise_core::{Error, Result, Scalar, error};
 
 use super::{Argument, Call, Step};
 
@@ -36,7 +37,7 @@ pub struct Expr(Arc<Node>);
 struct Node {
     call: Call,
     /// `None` for a stored column.
-    step: Option<Box<dyn Step>>,
+    step: Option<Arc<dyn Step>>,
     /// What the step is called on, if anything, and then the expressions among its arguments.
     inputs: Vec<Expr>,
     /// A hash of all the calls that made it, wide enough to stand for them.
@@ -64,7 +65,7 @@ impl<N: Into<String>> From<N> for Expr {
 }
 
 impl Node {
-    fn new(call: Call, step: Option<Box<dyn Step>>) -> Self {
+    fn new(call: Call, step: Option<Arc<dyn Step>>) -> Self {
         let inputs = call.expressions();
         let ancestors = if call.receiver.is_some() { &inputs[..1] } else { &inputs[..] };
         let is_image = ancestors.iter().any(Expr::is_image)
@@ -106,13 +107,40 @@ impl Expr {
 
     /// The expression whose last step is `step`.
     pub(super) fn new(call: Call, step: impl Step) -> Self {
-        let mut node = Node::new(call, Some(Box::new(step)));
+        let mut node = Node::new(call, Some(Arc::new(step)));
         if node.depth > MAX_DEPTH {
             let fault =
                 error!(Value, "an expression may have at most {MAX_DEPTH} steps in a chain");
             node = Node { fault: Some(fault), ..Node::new(Call::new(node.call.name), None) };
         }
         Self(Arc::new(node))
+    }
+
+    /// The last step, called on `receiver` instead. It draws as it does here, if as many steps of
+    /// its kind precede it.
+    pub(super) fn replayed_on(&self, receiver: Self) -> Self {
+        let call = Call { receiver: Some(receiver), ..self.0.call.clone() };
+        Self(Arc::new(Node::new(call, self.0.step.clone())))
+    }
+
+    /// Whether a step may put `number` into the row.
+    pub(crate) fn inserts(&self, number: Scalar) -> bool {
+        let mut waiting = vec![self];
+        // An expression that is used twice is looked at once, or the walk could take exponential time.
+        let mut seen = HashSet::new();
+        while let Some(expr) = waiting.pop() {
+            let Some(step) = expr.step().filter(|_| seen.insert(expr.fingerprint())) else {
+                continue;
+            };
+            if step.inserted().iter().any(|own| own.to_f64() == number.to_f64()) {
+                return true;
+            }
+            match &expr.call().receiver {
+                Some(receiver) => waiting.push(receiver),
+                None => waiting.extend(expr.inputs()),
+            }
+        }
+        false
     }
 
     /// Refuses the first wrong argument of any step.
@@ -153,7 +181,8 @@ impl Expr {
     }
 
     /// Whether an image step has made the row.
-    pub(super) fn is_image(&self) -> bool {
+    #[doc(hidden)]
+    pub fn is_image(&self) -> bool {
         self.0.is_image
     }
 

@@ -102,6 +102,32 @@ impl Loose {
         Ok(filled)
     }
 
+    /// The same lists, with `number` for every element.
+    pub(super) fn filled_with(&self, number: Scalar) -> Result<Self> {
+        let (mut filled, element) = self.holding(number)?;
+        filled.elements.fill(element);
+        Ok(filled)
+    }
+
+    /// For each element of the padded row, how many of its leading indices name a real item: uint8.
+    pub(super) fn real_depths(&self) -> Result<Tensor> {
+        let size = Layout::new(&self.shape, DType::UInt8)?.size();
+        let mut depths = repeated(0_u8, size)?;
+        // Where each list of one depth starts among the padded elements, and how many an item takes.
+        let mut starts = vec![0];
+        let mut item = size;
+        for ((lengths, &extent), depth) in self.lengths.iter().zip(&self.shape).zip(1..) {
+            item /= extent.max(1);
+            let mut inner = Vec::new();
+            for (&start, &length) in starts.iter().zip(lengths) {
+                depths[start..start + length * item].fill(depth);
+                inner.extend((0..length).map(|index| start + index * item));
+            }
+            starts = inner;
+        }
+        Tensor::from_vec(depths, &self.shape)
+    }
+
     /// With each list padded to the longest at its depth.
     pub(super) fn padded_with(&self, number: Scalar) -> Result<Self> {
         let (Self { lengths, elements, dtype, shape }, padding) = self.holding(number)?;

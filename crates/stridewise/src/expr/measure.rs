@@ -4,10 +4,39 @@ use smallvec::SmallVec;
 use stridewise_core::internal::{Dims, ErrorMethods, checkpoint};
 use stridewise_core::{Result, bail};
 
+use super::Outline;
 use super::evaluator::{CHECKPOINT_ROWS, Evaluator};
 use super::program::Node;
 
+/// Stands for an extent that only a row could tell. It is past any size that a step is given.
+const UNKNOWN: usize = 1 << 24;
+
 impl Evaluator {
+    /// The outline of `node` for a batch whose rows are all null. Pictures get the extents that
+    /// their steps ask for, so that such a batch has the shape of the others.
+    pub fn outline_without_rows(&self, node: usize) -> Outline {
+        let outline = self.outlines[node].clone();
+        let is_picture = self.program.nodes[node].expr.is_image();
+        let Some(shape) = is_picture.then(|| self.usual_shape(node)).flatten() else {
+            return outline;
+        };
+        // What a slice leaves of an unknown extent is unknown too.
+        let known = shape.iter().map(|&extent| if extent > UNKNOWN / 2 { 0 } else { extent });
+        Outline { rank: Some(shape.len()), shape: Some(known.collect()), ..outline }
+    }
+
+    /// The shape that the steps up to `node` give a large square picture.
+    fn usual_shape(&self, node: usize) -> Option<Dims> {
+        let Node { expr, inputs, .. } = &self.program.nodes[node];
+        #[cfg(feature = "image")]
+        if let Some(mode) = super::image::decoded_mode(expr) {
+            return Some(Dims::from_slice(&[UNKNOWN, UNKNOWN, mode.channels().unwrap_or(UNKNOWN)]));
+        }
+        let Outline { shape, rank, .. } = &self.outlines[node];
+        let made = || expr.step()?.shape(&[&self.usual_shape(*inputs.first()?)?]).ok();
+        shape.clone().or_else(made).or(rank.map(|rank| Dims::from_elem(UNKNOWN, rank)))
+    }
+
     /// Passes the shape of `node` in each of `rows` to `visit`, without making the rows.
     pub fn for_each_shape(
         &self,

@@ -36,7 +36,7 @@ pub use image::*;
 pub(crate) use outline::{Holds, Outline};
 pub(crate) use program::{Leaf, Program};
 pub(crate) use stack::{SMALL_ROW, Stack};
-pub(crate) use step::{Geometry, Move, Nature, Step};
+pub(crate) use step::{Geometry, Move, Nature, Placement, Step};
 pub use steps::{Cell, CropSize, Edge, ListItem, RowFunction, concat_list};
 pub(crate) use stored::StoredColumn;
 pub(crate) use value::Value;

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ops::Range;
 
 use stridewise_core::internal::Dims;
-use stridewise_core::{DType, Result, bail};
+use stridewise_core::{DType, Result, Scalar, bail};
 
 use super::{Context, Draws, Expr, Outline, Stack, Value};
 
@@ -27,6 +27,22 @@ pub(crate) trait Step: Any + Send + Sync {
 
     /// What all of its rows have in common. It refuses inputs that no row could suit.
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline>;
+
+    /// Refuses a table that is wrong as a whole, though each row could be made. `row` is its first,
+    /// and has no values yet.
+    fn check_table(&self, _row: &Context<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The numbers among its arguments that it may put into a row.
+    fn inserted(&self) -> &[Scalar] {
+        &[]
+    }
+
+    /// Where the elements of its rows come from.
+    fn placement(&self) -> Placement {
+        Placement::Other
+    }
 
     /// A row's shape, if the outline is measurable. An input that is not has an empty shape here.
     fn shape(&self, inputs: &[&[usize]]) -> Result<Dims> {
@@ -56,6 +72,16 @@ pub(crate) trait Step: Any + Send + Sync {
         }
         Ok(Vec::new())
     }
+}
+
+/// How the places of a row's elements follow from those of the step's first input.
+#[derive(Clone, Copy)]
+pub(crate) enum Placement {
+    /// Each stays where it is.
+    Same,
+    /// Some are picked, by their places alone. The step has no other input.
+    Picked,
+    Other,
 }
 
 /// What a step needs of those who run it.

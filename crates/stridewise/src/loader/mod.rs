@@ -200,7 +200,11 @@ impl Loader {
 /// Refuses options that contradict each other, or the fields.
 fn check_fields(collator: &Collator, options: &LoaderOptions) -> Result<()> {
     options.check()?;
-    if options.pack_to.is_none() { collator.check_without_packs() } else { Ok(()) }
+    if options.pack_to.is_none() {
+        collator.check_without_packs()
+    } else {
+        collator.check_document_boundaries()
+    }
 }
 
 impl Shared {

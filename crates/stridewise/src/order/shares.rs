@@ -289,6 +289,14 @@ impl Share {
 
     /// The error of a share that must go on, but has no rows.
     pub fn emptiness(&self) -> Error {
+        if self.is_mapped() {
+            let (rank, ranks) = (self.rank, self.division.options.world_size);
+            return stridewise_core::error!(
+                Value,
+                "the share of rank {rank} of {ranks} is empty after map, so it cannot go on: let \
+                 the function keep more rows, or use more files or fewer ranks"
+            );
+        }
         self.division.options.empty_share(self.rank)
     }
 

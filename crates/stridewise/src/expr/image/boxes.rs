@@ -1,6 +1,7 @@
 //! `boxes_in`.
 
 use super::BoxFormat;
+use super::file::was_transposed;
 use crate::expr::{Call, Context, Expr, Geometry, Move, Outline, Step, Value};
 use crate::internal::Dims;
 use crate::{Convert, DType, Result, bail};
@@ -9,6 +10,9 @@ impl Expr {
     /// These boxes as float32 `[n, 4]`, moved as `image` crops, flips and resizes its pixels, and
     /// clipped to it. A box that is cropped away stays, with no area. Where the image is null, so
     /// are its boxes.
+    ///
+    /// An inverted box is an error, and so is one that fits the image only as it was stored, before
+    /// it was turned upright.
     pub fn boxes_in(&self, image: impl Into<Expr>, format: BoxFormat) -> Self {
         let call = Call::new("boxes_in").argument(image.into());
         self.then(
@@ -18,7 +22,46 @@ impl Expr {
     }
 }
 
+/// Annotations often pass the edge of their image by a rounding error, of up to this many pixels.
+const OVERHANG: f64 = 1.0;
+
 struct BoxesIn(BoxFormat);
+
+impl BoxesIn {
+    /// Refuses boxes that cannot be what `format` and the image say that they are.
+    fn check_boxes(
+        &self,
+        row: &Context<'_>,
+        boxes: &[[f64; 4]],
+        geometry: &Geometry,
+    ) -> Result<()> {
+        let [height, width] = [0, 1].map(|axis| geometry.original[axis] as f64);
+        for stored @ &[left, top, third, fourth] in boxes {
+            let (right, bottom, remedy) = match self.0 {
+                BoxFormat::Xywh => {
+                    (left + third, top + fourth, "its width and height must not be negative")
+                }
+                BoxFormat::Xyxy => {
+                    (third, fourth, "if it holds a width and a height, give format=\"xywh\"")
+                }
+            };
+            if right < left || bottom < top {
+                bail!(Value, "box {stored:?} is inverted in format={:?}: {remedy}", self.0.name());
+            }
+            let fits =
+                |width: f64, height: f64| right <= width + OVERHANG && bottom <= height + OVERHANG;
+            if !fits(width, height) && fits(height, width) && was_transposed(row.of_input(1))? {
+                bail!(
+                    Value,
+                    "box {stored:?} fits the image as it is stored, {height} x {width}, but not once \
+                     it is turned upright: if the boxes were drawn on the stored pixels, give \
+                     decode_image(exif=False)"
+                );
+            }
+        }
+        Ok(())
+    }
+}
 
 impl Step for BoxesIn {
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
@@ -45,6 +88,7 @@ impl Step for BoxesIn {
         let count = self.shape(&[stored.shape()])?[0];
         let geometry = row.geometry(1)?;
         let mut boxes = Convert::new().dtype(DType::Float64).run(&stored)?;
+        self.check_boxes(row, boxes.as_slice::<f64>()?.as_chunks().0, &geometry)?;
         for [left, top, right, bottom] in boxes.to_mut()?.as_mut_slice::<f64>()?.as_chunks_mut().0 {
             for (axis, start, end) in [(0, top, bottom), (1, left, right)] {
                 // In the format xywh, the far edge counts from the near one.

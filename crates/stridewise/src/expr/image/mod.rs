@@ -7,6 +7,7 @@ mod boxes;
 mod choices;
 mod codec;
 mod decode;
+mod file;
 mod resample;
 mod resize;
 mod resized_crop;
@@ -15,6 +16,7 @@ use crate::internal::{Dims, PooledBytes};
 use crate::{DType, Index, Layout, Result, Tensor};
 pub use choices::{BoxFormat, ImageMode, Interpolation, OnBroken};
 pub use decode::DecodeImage;
+pub(super) use file::decoded_mode;
 pub use resize::Resize;
 pub use resized_crop::RandomResizedCrop;
 

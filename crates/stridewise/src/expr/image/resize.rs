@@ -1,6 +1,7 @@
 //! `resize`.
 
 use super::Interpolation;
+use super::file::interpolation_for;
 use super::resample::{check_dtype, resample};
 use crate::expr::{Argument, Call, Context, Draws, Expr, Move, Nature, Outline, Step, Value};
 use crate::internal::Dims;
@@ -39,7 +40,7 @@ impl Resize {
         self
     }
 
-    /// By default, bilinear.
+    /// By default, bilinear. A palette's indices are always resized by the nearest.
     pub fn interpolation(mut self, interpolation: Interpolation) -> Self {
         self.interpolation = interpolation;
         self
@@ -115,7 +116,8 @@ impl Step for Resize {
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
         let image = row.input(0).tensor()?;
-        resample(&image, self.size_for(image.shape())?, self.interpolation).map(Value::from)
+        let interpolation = interpolation_for(row, self.interpolation)?;
+        resample(&image, self.size_for(image.shape())?, interpolation).map(Value::from)
     }
 
     fn moves(&self, _: &[usize], after: &[usize], _: Draws) -> Result<Vec<Move>> {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::file::interpolation_for;
 use super::resample::resample;
 use super::resize::size_of_image;
 use super::{Interpolation, Resize};
@@ -47,7 +48,7 @@ impl RandomResizedCrop {
         self
     }
 
-    /// By default, bilinear.
+    /// By default, bilinear. A palette's indices are always resized by the nearest.
     pub fn interpolation(mut self, interpolation: Interpolation) -> Self {
         self.interpolation = interpolation;
         self
@@ -150,7 +151,7 @@ impl Step for RandomResizedCrop {
         let region = self.region(image.shape(), row.draws())?;
         let part =
             image.index(&region.map(|kept| Index::from(kept.start as isize..kept.end as isize)))?;
-        resample(&part, self.size, self.interpolation).map(Value::from)
+        resample(&part, self.size, interpolation_for(row, self.interpolation)?).map(Value::from)
     }
 
     fn part_read(&self, shape: &[usize], draws: Draws) -> Option<[Range<usize>; 2]> {

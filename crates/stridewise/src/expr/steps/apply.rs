@@ -32,6 +32,18 @@ pub trait RowFunction: Any + Send + Sync {
         "<function>".into()
     }
 
+    /// What the rows are turned into for it, if not the front's usual arrays: Python's `as_`.
+    #[doc(hidden)]
+    fn row_type(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Refuses a function that cannot work on the rows that it would be given.
+    #[doc(hidden)]
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// What tells it from every other living function: by default its address.
     fn identity(&self) -> usize {
         std::ptr::from_ref(self).addr()
@@ -75,6 +87,7 @@ impl Expr {
         key: u64,
     ) -> Self {
         let call = Call::new("apply").argument(Argument::Function(function.clone()));
+        let call = call.keyword("as_", function.row_type(), None);
         let call = call.keyword("with_columns", with_columns.to_vec(), Vec::new());
         let call = call.keyword("random", random, false).keyword("key", key, 0);
         self.then(call, Apply { function, random, key })
@@ -97,6 +110,7 @@ impl Step for Apply {
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
+        self.function.check()?;
         for input in
             inputs.iter().filter(|input| !matches!(input.holds, Holds::Text | Holds::Bytes))
         {

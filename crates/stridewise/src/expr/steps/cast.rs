@@ -3,7 +3,7 @@
 use stridewise_core::internal::Transform;
 use stridewise_core::{Convert, DType, Result, bail};
 
-use crate::expr::{Call, Context, Expr, Holds, Nature, Outline, Stack, Step, Value};
+use crate::expr::{Call, Context, Expr, Holds, Nature, Outline, Placement, Stack, Step, Value};
 
 impl Expr {
     /// The row as `dtype`, by the rules of [`Convert`](crate::Convert). Timestamps, dates and
@@ -18,6 +18,10 @@ struct Cast(DType);
 impl Step for Cast {
     fn nature(&self) -> Nature {
         Nature { stacks: true, ..Nature::default() }
+    }
+
+    fn placement(&self) -> Placement {
+        Placement::Same
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

@@ -85,6 +85,10 @@ impl Step for ConcatList {
         Nature { stacks: true, ..Nature::default() }
     }
 
+    fn inserted(&self) -> &[Scalar] {
+        &self.numbers
+    }
+
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
         inputs.iter().try_for_each(|input| input.tensors().map(drop))?;
         let dtype = self.dtype(inputs.iter().filter_map(|input| input.dtype))?;

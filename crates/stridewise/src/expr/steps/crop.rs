@@ -5,7 +5,9 @@ use std::ops::Range;
 use stridewise_core::internal::Dims;
 use stridewise_core::{Result, bail};
 
-use crate::expr::{Argument, Call, Context, Draws, Expr, Move, Nature, Outline, Step, Value};
+use crate::expr::{
+    Argument, Call, Context, Draws, Expr, Move, Nature, Outline, Placement, Step, Value,
+};
 
 /// The most that a crop keeps.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -113,6 +115,10 @@ impl Step for Crop {
 
     fn key(&self) -> u64 {
         self.key.unwrap_or(0)
+    }
+
+    fn placement(&self) -> Placement {
+        Placement::Picked
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

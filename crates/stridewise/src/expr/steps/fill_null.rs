@@ -5,7 +5,7 @@ use stridewise_core::{Convert, DType, Result, Scalar};
 
 use crate::expr::dtypes::own_dtype;
 use crate::expr::value::{edit_bytes, filled_with};
-use crate::expr::{Call, Context, Expr, Nature, Outline, Stack, Step, Value};
+use crate::expr::{Call, Context, Expr, Nature, Outline, Placement, Stack, Step, Value};
 
 impl Expr {
     /// The row with `value` in the place of null elements, or of a null scalar. A null list stays
@@ -21,6 +21,14 @@ struct FillNull(Scalar);
 impl Step for FillNull {
     fn nature(&self) -> Nature {
         Nature { mends: true, takes_null: true, stacks: true, ..Nature::default() }
+    }
+
+    fn inserted(&self) -> &[Scalar] {
+        std::slice::from_ref(&self.0)
+    }
+
+    fn placement(&self) -> Placement {
+        Placement::Same
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

@@ -3,7 +3,7 @@
 use stridewise_core::internal::wrap_axis;
 use stridewise_core::{Result, bail};
 
-use crate::expr::{Call, Context, Draws, Expr, Move, Nature, Outline, Step, Value};
+use crate::expr::{Call, Context, Draws, Expr, Move, Nature, Outline, Placement, Step, Value};
 
 impl Expr {
     /// The row reversed on `axis`, with probability `p`. Another `key` gives other draws.
@@ -41,6 +41,10 @@ impl Step for Flip {
 
     fn key(&self) -> u64 {
         self.key
+    }
+
+    fn placement(&self) -> Placement {
+        Placement::Picked
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

@@ -3,7 +3,7 @@
 use stridewise_core::{Result, Scalar};
 
 use crate::expr::value::filled_with;
-use crate::expr::{Call, Context, Expr, Outline, Step, Value};
+use crate::expr::{Call, Context, Expr, Outline, Placement, Step, Value};
 
 impl Expr {
     /// A row of the same shape, filled with `value`. Its dtype is widened if that does not fit.
@@ -16,11 +16,22 @@ impl Expr {
 struct FullLike(Scalar);
 
 impl Step for FullLike {
+    fn inserted(&self) -> &[Scalar] {
+        std::slice::from_ref(&self.0)
+    }
+
+    fn placement(&self) -> Placement {
+        Placement::Same
+    }
+
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
         inputs[0].tensors()?.holding(self.0)
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
+        if let Value::Loose(loose) = row.input(0) {
+            return loose.filled_with(self.0)?.into_value();
+        }
         let (dtype, shape) = row.input(0).form()?;
         filled_with(self.0, shape, row.dtype_holding(dtype, self.0)?).map(Value::Tensor)
     }

@@ -4,7 +4,7 @@ use stridewise_core::internal::ScalarMethods;
 use stridewise_core::{DType, Result, Scalar, bail};
 
 use crate::expr::value::edit_bytes;
-use crate::expr::{Call, Context, Expr, Outline, Step, Value};
+use crate::expr::{Call, Context, Expr, Outline, Placement, Step, Value};
 
 impl Expr {
     /// The row where `condition`, which has its shape, is not zero, and `other` elsewhere. The dtype
@@ -26,6 +26,14 @@ fn check_shapes(row: &[usize], condition: &[usize]) -> Result<()> {
 }
 
 impl Step for Where {
+    fn inserted(&self) -> &[Scalar] {
+        std::slice::from_ref(&self.0)
+    }
+
+    fn placement(&self) -> Placement {
+        Placement::Same
+    }
+
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
         let (row, condition) = (inputs[0].tensors()?, inputs[1].tensors()?);
         if let (Some(row), Some(condition)) = (&row.shape, &condition.shape) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use stridewise_core::internal::Dims;
 use stridewise_core::{Result, bail};
 
-use crate::expr::{Call, Context, Draws, Expr, Move, Outline, Step, Value};
+use crate::expr::{Call, Context, Draws, Expr, Move, Outline, Placement, Step, Value};
 
 impl Expr {
     /// A part of the first axis, as Python slices it: negative positions count from the end.
@@ -35,6 +35,10 @@ impl Slice {
 }
 
 impl Step for Slice {
+    fn placement(&self) -> Placement {
+        Placement::Picked
+    }
+
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
         if inputs[0].rank == Some(0) {
             bail!(Value, "{NO_AXIS}");

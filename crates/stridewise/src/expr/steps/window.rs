@@ -1,5 +1,6 @@
 //! `window` and `in_bounds`.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use stridewise_core::internal::{Dims, checkpoint};
@@ -26,7 +27,7 @@ pub enum Edge {
 
 impl Expr {
     /// The table's rows at `offsets` from this one, stacked. The window ends with the table, and
-    /// where the column `within` changes. It applies only directly to a column, in a
+    /// where the column `within` changes, whose equal values must be adjacent. It applies only directly to a column, in a
     /// [`Loader`](crate::Loader) over a [`Table`](crate::Table).
     pub fn window(&self, offsets: &[i64], within: Option<Self>, edge: Edge) -> Self {
         let fill = match edge {
@@ -81,6 +82,49 @@ impl Window {
     }
 }
 
+/// Refuses a value of `within` that comes back after another. The rows of its episode are then not
+/// each other's neighbours, and every break would pass for the episode's end.
+fn check_episodes_are_whole(table: &Context<'_>, within: &Expr) -> Result<()> {
+    let scalars = table.stored_input(1).filter(|column| column.row_shape() == Some(&[]));
+    let mut seen = HashSet::new();
+    let mut current = None;
+    for row in 0..table.table_len() {
+        if (row + 1).is_multiple_of(CHECKPOINT_ROWS) {
+            checkpoint()?;
+        }
+        if let Some(column) = scalars.filter(|_| row > 0)
+            && is_same_scalar(column, row - 1, row)?
+        {
+            continue;
+        }
+        let episode = key_of(&table.input_at(1, row)?)?;
+        if current.as_ref() != Some(&episode) && !seen.insert(episode.clone()) {
+            bail!(
+                Value,
+                "the value of {within} in row {row} comes back after another, so its rows are not \
+                 neighbours: sort the table by it and then in order of time, or give each episode \
+                 a value of its own. Shuffle with the Loader's shuffle or indices, not the table"
+            );
+        }
+        current = Some(episode);
+    }
+    Ok(())
+}
+
+/// The shape and the bytes of a row, unless it is null.
+fn key_of(value: &Value) -> Result<Option<(Dims, Vec<u8>)>> {
+    Ok(match value {
+        Value::Null => None,
+        Value::Text(text) => Some((Dims::new(), text.as_bytes().into())),
+        Value::Bytes(bytes) => Some((Dims::new(), bytes.as_slice().into())),
+        _ => {
+            let tensor = value.tensor()?.to_contiguous()?;
+            let bytes = tensor.to_ref().as_bytes().expect("it is contiguous");
+            Some((tensor.shape().into(), bytes.into()))
+        }
+    })
+}
+
 /// [`is_same`] for two rows of a column of scalars, which is quicker.
 fn is_same_scalar(column: &Column, first: usize, second: usize) -> Result<bool> {
     let rows = Rows::from(column);
@@ -118,9 +162,20 @@ impl Step for Window {
         Nature { reads_neighbours: true, takes_null: true, ..Nature::default() }
     }
 
+    fn inserted(&self) -> &[Scalar] {
+        self.fill.as_slice()
+    }
+
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
         let rows = self.fill.into_iter().try_fold(inputs[0].numbers()?, Outline::holding)?;
         Ok(Outline { rank: rows.rank.map(|rank| rank + 1), ..rows })
+    }
+
+    fn check_table(&self, row: &Context<'_>) -> Result<()> {
+        match row.expr().inputs().get(1) {
+            Some(within) => check_episodes_are_whole(row, within),
+            None => Ok(()),
+        }
     }
 
     fn shape(&self, inputs: &[&[usize]]) -> Result<Dims> {

@@ -1,0 +1,112 @@
+//! The types in which the function of `apply` takes and gives rows.
+
+use std::str::FromStr;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use stridewise::Tensor;
+
+use crate::glue::OrRaise;
+use crate::tensor::{PyTensor, import, imported, to_numpy, to_torch};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+/// The transforms of torchvision that are meant for NumPy arrays.
+const TAKE_ARRAYS: [&str; 6] =
+    ["ToImage", "ToPILImage", "ToTensor", "to_image", "to_pil_image", "to_tensor"];
+
+/// `as_`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum RowType {
+    Numpy,
+    Pil,
+    Torch,
+}
+
+impl FromStr for RowType {
+    type Err = PyErr;
+
+    fn from_str(name: &str) -> PyResult<Self> {
+        let wrong = || format!("as_ is \"numpy\", \"pil\" or \"torch\", not {name:?}");
+        let found =
+            [Self::Numpy, Self::Pil, Self::Torch].into_iter().find(|own| own.name() == name);
+        found.ok_or_else(|| PyValueError::new_err(wrong()))
+    }
+}
+
+impl RowType {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Numpy => "numpy",
+            Self::Pil => "pil",
+            Self::Torch => "torch",
+        }
+    }
+
+    /// A row as the function takes it. Only a picture becomes a PIL image, or has its channels put
+    /// first for torch.
+    pub fn argument(self, py: Python<'_>, row: Tensor, is_picture: bool) -> PyResult<Object<'_>> {
+        let array = |row| to_numpy(&Bound::new(py, PyTensor(row))?);
+        let pil_image = |array| py.import("PIL.Image")?.call_method1("fromarray", (array,));
+        match (self, row.shape()) {
+            (_, []) => array(row)?.call_method0("item"),
+            (Self::Torch, [_, _, _]) if is_picture => {
+                to_torch(py, &row.permute(&[2, 0, 1]).or_raise()?, Some(true))
+            }
+            (Self::Torch, _) => to_torch(py, &row, Some(true)),
+            (Self::Pil, [_, _, 1]) if is_picture => {
+                pil_image(array(row)?.call_method1("squeeze", (2,))?)
+            }
+            (Self::Pil, _) if is_picture => pil_image(array(row)?),
+            _ => array(row),
+        }
+    }
+
+    /// A copy of the array that the function gave, since it may fill the same one for its next
+    /// row. What it made of a picture is `[height, width, channel]` again.
+    pub fn result(self, result: &Object<'_>, of_picture: bool) -> PyResult<Tensor> {
+        let py = result.py();
+        if self != Self::Numpy && is_instance(result, "PIL.Image", "Image")? {
+            let pixels = py.import("numpy")?.call_method1("atleast_3d", (result,))?;
+            return import(&pixels, Some(true));
+        }
+        let row = import(result, Some(true))?;
+        let is_planar = self != Self::Numpy
+            && of_picture
+            && row.shape().len() == 3
+            && is_instance(result, "torch", "Tensor")?;
+        if is_planar { row.permute(&[1, 2, 0]).or_raise() } else { Ok(row) }
+    }
+}
+
+fn is_instance(obj: &Object<'_>, module: &str, class: &str) -> PyResult<bool> {
+    imported(obj.py(), module)?.map_or(Ok(false), |module| obj.is_instance(&module.getattr(class)?))
+}
+
+/// Whether `function` begins with a transform of torchvision's that takes no NumPy array. Those of
+/// `transforms.v2` give one back unchanged, as they do anything that they take for no picture.
+pub(super) fn needs_pil_or_torch(function: &Object<'_>) -> PyResult<bool> {
+    if is_instance(function, "functools", "partial")? {
+        return needs_pil_or_torch(&function.getattr("func")?);
+    }
+    if is_instance(function, "torch.nn", "Sequential")? {
+        return function.get_item(0).map_or(Ok(false), |first| needs_pil_or_torch(&first));
+    }
+    // A function is known by its own name, and an object by those of its classes.
+    let classes = function.get_type().mro().into_iter();
+    for named in function.hasattr("__name__")?.then(|| function.clone()).into_iter().chain(classes)
+    {
+        let module = named.getattr_opt("__module__")?.map(|module| module.to_string());
+        if module.is_some_and(|module| module.starts_with("torchvision.transforms")) {
+            return match named.getattr("__name__")?.extract::<&str>()? {
+                "Compose" => {
+                    let first = function.getattr("transforms")?.get_item(0);
+                    first.map_or(Ok(false), |first| needs_pil_or_torch(&first))
+                }
+                "Lambda" => needs_pil_or_torch(&function.getattr("lambd")?),
+                name => Ok(!TAKE_ARRAYS.contains(&name)),
+            };
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,58 @@
+//! The masks of rows that `pad_jagged` has padded already, whose shapes do not tell what is real.
+
+use stridewise_core::internal::{ConvertMethods, Dims};
+use stridewise_core::{Convert, Result, Tensor};
+
+use super::form::{Form, PaddedExtra};
+use super::rows::{BatchRows, MadeRows};
+use super::{Collate, Output};
+
+impl Form {
+    /// Whether it has a mask over several axes, which is where inner lists show their lengths.
+    pub(super) fn masks_inner_lists(&self) -> bool {
+        let is_deep =
+            |extra: &_| matches!(extra, PaddedExtra::Mask(Some(axes), _) if axes.len() > 1);
+        matches!(self, Self::Padded(extras) if extras.iter().any(is_deep))
+    }
+
+    /// Clears the padding of inner lists in the masks among the field's extra `outputs`. `depths`
+    /// are the rows of [`Expr::real_depths`](crate::Expr::real_depths).
+    pub(super) fn mask_inner_lists(
+        &self,
+        collate: &Collate,
+        depths: MadeRows,
+        outputs: &mut [Output],
+    ) -> Result<()> {
+        let Self::Padded(extras) = self else { return Ok(()) };
+        // Cut and padded as the rows are, each depth lies where its element does.
+        let alike = Collate { pad_value: None, convert: Convert::new(), ..collate.clone() };
+        let depths = alike.pad_rows(BatchRows::Made(Box::new(depths)))?;
+        if depths.values.layout().size() == 0 {
+            return Ok(());
+        }
+        let convert = Convert::new().with_allocator(collate.convert.batch_allocator());
+        for (extra, output) in extras.iter().zip(outputs) {
+            if let PaddedExtra::Mask(Some(axes), dtype) = extra
+                && axes.len() > 1
+            {
+                let mask = mask_over(&depths.values, &depths.padding.mask_axes(axes)?)?;
+                *output = Output::Tensor(convert.clone().dtype(*dtype).run(&mask)?);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// For the batch axis and the listed `axes` of a row, whether the lists reach that place: whether
+/// some element there is real as deep as the last of those axes. `depths` is not empty.
+fn mask_over(depths: &Tensor, axes: &[usize]) -> Result<Tensor> {
+    let kept: Dims = [0].into_iter().chain(axes.iter().map(|axis| axis + 1)).collect();
+    let others = (0..depths.shape().len()).filter(|axis| !kept.contains(axis));
+    let order: Vec<_> = kept.iter().copied().chain(others).map(|axis| axis as isize).collect();
+    let shape: Dims = kept.iter().map(|&axis| depths.shape()[axis]).collect();
+    let needed = kept.iter().copied().max().unwrap_or(0);
+    let grouped = depths.permute(&order)?.to_contiguous()?;
+    let group = depths.layout().size() / shape.iter().product::<usize>();
+    let is_reached = |group: &[u8]| group.iter().any(|&depth| usize::from(depth) >= needed);
+    Tensor::from_vec(grouped.as_slice::<u8>()?.chunks(group).map(is_reached).collect(), &shape)
+}
