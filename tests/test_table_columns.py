@@ -2,7 +2,6 @@
 
 import pickle
 
-import datasets
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -95,12 +94,6 @@ def test_a_nan_from_pandas_is_no_null():
     assert_rows(table["masked"], [1.0, None, 2.0])
     assert table["name"] == ["a", None, None]
     assert_rows(sw.Column(frame["number"]), [1.0, np.nan, 2.0])
-
-
-def test_a_datasets_transform_is_said_to_be_left_out():
-    dataset = datasets.Dataset.from_dict({"x": [1, 2]}).with_transform(lambda batch: batch)
-    with pytest.warns(UserWarning, match="transform"):
-        assert lists(sw.Table(dataset)["x"]) == [1, 2]
 
 
 def test_numpy_takes_rows_of_one_shape_at_once():

@@ -2,6 +2,7 @@
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::pyclass::CompareOp;
 use pyo3::types::{IntoPyDict, PyCapsule, PyList, PySlice, PyTuple, PyType};
 use stridewise::internal::ColumnMethods;
 use stridewise::{Column, Dialect, Tensor};
@@ -15,6 +16,9 @@ use crate::tensor::{Indices, PyDType, PyTensor, to_numpy, type_name};
 /// `obj` is a list of arrays or nested lists (`None` is null), which is copied into one buffer;
 /// one array, which is viewed with a row per first index; or any Arrow array or stream, whose
 /// values are viewed too. `dtype` casts the rows.
+///
+/// Rows of one shape, with none null, compare element by element as one NumPy array does. A Column
+/// has no truth value and no hash.
 ///
 /// >>> c = sw.Column([[1, 2, 3], None, [4]])
 /// >>> len(c), c[1], c[2].numpy().tolist()
@@ -57,6 +61,35 @@ impl PyColumn {
 
     fn __len__(&self) -> usize {
         self.0.len()
+    }
+
+    fn __bool__(&self) -> PyResult<bool> {
+        Err(PyTypeError::new_err(
+            "a Column has no truth value: test len(column), one of its rows, or \
+             numpy.asarray(column).any()",
+        ))
+    }
+
+    fn __richcmp__<'py>(
+        &self,
+        other: &Bound<'py, PyAny>,
+        operation: CompareOp,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = other.py();
+        if other.is_none() {
+            return Ok(py.NotImplemented().into_bound(py));
+        }
+        let rows = match detached(py, || self.0.to_stack())? {
+            Some((stack, _)) => stack,
+            None if self.0.is_empty() => Tensor::zeros(&[0], self.0.dtype()).or_raise()?,
+            None => {
+                return Err(PyTypeError::new_err(
+                    "a Column cannot be compared as a whole if its rows differ in shape, or some \
+                     are null: compare each row that is not None",
+                ));
+            }
+        };
+        to_numpy(&Bound::new(py, PyTensor(rows))?)?.rich_compare(other, operation)
     }
 
     fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {

@@ -9,6 +9,8 @@ use crate::tensor::type_name;
 type Object<'py> = Bound<'py, PyAny>;
 
 const OPEN_FILES: &str = "open a file with read_table or open_table";
+const MAPPED: &str = "after map only a Loader reads it: to keep the rows, call the function on each \
+                      table of scan_table, and give the results to a TableWriter";
 const NAME_IT: &str = "name the column, as in {\"x\": values}";
 
 /// The error for an object that no table can be made of.
@@ -36,6 +38,7 @@ fn way_to_a_table(obj: &Object<'_>) -> Option<&'static str> {
     // Other libraries' classes are told by name, so that none has to be imported.
     match type_name(obj).as_str() {
         "ndarray" | "Tensor" => Some(NAME_IT),
+        "LazyTable" if obj.len().is_err() => Some(MAPPED),
         "LazyTable" => Some("t[:] reads all its rows, and scan_table a few at a time"),
         "TableScan" => Some("loop over its tables, or stream the files with open_table"),
         "LazyFrame" => Some("collect() it first, or stream its files with open_table"),
@@ -58,6 +61,7 @@ pub(super) fn not_rows(obj: &Object<'_>, error: PyErr) -> PyErr {
     let class = type_name(obj);
     let remedy = match class.as_str() {
         "Table" => "t[name] is one of its columns",
+        "LazyTable" if obj.len().is_err() => MAPPED,
         "LazyTable" => "t.select([name])[:][name] reads one of its columns",
         _ => return error,
     };

@@ -21,7 +21,7 @@ use stridewise::internal::{try_vec, wrap_index};
 use crate::glue::{OrRaise, detached};
 use crate::tensor::Count;
 pub(crate) use class::PyColumn;
-pub(crate) use source::{RowSource, each, to_column, to_table};
+pub(crate) use source::{RowSource, copying_arrays, each, to_column, to_table};
 pub(crate) use table::PyTable;
 pub(crate) use {rows::PyTableRows, values::row_dict};
 

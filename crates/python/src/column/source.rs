@@ -1,6 +1,8 @@
 //! From any object that stands for rows, or for a table.
 
-use pyo3::exceptions::{PyTypeError, PyUserWarning};
+use std::cell::Cell;
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PySequence, PyString, PyTuple};
@@ -10,6 +12,20 @@ use stridewise::{Column, DType, Rows, Table};
 use super::{PyColumn, PyTable, PyTableRows, capsules, misuse};
 use crate::glue::{OrRaise, detached};
 use crate::tensor::{Indices, RowList, import_for, imported, type_name, within};
+
+thread_local! {
+    static COPIES_ARRAYS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work`, during which this thread makes columns of copies of writable arrays, not of views.
+/// A function that is called for each piece of a table may fill the same array again for the next,
+/// while the rows of the last are still waiting to be batched.
+pub(crate) fn copying_arrays<T>(work: impl FnOnce() -> T) -> T {
+    let before = COPIES_ARRAYS.replace(true);
+    let result = work();
+    COPIES_ARRAYS.set(before);
+    result
+}
 
 /// A Column, or anything that Column takes. A list is read in place.
 pub(crate) enum RowSource<'py> {
@@ -37,6 +53,12 @@ impl<'py> RowSource<'py> {
             return Err(PyTypeError::new_err(message));
         }
         match import_for(obj, dtype) {
+            Ok(tensor) if COPIES_ARRAYS.get() && !tensor.is_readonly() => tensor
+                .to_ref()
+                .to_tensor()
+                .and_then(Column::from_tensor)
+                .map(Self::Column)
+                .or_raise(),
             Ok(tensor) => Column::from_tensor(tensor).map(Self::Column).or_raise(),
             // Such as a generator or a range.
             Err(error)
@@ -181,9 +203,11 @@ fn from_dataset(obj: &Bound<'_, PyAny>) -> PyResult<Option<Table>> {
         return Ok(None);
     }
     if obj.getattr("format")?.get_item("type")?.eq("custom")? {
-        let message = c"the Dataset's transform is not applied, so these are its stored rows; use \
-                        Dataset.map, or sw.col(name).apply(fn) in a Field";
-        PyErr::warn(obj.py(), &obj.py().get_type::<PyUserWarning>(), message, 1)?;
+        return Err(PyValueError::new_err(
+            "a table is the Dataset's stored rows, so its with_transform or set_transform would not \
+             be applied: use Dataset.map, or give dataset.with_format(None), with \
+             sw.col(name).apply(fn) in a Field",
+        ));
     }
     let stored = to_table(&obj.getattr("data")?.getattr("table")?)?;
     // Filters, splits and shuffles leave the data alone, and list the rows that are meant.

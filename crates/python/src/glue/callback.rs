@@ -16,6 +16,7 @@ use stridewise::internal::{ErrorMethods, checkpoint, error};
 use stridewise::{Error, ErrorKind};
 
 use super::detached;
+use crate::column::copying_arrays;
 
 /// How long an exiting interpreter waits for calls under way, and how often it looks.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -35,7 +36,8 @@ pub(crate) fn callback<T>(call: impl FnOnce(Python<'_>) -> PyResult<T>) -> strid
     if IS_EXITING.load(Ordering::SeqCst) && !RUNS_EXIT_HANDLERS.get() {
         return Err(exiting());
     }
-    let result = Python::try_attach(|py| call(py).map_err(|raised| foreign(py, raised)));
+    let result =
+        Python::try_attach(|py| copying_arrays(|| call(py)).map_err(|raised| foreign(py, raised)));
     result.unwrap_or_else(|| Err(exiting()))
 }
 

@@ -1,5 +1,7 @@
 //! `Loader`.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use pyo3::exceptions::{PyTypeError, PyUserWarning, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyTuple};
@@ -8,7 +10,7 @@ use stridewise::{Loader, LoaderOptions, Tensor};
 
 use super::batches::PyBatches;
 use super::mix::loader_of;
-use super::traps::Traps;
+use super::traps::{check_process_group, check_worker};
 use crate::batch::Options;
 use crate::glue::{OrRaise, detached, raise_warnings};
 use crate::tensor::{Count, Indices, PyTensor, pinned_allocator};
@@ -47,8 +49,10 @@ const OPTIONS_IN_STATE: [&str; 13] = [
 /// pack_to, packing: pack rows into sequences of this length, which `batch_size` counts.
 ///     "best_fit" keeps rows whole, and "wrapped" joins them end to end and cuts them.
 /// steps: make every pass exactly this many batches, going through the rows again if need be.
-/// rank, world_size, uneven: this process's share. Where batches do not divide evenly, "repeat"
-///     and "drop" keep the counts equal, and "allow" gives each row once.
+/// rank, world_size: this process's share; by default all rows. A `world_size` above 1 needs
+///     `rank`, and in a process group of several ranks one of the two must be given.
+/// uneven: where batches do not divide evenly among the ranks, "repeat" and "drop" keep the counts
+///     equal, and "allow" gives each row once.
 /// prefetch: how many batches are made ahead; with 0 there is no thread. There are no worker
 ///     processes, and so no `num_workers`: `set_num_threads` says how many cores are used.
 /// pin_memory: give batches in torch's pinned memory.
@@ -62,7 +66,10 @@ pub(super) struct PyLoader {
     loader: Loader,
     format: Format,
     pinned: bool,
-    traps: Traps,
+    /// Whether it was given neither `rank` nor `world_size`.
+    lacks_ranks: bool,
+    /// Whether it shuffles, and its epoch was never set.
+    lacks_epoch: AtomicBool,
     /// The arguments, for pickles.
     table: Py<PyAny>,
     fields: Py<PyDict>,
@@ -74,12 +81,12 @@ impl PyLoader {
     #[pyo3(
         signature = (
             table, fields, *, batch_size=None, max_tokens=None, shuffle=false, seed=0,
-            indices=None, drop_last=false, bucket_by=None, rank=None, world_size=Count::new(1),
+            indices=None, drop_last=false, bucket_by=None, rank=None, world_size=None,
             uneven="repeat", prefetch=Count::new(4), pin_memory=false, format="numpy",
             shuffle_buffer=None, steps=None, pack_to=None, packing="best_fit", bucket_pool=None
         ),
         text_signature = "(table, fields, *, batch_size=None, max_tokens=None, shuffle=False, \
-            seed=0, indices=None, drop_last=False, bucket_by=None, rank=0, world_size=1, \
+            seed=0, indices=None, drop_last=False, bucket_by=None, rank=None, world_size=None, \
             uneven='repeat', prefetch=4, pin_memory=False, format='numpy', shuffle_buffer=None, \
             steps=None, pack_to=None, packing='best_fit', bucket_pool=None)"
     )]
@@ -95,7 +102,7 @@ impl PyLoader {
         drop_last: bool,
         bucket_by: Option<&str>,
         rank: Option<Count>,
-        world_size: Count,
+        world_size: Option<Count>,
         uneven: &str,
         prefetch: Count,
         pin_memory: bool,
@@ -107,12 +114,19 @@ impl PyLoader {
         bucket_pool: Option<Count>,
     ) -> PyResult<Self> {
         let (py, format) = (table.py(), format.parse()?);
-        let traps = Traps::new(shuffle, rank.is_some());
+        let lacks_ranks = rank.is_none() && world_size.is_none();
+        let world_size = world_size.map_or(Ok(1), |count| count.get("world_size"))?;
+        if world_size > 1 && rank.is_none() {
+            return Err(PyValueError::new_err(format!(
+                "world_size={world_size} needs rank, or every process would read the first share \
+                 and none the others"
+            )));
+        }
         let mut options = LoaderOptions::new()
             .shuffle(shuffle)
             .seed(unsigned("seed", seed)?)
             .drop_last(drop_last)
-            .rank(rank.map_or(Ok(0), |rank| rank.get("rank"))?, world_size.get("world_size")?)
+            .rank(rank.map_or(Ok(0), |rank| rank.get("rank"))?, world_size)
             .uneven(uneven.parse().or_raise()?)
             .packing(packing.parse().or_raise()?)
             .prefetch(prefetch.get("prefetch")?);
@@ -138,9 +152,19 @@ impl PyLoader {
         }
         let Fields { given, collator, .. } = Fields::new(fields, Options::default)?;
         let (loader, table) = loader_of(table, collator, options)?;
-        traps.check_process_group(py)?;
+        if lacks_ranks {
+            check_process_group(py)?;
+        }
         let pinned = pin_memory && can_pin(py)?;
-        Ok(Self { loader, format, pinned, traps, table: table.unbind(), fields: given })
+        Ok(Self {
+            loader,
+            format,
+            pinned,
+            lacks_ranks,
+            lacks_epoch: shuffle.into(),
+            table: table.unbind(),
+            fields: given,
+        })
     }
 
     /// The current epoch, from 0. A finished pass advances it.
@@ -152,7 +176,7 @@ impl PyLoader {
     /// Makes the next pass that of `epoch`. If a loaded state is in it, the position is kept.
     fn set_epoch(&self, epoch: i128) -> PyResult<()> {
         self.loader.set_epoch(unsigned("epoch", epoch)?);
-        self.traps.note_epoch_set();
+        self.lacks_epoch.store(false, Ordering::Relaxed);
         Ok(())
     }
 
@@ -183,7 +207,7 @@ impl PyLoader {
     /// Makes the next pass go on from `step` of `epoch`, for `stridewise.torch`.
     fn _seek(&self, epoch: i128, step: Count) -> PyResult<()> {
         self.loader.seek(unsigned("epoch", epoch)?, step.get("step")?);
-        self.traps.note_epoch_set();
+        self.lacks_epoch.store(false, Ordering::Relaxed);
         Ok(())
     }
 
@@ -205,8 +229,10 @@ impl PyLoader {
     }
 
     fn __iter__(&self, py: Python<'_>) -> PyResult<PyBatches> {
-        self.traps.check_worker(py, self.epoch())?;
-        self.traps.check_process_group(py)?;
+        check_worker(py, self.lacks_epoch.load(Ordering::Relaxed))?;
+        if self.lacks_ranks {
+            check_process_group(py)?;
+        }
         let mut batches = self.loader.iter();
         if self.pinned {
             batches.allocate_from(pinned_allocator(py)?);
@@ -224,10 +250,16 @@ impl PyLoader {
     }
 
     fn __getstate__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.state_dict(py)
+        let state = self.state_dict(py)?;
+        // A spawned worker gets its Loader this way.
+        state.set_item("lacks_epoch", self.lacks_epoch.load(Ordering::Relaxed))?;
+        Ok(state)
     }
 
     fn __setstate__(&self, state: &Bound<'_, PyAny>) -> PyResult<()> {
+        if !state.call_method1("get", ("lacks_epoch",))?.is_truthy()? {
+            self.lacks_epoch.store(false, Ordering::Relaxed);
+        }
         self.load_state_dict(state, false)
     }
 
@@ -257,7 +289,9 @@ impl PyLoader {
         let given = |name| Some((name, state.get_item(name).ok()?));
         let keywords = OPTIONS_IN_STATE.into_iter().filter_map(given).into_py_dict(py)?;
         let (_, rank, prefetch) = self.loader.options_outside_state();
-        if !self.traps.lacks_rank() {
+        if self.lacks_ranks {
+            keywords.del_item("world_size")?;
+        } else {
             keywords.set_item("rank", rank)?;
         }
         keywords.set_item("prefetch", prefetch)?;

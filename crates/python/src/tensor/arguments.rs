@@ -106,6 +106,12 @@ impl FromPyObject<'_, '_> for Count {
     type Error = PyErr;
 
     fn extract(obj: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        if obj.is_instance_of::<pyo3::types::PyBool>() {
+            return Err(PyTypeError::new_err(format!(
+                "expected a whole number, not {}",
+                obj.repr()?
+            )));
+        }
         obj.extract().map(Self)
     }
 }

@@ -6,7 +6,8 @@ use std::ffi::c_int;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyTuple, PyType};
+use pyo3::pyclass::CompareOp;
+use pyo3::types::{PyBytes, PyDict, PyString, PyTuple, PyType};
 use stridewise::internal::{TensorMethods, TensorRefMethods};
 use stridewise::{DType, Layout, Tensor};
 
@@ -21,6 +22,7 @@ const PICKLE_VERSION: u32 = 1;
 /// A strided view of memory that it keeps alive: its own, a file's or another library's.
 ///
 /// `asarray` and `zeros` make one. NumPy, torch and other DLPack consumers take it without a copy.
+/// It compares element by element, as a NumPy array does, and so has no hash.
 ///
 /// >>> t = sw.asarray(np.arange(6).reshape(2, 3))
 /// >>> t.permute((1, 0))[::-1].numpy().tolist()
@@ -173,6 +175,18 @@ impl PyTensor {
 
     fn __bool__(slf: &Bound<'_, Self>) -> PyResult<bool> {
         Self::item(slf)?.is_truthy()
+    }
+
+    fn __richcmp__<'py>(
+        slf: &Bound<'py, Self>,
+        other: &Bound<'py, PyAny>,
+        operation: CompareOp,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        // No number equals these, and a search for None among a column's rows needs one answer.
+        if other.is_none() || other.is_instance_of::<PyString>() {
+            return Ok(slf.py().NotImplemented().into_bound(slf.py()));
+        }
+        to_numpy(slf)?.rich_compare(other, operation)
     }
 
     fn __int__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
