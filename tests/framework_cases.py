@@ -19,11 +19,15 @@ from pathlib import Path
 
 import accelerate
 import framework_tools as tools
+import lightning
+import numpy as np
 import torch
 from accelerate.state import AcceleratorState
 from framework_tools import FIELDS, ElasticLoader, over_lazy_table, over_packed_stream, over_table
+from lightning.pytorch.strategies import ModelParallelStrategy
 from torch import distributed
 from torch.distributed import checkpoint
+from transformers import Trainer, TrainingArguments
 
 import stridewise as sw
 from stridewise.torch import DataLoader
@@ -53,6 +57,7 @@ RUNS = {
     "accelerate elastic": (partial(tools.in_accelerate, skip=True), over_elastic_stream, 1),
     "trainer prepared": (partial(tools.in_trainer, prepare=True, accumulation=2), over_table, 2),
     "trainer elastic": (tools.in_trainer_with_states, over_packed_stream, 1),
+    "trainer before 5.17": (tools.in_trainer_before_5_17, over_table, 1),
     "trainer collator": (tools.in_trainer_with_a_collator, sw.read_table, 1),
 }
 
@@ -65,7 +70,7 @@ def with_complaints(work):
             result = work()
         except ValueError as error:
             return {"error": str(error)}
-    ours = ("replays", "starts over", "peek", "no rank", "resharded", "before prepare", "skips to")
+    ours = ("replays", "starts over", "peek")
     messages = [str(warning.message) for warning in caught]
     return {**result, "warnings": [word for word in ours if word in " ".join(messages)]}
 
@@ -117,6 +122,87 @@ def length_before_prepare(shards, folder):
     return {"lengths": [len(loader), len(accelerate.Accelerator(cpu=True).prepare(loader))]}
 
 
+def schedule(is_early, shards, folder):
+    """The rate at each step, of a schedule that is to reach 0 with the end of the epoch."""
+    accelerator, loader = accelerate.Accelerator(cpu=True), over_table(shards)
+    steps = len(loader)
+    if not is_early:
+        steps = len(accelerator.prepare(loader)) * accelerator.num_processes
+    optimizer = torch.optim.SGD(tools.Model().parameters(), lr=steps)
+    scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 - step / steps)
+    optimizer, loader, scheduler = accelerator.prepare(optimizer, loader, scheduler)
+    rates = []
+    for _ in loader:
+        rates.append(round(optimizer.param_groups[0]["lr"]))
+        optimizer.step()
+        scheduler.step()
+    return {"rates": rates}
+
+
+def gathered_rows(shards, folder):
+    """What `gather_for_metrics` gives of tables and streams whose ends fall in each place."""
+    accelerator, gathered = accelerate.Accelerator(cpu=True), {}
+    for count in (3, 4, 6, 8, 9, 12, 15, 18):
+        table = {"row": np.arange(count), "name": [str(row) for row in range(count)]}
+        path = folder.with_name(f"{count}-{distributed.get_rank()}.parquet")
+        sw.write_table(table, path)
+        sources = {"table": table, "lazy": sw.open_table(path), "mix": sw.Mix({"only": table})}
+        for kind, source in sources.items():
+            loader = DataLoader(source, {"row": sw.Field(), "name": sw.Field()}, batch_size=4)
+            numbers, names = [], []
+            for batch in accelerator.prepare(loader):
+                numbers += accelerator.gather_for_metrics(batch["row"]).tolist()
+                names += accelerator.gather_for_metrics(batch["name"], use_gather_object=True)
+            gathered[f"{kind} of {count}"] = [count, numbers, names]
+    return {"gathered": gathered}
+
+
+def evaluation_in_trainer(shards, folder):
+    class Echo(tools.Model):
+        def forward(self, row):
+            return {"logits": row}
+
+    class LoaderTrainer(Trainer):
+        def get_test_dataloader(self, dataset):
+            return DataLoader(dataset, {"row": sw.Field()}, batch_size=4)
+
+    arguments = TrainingArguments(
+        folder, use_cpu=True, ddp_backend="gloo", disable_tqdm=True, report_to=[]
+    )
+    output = LoaderTrainer(Echo(), arguments).predict(sw.read_table(shards)[:11])
+    return {"rows": output.predictions.tolist()}
+
+
+def differing_ranks(difference, shards, folder):
+    rank, table = distributed.get_rank(), sw.read_table(shards)
+    options = {"seed": rank} if difference == "seed" else {}
+    if difference == "batch_size":
+        options = {"batch_size": 2 + rank}
+    elif difference == "table":
+        table = table[rank::2]
+    return {"batches": rows(DataLoader(table, FIELDS, **{"batch_size": 4, **options}))}
+
+
+def loader_of_one_rank(shards, folder):
+    """One rank makes a loader that the other does not, before both make the same."""
+    if distributed.get_rank() == 0:
+        DataLoader(sw.read_table(shards), FIELDS, batch_size=1)
+    return {"batches": rows(over_table(shards))}
+
+
+def lightning_tensor_parallelism(share, shards, folder):
+    class Model(tools.Model):
+        def configure_model(self):
+            pass
+
+    strategy = ModelParallelStrategy(data_parallel_size=1, tensor_parallel_size=RANKS)
+    trainer = lightning.Trainer(
+        accelerator="cpu", devices=RANKS, strategy=strategy, max_epochs=1, barebones=True
+    )
+    trainer.fit(model := Model(), DataLoader(sw.read_table(shards), FIELDS, batch_size=4, **share))
+    return {"batches": model.seen}
+
+
 def half_a_share(shards, folder):
     return {"batches": rows(DataLoader(sw.read_table(shards), FIELDS, batch_size=4, world_size=4))}
 
@@ -159,12 +245,25 @@ CHECKS = {
     "accumulation": accumulation_in_accelerate,
     "epochs after skipping": epochs_after_skipping,
     "length before prepare": length_before_prepare,
+    "early schedule": partial(schedule, True),
+    "schedule": partial(schedule, False),
+    "gathering": gathered_rows,
+    "trainer evaluating": evaluation_in_trainer,
+    "other seeds": partial(differing_ranks, "seed"),
+    "other batch_sizes": partial(differing_ranks, "batch_size"),
+    "other tables": partial(differing_ranks, "table"),
+    "loader of one rank": loader_of_one_rank,
     "half a share": half_a_share,
     "tensor parallelism": tensor_parallelism,
     "checkpoint lazy": partial(distributed_checkpoint, over_lazy_table),
     "checkpoint packed": partial(distributed_checkpoint, over_packed_stream),
     "checkpoint elastic": partial(distributed_checkpoint, over_elastic_stream),
     "torch collator": torch_loader_with_a_collator,
+    # These come last, since their device meshes may outlive them.
+    "lightning mesh": partial(lightning_tensor_parallelism, {}),
+    "lightning mesh with ranks": partial(
+        lightning_tensor_parallelism, {"rank": 0, "world_size": 1}
+    ),
 }
 
 
@@ -195,6 +294,10 @@ def resume_alone(folder, chosen):
             train, make, _ = RUNS[name]
             loader = make(folder / "shards", batch_size=4)
             results[name] = with_complaints(partial(train, loader, folder / name, len(loader) + 2))
+    if "trainer table" in chosen:
+        loader, done = over_table(folder / "shards"), tools.ROWS // (4 * RANKS) + 2
+        resumed = partial(tools.in_trainer, loader, folder / "trainer table", done)
+        results["trainer table"] = with_complaints(resumed)
     (folder / "alone.json").write_text(json.dumps(results))
 
 

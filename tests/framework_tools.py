@@ -242,6 +242,19 @@ def in_trainer(loader, folder, resume, prepare=False, **options):
     return train_with(LoaderTrainer, folder, resume, **options)
 
 
+def in_trainer_before_5_17(loader, folder, resume):
+    """Those versions tell no epoch to the loader that they resume with."""
+
+    class OlderTrainer(Trainer):
+        def get_train_dataloader(self):
+            return loader
+
+        def get_resumed_dataloader(self, loader, steps):
+            yield from accelerate.skip_first_batches(loader, steps)
+
+    return train_with(OlderTrainer, folder, resume)
+
+
 def in_trainer_with_states(loader, folder, resume):
     if resume:
         load_loader(loader, folder / f"checkpoint-{resume}")

@@ -14,7 +14,7 @@ FRAMEWORKS = ["plain", "lightning", "accelerate", "trainer"]
 ELASTIC = ["lightning elastic", "accelerate elastic", "trainer elastic"]
 CASES = [f"{name} {source}" for name in FRAMEWORKS for source in ("table", "lazy", "packed")]
 CASES += ["lightning stopped", "lightning validating", "fabric", "accelerate skipping"]
-CASES += ["trainer prepared", "trainer collator", *ELASTIC]
+CASES += ["trainer prepared", "trainer before 5.17", "trainer collator", *ELASTIC]
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -83,9 +83,10 @@ def test_one_rank_finishes_what_two_began(ranks, alone, case):
 
 def test_another_number_of_ranks_is_otherwise_refused(alone):
     assert "saved with world_size=2, not 1" in alone["lightning packed"]["error"]
+    assert "saved at epoch 1.333, but Trainer resumes at 0.6667" in alone["trainer table"]["error"]
 
 
-@pytest.mark.parametrize("case", ["early", "torch collator"])
+@pytest.mark.parametrize("case", ["early", "torch collator", "loader of one rank"])
 def test_a_loader_older_than_the_group_and_torchs_own_divide_the_rows(ranks, case):
     assert sorted(chain(*ranks[0][case]["batches"], *ranks[1][case]["batches"])) == [*range(ROWS)]
 
@@ -119,5 +120,27 @@ def test_a_pass_that_skipped_steps_advances_the_epoch(ranks):
     assert ranks[0]["epochs after skipping"]["places"] == [[1, 0], [2, 0]]
 
 
-def test_a_length_taken_before_prepare_warns(ranks):
-    assert ranks[0]["length before prepare"] == {"lengths": [6, 6], "warnings": ["before prepare"]}
+def test_a_length_taken_before_prepare_is_refused_only_with_a_scheduler(ranks):
+    for rank in ranks:
+        assert rank["length before prepare"]["lengths"] == [6, 6]
+        assert "prepare the loader first" in rank["early schedule"]["error"]
+        assert rank["schedule"]["rates"] == [12, 10, 8, 6, 4, 2]
+
+
+def test_evaluation_gathers_each_row_once(ranks):
+    for rank in ranks:
+        assert rank["trainer evaluating"]["rows"] == list(range(11))
+        for case, (count, numbers, names) in rank["gathering"]["gathered"].items():
+            assert sorted(numbers) == list(range(count)), case
+            assert names == [str(number) for number in numbers], case
+
+
+@pytest.mark.parametrize("setting", ["seed", "batch_size", "table"])
+def test_ranks_that_would_divide_different_orders_all_raise(ranks, setting):
+    assert all(f"differ in {setting}," in rank[f"other {setting}s"]["error"] for rank in ranks)
+
+
+def test_lightnings_tensor_parallel_ranks_need_their_data_rank(ranks):
+    for rank in ranks:
+        assert "must get the same batches" in rank["lightning mesh"]["error"]
+        assert list(chain(*rank["lightning mesh with ranks"]["batches"])) == list(range(ROWS))

@@ -74,10 +74,22 @@ def test_a_state_can_be_resharded():
     for rank in range(2):
         loader = DataLoader(TABLE, FIELDS, **OPTIONS, rank=rank, world_size=2)
         loader.load_state_dict(state_after(epoch=1, steps=1), reshard=True)
-        with pytest.warns(UserWarning, match="reshard only a loader that has steps"):
-            loader.sampler.set_epoch(1)
+        loader.set_epoch(1)
         seen += chain(*rows(loader))
     assert sorted(seen) == unseen
+
+
+def test_a_framework_cannot_resume_an_epoch_that_a_reshard_gave_another_length():
+    halved = OPTIONS | {"batch_size": 2}
+    loader = DataLoader(TABLE, FIELDS, **halved)
+    loader.load_state_dict(state_after(epoch=1, steps=2), reshard=True)
+    with pytest.raises(ValueError, match="reshard only a loader that has steps"):
+        loader.sampler.set_epoch(1)
+
+
+def test_world_size_needs_rank_outside_a_process_group():
+    with pytest.raises(ValueError, match="world_size=2 needs rank"):
+        rows(DataLoader(TABLE, FIELDS, **OPTIONS, world_size=2))
 
 
 def test_the_state_of_other_ranks_names_the_remedy_for_a_framework():
@@ -110,11 +122,12 @@ def test_its_steps_cannot_be_divided_again():
             rows(rebuilt(loader, steps))
 
 
-def test_skipping_to_another_step_than_the_loaded_one_warns():
+def test_skipping_to_another_step_than_the_loaded_one_raises():
     loader = DataLoader(TABLE, FIELDS, **OPTIONS)
     loader.load_state_dict(state_after(epoch=3, steps=2))
-    with pytest.warns(UserWarning, match="at step 2, but this pass skips to step 4"):
-        assert rows(rebuilt(loader, [[4]])) == epoch_of_a_plain_loader(3)[4:]
+    with pytest.raises(ValueError, match="at step 2, but this pass skips to step 4"):
+        rows(rebuilt(loader, [[4]]))
+    assert rows(rebuilt(loader, [[2], [3], [4]])) == epoch_of_a_plain_loader(3)[2:]
 
 
 def test_a_pickle_keeps_the_epoch_and_a_loaded_state():

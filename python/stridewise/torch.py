@@ -14,7 +14,7 @@ import torch
 from torch import distributed
 from torch.utils import data
 
-from . import _accelerate
+from . import _accelerate, _callers, _ranks, _trainer
 from ._native import Field, LazyTable, Loader, Mix, Table
 
 __all__ = ["DataLoader"]
@@ -38,9 +38,11 @@ _REPLACED_OPTIONS = {
 }
 _RESHARDED_LENGTH = (
     "this epoch was resharded, so it has another len than the next. Lightning and Trainer measure "
-    "len once, and will lose rows: with them, reshard only a loader that has steps. In a loop of "
+    "len once, and would lose rows: with them, reshard only a loader that has steps. In a loop of "
     "your own, call the loader's set_epoch, not its sampler's"
 )
+# The entries of a state that say where a loader is, and not what it is.
+_PLACE = ("version", "epoch", "position", "stages")
 
 
 class DataLoader(data.DataLoader[_Batch]):
@@ -49,10 +51,12 @@ class DataLoader(data.DataLoader[_Batch]):
     `table` is a Table, a LazyTable or a Mix. `options` are those of `stridewise.Loader`, such as
     `batch_size`, `max_tokens`, `pack_to`, `shuffle` and `seed`, and must be equal on all ranks.
     `rank` and `world_size` come from torch.distributed when the loader is used, unless they are
-    given. `len` is this rank's count of batches. Frameworks measure it once, so `steps` is required
-    where it is unknown or varies by epoch.
+    given. The first pass then raises if the ranks' tables or options differ, or if they are
+    tensor-parallel. `len` is this rank's count of batches. Frameworks measure it once, so `steps`
+    is required where it is unknown or varies by epoch.
 
-    It is for training: evaluate through a Collator, as frameworks do not trim repeated batches.
+    Under accelerate and Trainer, an unshuffled loader with a plain `batch_size` fills its last
+    step, and `gather_for_metrics` trims that to each row once.
     """
 
     # accelerate's `save_state` and `load_state` then include this loader.
@@ -107,6 +111,7 @@ class DataLoader(data.DataLoader[_Batch]):
     def __len__(self) -> int:
         count = super().__len__()
         self._has_told_its_share |= self._steps.is_divided_unasked()
+        self._steps.check_early_length()
         return count
 
     def __iter__(self) -> Iterator[_Batch]:  # type: ignore[override]
@@ -130,7 +135,7 @@ class DataLoader(data.DataLoader[_Batch]):
         if _accelerate.is_running() and not self._steps.serves_accelerate:
             self._steps.serves_accelerate = True
             if self._has_told_its_share:
-                warnings.warn(_accelerate.EARLY_LENGTH, stacklevel=2)
+                self._steps.early_length = _accelerate.EarlyLength()
         return True
 
     @_is_accelerate_prepared.setter
@@ -143,6 +148,10 @@ class _Steps(data.Dataset[_Batch]):
 
     def __init__(self, table: object, fields: Mapping[str, Field], options: dict[str, Any]) -> None:
         self.serves_accelerate = False
+        self.early_length: _accelerate.EarlyLength | None = None
+        self._name = _ranks.name_loader()
+        # The share for which the other ranks have been checked.
+        self._checked_share: tuple[int, int] | None = None
         self._rank: int | None = options.pop("rank", None)
         self._world_size: int | None = options.pop("world_size", None)
         # An Arrow stream can be read only once.
@@ -168,7 +177,7 @@ class _Steps(data.Dataset[_Batch]):
             return 0, 1
         if self._world_size is not None and self._rank is not None:
             return self._rank, self._world_size
-        is_in_group = distributed.is_available() and distributed.is_initialized()
+        is_in_group = _is_in_group()
         found = (distributed.get_rank(), distributed.get_world_size()) if is_in_group else otherwise
         share = (
             found[0] if self._rank is None else self._rank,
@@ -186,6 +195,52 @@ class _Steps(data.Dataset[_Batch]):
     def is_divided_unasked(self) -> bool:
         """Whether the rows are divided among ranks although no `world_size` was given."""
         return self._world_size is None and self.share[1] > 1
+
+    def _check_ranks(self) -> None:
+        """Refuses a share that was found, and not given, unless it is sure to be this rank's."""
+        if self._checked_share == self.share or self.share[1] == 1:
+            return
+        if not _is_in_group():
+            if self._rank is None and self._world_size is not None:
+                raise ValueError(
+                    f"world_size={self._world_size} needs rank, since there is no process group "
+                    "to find it in: every process would read the first share"
+                )
+            return
+        if self._rank is None or self._world_size is None:
+            state = self._loader._common_state_dict()
+            settings = {name: value for name, value in state.items() if name not in _PLACE}
+            _ranks.refuse_other_settings(self._name, settings)
+            _ranks.refuse_meshes_that_share_batches()
+        self._checked_share = self.share
+
+    def check_early_length(self) -> None:
+        """By a pass, or by the next `len`, any scheduler of the early one has been prepared."""
+        if self.early_length is not None:
+            self.early_length.refuse_schedulers()
+            self.early_length = None
+
+    def _ending(self) -> _accelerate.Ending | None:
+        """How the epoch's rows run out, if their count alone decides that."""
+        state = self._loader.state_dict()
+        is_counted = not any(
+            state.get(name) for name in ("max_tokens", "pack_to", "steps", "stages")
+        )
+        is_in_order = not (state["shuffle"] and state["bucket_by"])
+        if not (is_counted and is_in_order and state["uneven"] == "repeat"):
+            return None
+        if not _accelerate.gathers_from(self.share):
+            return None
+        size, indices = state["batch_size"], self._options.get("indices")
+        rows = state["rows"] if indices is None else len(indices)
+        is_packed = any(f.__getnewargs_ex__()[1].get("packed") for f in self._fields.values())
+        return _accelerate.find_ending(
+            rows - rows % size if state["drop_last"] else rows,
+            size,
+            self.share[1],
+            is_stream=not isinstance(self._table, Table),
+            fills=not (state["shuffle"] or is_packed),
+        )
 
     def _make_loader(self, share: tuple[int, int]) -> Loader:
         rank, world_size = share
@@ -242,14 +297,20 @@ class _Steps(data.Dataset[_Batch]):
         """
         loader = self.loader()
         if self._loaded is not None:
+            # Fabric sets the epoch this way too, but never measures the length.
+            if self._has_odd_length() and not _callers.locals_of("_FabricDataLoader", "__iter__"):
+                raise ValueError(_RESHARDED_LENGTH)
             self._is_resuming = True
-            if loader.state_dict().get("stages") and self._options.get("steps") is None:
-                warnings.warn(_RESHARDED_LENGTH, stacklevel=3)
         if self._is_resuming and (self._batches_left() > 0 or count < loader.epoch):
             self._epoch_shift = loader.epoch - count
             loader._seek(loader.epoch, self._batches_done())
         else:
             loader.set_epoch(max(count + self._epoch_shift, 0))
+
+    def _has_odd_length(self) -> bool:
+        """Whether a reshard has given this epoch another count of batches than the next."""
+        is_resharded = bool(self._loader.state_dict().get("stages"))
+        return is_resharded and len(self._loader) != len(self._make_loader(self.share))
 
     def load_state_dict(self, state: _State | Sequence[_State], reshard: bool) -> None:
         self.loader().load_state_dict(state, reshard=reshard)
@@ -258,11 +319,15 @@ class _Steps(data.Dataset[_Batch]):
     def one_pass(self) -> Generator[_Batch, None, None]:
         """The rest of the epoch. Nothing happens before the first batch is asked for, since
         Lightning makes its iterator before it sets the epoch."""
-        batches = iter(self.loader())
+        loader = self.loader()
+        self._check_ranks()
+        self.check_early_length()
+        batches = iter(loader)
         self._loaded = None
-        if self.serves_accelerate:
+        if self.serves_accelerate or _trainer.is_evaluating():
+            steps = range(self._batches_done(), len(loader))
             is_pinned = bool(self._options.get("pin_memory"))
-            batches = _accelerate.as_prepared(batches, self._batches_left(), is_pinned)
+            batches = _accelerate.as_prepared(batches, steps, self._ending(), is_pinned)
         yield from islice(batches, 1)
         self._is_resuming = False
         yield from batches
@@ -286,19 +351,20 @@ class _Steps(data.Dataset[_Batch]):
         return batch
 
     def _pass_from(self, step: int) -> Generator[_Batch, None, None]:
-        """A pass that skips to `step`, with a warning if that is not where the loader is."""
+        """A pass that skips to `step`, which must be where a loaded state is."""
         loader = self.loader()
-        was_loaded, self._loaded = self._loaded is not None, None
         # A state from the end of an epoch has no step left, so this one is of the next.
-        epoch = self._next_epoch()
+        epoch = loader.epoch + (self._batches_left() == 0)
         done = self._batches_done() if epoch == loader.epoch else 0
-        if step != done and was_loaded:
-            warnings.warn(
+        if self._loaded is None:
+            _trainer.refuse_other_place(step, len(loader))
+        elif step != done:
+            raise ValueError(
                 f"the loaded state is at step {done}, but this pass skips to step {step}, so rows "
-                "are lost or repeated: count batches, and resume with the same accumulation",
-                stacklevel=2,
+                "would be lost or repeated: count batches, and resume with the same accumulation"
             )
-        elif step not in (0, done) and "bookmark" in loader.state_dict():
+        self._loaded = None
+        if step not in (0, done) and "bookmark" in loader.state_dict():
             warnings.warn(
                 f"skipping to step {step} replays the epoch so far, reading its files again: save "
                 "each rank's state_dict with the checkpoint, and load it before training",
@@ -327,11 +393,13 @@ class _Steps(data.Dataset[_Batch]):
 
     def __getstate__(self) -> dict[str, Any]:
         # The Loader would bring a second copy of the table.
-        return {**vars(self), "_pass": None, "_loader": self._next_epoch()}
+        return {**vars(self), "_pass": None, "early_length": None, "_loader": self._next_epoch()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         epoch = state.pop("_loader")
-        vars(self).update(state)
+        # A pickle may lack what only the checks of a run need.
+        self.early_length, self._name = None, _ranks.name_loader()
+        vars(self).update(state, _checked_share=None)
         self._loader = self._make_loader(self.share)
         if self._loaded is not None:
             self.load_state_dict(*self._loaded)
@@ -353,6 +421,8 @@ class _StepSampler(data.BatchSampler, data.DistributedSampler[list[int]]):
 
     def __iter__(self) -> Iterator[list[int]]:
         self._steps.leave_pass()
+        if (epoch := _trainer.epoch()) is not None:
+            self.set_epoch(epoch)
         try:
             for step in range(len(self)):
                 yield [step]
@@ -362,6 +432,10 @@ class _StepSampler(data.BatchSampler, data.DistributedSampler[list[int]]):
 
     def set_epoch(self, epoch: int) -> None:
         self._steps.follow_epoch(epoch)
+
+
+def _is_in_group() -> bool:
+    return distributed.is_available() and distributed.is_initialized()
 
 
 def _unchanged(batch: Any) -> Any:
