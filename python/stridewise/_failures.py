@@ -37,13 +37,15 @@ class TransientError(OSError):
 
 def explained(error: Exception) -> OSError | None:
     """`error` as an OSError with a code, unless it is no failure of a file or a connection."""
+    # httpx adds a line with a link to what the status means.
+    summary = str(error).partition("\n")[0]
     for cause in _causes(error):
         kinds = {kind.__name__ for kind in type(cause).__mro__}
         status, headers = _reply(cause)
         if status in (401, 403):
-            return OSError(errno.EACCES, f"permission denied ({error})")
+            return OSError(errno.EACCES, f"permission denied ({summary})")
         if status in (408, 429) or (status >= 500 and status != 501):
-            failure = TransientError(errno.EIO, f"the server failed with HTTP {status} ({error})")
+            failure = TransientError(errno.EIO, f"the server failed with HTTP {status} ({summary})")
             failure.pause = _pause(headers) if status in (429, 503) else None
             return failure
         if kinds & (TIMEOUTS | LOST_CONNECTIONS) and "OfflineModeIsEnabled" not in kinds:

@@ -142,7 +142,8 @@ class Hub:
 
     def _get(self, url: str, headers: dict[str, str] | None = None) -> Any:
         """One try. Any failure but 404 raises."""
-        from huggingface_hub.utils import build_hf_headers, get_session
+        from huggingface_hub import get_session
+        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
         sent = build_hf_headers(token=self.token, library_name="stridewise") | (headers or {})
         reply = get_session().get(url, headers=sent, timeout=TIMEOUT_SECONDS)

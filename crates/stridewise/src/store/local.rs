@@ -38,6 +38,12 @@ pub(super) fn open(path: &Path, expected: &Stat) -> Result<File> {
     Ok(file)
 }
 
+fn open_stored(stored: &StoredFile, path: &Path) -> Result<File> {
+    let file = open(path, stored.stat())?;
+    stored.usage().set_inode(file.metadata()?.ino());
+    Ok(file)
+}
+
 /// A plain `open` of a pipe would wait for its writer.
 fn open_at_once(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)
@@ -45,7 +51,7 @@ fn open_at_once(path: &Path) -> io::Result<File> {
 
 /// Maps all of `stored`, which is at `path`.
 pub(super) fn map_whole(stored: &StoredFile, path: &Path) -> Result<Buffer> {
-    map_stored(stored, &open(path, stored.stat())?, 0..stored.size())
+    map_stored(stored, &open_stored(stored, path)?, 0..stored.size())
 }
 
 /// These ranges of `stored`, which is at `path`.
@@ -54,7 +60,7 @@ pub(super) fn read_ranges(
     path: &Path,
     ranges: &[Range<usize>],
 ) -> Result<Vec<Buffer>> {
-    let file = open(path, stored.stat())?;
+    let file = open_stored(stored, path)?;
     let bytes_of = |range: &Range<usize>| match range.len() >= MAPPED_FROM {
         true => map_stored(stored, &file, range.clone()),
         false => read(&file, range.clone()),

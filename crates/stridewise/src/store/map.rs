@@ -3,7 +3,6 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use memmap2::{MmapMut, MmapOptions};
@@ -45,7 +44,6 @@ pub(super) fn map_range(file: &File, range: Range<usize>) -> Result<Buffer> {
 
 /// [`map_range`] of `file`, which is `stored` opened, so that a change of it can be noticed.
 pub(super) fn map_stored(stored: &StoredFile, file: &File, range: Range<usize>) -> Result<Buffer> {
-    stored.usage().set_inode(file.metadata()?.ino());
     let bytes = map_range(file, range)?;
     let start = bytes.as_ptr().cast_mut();
     let len = bytes.len();

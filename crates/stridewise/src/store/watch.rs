@@ -25,7 +25,7 @@ const TIME_PARTS: u32 = 32;
 /// What is known of the mappings of one [`StoredFile`].
 #[derive(Default)]
 pub(super) struct Usage {
-    /// Tells the file that was mapped from one that takes its name.
+    /// Tells the file that was read from one that takes its name.
     inode: AtomicU64,
     mappings: AtomicUsize,
     watchers: AtomicUsize,
@@ -47,16 +47,17 @@ impl Usage {
         self.has_changed.fetch_or(is_watched, SeqCst);
         is_watched
     }
+
+    fn verdict(&self) -> Result<()> {
+        if self.has_changed.load(SeqCst) { Err(changed()) } else { Ok(()) }
+    }
 }
 
 impl StoredFile {
-    /// Fails if the file's mappings may have shown other bytes than those that were opened.
-    pub(crate) fn check_mappings(&self) -> Result<()> {
-        let usage = self.usage();
-        if usage.mappings.load(SeqCst) > 0 {
-            self.look();
-        }
-        if usage.has_changed.load(SeqCst) { Err(changed()) } else { Ok(()) }
+    /// Fails if the local file that was read has been written to since it was opened.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.look();
+        self.usage().verdict()
     }
 
     /// What was decoded from a mapping outlives it, so a watched file gets a last look.
@@ -100,14 +101,19 @@ impl Watch {
 
     /// Fails, naming the file, if one has changed.
     pub fn check(&mut self) -> Result<()> {
-        let start = (self.files.len() > FEW_FILES).then(Instant::now);
+        if self.files.len() <= FEW_FILES {
+            return self.files.iter().try_for_each(|file| file.check().map_err(|e| e.within(file)));
+        }
+        // A file that is not mapped can do no harm before its next read, which fails.
+        let start = Instant::now();
         let mut calls = self.files.len() / UNMAPPED_PER_CALL;
         for file in self.files.iter() {
-            calls += usize::from(file.usage().mappings.load(SeqCst) > 0);
-            file.check_mappings().map_err(|error| error.within(file))?;
+            let is_mapped = file.usage().mappings.load(SeqCst) > 0;
+            calls += usize::from(is_mapped);
+            let checked = if is_mapped { file.check() } else { file.usage().verdict() };
+            checked.map_err(|error| error.within(file))?;
         }
-        let start = start.filter(|_| calls > FEW_FILES);
-        self.due = start.map(|start| start + start.elapsed() * TIME_PARTS);
+        self.due = (calls > FEW_FILES).then(|| start + start.elapsed() * TIME_PARTS);
         Ok(())
     }
 

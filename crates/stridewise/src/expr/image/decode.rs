@@ -69,7 +69,7 @@ impl DecodeImage {
                  be trusted"
             ),
             Some(format) => {
-                error!(Format, "{format} image: it is broken, cut short or unsupported")
+                error!(Format, "{format} image: the file is truncated, damaged or unsupported")
             }
         }
     }

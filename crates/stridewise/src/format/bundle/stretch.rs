@@ -83,18 +83,16 @@ impl Stretch {
     /// Runs `read`, which may touch these bytes, and fails if their file is no longer as it was.
     pub fn watching<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
         let Self::Mapped { file, .. } = self else { return read() };
-        file.check_mappings()?;
+        file.check()?;
         let result = read();
-        file.check_mappings().and(result)
+        file.check().and(result)
     }
 
     /// The bytes themselves.
     pub fn bytes(&self) -> Result<Buffer> {
         match self {
             Self::AtHand(bytes) => Ok(bytes.clone()),
-            Self::Mapped { file, bytes, is_copied: false } => {
-                file.check_mappings().map(|()| bytes.clone())
-            }
+            Self::Mapped { file, bytes, is_copied: false } => file.check().map(|()| bytes.clone()),
             Self::Mapped { bytes, .. } => self.watching(|| {
                 let mut copy = PooledBytes::new(bytes.len())?;
                 copy.copy_from_slice(bytes.as_slice());
