@@ -1,19 +1,15 @@
 //! Which file system a name belongs to.
 
-use std::ffi::OsStr;
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-
-use percent_encoding::percent_decode_str;
 
 #[cfg(feature = "cloud")]
 use super::cloud::{self, is_known};
 use super::foreign::{Foreign, ForeignFileSystem};
 use super::system::FileSystem;
-use super::url::scheme_of;
+use super::url::{file_path, scheme_of};
 use super::{Location, SavedFile, StoredFile, shown};
 use crate::internal::ErrorMethods;
 use crate::{Result, bail};
@@ -45,7 +41,7 @@ struct Systems {
     options: Vec<(String, String)>,
     /// Made for the first URL that needs it, from the environment of that moment.
     #[cfg(feature = "cloud")]
-    cloud: OnceLock<Arc<dyn FileSystem>>,
+    cloud: OnceLock<Arc<cloud::Cloud>>,
     foreign: Option<Arc<dyn FileSystem>>,
     /// Whether `foreign` has every name, and not only those of schemes that we do not know.
     is_all_foreign: bool,
@@ -61,8 +57,11 @@ impl Default for Storage {
 
 impl Storage {
     /// Takes the configuration keys of the object_store crate, s3fs's `key`, `secret`, `token`,
-    /// `anon` and `endpoint_url`, and `max_retries`. They override the environment. An unknown key
-    /// is an error.
+    /// `profile`, `anon` and `endpoint_url`, and `retry_seconds`, `max_retries`, `ca_bundle` and
+    /// `part_bytes`. They override the environment.
+    ///
+    /// An unknown key is an error, and so is one that does nothing for the URLs it is used with. A
+    /// key that begins with `aws_`, `google_`, `azure_` or `http_` is for that store alone.
     pub fn new(
         options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Result<Self> {
@@ -102,20 +101,21 @@ impl Storage {
     fn place_of(&self, source: &Path) -> Result<Location> {
         let text = source.to_string_lossy();
         let scheme = scheme_of(&text);
-        let system = match (scheme.as_deref(), &self.0.foreign) {
-            (_, Some(foreign)) if self.0.is_all_foreign => foreign,
+        let system: Arc<dyn FileSystem> = match (scheme.as_deref(), &self.0.foreign) {
+            (_, Some(foreign)) if self.0.is_all_foreign => foreign.clone(),
             (None, _) => return self.check_options().map(|()| Location::local(source)),
             (Some("file"), _) => {
-                return self.check_options().map(|()| local_file(&text["file://".len()..]));
+                self.check_options()?;
+                return file_path(source).map(Location::local);
             }
             #[cfg(feature = "cloud")]
             (Some(scheme), _) if cloud::Provider::of(scheme).is_some() => {
                 self.check_options()?;
-                self.0.cloud.get_or_init(|| Arc::new(cloud::Cloud::new(&self.0.options)))
+                self.cloud().clone()
             }
             (Some(_), Some(foreign)) => {
                 self.0.has_used_foreign.store(true, Ordering::Relaxed);
-                foreign
+                foreign.clone()
             }
             (Some(_), None) if !cfg!(feature = "cloud") => {
                 bail!(Value, "this build lacks the \"cloud\" feature, which URLs need")
@@ -129,7 +129,16 @@ impl Storage {
         if source.to_str().is_none() {
             bail!(Value, "a URL must be UTF-8");
         }
-        Ok(Location::remote(system.clone(), text.into_owned()))
+        #[cfg(feature = "cloud")]
+        if let Some(scheme) = &scheme {
+            self.cloud().note_scheme(scheme);
+        }
+        Ok(Location::remote(system, text.into_owned()))
+    }
+
+    #[cfg(feature = "cloud")]
+    fn cloud(&self) -> &Arc<cloud::Cloud> {
+        self.0.cloud.get_or_init(|| Arc::new(cloud::Cloud::new(&self.0.options)))
     }
 
     fn check_options(&self) -> Result<()> {
@@ -148,22 +157,18 @@ impl Storage {
 
     /// The file that was saved, without a look at it: reading it fails if it has changed.
     pub(crate) fn restore(&self, saved: &SavedFile) -> Result<StoredFile> {
-        Ok(StoredFile::new(self.locate(saved.name())?, saved.stat.clone()))
+        let location = self.locate(saved.name())?;
+        #[cfg(feature = "cloud")]
+        if let Some(cloud) = self.0.cloud.get() {
+            cloud.note_restored();
+        }
+        Ok(StoredFile::new(location, saved.stat.clone()))
     }
 }
 
 #[cfg(not(feature = "cloud"))]
 fn is_known(_key: &str) -> bool {
     false
-}
-
-/// What follows `file://`. Some programs escape it and others do not.
-fn local_file(path: &str) -> Location {
-    let path = path.strip_prefix("localhost").filter(|rest| rest.starts_with('/')).unwrap_or(path);
-    if Path::new(path).exists() {
-        return Location::local(path);
-    }
-    Location::local(OsStr::from_bytes(&percent_decode_str(path).collect::<Vec<u8>>()))
 }
 
 impl fmt::Debug for Storage {

@@ -1,12 +1,31 @@
 //! The text of a URL. Only on the web does `?` begin a query and `%` an escape: the key of an
 //! object is taken letter for letter, as `aws s3` takes it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode, utf8_percent_encode};
+use url::Url;
+
+use crate::{Result, error};
 
 /// What a file's name cannot have, unescaped, in a web address.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'?').add(b'#').add(b'\\');
+/// What a URL's parser would take for the end of a path, or change.
+const KEPT_IN_A_PATH: &AsciiSet = &ESCAPED.remove(b'%');
+/// The schemes whose keys we send ourselves, letter for letter.
+const BUCKET_SCHEMES: [&str; 8] = ["s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss"];
+/// A parameter is part of a signature if its name ends in one of these.
+const SIGNING_WORDS: [&str; 7] =
+    ["sig", "signature", "token", "key", "secret", "password", "credential"];
+
+/// The path that a `file://` URL names. Escapes are undone, and `?` and `#` are part of the path.
+pub(super) fn file_path(url: &Path) -> Result<PathBuf> {
+    let text = percent_encode(url.as_os_str().as_encoded_bytes(), KEPT_IN_A_PATH).to_string();
+    let path = Url::parse(&text).ok().and_then(|url| url.to_file_path().ok());
+    path.ok_or_else(|| {
+        error!(Value, "file:// takes an absolute path, so a third slash: or give the path alone")
+    })
+}
 
 /// The scheme of `name` in lower case, if it is a URL. fsspec chains several, as in `a::b://`.
 pub(super) fn scheme_of(name: &str) -> Option<String> {
@@ -30,17 +49,36 @@ pub(super) fn split_query(url: &str) -> (&str, &str) {
     url.split_at(start.unwrap_or(url.len()))
 }
 
-/// Where `?name=` is, which in a key or a glob is far more likely a signature than a wildcard.
+/// Where `?name=` is, which in another library's URL is far more likely a query than a wildcard.
+/// A bucket's URL has no query, but a signature that is pasted there must still not be shown.
 fn start_of_parameters(url: &str) -> Option<usize> {
-    url.match_indices('?').map(|(start, _)| start).find(|&start| {
-        let name = url[start + 1..].split_once('=').map_or("", |(name, _)| name);
-        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-    })
+    let mut starts = url.match_indices('?').map(|(start, _)| start);
+    let start = starts.find(|&start| parameter_name(&url[start + 1..]).is_some())?;
+    let mut names = url[start..].split(['?', '&']).filter_map(parameter_name);
+    let is_signing =
+        |name: &str| SIGNING_WORDS.iter().any(|word| name.to_ascii_lowercase().ends_with(word));
+    (!is_bucket(url) || names.any(is_signing)).then_some(start)
+}
+
+/// The name in `name=value`.
+fn parameter_name(text: &str) -> Option<&str> {
+    let (name, _) = text.split_once('=')?;
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "-_".contains(letter);
+    (!name.is_empty() && name.chars().all(is_allowed)).then_some(name)
+}
+
+/// As [`split_query`], but in a bucket's URL even what is not shown is part of the key.
+fn split_sent_query(url: &str) -> (&str, &str) {
+    if is_bucket(url) { (url, "") } else { split_query(url) }
+}
+
+fn is_bucket(url: &str) -> bool {
+    scheme_of(url).is_some_and(|scheme| BUCKET_SCHEMES.contains(&&*scheme))
 }
 
 /// The URL of `name` inside the folder at `url`, with the same query.
 pub(super) fn join(url: &str, name: &str) -> String {
-    let (folder, query) = split_query(url);
+    let (folder, query) = split_sent_query(url);
     let slash = if folder.is_empty() || folder.ends_with('/') { "" } else { "/" };
     if is_web(url) {
         format!("{folder}{slash}{}{query}", utf8_percent_encode(name, ESCAPED))
@@ -51,7 +89,7 @@ pub(super) fn join(url: &str, name: &str) -> String {
 
 /// The URL of the folder that holds `url`, with the same query.
 pub(super) fn parent(url: &str) -> String {
-    let (path, query) = split_query(url);
+    let (path, query) = split_sent_query(url);
     let end = path.trim_end_matches('/').rfind('/').map_or(0, |slash| slash + 1);
     format!("{}{query}", &path[..end])
 }
@@ -114,6 +152,8 @@ mod tests {
             ("az://box/blob?sv=1&sig=2", "az://box/blob"),
             ("abfs://box@account.dfs.core.windows.net", "abfs://box@account.dfs.core.windows.net"),
             ("s3://bucket/part-?/day=1/a#b", "s3://bucket/part-?/day=1/a#b"),
+            ("s3://bucket/search?page=1/0.parquet", "s3://bucket/search?page=1/0.parquet"),
+            ("s3://bucket/a?X-Amz-Date=1&X-Amz-Signature=2", "s3://bucket/a"),
             ("zip://a.npy::ftp://me:word@host/b.zip", "zip://a.npy::ftp://host/b.zip"),
             ("folder/a?b=c", "folder/a?b=c"),
         ] {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::glob::{Glob, has_wildcard};
 use super::location::Place;
+use super::retry::is_transient;
 use super::system::{Contents, FileSystem, Stat, is_absent};
 use super::{Location, StoredFile, local, natural_order, url};
 use crate::internal::{ErrorMethods, checkpoint};
@@ -105,6 +106,12 @@ impl Location {
                     _ => Err(error),
                 }
             }
+            // Some tools make a folder in a bucket by writing an empty object of its name.
+            Ok(Found::File(file))
+                if file.size() == 0 && !file.is_local() && self.is_literal_folder()? =>
+            {
+                Ok(Found::Folder)
+            }
             opened => opened,
         }
     }
@@ -136,7 +143,7 @@ impl Location {
 
     fn matches(&self) -> Result<Vec<Listed>> {
         let (mut folder, mut names) = (self.clone(), Vec::new());
-        while has_wildcard(folder.path()) && !folder.local_path().is_some_and(Path::is_dir) {
+        while has_wildcard(folder.path()) && (names.is_empty() || !folder.is_literal_folder()?) {
             let Some(name) = folder.path().file_name() else { break };
             names.push(name.to_owned());
             folder = folder.parent();
@@ -147,6 +154,14 @@ impl Location {
         }
         let enters = |path: &Path| glob.may_match_in(path);
         folder.walk(&Filter { enters: &enters, keeps: &|path| glob.matches(path) })
+    }
+
+    /// Whether a folder has this very name, wildcards and all. A store may refuse to say.
+    fn is_literal_folder(&self) -> Result<bool> {
+        self.is_folder().or_else(|error| {
+            let is_refusal = error.kind() != ErrorKind::Interrupted && !is_transient(&error);
+            if is_refusal { Ok(false) } else { Err(error) }
+        })
     }
 
     fn walk(&self, filter: &Filter<'_>) -> Result<Vec<Listed>> {
@@ -228,7 +243,7 @@ fn walk_remote(
     let mut found: Vec<_> = top.files.into_iter().map(|(name, stat)| (name.into(), stat)).collect();
     for (folder, listing) in listings {
         for (name, stat) in listing.wait()?.files {
-            let relative = Path::new(folder).join(name);
+            let relative = PathBuf::from(format!("{folder}/{name}"));
             let mut above = relative.ancestors().skip(1).filter(|path| *path != Path::new(""));
             if above.all(filter.enters) {
                 found.push((relative, stat));

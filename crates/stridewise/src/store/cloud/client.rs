@@ -1,134 +1,117 @@
-//! From a URL to a client and a key.
+//! The connections and credentials for one bucket or web server.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use object_store::aws::AmazonS3Builder;
 use object_store::azure::MicrosoftAzureBuilder;
-use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder};
 use object_store::http::HttpBuilder;
-use object_store::path::Path as Key;
-use object_store::{BackoffConfig, ClientOptions, GetOptions, ObjectStore, RetryConfig};
+use object_store::list::PaginatedListStore;
+use object_store::multipart::MultipartStore;
+use object_store::{
+    Certificate, ClientOptions, ObjectStore, RetryConfig, StaticCredentialProvider,
+};
 
-use super::errors::explain;
-use super::settings::{Config, MAX_RETRIES, Provider, Settings};
-use super::transport::Transport;
-use super::web::WebAddress;
+use super::aws;
+use super::config::{Config, is_anonymous};
+use super::provider::Provider;
+use super::transport::{Connector, READ_TIMEOUT};
 use crate::internal::{ErrorMethods, PerProcess, lock};
-use crate::store::url::{scheme_of, split_query, without_secrets};
+use crate::store::retry::RetryLimits;
 use crate::{Error, Result, bail, error};
 
-const DEFAULT_RETRIES: usize = 10;
-/// Ten retries take about ten seconds in all.
-const BACKOFF: BackoffConfig = BackoffConfig {
-    init_backoff: Duration::from_millis(100),
-    max_backoff: Duration::from_secs(5),
-    base: 3.0,
-};
-/// For a whole request, however slowly it goes. One that stalls is given up much sooner.
-const TIMEOUT: Duration = Duration::from_secs(300);
 /// Options that change again and again, as tokens do, must not pile up connections.
 const MOST_CLIENTS: usize = 64;
 
-/// By bucket or server, and by configuration. Each has its own connections and credentials.
+/// By bucket or server, and by configuration.
 type Clients = HashMap<(String, Config), Arc<Client>>;
 
 static CLIENTS: PerProcess<Mutex<Clients>> = PerProcess::new();
 
-struct Client {
-    store: Box<dyn ObjectStore>,
-    config: Config,
-    retries: usize,
+pub(super) struct Client {
+    pub provider: Provider,
+    pub config: Config,
+    pub limits: RetryLimits,
+    /// Only S3 has these. object_store keeps those of the other providers.
+    pub credentials: Option<Arc<aws::Credentials>>,
+    /// Whether any request has succeeded, which shows the address to be right.
+    pub has_succeeded: AtomicBool,
+    root: String,
+    /// Replaced when S3 says that the bucket is in another region.
+    store: Mutex<Store>,
 }
 
-/// A file or a folder, with the client that reaches it.
+/// object_store's client, which makes a single try of each request.
 #[derive(Clone)]
-pub(super) struct Object {
-    client: Arc<Client>,
-    pub key: Key,
-    /// Whether the URL ends at the bucket or in a slash.
-    pub is_folder_name: bool,
-    /// On the web this stands for the key.
-    pub web: Option<WebAddress>,
+pub(super) struct Store {
+    pub files: Arc<dyn ObjectStore>,
+    bucket: Option<Arc<dyn Bucket>>,
+    pub region: String,
 }
 
-impl Object {
-    pub fn at(url: &str, settings: &Settings) -> Result<Self> {
-        let scheme = scheme_of(url).unwrap_or_default();
-        let Some(provider) = Provider::of(&scheme) else { bail!(Value, "not a URL of a store") };
-        let config = settings.of(provider);
-        if provider == Provider::Web {
-            let web = WebAddress::parse(url)?;
-            let client = Client::shared(provider, web.origin(), config)?;
-            let is_folder_name = split_query(url).0.ends_with('/');
-            return Ok(Self { client, key: Key::ROOT, is_folder_name, web: Some(web) });
-        }
-        if without_secrets(url) != split_query(url).0 {
-            bail!(Value, "a bucket's URL takes no password: pass it among the storage options");
-        }
-        let rest = &url[scheme.len() + "://".len()..];
-        let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-        let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "-_.@$".contains(letter);
-        if bucket.is_empty() || !bucket.chars().all(is_allowed) {
-            bail!(Value, "no valid name of a bucket follows {scheme}://");
-        }
-        let is_folder_name = key.is_empty() || key.ends_with('/');
-        let key = Key::parse(key).map_err(|_| {
-            error!(Value, "a key cannot have a control character, or a part that is empty, . or ..")
-        })?;
-        let client = Client::shared(provider, format!("{scheme}://{bucket}"), config)?;
-        Ok(Self { client, key, is_folder_name, web: None })
-    }
+/// What a bucket can do, and a web server cannot.
+pub(super) trait Bucket: MultipartStore + PaginatedListStore {}
 
-    pub fn store(&self) -> &dyn ObjectStore {
-        self.client.store.as_ref()
-    }
+impl<T: MultipartStore + PaginatedListStore> Bucket for T {}
 
-    /// How often a failed request is made again.
-    pub fn retries(&self) -> usize {
-        self.client.retries
-    }
-
-    /// What every request for this file's bytes or size needs.
-    pub fn get_options(&self) -> GetOptions {
-        let mut options = GetOptions::default();
-        if let Some(web) = &self.web {
-            options.extensions.insert(web.clone());
-        }
-        options
-    }
-
-    pub fn explain(&self, error: object_store::Error) -> Error {
-        explain(error, &self.client.config)
+impl Store {
+    pub fn bucket(&self) -> object_store::Result<&dyn Bucket> {
+        let lacking = || object_store::Error::NotSupported { source: "not a bucket".into() };
+        self.bucket.as_deref().ok_or_else(lacking)
     }
 }
 
 impl Client {
-    fn shared(provider: Provider, root: String, config: &Config) -> Result<Arc<Self>> {
+    /// `root` is the URL of the bucket or the server.
+    pub fn shared(provider: Provider, root: String, config: &Config) -> Result<Arc<Self>> {
         let name = (root, config.clone());
         let mut clients = lock(CLIENTS.get());
         if let Some(client) = clients.get(&name) {
             return Ok(client.clone());
         }
-        check(config)?;
-        let retries = config.get(MAX_RETRIES).map_or(Ok(DEFAULT_RETRIES), str::parse);
-        let retries = retries.map_err(|_| error!(Value, "{MAX_RETRIES} must be a count"))?;
-        let store = connect(provider, &name.0, config, retries).map_err(|cause| {
-            error!(Value, "{}", config.scrub(&cause.to_string())).within("bad storage options")
-        })?;
+        let client = Arc::new(Self::new(provider, name.0.clone(), config.clone())?);
         if clients.len() == MOST_CLIENTS {
             clients.clear();
         }
-        let client = Arc::new(Self { store, config: config.clone(), retries });
         clients.insert(name, client.clone());
         Ok(client)
+    }
+
+    fn new(provider: Provider, root: String, config: Config) -> Result<Self> {
+        // This fails only if the host program has chosen a provider, which then serves us too.
+        // rustls deprecates ring for its lack of post-quantum key exchange.
+        #[allow(deprecated)]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        check(&config)?;
+        let limits = RetryLimits::new(config.pairs())?;
+        let credentials = match provider {
+            Provider::Amazon => Some(Arc::new(aws::Credentials::new(&config)?)),
+            _ => None,
+        };
+        let store = connect(provider, &root, &config, config.region(), credentials.clone())?.into();
+        let has_succeeded = AtomicBool::new(false);
+        Ok(Self { provider, config, limits, credentials, has_succeeded, root, store })
+    }
+
+    pub fn store(&self) -> Store {
+        lock(&self.store).clone()
+    }
+
+    /// Sends all further requests to this region of AWS.
+    pub fn move_to(&self, region: &str) -> Result<()> {
+        let mut store = lock(&self.store);
+        if store.region != region {
+            let credentials = self.credentials.clone();
+            *store = connect(self.provider, &self.root, &self.config, region, credentials)?;
+        }
+        Ok(())
     }
 }
 
 /// Refuses what cannot go into a request, where object_store would panic.
 fn check(config: &Config) -> Result<()> {
-    let is_plain = |text: &str| text.bytes().all(|byte| byte.is_ascii_graphic());
     let is_url = |text: &str| {
         url::Url::parse(text).is_ok_and(|url| url.scheme().starts_with("http") && url.has_host())
     };
@@ -137,47 +120,93 @@ fn check(config: &Config) -> Result<()> {
     }
     let is_header =
         |name: &str| ["key_id", "_token", "region"].iter().any(|end| name.ends_with(end));
-    match config.pairs().find(|(name, value)| is_header(name) && !is_plain(value)) {
+    match config.pairs().iter().find(|(name, value)| is_header(name) && !is_plain(value)) {
         Some((name, _)) => bail!(Value, "{name} holds a space, a line break or another odd letter"),
         None => Ok(()),
     }
+}
+
+/// Whether `text` can go into a header or a URL as it is.
+pub(super) fn is_plain(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
+/// The options of every connection that is made under `config`.
+pub(super) fn client_options(config: &Config) -> Result<ClientOptions> {
+    // A reply may take any time, as long as its bytes keep coming.
+    let mut options = ClientOptions::new().with_timeout_disabled().with_read_timeout(READ_TIMEOUT);
+    if let Some(path) = config.get("aws_ca_bundle") {
+        let place = format!("the CA bundle {path}");
+        let bundle = std::fs::read(path).map_err(|cause| error!(Value, "{place}: {cause}"))?;
+        let certificates = Certificate::from_pem_bundle(&bundle).unwrap_or_default();
+        if certificates.is_empty() {
+            bail!(Value, "{place} holds no certificate in PEM form");
+        }
+        options = certificates.into_iter().fold(options, ClientOptions::with_root_certificate);
+    }
+    for (name, value) in config.pairs() {
+        if let Ok(key) = name.parse() {
+            options = options.with_config(key, value);
+        }
+    }
+    Ok(options)
+}
+
+pub(super) fn bad_options(cause: &object_store::Error, config: &Config) -> Error {
+    error!(Value, "{}", config.scrub(&cause.to_string())).within("bad storage options")
 }
 
 fn connect(
     provider: Provider,
     root: &str,
     config: &Config,
-    max_retries: usize,
-) -> object_store::Result<Box<dyn ObjectStore>> {
-    // This fails only if the host program has chosen a provider, which then serves us too.
-    // rustls deprecates ring for its lack of post-quantum key exchange.
-    #[allow(deprecated)]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    region: &str,
+    credentials: Option<Arc<aws::Credentials>>,
+) -> Result<Store> {
     // To write `http://` is to ask for it.
-    let is_plain = config.endpoint().unwrap_or(root).starts_with("http://");
-    let options = ClientOptions::new().with_allow_http(is_plain).with_timeout(TIMEOUT);
-    // Without `max_retries`, only a run of slow failures meets this limit.
-    let patience = if config.get(MAX_RETRIES).is_some() { Duration::MAX } else { TIMEOUT / 2 };
-    let retry = RetryConfig { backoff: BACKOFF, max_retries, retry_timeout: patience };
+    let is_http = config.endpoint().unwrap_or(root).starts_with("http://");
+    let options = client_options(config)?.with_allow_http(is_http);
+    // Our own loop retries, since object_store would send an old signature again.
+    let retry = RetryConfig { max_retries: 0, ..RetryConfig::default() };
     // The builders have these methods in common, but no trait.
-    macro_rules! build {
-        ($builder:expr) => {{
-            let mut builder = $builder.with_client_options(options);
+    macro_rules! configured {
+        ($builder:ty, $url:expr) => {{
+            let mut builder = <$builder>::new().with_url($url).with_client_options(options);
             for (name, value) in config.pairs() {
                 if let Ok(key) = name.parse() {
                     builder = builder.with_config(key, value);
                 }
             }
-            Box::new(builder.with_retry(retry).with_http_connector(Transport).build()?)
+            builder.with_retry(retry).with_http_connector(Connector(config.clone()))
         }};
     }
-    let bucket = root.split_once("://").map_or(root, |(_, bucket)| bucket);
-    Ok(match provider {
-        Provider::Amazon => build!(AmazonS3Builder::new().with_url(format!("s3://{bucket}"))),
-        Provider::Google => {
-            build!(GoogleCloudStorageBuilder::new().with_url(format!("gs://{bucket}")))
+    fn both(store: impl ObjectStore + Bucket) -> (Arc<dyn ObjectStore>, Option<Arc<dyn Bucket>>) {
+        let store = Arc::new(store);
+        (store.clone(), Some(store))
+    }
+    let name = root.split_once("://").map_or(root, |(_, name)| name);
+    let built = match provider {
+        Provider::Amazon => {
+            let mut builder = configured!(AmazonS3Builder, format!("s3://{name}"));
+            if let Some(credentials) = credentials {
+                builder = builder.with_credentials(credentials);
+            }
+            builder.with_region(region).build().map(both)
         }
-        Provider::Azure => build!(MicrosoftAzureBuilder::new().with_url(root)),
-        Provider::Web => build!(HttpBuilder::new().with_url(root)),
-    })
+        Provider::Google => {
+            let mut builder = configured!(GoogleCloudStorageBuilder, format!("gs://{name}"));
+            // Without any credential, it would read the user's file of them, and might refuse that.
+            if is_anonymous(config.pairs()) {
+                let none = StaticCredentialProvider::new(GcpCredential { bearer: String::new() });
+                builder = builder.with_credentials(Arc::new(none));
+            }
+            builder.build().map(both)
+        }
+        Provider::Azure => configured!(MicrosoftAzureBuilder, root).build().map(both),
+        Provider::Web => {
+            configured!(HttpBuilder, root).build().map(|store| (Arc::new(store) as _, None))
+        }
+    };
+    let (files, bucket) = built.map_err(|cause| bad_options(&cause, config))?;
+    Ok(Store { files, bucket, region: region.to_owned() })
 }

@@ -1,93 +1,189 @@
-//! object_store's errors as ours, with the system's code that fits and no secret.
+//! Why a request failed, with the system's code that fits and no secret.
 //!
-//! Its own messages quote the server's reply, which may repeat a key or a signature. So only the
-//! status and the code are taken from a reply.
+//! A server's reply may repeat a key or a signature, so only its status and its code are quoted.
 
 use std::error::Error as StdError;
-use std::io;
+use std::time::{Duration, SystemTime};
+use std::{fmt, io};
 
+use http::HeaderMap;
 use object_store::client::{HttpError, HttpErrorKind};
 
-use super::settings::Config;
+use super::config::Config;
+use super::headers::{parse_date, text_of};
 use crate::internal::ErrorMethods;
+use crate::store::retry::{busy, is_transient, transient};
 use crate::store::system::changed;
 use crate::{Error, error};
 
-/// What the addresses have in them at which a cloud's machine gets its own credentials.
-const CREDENTIAL_PATHS: [&str; 4] =
-    ["/latest/api/token", "/latest/meta-data/", "/computeMetadata/", "/metadata/identity/"];
-const CREDENTIALS: &str = "set them in the environment or the storage options, or pass the option \
-                           anon for a public bucket";
+/// The codes with which S3 says that a credential is no longer good, some with HTTP 400.
+const STALE_CREDENTIAL_CODES: [&str; 5] = [
+    "ExpiredToken",
+    "InvalidToken",
+    "TokenRefreshRequired",
+    "InvalidAccessKeyId",
+    "SignatureDoesNotMatch",
+];
 
-pub(super) fn explain(error: object_store::Error, config: &Config) -> Error {
-    let text = error.to_string();
-    if CREDENTIAL_PATHS.iter().any(|path| text.contains(path)) {
-        return Error::os(libc::EACCES, format!("no credentials were found: {CREDENTIALS}"));
-    }
-    if let Some(status) = status(&error) {
-        return refusal(status, between(&text, "<Code>", "</Code>").map(|code| config.scrub(code)));
-    }
-    if let Some(fault) = causes(&error).find_map(|cause| cause.downcast_ref::<HttpError>()) {
-        return unreachable(fault, config);
-    }
-    if text.contains("redirect without LOCATION") {
-        return error!(Io, "the bucket is in another region: set the option region, or AWS_REGION");
-    }
-    let deepest = causes(&error).last().map(ToString::to_string).unwrap_or(text);
-    let message = deepest.split('<').next().unwrap_or_default();
-    error!(Io, "{}", config.scrub(message).escape_debug())
+/// The failure of one try. It travels up through object_store as the cause of its error.
+#[derive(Clone, Debug)]
+pub(super) struct Failure {
+    pub error: Error,
+    /// The status with which the store refused, if it did.
+    pub status: Option<u16>,
+    /// Where S3 says that the bucket is.
+    pub region: Option<String>,
+    /// Whether newer credentials may help.
+    pub blames_credentials: bool,
 }
 
-/// The HTTP status with which a server refused. object_store tells it only in its message.
-pub(super) fn status(error: &object_store::Error) -> Option<u16> {
-    let text = causes(error).last()?.to_string();
-    text.strip_prefix("Server returned non-2xx status code: ")?.get(..3)?.parse().ok()
-}
-
-fn refusal(status: u16, code: Option<String>) -> Error {
-    let code = code.filter(|code| code.chars().all(char::is_alphanumeric));
-    let reply = match &code {
-        Some(code) => format!("HTTP {status}, {code}"),
-        None => format!("HTTP {status}"),
-    };
-    match status {
-        404 | 410 if matches!(code.as_deref(), Some("NoSuchBucket" | "ContainerNotFound")) => {
-            Error::os(libc::ENOENT, format!("no such bucket ({reply})"))
+impl Failure {
+    /// What lies behind an error of object_store.
+    pub fn of(error: &object_store::Error, config: &Config) -> Self {
+        if let Some(failure) = causes(error).find_map(|cause| cause.downcast_ref::<Self>()) {
+            return failure.clone();
         }
-        404 | 410 => Error::os(libc::ENOENT, format!("no such file ({reply})")),
-        401 | 403 => {
-            Error::os(libc::EACCES, format!("permission denied ({reply}): check the credentials"))
+        if let Some(fault) = causes(error).find_map(|cause| cause.downcast_ref::<HttpError>()) {
+            return Self::unreachable(fault, config);
         }
-        412 | 416 => changed(),
-        408 | 429 | 500.. => Error::os(
-            libc::EIO,
-            format!("the server kept failing ({reply}): the option max_retries waits for longer"),
-        ),
-        _ => error!(Io, "the server refused the request ({reply})"),
+        if let object_store::Error::NotSupported { .. } = error {
+            return Error::os(libc::ESPIPE, "the server does not give ranges of bytes").into();
+        }
+        let deepest = causes(error).last().map(ToString::to_string).unwrap_or_default();
+        let message = deepest.split('<').next().unwrap_or_default();
+        error!(Io, "{}", config.scrub(message).escape_debug()).into()
+    }
+
+    /// A reply that says no.
+    pub fn refusal(status: u16, headers: &HeaderMap, body: &[u8], config: &Config) -> Self {
+        let body = String::from_utf8_lossy(body);
+        let code = element(&body, "Code").or(text_of(headers, "x-ms-error-code"));
+        let code = code.filter(|code| code.chars().all(char::is_alphabetic)).unwrap_or_default();
+        let region = text_of(headers, "x-amz-bucket-region").or(element(&body, "Region"));
+        let is_name = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        let region = region.filter(is_name).filter(|_| matches!(status, 301 | 307 | 400 | 403));
+        let reply = match code {
+            "" => format!("HTTP {status}"),
+            _ => format!("HTTP {status}, {}", config.scrub(code)),
+        };
+        let is_stale = STALE_CREDENTIAL_CODES.contains(&code);
+        let denied =
+            |remedy| Error::os(libc::EACCES, format!("permission denied ({reply}): {remedy}"));
+        let failed = || Error::os(libc::EIO, format!("the server kept failing ({reply})"));
+        let error = match (status, code) {
+            (_, "NoSuchBucket" | "ContainerNotFound") => {
+                Error::os(libc::ENOENT, format!("no such bucket ({reply})"))
+            }
+            (404 | 410, _) => Error::os(libc::ENOENT, format!("no such file ({reply})")),
+            (_, "RequestTimeTooSkewed") => denied("set this machine's clock"),
+            (_, "ExpiredToken") => denied("the credentials have expired, so renew them"),
+            (401 | 403, _) | (_, "AccessDenied") => denied("check the credentials"),
+            _ if is_stale => denied("check the credentials"),
+            (412 | 416, _) => changed(),
+            (429 | 503, _) | (_, "SlowDown" | "Throttling") => busy(failed(), retry_after(headers)),
+            (408 | 500 | 502 | 504 | 506.., _)
+            | (_, "RequestTimeout" | "InternalError" | "OperationAborted") => {
+                match retry_after(headers) {
+                    Some(pause) => busy(failed(), Some(pause)),
+                    None => transient(failed()),
+                }
+            }
+            (301, _) => error!(
+                Io,
+                "the bucket is in another region, {} ({reply}): set the storage option region, and \
+                 any endpoint_url, to match",
+                region.unwrap_or("which the server does not name")
+            ),
+            _ => error!(Io, "the server refused the request ({reply})"),
+        };
+        // The reply to HEAD has no body, and so no code.
+        let blames_credentials = is_stale || status == 403 && code.is_empty();
+        Self { error, status: Some(status), region: region.map(str::to_owned), blames_credentials }
+    }
+
+    /// A fault on the way to the server or back.
+    pub fn unreachable(fault: &HttpError, config: &Config) -> Self {
+        let cause =
+            config.scrub(&causes(fault).last().map(ToString::to_string).unwrap_or_default());
+        let tls = causes(fault).find_map(|cause| cause.downcast_ref::<rustls::Error>());
+        if let Some(rustls::Error::InvalidCertificate(_)) = tls {
+            let message = format!(
+                "the server is not trusted ({cause}): if its authority is your own, name that \
+                 certificate's file in SSL_CERT_FILE, or for s3:// in AWS_CA_BUNDLE"
+            );
+            return Error::os(libc::EPROTO, message).into();
+        }
+        let request = causes(fault).find_map(|cause| cause.downcast_ref::<reqwest::Error>());
+        if request.is_some_and(|request| request.is_builder() || request.is_redirect()) {
+            return Error::os(libc::EIO, format!("the request failed: {cause}")).into();
+        }
+        let system = causes(fault).filter_map(|cause| cause.downcast_ref::<io::Error>()).last();
+        let code = system.and_then(io::Error::raw_os_error).unwrap_or(match fault.kind() {
+            HttpErrorKind::Timeout => libc::ETIMEDOUT,
+            HttpErrorKind::Connect => libc::ECONNREFUSED,
+            _ => libc::ECONNRESET,
+        });
+        transient(Error::os(code, format!("the request failed: {cause}"))).into()
+    }
+
+    /// This failure of a request for credentials, as that of the request that needs them. A
+    /// service's 404 must not read as a missing file.
+    pub fn of_credentials(self) -> Self {
+        let error = self.error.within("while getting credentials");
+        if is_transient(&error) {
+            return error.into();
+        }
+        Error::os(libc::EACCES, error.to_string()).into()
     }
 }
 
-/// A fault on the way to the server or back, which retries have not overcome.
-pub(super) fn unreachable(fault: &HttpError, config: &Config) -> Error {
-    let system = causes(fault).filter_map(|cause| cause.downcast_ref::<io::Error>()).last();
-    let code = system.and_then(io::Error::raw_os_error).unwrap_or(match fault.kind() {
-        HttpErrorKind::Timeout => libc::ETIMEDOUT,
-        HttpErrorKind::Connect => libc::ECONNREFUSED,
-        HttpErrorKind::Request | HttpErrorKind::Interrupted => libc::ECONNRESET,
-        _ => libc::EIO,
-    });
-    let cause = config.scrub(&causes(fault).last().map(ToString::to_string).unwrap_or_default());
-    let message = format!("the request failed, even when retried: {cause}");
-    Error::os(code, message).caused_by(io::Error::other(cause))
+pub(super) fn no_credentials() -> Error {
+    let message = "no credentials were found: set them in the environment or the storage options, \
+                   or pass the storage option anon for a public bucket";
+    Error::os(libc::EACCES, message)
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, status: None, region: None, blames_credentials: false }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl StdError for Failure {}
+
+/// The wait that a reply asks for, which HTTP lets it give in seconds or as a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = text_of(headers, "retry-after")?;
+    match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => SystemTime::from(parse_date(text)?).duration_since(SystemTime::now()).ok(),
+    }
 }
 
 /// An error, its cause, and so on.
 fn causes<'a>(
     error: &'a (dyn StdError + 'static),
 ) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
-    std::iter::successors(Some(error), |&error| error.source())
+    // The `source` of an I/O error skips the error that it wraps.
+    std::iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
+        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    })
 }
 
-fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {
-    Some(text.split_once(start)?.1.split_once(end)?.0)
+/// The text of the first XML element with this name.
+pub(super) fn element<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    Some(text.split_once(&format!("<{name}>"))?.1.split_once('<')?.0)
 }

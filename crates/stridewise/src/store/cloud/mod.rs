@@ -3,13 +3,20 @@
 //! Only this folder is asynchronous. Its work runs on a runtime of its own, which like its
 //! connections belongs to one process.
 
+mod aws;
 mod client;
+mod config;
 mod errors;
+mod headers;
 mod list;
+mod object;
+mod page;
+mod provider;
 mod read;
 mod runtime;
 mod settings;
 mod transport;
+mod tries;
 mod upload;
 mod web;
 
@@ -21,9 +28,10 @@ use super::pending::Pending;
 use super::system::{Contents, FileSystem, Stat, Upload};
 use crate::internal::ErrorMethods;
 use crate::{Buffer, Error, Result};
-use client::Object;
+use client::Store;
+use object::Object;
+pub(super) use provider::{Provider, is_known};
 use settings::Settings;
-pub(super) use settings::{Provider, is_known};
 
 /// Every bucket and web server, under one set of options.
 pub(super) struct Cloud(Settings);
@@ -31,6 +39,17 @@ pub(super) struct Cloud(Settings);
 impl Cloud {
     pub fn new(options: &[(String, String)]) -> Self {
         Self(Settings::new(options))
+    }
+
+    /// Tells that a URL with this scheme is to be used under the same options. An option that the
+    /// store of no such URL takes is refused at the first request.
+    pub fn note_scheme(&self, scheme: &str) {
+        self.0.note_scheme(scheme);
+    }
+
+    /// Tells that the options have opened files before, perhaps of other stores, so none is refused.
+    pub fn note_restored(&self) {
+        self.0.note_restored();
     }
 
     /// Starts `work` on the object at `url`.
@@ -80,13 +99,15 @@ impl FileSystem for Cloud {
     }
 
     fn create(&self, name: &str) -> Result<Box<dyn Upload>> {
-        Ok(Box::new(upload::Multipart::new(self.writable(name)?)))
+        Ok(Box::new(upload::Multipart::new(self.writable(name)?)?))
     }
 
     fn remove(&self, name: &str) -> Result<()> {
         let object = self.writable(name)?;
         let remove = async move {
-            object.store().delete(&object.key).await.map_err(|error| object.explain(error))
+            let key = &object.key;
+            let delete = |store: Store| async move { store.files.delete(key).await };
+            Ok(object.request(object.stage_of_writing(), delete).await?)
         };
         runtime::start(remove).wait()
     }

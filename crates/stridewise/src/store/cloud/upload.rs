@@ -1,24 +1,34 @@
 //! Objects that are sent in parts, and appear only when the parts are joined.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use object_store::{MultipartUpload, ObjectStoreExt};
+use object_store::multipart::PartId;
+use object_store::{MultipartId, ObjectStoreExt, PutPayload};
 use tokio::sync::Mutex;
 
-use super::client::Object;
-use super::runtime::{start, start_for_good, turn};
-use crate::internal::{interruptible, try_reserve};
+use super::client::Store;
+use super::object::Object;
+use super::provider::PART_BYTES;
+use super::read::head;
+use super::runtime::{start, start_for_good};
+use crate::internal::{ErrorMethods, interruptible, try_reserve};
 use crate::store::pending::Pending;
+use crate::store::retry::Stage;
 use crate::store::system::Upload;
 use crate::store::traffic::BYTES_WRITTEN;
-use crate::{Result, bail};
+use crate::{Result, bail, error};
 
-const FIRST_PART_BYTES: usize = 8 << 20;
-/// An object may have 10,000 parts, so they double in size after each so many.
-const PARTS_OF_ONE_SIZE: usize = 1000;
+const DEFAULT_PART_BYTES: usize = 8 << 20;
+/// S3 takes no smaller part but the last, and Azure no larger one.
+const ALLOWED_PART_BYTES: RangeInclusive<usize> = 5 << 20..=4000 << 20;
+/// Cloudflare R2 wants all parts but the last to be of one size, and this many are.
+const EQUAL_PARTS: usize = 8000;
+/// An object may have only 10,000 parts, so the later ones double in size after each so many.
+const PARTS_PER_DOUBLING: usize = 200;
 const MOST_PARTS_UNDER_WAY: usize = 6;
 /// How long a drop waits to hear that its parts are gone. After that the request goes on alone.
 const ABORT_PATIENCE: Duration = Duration::from_secs(2);
@@ -30,9 +40,12 @@ pub(super) struct Multipart {
     object: Object,
     /// The bytes of the next part.
     held: Vec<u8>,
-    /// Empty until the first part, and again once the parts are joined.
-    upload: Arc<Mutex<Option<Box<dyn MultipartUpload>>>>,
-    under_way: VecDeque<Pending<()>>,
+    first_part_bytes: usize,
+    /// Empty until the first part, and locked while the server is asked for it.
+    id: Arc<Mutex<Option<MultipartId>>>,
+    is_dropped: Arc<AtomicBool>,
+    sent: Vec<PartId>,
+    under_way: VecDeque<Pending<PartId>>,
     parts: usize,
     size: usize,
     /// Whether the server may have parts that nobody has joined.
@@ -42,21 +55,29 @@ pub(super) struct Multipart {
 }
 
 impl Multipart {
-    pub fn new(object: Object) -> Self {
-        Self {
+    pub fn new(object: Object) -> Result<Self> {
+        let asked = object.client.config.get(PART_BYTES).map_or(Ok(DEFAULT_PART_BYTES), str::parse);
+        let first_part_bytes = asked.ok().filter(|bytes| ALLOWED_PART_BYTES.contains(bytes));
+        let first_part_bytes = first_part_bytes.ok_or_else(|| {
+            error!(Value, "{PART_BYTES} must be a count of bytes from 5 MiB to 4000 MiB")
+        })?;
+        Ok(Self {
             object,
             held: Vec::new(),
-            upload: Arc::default(),
+            first_part_bytes,
+            id: Arc::default(),
+            is_dropped: Arc::default(),
+            sent: Vec::new(),
             under_way: VecDeque::new(),
             parts: 0,
             size: 0,
             needs_abort: false,
             is_broken: false,
-        }
+        })
     }
 
     fn part_bytes(&self) -> usize {
-        FIRST_PART_BYTES << (self.parts / PARTS_OF_ONE_SIZE)
+        part_bytes(self.first_part_bytes, self.parts)
     }
 
     /// Runs a step, after whose failure no other may run.
@@ -67,31 +88,48 @@ impl Multipart {
         step(self).inspect_err(|_| self.is_broken = true)
     }
 
+    /// The upload's id, for which the server is asked the first time.
+    fn id(&mut self) -> Result<MultipartId> {
+        let object = self.object.clone();
+        let slot = self.id.clone();
+        let is_dropped = self.is_dropped.clone();
+        self.needs_abort = true;
+        // An interruption must not lose the id of an upload that has begun, or it could not be aborted.
+        let begin = async move {
+            let mut slot = slot.lock().await;
+            if slot.is_none() {
+                let key = &object.key;
+                let is_dropped = &is_dropped;
+                let create = |store: Store| async move {
+                    match is_dropped.load(Ordering::Relaxed) {
+                        true => Ok(None),
+                        false => store.bucket()?.create_multipart(key).await.map(Some),
+                    }
+                };
+                *slot = object.request(object.stage_of_writing(), create).await?;
+            }
+            slot.clone().ok_or_else(|| error!(Io, "the upload was abandoned"))
+        };
+        start_for_good(begin).wait()
+    }
+
     /// Starts to send what is held.
     fn send_part(&mut self) -> Result<()> {
         self.wait_for_all_but(MOST_PARTS_UNDER_WAY - 1)?;
-        let (object, upload) = (self.object.clone(), self.upload.clone());
-        let bytes = std::mem::take(&mut self.held);
-        let len = bytes.len();
-        self.needs_abort = true;
-        // An interruption must not lose the id of an upload that has begun, or it could not be aborted.
-        let sending = start_for_good(async move {
-            let mut slot = upload.lock().await;
-            let upload = match &mut *slot {
-                Some(upload) => upload,
-                None => {
-                    let begun = object.store().put_multipart(&object.key).await;
-                    slot.insert(begun.map_err(|error| object.explain(error))?)
-                }
-            };
-            Ok(upload.put_part(bytes.into()))
-        });
-        let (sending, object) = (sending.wait()?, self.object.clone());
+        let id = self.id()?;
+        let object = self.object.clone();
+        let number = self.parts;
+        let bytes = PutPayload::from(std::mem::take(&mut self.held));
         self.under_way.push_back(start(async move {
-            let _turn = turn().await;
-            sending.await.map_err(|error| object.explain(error))?;
-            BYTES_WRITTEN.add(len);
-            Ok(())
+            let key = &object.key;
+            let id = &id;
+            let bytes = &bytes;
+            let put = |store: Store| async move {
+                store.bucket()?.put_part(key, id, number, bytes.clone()).await
+            };
+            let part = object.request(object.stage_of_writing(), put).await?;
+            BYTES_WRITTEN.add(bytes.content_length());
+            Ok(part)
         }));
         self.parts += 1;
         Ok(())
@@ -99,44 +137,69 @@ impl Multipart {
 
     fn wait_for_all_but(&mut self, parts: usize) -> Result<()> {
         let done = self.under_way.len().saturating_sub(parts);
-        self.under_way.drain(..done).try_for_each(Pending::wait)
+        for part in self.under_way.drain(..done) {
+            self.sent.push(part.wait()?);
+        }
+        Ok(())
     }
 
     /// Sends a small object in one request.
     fn put_whole(&mut self) -> Result<()> {
-        let (object, bytes) = (self.object.clone(), std::mem::take(&mut self.held));
-        let put = async move {
-            object.store().put(&object.key, bytes.into()).await.map_err(|e| object.explain(e))
+        let object = self.object.clone();
+        let bytes = PutPayload::from(std::mem::take(&mut self.held));
+        let send = async move {
+            let key = &object.key;
+            let bytes = &bytes;
+            let put = |store: Store| async move { store.files.put(key, bytes.clone()).await };
+            Ok(object.request(object.stage_of_writing(), put).await?)
         };
-        start(put).wait()?;
+        start(send).wait()?;
         BYTES_WRITTEN.add(self.size);
         Ok(())
     }
 
     fn join_parts(&mut self) -> Result<()> {
-        let (object, upload, size) = (self.object.clone(), self.upload.clone(), self.size as u64);
-        let join = async move {
-            let mut slot = upload.lock().await;
-            let Some(upload) = &mut *slot else { bail!(Io, "the upload has not begun") };
-            let before = object.store().head(&object.key).await.ok();
-            match upload.complete().await {
-                Ok(_) => {}
-                // If the reply to a first try was lost, the retry finds that the upload is over.
-                Err(error) => match object.store().head(&object.key).await {
-                    Ok(after)
-                        if matches!(error, object_store::Error::NotFound { .. })
-                            && after.size == size
-                            && before.as_ref() != Some(&after) => {}
-                    _ => return Err(object.explain(error)),
-                },
-            }
-            *slot = None;
-            Ok(())
-        };
-        start(join).wait()?;
+        let id = self.id()?;
+        let parts = std::mem::take(&mut self.sent);
+        let joined = start(join(self.object.clone(), id, parts, self.size)).wait();
+        joined.map_err(|error| match self.parts > EQUAL_PARTS {
+            true => error.within(format_args!(
+                "if the store wants parts of one size, as R2 does, set the storage option \
+                 {PART_BYTES} to {}",
+                self.size.div_ceil(EQUAL_PARTS)
+            )),
+            false => error,
+        })?;
         self.needs_abort = false;
         Ok(())
     }
+}
+
+/// The size of the part with this `number`, counted from 0.
+fn part_bytes(first_part_bytes: usize, number: usize) -> usize {
+    let doublings = (number + 1).saturating_sub(EQUAL_PARTS).div_ceil(PARTS_PER_DOUBLING);
+    (first_part_bytes << doublings.min(16)).min(*ALLOWED_PART_BYTES.end())
+}
+
+async fn join(object: Object, id: MultipartId, parts: Vec<PartId>, size: usize) -> Result<()> {
+    let key = &object.key;
+    let id = &id;
+    let parts = &parts;
+    // A writer may lack the right to read.
+    let before = head(&object, Stage::Opening).await.ok();
+    let complete = |store: Store| async move {
+        store.bucket()?.complete_multipart(key, id, parts.clone()).await
+    };
+    let Err(failure) = object.request(Stage::Open, complete).await else { return Ok(()) };
+    // If the reply to a first try was lost, the next finds that the upload is over.
+    if failure.status == Some(404)
+        && let Ok(after) = head(&object, Stage::Open).await
+        && after.size == size
+        && before.as_ref() != Some(&after)
+    {
+        return Ok(());
+    }
+    Err(failure.error)
 }
 
 impl Upload for Multipart {
@@ -182,11 +245,18 @@ impl Drop for Multipart {
             return;
         }
         self.under_way.clear();
-        let (upload, must_wait) = (self.upload.clone(), LATE_ABORTS.load(Ordering::Relaxed) == 0);
+        self.is_dropped.store(true, Ordering::Relaxed);
+        let object = self.object.clone();
+        let slot = self.id.clone();
+        let must_wait = LATE_ABORTS.load(Ordering::Relaxed) == 0;
         let aborted = start_for_good(async move {
             let mut abort = tokio::spawn(async move {
-                if let Some(mut upload) = upload.lock().await.take() {
-                    _ = upload.abort().await;
+                if let Some(id) = &*slot.lock().await {
+                    let key = &object.key;
+                    let abort = |store: Store| async move {
+                        store.bucket()?.abort_multipart(key, id).await
+                    };
+                    _ = object.request(Stage::Open, abort).await;
                 }
             });
             if tokio::time::timeout(ABORT_PATIENCE, &mut abort).await.is_err() {
@@ -201,5 +271,19 @@ impl Drop for Multipart {
         if must_wait {
             _ = interruptible(|| false, || aborted.wait());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_are_equal_up_to_62_gib_and_ten_thousand_hold_2_tib() {
+        let sizes: Vec<_> = (0..10_000).map(|part| part_bytes(DEFAULT_PART_BYTES, part)).collect();
+        let equal: usize = sizes.iter().take_while(|&&size| size == sizes[0]).sum();
+        assert_eq!(equal >> 30, 62);
+        assert_eq!(sizes.iter().sum::<usize>() >> 40, 2);
+        assert!(sizes.iter().all(|size| ALLOWED_PART_BYTES.contains(size)));
     }
 }

@@ -5,17 +5,17 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 
 use base64::Engine;
+use object_store::HeaderValue;
 use object_store::client::HttpRequest;
-use object_store::{GetRange, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use tokio::sync::OnceCell;
 use url::{Position, Url};
 
-use super::client::Object;
-use super::errors::status;
-use super::read::{head, receive, stat_of};
+use super::config::Config;
+use super::object::Object;
+use super::provider::HTTP_TOKEN;
+use super::read::receive;
 use super::runtime::turn;
-use super::transport::Streamed;
 use crate::internal::{ErrorMethods, PerProcess, lock};
 use crate::store::atomic::in_temporary_folder;
 use crate::store::map::map_range;
@@ -46,7 +46,7 @@ impl WebAddress {
     pub fn parse(text: &str) -> Result<Self> {
         let url = Url::parse(text).map_err(|fault| error!(Value, "not a valid URL: {fault}"))?;
         let address = Self(Arc::new(url));
-        if address.address(&mut HttpRequest::new(Vec::new().into())).is_none() {
+        if address.uri().is_none() {
             return Err(error!(
                 Value,
                 "not a valid URL: it is too long, or has a letter to escape"
@@ -59,56 +59,37 @@ impl WebAddress {
         self.0.origin().ascii_serialization()
     }
 
-    /// Sends `request` here, with any user and password. `parse` has seen that this can be done.
-    pub fn address(&self, request: &mut HttpRequest) -> Option<()> {
+    pub fn has_login(&self) -> bool {
+        !self.0.username().is_empty() || self.0.password().is_some()
+    }
+
+    fn uri(&self) -> Option<http::Uri> {
         let rest = &self.0[Position::BeforePath..Position::AfterQuery];
-        let plain = format!("{}{}", self.origin(), utf8_percent_encode(rest, UNSENDABLE));
-        *request.uri_mut() = plain.parse().ok()?;
-        if !self.0.username().is_empty() || self.0.password().is_some() {
+        format!("{}{}", self.origin(), utf8_percent_encode(rest, UNSENDABLE)).parse().ok()
+    }
+
+    /// Sends `request` here, with any login or token. reqwest drops those from a redirect to another
+    /// server. The address and the token have been checked, so this cannot fail.
+    pub fn address(&self, request: &mut HttpRequest, config: &Config) -> Option<()> {
+        *request.uri_mut() = self.uri()?;
+        let authorization = if self.has_login() {
             let login = format!("{}:{}", self.0.username(), self.0.password().unwrap_or_default());
             let login: Vec<u8> = percent_decode_str(&login).collect();
-            let encoded = base64::engine::general_purpose::STANDARD.encode(login);
-            let mut value = HeaderValue::from_str(&format!("Basic {encoded}")).ok()?;
-            value.set_sensitive(true);
-            request.headers_mut().insert("authorization", value);
-        }
+            format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(login))
+        } else if let Some(token) = config.get(HTTP_TOKEN) {
+            format!("Bearer {token}")
+        } else {
+            return Some(());
+        };
+        let mut value = HeaderValue::from_str(&authorization).ok()?;
+        value.set_sensitive(true);
+        request.headers_mut().insert("authorization", value);
         Some(())
     }
 }
 
 pub(super) fn cannot_list() -> Error {
     Error::os(libc::ENOENT, "no such file, and HTTP has no folders or globs: list the files' URLs")
-}
-
-/// Asks with HEAD, or else for one byte: a signed address is good for GET alone.
-pub(super) async fn stat(object: &Object) -> Result<Stat> {
-    if object.is_folder_name {
-        return Err(cannot_list());
-    }
-    forget_download(object);
-    let refused = match head(object).await {
-        Ok(stat) => return Ok(stat),
-        Err(error) => error,
-    };
-    let lacks_length = refused.to_string().contains("Content-Length");
-    if !lacks_length && !matches!(status(&refused), Some(400..=405 | 501)) {
-        return Err(object.explain(refused));
-    }
-    let mut options = object.get_options();
-    options.extensions.insert(Streamed);
-    let ranged =
-        object_store::GetOptions { range: Some(GetRange::Bounded(0..1)), ..options.clone() };
-    let reply = match object.store().get_opts(&object.key, ranged).await {
-        // The server knows no ranges, or the file is empty.
-        Err(error)
-            if matches!(error, object_store::Error::NotSupported { .. })
-                || status(&error) == Some(416) =>
-        {
-            object.store().get_opts(&object.key, options).await
-        }
-        reply => reply,
-    };
-    reply.map(|reply| stat_of(&reply.meta)).map_err(|error| object.explain(error))
 }
 
 /// Whether this file has had to be fetched whole.
@@ -118,34 +99,48 @@ pub(super) fn is_downloaded(object: &Object, stat: &Stat) -> bool {
 
 /// All of a file, fetched once for everyone who wants some of it.
 pub(super) async fn download(object: &Object, stat: &Stat) -> Result<Buffer> {
+    slot(object, stat)?.get_or_try_init(|| fetch_whole(object, stat)).await.cloned()
+}
+
+/// Completes the `stat` of a file whose server does not state its size, by downloading it.
+pub(super) async fn measure(object: &Object, stat: Stat) -> Result<Stat> {
+    let bytes = fetch_whole(object, &stat).await?;
+    let stat = Stat { size: bytes.len(), ..stat };
+    _ = slot(object, &stat)?.set(bytes);
+    Ok(stat)
+}
+
+/// The place of this file's bytes, which becomes the latest of the downloads.
+fn slot(object: &Object, stat: &Stat) -> Result<Arc<OnceCell<Buffer>>> {
     let Some(address) = &object.web else {
         return Err(error!(Io, "the server does not answer a request for a range of bytes"));
     };
-    let cell = {
-        let mut downloads = lock(DOWNLOADS.get());
-        let place = downloads.iter().position(|one| one.is_of(object, stat));
-        let download = place.and_then(|place| downloads.remove(place)).unwrap_or_else(|| {
-            Download { address: address.clone(), stat: stat.clone(), bytes: Arc::default() }
-        });
-        let cell = download.bytes.clone();
-        downloads.push_front(download);
-        downloads.truncate(MOST_DOWNLOADS);
-        cell
+    let mut downloads = lock(DOWNLOADS.get());
+    let place = downloads.iter().position(|one| one.is_of(object, stat));
+    let download = place.and_then(|place| downloads.remove(place)).unwrap_or_else(|| Download {
+        address: address.clone(),
+        stat: stat.clone(),
+        bytes: Arc::default(),
+    });
+    let slot = download.bytes.clone();
+    downloads.push_front(download);
+    downloads.truncate(MOST_DOWNLOADS);
+    Ok(slot)
+}
+
+async fn fetch_whole(object: &Object, stat: &Stat) -> Result<Buffer> {
+    // A descriptor is taken only once it is this file's turn.
+    let turn = turn().await;
+    let file = tempfile::tempfile().map_err(in_temporary_folder)?;
+    let mut land = |offset: usize, bytes: &[u8]| {
+        file.write_all_at(bytes, offset as u64).map_err(in_temporary_folder)
     };
-    let fetch = || async {
-        let _turn = turn().await;
-        let file = tempfile::tempfile().map_err(in_temporary_folder)?;
-        let mut land = |offset: usize, bytes: &[u8]| {
-            file.write_all_at(bytes, offset as u64).map_err(in_temporary_folder)
-        };
-        receive(object, stat, None, &mut land).await?;
-        map_range(&file, 0..stat.size)
-    };
-    cell.get_or_try_init(fetch).await.cloned()
+    let size = receive(object, stat, None, turn, &mut land).await?;
+    map_range(&file, 0..size)
 }
 
 /// Forgets any download from this address, which may have changed within one tick of its clock.
-fn forget_download(object: &Object) {
+pub(super) fn forget_download(object: &Object) {
     lock(DOWNLOADS.get()).retain(|one| Some(&one.address) != object.web.as_ref());
 }
 
