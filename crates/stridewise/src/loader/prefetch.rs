@@ -13,15 +13,16 @@ use stridewise_core::internal::{checkpoint, lock, process_id};
 use stridewise_core::{Error, ErrorKind, Result};
 
 use super::task::{NAP, Task};
+use crate::store::retry::{gave_up_before, is_transient};
 
 /// Waking a sleeping thread costs about this much, so a thread spins that long before it sleeps.
 const SPIN: Duration = Duration::from_micros(50);
 
-/// Makes one item. It is run again if it was interrupted.
+/// Makes one item. It is run again if it was interrupted, or met an outage before its turn.
 pub(super) type Job<T> = Box<dyn Fn() -> Result<T> + Send>;
 
 pub(super) trait Planner<T>: Send {
-    /// The next item's job. After an interruption, the same one is asked for again.
+    /// The next item's job. After an interruption or an outage, the same one is asked for again.
     fn plan(&mut self) -> Result<Option<Job<T>>>;
 }
 
@@ -75,7 +76,14 @@ struct Queue<T> {
 enum Slot<T> {
     Planned(Job<T>),
     Claimed,
+    /// A store was away. If that was before the item's turn, its work is done again.
+    Outage(Error, Unfinished<T>),
     Done(Outcome<T>),
+}
+
+enum Unfinished<T> {
+    Planning(Box<dyn Planner<T>>),
+    Making(Job<T>),
 }
 
 /// An item, the end of the items, a failure or a panic.
@@ -129,10 +137,14 @@ impl<T: Send + 'static> Prefetcher<T> {
 
     /// Waits for [`Prefetcher::try_take`]. If this is interrupted, the same item is still the next.
     pub fn take(&self) -> Result<Result<Option<T>>> {
+        let due = Instant::now();
         loop {
             let seen = self.shared.changes.load(Ordering::Acquire);
             if let Some(item) = self.try_take() {
                 return Ok(item);
+            }
+            if self.shared.settle_outage(due) {
+                continue;
             }
             checkpoint()?;
             let has_worked = match self.help {
@@ -158,6 +170,29 @@ impl<T> Shared<T> {
                 self.await_change(seen, Duration::MAX);
             }
         }
+    }
+
+    /// If the item that was `due` then has met an outage, has it tried again or makes that its
+    /// result. Says whether it had.
+    fn settle_outage(&self, due: Instant) -> bool {
+        let mut queue = lock(&self.queue);
+        let is_outage = |slot: &mut Slot<T>| matches!(slot, Slot::Outage(..));
+        let Some(Slot::Outage(error, unfinished)) = queue.slots.pop_front_if(is_outage) else {
+            return false;
+        };
+        if !gave_up_before(&error, due) {
+            queue.slots.push_front(Slot::Done(Ok(Err(error))));
+            // What is unfinished may take a while to drop, so the lock goes first.
+            self.announce(queue);
+            return true;
+        }
+        match unfinished {
+            Unfinished::Making(job) => queue.slots.push_front(Slot::Planned(job)),
+            // Nothing was planned after it, so its slot was the only one.
+            Unfinished::Planning(planner) => queue.planner = Some(planner),
+        }
+        self.announce(queue);
+        true
     }
 
     /// Plans or makes one item, and says whether there was one.
@@ -207,6 +242,9 @@ impl<T> Shared<T> {
                 self.announce(queue);
                 return Err(error);
             }
+            Ok(Err(error)) if is_transient(&error) => {
+                Slot::Outage(error, Unfinished::Planning(planner))
+            }
             ended => Slot::Done(ended.map(|planned| planned.map(|_| None))),
         };
         queue.slots.push_back(slot);
@@ -217,6 +255,9 @@ impl<T> Shared<T> {
     fn make(&self, number: usize, job: Job<T>, role: Role) -> Result<()> {
         let (slot, result) = match catch_unwind(AssertUnwindSafe(&job)) {
             Ok(Err(error)) if role.is_stopped_by(&error) => (Slot::Planned(job), Err(error)),
+            Ok(Err(error)) if is_transient(&error) => {
+                (Slot::Outage(error, Unfinished::Making(job)), Ok(()))
+            }
             made => (Slot::Done(made.map(|item| item.map(Some))), Ok(())),
         };
         let mut queue = lock(&self.queue);

@@ -2,9 +2,11 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::time::Instant;
 
 use super::location::Place;
 use super::pending::Pending;
+use super::retry::gave_up_before;
 use super::{StoredFile, local};
 use crate::internal::{ALIGNMENT, PooledBytes};
 use crate::{Buffer, Result, bail};
@@ -45,13 +47,9 @@ impl Fetch {
     pub fn wait(mut self) -> Result<Vec<Buffer>> {
         self.check_bounds()?;
         let buffers: Vec<Buffer> = if let Some(path) = self.file.location().local_path() {
-            let file = local::open(path, self.file.stat())?;
-            self.spans.iter().map(|span| local::read(&file, span.clone())).collect::<Result<_>>()?
+            local::read_ranges(&self.file, path, &self.spans)?
         } else {
-            if self.requests.first().is_none_or(Pending::is_orphaned) {
-                self.request();
-            }
-            self.requests.drain(..).map(Pending::wait).collect::<Result<_>>()?
+            self.receive()?
         };
         let bytes_of = |range: &Range<usize>| {
             if range.is_empty() {
@@ -62,6 +60,20 @@ impl Fetch {
             buffers[index].slice(start..start + range.len())
         };
         self.ranges.iter().map(bytes_of).collect()
+    }
+
+    /// The bytes of each span. What was given up before this call is asked for again.
+    fn receive(&mut self) -> Result<Vec<Buffer>> {
+        let due = Instant::now();
+        if self.requests.first().is_none_or(Pending::is_orphaned) {
+            self.request();
+        }
+        loop {
+            match self.requests.drain(..).map(Pending::wait).collect() {
+                Err(error) if gave_up_before(&error, due) => self.request(),
+                result => return result,
+            }
+        }
     }
 
     fn request(&mut self) {

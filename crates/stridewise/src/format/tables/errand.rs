@@ -5,11 +5,12 @@
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::Result;
 use crate::internal::{checkpoint, interruptible, lock};
 use crate::store::StoredFile;
+use crate::store::retry::gave_up_before;
 
 /// Dozens of errands run at once, and their stacks count against a limit on memory.
 const STACK_BYTES: usize = 512 << 10;
@@ -52,12 +53,14 @@ impl<T: Send + 'static> Errand<T> {
         Some(Runner { process: std::process::id(), outcome: outcome.into(), _interest: interest })
     }
 
-    /// The work's result. If no thread is doing it, the caller does.
+    /// The work's result. If no thread is doing it, or that has given up already, the caller does it.
     pub fn wait(self) -> Result<T> {
+        let due = Instant::now();
         if let Some(runner) = self.runner.filter(|runner| runner.process == std::process::id()) {
             loop {
                 let outcome = lock(&runner.outcome).recv_timeout(CHECKPOINT_INTERVAL);
                 match outcome {
+                    Ok(Err(error)) if gave_up_before(&error, due) => break,
                     Ok(result) => return result,
                     Err(RecvTimeoutError::Timeout) => checkpoint()?,
                     Err(RecvTimeoutError::Disconnected) => break,

@@ -1,6 +1,7 @@
 //! Goes through one rank's share of one source, row by row, with the next window read ahead.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use stridewise_core::internal::{checkpoint, try_vec};
 use stridewise_core::{Result, error};
@@ -9,6 +10,7 @@ use super::reading::Readers;
 use super::supply::{Loaded, Supply};
 use crate::loader::task::Task;
 use crate::order::{Measure, Place, Share, Slice, Window};
+use crate::store::retry::gave_up_before;
 
 /// A row that has been read. It keeps its window in memory.
 #[derive(Clone)]
@@ -79,8 +81,11 @@ impl Feeder {
         self.begin_reading(self.place.window);
     }
 
-    /// The next row, without moving on. If this is interrupted, it can be called again.
+    /// The next row, without moving on. If this is interrupted, it can be called again. So it can
+    /// after an outage, since a window that was given up before this call is read again.
     pub fn peek(&mut self) -> Result<Option<Drawn>> {
+        // Read only when a row is not at hand.
+        let mut due = None;
         loop {
             if let Some(loaded) = &self.loaded {
                 if let Some(&row) = loaded.order.get(self.place.index) {
@@ -88,9 +93,13 @@ impl Feeder {
                     return Ok(Some(Drawn { window: loaded.clone(), row, place: self.place }));
                 }
                 if let Some(failure) = &loaded.failure {
-                    return Err(failure.clone());
+                    if !gave_up_before(failure, *due.get_or_insert_with(Instant::now)) {
+                        return Err(failure.clone());
+                    }
+                    self.loaded = None;
                 }
             }
+            due.get_or_insert_with(Instant::now);
             checkpoint()?;
             self.pass_finished_windows();
             if self.place.window < self.windows.len() {
