@@ -126,10 +126,23 @@ def test_a_broken_file_in_a_folder_of_images_is_named(order):
     assert "pets/1.png" in refusal("batch", "pets", "out", "-b", 2, *order)
 
 
-def test_the_splits_of_a_folder_of_images_are_not_taken_for_classes_in_silence():
+def test_the_splits_of_a_folder_of_images_are_not_taken_for_classes():
     for folder in ["train/cat", "train/dog", "test/cat"]:
         os.makedirs(f"pets/{folder}")
         Path(f"pets/{folder}/1.png").write_bytes(encoded(PIXELS[0]))
-    assert "--split" in run("batch", "pets", "out").stderr
-    assert run("batch", "pets", "out", "--split", "train").stderr == ""
-    assert first_batch()["label"].tolist() == [0, 1]
+    for command in [["batch", "pets", "out"], ["convert", "pets", "out.arrow"], ["stats", "pets"]]:
+        assert "--split" in refusal(*command)
+    assert "--split" in run("info", "pets").stderr
+    run("convert", "pets", "all.parquet", "--skip", "label")
+    assert pq.read_table("all.parquet").column_names == ["path", "image"]
+
+    assert "--classes" in refusal("batch", "pets", "out", "--split", "train")
+    assert run("batch", "pets", "out", "--split", "Training", "--classes", "dog,cat").stderr == ""
+    assert first_batch()["label"].tolist() == [1, 0]
+
+
+def test_a_broken_table_is_not_passed_over_for_the_images_beside_it():
+    os.mkdir("pets")
+    Path("pets/1.png").write_bytes(encoded(PIXELS[0]))
+    pq.write_table(pa.table({"n": [1]}), "pets/000000_0")
+    assert "--format parquet" in refusal("info", "pets")

@@ -65,7 +65,7 @@ def test_there_are_no_labels_unless_every_file_is_in_a_subfolder(folder):
 def test_paths_begin_after_the_fixed_part_of_a_glob(folder):
     table = sw.open_files(f"{folder}/c*/*.bin")
     assert table[:]["path"] == ["c2/2.bin", "c2/10.bin", "c10/empty.bin"]
-    assert table.classes == ["c10", "c2"]
+    assert table.classes == ["Zebra", "c10", "c2", "é %+"]
     assert sw.open_files(f"{folder}/c2/*.bin")[:]["path"] == ["2.bin", "10.bin"]
 
 

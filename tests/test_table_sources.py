@@ -40,9 +40,10 @@ def parts(tmp_path):
 
 
 def test_folders_and_globs_give_their_tables_in_natural_order(parts):
+    assert numbers(parts / "**/*.parquet") == [4, 1, 2, 10]
+    (parts / "other/part-4.parquet").unlink()
     for source in [parts, str(parts), parts / "*", parts / "part-*.parquet"]:
         assert numbers(source) == [1, 2, 10]
-    assert numbers(parts / "**/*.parquet") == [4, 1, 2, 10]
 
 
 def test_a_list_keeps_its_order(parts):
@@ -68,8 +69,9 @@ def test_partitions_are_searched(tmp_path):
 def test_the_content_decides_the_format(tmp_path):
     shard(tmp_path / "0.arrow", 0)
     pyarrow.feather.write_feather(pa.table({"n": [1]}), tmp_path / "1.parquet")
-    shard(tmp_path / "2", 2)
+    shard(tmp_path / "2.PQ", 2)
     assert numbers(tmp_path) == [0, 1, 2]
+    assert numbers(shard(tmp_path / "3", 3)) == [3]
 
 
 @pytest.mark.parametrize("suffix", [".parquet", ".bin", ""])
@@ -77,7 +79,7 @@ def test_a_broken_shard_is_not_passed_over(tmp_path, suffix):
     shard(tmp_path / f"part-0{suffix}", 0)
     (tmp_path / f"part-1{suffix}").write_text("version https://git-lfs.github.com/spec/v1\n")
     with pytest.raises(sw.FormatError, match="part-1.*Git LFS"):
-        sw.read_table(tmp_path)
+        sw.read_table(tmp_path, format=None if suffix == ".parquet" else "parquet")
 
 
 def test_a_source_without_tables_is_refused(tmp_path):
@@ -107,6 +109,22 @@ def test_a_saved_dataset_gives_the_files_it_lists(tmp_path):
     assert numbers(tmp_path / "splits/test") == [3]
     with pytest.raises(ValueError, match='"train", "test"'):
         sw.read_table(tmp_path / "splits")
+
+
+def test_a_state_file_may_come_from_an_editor_on_windows(tmp_path):
+    datasets.DatasetDict(train=datasets.Dataset.from_dict({"n": [0, 1]})).save_to_disk(tmp_path)
+    for path in tmp_path.rglob("*.json"):
+        path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
+    assert numbers(tmp_path) == [0, 1]
+
+
+def test_bare_tokens_are_refused_with_a_way_to_read_them(tmp_path):
+    np.arange(4096, dtype="uint16").tofile(path := tmp_path / "train.bin")
+    for read in [sw.load, sw.open_table]:
+        with pytest.raises(sw.FormatError, match="numpy.memmap"):
+            read(path)
+    table = sw.Table({"ids": np.memmap(path, "uint16", "r").reshape(-1, 64)})
+    assert table["ids"][1].tolist() == list(range(64, 128))
 
 
 @pytest.mark.parametrize("name", ["../outside.parquet", "/outside.parquet"])

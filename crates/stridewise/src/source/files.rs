@@ -1,7 +1,7 @@
 //! A table with a row for each file under a folder.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::iter::once;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -48,7 +48,10 @@ impl Files {
         given: Option<&[OsString]>,
         spelling: Spelling,
     ) -> Result<Self> {
-        let is_data = |one: &Listed| !one.relative.parent().into_iter().flatten().any(is_special);
+        let is_given =
+            |folder: &OsStr| given.is_some_and(|names| names.iter().any(|n| n == folder));
+        let is_left_out = |folder: &OsStr| is_special(folder) && !is_given(folder);
+        let is_data = |one: &Listed| !one.relative.parent().into_iter().flatten().any(is_left_out);
         // A glob that matches nothing else has asked for them.
         if listed.iter().any(is_data) {
             listed.retain(is_data);

@@ -16,7 +16,7 @@ use crate::{Error, Result, bail, error};
 pub(super) const NAME: &str = "README.md";
 /// How much of a card is read. Its YAML must end within that.
 const MAX_BYTES: usize = 8 << 20;
-/// Each glob of a split costs a listing, and each plain path a request.
+/// Each glob of a split costs a listing, and each path of a card may cost a request.
 const MAX_GLOBS: usize = 1000;
 const MAX_PATHS: usize = 100_000;
 
@@ -71,6 +71,10 @@ impl Card {
         let configs = entries.into_iter().map(Config::parse).collect::<Result<Vec<_>>>()?;
         if let Some(name) = repeated(configs.iter().map(|config| &config.name)) {
             bail!(Format, "two configs are named {name:?}");
+        }
+        let splits = configs.iter().flat_map(|config| &config.splits);
+        if splits.map(|split| split.paths.len()).sum::<usize>() > MAX_PATHS {
+            bail!(Format, "it names over {MAX_PATHS} paths");
         }
         Ok((!configs.is_empty()).then_some(Self(configs)))
     }
@@ -158,8 +162,8 @@ impl Config {
     fn paths(&self, split: &Split) -> Result<Vec<PathBuf>> {
         let folder = inside(&self.data_dir)?;
         let globs = split.paths.iter().filter(|path| path.contains(['*', '?', '['])).count();
-        if globs > MAX_GLOBS || split.paths.len() > MAX_PATHS {
-            bail!(Format, "{NAME}: a split has over {MAX_GLOBS} globs or {MAX_PATHS} paths");
+        if globs > MAX_GLOBS {
+            bail!(Format, "{NAME}: a split has over {MAX_GLOBS} globs");
         }
         split.paths.iter().map(|path| Ok(folder.join(inside(path)?))).collect()
     }

@@ -196,7 +196,8 @@ fn by_card(folder: &Location, card: &Card, choice: &Choice) -> Result<Source> {
             let names: Vec<_> = files.iter().map(|listed| listed.relative.as_path()).collect();
             let patterns = Patterns::new(&paths);
             // A card that spells out each file's name has vouched for it.
-            if !names.iter().all(|name| paths.iter().any(|path| path == name)) {
+            let spelled_out: HashSet<_> = paths.iter().map(PathBuf::as_path).collect();
+            if !names.iter().all(|name| spelled_out.contains(name)) {
                 copies::check_no_copies(&names, choice)?;
                 check_numbers(&names, &|path| patterns.matches(path))?;
             }

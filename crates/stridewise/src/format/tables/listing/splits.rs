@@ -167,7 +167,8 @@ pub(super) fn picker<'a>(
 
 /// Keeps the shards that are in a folder named `config`.
 pub(super) fn keep_config(shards: &mut Vec<Shard>, config: &str) -> Result<()> {
-    shards.retain(|shard| shard.folders().any(|folder| folder == Path::new(config)));
+    let is_named = |shard: &Shard| shard.folders().any(|folder| folder == Path::new(config));
+    shards.retain(|shard| is_named(shard) || shard.relative.starts_with(config));
     if shards.is_empty() {
         bail!(Value, "no config {config:?}: no README.md names it, and no subfolder has that name");
     }
@@ -206,7 +207,8 @@ pub(super) fn check_unmixed(shards: &[Shard], choice: &Choice) -> Result<bool> {
     }
     let split = choice.split.as_deref();
     // Subfolders are configurations only if they hold splits. Otherwise they just spread the shards.
-    if names.is_empty() && !split.is_some_and(|split| shards.iter().all(|s| s.is_named(split))) {
+    let has_usual = names.iter().any(|name| SplitWord::find(name).is_some());
+    if !has_usual && !split.is_some_and(|split| shards.iter().all(|s| s.is_named(split))) {
         return Ok(false);
     }
     let configs: BTreeSet<_> = shards.iter().map(|shard| shard.config(split)).collect();
@@ -217,7 +219,7 @@ pub(super) fn check_unmixed(shards: &[Shard], choice: &Choice) -> Result<bool> {
     let configs: Vec<_> = configs.into_iter().map(shown).collect();
     let found = format!("the folders {} are several configurations or splits", some_of(&configs));
     let [config, split] = ["config", "split"].map(|name| choice.spelling.option(name));
-    let remedy = format!("pick one with {config} and {split} or a glob, or list the folders");
+    let remedy = format!("pick one with {config} and {split} or a glob, or list them");
     refuse_mixing(&found, &remedy, choice).map(|()| true)
 }
 
