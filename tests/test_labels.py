@@ -133,7 +133,8 @@ def test_sources_with_other_classes_are_not_joined():
     a, b = sw.open_files("a"), sw.open_files("b")
     for other in [b, b[:], b.map(lambda piece: {"label": piece["label"]})]:
         with pytest.raises(ValueError, match='"a" and "b".*0 is "cat".*"dog".*classes='):
-            loaded(sw.Mix({"a": a, "b": other}))
+            mix = sw.Mix({"a": a, "b": other}, weights={"a": 1, "b": 1})
+            sw.Loader(mix, {"label": sw.Field()}, batch_size=2, steps=1)
     with pytest.raises(ValueError, match="classes"):
         sw.Table.concat([a[:], b[:]])
     assert len(loaded(sw.Mix({"a": a, "b": b}), "path")) == 3

@@ -144,7 +144,9 @@ def test_shards_are_widened_wherever_the_wider_comes(tmp_path, narrow, wide, dty
     arrays = [wide if number == place else narrow for number in range(3)]
     for number, array in enumerate(arrays):
         write = pyarrow.feather.write_feather if number == 1 else pq.write_table
-        write(pa.table({"x": array}), tmp_path / f"part-{number}")
+        write(
+            pa.table({"x": array}), tmp_path / f"part-{number}.{'arrow' if number == 1 else 'pq'}"
+        )
     expected = [row for array in arrays for row in array.to_pylist()]
     lazy = sw.open_table(tmp_path)
     one_by_one = [lazy[row : row + 1] for row in range(len(lazy))]
@@ -159,10 +161,10 @@ def test_folders_become_columns_unless_the_files_have_them(tmp_path, read):
     for folder, n in [("year=2023/n=7/kind=a", 1), ("year=2024/n=7/kind=b", 2)]:
         (tmp_path / folder).mkdir(parents=True)
         pq.write_table(pa.table({"n": [n, n]}), tmp_path / folder / "0.parquet")
-    assert read(tmp_path).column_names == ["n"]
+    assert read(tmp_path, hive=False).column_names == ["n"]
     expected = {"n": [1, 1, 2, 2], "year": [2023, 2023, 2024, 2024], "kind": ["a", "a", "b", "b"]}
-    assert pa.table(read(tmp_path, hive=True)).to_pydict() == expected
-    only = sw.read_table(tmp_path, hive=True, columns=["kind"])
+    assert pa.table(read(tmp_path)).to_pydict() == expected
+    only = sw.read_table(tmp_path, columns=["kind"])
     assert pa.table(only).to_pydict() == {"kind": expected["kind"]}
 
 

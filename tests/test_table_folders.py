@@ -125,6 +125,7 @@ def test_only_info_and_head_read_several_splits():
         Path(f"set/{split}/day=1/0.parquet").write_bytes(parquet(number))
     assert run_json("info", "set")["rows"] == 2
     assert "--split" in run("head", "set").stderr
+    assert "--rows is for arrays" in refusal("head", "set", "--rows", "files")
     for command, *rest in [["convert", "a.arrow"], ["batch", "b"], ["stats"], ["diff", "set"]]:
         assert "--split" in refusal(command, "set", *rest)
     assert run_json("head", "set", "--split", "train")["head"] == [{"n": 1, "day": 1}]

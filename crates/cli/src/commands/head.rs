@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use stridewise::internal::{StoredType, TableMethods, Value as Cell};
+use stridewise::internal::{StoredType, TableMethods, Value as Cell, bail};
 use stridewise::{ErrorKind, Result, Table};
 
 use crate::input::{Access, Arranged, Arrays, Input, Named, RowsAre, Selection, Tables};
@@ -54,6 +54,9 @@ impl Head {
     pub fn run(self) -> Result<()> {
         let input = Input::open_one(&self.path, &self.selection, &self.access.for_a_look())?;
         let first = match &input {
+            Input::Tables(tables) if self.rows.is_some() => {
+                bail!(Value, "{}: --rows is for arrays, and this is a table", tables.label)
+            }
             Input::Tables(tables) => self.of_tables(tables)?,
             Input::Arrays(arrays) => match self.of_samples(arrays) {
                 Ok(first) => first,

@@ -56,7 +56,12 @@ impl Access {
         if options.is_empty() {
             return Ok(Storage::default());
         }
-        Storage::new(options).map_err(|error| error.within("--storage-option"))
+        let storage = Storage::new(options).map_err(|error| error.within("--storage-option"))?;
+        // The options serve every URL of the command, and are refused only if none of those takes them.
+        for argument in std::env::args_os() {
+            _ = storage.locate(Path::new(&argument));
+        }
+        Ok(storage)
     }
 
     pub fn locate(&self, path: &Path) -> Result<Location> {

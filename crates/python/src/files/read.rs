@@ -1,14 +1,11 @@
 //! `read_table` and `scan_table`.
 
-use std::sync::Mutex;
-
 use pyo3::prelude::*;
-use stridewise::internal::lock;
 use stridewise::{Storage, TableReader, TableScan};
 
 use super::positive;
 use crate::column::{PyTable, column_names};
-use crate::glue::detached;
+use crate::glue::{Exclusive, detached};
 use crate::store::{addresses, to_storage};
 
 /// Reads an Arrow IPC or Parquet table.
@@ -23,8 +20,8 @@ use crate::store::{addresses, to_storage};
 ///     With True, `split=train` and `split=test` folders are read together.
 /// storage_options, filesystem: how a URL is reached; `filesystem` is one of fsspec's.
 ///
-/// Local uncompressed IPC is mapped, so do not truncate or rewrite the file in place while the
-/// table is in use; anything else is loaded.
+/// Local uncompressed IPC is mapped, and a Loader raises if such a file is written to; anything else
+/// is loaded.
 #[pyfunction]
 #[pyo3(signature = (source, *, columns=None, split=None, config=None, format=None, hive=None, storage_options=None, filesystem=None))]
 #[allow(clippy::too_many_arguments)]
@@ -73,12 +70,12 @@ pub(super) fn scan_table(
     if let Some(rows) = batch_rows {
         reader = reader.batch_rows(positive("batch_rows", rows)?);
     }
-    detached(source.py(), || reader.scan()).map(|scan| PyTableScan(Mutex::new(scan)))
+    detached(source.py(), || reader.scan()).map(|scan| PyTableScan(Exclusive::new("scan", scan)))
 }
 
 /// The iterator that `scan_table` gives.
 #[pyclass(name = "TableScan", module = "stridewise", frozen)]
-pub(super) struct PyTableScan(Mutex<TableScan>);
+pub(super) struct PyTableScan(Exclusive<TableScan>);
 
 #[pymethods]
 impl PyTableScan {
@@ -87,7 +84,7 @@ impl PyTableScan {
     }
 
     fn __next__(&self, py: Python<'_>) -> PyResult<Option<PyTable>> {
-        Ok(detached(py, || lock(&self.0).next().transpose())?.map(PyTable))
+        Ok(self.0.with(py, |scan| scan.next().transpose())?.map(PyTable))
     }
 }
 

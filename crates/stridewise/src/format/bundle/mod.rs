@@ -27,10 +27,12 @@ use stretch::Stretch;
 type Metadata = BTreeMap<String, String>;
 
 /// Opens an npy, npz or safetensors file, an index of safetensors shards, or the folder of such a
-/// checkpoint. The contents decide the format. Only headers are read.
+/// checkpoint. The contents decide the format. Only headers are read, but for a local npy file of
+/// up to 64 MiB.
 ///
-/// A local file is mapped, so it must not be truncated while the bundle or its tensors live. From a
-/// URL, each tensor is fetched when it is asked for.
+/// An npz array of that size is copied when it is asked for. Other local tensors are mapped, so
+/// their file must not be written to while they live. From a URL, each tensor is fetched when it is
+/// asked for.
 ///
 /// ```
 /// # let folder = tempfile::tempdir()?;
@@ -48,7 +50,9 @@ pub fn load(path: impl AsRef<Path>) -> Result<Bundle> {
 /// [`load`], with options for a URL.
 pub fn load_with(path: impl AsRef<Path>, storage: &Storage) -> Result<Bundle> {
     let location = storage.locate(path)?;
-    Bundle::open(&file_at(&location).map_err(|error| error.within(&location))?)
+    let mut bundle = Bundle::open(&file_at(&location).map_err(|error| error.within(&location))?)?;
+    let kept = bundle.contents.members.iter_mut().try_for_each(Member::keep_if_small);
+    kept.map(|()| bundle).map_err(|error| error.within(&location))
 }
 
 /// The file that is here, or the checkpoint in the folder that is.
@@ -140,8 +144,8 @@ impl Bundle {
         &self.contents.metadata
     }
 
-    /// A read-only view of the file. A tensor that is compressed, big-endian or at a URL is instead
-    /// brought into new memory, at each call.
+    /// A read-only view of the file. A tensor that is compressed, big-endian, at a URL or an npz
+    /// array of up to 64 MiB is instead brought into new memory, at each call.
     pub fn get(&self, name: &str) -> Result<Tensor> {
         self.read(name, |member| {
             let dtype = member.entry.stored.dtype()?;

@@ -7,7 +7,7 @@ use crate::batch::Bound;
 use crate::column::wider_dtype;
 use crate::loader::measuring::{Measuring, check_column};
 use crate::order::Measure;
-use crate::{Collator, Column, LoaderOptions, Mix, Table};
+use crate::{Collator, Column, LoaderOptions, Mix, MixSource, Table};
 
 /// What is done to the rows of every source.
 pub(super) struct Shaping {
@@ -49,7 +49,13 @@ impl Shaping {
         mix.check_classes(&shaping.columns)?;
         let (mut names, mut models) = (Vec::new(), Vec::new());
         for (number, source) in mix.sources.iter().enumerate() {
-            let Some(model) = source.model()? else { continue };
+            let name = mix.names.get(number).map(String::as_str);
+            let model = match source {
+                // A mapped source is tried on one piece, since its types have a say in the mix's.
+                MixSource::Lazy(table) if mix.sources.len() > 1 => table.model().map(Some),
+                _ => source.model(),
+            };
+            let Some(model) = model.map_err(|error| in_source(error, name))? else { continue };
             let check = || {
                 if let Some(name) = sorted_by.filter(|name| shaping.columns.contains(name)) {
                     check_column(&model, &shaping.collator, name)
@@ -58,7 +64,6 @@ impl Shaping {
                 let model = model.select(&shaping.columns)?;
                 shaping.hold(model.clone(), number).map(|_| model)
             };
-            let name = mix.names.get(number).map(String::as_str);
             models.push(check().map_err(|error| in_source(error, name))?);
             names.push(name.unwrap_or_default());
         }
@@ -70,10 +75,10 @@ impl Shaping {
         Ok(shaping)
     }
 
-    /// The columns that are used. Those of a schema that `is_known` get the mix's types.
-    pub fn shape(&self, table: &Table, is_known: bool) -> Result<Table> {
+    /// The columns that are used, in the mix's types.
+    pub fn shape(&self, table: &Table, _is_known: bool) -> Result<Table> {
         let table = table.select(&self.columns)?;
-        match self.model.as_ref().filter(|_| is_known) {
+        match &self.model {
             Some(model) => table.widened_to(model),
             None => Ok(table),
         }

@@ -66,6 +66,13 @@ impl Shard {
     }
 }
 
+impl Location {
+    /// The split that a file's own name shows, if any.
+    pub(crate) fn split_in_name(name: &Path) -> Option<String> {
+        split_of(name)
+    }
+}
+
 /// The split that the path of a file shows, in lower case. The surest signs come first.
 fn split_of(path: &Path) -> Option<String> {
     if let Some(value) = partition_of(path) {
