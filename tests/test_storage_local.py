@@ -80,7 +80,7 @@ def test_an_absent_folder_and_a_tilde_are_explained():
 
 def test_mapped_files_do_not_use_up_a_limit_on_data(run_python):
     for number in range(8):
-        np.lib.format.open_memmap(f"{number}.npy", "w+", "uint8", (2**26,))[-1] = number
+        np.lib.format.open_memmap(f"{number}.npy", "w+", "uint8", (2**26 + 1,))[-1] = number
     script = """
         import psutil, resource
         limit = psutil.Process().memory_info().data + 2**27
