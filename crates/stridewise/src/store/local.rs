@@ -27,20 +27,15 @@ pub(super) fn stat_of(metadata: &Metadata) -> Stat {
     Stat { size: metadata.len() as usize, version }
 }
 
-/// Opens the file at `path`, which must be the version that is `expected`.
-pub(super) fn open(path: &Path, expected: &Stat) -> Result<File> {
+/// Opens `stored`, which is at `path`, unless it has changed.
+fn open(stored: &StoredFile, path: &Path) -> Result<File> {
     let file = open_at_once(path)?;
     let metadata = file.metadata()?;
     require_regular(&metadata)?;
-    if stat_of(&metadata) != *expected {
+    if stat_of(&metadata) != *stored.stat() {
         return Err(changed());
     }
-    Ok(file)
-}
-
-fn open_stored(stored: &StoredFile, path: &Path) -> Result<File> {
-    let file = open(path, stored.stat())?;
-    stored.usage().set_inode(file.metadata()?.ino());
+    stored.usage().set_inode(metadata.ino());
     Ok(file)
 }
 
@@ -51,7 +46,7 @@ fn open_at_once(path: &Path) -> io::Result<File> {
 
 /// Maps all of `stored`, which is at `path`.
 pub(super) fn map_whole(stored: &StoredFile, path: &Path) -> Result<Buffer> {
-    map_stored(stored, &open_stored(stored, path)?, 0..stored.size())
+    map_stored(stored, &open(stored, path)?, 0..stored.size())
 }
 
 /// These ranges of `stored`, which is at `path`.
@@ -60,7 +55,7 @@ pub(super) fn read_ranges(
     path: &Path,
     ranges: &[Range<usize>],
 ) -> Result<Vec<Buffer>> {
-    let file = open_stored(stored, path)?;
+    let file = open(stored, path)?;
     let bytes_of = |range: &Range<usize>| match range.len() >= MAPPED_FROM {
         true => map_stored(stored, &file, range.clone()),
         false => read(&file, range.clone()),
@@ -68,7 +63,7 @@ pub(super) fn read_ranges(
     ranges.iter().map(bytes_of).collect()
 }
 
-pub(super) fn read(file: &File, range: Range<usize>) -> Result<Buffer> {
+fn read(file: &File, range: Range<usize>) -> Result<Buffer> {
     let mut landing = Landing::new(range.clone())?;
     match file.read_exact_at(landing.room(), range.start as u64) {
         Ok(()) => landing.finish(),
