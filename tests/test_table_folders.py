@@ -132,6 +132,16 @@ def test_only_info_and_head_read_several_splits():
     assert run_json("head", "set", "--split", "train", "--no-hive")["head"] == [{"n": 1}]
 
 
+def test_arrays_of_several_splits_are_not_joined_unless_they_are_listed():
+    for split in ["train", "test"]:
+        np.save(f"{split}_0.npy", [1])
+    run("info", ".")
+    assert "different splits" in refusal("convert", "*.npy", "a.arrow")
+    run("convert", "*train*", "a.arrow")
+    run("convert", "train_0.npy", "test_0.npy", "b.arrow")
+    assert [len(sw.read_table(name)) for name in ["a.arrow", "b.arrow"]] == [1, 2]
+
+
 @pytest.mark.parametrize("older", ["model.safetensors", "model.safetensors.index.json"])
 def test_a_checkpoint_in_both_forms_is_refused_whatever_their_times(older):
     sw.save("whole.safetensors", {"w": np.ones(2)})

@@ -148,6 +148,16 @@ def test_only_the_folders_below_the_source_are_columns(folder_of):
     for source in [f"{folder}/rate=0.1", f"{folder}/rate=0.1/*/*"]:
         assert pa.table(sw.read_table(source)).to_pydict() == {"n": [0, 1], "day": [1, 2]}
     assert sw.read_table(f"{folder}/rate=0.1/day=1/0.parquet").column_names == ["n"]
+    named = sw.read_table([f"{folder}/rate=0.1/day=1/0.parquet"], hive=True)
+    assert named.column_names == ["n", "rate", "day"]
+
+
+def test_each_folder_of_a_list_gives_the_split_that_it_would_alone(folder_of):
+    folder = folder_of("a/0.parquet", "b/train.parquet", "b/test.parquet", "c/test.parquet")
+    folders = [f"{folder}/{name}" for name in "abc"]
+    assert (numbers(folders, split="train"), numbers(folders, split="test")) == ([0, 1], [2, 3])
+    with pytest.raises(ValueError, match="no split .dev"):
+        numbers(folders, split="dev")
 
 
 @pytest.mark.parametrize("odd", ["007", "+1", "-0", "9" * 20])

@@ -6,7 +6,7 @@ use stridewise::internal::{
     BundlePlan, ErrorMethods, Format, Found, Listed, Location, StoredFile, WriteOptionsMethods,
     checkpoint_files,
 };
-use stridewise::{Result, WriteOptions};
+use stridewise::{LazyTable, Result, WriteOptions};
 
 use super::Access;
 
@@ -40,6 +40,9 @@ pub(super) fn bundles_of(source: &Location, access: &Access) -> Result<Option<Bu
     listed.retain(|listed| BundlePlan::format_for(&listed.relative).is_some());
     if listed.len() <= tables {
         return Ok(None);
+    }
+    if !access.is_look {
+        LazyTable::check_one_split(&listed).map_err(|error| error.within(source))?;
     }
     let files = checkpoint_files(listed, is_folder).map_err(|error| error.within(source))?;
     Ok(Some(Bundles { files, are_listed: true }))

@@ -6,7 +6,6 @@ use std::path::Path;
 use percent_encoding::percent_decode;
 use serde::{Deserialize, Serialize};
 
-use super::splits::Shard;
 use super::tree::spelled;
 
 /// What Hive, Spark and pyarrow write for a null.
@@ -38,17 +37,17 @@ pub(super) fn is_partition(folder: &Path) -> bool {
     folder.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'='))
 }
 
-/// A column for each key in the paths below the source, in the order in which they first come.
+/// A column for each key in the paths of `files`, in the order in which they first come.
 /// `is_wanted` is the option `hive`.
-pub(super) fn columns(shards: &[Shard], is_wanted: Option<bool>) -> Vec<HiveColumn> {
+pub(super) fn columns(files: &[&Path], is_wanted: Option<bool>) -> Vec<HiveColumn> {
     if is_wanted == Some(false) {
         return Vec::new();
     }
     let mut columns: Vec<(String, Vec<Option<String>>)> = Vec::new();
-    for (index, shard) in shards.iter().enumerate() {
-        for (key, value) in shard.relative.parent().into_iter().flatten().filter_map(pair) {
+    for (index, file) in files.iter().enumerate() {
+        for (key, value) in file.parent().into_iter().flatten().filter_map(pair) {
             let place = columns.iter().position(|(name, _)| *name == key).unwrap_or_else(|| {
-                columns.push((key, vec![None; shards.len()]));
+                columns.push((key, vec![None; files.len()]));
                 columns.len() - 1
             });
             columns[place].1[index] = (value != NULL).then_some(value);

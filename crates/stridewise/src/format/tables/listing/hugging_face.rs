@@ -55,7 +55,7 @@ pub(super) fn described(
     }
     // These may be of another split than the one that is asked for, so they are picked from.
     if let Some(shards) = saved(folder, files)? {
-        return Ok(Some(Source { shards, origin: Origin::Named }));
+        return Ok(Some(Source { shards, origin: Origin::Saved }));
     }
     let cached = parsed(files, "dataset_info.json")?.map(|info| cached(&info, files));
     let cached = cached.filter(|shards| !shards.is_empty());

@@ -79,6 +79,7 @@ fn refuse(kind: &str, log: &Location) -> Result<()> {
     bail!(
         Value,
         "{log} shows {kind} table, whose files also hold deleted and replaced rows: export it to \
-         plain Parquet with its own library, or list its current files"
+         plain Parquet with its own library, or list its current files, with the option hive \
+         for their partitions"
     )
 }

@@ -65,8 +65,9 @@ struct Source {
 
 #[derive(PartialEq)]
 enum Origin {
-    /// The user or a `state.json` names each.
-    Named,
+    File,
+    /// A `state.json` names them.
+    Saved,
     Glob,
     Folder,
     /// A `dataset_dict.json` or a card names them, and the split has been picked already.
@@ -95,9 +96,16 @@ pub fn table_files(sources: &[PathBuf], storage: &Storage, choice: &Choice) -> R
     for (source, own) in locations.iter().zip(&all) {
         own.check(choice).map_err(|error| error.within(source))?;
     }
-    let shards: Vec<_> = all.into_iter().flat_map(|own| own.shards).collect();
-    let hive = hive::columns(&shards, choice.hive);
-    let files = shards.into_iter().map(|shard| shard.file).collect();
+    let paths = all.iter().flat_map(|own| {
+        // A named file has no folder below it, so whoever asks for partitions means those above.
+        let is_whole = own.origin == Origin::File && choice.hive == Some(true);
+        own.shards.iter().map(move |shard| match is_whole {
+            true => shard.file.location().path(),
+            false => &shard.relative,
+        })
+    });
+    let hive = hive::columns(&paths.collect::<Vec<_>>(), choice.hive);
+    let files = all.into_iter().flat_map(|own| own.shards).map(|shard| shard.file).collect();
     Ok(Outcome::Tables(Listing { files, hive, is_restored: false }))
 }
 
@@ -136,7 +144,7 @@ fn shards_of(
 ) -> Result<Source> {
     let mut own = match found {
         Found::File(file) => {
-            Source { shards: vec![Shard::named_alone(file)], origin: Origin::Named }
+            Source { shards: vec![Shard::named_alone(file)], origin: Origin::File }
         }
         Found::Matches(files) => matching(files, choice)?,
         Found::Folder => {
@@ -252,18 +260,28 @@ fn check_against_card(base: &Location, files: &[Listed], choice: &Choice) -> Res
 fn pick_split(sources: &mut [Source], choice: &Choice) -> Result<()> {
     let Some(wanted) = &choice.split else { return Ok(()) };
     let mut open: Vec<_> = sources.iter_mut().filter(|own| own.origin != Origin::Index).collect();
-    let shards: Vec<_> = open.iter().flat_map(|own| &own.shards).collect();
-    if !shards.is_empty() {
-        let is_wanted = splits::picker(&shards, wanted)?;
-        open.iter_mut().for_each(|own| own.shards.retain(&is_wanted));
+    // Named files are told apart from each other. A folder gives what it would give alone.
+    let files = open.iter().filter(|own| own.origin == Origin::File).flat_map(|own| &own.shards);
+    let of_files = splits::picker(&files.collect::<Vec<_>>(), wanted);
+    let mut refusal = None;
+    for own in &mut open {
+        let alone;
+        let picker = if own.origin == Origin::File {
+            &of_files
+        } else {
+            alone = splits::picker(&own.shards.iter().collect::<Vec<_>>(), wanted);
+            &alone
+        };
+        own.shards.retain(|shard| picker.as_ref().is_ok_and(|is_wanted| is_wanted(shard)));
+        refusal = refusal.or(picker.as_ref().err().cloned());
     }
-    Ok(())
+    refusal.filter(|_| sources.iter().all(|own| own.shards.is_empty())).map_or(Ok(()), Err)
 }
 
 impl Source {
     /// Refuses shards that are not one table.
     fn check(&self, choice: &Choice) -> Result<()> {
-        if matches!(self.origin, Origin::Named | Origin::Index) {
+        if matches!(self.origin, Origin::File | Origin::Saved | Origin::Index) {
             return Ok(());
         }
         let is_mixed = splits::check_unmixed(&self.shards, choice)?;
