@@ -10,7 +10,7 @@ use stridewise::internal::BundleMethods;
 
 use crate::glue::detached;
 use crate::store::{Address, to_storage};
-use crate::tensor::{PyTensor, import, within};
+use crate::tensor::{Purpose, PyTensor, import_for, within};
 
 /// The tensors of a file, as a read-only mapping from their names. `load` makes one.
 #[pyclass(name = "Bundle", module = "stridewise", frozen, mapping)]
@@ -106,8 +106,8 @@ fn load(
 /// Writes a mapping of names to arrays, or one array, with any strides.
 ///
 /// The end of `path` decides the format: ".npy", ".npz", ".safetensors", or
-/// ".safetensors.index.json" for shards. `metadata` maps text to text. A failure leaves an
-/// existing file as it was.
+/// ".safetensors.index.json" for shards. `metadata` maps text to text. Python's floats are stored
+/// as float64. A failure leaves an existing file as it was.
 #[pyfunction]
 #[pyo3(signature = (path, tensors, *, metadata=None, storage_options=None, filesystem=None))]
 fn save(
@@ -119,8 +119,8 @@ fn save(
 ) -> PyResult<()> {
     let storage = to_storage(storage_options, filesystem)?;
     let named = match tensors.cast::<PyMapping>() {
-        Ok(mapping) => pairs(mapping, "tensors", |value| import(value, None))?,
-        Err(_) => vec![("array".to_owned(), import(tensors, None)?)],
+        Ok(mapping) => pairs(mapping, "tensors", |value| import_for(value, Purpose::Store))?,
+        Err(_) => vec![("array".to_owned(), import_for(tensors, Purpose::Store)?)],
     };
     let texts = metadata.map(|texts| pairs(texts, "metadata", |value| value.extract::<String>()));
     let metadata = texts.transpose()?.into_iter().flatten().collect();

@@ -11,7 +11,7 @@ use stridewise::internal::{ErrorMethods, TensorMethods};
 use stridewise::{DType, Layout, Tensor, TensorMut, TensorRef};
 
 use super::owner::Owner;
-use super::{PyTensor, buffer, dlpack, nested, numpy, torch, type_name, within};
+use super::{Purpose, PyTensor, buffer, dlpack, nested, numpy, torch, type_name, within};
 use crate::glue::{OrRaise, detached_if_long, exception};
 
 /// The limit of both NumPy and the buffer protocol.
@@ -19,7 +19,7 @@ const MOST_FOREIGN_AXES: usize = 64;
 
 /// What `asarray` gives. `copy` is always (`true`), never (`false`) or only if need be.
 pub(crate) fn import(obj: &Bound<'_, PyAny>, copy: Option<bool>) -> PyResult<Tensor> {
-    match (find(obj, None)?, copy) {
+    match (find(obj, Purpose::Compute)?, copy) {
         (Imported::Copy(_, why), Some(false)) => {
             Err(PyValueError::new_err(format!("copy=False, but {why}")))
         }
@@ -28,10 +28,10 @@ pub(crate) fn import(obj: &Bound<'_, PyAny>, copy: Option<bool>) -> PyResult<Ten
     }
 }
 
-/// [`import`] for a caller who will cast the result to `dtype`, which then rounds Python's
-/// numbers once. The result need not have that dtype.
-pub(crate) fn import_for(obj: &Bound<'_, PyAny>, dtype: Option<DType>) -> PyResult<Tensor> {
-    let (Imported::View(tensor) | Imported::Copy(tensor, _)) = find(obj, dtype)?;
+/// [`import`], with Python's numbers read for a `purpose`: a dtype stands for a cast to it, which is
+/// left to the caller.
+pub(crate) fn import_for(obj: &Bound<'_, PyAny>, purpose: impl Into<Purpose>) -> PyResult<Tensor> {
+    let (Imported::View(tensor) | Imported::Copy(tensor, _)) = find(obj, purpose.into())?;
     Ok(tensor)
 }
 
@@ -46,7 +46,7 @@ pub(super) enum Imported {
     Copy(Tensor, &'static str),
 }
 
-fn find(obj: &Bound<'_, PyAny>, dtype: Option<DType>) -> PyResult<Imported> {
+fn find(obj: &Bound<'_, PyAny>, purpose: Purpose) -> PyResult<Imported> {
     if let Ok(tensor) = obj.cast_exact::<PyTensor>() {
         return Ok(Imported::View(tensor.get().0.clone()));
     }
@@ -56,7 +56,7 @@ fn find(obj: &Bound<'_, PyAny>, dtype: Option<DType>) -> PyResult<Imported> {
     if let Some(array) = numpy::scalar_array(obj)? {
         return Ok(Imported::Copy(import_for(&array, None)?, "a scalar has no memory to share"));
     }
-    if let Some(tensor) = nested::parse(obj, dtype)? {
+    if let Some(tensor) = nested::parse(obj, purpose)? {
         return Ok(Imported::Copy(tensor, "numbers and lists have no memory to share"));
     }
     if let Some(imported) = torch::import(obj)? {
@@ -83,7 +83,7 @@ fn through_numpy(obj: &Bound<'_, PyAny>) -> PyResult<Imported> {
     let no_copy = PyDict::new(obj.py());
     no_copy.set_item("copy", false)?;
     match to_array.call((obj,), Some(&no_copy)) {
-        Ok(view) => find(&view, None),
+        Ok(view) => find(&view, Purpose::Compute),
         Err(refusal) if !refusal.is_instance_of::<PyException>(obj.py()) => Err(refusal),
         Err(_) => {
             let copy = import_for(&to_array.call1((obj,))?, None)?;
@@ -219,11 +219,12 @@ impl FromPyObject<'_, '_> for Destination {
     type Error = PyErr;
 
     fn extract(obj: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let why = match find(&obj, None).map_err(|error| within(obj.py(), error, "out"))? {
-            Imported::View(view) if !view.is_readonly() => return Ok(Self(view)),
-            Imported::View(_) => "it is read-only",
-            Imported::Copy(_, why) => why,
-        };
+        let why =
+            match find(&obj, Purpose::Compute).map_err(|error| within(obj.py(), error, "out"))? {
+                Imported::View(view) if !view.is_readonly() => return Ok(Self(view)),
+                Imported::View(_) => "it is read-only",
+                Imported::Copy(_, why) => why,
+            };
         Err(PyValueError::new_err(format!("out cannot be written in place: {why}")))
     }
 }

@@ -22,6 +22,7 @@ pub(crate) use arguments::{Count, Indices, Ints, Number, Shape, type_name, withi
 pub(crate) use class::PyTensor;
 pub(crate) use dtype::PyDType;
 pub(crate) use import::{Destination, Operand, import, import_for};
+pub(crate) use nested::Purpose;
 pub(crate) use numpy::to_numpy;
 pub(crate) use pinned::{pinned_allocator, pinned_view};
 pub(crate) use rows::RowList;

@@ -11,29 +11,69 @@ use stridewise::{Convert, DType, Index, Layout, MAX_RANK, Scalar, Tensor};
 use super::{import_for, numpy};
 use crate::glue::OrRaise;
 
+/// What Python's numbers are read for, which decides the dtype of floats.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// To be computed with. Floats are float32, as models take them.
+    Compute,
+    /// To be kept in a column or a file. Floats are float64, with all their digits.
+    Store,
+    /// To be cast to this dtype by the caller, who may scale or saturate on the way. They are given
+    /// in a dtype from which that rounds only once.
+    Cast(DType),
+}
+
+impl Purpose {
+    /// For numbers that are kept as `dtype`, if there is one.
+    pub fn store_as(dtype: Option<DType>) -> Self {
+        dtype.map_or(Self::Store, Self::Cast)
+    }
+
+    /// The dtype that they will be cast to, if any.
+    pub fn cast(self) -> Option<DType> {
+        if let Self::Cast(dtype) = self { Some(dtype) } else { None }
+    }
+
+    /// The dtype that holds Python's floats beside arrays of these two, if nothing is lost to it.
+    pub(super) fn common(self, one: DType, other: DType) -> Option<DType> {
+        use DType::{Complex64, Complex128, Float32, Float64};
+        match (self, one, other) {
+            (Self::Store, Float32, Float64) | (Self::Store, Float64, Float32) => Some(Float64),
+            (Self::Store, Complex64, Complex128) | (Self::Store, Complex128, Complex64) => {
+                Some(Complex128)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl From<Option<DType>> for Purpose {
+    fn from(dtype: Option<DType>) -> Self {
+        dtype.map_or(Self::Compute, Self::Cast)
+    }
+}
+
 /// The tensor of a number or of nested lists and tuples, or `None` for any other object.
-/// `wanted` is as for [`Numbers::finish`].
-pub(super) fn parse(obj: &Bound<'_, PyAny>, wanted: Option<DType>) -> PyResult<Option<Tensor>> {
-    parse_at(obj, wanted, 0)
+pub(super) fn parse(obj: &Bound<'_, PyAny>, purpose: Purpose) -> PyResult<Option<Tensor>> {
+    parse_at(obj, purpose, 0)
 }
 
 /// `depth` counts the lists around `obj`.
-fn parse_at(
-    obj: &Bound<'_, PyAny>,
-    wanted: Option<DType>,
-    depth: usize,
-) -> PyResult<Option<Tensor>> {
+fn parse_at(obj: &Bound<'_, PyAny>, purpose: Purpose, depth: usize) -> PyResult<Option<Tensor>> {
     let mut numbers = Numbers::default();
     if let Some(shape) = numbers.read(obj)? {
-        return reshaped(&numbers.finish(wanted)?, &shape).map(Some);
+        return reshaped(&numbers.finish(purpose)?, &shape).map(Some);
     }
     if let Ok(complex) = obj.cast::<PyComplex>() {
         let parts = Tensor::from_vec(vec![complex.real(), complex.imag()], &[2]).or_raise()?;
-        let dtype = wanted.filter(|&d| d == DType::Complex128).unwrap_or(DType::Complex64);
+        let dtype = match purpose {
+            Purpose::Store | Purpose::Cast(DType::Complex128) => DType::Complex128,
+            _ => DType::Complex64,
+        };
         let parts = Convert::new().dtype(dtype.component()).run(&parts).or_raise()?;
         return reshaped(&parts.reinterpret(dtype).or_raise()?, &[]).map(Some);
     }
-    Sequence::new(obj).map(|items| stack(&items, wanted, depth)).transpose()
+    Sequence::new(obj).map(|items| stack(&items, purpose, depth)).transpose()
 }
 
 fn reshaped(flat: &Tensor, shape: &[usize]) -> PyResult<Tensor> {
@@ -42,28 +82,26 @@ fn reshaped(flat: &Tensor, shape: &[usize]) -> PyResult<Tensor> {
 }
 
 /// Joins items that have dtypes of their own, such as arrays, along a new first axis.
-fn stack(items: &Sequence<'_, '_>, wanted: Option<DType>, depth: usize) -> PyResult<Tensor> {
+fn stack(items: &Sequence<'_, '_>, purpose: Purpose, depth: usize) -> PyResult<Tensor> {
     check_depth(depth)?;
     let mut parts = try_vec(items.len()).or_raise()?;
     for index in 0..items.len() {
         let item = items.get(index)?;
         item.py().check_signals()?;
         let nested =
-            Sequence::new(&item).map(|_| parse_at(&item, wanted, depth + 1)).transpose()?;
-        parts.push(nested.flatten().map_or_else(|| import_for(&item, wanted), Ok)?);
+            Sequence::new(&item).map(|_| parse_at(&item, purpose, depth + 1)).transpose()?;
+        parts.push(nested.flatten().map_or_else(|| import_for(&item, purpose), Ok)?);
     }
     let first = parts.first().ok_or_else(|| PyValueError::new_err("the list changed size"))?;
     if let Some(other) = parts.iter().find(|part| part.shape() != first.shape()) {
         return Err(jagged(format!("shapes {:?} and {:?}", first.shape(), other.shape())));
     }
-    let dtype = match (parts.iter().find(|part| part.dtype() != first.dtype()), wanted) {
-        (None, _) => first.dtype(),
-        (Some(_), Some(wanted)) => wanted,
-        (Some(other), None) => {
-            let (one, other) = (first.dtype(), other.dtype());
-            return Err(PyTypeError::new_err(format!("the list mixes dtypes {one} and {other}")));
-        }
-    };
+    let mut dtype = first.dtype();
+    for other in parts.iter().map(Tensor::dtype).filter(|&other| other != first.dtype()) {
+        let one = first.dtype();
+        let mixed = || PyTypeError::new_err(format!("the list mixes dtypes {one} and {other}"));
+        dtype = purpose.cast().or(purpose.common(one, other)).ok_or_else(mixed)?;
+    }
     let mut whole = Tensor::zeros(&[&[parts.len()], first.shape()].concat(), dtype).or_raise()?;
     let (mut slots, copy) = (whole.to_mut().or_raise()?, Convert::new());
     for (index, part) in parts.iter().enumerate() {
@@ -205,18 +243,19 @@ impl Numbers {
 
     /// All the numbers as one flat tensor.
     ///
-    /// With no `wanted` dtype that is bool, int64 or float32, and an integer that it cannot hold
-    /// is an error. Otherwise it is a dtype from which the cast to `wanted` rounds only once. That
-    /// cast is left to the caller, who may scale or saturate on the way.
-    pub fn finish(self, wanted: Option<DType>) -> PyResult<Tensor> {
+    /// Unless they are to be cast, that is of bool, int64 or the floats of their `purpose`, and an
+    /// integer that it cannot hold is an error.
+    pub fn finish(self, purpose: Purpose) -> PyResult<Tensor> {
+        let wanted = purpose.cast();
         let seen = self.kinds.iter().fold(0u8, |seen, &kind| seen | 1 << kind as u8);
         let only = |kinds: &[Word]| kinds.iter().fold(seen, |rest, &k| rest & !(1 << k as u8)) == 0;
-        let float = match wanted {
-            None | Some(DType::Float32) => DType::Float32,
-            Some(_) => DType::Float64,
+        let float = match purpose {
+            Purpose::Compute | Purpose::Cast(DType::Float32) => DType::Float32,
+            _ => DType::Float64,
         };
         let (held, dtype) = match wanted {
-            _ if seen == 0 => (DType::Int64, wanted.unwrap_or(float)),
+            // A column takes float32 without values for a guess, which gives way to later rows.
+            _ if seen == 0 => (DType::Int64, wanted.unwrap_or(DType::Float32)),
             Some(complex) if complex.kind() == Kind::Complex => return self.encode(complex, false),
             _ if only(&[Word::Bool]) => (DType::Int64, DType::Bool),
             _ if only(&[Word::Bool, Word::Int]) => (DType::Int64, DType::Int64),

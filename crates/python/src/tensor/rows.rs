@@ -8,7 +8,7 @@ use stridewise::{DType, Layout, Row, Tensor, TensorRef};
 
 use super::import::borrow_array;
 use super::nested::Numbers;
-use super::{PyTensor, import_for, numpy, within};
+use super::{Purpose, PyTensor, import_for, numpy, within};
 use crate::glue::OrRaise;
 
 const ITEMS_AHEAD: usize = 8;
@@ -17,6 +17,8 @@ const ITEMS_AHEAD: usize = 8;
 pub(crate) struct RowList<'py> {
     /// Really borrowed from the other fields.
     rows: Vec<Row<'static>>,
+    /// See [`RowList::common_dtype`].
+    common: Option<DType>,
     /// Unlike the list, this cannot change while the GIL is released.
     _items: Bound<'py, PyTuple>,
     _imports: Vec<Tensor>,
@@ -25,9 +27,9 @@ pub(crate) struct RowList<'py> {
 impl<'py> RowList<'py> {
     /// Reads the items of any iterable: `None`, or whatever `asarray` takes.
     ///
-    /// Rows of Python's numbers share one dtype, from which a cast to `dtype` rounds once. That
-    /// cast is left to the caller.
-    pub fn extract(list: &Bound<'py, PyAny>, dtype: Option<DType>) -> PyResult<Self> {
+    /// Rows of Python's numbers share one dtype, which suits their `purpose`.
+    pub fn extract(list: &Bound<'py, PyAny>, purpose: impl Into<Purpose>) -> PyResult<Self> {
+        let purpose = purpose.into();
         let py = list.py();
         let items: Bound<'_, PyTuple> = py.get_type::<PyTuple>().call1((list,))?.cast_into()?;
         let (mut rows, mut imports) = (try_vec(items.len()).or_raise()?, Vec::new());
@@ -62,18 +64,27 @@ impl<'py> RowList<'py> {
             } else {
                 py.check_signals()?;
                 try_reserve(&mut imports, 1).or_raise()?;
-                let tensor = imports.push_mut(import_for(&item, dtype).map_err(at_row)?);
+                let tensor = imports.push_mut(import_for(&item, purpose).map_err(at_row)?);
                 // SAFETY: `imports` keeps the memory.
                 unsafe { row(tensor) }
             });
         }
+        let mut common = None;
         if !places.is_empty() {
             // Lists with no number in them, such as `[[], []]`, follow the other rows.
-            let others = rows.iter().filter(|_| numbers.len() == 0).find_map(|row| match row {
-                Row::Tensor(view) => Some(view.dtype()),
-                _ => None,
-            });
-            let values = imports.push_mut(numbers.finish(dtype.or(others))?);
+            let others = rows.iter().filter(|_| numbers.len() == 0).find_map(dtype_of);
+            let own = purpose.cast().or(others).map_or(purpose, Purpose::Cast);
+            let values = imports.push_mut(numbers.finish(own)?);
+            let first_array = rows.iter().find_map(dtype_of);
+            common = first_array.and_then(|dtype| purpose.common(values.dtype(), dtype));
+            if common.is_some() {
+                // Other mixtures stay an error, which names the row.
+                common = common.filter(|_| {
+                    rows.iter()
+                        .filter_map(dtype_of)
+                        .all(|dtype| Some(dtype) == first_array || dtype == values.dtype())
+                });
+            }
             for (index, start, shape) in places {
                 let layout = Layout::new(&shape, values.dtype()).or_raise()?;
                 let first = values.as_ptr().wrapping_add(start * values.dtype().size());
@@ -81,12 +92,21 @@ impl<'py> RowList<'py> {
                 rows[index] = Row::Tensor(unsafe { TensorRef::from_raw_parts(first, layout) });
             }
         }
-        Ok(Self { rows, _items: items, _imports: imports })
+        Ok(Self { rows, common, _items: items, _imports: imports })
+    }
+
+    /// The dtype to cast the rows to, if Python's floats are to be stored beside float32 arrays.
+    pub fn common_dtype(&self) -> Option<DType> {
+        self.common
     }
 
     pub fn rows(&self) -> &[Row<'_>] {
         &self.rows
     }
+}
+
+fn dtype_of(row: &Row<'_>) -> Option<DType> {
+    if let Row::Tensor(view) = row { Some(view.dtype()) } else { None }
 }
 
 /// # Safety
