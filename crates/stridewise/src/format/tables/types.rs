@@ -39,6 +39,23 @@ pub(super) fn without_dictionaries(schema: &Schema, is_decoded: fn(&DataType) ->
     with_types(schema, schema.fields().iter().map(|field| plain(field.data_type(), is_decoded)))
 }
 
+/// `schema` with what `change` gives for each type that has none inside it, in the order of
+/// Parquet's leaves.
+#[cfg(feature = "parquet")]
+pub(super) fn with_leaf_types(
+    schema: &Schema,
+    change: &mut dyn FnMut(&DataType) -> Option<DataType>,
+) -> Schema {
+    fn changed(own: &DataType, change: &mut dyn FnMut(&DataType) -> Option<DataType>) -> DataType {
+        let inner = inner_types(own);
+        if inner.is_empty() && !own.is_nested() {
+            return change(own).unwrap_or_else(|| own.clone());
+        }
+        with_inner_types(own, inner.into_iter().map(|inner| changed(inner, change)))
+    }
+    with_types(schema, schema.fields().iter().map(|field| changed(field.data_type(), change)))
+}
+
 /// `schema` with other `types` for its fields, as far as they go.
 pub(super) fn with_types(schema: &Schema, mut types: impl Iterator<Item = DataType>) -> Schema {
     let fields: Vec<_> =

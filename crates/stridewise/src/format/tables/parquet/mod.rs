@@ -17,6 +17,7 @@
 
 mod hybrid;
 mod ids;
+mod intervals;
 mod nesting;
 mod read;
 #[cfg(test)]

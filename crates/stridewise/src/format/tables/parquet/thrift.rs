@@ -70,6 +70,8 @@ pub(super) fn put_varint(out: &mut Vec<u8>, mut value: usize) {
 pub(super) enum Value<'a> {
     /// At most `i32::MAX`.
     I32(usize),
+    /// Any 32 bits, such as a checksum's.
+    Bits(u32),
     Struct(&'a [(usize, Value<'a>)]),
 }
 
@@ -82,6 +84,11 @@ pub(super) fn put_struct(out: &mut Vec<u8>, fields: &[(usize, Value<'_>)]) {
                 out.push(field_header(id - last_id, kind::I32));
                 // This is the zigzag code of a number that is not negative.
                 put_varint(out, 2 * number);
+            }
+            Value::Bits(bits) => {
+                out.push(field_header(id - last_id, kind::I32));
+                let signed = bits as i32;
+                put_varint(out, ((signed << 1) ^ (signed >> 31)) as u32 as usize);
             }
             Value::Struct(inner) => {
                 out.push(field_header(id - last_id, kind::STRUCT));

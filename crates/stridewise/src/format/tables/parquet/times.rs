@@ -9,6 +9,7 @@ use arrow_data::ArrayData;
 use arrow_schema::TimeUnit::{Millisecond, Second};
 use arrow_schema::{DataType, Schema};
 
+use super::intervals;
 use crate::format::tables::guard::{guarded, require_memory};
 use crate::format::tables::types::{inner_types, with_inner_types, with_types};
 use crate::{Result, error};
@@ -48,7 +49,8 @@ pub(super) fn in_original_units(found: &Schema, original: &Schema) -> Schema {
     )
 }
 
-/// `array` as the type `wanted`, which differs from its own only in such units.
+/// `array` as the type `wanted`, which differs from its own only in such units, or in how
+/// it holds intervals.
 pub(super) fn retimed(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
     if array.data_type() == wanted {
         return Ok(array.clone());
@@ -59,6 +61,10 @@ pub(super) fn retimed(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
 fn retimed_data(data: ArrayData, wanted: &DataType) -> Result<ArrayData> {
     let converted = match (data.data_type(), wanted) {
         (found, _) if found == wanted => return Ok(data),
+        (DataType::FixedSizeBinary(_), DataType::Interval(_)) => {
+            return intervals::from_bytes(data);
+        }
+        (DataType::Interval(_), DataType::FixedSizeBinary(_)) => return intervals::to_bytes(data),
         (DataType::Timestamp(Second, _), _) => {
             convert::<Int64Type, Int64Type>(data, |time| time.checked_mul(MILLISECONDS_PER_SECOND))?
         }

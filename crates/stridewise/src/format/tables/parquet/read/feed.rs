@@ -1,36 +1,43 @@
 //! Our pages, in the form that the parquet crate's reader takes.
 
-use parquet::basic::{ConvertedType, Encoding, Type};
+use arrow_schema::{DataType, TimeUnit};
+use parquet::basic::{Encoding, Type};
 use parquet::column::page::{Page as CratePage, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::delta;
-use super::footer::FileSchema;
 use super::header::{PageHeader, PageKind, PerLevel};
 use super::pages::{Page, PageStream};
+use super::schema::FileSchema;
 use crate::column::arrow::arrow_buffer_of;
 use crate::format::tables::guard::require_memory;
 use crate::format::tables::parquet::hybrid::bit_width;
-use crate::internal::{try_vec, warn};
-use crate::{Buffer, Error, Result};
+use crate::internal::try_vec;
+use crate::{Buffer, Error, Result, bail};
+
+const NANOSECONDS_PER_DAY: i128 = 24 * 60 * 60 * 1_000_000_000;
+/// The Julian day of 1 January 1970.
+const EPOCH_DAY: i128 = 2_440_588;
 
 pub(super) struct PageFeed {
     pages: PageStream,
     leaf: ColumnDescPtr,
     /// The rows before the first page. The reader is shown them as one page, which it skips.
     rows_before: usize,
-    /// Whether it is an INTERVAL of which the crate gives only the days and milliseconds.
-    loses_months: bool,
+    /// If it is an INT96, the unit that it is read in.
+    int96_unit: Option<TimeUnit>,
 }
 
 impl PageFeed {
     pub fn new(pages: PageStream, schema: &FileSchema, leaf: usize, rows_before: usize) -> Self {
+        let unit = match schema.leaf_types.get(leaf) {
+            Some(DataType::Timestamp(unit, _)) => Some(*unit),
+            _ => None,
+        };
         let leaf = schema.leaf(leaf);
-        // Only Arrow's writers store a schema, and theirs have either months or the rest.
-        let loses_months =
-            leaf.converted_type() == ConvertedType::INTERVAL && schema.stored_fields.is_none();
-        Self { pages, leaf, rows_before, loses_months }
+        let int96_unit = unit.filter(|_| leaf.physical_type() == Type::INT96);
+        Self { pages, leaf, rows_before, int96_unit }
     }
 
     fn convert(&self, page: &Page) -> Result<CratePage> {
@@ -45,8 +52,8 @@ impl PageFeed {
             }
             _ => {}
         }
-        if self.loses_months {
-            self.warn_of_months(header, &bytes)?;
+        if let Some(unit) = self.int96_unit {
+            self.check_range(header, &bytes, unit)?;
         }
         let (buf, num_values) =
             (bytes::Bytes::from(arrow_buffer_of(&bytes)), header.entries as u32);
@@ -84,19 +91,34 @@ impl PageFeed {
         Ok(header.sections(bytes.as_slice(), bits)?.values)
     }
 
-    /// An INTERVAL is three 32-bit numbers, of which the months come first.
-    fn warn_of_months(&self, header: &PageHeader, bytes: &Buffer) -> Result<()> {
+    /// An INT96 is the nanoseconds into a day, and then that day. The crate counts it in 64 bits of
+    /// `unit`, and wraps around if those are too few.
+    fn check_range(&self, header: &PageHeader, bytes: &Buffer, unit: TimeUnit) -> Result<()> {
         let plain = match header.kind {
             PageKind::Dictionary => bytes.as_slice(),
             _ if header.encoding == Encoding::PLAIN => self.values_of(header, bytes)?,
             _ => return Ok(()),
         };
-        if plain.as_chunks::<4>().0.iter().step_by(3).any(|months| *months != [0; 4]) {
-            warn(format!(
-                "the intervals of column {} lose their months, since only days and milliseconds \
-                 are read. Have their writer store the months as a number",
-                self.leaf.path()
-            ));
+        let nanoseconds_per_unit = match unit {
+            TimeUnit::Nanosecond => 1,
+            TimeUnit::Microsecond => 1_000,
+            TimeUnit::Millisecond => 1_000_000,
+            TimeUnit::Second => 1_000_000_000,
+        };
+        let range = i128::from(i64::MIN) * nanoseconds_per_unit
+            ..=i128::from(i64::MAX) * nanoseconds_per_unit;
+        for &[time @ .., a, b, c, d] in plain.as_chunks::<12>().0 {
+            let days = i128::from(i32::from_le_bytes([a, b, c, d])) - EPOCH_DAY;
+            if !range.contains(&(days * NANOSECONDS_PER_DAY + i128::from(i64::from_le_bytes(time))))
+            {
+                bail!(
+                    Overflow,
+                    "column {} has an INT96 time {days} days from 1970, which 64 bits of \
+                     {unit:?}s cannot hold; leave the column out, or have its writer store a \
+                     timestamp in microseconds",
+                    self.leaf.path()
+                );
+            }
         }
         Ok(())
     }

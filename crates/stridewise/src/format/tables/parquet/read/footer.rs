@@ -3,49 +3,30 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Fields, Schema, SchemaRef};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema, parquet_to_arrow_schema};
 use parquet::basic::{CompressionCodec, ConvertedType, EncodingMask, Type};
 use parquet::file::metadata::{
-    ColumnChunkMetaData, FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataOptions,
-    ParquetMetaDataReader, ParquetStatisticsPolicy, RowGroupMetaData,
+    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
+    ParquetStatisticsPolicy, RowGroupMetaData,
 };
-use parquet::schema::types::ColumnDescPtr;
 
+use super::schema::FileSchema;
 use crate::format::tables::codec::Codec;
 use crate::format::tables::guard::{guarded, require_memory};
 use crate::format::tables::measure::saturating_sum;
-use crate::format::tables::parquet::CREATED_BY;
 use crate::format::tables::parquet::ids::{file_meta_data, schema_element};
-use crate::format::tables::parquet::nesting::{MAX_DEPTH, leaf_count};
+use crate::format::tables::parquet::nesting::MAX_DEPTH;
 use crate::format::tables::parquet::thrift::{ThriftReader, kind};
-use crate::format::tables::parquet::times::in_original_units;
-use crate::format::tables::schema::{self, MAX_METADATA_BYTES};
+use crate::format::tables::schema::MAX_METADATA_BYTES;
 use crate::format::tables::tail::RawFooter;
-use crate::format::tables::types::without_dictionaries;
 use crate::internal::ErrorMethods;
 use crate::{Error, Result, bail, error};
 
 /// More than the parquet crate makes of any one struct in a footer.
 const STRUCT_BYTES: usize = 512;
-/// What begins an Arrow IPC message.
-const MESSAGE_MARKER: [u8; 4] = [0xff; 4];
 
 pub(super) struct Footer {
     pub schema: Arc<FileSchema>,
     pub groups: Vec<RowGroup>,
-}
-
-/// What a footer says apart from its row groups. The files of a table mostly share one.
-pub(in crate::format::tables) struct FileSchema {
-    /// Without any row group.
-    pub(super) metadata: ParquetMetaData,
-    pub(super) arrow: SchemaRef,
-    /// The Arrow fields that the writer recorded, if it did.
-    pub(super) stored_fields: Option<Fields>,
-    /// The numbers of each column's leaves.
-    pub(super) leaves: Vec<Range<usize>>,
 }
 
 pub(super) struct RowGroup {
@@ -86,48 +67,6 @@ impl Footer {
         check_totals(&metadata, raw.start)?;
         let groups = metadata.row_groups().iter().map(|group| RowGroup::new(group, raw.start));
         Ok(Self { schema, groups: groups.collect::<Result<_>>()? })
-    }
-}
-
-impl FileSchema {
-    fn new(metadata: &FileMetaData) -> Result<Self> {
-        let descriptor = metadata.schema_descr();
-        let mut pairs = metadata.key_value_metadata().cloned().unwrap_or_default();
-        let stored =
-            repair_stored_schema(&mut pairs).map_err(|e| e.within(ARROW_SCHEMA_META_KEY))?;
-        let mut arrow = guarded(|| parquet_to_arrow_schema(descriptor, Some(&pairs)))?;
-        let is_ours = metadata.created_by().is_some_and(|writer| writer.starts_with(CREATED_BY));
-        if is_ours && let Some(original) = &stored {
-            arrow = in_original_units(&arrow, original);
-        }
-        let (mut leaves, mut end) = (Vec::new(), 0);
-        for field in arrow.fields() {
-            let start = end;
-            end += leaf_count(field);
-            leaves.push(start..end);
-        }
-        if end != descriptor.num_columns() {
-            bail!(Format, "the schema describes {end} of {} leaves", descriptor.num_columns());
-        }
-        Ok(Self {
-            metadata: ParquetMetaData::new(metadata.clone(), Vec::new()),
-            arrow: Arc::new(arrow),
-            stored_fields: stored.map(|schema| schema.fields),
-            leaves,
-        })
-    }
-
-    /// Whether the `other` file would give this very schema.
-    fn fits(&self, other: &FileMetaData) -> bool {
-        let own = self.metadata.file_metadata();
-        own.created_by() == other.created_by()
-            && own.key_value_metadata() == other.key_value_metadata()
-            && own.schema() == other.schema()
-    }
-
-    /// How the leaf of this number is stored.
-    pub(super) fn leaf(&self, number: usize) -> ColumnDescPtr {
-        self.metadata.file_metadata().schema_descr().column(number)
     }
 }
 
@@ -260,32 +199,6 @@ fn look_over_schema(reader: &mut ThriftReader<'_>) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// The Arrow schema among a footer's pairs, which is left there in a form that arrow-rs accepts.
-fn repair_stored_schema(pairs: &mut [KeyValue]) -> Result<Option<Schema>> {
-    let mut stored = None;
-    for pair in pairs.iter_mut().filter(|pair| pair.key == ARROW_SCHEMA_META_KEY) {
-        let Some(text) = &mut pair.value else { continue };
-        let bytes = BASE64_STANDARD
-            .decode(&text)
-            .map_err(|e| error!(Format, "damaged: {e}").caused_by(e))?;
-        // A marker and a length come before the message. Early writers left out the first, or both.
-        let unmarked = bytes.strip_prefix(&MESSAGE_MARKER).unwrap_or(&bytes);
-        let message = unmarked.get(size_of::<u32>()..).unwrap_or_default();
-        let schema = schema::from_message(message)
-            .or_else(|failure| schema::from_message(&bytes).map_err(|_| failure))?;
-        let schema = without_dictionaries(&schema, is_read_only_plain);
-        *text = guarded(|| Result::<_>::Ok(encode_arrow_schema(&schema)))?;
-        stored = Some(schema);
-    }
-    Ok(stored)
-}
-
-/// Whether the parquet crate fails when it is asked for a dictionary of such values.
-fn is_read_only_plain(values: &DataType) -> bool {
-    use DataType::*;
-    values.is_decimal() || matches!(values, Null | Boolean | Float16 | Interval(_))
 }
 
 /// Sees that the rows add up, and that the chunks, which could otherwise all be the same bytes, fit

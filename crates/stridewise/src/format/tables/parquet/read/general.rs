@@ -15,9 +15,10 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::ColumnDescriptor;
 
 use super::feed::PageFeed;
-use super::footer::{Chunk, FileSchema, RowGroup, wrong_row_count};
+use super::footer::{Chunk, RowGroup, wrong_row_count};
 use super::header::{PageKind, take_length};
 use super::pages::PageStream;
+use super::schema::FileSchema;
 use super::seek::Span;
 use crate::Result;
 use crate::format::tables::guard::{guarded, require_memory};
@@ -77,11 +78,10 @@ impl GeneralLeaves {
         require_memory(batch_rows * row_bytes)?;
 
         let runs = vec![RowSelector::skip(imagined + rows.start), RowSelector::select(rows.len())];
-        let descriptor = schema.metadata.file_metadata().schema_descr();
+        let descriptor = &*schema.descriptor;
         let reader = guarded(|| {
             let mask = ProjectionMask::leaves(descriptor, feeds.keys().copied());
-            let levels =
-                parquet_to_arrow_field_levels(descriptor, mask, schema.stored_fields.as_ref())?;
+            let levels = parquet_to_arrow_field_levels(descriptor, mask, schema.hints.as_ref())?;
             let chunks =
                 Chunks { metadata: &schema.metadata, rows: group.rows, feeds: feeds.into() };
             let selection = (!is_all).then(|| runs.into());

@@ -1,6 +1,6 @@
 //! Reads the row groups of a Parquet file.
 //!
-//! `footer` says where each leaf's chunk lies, and `seek` where in it the wanted rows do. `bytes`
+//! `schema` says what each column is read as, `footer` where each leaf's chunk lies, and `seek` where in it the wanted rows do. `bytes`
 //! fetches those ahead of `pages`, which cuts them into pages. `leaf` reads numbers and `general`
 //! all else, and `group` takes the same rows from each.
 //!
@@ -22,6 +22,7 @@ mod leaf;
 mod nulls;
 mod outline;
 mod pages;
+mod schema;
 mod seek;
 mod supply;
 mod values;
@@ -33,9 +34,9 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 
 use self::assemble::null_bytes;
-pub(in crate::format::tables) use self::footer::FileSchema;
 use self::footer::{Footer, RowGroup};
 use self::group::GroupReader;
+pub(in crate::format::tables) use self::schema::FileSchema;
 use self::seek::KnownLandings;
 use crate::format::tables::codec::Codec;
 use crate::format::tables::file::{BatchReader, Cost, Part, Request, TableFile};

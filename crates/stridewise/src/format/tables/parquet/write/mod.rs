@@ -1,6 +1,7 @@
 //! Writes record batches as a Parquet file, in row groups of a size in bytes.
 
 mod chunk;
+mod general;
 mod output;
 mod page;
 mod pieces;
@@ -10,21 +11,23 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_schema::{DataType, Field, FieldRef, IntervalUnit, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use parquet::arrow::arrow_writer::{
-    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions,
-    compute_leaves,
+    ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
 };
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter, add_encoded_arrow_schema_to_metadata};
 use parquet::basic::{Compression, LogicalType, Type};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescriptor;
 
 use self::chunk::ChunkWriter;
+use self::general::{GeneralChunk, GeneralWriter, Stores};
 use self::output::Output;
 use self::shred::LeafPath;
 use super::CREATED_BY;
+use super::intervals::{with_interval_annotations, with_intervals_as_bytes};
 use super::nesting::{leaf_count, numeric_leaves};
 use super::times::{in_parquet_units, retimed};
 use crate::column::arrow::measure::{Starts, array_bytes};
@@ -53,6 +56,7 @@ const PARALLEL_FROM_BYTES: usize = 64 << 10;
 pub(in crate::format::tables) struct ParquetWriter {
     file: SerializedFileWriter<Output>,
     factory: ArrowRowGroupWriterFactory,
+    stores: Arc<Stores>,
     /// With dates and times in the units that are written.
     schema: SchemaRef,
     compression: Compression,
@@ -73,12 +77,12 @@ enum Leaves {
     Numeric(Vec<ChunkWriter>),
     /// The parquet crate's, for all else. Numbers outside lists gain from its statistics and
     /// dictionaries.
-    General(Vec<ArrowColumnWriter>),
+    General(Vec<GeneralWriter>),
 }
 
 enum ClosedChunk {
     Numeric(ChunkWriter),
-    General(Box<ArrowColumnChunk>),
+    General(Box<GeneralChunk>),
 }
 
 impl ParquetWriter {
@@ -97,12 +101,17 @@ impl ParquetWriter {
         };
         check_depth(schema)?;
         check_types(schema)?;
-        let stored = Arc::new(in_parquet_units(schema));
+        let stored = Arc::new(with_intervals_as_bytes(&in_parquet_units(schema)));
+        let stores = Arc::new(Stores::default());
         let (file, factory) = guarded(|| {
-            let mut properties = properties(&stored, compression)?;
-            add_encoded_arrow_schema_to_metadata(schema, &mut properties);
+            let descriptor = ArrowSchemaConverter::new()
+                .convert(&with_interval_annotations(&in_parquet_units(schema)))?;
+            let mut properties = properties(&descriptor, compression);
+            add_encoded_arrow_schema_to_metadata(&with_intervals_as_bytes(schema), &mut properties);
             let options = ArrowWriterOptions::new()
                 .with_properties(properties)
+                .with_parquet_schema(descriptor)
+                .with_page_store_factory(stores.clone())
                 .with_skip_arrow_metadata(true);
             ArrowWriter::try_new_with_options(Output::new(file), stored.clone(), options)?
                 .into_serialized_writer()
@@ -110,6 +119,7 @@ impl ParquetWriter {
         Ok(Self {
             file,
             factory,
+            stores,
             schema: stored,
             compression,
             group_bytes,
@@ -120,7 +130,7 @@ impl ParquetWriter {
 
     fn new_group(&self) -> Result<Group> {
         let index = self.file.flushed_row_groups().len();
-        let general = guarded(|| self.factory.create_column_writers(index))?;
+        let general = self.stores.writers(&self.factory, index)?;
         let mut all = general.into_iter().zip(self.file.schema_descr().columns());
         let mut columns = Vec::new();
         for field in self.schema.fields() {
@@ -145,7 +155,7 @@ impl ParquetWriter {
             for chunk in closed.into_iter().flatten() {
                 match chunk {
                     ClosedChunk::Numeric(chunk) => chunk.append_to(&mut out, group.rows)?,
-                    ClosedChunk::General(chunk) => chunk.append_to_row_group(&mut out)?,
+                    ClosedChunk::General(chunk) => chunk.append_to(&mut out)?,
                 }
             }
             out.close().map(drop)
@@ -191,7 +201,6 @@ fn check_types(schema: &Schema) -> Result<()> {
         while let Some(data_type) = unchecked.pop() {
             let lacking = match data_type {
                 DataType::Union(..) => "unions",
-                DataType::Interval(IntervalUnit::MonthDayNano) => "intervals with nanoseconds",
                 DataType::Struct(fields) if fields.is_empty() => "empty structs",
                 other => {
                     unchecked.extend(inner_types(other));
@@ -220,11 +229,11 @@ fn has_null_fixed_list(array: &ArrayRef, is_in_null_struct: bool) -> bool {
 }
 
 /// The settings of the general writer.
-fn properties(schema: &Schema, compression: Compression) -> Result<WriterProperties, ParquetError> {
+fn properties(schema: &SchemaDescriptor, compression: Compression) -> WriterProperties {
     let mut properties = WriterProperties::builder()
         .set_compression(compression)
         .set_created_by(format!("{CREATED_BY} version {}", env!("CARGO_PKG_VERSION")));
-    for leaf in ArrowSchemaConverter::new().convert(schema)?.columns() {
+    for leaf in schema.columns() {
         if matches!(leaf.physical_type(), Type::INT32 | Type::INT64 | Type::FLOAT | Type::DOUBLE) {
             properties = properties.set_column_dictionary_page_size_limit(
                 leaf.path().clone(),
@@ -239,7 +248,7 @@ fn properties(schema: &Schema, compression: Compression) -> Result<WriterPropert
                 .set_column_statistics_enabled(leaf.path().clone(), EnabledStatistics::Chunk);
         }
     }
-    Ok(properties.build())
+    properties.build()
 }
 
 impl TableSink for ParquetWriter {
@@ -292,7 +301,7 @@ impl Leaves {
                 chunks.into_iter().map(|chunk| chunk.close().map(ClosedChunk::Numeric)).collect()
             }
             Self::General(writers) => {
-                let close = |writer: ArrowColumnWriter| guarded(|| writer.close().map(Box::new));
+                let close = |writer: GeneralWriter| writer.close().map(Box::new);
                 writers.into_iter().map(|writer| close(writer).map(ClosedChunk::General)).collect()
             }
         }
@@ -315,7 +324,7 @@ impl Leaves {
             require_memory(GENERAL_GROWTH * array_bytes(&step, 0..step.len()))?;
             guarded::<_, ParquetError>(|| {
                 let leaves = compute_leaves(field, &step)?;
-                writers.iter_mut().zip(leaves).try_for_each(|(writer, leaf)| writer.write(&leaf))
+                writers.iter_mut().zip(leaves).try_for_each(|(own, leaf)| own.writer.write(&leaf))
             })?;
         }
         Ok(())

@@ -71,6 +71,7 @@ impl EncodedPage {
             (page_header::TYPE, Value::I32(page_type)),
             (page_header::UNCOMPRESSED_PAGE_SIZE, Value::I32(plain)),
             (page_header::COMPRESSED_PAGE_SIZE, Value::I32(stored)),
+            (page_header::CRC, Value::Bits(checksum(&pieces))),
             details,
         ];
         let mut header = Vec::new();
@@ -90,6 +91,13 @@ pub(super) fn check_size(nbytes: usize) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Of a page's bytes as they are stored, without its header.
+pub(super) fn checksum(pieces: &[Buffer]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    pieces.iter().for_each(|piece| hasher.update(piece));
+    hasher.finalize()
 }
 
 pub(super) fn total(pieces: &[Buffer]) -> usize {
