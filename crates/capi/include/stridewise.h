@@ -323,6 +323,10 @@ typedef struct sw_write_options {
 // numbuf's `struct<dims, data>`, the one dialect whose rows may differ in rank.
 #define SW_DIALECT_NUMBUF 3
 
+// For `sw_table_write` only: Arrow's types, but plain lists for rows of rank 1 and for Parquet
+// columns with null rows.
+#define SW_DIALECT_DEFAULT 4
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -869,6 +873,7 @@ static inline sw_reduce_options sw_reduce_defaults(void) {
 
 static inline sw_write_options sw_write_defaults(void) {
   SW_DEFAULTS_(sw_write_options);
+  options.dialect = SW_DIALECT_DEFAULT;
   return options;
 }
 

@@ -23,6 +23,9 @@ pub const SW_DIALECT_RAY: sw_dialect = 1;
 pub const SW_DIALECT_LIST: sw_dialect = 2;
 /// numbuf's `struct<dims, data>`, the one dialect whose rows may differ in rank.
 pub const SW_DIALECT_NUMBUF: sw_dialect = 3;
+/// For `sw_table_write` only: Arrow's types, but plain lists for rows of rank 1 and for Parquet
+/// columns with null rows.
+pub const SW_DIALECT_DEFAULT: sw_dialect = 4;
 
 pub(crate) fn dialect_of(code: sw_dialect) -> Result<Dialect> {
     Ok(match code {

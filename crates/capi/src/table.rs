@@ -6,7 +6,7 @@ use sw::internal::try_vec;
 use sw::{Result, Table, WriteOptions};
 
 use crate::arguments::{self, c_string, entry, items, need, text};
-use crate::arrow::{dialect_of, sw_dialect};
+use crate::arrow::{SW_DIALECT_DEFAULT, dialect_of, sw_dialect};
 use crate::column::{self, sw_column};
 use crate::status::{answer, create, free, guard, sw_status};
 
@@ -80,7 +80,9 @@ pub unsafe extern "C" fn sw_table_write(
     guard(|| {
         let mut chosen = WriteOptions::new();
         if let Some(sw_write_options { dialect, compression, .. }) = arguments::options(options)? {
-            chosen = chosen.dialect(dialect_of(dialect)?);
+            if dialect != SW_DIALECT_DEFAULT {
+                chosen = chosen.dialect(dialect_of(dialect)?);
+            }
             if !compression.is_null() {
                 chosen = chosen.compression(Some(text(compression, "compression")?.parse()?));
             }

@@ -27,7 +27,6 @@ enum Command {
     Info(info::Info),
     Head(head::Head),
     Convert(convert::Convert),
-    #[command(mut_arg("formats", |flag| flag.long("input-format")))]
     Batch(Box<batch::Batch>),
     Stats(stats::Stats),
     Diff(diff::Diff),

@@ -5,14 +5,16 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use stridewise::internal::{
-    BundlePlan, ErrorMethods, Listed, Location, ParkedFile, Sink, bail, checkpoint, interruptible,
-    lock, warn,
+    BundlePlan, ErrorMethods, Listed, Location, ParkedFile, Sink, bail, checkpoint, error,
+    interruptible, lock,
 };
 use stridewise::{Error, Result};
 use tempfile::TempDir;
 
+use crate::input::is_hidden;
 use crate::overlap;
 
 /// The files that a run reads.
@@ -55,21 +57,67 @@ impl Protected {
     }
 }
 
-/// Warns if the next reader of the input `folder` would take `output` for more of its data.
-/// `is_entered` says, from its name, whether that reader enters a subfolder.
-pub(crate) fn warn_if_read_with(
-    output: &Location,
-    folder: &Location,
-    is_entered: impl Fn(&str) -> bool,
-) {
-    let (input, mut above) = (Protected::new([folder]), output.parent());
-    while !input.contains(&above) {
-        match above.local_path().unwrap_or(above.path()).file_name() {
-            Some(name) if is_entered(&name.to_string_lossy()) => above = above.parent(),
-            _ => return,
+#[derive(Clone, Copy, clap::Args)]
+pub(crate) struct Replacing {
+    /// Replace the output if it exists
+    #[arg(long)]
+    pub overwrite: bool,
+}
+
+impl Replacing {
+    /// Fails if a file is at `output` and may not be replaced.
+    pub fn check_file(self, output: &Location) -> Result<()> {
+        if self.overwrite {
+            return Ok(());
+        }
+        let found = match output.open() {
+            Ok(_) => true,
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR)) => {
+                false
+            }
+            // Writing says what is wrong with a local path, such as a folder or a device.
+            Err(_) if output.local_path().is_some() => false,
+            Err(error) if error.raw_os_error() == Some(libc::EISDIR) => false,
+            Err(error) => return Err(error.within(output)),
+        };
+        self.check(found.then_some(output))
+    }
+
+    /// Fails if there is an `existing` output and it may not be replaced.
+    pub fn check(self, existing: Option<&Location>) -> Result<()> {
+        match existing {
+            Some(file) if !self.overwrite => {
+                bail!(Value, "{file}: this exists; name another output, or give --overwrite")
+            }
+            _ => Ok(()),
         }
     }
-    warn(format!("{output} is in {folder}, and will be read with it; move it away"));
+}
+
+/// Fails if the next run would take `output` for more of its input `source`, a folder or a glob.
+/// `is_entered` says, from its name, whether a folder is read with a subfolder.
+pub(crate) fn check_not_read_with(
+    output: &Location,
+    source: &Location,
+    is_entered: impl Fn(&str) -> bool,
+) -> Result<()> {
+    let whole = |location: &Location| location.local_path().unwrap_or(location.path()).to_owned();
+    let options = glob::MatchOptions { require_literal_separator: true, ..Default::default() };
+    let glob = glob::Pattern::new(&whole(source).to_string_lossy());
+    let mut is_read = glob.is_ok_and(|glob| glob.matches_path_with(&whole(output), options));
+    let input = Protected::new([source]);
+    let mut above = output.parent();
+    while !is_read {
+        is_read = input.contains(&above);
+        match whole(&above).file_name() {
+            Some(name) if is_entered(&name.to_string_lossy()) => above = above.parent(),
+            _ => break,
+        }
+    }
+    if is_read {
+        bail!(Value, "{output}: this would be read as part of {source}; name an output outside it");
+    }
+    Ok(())
 }
 
 /// Files of arrays that enter a folder together, once all of them are whole.
@@ -119,6 +167,21 @@ impl Folder {
         create().map_err(|error| error.within(location))
     }
 
+    /// Fails if the folder held anything that shows, and may not be written into.
+    pub fn check_empty(&self, replacing: Replacing) -> Result<()> {
+        let is_empty = || -> Result<bool> {
+            Ok(match self.location.local_path() {
+                Some(path) => fs::read_dir(path)?.flatten().all(|entry| is_hidden(&entry.path())),
+                None => !self.location.exists()? || self.location.files_under()?.is_empty(),
+            })
+        };
+        if !replacing.overwrite && !is_empty()? {
+            let folder = &self.location;
+            bail!(Value, "{folder}: this folder is not empty; name another, or give --overwrite");
+        }
+        Ok(())
+    }
+
     /// Where large temporary files may go: on the disk that is to hold the output, if it is local.
     pub fn scratch(&self) -> PathBuf {
         match &self.waiting {
@@ -138,14 +201,15 @@ impl Folder {
             }
         }
         name = format!("{name}.{extension}");
-        // A file system that ignores case takes names that differ for the same.
-        let is_taken =
-            matches!(&self.waiting, Waiting::Staged(stage) if stage.path().join(&name).exists());
-        if is_taken || !self.names.insert(name.clone()) {
-            let file = self.location.join(&name);
-            bail!(Value, "{file}: two arrays would share this file; --skip one of them");
+        if !self.names.insert(name.clone()) {
+            return Err(self.clash(&name));
         }
         Ok(name)
+    }
+
+    fn clash(&self, name: &str) -> Error {
+        let file = self.location.join(name);
+        error!(Value, "{file}: two arrays would share this file; --skip one of them")
     }
 
     /// Writes the file of a reserved name with the values that `fill` puts, and gives its size.
@@ -159,6 +223,10 @@ impl Folder {
         match &self.waiting {
             Waiting::Staged(stage) => {
                 let staged = stage.path().join(name);
+                // A file system that ignores case takes names that differ for the same.
+                if staged.exists() {
+                    return Err(self.clash(name));
+                }
                 plan.write_to(&Location::local(&staged), fill).map_err(|error| {
                     let (staged, destination) =
                         (staged.display().to_string(), destination.to_string());
@@ -189,28 +257,42 @@ impl Folder {
         let stale: Vec<_> = stale.map(|listed| listed.file.location()).collect();
         stale.iter().try_for_each(|file| inputs.check(file))?;
         checkpoint()?;
+        let parked = match &self.waiting {
+            Waiting::Staged(stage) => {
+                let adopt = |name: &&String| {
+                    let destination = self.location.join(name);
+                    ParkedFile::adopt(stage.path().join(name), destination.path().to_owned())
+                        .map_err(|error| error.within(destination))
+                };
+                let files = names.iter().map(adopt).collect::<Result<_>>()?;
+                let stale: Vec<_> = stale.into_iter().cloned().collect();
+                ParkedFile::commit_all(files, &stale).map_err(|e| e.within(&self.location))?;
+                self.made.0 = None;
+                return Ok(());
+            }
+            Waiting::Parked(parked) => parked,
+        };
         // Stopping from here on would leave a mix of old and new files.
         let threads = overlap::at_once(&self.location);
+        let done = AtomicUsize::new(0);
         overlap::map(&names, threads, |name| {
-            interruptible(|| false, || self.move_in(name))
-                .map_err(|error| error.within(self.location.join(name)))
-        })?;
-        self.made.0 = None;
+            let file = lock(parked).remove(*name);
+            interruptible(|| false, || file.map_or(Ok(()), ParkedFile::commit))
+                .map_err(|error| error.within(self.location.join(name)))?;
+            Ok(done.fetch_add(1, Ordering::Relaxed))
+        })
+        .map_err(|error| ParkedFile::halfway(error, done.load(Ordering::Relaxed), names.len()))?;
         overlap::map(&stale, threads, |file| {
-            interruptible(|| false, || file.remove()).map_err(|error| error.within(file))
+            interruptible(|| false, || file.remove()).map_err(|error| {
+                error.within(format_args!("the old {file} would be read with the new files"))
+            })
         })
         .map(drop)
     }
+}
 
-    fn move_in(&self, name: &str) -> Result<()> {
-        match &self.waiting {
-            Waiting::Staged(stage) => {
-                Ok(fs::rename(stage.path().join(name), self.location.path().join(name))?)
-            }
-            Waiting::Parked(parked) => {
-                let file = lock(parked).remove(name);
-                file.map_or(Ok(()), ParkedFile::commit)
-            }
-        }
-    }
+/// The error for a `file` that no new one replaces, and that nothing tells from the user's own.
+pub(crate) fn in_the_way(file: &Listed) -> Error {
+    let remedy = "remove it and any others like it, or write to another folder";
+    error!(Value, "{}: this would be read along with the new files; {remedy}", file.file)
 }

@@ -26,19 +26,40 @@ impl Pattern {
         Self { text: text.to_owned(), glob: glob::Pattern::new(text).ok() }
     }
 
-    pub fn matches(&self, name: &str) -> bool {
-        self.text == name || self.glob.as_ref().is_some_and(|glob| glob.matches(name))
+    /// Whether it matches each of `names`. A name that is there is never taken for a glob.
+    fn matches(&self, names: &[&str]) -> Vec<bool> {
+        let glob = self.glob.as_ref().filter(|_| !names.contains(&self.text.as_str()));
+        let matches = |name: &&str| glob.map_or(self.text == *name, |glob| glob.matches(name));
+        names.iter().map(matches).collect()
+    }
+
+    /// For each name, the value of the last pattern that matches it, as in `input_ids=uint16`.
+    pub fn assign<T: Copy>(values: &[(Self, T)], names: &[&str]) -> Result<Vec<Option<T>>> {
+        let mut assigned = vec![None; names.len()];
+        for (pattern, value) in values {
+            let matches = matching(std::slice::from_ref(pattern), names)?;
+            for (slot, _) in assigned.iter_mut().zip(matches).filter(|(_, is_match)| *is_match) {
+                *slot = Some(*value);
+            }
+        }
+        Ok(assigned)
     }
 }
 
 /// Whether each name matches any of the patterns. One that matches no name is probably a
 /// slip, and is an error.
 pub(crate) fn matching(patterns: &[Pattern], names: &[&str]) -> Result<Vec<bool>> {
-    if let Some(idle) = patterns.iter().find(|p| !names.iter().any(|name| p.matches(name))) {
+    if let Some(idle) = patterns.iter().find(|p| !p.matches(names).contains(&true)) {
         let (text, count, some) = (&idle.text, names.len(), &names[..names.len().min(8)]);
         bail!(Key, "the glob {text:?} matches none of the {count} names, such as {some:?}");
     }
-    Ok(names.iter().map(|name| patterns.iter().any(|pattern| pattern.matches(name))).collect())
+    Ok(matching_any(patterns, names))
+}
+
+fn matching_any(patterns: &[Pattern], names: &[&str]) -> Vec<bool> {
+    patterns.iter().fold(vec![false; names.len()], |so_far, pattern| {
+        so_far.into_iter().zip(pattern.matches(names)).map(|(one, other)| one || other).collect()
+    })
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -66,9 +87,10 @@ impl Selection {
         if !self.lenient {
             matching(&self.only, names).and(matching(&self.skip, names))?;
         }
-        let any = |patterns: &[Pattern], name| patterns.iter().any(|p| p.matches(name));
-        let chosen =
-            |name| (self.only.is_empty() || any(&self.only, name)) && !any(&self.skip, name);
-        Ok(names.iter().copied().map(chosen).collect())
+        let asked_for = matching_any(&self.only, names).into_iter();
+        let chosen = |(is_asked_for, is_skipped): (bool, bool)| {
+            (self.only.is_empty() || is_asked_for) && !is_skipped
+        };
+        Ok(asked_for.zip(matching_any(&self.skip, names)).map(chosen).collect())
     }
 }

@@ -1,12 +1,13 @@
 //! `write_table` and `TableWriter`.
 
+use std::io::{self, Write};
 use std::sync::Mutex;
 use std::thread::{self, ThreadId};
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use stridewise::internal::{error, lock, process_id, shown};
-use stridewise::{Compression, Result, TableWriter, WriteOptions};
+use stridewise::{Compression, Dialect, Result, TableWriter, WriteOptions};
 
 use super::positive;
 use crate::column::to_table;
@@ -20,22 +21,26 @@ type Object<'py> = Bound<'py, PyAny>;
 ///
 /// The extension names the format: `.arrow` or `.feather` for an Arrow IPC file, `.arrows` for a
 /// stream, or `.parquet`. `dialect` is "arrow", "ray", "list", "numbuf", or "keep" for the type
-/// that each column came in. `compression` is "zstd" or "lz4", or for Parquet also "snappy" or
+/// that each column came in. Without one, tensors get Arrow's tensor types, but rows of rank 1 and
+/// Parquet columns with null rows are plain lists. Python's floats are stored as float64.
+///
+/// `compression` is "zstd" or "lz4", or for Parquet also "snappy" or
 /// "gzip". A record batch or row group holds at most `batch_bytes` (64 MiB by default), unless one
 /// row has more.
 ///
 /// With `shard_bytes` and a name such as `part-{:05}.parquet`, it writes numbered files of at most
 /// that many bytes before compression. They replace all shards of an earlier table of that name.
+/// If any other file in the folder would be read along with them, it raises `FileExistsError`.
 #[pyfunction]
 #[pyo3(signature = (
-    table, path, *, dialect="arrow", compression=None, batch_bytes=None, shard_bytes=None,
+    table, path, *, dialect=None, compression=None, batch_bytes=None, shard_bytes=None,
     storage_options=None, filesystem=None,
 ))]
 #[allow(clippy::too_many_arguments)]
 pub(super) fn write_table(
     table: &Object<'_>,
     path: Address,
-    dialect: &str,
+    dialect: Option<&str>,
     compression: Option<&str>,
     batch_bytes: Option<i64>,
     shard_bytes: Option<i64>,
@@ -52,7 +57,8 @@ pub(super) fn write_table(
 /// options of `write_table`.
 ///
 /// The files appear on `close()`, or at the end of a `with` block that raised nothing. Until then,
-/// and if that never comes, any old file stays as it was.
+/// and if that never comes, any old file stays as it was. A writer that is dropped unclosed says
+/// so on standard error.
 #[pyclass(name = "TableWriter", module = "stridewise", frozen)]
 pub(super) struct PyTableWriter {
     /// `None` once it is closed.
@@ -69,14 +75,14 @@ pub(super) struct PyTableWriter {
 impl PyTableWriter {
     #[new]
     #[pyo3(signature = (
-        path, *, dialect="arrow", compression=None, batch_bytes=None, shard_bytes=None,
+        path, *, dialect=None, compression=None, batch_bytes=None, shard_bytes=None,
         storage_options=None, filesystem=None,
     ))]
     #[allow(clippy::too_many_arguments)]
     fn new(
         py: Python<'_>,
         path: Address,
-        dialect: &str,
+        dialect: Option<&str>,
         compression: Option<&str>,
         batch_bytes: Option<i64>,
         shard_bytes: Option<i64>,
@@ -86,7 +92,7 @@ impl PyTableWriter {
         let options = options(dialect, compression, batch_bytes, shard_bytes)?;
         let options = options.storage(to_storage(storage_options, filesystem)?);
         let name = shown(path.as_ref());
-        let writer = detached(py, || TableWriter::create(path, &options))?;
+        let writer = detached(py, || TableWriter::create(path, &options))?.quiet_if_dropped();
         Ok(Self {
             writer: Mutex::new(Some(writer)),
             holder: Mutex::new(None),
@@ -143,6 +149,22 @@ impl PyTableWriter {
     }
 }
 
+impl Drop for PyTableWriter {
+    /// A warning could be filtered out, and at the interpreter's exit may not be shown at all.
+    fn drop(&mut self) {
+        if let Ok(Some(writer)) = self.writer.get_mut()
+            && writer.is_unfinished()
+        {
+            _ = writeln!(
+                io::stderr(),
+                "stridewise: {:?} was not written, since its TableWriter was never closed: call \
+                 close(), or use a with block",
+                self.name
+            );
+        }
+    }
+}
+
 impl PyTableWriter {
     /// Runs `work` once no other thread uses the writer, unless that would be never.
     fn with_writer(
@@ -173,14 +195,14 @@ impl PyTableWriter {
 }
 
 fn options(
-    dialect: &str,
+    dialect: Option<&str>,
     compression: Option<&str>,
     batch_bytes: Option<i64>,
     shard_bytes: Option<i64>,
 ) -> PyResult<WriteOptions> {
     let compression = compression.map(str::parse::<Compression>).transpose().or_raise()?;
-    let mut options =
-        WriteOptions::new().dialect(dialect.parse().or_raise()?).compression(compression);
+    let dialect = dialect.map(str::parse::<Dialect>).transpose().or_raise()?;
+    let mut options = WriteOptions::new().dialect(dialect).compression(compression);
     if let Some(nbytes) = batch_bytes {
         options = options.batch_bytes(positive("batch_bytes", nbytes)?);
     }

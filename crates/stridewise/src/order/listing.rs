@@ -8,19 +8,21 @@ use crate::Field;
 
 /// The rows of each batch that a Loader of these options gives in its first epoch.
 ///
-/// `lengths` are those of the field that `bucket_by` or `max_tokens` goes by, after truncation,
-/// with its name.
+/// `lengths` are those of the fields that `bucket_by` or `max_tokens` goes by, after truncation,
+/// with their names.
 pub fn plan_batches(
     options: &LoaderOptions,
     rows: usize,
-    lengths: Option<(&str, &Field, Vec<usize>)>,
+    lengths: Vec<(&str, &Field, Vec<usize>)>,
 ) -> Result<Vec<Vec<i64>>> {
     options.check()?;
-    let measure = lengths.map(|(name, field, lengths)| Measure::of_field(name, field, 0, lengths));
-    if let Some(measure) = &measure {
+    let mut measures = Vec::new();
+    for (slot, (name, field, lengths)) in lengths.into_iter().enumerate() {
+        let measure = Measure::of_field(name, field, slot, lengths);
         (0..rows).try_for_each(|row| measure.check_fits(row, row, options))?;
+        measures.push(measure);
     }
-    let deal = Deal::new(options.clone(), rows, measure.into_iter().collect(), 0);
+    let deal = Deal::new(options.clone(), rows, measures.into(), 0);
     let (mut schedule, mut batches) = (deal.schedule(options.rank)?, Vec::new());
     while batches.len() < schedule.len()
         && let Some(chosen) = schedule.next_batch()?

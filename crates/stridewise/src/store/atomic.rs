@@ -1,15 +1,17 @@
 //! Files that appear whole or not at all.
+#![allow(unsafe_code)]
 
 use std::fmt;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::os::fd::IntoRawFd;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
 use super::local::require_regular;
 use super::location::Place;
-use super::system::Upload;
+use super::system::{Upload, is_absent};
 use super::{Location, StoredFile};
 use crate::internal::{ErrorMethods, checkpoint, interruptible, process_id};
 use crate::{Error, Result, bail, error};
@@ -109,8 +111,8 @@ impl AtomicFile {
     fn complete(mut self) -> Result<ParkedFile> {
         self.send_copy()?;
         let parked = match self.draft.take()? {
-            Draft::OnDisk { mut file, path, then: Ending::Rename(destination) } => {
-                file.flush()?;
+            Draft::OnDisk { file, path, then: Ending::Rename(destination) } => {
+                close(file.into_inner().map_err(io::IntoInnerError::into_error)?)?;
                 Parked::OnDisk { path, destination }
             }
             Draft::OnDisk { then: Ending::Upload(upload), .. } | Draft::Uploading(upload) => {
@@ -178,6 +180,26 @@ impl Draft {
     }
 }
 
+/// Dropping a file ignores the result of closing it, which is where NFS and FUSE report a full disk
+/// or a failed upload.
+fn close(file: File) -> io::Result<()> {
+    // SAFETY: the descriptor is given up by its only owner, so nothing uses or closes it again.
+    match unsafe { libc::close(file.into_raw_fd()) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// Waits until what has been written to a file or a folder is on the disk.
+fn sync(path: &Path) -> io::Result<()> {
+    let file = File::open(path).or_else(|_| OpenOptions::new().write(true).open(path))?;
+    match file.sync_all() {
+        // Some file systems have no such call.
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOTSUP)) => Ok(()),
+        synced => synced,
+    }
+}
+
 /// Says where an error with a local copy happened, since the user named only a URL.
 pub(super) fn in_temporary_folder(error: io::Error) -> Error {
     let folder = std::env::temp_dir();
@@ -190,9 +212,63 @@ impl ParkedFile {
         self.size
     }
 
+    /// Takes over the complete file at `staged`, which is to be at `destination` on the same disk.
+    /// It gets the permissions of a file that is there now.
+    pub fn adopt(staged: PathBuf, destination: PathBuf) -> Result<Self> {
+        let size = fs::metadata(&staged)?.len() as usize;
+        let path = TempPath::try_from_path(staged)?;
+        if let Ok(existing) = fs::metadata(&destination) {
+            require_regular(&existing)?;
+            fs::set_permissions(&path, existing.permissions())?;
+        }
+        Ok(Self { file: Owned::new(Parked::OnDisk { path, destination }), size })
+    }
+
     /// Puts the file in its place.
-    pub fn commit(mut self) -> Result<()> {
+    pub fn commit(self) -> Result<()> {
+        Self::commit_all(vec![self], &[])
+    }
+
+    /// Puts the files in their places, in order, and then removes the `stale` ones, the last first.
+    /// Once begun it is not interrupted, since that would leave a mix of old and new files.
+    ///
+    /// If any old file goes, the new ones are synced first. Otherwise a loss of power could keep the
+    /// new names without their contents, and neither version would be left.
+    pub fn commit_all(mut files: Vec<Self>, stale: &[Location]) -> Result<()> {
+        let is_replacing = |file: &mut Self| matches!(file.file.get(), Ok(Parked::OnDisk { destination, .. }) if destination.exists());
+        if !stale.is_empty() || files.iter_mut().any(is_replacing) {
+            for file in &mut files {
+                checkpoint()?;
+                if let Parked::OnDisk { path, .. } = file.file.get()? {
+                    sync(path)?;
+                }
+            }
+        }
         checkpoint()?;
+        let count = files.len();
+        interruptible(
+            || false,
+            || {
+                for (done, file) in files.into_iter().enumerate() {
+                    file.put_in_place().map_err(|error| Self::halfway(error, done, count))?;
+                }
+                remove_stale(stale)
+            },
+        )
+    }
+
+    /// Says what an `error` has left behind, which came when `done` of `count` files were in place.
+    pub fn halfway(error: Error, done: usize, count: usize) -> Error {
+        if done == 0 {
+            return error;
+        }
+        error.within(format_args!(
+            "only {done} of the {count} new files are in place, mixed with any old ones, so write \
+             them again before they are read"
+        ))
+    }
+
+    fn put_in_place(mut self) -> Result<()> {
         if let Parked::Uploaded(upload) = self.file.get()? {
             return upload.commit();
         }
@@ -201,13 +277,27 @@ impl ParkedFile {
         }
         Ok(())
     }
+}
 
-    /// Puts the files in their places, in order. Once begun it is not interrupted, since that would
-    /// leave a mix of old and new files.
-    pub fn commit_all(files: Vec<Self>) -> Result<()> {
-        checkpoint()?;
-        interruptible(|| false, || files.into_iter().try_for_each(Self::commit))
+/// Removes old files of one folder, the last first, so that those which a failure leaves are still
+/// numbered without a gap.
+fn remove_stale(stale: &[Location]) -> Result<()> {
+    // The new names must reach the disk before the old ones leave it.
+    if let Some(folder) = stale.first().and_then(|file| file.local_path()?.parent()) {
+        sync(folder)?;
     }
+    for file in stale.iter().rev() {
+        match file.remove() {
+            Err(error) if !is_absent(&error) => {
+                return Err(error.within(format_args!(
+                    "the new files are in place, but the old {file} would be read with them, and \
+                     must be removed"
+                )));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 impl Write for AtomicFile {

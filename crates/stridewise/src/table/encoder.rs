@@ -32,8 +32,22 @@ enum Source<'a> {
 impl TableEncoder {
     /// Takes the schema from `table`, which may be the first of many.
     pub(crate) fn new(table: &Table, dialect: Dialect, fixed: FixedShapes) -> Result<Self> {
+        Self::of_style(table, Style { dialect, fixed, is_default: false, is_for_parquet: false })
+    }
+
+    /// For a file whose writer was asked for no dialect. It has `dialect`, except where plain lists
+    /// say the same to more readers: for rows of rank 1, and for null rows in Parquet.
+    pub(crate) fn by_default(
+        table: &Table,
+        dialect: Dialect,
+        fixed: FixedShapes,
+        is_for_parquet: bool,
+    ) -> Result<Self> {
+        Self::of_style(table, Style { dialect, fixed, is_default: true, is_for_parquet })
+    }
+
+    fn of_style(table: &Table, style: Style) -> Result<Self> {
         table.names.check_distinct()?;
-        let style = Style { dialect, fixed };
         let plans = table.columns().map(|(name, entry)| Plan::new(name, entry, None, style));
         let plans = plans.collect::<Result<Vec<_>>>()?;
         let schema = schema_of(&plans).with_metadata(table.metadata.clone());

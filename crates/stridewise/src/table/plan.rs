@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY};
-use arrow_schema::{Field, FieldRef};
+use arrow_schema::{DataType, Field, FieldRef};
 use stridewise_core::{Result, bail};
 
 use super::entry::{Entry, is_fault_of_rows};
@@ -15,7 +15,7 @@ use super::row_type::RowType;
 use super::value::is_plain_list;
 use super::{carried, in_column};
 use crate::column::TensorType;
-use crate::column::arrow::{Encoding, FixedShapes, dialect_of};
+use crate::column::arrow::{Encoding, FixedShapes, SHAPE_KEY, SharedExtents, dialect_of};
 use crate::{Column, Dialect};
 
 /// What the user asks of every column.
@@ -23,12 +23,60 @@ use crate::{Column, Dialect};
 pub(super) struct Style {
     pub(super) dialect: Dialect,
     pub(super) fixed: FixedShapes,
+    /// Whether the dialect is only a default, which gives way to plain lists where other libraries
+    /// would not read it.
+    pub(super) is_default: bool,
+    pub(super) is_for_parquet: bool,
+}
+
+/// The kind of Arrow type that tensors are encoded as.
+#[derive(Clone, Copy, PartialEq)]
+enum Spelling {
+    Dialect(Dialect),
+    /// See [`Encoding::of_vectors`].
+    Vectors,
+    /// Nested lists, in the place of a type whose null rows pyarrow cannot read from Parquet.
+    NullableLists,
+}
+
+impl Spelling {
+    /// For rows like `sample`, which would otherwise be written in `dialect`.
+    fn choose(
+        style: Style,
+        dialect: Dialect,
+        sample: &Column,
+        extents: &SharedExtents,
+    ) -> Result<Self> {
+        if !style.is_default || matches!(dialect, Dialect::Ray | Dialect::Numbuf) {
+            return Ok(Self::Dialect(dialect));
+        }
+        // Arrow's own type is kept only for rows that came in it.
+        let is_kept = style.dialect == Dialect::Keep && dialect == Dialect::Arrow;
+        Ok(match sample.rank()?.unwrap_or(1) {
+            1.. if extents.has_nulls && extents.fit_lists() => Self::NullableLists,
+            // Each of Ray's rows states its shape, in a list that pyarrow can read.
+            1.. if extents.has_nulls => Self::Dialect(Dialect::Ray),
+            1 if !is_kept => Self::Vectors,
+            _ => Self::Dialect(dialect),
+        })
+    }
+
+    fn encoding(self, column: &Column, fixed: FixedShapes) -> Result<Encoding> {
+        match self {
+            Self::Dialect(dialect) => Encoding::new(column, dialect, fixed),
+            Self::Vectors => Encoding::of_vectors(column),
+            Self::NullableLists => Encoding::new(column, Dialect::List, fixed),
+        }
+    }
 }
 
 pub(super) struct Plan {
     pub(super) field: FieldRef,
     /// `None` if the column is carried along.
     pub(super) encoding: Option<Encoding>,
+    spelling: Option<Spelling>,
+    /// Of the rows so far, if null ones would change the encoding.
+    extents: SharedExtents,
     pub(super) row_type: RowType,
     /// While all rows are tensors, one that stands for them: see [`Column::sample`].
     sample: Option<Column>,
@@ -67,7 +115,14 @@ impl Plan {
             }
             found => found.transpose()?,
         };
+        let mut extents = earlier.map(|earlier| earlier.extents.clone()).unwrap_or_default();
+        if let Some(column) = column.as_ref().filter(|_| style.is_default && style.is_for_parquet) {
+            extents = extents.with(column, style.fixed);
+        }
+        let is_unreadable = |field: &FieldRef| extents.has_nulls && has_fixed_list(field);
+        let is_kept = is_kept && !(column.is_some() && row_type.common.iter().any(is_unreadable));
         let plan = || {
+            let mut spelling = None;
             let dialect = match (style.dialect, &row_type.stored) {
                 (Dialect::Keep, Some(stored)) => dialect_of(stored),
                 (asked, _) => asked,
@@ -75,13 +130,14 @@ impl Plan {
             let sample = column.as_ref().map(|column| sample_after(earlier, column, dialect));
             let (field, encoding, sample) = match (&column, sample.transpose()?) {
                 (Some(column), Some(sample)) if row_type.holds_tensors && !is_kept => {
-                    let style = Style { dialect, ..style };
-                    let encoding = encoding_after(earlier, column, &sample, style)?;
-                    (
-                        with_stored_metadata(encoding.field(name)?, &row_type),
-                        Some(encoding),
-                        Some(sample),
-                    )
+                    let chosen =
+                        *spelling.insert(Spelling::choose(style, dialect, &sample, &extents)?);
+                    let encoding = encoding_after(earlier, column, &sample, chosen, style.fixed)?;
+                    let mut field = with_stored_metadata(encoding.field(name)?, &row_type);
+                    if chosen == Spelling::NullableLists {
+                        extents.state_in(&mut field);
+                    }
+                    (field, Some(encoding), Some(sample))
                 }
                 (_, sample) => {
                     let field = Field::clone(&*carried_field(name, entry, earlier, &row_type)?);
@@ -90,7 +146,8 @@ impl Plan {
                 }
             };
             let (field, row_type) = (Arc::new(field), row_type.clone());
-            Ok(Self { field, encoding, row_type, sample, is_null_throughout })
+            let extents = extents.clone();
+            Ok(Self { field, encoding, spelling, extents, row_type, sample, is_null_throughout })
         };
         plan().map_err(|error| in_column(error, name))
     }
@@ -132,11 +189,12 @@ fn encoding_after(
     earlier: Option<&Plan>,
     column: &Column,
     sample: &Column,
-    Style { dialect, fixed }: Style,
+    spelling: Spelling,
+    fixed: FixedShapes,
 ) -> Result<Encoding> {
     let Some((earlier, before)) = earlier.and_then(|plan| Some((plan, plan.sample.as_ref()?)))
     else {
-        return Encoding::new(column, dialect, fixed);
+        return spelling.encoding(column, fixed);
     };
     let check = |encoding: &Encoding, rows: &Column| {
         // Only blank rows change their shapes to fit.
@@ -146,11 +204,12 @@ fn encoding_after(
     let learns_more = before.is_blank() && !column.is_blank();
     if let Some(same) =
         earlier.encoding.as_ref().filter(|it| it.dtype == sample.dtype() && !learns_more)
+        && earlier.spelling == Some(spelling)
         && check(same, column).is_ok()
     {
         return Ok(same.clone());
     }
-    let looser = Encoding::new(sample, dialect, fixed)?;
+    let looser = spelling.encoding(sample, fixed)?;
     check(&looser, column)?;
     check(&looser, before)?;
     Ok(looser)
@@ -180,10 +239,19 @@ fn carried_field(
     Ok(row_type.common.clone().filter(|_| encoded.is_some()).unwrap_or(joined))
 }
 
-/// `field` with whatever else than an extension the metadata of the stored field held.
+/// Whether the type of `field` has a list of fixed size, as both of Arrow's tensor types do.
+fn has_fixed_list(field: &FieldRef) -> bool {
+    match field.data_type() {
+        DataType::FixedSizeList(..) => true,
+        DataType::Struct(children) => children.iter().any(has_fixed_list),
+        _ => false,
+    }
+}
+
+/// `field` with whatever else than a description of tensors the metadata of the stored field held.
 fn with_stored_metadata(mut field: Field, row_type: &RowType) -> Field {
     let stored = row_type.stored.iter().flat_map(|stored| stored.metadata().clone());
-    let extension = [EXTENSION_TYPE_NAME_KEY, EXTENSION_TYPE_METADATA_KEY];
+    let extension = [EXTENSION_TYPE_NAME_KEY, EXTENSION_TYPE_METADATA_KEY, SHAPE_KEY];
     field.metadata_mut().extend(stored.filter(|(key, _)| !extension.contains(&key.as_str())));
     field
 }

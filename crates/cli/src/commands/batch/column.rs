@@ -37,6 +37,11 @@ impl Found {
         self.decoded_by.is_some()
     }
 
+    /// Whether it has the name and the type of what transformers' models take for their targets.
+    pub fn holds_labels(&self) -> bool {
+        self.name == "labels" && self.dtype.is_integer()
+    }
+
     pub fn rank(&self) -> usize {
         self.fixed.as_ref().map_or(0, Vec::len)
     }

@@ -3,15 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use stridewise::internal::{
-    BundleMethods, BundlePlan, Entry, Listed, Location, bail, checkpoint, warn,
-};
+use stridewise::internal::{BundleMethods, BundlePlan, Entry, Listed, Location, checkpoint};
 use stridewise::{Bundle, DType, ErrorKind, Result, Tensor};
 
-use crate::input::Metadata;
-use crate::output::{Folder, Protected};
+use crate::input::{Metadata, is_hidden};
+use crate::output::{Folder, Protected, Replacing, in_the_way};
 use crate::overlap;
-use crate::terminal::numbers::counted;
 
 const PREFIX: &str = "batch-";
 const MIN_DIGITS: usize = 5;
@@ -32,9 +29,8 @@ pub(super) struct BatchFiles<'a> {
     /// Batches that are yet to be written, with their files' names, and how many are written at once.
     waiting: Vec<(String, Tensors)>,
     threads: usize,
-    /// Of the files that are named like batches, those to be removed and those to be left.
+    /// The batches of an earlier run.
     stale: Vec<Listed>,
-    foreign: Vec<Listed>,
 }
 
 /// What the name of a batch says.
@@ -46,12 +42,13 @@ struct Name {
 }
 
 impl<'a> BatchFiles<'a> {
-    /// Prepares for so many batches, unless one of them would replace a file of the user's.
+    /// Prepares for so many batches, unless a file of the user's would be replaced or read with them.
     pub fn create(
         output: &Location,
         batches: usize,
         extension: &'a str,
         inputs: Protected,
+        replacing: Replacing,
     ) -> Result<Self> {
         let mut files = Self {
             folder: Folder::create(output)?,
@@ -63,17 +60,26 @@ impl<'a> BatchFiles<'a> {
             waiting: Vec::new(),
             threads: overlap::at_once(output),
             stale: Vec::new(),
-            foreign: Vec::new(),
         };
-        files.sort_earlier_files(batches)?;
+        files.find_earlier_run(batches)?;
+        if files.stale.is_empty() {
+            files.folder.check_empty(replacing)?;
+        }
         Ok(files)
     }
 
     /// An earlier run is known by its files, which hold row numbers and count up from 0 without a
     /// gap. Anything else may be the user's, such as a copy of a batch under a date.
-    fn sort_earlier_files(&mut self, batches: usize) -> Result<()> {
+    fn find_earlier_run(&mut self, batches: usize) -> Result<()> {
         let named = self.folder.earlier.iter().filter_map(|file| Some((Name::of(file)?, file)));
         let named: Vec<_> = named.collect::<BTreeMap<_, _>>().into_iter().collect();
+        let is_alike = |file: &&Listed| {
+            let has_extension = file.relative.extension().is_some_and(|own| own == self.extension);
+            has_extension && !is_hidden(&file.relative) && Name::of(file).is_none()
+        };
+        if let Some(other) = self.folder.earlier.iter().find(is_alike) {
+            return Err(in_the_way(other));
+        }
         let are_batches = overlap::map(&named, self.threads, |(_, file)| holds_batch(file))?;
         let mut last_of_run: Option<&Name> = None;
         for ((name, file), is_batch) in named.iter().zip(are_batches) {
@@ -85,15 +91,8 @@ impl<'a> BatchFiles<'a> {
                 self.inputs.check(file.file.location())?;
                 self.stale.push((*file).clone());
                 last_of_run = Some(name);
-            } else if is_replaced {
-                bail!(
-                    Value,
-                    "{}: this is not the batch of an earlier run, and a batch would replace it; \
-                     move it away, or write to another folder",
-                    file.file
-                );
             } else {
-                self.foreign.push((*file).clone());
+                return Err(in_the_way(file));
             }
         }
         Ok(())
@@ -127,14 +126,6 @@ impl<'a> BatchFiles<'a> {
     pub fn commit(mut self) -> Result<usize> {
         self.write_waiting()?;
         self.folder.commit(&self.inputs, &self.stale)?;
-        if let Some(first) = self.foreign.first() {
-            warn(format!(
-                "left {} named like batches but not known to be an earlier run's, such as {}; \
-                 move them away, lest they be read with the new ones",
-                counted(self.foreign.len(), "file"),
-                first.file
-            ));
-        }
         Ok(self.nbytes)
     }
 }

@@ -12,11 +12,12 @@ mod spill;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use stridewise::internal::{ErrorMethods, Format, Location, bail, warn};
+use stridewise::internal::{ErrorMethods, Format, Location, bail};
 use stridewise::{DType, Result, Tensor};
 
+use super::require_regular;
 use crate::input::{Access, Arranged, Arrays, Input, Named, RowsAre, Selection, Tables, blame};
-use crate::output::Protected;
+use crate::output::{Protected, Replacing};
 use column::{Batched, Found, Names};
 use decoding::Decoding;
 use files::BatchFiles;
@@ -47,7 +48,7 @@ pub(crate) struct Batch {
     output: PathBuf,
 
     /// The format of the batches [default: safetensors, or npz for complex128]
-    #[arg(long, value_parser = ["safetensors", "npz"])]
+    #[arg(skip)]
     format: Option<String>,
 
     #[command(flatten)]
@@ -63,6 +64,9 @@ pub(crate) struct Batch {
     json: bool,
 
     #[command(flatten)]
+    replacing: Replacing,
+
+    #[command(flatten)]
     order: Order,
 
     #[command(flatten)]
@@ -76,13 +80,17 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    pub fn run(self) -> Result<()> {
+    pub fn run(mut self) -> Result<()> {
+        self.format = self.access.take_format(&["safetensors", "npz"]);
         let started = Instant::now();
         let output = self.access.locate(&self.output)?;
         // The next run would take the batches for input.
         Protected::new([&self.access.locate(&self.input)?]).check(&output)?;
         let input = Input::open_one(&self.input, &self.selection, &self.access)?;
         let label = input.label();
+        if self.rows.is_some() && matches!(input, Input::Tables(_)) {
+            bail!(Value, "{label}: --rows is for arrays, and this is a table; leave it out");
+        }
         let (dtypes, mut lengths) = (self.dtypes(&input)?, self.order.lengths());
         let (rows, found) = match &input {
             Input::Tables(tables) => Rows::of_tables(tables, &self.decoding, &mut lengths)?,
@@ -160,7 +168,8 @@ impl Batch {
         let needs_npz = columns.iter().any(|column| column.dtype == DType::Complex128);
         let extension =
             self.format.as_deref().unwrap_or(if needs_npz { "npz" } else { "safetensors" });
-        let mut files = BatchFiles::create(output, plan.len(), extension, input.protected())?;
+        let inputs = input.protected();
+        let mut files = BatchFiles::create(output, plan.len(), extension, inputs, self.replacing)?;
         rows.for_each_batch(plan, &files.scratch(), &mut |picked| {
             let mut tensors = Vec::new();
             for (at, column) in columns.iter_mut().enumerate() {
@@ -184,9 +193,7 @@ impl Batch {
 /// The chosen columns that the batches lack.
 fn left_out<'a>(tables: &'a Tables, found: &[Found]) -> Result<Vec<&'a str>> {
     tables.require_tensors(!found.is_empty())?;
-    for why in tables.irregular().values() {
-        warn(format!("left out a column that holds no tensors: {why}"));
-    }
+    require_regular(tables)?;
     let mut names = tables.other_names();
     names.retain(|&name| !found.iter().any(|column| column.is_decoded() && column.name == name));
     Ok(names)

@@ -46,7 +46,7 @@ pub(super) struct Lengths {
 enum Wanted {
     None,
     Named(String),
-    /// It takes all the rows to tell which column is the first ragged one.
+    /// It takes all the rows to tell which columns are ragged.
     All,
 }
 
@@ -110,26 +110,29 @@ impl Order {
         }
         options = self.max_tokens.into_iter().fold(options, LoaderOptions::max_tokens);
         options = self.bucket_by.iter().fold(options, LoaderOptions::bucket_by);
-        let measured = self.measured(columns)?.map(|column| {
+        let measured = self.measured(columns)?.into_iter().map(|column| {
             let name = column.found.name.as_str();
             let runs = lengths.columns.remove(name).unwrap_or_default();
             (name, &column.field, runs.kept(column.limit))
         });
+        let measured = measured.collect();
         drop(lengths);
         plan_batches(&options, rows, measured)
     }
 
-    /// The column whose lengths matter, if any does.
-    fn measured<'a>(&self, columns: &'a [Batched]) -> Result<Option<&'a Batched>> {
+    /// The columns whose lengths matter, as in a Loader: the one to bucket by, or else each whose
+    /// lengths vary, or else the first that has a length.
+    fn measured<'a>(&self, columns: &'a [Batched]) -> Result<Vec<&'a Batched>> {
         let count = |column: &Batched| column.found.shapes.lengths.len();
         let with_length = columns.iter().filter(|c| count(c) > 0 && !c.found.is_decoded());
-        let mut search = with_length.clone();
-        let found = match (&self.bucket_by, self.max_tokens) {
-            (None, None) => return Ok(None),
-            (Some(name), _) => search.find(|column| column.found.name == *name),
-            (None, Some(_)) => search.find(|c| count(c) > 1).or(with_length.clone().next()),
+        let search = with_length.clone();
+        let found: Vec<_> = match (&self.bucket_by, self.max_tokens) {
+            (None, None) => return Ok(Vec::new()),
+            (Some(name), _) => search.filter(|column| column.found.name == *name).collect(),
+            _ if search.clone().any(|c| count(c) > 1) => search.filter(|c| count(c) > 1).collect(),
+            _ => search.take(1).collect(),
         };
-        found.map(Some).ok_or_else(|| {
+        (!found.is_empty()).then_some(found).ok_or_else(|| {
             let names: Vec<_> = with_length.map(|column| &column.found.name).collect();
             error!(
                 Value,

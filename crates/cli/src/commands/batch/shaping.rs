@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use stridewise::internal::{ConvertMethods, ErrorMethods, error, warn};
+use stridewise::internal::{ConvertMethods, ErrorMethods, bail, error};
 use stridewise::{Collate, Constant, Convert, DType, Error, Extents, Nulls, Result, Scalar, Side};
 
 use super::column::{Batched, Found, Names};
@@ -27,21 +27,23 @@ pub(super) struct Shaping {
     #[arg(long, value_name = "N", allow_hyphen_values = true)]
     multiple_of: Option<PerAxis>,
 
-    /// What to pad with
-    #[arg(long, value_name = "X", default_value = "0", allow_hyphen_values = true, value_parser = parse_scalar)]
-    pad_value: Scalar,
+    /// What to pad with; or with GLOB=X, as in labels=-100, what to pad those columns and to fill
+    /// their null rows with. Repeat it, or put commas between [default: 0]
+    #[arg(long, value_name = "[GLOB=]X", value_delimiter = ',', allow_hyphen_values = true, value_parser = parse_pad_value)]
+    pad_value: Vec<(Option<Pattern>, Scalar)>,
 
     /// Where the first axis is padded: left or right
     #[arg(long, value_name = "SIDE", default_value = "right")]
     pad_side: Side,
 
     /// Which end of the first axis is dropped: left or right
-    #[arg(long, value_name = "SIDE", default_value = "right")]
+    #[arg(long, value_name = "SIDE", default_value = "right", requires = "truncate_to")]
     truncate_side: Side,
 
-    /// What a null row of any column does: pad, and be false in the mask; or error
-    #[arg(long, value_name = "HOW", default_value = "pad")]
-    nulls: Nulls,
+    /// What a null row of any column does: pad, and be false in the mask; or error [default: pad,
+    /// but a null number is an error unless it has a --pad-value]
+    #[arg(long, value_name = "HOW")]
+    nulls: Option<Nulls>,
 
     /// Cast the columns of its kind, floating or not; or all of them if none is of its kind
     #[arg(long, value_name = "T")]
@@ -80,21 +82,104 @@ impl Shaping {
             true => columns.iter().map(|column| column.rank() > 0).collect(),
             false => matching(&self.apply_to, &all)?,
         };
-        let is_normalised = self.scale.is_some() || self.mean.is_some() || self.std.is_some();
-        if !shaped.contains(&true) && (is_normalised || self.dtype.is_some()) {
-            warn("nothing was cast or normalised, since no column has an axis; see --apply-to");
-        }
+        let is_normalised = self.is_normalised();
+        self.check_effect(shaped.contains(&true))?;
+        let pad_values = self.pad_values(&columns, &shaped)?;
         let is_kin =
             |column: &Found| self.dtype.is_some_and(|to| to.is_float() == column.dtype.is_float());
         let casts_all = is_normalised
             || !self.apply_to.is_empty()
             || !columns.iter().zip(&shaped).any(|(column, &is_shaped)| is_shaped && is_kin(column));
-        let plan = |(column, is_shaped): (Found, bool)| {
+        let plan = |((column, is_shaped), pad_value): ((Found, bool), Option<Scalar>)| {
             let dtype = self.dtype.filter(|_| casts_all || is_kin(&column));
             let place = format!("column {:?}", column.name);
-            self.plan_column(column, is_shaped, dtype, names).map_err(|error| error.within(place))
+            self.plan_column(column, is_shaped, dtype, pad_value, names)
+                .map_err(|error| error.within(place))
         };
-        columns.into_iter().zip(shaped).map(plan).collect()
+        columns.into_iter().zip(shaped).zip(pad_values).map(plan).collect()
+    }
+
+    fn is_normalised(&self) -> bool {
+        self.scale.is_some() || self.mean.is_some() || self.std.is_some()
+    }
+
+    /// Fails if a flag would do nothing.
+    fn check_effect(&self, has_shaped_column: bool) -> Result<()> {
+        let is_cast = self.is_normalised() || self.dtype.is_some();
+        let extents = [&self.truncate_to, &self.pad_to, &self.multiple_of];
+        let is_reshaped = extents.iter().any(|given| given.is_some()) || !self.permute.is_empty();
+        if !has_shaped_column && (is_cast || is_reshaped) {
+            bail!(
+                Value,
+                "no column has an axis, so nothing would be cast, normalised or padded; name the \
+                 columns with --apply-to, or leave those flags out"
+            );
+        }
+        if self.channel_axis.is_some() && !self.is_normalised() {
+            bail!(Value, "--channel-axis is for --scale, --mean and --std; leave it out");
+        }
+        if self.saturate && !is_cast {
+            bail!(Value, "--saturate is for a cast; give --dtype, or leave it out");
+        }
+        Ok(())
+    }
+
+    /// What the user has chosen to fill each column with, if anything.
+    ///
+    /// A bare value is mostly a padding token, which among labels would be a class to train on. So
+    /// it reaches those only if it can be no class, or can be meant for nothing else.
+    fn pad_values(&self, columns: &[Found], shaped: &[bool]) -> Result<Vec<Option<Scalar>>> {
+        let names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
+        let named = self.pad_value.iter().filter_map(|(glob, value)| Some((glob.clone()?, *value)));
+        let named = Pattern::assign(&named.collect::<Vec<_>>(), &names)?;
+        let bare = self.pad_value.iter().rfind(|(glob, _)| glob.is_none()).map(|(_, value)| *value);
+        let is_padded = |&(column, &is_shaped): &(&Found, &bool)| {
+            column.has_nulls || self.padded_axes(column, is_shaped) > 0
+        };
+        let is_for_labels = columns.iter().zip(shaped).filter(is_padded).count() == 1
+            || match bare {
+                Some(Scalar::Int(value)) => value < 0,
+                Some(Scalar::Float(value)) => value < 0.0 || value.is_nan(),
+                _ => false,
+            };
+        let value = |((column, &is_shaped), named): ((&Found, &bool), Option<Scalar>)| {
+            let is_asked_for = !self.apply_to.is_empty();
+            let is_reached = match column.rank() {
+                _ if is_asked_for => is_shaped,
+                0 => column.has_nulls && is_for_labels,
+                _ => !column.holds_labels() || is_for_labels,
+            };
+            named.or(bare.filter(|_| is_reached))
+        };
+        Ok(columns.iter().zip(shaped).zip(named).map(value).collect())
+    }
+
+    /// How many leading axes of a column's rows may be padded.
+    fn padded_axes(&self, column: &Found, is_shaped: bool) -> usize {
+        let stretched = [&self.pad_to, &self.multiple_of].into_iter().flatten();
+        let stretched_axes = stretched.filter(|_| is_shaped).map(PerAxis::axes).max().unwrap_or(0);
+        stretched_axes.max(column.uneven_axes()).min(column.rank())
+    }
+
+    /// Fails if the zeros that fill a column by default would pass for its values: a loss reads
+    /// labels without their mask.
+    fn check_zeros(&self, column: &Found, padded_axes: usize) -> Result<()> {
+        let name = &column.name;
+        if column.rank() == 0 && column.has_nulls && self.nulls.is_none() {
+            bail!(
+                Value,
+                "a null would become 0; give it a value, as in --pad-value {name}=-100, or give \
+                 --nulls pad and heed the mask, or --skip the column"
+            );
+        }
+        if column.holds_labels() && padded_axes > 0 {
+            bail!(
+                Value,
+                "its padding would be trained on as a class; give --pad-value {name}=-100, or \
+                 whatever value the loss ignores"
+            );
+        }
+        Ok(())
     }
 
     fn plan_column(
@@ -102,6 +187,7 @@ impl Shaping {
         column: Found,
         is_shaped: bool,
         dtype: Option<DType>,
+        pad_value: Option<Scalar>,
         names: &Names,
     ) -> Result<Batched> {
         let (mut collate, convert) = match is_shaped {
@@ -110,13 +196,15 @@ impl Shaping {
         };
         // A batch of null rows has neither a dtype nor a rank of its own.
         let dtype = convert.result_dtype(column.dtype, None)?;
-        collate = collate.nulls(self.nulls).convert(convert.dtype(dtype));
+        collate = collate.nulls(self.nulls.unwrap_or(Nulls::Pad)).convert(convert.dtype(dtype));
         if let Some(fixed) = &column.fixed {
             collate = collate.shape(fixed);
         }
-        let stretched = [&self.pad_to, &self.multiple_of].into_iter().flatten();
-        let stretched_axes = stretched.filter(|_| is_shaped).map(PerAxis::axes).max().unwrap_or(0);
-        let padded_axes = stretched_axes.max(column.uneven_axes()).min(column.rank());
+        let padded_axes = self.padded_axes(&column, is_shaped);
+        match pad_value {
+            Some(value) => collate = collate.pad_value(value),
+            None => self.check_zeros(&column, padded_axes)?,
+        }
         let limit = self.truncate_to.as_ref().filter(|_| is_shaped).and_then(PerAxis::first);
         Batched::new(column, collate, dtype, padded_axes, limit, names)
     }
@@ -126,7 +214,7 @@ impl Shaping {
         let sides = Collate::new().pad_side(self.pad_side).truncate_side(self.truncate_side);
         let collate = extents(&self.truncate_to).fold(sides, Collate::truncate_to);
         let collate = extents(&self.pad_to).fold(collate, Collate::pad_to);
-        extents(&self.multiple_of).fold(collate, Collate::multiple_of).pad_value(self.pad_value)
+        extents(&self.multiple_of).fold(collate, Collate::multiple_of)
     }
 
     fn convert(&self, dtype: Option<DType>) -> Convert {
@@ -185,6 +273,11 @@ fn parse_number(text: &str) -> Result<f64> {
     };
     text.split_once('/')
         .map_or_else(|| number(text), |(above, below)| Ok(number(above)? / number(below)?))
+}
+
+fn parse_pad_value(text: &str) -> Result<(Option<Pattern>, Scalar)> {
+    let (glob, value) = text.rsplit_once('=').map_or((None, text), |(glob, x)| (Some(glob), x));
+    Ok((glob.map(Pattern::new), parse_scalar(value)?))
 }
 
 fn parse_scalar(text: &str) -> Result<Scalar> {

@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use stridewise::internal::ErrorMethods;
-use stridewise::{Error, Result, TableWriter, WriteOptions, read_table};
+use stridewise::{Dialect, Error, Result, TableWriter, WriteOptions, read_table};
 
 use super::rows::{EachBatch, HELD_BYTES, Picked};
 use crate::input::Tables;
@@ -59,7 +59,10 @@ fn deal(
     for (stretch, batches) in stretches.iter().enumerate() {
         batches.iter().flatten().for_each(|&row| stretch_of[row as usize] = stretch as u8);
     }
-    let create = |path| TableWriter::create(path, &WriteOptions::new());
+    let create = |path| {
+        let options = WriteOptions::new().dialect(Dialect::Arrow);
+        TableWriter::create(path, &options).map(TableWriter::quiet_if_dropped)
+    };
     let mut writers = paths.iter().map(create).collect::<Result<Vec<_>>>()?;
     let mut remaining = stretch_of.into_iter();
     tables.for_each("reordering", columns, |rows| {

@@ -1,13 +1,15 @@
 //! Writes named arrays, a piece at a time.
 
+use std::path::Path;
+
 use stridewise::Result;
 use stridewise::internal::{
-    BundlePlan, Entry, ErrorMethods, Format, Location, Sink, StoredType, bail, error, warn,
+    BundlePlan, Entry, ErrorMethods, Format, Location, Sink, StoredType, bail, error,
 };
 
 use super::{Convert, Target};
 use crate::input::{Input, Metadata, Named, blame, is_hidden};
-use crate::output::{Folder, Protected};
+use crate::output::{Folder, Protected, Replacing, in_the_way};
 use crate::pieces::for_each_piece;
 use crate::terminal::numbers::{counted, size};
 use crate::terminal::{Progress, tell};
@@ -60,7 +62,7 @@ impl Convert {
         let (count, nbytes) =
             (counted(entries.len(), "tensor"), entries.iter().map(|e| e.nbytes).sum());
         let written = if target == Target::Folder {
-            write_folder(output, &entries, &protected, &mut fill)?;
+            write_folder(output, &entries, &protected, self.replacing, &mut fill)?;
             count
         } else if format == Format::Npy && entries.len() > 1 {
             let stacked = [stacked(arrays, &entries).map_err(|error| error.within(output))?];
@@ -71,7 +73,13 @@ impl Convert {
         } else {
             plan.deflate = self.codec().is_some();
             plan.shard_bytes = self.shard_size.unwrap_or(plan.shard_bytes);
-            plan.locations(output).iter().try_for_each(|file| protected.check(file))?;
+            plan.replaces_other_form = true;
+            let stale = plan.stale_files(output).map_err(|error| error.within(output))?;
+            let files = plan.locations(output);
+            files.iter().chain(&stale).try_for_each(|file| protected.check(file))?;
+            self.replacing.check(stale.first())?;
+            // The index itself has been looked for.
+            files[1..].iter().try_for_each(|shard| self.replacing.check_file(shard))?;
             plan.write_to(output, &mut fill)?;
             count
         };
@@ -87,30 +95,25 @@ fn write_folder(
     output: &Location,
     entries: &[Entry],
     inputs: &Protected,
+    replacing: Replacing,
     fill: &mut dyn FnMut(usize, &mut Sink<'_>) -> Result<()>,
 ) -> Result<()> {
-    let (mut folder, none) = (Folder::create(output)?, Metadata::new());
-    for (index, entry) in entries.iter().enumerate() {
+    let mut folder = Folder::create(output)?;
+    let names = entries.iter().map(|entry| folder.reserve(&entry.name, "npy"));
+    let names = names.collect::<Result<Vec<_>>>()?;
+    names.iter().try_for_each(|name| inputs.check(&output.join(name)))?;
+    folder.check_empty(replacing)?;
+    let mut others = folder.earlier.iter().filter(|file| !folder.replaces(file));
+    let is_read = |name: &Path| !is_hidden(name) && BundlePlan::format_for(name).is_some();
+    if let Some(other) = others.find(|file| is_read(&file.relative)) {
+        return Err(in_the_way(other));
+    }
+    let none = Metadata::new();
+    for (index, (entry, name)) in entries.iter().zip(&names).enumerate() {
         let plan = BundlePlan::new(std::slice::from_ref(entry), &none);
-        let name = folder.reserve(&entry.name, "npy")?;
-        folder.write(&name, &plan, &mut |_, sink| fill(index, sink))?;
+        folder.write(name, &plan, &mut |_, sink| fill(index, sink))?;
     }
-    // Nothing tells an earlier run's arrays from the user's own, so none is removed.
-    let others: Vec<_> = (folder.earlier.iter())
-        .filter(|file| !folder.replaces(file) && !is_hidden(&file.relative))
-        .filter(|file| BundlePlan::format_for(&file.relative).is_some())
-        .map(|file| file.relative.clone())
-        .collect();
-    folder.commit(inputs, &[])?;
-    if let Some(first) = others.first() {
-        warn(format!(
-            "{output} also holds {} of arrays from before, such as {}, which will be read with the \
-             new ones; remove them, or write to an empty folder",
-            counted(others.len(), "file"),
-            first.display()
-        ));
-    }
-    Ok(())
+    folder.commit(inputs, &[])
 }
 
 /// The one array that has all of `entries` along a new first axis.

@@ -1,8 +1,6 @@
 //! The options that say which dtype each tensor is to have.
 
-use std::str::FromStr;
-
-use stridewise::internal::{bail, warn};
+use stridewise::internal::bail;
 use stridewise::{DType, Error, Result};
 
 use crate::input::{Pattern, matching};
@@ -15,8 +13,8 @@ pub(super) struct Casts {
 
     /// Cast the tensors or columns that match, of any kind, as in input_ids=uint16; repeat it, or
     /// put commas between
-    #[arg(long, value_name = "GLOB=TYPE", value_delimiter = ',')]
-    cast: Vec<Cast>,
+    #[arg(long, value_name = "GLOB=TYPE", value_delimiter = ',', value_parser = parse_cast)]
+    cast: Vec<(Pattern, DType)>,
 
     /// Keep the tensors or columns that match as they are. The rest are cast if there is a --dtype
     /// or a --cast, and are otherwise left out
@@ -24,21 +22,11 @@ pub(super) struct Casts {
     keep: Vec<Pattern>,
 }
 
-#[derive(Clone)]
-struct Cast {
-    pattern: Pattern,
-    dtype: DType,
-}
-
-impl FromStr for Cast {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let Some((glob, dtype)) = text.rsplit_once('=') else {
-            bail!(Value, "a cast is like input_ids=uint16, or '*=float16' for every tensor");
-        };
-        Ok(Self { pattern: Pattern::new(glob), dtype: dtype.parse()? })
-    }
+fn parse_cast(text: &str) -> Result<(Pattern, DType)> {
+    let Some((glob, dtype)) = text.rsplit_once('=') else {
+        bail!(Value, "a cast is like input_ids=uint16, or '*=float16' for every tensor");
+    };
+    Ok((Pattern::new(glob), dtype.parse()?))
 }
 
 impl Casts {
@@ -48,24 +36,17 @@ impl Casts {
         if has_casts { Vec::new() } else { std::mem::take(&mut self.keep) }
     }
 
-    /// Whether `--cast` spells out this name in full.
-    pub fn names(&self, name: &str) -> bool {
-        self.cast.iter().any(|cast| cast.pattern.text == name)
-    }
-
     /// The dtype that each tensor is to be cast to, if any. A foreign type comes as `None`.
     ///
     /// `--keep` goes before the last `--cast` that matches, and that before `--dtype`.
     pub fn plan(&self, names: &[&str], dtypes: &[Option<DType>]) -> Result<Vec<Option<DType>>> {
-        let patterns: Vec<_> = self.cast.iter().map(|cast| cast.pattern.clone()).collect();
-        matching(&patterns, names)?;
+        let casts = Pattern::assign(&self.cast, names)?;
         let kept = matching(&self.keep, names)?;
         let (mut plan, mut floats, mut integers) = (Vec::new(), 0, Vec::new());
-        for ((&name, &dtype), is_kept) in names.iter().zip(dtypes).zip(kept) {
-            let named = self.cast.iter().rev().find(|cast| cast.pattern.matches(name));
+        for (((&name, &dtype), is_kept), named) in names.iter().zip(dtypes).zip(kept).zip(casts) {
             plan.push(match (named, dtype) {
                 _ if is_kept => None,
-                (Some(cast), Some(_)) => Some(cast.dtype),
+                (Some(cast), Some(_)) => Some(cast),
                 (Some(_), None) => {
                     bail!(Type, "{name:?} is of a type that cannot be cast; --keep spares it")
                 }
@@ -79,19 +60,23 @@ impl Casts {
                 }
             });
         }
-        self.warn_of_idle_dtype(floats, integers.first().copied());
+        self.check_dtype(floats, integers.first().copied())?;
         Ok(plan)
     }
 
-    /// `--dtype` met so many `floats`, and passed over `other` among others.
-    fn warn_of_idle_dtype(&self, floats: usize, other: Option<&str>) {
+    /// Fails if `--dtype` has not done what it seems to say. It met so many `floats`, and passed
+    /// over `other` among others.
+    fn check_dtype(&self, floats: usize, other: Option<&str>) -> Result<()> {
         match (self.dtype, other) {
-            (Some(dtype), Some(name)) if floats == 0 || !dtype.is_float() => warn(format!(
-                "--dtype casts only floating tensors, so it left {name:?} as it was; \
-                 --cast GLOB={dtype} casts any"
-            )),
-            (Some(_), None) if floats == 0 => warn("--dtype found no floating tensor to cast"),
-            _ => {}
+            (Some(dtype), Some(name)) if floats == 0 || !dtype.is_float() => bail!(
+                Value,
+                "--dtype casts only floating tensors, so it would leave {name:?} as it is; in its \
+                 place, --cast GLOB={dtype} casts any"
+            ),
+            (Some(_), None) if floats == 0 => {
+                bail!(Value, "--dtype finds no floating tensor to cast; leave it out")
+            }
+            _ => Ok(()),
         }
     }
 }

@@ -7,12 +7,13 @@ mod tables;
 use std::path::{Path, PathBuf};
 
 use stridewise::internal::{
-    BundlePlan, ErrorMethods, Format, Location, WriteOptionsMethods, bail, error, warn,
+    BundlePlan, ErrorMethods, Format, Location, WriteOptionsMethods, bail, error,
 };
 use stridewise::{Dialect, Result, WriteOptions};
 
+use super::require_regular;
 use crate::input::{Access, Flattened, Input, Named, RowsAre, Selection, Tables};
-use crate::output::warn_if_read_with;
+use crate::output::{Replacing, check_not_read_with};
 use crate::terminal::numbers::counted;
 use crate::terminal::{Report, tell};
 use casts::{Casts, with_own_remedy};
@@ -27,7 +28,7 @@ Examples:
   stridewise convert shards/*.parquet all.arrow
   stridewise convert table.arrow table.parquet --compression zstd --dialect ray
   stridewise convert tokens/ 's3://bucket/tokens/part-{:05}.parquet' --shard-size 256MB \\
-      --cast input_ids=uint16 --dialect keep
+      --cast input_ids=uint16
   stridewise convert table.parquet arrays.npz")]
 pub(crate) struct Convert {
     /// The inputs and then the output. Inputs are files, folders, quoted globs or URLs: all of
@@ -49,7 +50,8 @@ pub(crate) struct Convert {
     rows: Option<RowsAre>,
 
     /// How a table stores tensors: arrow, ray, list, numbuf, or keep for the types that they came
-    /// in [default: arrow]
+    /// in [default: those types, and for arrays arrow; but plain lists for arrays of one axis, and
+    /// where Parquet could not hold null rows]
     #[arg(long)]
     dialect: Option<Dialect>,
 
@@ -62,6 +64,9 @@ pub(crate) struct Convert {
     /// safetensors [default: 5GB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     shard_size: Option<usize>,
+
+    #[command(flatten)]
+    replacing: Replacing,
 
     #[command(flatten)]
     access: Access,
@@ -86,24 +91,35 @@ impl Convert {
         self.selection.only.extend(self.casts.take_selection());
         let input = Input::open(&self.inputs, &self.selection, &self.access)?;
         input.protected().check(&output)?;
-        let written = self.write(&input, &output, target).map_err(with_own_remedy)?;
+        self.check_outside_inputs(&input, &output, target)?;
         if target != Target::Folder {
-            // A table's folder is read with its `key=value` subfolders.
-            let is_entered = |name: &str| target == Target::Table && name.contains('=');
-            for source in &self.inputs {
-                warn_if_read_with(&output, &self.access.locate(source)?, is_entered);
-            }
+            self.replacing.check_file(&output)?;
         }
+        let written = self.write(&input, &output, target).map_err(with_own_remedy)?;
         let mut report = Report::default();
         report.line(format!("{output}: {written}"));
         report.print()
+    }
+
+    /// Fails if the output would be taken for more of the input's files.
+    fn check_outside_inputs(&self, input: &Input, output: &Location, target: Target) -> Result<()> {
+        // A folder of tables is read with its subfolders and without its arrays.
+        let is_table = matches!(input, Input::Tables(_));
+        let output = match target {
+            Target::Bundle(_) | Target::Folder if is_table => return Ok(()),
+            Target::Folder => &output.join("array.npy"),
+            _ => output,
+        };
+        let is_entered = |name: &str| is_table && !name.starts_with(['.', '_']);
+        let check = |source| check_not_read_with(output, &self.access.locate(source)?, is_entered);
+        self.inputs.iter().map(PathBuf::as_path).try_for_each(check)
     }
 
     /// Gives what was written, in words.
     fn write(&self, input: &Input, output: &Location, target: Target) -> Result<String> {
         let is_table = matches!(input, Input::Tables(_));
         if self.rows.is_some() && is_table == (target == Target::Table) {
-            warn("--rows did nothing, since it is for converting between arrays and a table");
+            bail!(Value, "--rows is for converting between arrays and a table; leave it out");
         }
         match (input, target) {
             (_, Target::Table) => self.write_table(input, output),
@@ -126,6 +142,7 @@ impl Convert {
         let arrays = Flattened::new(tables, self.rows)?;
         let names: Vec<_> = (0..arrays.entries().len()).map(|i| arrays.column_of(i)).collect();
         tables.require_tensors(!names.is_empty())?;
+        require_regular(tables)?;
         let (label, left_out) = (&tables.label, &arrays.left_out);
         if names.is_empty() && !left_out.is_empty() {
             bail!(
@@ -134,11 +151,18 @@ impl Convert {
                  struct's child, as in --only a.b"
             );
         }
+        if arrays.nulls > 0 && target == Target::Bundle(Format::Npy) {
+            bail!(
+                Value,
+                "{label}: npy has no place for {}, and the later rows would move up; write npz, \
+                 which numbers them, or pad them with `stridewise batch`",
+                counted(arrays.nulls, "null row")
+            );
+        }
         let written = self.write_arrays(&arrays, &names, input, output, target)?;
         if !left_out.is_empty() {
             tell("note", format!("left out {left_out:?}, which hold no tensors"));
         }
-        tables.irregular().values().for_each(|why| tell("note", why));
         if arrays.nulls > 0 {
             tell("note", format!("left out {}", counted(arrays.nulls, "null row")));
         }
@@ -180,8 +204,10 @@ impl Convert {
             );
         }
         if is_pattern && self.shard_size.is_none() {
-            warn(
-                "the braces in the output's name are kept as they are; --shard-size numbers shards",
+            bail!(
+                Value,
+                "braces in a name are for the numbers of shards: give --shard-size, or take the \
+                 braces out"
             );
         }
         Ok(target)
@@ -202,7 +228,8 @@ fn is_last_match(output: &Location, inputs: &[PathBuf]) -> bool {
 }
 
 fn has_shard_number(path: &Path) -> bool {
-    path.as_os_str().as_encoded_bytes().contains(&b'{')
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.split_once('{').is_some_and(|(_, rest)| rest.contains('}'))
 }
 
 fn parse_size(text: &str) -> Result<usize> {

@@ -8,7 +8,6 @@ use stridewise::{Compression, Dialect, Error, Result, Table, TableWriter, WriteO
 
 use super::Convert;
 use crate::input::{Arranged, Arrays, Input, Named, Tables, blame};
-use crate::output::Protected;
 use crate::terminal::Progress;
 use crate::terminal::numbers::{counted, size};
 
@@ -35,21 +34,14 @@ impl Convert {
     pub(super) fn write_table(&self, input: &Input, location: &Location) -> Result<String> {
         let is_parquet = WriteOptions::format_for(location.path()) == Some(Format::Parquet);
         let options = self.write_options(input, is_parquet)?;
-        let create = || -> Result<_> {
-            let writer = TableWriter::create(location.given(), &options)?;
-            Ok(Output { writer, rows: 0, columns: Vec::new() })
-        };
-        if self.shard_size.is_some() {
-            check_earlier_shards(location, &input.protected())?;
-        }
-        let mut output = create()?;
+        let writer = TableWriter::create(location.given(), &options)?.quiet_if_dropped();
+        let inputs = input.protected();
+        writer.earlier_shards().iter().try_for_each(|shard| inputs.check(shard))?;
+        self.replacing.check(writer.earlier_shards().first())?;
+        let mut output = Output { writer, rows: 0, columns: Vec::new() };
         match input {
             Input::Arrays(arrays) => self.copy_arrays(arrays, &mut output)?,
-            Input::Tables(tables) => {
-                while !self.copy_rows(tables, &mut output)? {
-                    output = create()?;
-                }
-            }
+            Input::Tables(tables) => self.copy_rows(tables, &mut output)?,
         }
         let Output { writer, rows, columns } = output;
         let Written { files, nbytes } = writer.finish_counting()?;
@@ -78,44 +70,30 @@ impl Convert {
         };
         let options = WriteOptions::new().storage(self.access.storage()?).compression(codec);
         let options = self.shard_size.into_iter().fold(options, WriteOptions::shard_bytes);
-        Ok(options.dialect(self.dialect.unwrap_or_default()))
+        let is_table = matches!(input, Input::Tables(_));
+        Ok(if is_table { options.keeping_types() } else { options }.dialect(self.dialect))
     }
 
-    /// Gives whether the output is sound. It is not if some rows of a column were cast before a
-    /// later one showed that it holds no tensors. By then every such column is known, so a second
-    /// attempt leaves them alone from the start.
-    fn copy_rows(&self, tables: &Tables, output: &mut Output) -> Result<bool> {
+    fn copy_rows(&self, tables: &Tables, output: &mut Output) -> Result<()> {
         let names = tables.model.tensor_names();
         let dtype = |name: &&str| Some(tables.model.column(name).ok()?.dtype());
         let dtypes: Vec<_> = names.iter().map(dtype).collect();
         let casts = self.casts.plan(&names, &dtypes).map_err(|e| e.within(&tables.label))?;
-        let (mut cast_at_first, mut is_sound) = (None, true);
         tables.for_each("converting", &tables.model.column_names(), |mut rows| {
-            let mut cast_now = 0;
             for (&name, &cast) in names.iter().zip(&casts) {
-                // What is kept as it came is not looked into.
-                let is_copied = cast.is_none() && self.dialect == Some(Dialect::Keep);
-                if !is_copied
-                    && tables.tensors(&rows, name)?.is_some()
-                    && let Some(dtype) = cast
-                {
-                    rows = rows.cast_column(name, dtype).map_err(|e| blame(e, &tables.label))?;
-                    cast_now += 1;
+                // What the user asks to keep as it came is not looked into.
+                if cast.is_some() || self.dialect != Some(Dialect::Keep) {
+                    tables.tensors(&rows, name)?;
                 }
-            }
-            is_sound &= *cast_at_first.get_or_insert(cast_now) == cast_now;
-            if is_sound { output.write(rows) } else { Ok(()) }
-        })?;
-        for (&name, cast) in names.iter().zip(&casts) {
-            match (tables.irregularity(name), cast) {
-                (Some(why), Some(_)) if self.casts.names(name) => {
-                    return Err(Error::new(why.kind(), format!("{why}; only tensors are cast")));
+                let Some(dtype) = cast else { continue };
+                if let Some(why) = tables.irregularity(name) {
+                    let remedy = format!("only tensors are cast, and --keep {name:?} spares it");
+                    return Err(Error::new(why.kind(), format!("{why}; {remedy}")));
                 }
-                (Some(why), Some(_)) => warn(format!("carried along, and not cast: {why}")),
-                _ => {}
+                rows = rows.cast_column(name, dtype).map_err(|e| blame(e, &tables.label))?;
             }
-        }
-        Ok(is_sound)
+            output.write(rows)
+        })
     }
 
     fn copy_arrays(&self, arrays: &Arrays, output: &mut Output) -> Result<()> {
@@ -132,23 +110,4 @@ impl Convert {
             output.write(part.with_metadata(arrays.metadata.clone()))
         })
     }
-}
-
-/// Shards replace or remove the files that their `pattern` names, so none may be an input.
-fn check_earlier_shards(pattern: &Location, inputs: &Protected) -> Result<()> {
-    let name = pattern.path().file_name().unwrap_or_default().to_string_lossy();
-    let before = name.split('{').next().unwrap_or_default();
-    let after = name.rsplit('}').next().unwrap_or_default();
-    let folder = pattern.parent();
-    if !folder.exists().map_err(|error| error.within(&folder))? {
-        return Ok(());
-    }
-    for listed in folder.children().map_err(|error| error.within(&folder))? {
-        let name = listed.relative.to_string_lossy();
-        let number = name.strip_prefix(before).and_then(|rest| rest.strip_suffix(after));
-        if number.is_some_and(|digits| digits.parse::<u64>().is_ok()) {
-            inputs.check(listed.file.location())?;
-        }
-    }
-    Ok(())
 }

@@ -10,7 +10,7 @@ use stridewise::internal::{ErrorMethods, StoredType, bail};
 use stridewise::{DecodeImage, ImageMode, OnBroken, Result, Table, Tensor};
 
 use crate::input::{Access, Arrays, Images, Input, Named, Selection, Tables, blame, images};
-use crate::output::warn_if_read_with;
+use crate::output::{Replacing, check_not_read_with};
 use crate::terminal::Report;
 use crate::terminal::numbers::counted;
 use colours::Palette;
@@ -49,6 +49,9 @@ pub(crate) struct Show {
     limit: u16,
 
     #[command(flatten)]
+    replacing: Replacing,
+
+    #[command(flatten)]
     access: Access,
 }
 
@@ -68,6 +71,11 @@ impl Show {
         }
         let input = Input::open_one(&self.path, &self.selection, &self.access)?;
         input.protected().check(&output)?;
+        if matches!(&input, Input::Tables(tables) if tables.are_image_files()) {
+            let is_visible = |name: &str| !name.starts_with('.');
+            check_not_read_with(&output, &self.access.locate(&self.path)?, is_visible)?;
+        }
+        self.replacing.check_file(&output)?;
         let groups = match &input {
             Input::Tables(tables) => self.of_tables(tables)?,
             Input::Arrays(arrays) => self.of_arrays(arrays)?,
@@ -92,10 +100,6 @@ impl Show {
             bail!(Value, "{}: there is no tensor to draw{past}", input.label());
         }
         let (width, height) = sheet::write(&output, &pictures).map_err(|e| e.within(&output))?;
-        if matches!(&input, Input::Tables(tables) if tables.are_image_files()) {
-            let is_visible = |name: &str| !name.starts_with('.');
-            warn_if_read_with(&output, &self.access.locate(&self.path)?, is_visible);
-        }
         let mut report = Report::default();
         report.line(format!(
             "{output}: {}, {width} x {height} pixels",

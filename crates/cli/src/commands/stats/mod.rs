@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use stridewise::internal::{DTypeMethods, Kind, RowsMethods, StoredType, warn, wrap_axis};
+use stridewise::internal::{DTypeMethods, Kind, RowsMethods, StoredType, bail, warn, wrap_axis};
 use stridewise::{DType, DecodeImage, OnBroken, Result, Row, Rows, Stats as Figures, Table, stats};
 
 use crate::input::{
@@ -67,7 +67,7 @@ impl Stats {
         if let Some(axis) = self.channel_axis
             && !all_figures.any(Figures::is_per_channel)
         {
-            warn(format!("--channel-axis did nothing, since nothing here has an axis {axis}"));
+            bail!(Value, "--channel-axis: nothing in {} has an axis {axis}", input.label());
         }
         if self.json {
             let list: Value = subjects.iter().map(|subject| subject.json(rows.is_some())).collect();

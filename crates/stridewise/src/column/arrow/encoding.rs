@@ -24,6 +24,16 @@ pub(crate) enum FixedShapes {
     IfDeclared,
 }
 
+impl FixedShapes {
+    /// The shape that the type of `column` may fix.
+    pub(super) fn shape_of(self, column: &Column) -> Option<&[usize]> {
+        match (&column.form, self) {
+            (Form::Declared(shape), _) | (Form::Equal(shape), Self::IfEqual) => Some(shape),
+            _ => None,
+        }
+    }
+}
+
 /// The Arrow type that a column is written as.
 #[derive(Clone, Debug)]
 pub(crate) struct Encoding {
@@ -32,28 +42,35 @@ pub(crate) struct Encoding {
     /// The shape of every row, if the type fixes it.
     pub(super) shape: Option<Dims>,
     pub(super) rank: usize,
+    /// Whether Arrow's storage goes without the name of its extension.
+    is_plain: bool,
 }
 
 impl Encoding {
     pub(crate) fn new(column: &Column, dialect: Dialect, fixed: FixedShapes) -> Result<Self> {
         let dialect = if dialect == Dialect::Keep { Dialect::Arrow } else { dialect };
         let rank = if dialect == Dialect::Numbuf { None } else { column.rank()? }.unwrap_or(1);
-        let shape = match (&column.form, fixed) {
+        let shape = match fixed.shape_of(column) {
             _ if rank == 0 => Some(Dims::new()),
             _ if matches!(dialect, Dialect::List | Dialect::Numbuf) => None,
             // Ray joins blocks by their storage, and keeps the first one's shape if it does not
             // know the extension. So each row states its own.
             _ if dialect == Dialect::Ray && elements::native_type(column.dtype).is_none() => None,
-            (Form::Declared(shape), _) | (Form::Equal(shape), FixedShapes::IfEqual) => {
-                Some(shape.clone())
-            }
-            _ => None,
+            shape => shape.map(Dims::from),
         };
         // Parquet readers lose count of fixed-size lists that hold nothing.
         let shape = shape.filter(|shape| !shape.contains(&0));
         // A type without valid rows may declare a shape that no tensor can have.
         shape.as_deref().map(|shape| Layout::new(shape, column.dtype)).transpose()?;
-        Ok(Self { dialect, dtype: column.dtype, shape, rank })
+        Ok(Self { dialect, dtype: column.dtype, shape, rank, is_plain: false })
+    }
+
+    /// Plain lists for rows of rank 1, which every library reads. They are of a fixed size only if
+    /// the column's source promises one, so that rows which happen to be alike get the usual type.
+    pub(crate) fn of_vectors(column: &Column) -> Result<Self> {
+        let fixed = Self::new(column, Dialect::Arrow, FixedShapes::IfDeclared)?;
+        let dialect = if fixed.shape.is_some() { Dialect::Arrow } else { Dialect::List };
+        Ok(Self { dialect, is_plain: true, ..fixed })
     }
 
     /// The field that describes the arrays.
@@ -61,7 +78,7 @@ impl Encoding {
         let sample = self.encode(&Column::new(self.dtype, Form::Unranked, []))?;
         let extension = match self.dialect {
             _ if elements::native_type(self.dtype).is_none() => Some(own::extension(self)),
-            _ if self.rank == 0 => None,
+            _ if self.rank == 0 || self.is_plain => None,
             Dialect::Arrow | Dialect::Keep => Some(canonical::extension(self)),
             Dialect::Ray => Some(ray::extension(self)),
             Dialect::List | Dialect::Numbuf => None,

@@ -4,6 +4,7 @@ mod decoder;
 mod dialects;
 mod elements;
 mod encoding;
+mod extents;
 pub(super) mod ffi;
 mod flat;
 mod lists;
@@ -25,6 +26,7 @@ pub(crate) use elements::{arrow_buffer_of, cast_numbers, native_dtype, native_ty
 #[cfg(feature = "parquet")]
 pub(crate) use elements::{pack_bits, unpack_bits};
 pub(crate) use encoding::{Encoding, FixedShapes};
+pub(crate) use extents::{SHAPE_KEY, SharedExtents};
 pub(crate) use lists::item_field;
 
 /// A way to write a column in Arrow. Reading needs no such choice.

@@ -1,6 +1,6 @@
 //! The JSON index that says which safetensors shard holds each tensor.
 
-use std::collections::{BTreeMap, HashMap, hash_map};
+use std::collections::{BTreeMap, HashMap, HashSet, hash_map};
 use std::fmt;
 use std::io::Write;
 use std::ops::Range;
@@ -19,9 +19,10 @@ use crate::format::Format;
 use crate::internal::{ErrorMethods, checkpoint};
 use crate::store::system::is_absent;
 use crate::store::{AtomicFile, Location, ParkedFile, StoredFile};
-use crate::{Result, bail, error};
+use crate::{ErrorKind, Result, bail, error};
 
 pub(super) const SUFFIX: &str = ".safetensors.index.json";
+const PLAIN_SUFFIX: &str = ".safetensors";
 
 #[derive(Deserialize)]
 struct Index {
@@ -161,6 +162,62 @@ pub(super) fn shards(path: &Path, plan: &BundlePlan<'_>) -> Vec<(String, Range<u
     let (stem, count) = (&name[..name.len() - SUFFIX.len()], ranges.len());
     let name = |number| format!("{stem}-{number:05}-of-{count:05}.safetensors");
     (1..).map(name).zip(ranges).collect()
+}
+
+/// The files of a checkpoint that was saved under the same name before.
+#[derive(Default)]
+pub(super) struct EarlierFiles {
+    /// The shards that the index which is being replaced names.
+    pub replaced: Vec<Location>,
+    /// Its other form, and shards that no index vouches for. Loaders would read them too, or instead.
+    pub rivals: Vec<Location>,
+}
+
+/// What an earlier checkpoint has left beside `location`, which is an index or a whole safetensors
+/// file, apart from the files that are `written` now.
+pub(super) fn earlier_files(location: &Location, written: &[Location]) -> Result<EarlierFiles> {
+    let name = location.path().file_name().unwrap_or_default().to_string_lossy();
+    let is_index = name.to_ascii_lowercase().ends_with(SUFFIX);
+    let stem = &name[..name.len() - if is_index { SUFFIX.len() } else { PLAIN_SUFFIX.len() }];
+    let other_suffix = if is_index { PLAIN_SUFFIX } else { SUFFIX };
+    let other_form = location.with_file_name(format!("{stem}{other_suffix}"));
+    let mut earlier = EarlierFiles::default();
+    // A whole file costs one request and no listing, since a loop may fill a folder with them.
+    match other_form.open() {
+        Ok(_) => earlier.rivals.push(other_form),
+        Err(stopped) if stopped.kind() == ErrorKind::Interrupted => return Err(stopped),
+        Err(_) if !is_index => return Ok(earlier),
+        Err(_) => {}
+    }
+    let folder = location.parent();
+    if folder.local_path().is_some_and(|path| !path.is_dir()) {
+        return Ok(earlier);
+    }
+    let files = folder.children().map_err(|error| error.within("its folder cannot be listed"))?;
+    let index = files.iter().find(|listed| is_index && listed.file.location() == location);
+    let named = match index.map(|index| shards_named_by(&index.file)).transpose() {
+        Err(broken) if broken.kind() == ErrorKind::Format => None,
+        named => named?,
+    };
+    let named: HashSet<_> = named.into_iter().flatten().collect();
+    for listed in &files {
+        let file = listed.file.location();
+        if is_shard_name(&listed.relative.to_string_lossy(), stem) && !written.contains(file) {
+            let kind =
+                if named.contains(file) { &mut earlier.replaced } else { &mut earlier.rivals };
+            kind.push(file.clone());
+        }
+    }
+    Ok(earlier)
+}
+
+/// Whether `name` is like `STEM-00001-of-00002.safetensors`.
+fn is_shard_name(name: &str, stem: &str) -> bool {
+    let numbers = || name.strip_prefix(stem)?.strip_prefix('-')?.strip_suffix(PLAIN_SUFFIX);
+    let is_number = |text: &str| text.parse::<usize>().is_ok();
+    numbers()
+        .and_then(|numbers| numbers.split_once("-of-"))
+        .is_some_and(|(number, count)| is_number(number) && is_number(count))
 }
 
 /// Writes the index to `file` and gives the shards that are to be beside `location`.

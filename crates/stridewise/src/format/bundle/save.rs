@@ -8,7 +8,7 @@ use super::{Entry, Metadata, entry, index, npy, npz, safetensors};
 use crate::format::Format;
 use crate::internal::{ErrorMethods, TensorRefMethods};
 use crate::store::{AtomicFile, Location, ParkedFile};
-use crate::{Result, Storage, TensorRef, bail};
+use crate::{Error, Result, Storage, TensorRef, bail};
 
 /// How much of a strided tensor is made contiguous at a time.
 const BLOCK_BYTES: usize = 4 << 20;
@@ -23,7 +23,9 @@ const SUFFIXES: [(&str, Format); 4] = [
 /// it was.
 ///
 /// The end of `path` decides the format: `.npy` (one tensor, and no metadata), `.npz`,
-/// `.safetensors`, or `.safetensors.index.json` for shards of up to 5 GB beside it.
+/// `.safetensors`, or `.safetensors.index.json` for shards of up to 5 GB beside it. Those replace the
+/// shards of an earlier index. It is an error if the same checkpoint is there in its other form,
+/// whole or as shards, since loaders would take the old one.
 pub fn save<'a>(
     path: impl AsRef<Path>,
     tensors: impl IntoIterator<Item = (impl Into<String>, impl Into<TensorRef<'a>>)>,
@@ -65,12 +67,20 @@ pub struct BundlePlan<'a> {
     pub deflate: bool,
     /// The most that a shard of several tensors holds.
     pub shard_bytes: usize,
+    /// Whether the other form of an earlier checkpoint of the same name is removed, or refused.
+    pub replaces_other_form: bool,
 }
 
 impl<'a> BundlePlan<'a> {
     /// A plan with no compression, and with the shard size of the Hugging Face hub.
     pub fn new(entries: &'a [Entry], metadata: &'a Metadata) -> Self {
-        Self { entries, metadata, deflate: false, shard_bytes: 5_000_000_000 }
+        Self {
+            entries,
+            metadata,
+            deflate: false,
+            shard_bytes: 5_000_000_000,
+            replaces_other_form: false,
+        }
     }
 
     /// The format that the end of `path` asks for, if it is a bundle's.
@@ -108,16 +118,36 @@ impl<'a> BundlePlan<'a> {
         files
     }
 
+    /// The files of an earlier checkpoint that writing to `location` would remove.
+    pub fn stale_files(&self, location: &Location) -> Result<Vec<Location>> {
+        let format = Self::format_for(location.path());
+        if !matches!(format, Some(Format::Safetensors | Format::SafetensorsIndex)) {
+            return Ok(Vec::new());
+        }
+        let earlier = index::earlier_files(location, &self.locations(location))?;
+        if let Some(rival) = earlier.rivals.first().filter(|_| !self.replaces_other_form) {
+            return Err(Error::os(
+                libc::EEXIST,
+                format!(
+                    "{rival} is of an earlier checkpoint of this name, and loaders would read it: \
+                     remove that checkpoint's files, or save to another folder"
+                ),
+            ));
+        }
+        Ok([earlier.replaced, earlier.rivals].concat())
+    }
+
     /// Writes the bundle with the values that `fill` puts. Errors name `location`, except those
     /// that `fill` finds in its own input.
     pub fn write_to(&self, location: &Location, fill: &mut Fill<'_>) -> Result<()> {
+        let stale = self.stale_files(location).map_err(|error| error.within(location))?;
         let (file, mut shards) = self.draft(location, fill)?;
         let commit = || {
-            if shards.is_empty() {
+            if shards.is_empty() && stale.is_empty() {
                 return file.commit();
             }
             shards.push(file.park()?);
-            ParkedFile::commit_all(shards)
+            ParkedFile::commit_all(shards, &stale)
         };
         commit().map_err(|error| error.within(location))
     }

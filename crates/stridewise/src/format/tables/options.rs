@@ -64,7 +64,9 @@ impl FromStr for Compression {
 /// The options of [`write_table`](crate::write_table) and [`TableWriter`](crate::TableWriter).
 #[derive(Clone, Debug)]
 pub struct WriteOptions {
-    pub(super) dialect: Dialect,
+    pub(super) dialect: Option<Dialect>,
+    /// For the columns that do not become plain lists, if no dialect is asked for.
+    pub(super) default_dialect: Dialect,
     compression: Option<Compression>,
     batch_bytes: usize,
     pub(super) shard_bytes: Option<usize>,
@@ -74,7 +76,8 @@ pub struct WriteOptions {
 impl Default for WriteOptions {
     fn default() -> Self {
         Self {
-            dialect: Dialect::default(),
+            dialect: None,
+            default_dialect: Dialect::Arrow,
             compression: None,
             batch_bytes: 64 << 20,
             shard_bytes: None,
@@ -84,14 +87,23 @@ impl Default for WriteOptions {
 }
 
 impl WriteOptions {
-    /// Arrow's canonical tensor types, uncompressed.
+    /// Uncompressed, with Arrow's canonical tensor types. Rows of rank 1, and in Parquet columns with
+    /// null rows, are plain lists, which more libraries read.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// How tensors are stored.
-    pub fn dialect(mut self, dialect: Dialect) -> Self {
-        self.dialect = dialect;
+    /// How all tensors are stored.
+    pub fn dialect(mut self, dialect: impl Into<Option<Dialect>>) -> Self {
+        self.dialect = dialect.into();
+        self
+    }
+
+    /// Unless a dialect is asked for, keeps the type that each column came in, if other libraries
+    /// can read its rows in that type.
+    #[doc(hidden)]
+    pub fn keeping_types(mut self) -> Self {
+        self.default_dialect = Dialect::Keep;
         self
     }
 
@@ -111,7 +123,8 @@ impl WriteOptions {
     /// Writes numbered shards, each with at most this many bytes before compression unless one row
     /// has more. The file's name must have a place for the number, as `part-{:05}.parquet` does.
     ///
-    /// The shards replace those of an earlier table of that name, even if it had more.
+    /// The shards replace those of an earlier table of that name, even if it had more. It is an
+    /// error if the folder holds other files that would be read as part of the same table.
     pub fn shard_bytes(mut self, nbytes: usize) -> Self {
         self.shard_bytes = Some(nbytes);
         self

@@ -17,6 +17,7 @@ use stridewise_core::{DType, MAX_RANK, Result, bail, error};
 
 use super::Dialect;
 use super::elements::dtype_of;
+use super::extents;
 use super::lists::item_field;
 use crate::column::TensorType;
 
@@ -146,13 +147,15 @@ pub(super) fn describe(field: &Field) -> Result<Option<Description>> {
         return Ok(lists_of(inner, depth));
     }
     let description = match field.extension_type_name() {
-        None | Some("arrow.bool8" | "lance.bfloat16") => Some(plain(field).into()),
+        None | Some("arrow.bool8" | "lance.bfloat16") => {
+            Some(with_stated_extents(plain(field).into(), field))
+        }
         Some(canonical::FIXED) => Some(canonical::describe_fixed(field)?),
         Some(canonical::VARIABLE) => Some(canonical::describe_variable(field)?),
         Some(ray::FIXED_V1 | ray::FIXED) => Some(ray::describe_fixed(field)?),
         Some(ray::VARIABLE) => Some(ray::describe_variable(field)?),
         Some(daft::NAME) => daft::describe(field)?,
-        Some(own::NAME) => return own::describe(field).map(Some),
+        Some(own::NAME) => return Ok(Some(with_stated_extents(own::describe(field)?, field))),
         Some(name) if hugging_face::names_an_array(name) => Some(hugging_face::describe(field)?),
         Some(_) => None,
     };
@@ -161,6 +164,14 @@ pub(super) fn describe(field: &Field) -> Result<Option<Description>> {
     let dtype = dtype_of(elements);
     let numeric = dtype.is_some() || elements.data_type().is_null();
     Ok(numeric.then_some(Description { dtype, ..description }))
+}
+
+/// Adds the extents that our own metadata gives to nested lists.
+fn with_stated_extents(description: Description, field: &Field) -> Description {
+    if !matches!(description.storage, Storage::Nested) {
+        return description;
+    }
+    Description { extents: extents::stated_in(field, levels(field).count() - 1), ..description }
 }
 
 /// The storage of a field without an extension. Some libraries drop a struct's extension.

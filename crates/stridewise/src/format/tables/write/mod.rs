@@ -1,6 +1,8 @@
 //! Writes a table whole, or as its parts come.
 
+mod earlier;
 mod files;
+mod pattern;
 
 use std::fmt;
 use std::path::Path;
@@ -13,8 +15,8 @@ use super::measure::{batch_bytes, greatest, split_front};
 use super::options::WriteOptions;
 use crate::column::arrow::FixedShapes;
 use crate::format::Format;
-use crate::internal::{ErrorMethods, process_id};
-use crate::store::AtomicFile;
+use crate::internal::{ErrorMethods, process_id, warn};
+use crate::store::{AtomicFile, Location};
 use crate::table::TableEncoder;
 use crate::{Error, ErrorKind, Result, Table, bail, error};
 use files::Files;
@@ -34,7 +36,8 @@ pub fn write_table(table: &Table, path: impl AsRef<Path>, options: &WriteOptions
 
 /// Writes tables with the same columns to one file, or to shards, in bounded memory.
 ///
-/// The file appears on [`finish`](Self::finish). Dropping the writer leaves any old file as it was.
+/// The file appears on [`finish`](Self::finish). Dropping the writer leaves any old file as it was,
+/// and queues a [warning](crate::take_warnings) that its rows are lost.
 ///
 /// ```
 /// # use stridewise::*;
@@ -62,6 +65,7 @@ pub struct TableWriter {
     empty: Table,
     /// `None` once a failure has lost the file.
     draft: Option<Draft>,
+    warns_if_dropped: bool,
 }
 
 /// How many tables a writer is given.
@@ -102,6 +106,7 @@ impl TableWriter {
                 process: process_id(),
                 encoder: None,
                 empty: Table::default(),
+                warns_if_dropped: tables == Tables::Many,
             })
         };
         start().map_err(|failure| failure.within(&location))
@@ -119,6 +124,25 @@ impl TableWriter {
     /// Completes the file and puts it in its place.
     pub fn finish(self) -> Result<()> {
         self.finish_counting().map(drop)
+    }
+
+    /// For an owner that itself tells its user when the rows are given up.
+    #[doc(hidden)]
+    pub fn quiet_if_dropped(mut self) -> Self {
+        self.warns_if_dropped = false;
+        self
+    }
+
+    /// Whether dropping it now would lose a file that could still be completed.
+    #[doc(hidden)]
+    pub fn is_unfinished(&self) -> bool {
+        self.check_usable().is_ok()
+    }
+
+    /// The shards of an earlier table, which these will replace.
+    #[doc(hidden)]
+    pub fn earlier_shards(&self) -> &[Location] {
+        &self.files.earlier.shards
     }
 
     /// [`finish`](Self::finish), which also tells what was written.
@@ -206,9 +230,17 @@ impl TableWriter {
             Tables::One => FixedShapes::IfEqual,
             Tables::Many => FixedShapes::IfDeclared,
         };
-        match &self.encoder {
-            Some(earlier) => earlier.admitting(table),
-            None => TableEncoder::new(table, self.options.dialect, fixed),
+        if let Some(earlier) = &self.encoder {
+            return earlier.admitting(table);
+        }
+        let WriteOptions { dialect, default_dialect, storage, .. } = &self.options;
+        self.files.earlier.check_columns(&table.column_names(), storage)?;
+        match *dialect {
+            Some(dialect) => TableEncoder::new(table, dialect, fixed),
+            None => {
+                let is_parquet = self.format == Format::Parquet;
+                TableEncoder::by_default(table, *default_dialect, fixed, is_parquet)
+            }
         }
     }
 
@@ -234,6 +266,17 @@ impl TableWriter {
         match failure.kind() {
             ErrorKind::Format => failure,
             _ => failure.within(&self.files.location),
+        }
+    }
+}
+
+impl Drop for TableWriter {
+    fn drop(&mut self) {
+        if self.warns_if_dropped && self.is_unfinished() {
+            let file = &self.files.location;
+            warn(format!(
+                "{file} was not written, since its TableWriter was dropped before finish"
+            ));
         }
     }
 }
