@@ -92,7 +92,7 @@ def test_options_shape_the_sequences_and_leave_the_labels():
 
 def test_null_rows_are_masked_or_refused():
     write_arrow("in.arrow", {"x": [[1, 2], None, None], "y": [1, None, 3], "x_mask": [4, 5, 6]})
-    run("batch", "in.arrow", "out", "-b", 2)
+    run("batch", "in.arrow", "out", "-b", 2, "--nulls", "pad")
     first, second = batches()
     assert first["x_mask_"].tolist() == [[True, True], [False, False]]
     assert (first["y_mask"].tolist(), first["x_mask"].tolist()) == ([True, False], [4, 5])
@@ -148,3 +148,40 @@ def test_a_column_of_nothing_but_nulls_is_all_masked():
     write_arrow("in.arrow", {"x": pa.array([None, None], pa.list_(pa.int8(), 3))})
     run("batch", "in.arrow", "out")
     assert batches()[0]["x_mask"].tolist() == [False, False]
+
+
+@pytest.mark.parametrize("labels", [[1, None, 2], [None] * 3], ids=["one", "all"])
+@pytest.mark.parametrize("kind", [pa.int64(), pa.float32()], ids=str)
+def test_a_null_number_needs_a_value_of_its_own(labels, kind):
+    write_arrow("in.arrow", {"ids": [[5], [6, 7], [8]], "label": pa.array(labels, kind)})
+    for options in ([], ["--pad-value", 3]):
+        assert "--pad-value label=-100" in refusal("batch", "in.arrow", "out", *options)
+    run("batch", "in.arrow", "out", "--pad-value", "3,label=-100")
+    assert batches()[0]["label"].tolist() == [label or -100 for label in labels]
+    assert batches()[0]["ids"].tolist() == [[5, 3], [6, 7], [8, 3]]
+
+
+def test_labels_are_not_padded_with_a_class():
+    write_arrow("in.arrow", {"input_ids": [[5], [6, 7]], "labels": [[5], [6, 7]]})
+    for options in ([], ["--pad-value", 2]):
+        assert "--pad-value labels=-100" in refusal("batch", "in.arrow", "out", *options)
+    run("batch", "in.arrow", "out", "--pad-value", 2, "--pad-value", "labels=-100")
+    assert batches()[0]["input_ids"].tolist() == [[5, 2], [6, 7]]
+    assert batches()[0]["labels"].tolist() == [[5, -100], [6, 7]]
+    run("batch", "in.arrow", "out", "--only", "labels", "--pad-value", 255)
+    assert batches()[0]["labels"].tolist() == [[5, 255], [6, 7]]
+
+
+def test_labels_that_need_no_padding_need_no_value():
+    write_arrow("in.arrow", {"labels": [[1, 2], [3, 4]]})
+    run("batch", "in.arrow", "out")
+    assert batches()[0]["labels"].tolist() == [[1, 2], [3, 4]]
+    assert "labels=-100" in refusal("batch", "in.arrow", "out", "--pad-to", 3)
+
+
+@pytest.mark.parametrize("names", [("short", "long"), ("long", "short")])
+def test_max_tokens_bounds_every_ragged_column(names):
+    lengths = {"short": np.arange(40) % 2 + 1, "long": np.arange(40) % 9 + 30}
+    write_arrow("in.arrow", {name: [[1] * n for n in lengths[name]] for name in names})
+    run("batch", "in.arrow", "out", "--max-tokens", 80)
+    assert [len(batch["long"]) for batch in batches()] == [2] * 20

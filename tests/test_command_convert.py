@@ -66,8 +66,8 @@ def test_any_format_converts_to_any_other(first):
     np.save("start.npy", np.asfortranarray(GRID))
     run("convert", "start.npy", f"a.{first}")
     for second in SUFFIXES[1:]:
-        run("convert", f"a.{first}", f"b.{second}")
-        run("convert", f"b.{second}", "end.npy")
+        run("convert", f"a.{first}", f"b.{second}", "--overwrite")
+        run("convert", f"b.{second}", "end.npy", "--overwrite")
         assert_equal(np.load("end.npy"), GRID)
 
 
@@ -76,8 +76,8 @@ def test_keep_spares_tensors_the_cast_or_else_picks_them():
     run("convert", "in.safetensors", "out.npz", "--dtype", "float16", "--keep", "norm*")
     for name, array in np.load("out.npz").items():
         assert_equal(array, MODEL[name].astype("f2") if name == "dense.weight" else MODEL[name])
-    run("convert", "in.safetensors", "out.npz", "--keep", "*.weight", "--skip", "dense*")
-    assert np.load("out.npz").files == ["norm.weight"]
+    run("convert", "in.safetensors", "few.npz", "--keep", "*.weight", "--skip", "dense*")
+    assert np.load("few.npz").files == ["norm.weight"]
     assert '"nrom*" matches none' in refusal(
         "convert", "in.safetensors", "x.npz", "--keep", "nrom*"
     )
@@ -134,7 +134,7 @@ def test_arrays_of_one_shape_make_a_fixed_column_or_one_stack():
     run("convert", "grids/*.npy", "out.arrow")
     assert_equal(read_arrow("out.arrow")["array"].chunk(0).to_numpy_ndarray(), GRID)
     for source in ("grids", "out.arrow"):
-        run("convert", source, "stack.npy")
+        run("convert", source, "stack.npy", "--overwrite")
         assert_equal(np.load("stack.npy"), GRID)
 
 
@@ -258,3 +258,24 @@ def test_trouble_is_named_and_changes_nothing(arguments, cause):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert cause in refusal("convert", *arguments)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        (["--skip", "x[0]"], ["x0", "y"]),
+        (["--only", "x[0]"], ["x[0]"]),
+        (["--only", "x[01]"], ["x0"]),
+    ],
+)
+def test_a_name_that_is_there_is_no_glob(options, names):
+    write_arrow("in.arrow", {"x[0]": [1], "x0": [2], "y": [3]})
+    run("convert", "in.arrow", "out.arrow", *options)
+    assert read_arrow("out.arrow").column_names == names
+
+
+def test_null_rows_do_not_vanish_from_a_stack():
+    write_arrow("in.arrow", {"x": [[1, 2], None, [3, 4]]})
+    assert "write npz" in refusal("convert", "in.arrow", "out.npy")
+    run("convert", "in.arrow", "out.npz")
+    assert np.load("out.npz").files == ["x.0", "x.2"]

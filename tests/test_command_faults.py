@@ -30,9 +30,9 @@ COMMANDS = {
     "info": [],
     "head": ["-n", 1000],
     "stats": [],
-    "convert": ["out.parquet"],
+    "convert": ["out.parquet", "--overwrite"],
     "batch": ["out"],
-    "show": ["out.png"],
+    "show": ["out.png", "--overwrite"],
 }
 
 # These hold no tensors, but nor does their type promise any, so some subcommands carry them along.
@@ -56,7 +56,7 @@ def test_every_sound_file_converts_to_the_same_values(kind):
         if case["kind"] == kind and not {"refuse", "may_refuse"} & case.keys():
             source = CORPUS / case["file"]
             dialect = ["--dialect", "numbuf"] if "numbuf" in case["file"] else []
-            run("convert", source, "out.arrow", *dialect)
+            run("convert", source, "out.arrow", *dialect, "--overwrite")
             run("diff", source, "out.arrow")
             run("stats", source)
 
@@ -125,6 +125,7 @@ def test_a_signal_stops_the_work_and_leaves_no_temporary_file(command, stop):
     def heed():
         signal.signal(stop, signal.SIG_DFL)
 
+    command = [*command, "--overwrite"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=heed) as process:  # noqa: PLW1509
         while len(os.listdir("out")) == len(old) and process.poll() is None:
             time.sleep(0.001)

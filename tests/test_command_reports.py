@@ -136,7 +136,7 @@ def test_diff_compares_a_table_with_arrays():
 
 
 def shown(*arguments):
-    run("show", *arguments, "out.png")
+    run("show", *arguments, "out.png", "--overwrite")
     return np.asarray(Image.open("out.png"))
 
 

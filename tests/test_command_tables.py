@@ -48,10 +48,12 @@ def late_odd_rows():
 
 @pytest.mark.parametrize("dialect", ["list", "keep", "arrow"])
 def test_convert_carries_lists_that_are_no_tensors_in_a_late_row(late_odd_rows, dialect):
-    done = run("convert", "shards", "out.arrow", "--dialect", dialect, "--dtype", "float32")
+    command = ["convert", "shards", "out.arrow", "--dialect", dialect, "--dtype", "float32"]
+    assert '--keep "polygons"' in refusal(*command)
+    run(*command, "--keep", "polygons")
     found = read_arrow("out.arrow").to_pydict()
     assert [found[name] == late_odd_rows[name] for name in ("polygons", "gaps")] == [True, True]
-    assert "not cast" in done.stderr and sorted(os.listdir()) == ["out.arrow", "shards"]
+    assert sorted(os.listdir()) == ["out.arrow", "shards"]
     run("diff", "shards", "out.arrow")
 
 
@@ -60,10 +62,11 @@ def test_only_work_on_such_a_column_itself_is_refused(late_odd_rows):
     assert (ids["dtype"], polygons["dtype"], gaps["dtype"]) == ("int64", None, None)
     assert "part-1.parquet" in polygons["not_tensors"] and "null" in gaps["not_tensors"]
     assert [column["name"] for column in run_json("stats", "shards")["columns"]] == ["id"]
-    assert run_json("batch", "shards", "out", "--shuffle")["left_out"] == ["polygons", "gaps"]
+    for command in (["batch", "shards", "out"], ["convert", "shards", "out.npz"]):
+        assert '--skip "gaps"' in refusal(*command)
+        run(*command, "--skip", "gaps,polygons")
     assert [row["gaps"] for row in run_json("head", "shards")["head"]] == late_odd_rows["gaps"]
     assert 'column "id"' in run("show", "shards", "out.png").stdout
-    run("convert", "shards", "out.npz")
     assert np.load("out.npz").files == ["id.0", "id.1", "id.2"]
     for command in (["stats", "shards"], ["batch", "shards", "out"]):
         assert "not rectangular" in refusal(*command, "--only", "id,polygons")
@@ -104,8 +107,7 @@ def test_split_and_hive_pick_files_and_add_columns():
         pq.write_table(pa.table({"x": [year - 2000]}), f"set/year={year}/{split}-00000.parquet")
     rows = run_json("head", "set", "--split", "train", "--hive")["head"]
     assert rows == [{"x": 23, "year": 2023}, {"x": 24, "year": 2024}]
-    said = run("convert", "set", "all.arrow").stderr
-    assert said.count("warning: ") == 1 and "split" in said
+    assert "--split" in refusal("convert", "set", "all.arrow")
     np.save("x.npy", [1])
     assert "for tables" in refusal("info", "x.npy", "--split", "train")
 

@@ -273,7 +273,7 @@ def test_a_child_that_is_forked_during_an_upload_leaves_it_alone(upload, writer,
     assert upload(script, fork_meanwhile) == 0
     assert "DELETE" not in [request.method for request in relay.requests]
     stored = pa.ipc.open_file(bucket.get("t.arrow")).read_all()["x"]
-    assert stored.combine_chunks().to_numpy_ndarray().sum() == 7 * 40 << 20
+    assert stored.combine_chunks().flatten().to_numpy().sum() == 7 * 40 << 20
 
 
 def test_a_writer_that_is_open_at_exit_leaves_nothing(bucket, tmp_path, run_python, monkeypatch):

@@ -1,17 +1,15 @@
 //! `write_table` and `TableWriter`.
 
 use std::io::{self, Write};
-use std::sync::Mutex;
-use std::thread::{self, ThreadId};
 
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use stridewise::internal::{error, lock, process_id, shown};
+use stridewise::internal::{error, process_id, shown};
 use stridewise::{Compression, Dialect, Result, TableWriter, WriteOptions};
 
 use super::positive;
 use crate::column::to_table;
-use crate::glue::{OrRaise, detached};
+use crate::glue::{Exclusive, OrRaise, detached};
 use crate::store::{Address, to_storage};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -62,9 +60,7 @@ pub(super) fn write_table(
 #[pyclass(name = "TableWriter", module = "stridewise", frozen)]
 pub(super) struct PyTableWriter {
     /// `None` once it is closed.
-    writer: Mutex<Option<TableWriter>>,
-    /// The thread that holds the lock above. A signal handler runs on it, in the middle of a call.
-    holder: Mutex<Option<ThreadId>>,
+    writer: Exclusive<Option<TableWriter>>,
     /// A forked child may inherit the locks while they are held.
     process: u32,
     /// The file's name, without secrets.
@@ -94,8 +90,7 @@ impl PyTableWriter {
         let name = shown(path.as_ref());
         let writer = detached(py, || TableWriter::create(path, &options))?.quiet_if_dropped();
         Ok(Self {
-            writer: Mutex::new(Some(writer)),
-            holder: Mutex::new(None),
+            writer: Exclusive::new("TableWriter", Some(writer)),
             process: process_id(),
             name,
         })
@@ -121,7 +116,7 @@ impl PyTableWriter {
 
     fn __repr__(&self) -> String {
         // Whoever holds the lock is writing, and is not waited for.
-        let is_closed = self.writer.try_lock().is_ok_and(|writer| writer.is_none());
+        let is_closed = self.writer.peek(Option::is_none) == Some(true);
         format!("<TableWriter: {:?}, {}>", self.name, if is_closed { "closed" } else { "open" })
     }
 
@@ -152,9 +147,9 @@ impl PyTableWriter {
 impl Drop for PyTableWriter {
     /// A warning could be filtered out, and at the interpreter's exit may not be shown at all.
     fn drop(&mut self) {
-        if let Ok(Some(writer)) = self.writer.get_mut()
-            && writer.is_unfinished()
-        {
+        let is_unfinished =
+            |writer: &Option<_>| writer.as_ref().is_some_and(TableWriter::is_unfinished);
+        if self.writer.peek(is_unfinished) == Some(true) {
             _ = writeln!(
                 io::stderr(),
                 "stridewise: {:?} was not written, since its TableWriter was never closed: call \
@@ -177,20 +172,7 @@ impl PyTableWriter {
                 "the TableWriter belongs to the process that forked this one; make another",
             ));
         }
-        let this_thread = Some(thread::current().id());
-        if *lock(&self.holder) == this_thread {
-            return Err(PyRuntimeError::new_err(
-                "the TableWriter is in the middle of a call; from a signal handler, set a flag and \
-                 close the writer once that call has returned",
-            ));
-        }
-        detached(py, || {
-            let mut writer = lock(&self.writer);
-            *lock(&self.holder) = this_thread;
-            let result = work(&mut writer);
-            *lock(&self.holder) = None;
-            result
-        })
+        self.writer.with(py, work)
     }
 }
 

@@ -16,6 +16,8 @@ pub(super) struct Found {
     /// The extents on which the rows to be batched agree; `None` if no row tells their rank.
     pub fixed: Option<Vec<Option<usize>>>,
     pub has_nulls: bool,
+    /// Whether its rows have no axis. Unlike [`Found::rank`], the type tells that of null rows too.
+    pub holds_numbers: bool,
     /// How its rows are made, if they are encoded images.
     pub decoded_by: Option<Expr>,
 }
@@ -30,7 +32,16 @@ impl Found {
             );
         }
         let (fixed, has_nulls) = (shapes.fixed(), shapes.nulls > 0);
-        Ok(Self { name: name.to_owned(), dtype, shapes, fixed, has_nulls, decoded_by: None })
+        let holds_numbers = fixed.as_ref().is_none_or(Vec::is_empty);
+        Ok(Self {
+            name: name.to_owned(),
+            dtype,
+            shapes,
+            fixed,
+            has_nulls,
+            holds_numbers,
+            decoded_by: None,
+        })
     }
 
     pub fn is_decoded(&self) -> bool {

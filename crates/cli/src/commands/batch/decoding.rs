@@ -101,6 +101,7 @@ impl Decoding {
         let fixed = Some(vec![height, width, Some(mode.len())]);
         Ok(Found {
             has_nulls: images.nulls() > 0 || self.allow_broken,
+            holds_numbers: false,
             name: images.name,
             dtype: DType::UInt8,
             shapes: images.shapes,

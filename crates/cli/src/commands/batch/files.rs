@@ -91,7 +91,7 @@ impl<'a> BatchFiles<'a> {
                 self.inputs.check(file.file.location())?;
                 self.stale.push((*file).clone());
                 last_of_run = Some(name);
-            } else {
+            } else if is_batch || name.extension == self.extension {
                 return Err(in_the_way(file));
             }
         }

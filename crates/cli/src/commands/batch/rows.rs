@@ -87,7 +87,10 @@ impl<'a> Rows<'a> {
             images.into_iter().map(|images| decoding.column(images)).collect::<Result<_>>()?;
         for column in survey.finish() {
             let column = Found::of_tensors(&column.name, column.dtype, column.shapes);
-            found.push(column.map_err(|error| blame(error, &tables.label))?);
+            let mut column = column.map_err(|error| blame(error, &tables.label))?;
+            let typed = tables.model.column(&column.name).and_then(|rows| rows.shapes());
+            column.holds_numbers &= !typed.is_ok_and(|shapes| shapes.shape()[1] > 0);
+            found.push(column);
         }
         let columns = found.iter().map(|column| column.name.clone()).collect();
         let rows = match held.is_empty() {

@@ -165,7 +165,7 @@ impl Shaping {
     /// labels without their mask.
     fn check_zeros(&self, column: &Found, padded_axes: usize) -> Result<()> {
         let name = &column.name;
-        if column.rank() == 0 && column.has_nulls && self.nulls.is_none() {
+        if column.holds_numbers && column.has_nulls && self.nulls.is_none() {
             bail!(
                 Value,
                 "a null would become 0; give it a value, as in --pad-value {name}=-100, or give \

@@ -44,16 +44,14 @@ impl Casts {
         let kept = matching(&self.keep, names)?;
         let (mut plan, mut floats, mut integers) = (Vec::new(), 0, Vec::new());
         for (((&name, &dtype), is_kept), named) in names.iter().zip(dtypes).zip(kept).zip(casts) {
+            floats += usize::from(dtype.is_some_and(DType::is_float));
             plan.push(match (named, dtype) {
                 _ if is_kept => None,
                 (Some(cast), Some(_)) => Some(cast),
                 (Some(_), None) => {
                     bail!(Type, "{name:?} is of a type that cannot be cast; --keep spares it")
                 }
-                (None, Some(dtype)) if dtype.is_float() => {
-                    floats += 1;
-                    self.dtype
-                }
+                (None, Some(dtype)) if dtype.is_float() => self.dtype,
                 (None, dtype) => {
                     integers.extend(dtype.map(|_| name));
                     None

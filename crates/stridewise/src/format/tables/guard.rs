@@ -64,6 +64,26 @@ fn as_ours(failure: &(dyn StdError + 'static)) -> Option<Error> {
     }
 }
 
+/// The cause of an error about a value that is sound, but that its Arrow type cannot hold.
+#[derive(Debug)]
+pub(super) struct OutOfRange;
+
+impl std::fmt::Display for OutOfRange {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a stored value is out of its type's range")
+    }
+}
+
+impl StdError for OutOfRange {}
+
+/// An error in reading a file as a fault of that file, unless a value was only [`OutOfRange`].
+pub(super) fn as_fault_of_file(failure: Error) -> Error {
+    match failure.source() {
+        Some(cause) if cause.is::<OutOfRange>() => failure,
+        _ => failure.into_format(),
+    }
+}
+
 /// Fails unless `nbytes` can be allocated, before work that would abort or be killed for them.
 pub(crate) fn require_memory(nbytes: usize) -> Result<()> {
     try_vec::<u8>(nbytes).map(|room| drop(std::hint::black_box(room)))

@@ -1,5 +1,7 @@
 //! Our pages, in the form that the parquet crate's reader takes.
 
+use std::sync::{Arc, OnceLock};
+
 use arrow_schema::{DataType, TimeUnit};
 use parquet::basic::{Encoding, Type};
 use parquet::column::page::{Page as CratePage, PageMetadata, PageReader};
@@ -11,10 +13,10 @@ use super::header::{PageHeader, PageKind, PerLevel};
 use super::pages::{Page, PageStream};
 use super::schema::FileSchema;
 use crate::column::arrow::arrow_buffer_of;
-use crate::format::tables::guard::require_memory;
+use crate::format::tables::guard::{OutOfRange, require_memory};
 use crate::format::tables::parquet::hybrid::bit_width;
-use crate::internal::try_vec;
-use crate::{Buffer, Error, Result, bail};
+use crate::internal::{ErrorMethods, try_vec};
+use crate::{Buffer, Error, Result, error};
 
 const NANOSECONDS_PER_DAY: i128 = 24 * 60 * 60 * 1_000_000_000;
 /// The Julian day of 1 January 1970.
@@ -27,17 +29,31 @@ pub(super) struct PageFeed {
     rows_before: usize,
     /// If it is an INT96, the unit that it is read in.
     int96_unit: Option<TimeUnit>,
+    failure: FirstFailure,
 }
 
+/// The error that stopped a reader's pages. The crate hands on only its text.
+pub(super) type FirstFailure = Arc<OnceLock<Error>>;
+
 impl PageFeed {
-    pub fn new(pages: PageStream, schema: &FileSchema, leaf: usize, rows_before: usize) -> Self {
+    pub fn new(
+        pages: PageStream,
+        schema: &FileSchema,
+        leaf: usize,
+        rows_before: usize,
+        failure: FirstFailure,
+    ) -> Self {
         let unit = match schema.leaf_types.get(leaf) {
             Some(DataType::Timestamp(unit, _)) => Some(*unit),
             _ => None,
         };
         let leaf = schema.leaf(leaf);
         let int96_unit = unit.filter(|_| leaf.physical_type() == Type::INT96);
-        Self { pages, leaf, rows_before, int96_unit }
+        Self { pages, leaf, rows_before, int96_unit, failure }
+    }
+
+    fn fail(&self, failure: Error) -> ParquetError {
+        ParquetError::External(self.failure.get_or_init(|| failure).clone().into())
     }
 
     fn convert(&self, page: &Page) -> Result<CratePage> {
@@ -111,13 +127,14 @@ impl PageFeed {
             let days = i128::from(i32::from_le_bytes([a, b, c, d])) - EPOCH_DAY;
             if !range.contains(&(days * NANOSECONDS_PER_DAY + i128::from(i64::from_le_bytes(time))))
             {
-                bail!(
+                let overflow = error!(
                     Overflow,
-                    "column {} has an INT96 time {days} days from 1970, which 64 bits of \
-                     {unit:?}s cannot hold; leave the column out, or have its writer store a \
+                    "column {} has an INT96 time {days} days from 1970, which a 64-bit count of \
+                     {unit:?}s cannot reach; leave the column out, or have its writer store a \
                      timestamp in microseconds",
                     self.leaf.path()
                 );
+                return Err(overflow.caused_by(OutOfRange));
             }
         }
         Ok(())
@@ -153,10 +170,6 @@ impl PageFeed {
     }
 }
 
-fn external(failure: Error) -> ParquetError {
-    ParquetError::External(failure.into())
-}
-
 impl Iterator for PageFeed {
     type Item = ParquetResult<CratePage>;
 
@@ -170,8 +183,8 @@ impl PageReader for PageFeed {
         if self.rows_before > 0 {
             return Err(ParquetError::General("rows were read that have not been fetched".into()));
         }
-        let page = self.pages.take().map_err(external)?;
-        page.map(|page| self.convert(&page)).transpose().map_err(external)
+        let page = self.pages.take().map_err(|failure| self.fail(failure))?;
+        page.map(|page| self.convert(&page)).transpose().map_err(|failure| self.fail(failure))
     }
 
     /// A real page's rows are left for the reader to count, since one may go on in the next page.
@@ -180,7 +193,8 @@ impl PageReader for PageFeed {
             let num_rows = Some(self.rows_before);
             return Ok(Some(PageMetadata { num_rows, num_levels: None, is_dict: false }));
         }
-        Ok(self.pages.peek().map_err(external)?.map(|header| PageMetadata {
+        let header = self.pages.peek().map(Option::<&PageHeader>::copied);
+        Ok(header.map_err(|failure| self.fail(failure))?.map(|header| PageMetadata {
             num_rows: None,
             num_levels: Some(header.entries),
             is_dict: header.kind == PageKind::Dictionary,
@@ -191,7 +205,7 @@ impl PageReader for PageFeed {
         if self.rows_before > 0 {
             self.rows_before = 0;
         } else {
-            self.pages.take().map_err(external)?;
+            self.pages.take().map_err(|failure| self.fail(failure))?;
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::feed::PageFeed;
+use super::feed::{FirstFailure, PageFeed};
 use super::footer::{Chunk, RowGroup, wrong_row_count};
 use super::header::{PageKind, take_length};
 use super::pages::PageStream;
@@ -46,6 +46,7 @@ pub(super) struct GeneralLeaves {
 pub(super) struct GeneralReader {
     /// The mutex only makes it `Sync`.
     reader: Mutex<ParquetRecordBatchReader>,
+    failure: FirstFailure,
     /// The most that a batch should take.
     batch_bytes: usize,
     /// The rows that it has yet to decode, and all those of the row group.
@@ -67,11 +68,14 @@ impl GeneralLeaves {
         let is_all = rows.len() == group.rows;
         let imagined = if is_all { 0 } else { IMAGINED_ROWS };
         let (mut row_bytes, mut feeds) = (self.null_bytes.max(1), HashMap::new());
+        let failure = FirstFailure::default();
         for (number, (mut pages, span)) in self.pages {
             let leaf = schema.leaf(number);
             let worst = worst_bytes(&leaf, &group.chunks[number], &mut pages)?;
             row_bytes = row_bytes.saturating_add(worst.div_ceil(group.rows));
-            feeds.insert(number, PageFeed::new(pages, schema, number, imagined + span.rows.start));
+            let rows_before = imagined + span.rows.start;
+            feeds
+                .insert(number, PageFeed::new(pages, schema, number, rows_before, failure.clone()));
         }
         let batch_rows =
             (most_bytes.min(MAX_BATCH_BYTES) / row_bytes).clamp(1, most_rows.min(rows.len()));
@@ -91,6 +95,7 @@ impl GeneralLeaves {
         })?;
         Ok(GeneralReader {
             reader: Mutex::new(reader),
+            failure,
             batch_bytes: batch_rows * row_bytes,
             rows_left: rows.len(),
             all_rows: group.rows,
@@ -107,7 +112,10 @@ impl GeneralReader {
         }
         // Its vectors double as they grow.
         require_memory(self.batch_bytes.saturating_mul(2))?;
-        let decode = || guarded(|| lock(&self.reader).next().transpose());
+        let decode = || {
+            let batch = guarded(|| lock(&self.reader).next().transpose());
+            batch.map_err(|as_text| self.failure.get().cloned().unwrap_or(as_text))
+        };
         self.rest = decode()?;
         let rows = self.rest.as_ref().map_or(0, RecordBatch::num_rows);
         let has_too_many = rows > self.rows_left || (rows == self.rows_left && decode()?.is_some());
