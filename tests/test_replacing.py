@@ -47,6 +47,14 @@ def test_shards_neither_join_nor_remove_a_file_of_no_earlier_run(name):
     assert os.listdir() == [name]
 
 
+@pytest.mark.parametrize("name", ["train-000.arrow", "train-00000-of-00001.parquet"])
+def test_one_file_is_not_written_beside_its_own_shards(name):
+    sw.write_table(EIGHT, name)
+    with pytest.raises(FileExistsError, match=name):
+        sw.write_table(EIGHT, "train.parquet")
+    sw.write_table(EIGHT, "test.parquet")
+
+
 def test_splits_writers_and_other_tables_share_a_folder():
     for stem in ["train", "test", "rank0", "rank1"]:
         sw.write_table(EIGHT, f"{stem}-{{:05}}.parquet", shard_bytes=32)

@@ -78,7 +78,10 @@ impl Replacing {
             // Writing says what is wrong with a local path, such as a folder or a device.
             Err(_) if output.local_path().is_some() => false,
             Err(error) if error.raw_os_error() == Some(libc::EISDIR) => false,
-            Err(error) => return Err(error.within(output)),
+            Err(error) => {
+                let doubt = "cannot tell whether this exists, which --overwrite does not ask";
+                return Err(error.within(format_args!("{output}: {doubt}")));
+            }
         };
         self.check(found.then_some(output))
     }

@@ -4,6 +4,7 @@
 //! where any other file would be taken for more of their rows.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::Path;
 
 use super::pattern::Pattern;
@@ -70,11 +71,22 @@ impl Earlier {
     }
 }
 
-/// Fails if the table at `location` is there already as shards, named as the manual names them.
-/// One request tells that, where a listing would slow a loop that fills a folder with files.
+/// Fails if the table at `location` is there already as shards.
+///
+/// Listing a folder for each file would slow a loop that fills it. Such a loop's names have digits,
+/// so for those, and at a URL, only the name that the manual gives a first shard is looked for.
 pub(super) fn check_not_sharded(location: &Location) -> Result<()> {
     let path = location.path();
     let (Some(stem), Some(extension)) = (path.file_stem(), path.extension()) else { return Ok(()) };
+    let stem_text = stem.to_string_lossy();
+    if let Some(folder) = location.local_path().and_then(Path::parent)
+        && without_digits(&stem_text) == stem_text
+    {
+        let mut names =
+            fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.file_name());
+        let shard = names.find(|name| is_first_shard(Path::new(name), &stem_text));
+        return shard.map_or(Ok(()), |name| Err(in_the_way(&location.with_file_name(name))));
+    }
     let first =
         location.with_file_name(format!("{}-00000.{}", stem.display(), extension.display()));
     match first.open() {
@@ -82,6 +94,16 @@ pub(super) fn check_not_sharded(location: &Location) -> Result<()> {
         Err(stopped) if stopped.kind() == ErrorKind::Interrupted => Err(stopped),
         Err(_) => Ok(()),
     }
+}
+
+/// Whether `name` is like `STEM-000.arrow` or `STEM-00000-of-00004.parquet`.
+fn is_first_shard(name: &Path, stem: &str) -> bool {
+    let own = name.file_stem().unwrap_or_default().to_string_lossy();
+    let Some(number) = own.strip_prefix(stem).and_then(|rest| rest.strip_prefix(['-', '_'])) else {
+        return false;
+    };
+    let number = number.split_once("-of-").map_or(number, |(number, _)| number);
+    Location::is_table_name(name) && number.len() > 1 && number.bytes().all(|digit| digit == b'0')
 }
 
 /// The tables directly in the folder of `location`.
