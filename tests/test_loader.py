@@ -136,7 +136,7 @@ def test_a_budget_bounds_each_field_whose_lengths_vary():
 def test_indices_and_drop_last():
     assert ids(loader_of(batch_size=2, indices=[5, -1, 5])) == [[5, 202], [5]]
     assert ids(loader_of(batch_size=2, indices=[5, -1, 5], drop_last=True)) == [[5, 202]]
-    assert ids(loader_of(batch_size=2, indices=[], world_size=2)) == []
+    assert ids(loader_of(batch_size=2, indices=[], rank=0, world_size=2)) == []
     loader = loader_of(batch_size=16, bucket_by="x", shuffle=True, drop_last=True)
     epochs = [ids(loader) for _ in range(8)]
     assert {len(batch) for epoch in epochs for batch in epoch} == {16} and len(loader) == 12
@@ -210,7 +210,7 @@ def test_a_pickle_keeps_the_options_and_the_position():
         ({"batch_size": 8}, "batch_size"),
         ({"bucket_by": None}, "bucket_by"),
         ({"drop_last": True}, "drop_last"),
-        ({"world_size": 2}, "world_size"),
+        ({"rank": 0, "world_size": 2}, "world_size"),
         ({"indices": [1]}, "indices"),
         ({"fields": {"x": Field(truncate_to=5)}}, "lengths"),
     ],

@@ -80,6 +80,14 @@ def test_a_state_of_the_same_rows_in_another_order_raises(source, tmp_path):
         loader("other.parquet", np.arange(100)[::-1]).load_state_dict(state)
 
 
+def test_a_state_of_float32_values_fits_the_floats_that_they_were_rounded_from():
+    floats = [row / 10 for row in range(40)]
+    state = shuffled(np.array(floats, "float32")).state_dict()
+    shuffled(sw.Column(floats)).load_state_dict(state)
+    with pytest.raises(ValueError, match="another table"):
+        shuffled(sw.Column(floats[::-1])).load_state_dict(state)
+
+
 class Batches(IterableDataset):
     def __init__(self, loader):
         self.loader = loader

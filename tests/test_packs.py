@@ -115,7 +115,7 @@ def test_packs_follow_the_length_axis_and_a_permutation():
         ({"y": Field()}, 'field "y".*packed=True or as_list=True'),
         ({"y": Field(packed=True)}, 'row 1.*field "x".*equal lengths'),
         ({"y": Field(source="x", packed=True, pad_side="left")}, "pad_side"),
-        ({"y": Field(source=col("x").apply(np.abs), packed=True)}, "apply.*batch_size"),
+        ({"y": Field(source=col("x").apply(np.abs), packed=True)}, "apply.*map"),
     ],
 )
 def test_fields_that_cannot_be_packed_are_refused(fields, words):

@@ -182,3 +182,9 @@ def test_options_that_cannot_apply_are_refused():
         DataLoader(TABLE, sw.Collator(FIELDS), **OPTIONS)
     with pytest.raises(ValueError, match="torch's format"):
         DataLoader(TABLE, FIELDS, **OPTIONS, format="numpy")
+
+
+def test_pythons_floats_are_batched_as_float32_unless_a_field_asks_for_all_their_digits():
+    table = {"x": [0.1], "time": [1_700_000_000.25]}
+    (batch,) = DataLoader(table, {"x": sw.Field(), "time": sw.Field(dtype="float64")}, batch_size=1)
+    assert (batch["x"].dtype, batch["time"].item()) == (torch.float32, 1_700_000_000.25)

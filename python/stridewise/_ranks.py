@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from torch import distributed
+from torch.distributed.device_mesh import DeviceMesh
 
 from . import _callers
 
@@ -84,7 +85,7 @@ def refuse_meshes_that_share_batches() -> None:
 def _find_sharing_axis() -> str | None:
     for found in gc.get_objects():
         # Unlike isinstance, this wakes no lazy proxy.
-        if issubclass(type(found), distributed.DeviceMesh):
+        if issubclass(type(found), DeviceMesh):
             for number, axis in enumerate(found.mesh_dim_names or ()):
                 if axis in _SHARING_AXES and found.size(number) > 1:
                     return str(axis)

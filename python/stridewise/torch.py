@@ -15,7 +15,7 @@ from torch import distributed
 from torch.utils import data
 
 from . import _accelerate, _callers, _ranks, _trainer
-from ._native import Field, LazyTable, Loader, Mix, Table
+from ._native import Field, Loader, Mix, Table
 
 __all__ = ["DataLoader"]
 
@@ -154,8 +154,7 @@ class _Steps(data.Dataset[_Batch]):
         self._checked_share: tuple[int, int] | None = None
         self._rank: int | None = options.pop("rank", None)
         self._world_size: int | None = options.pop("world_size", None)
-        # An Arrow stream can be read only once.
-        self._table = table if isinstance(table, LazyTable | Mix) else Table(table)
+        self._table: Any = table
         # The Loader says what is wrong with fields of another kind.
         self._fields = dict(fields) if isinstance(fields, Mapping) else fields
         self._options = options
@@ -170,6 +169,8 @@ class _Steps(data.Dataset[_Batch]):
         self._pass: tuple[Generator[_Batch, None, None], int] | None = None
         self.share = self._find_share(otherwise=(0, 1))
         self._loader = self._make_loader(self.share)
+        # An Arrow stream can be read only once.
+        self._table = self._loader._table
 
     def _find_share(self, otherwise: tuple[int, int]) -> tuple[int, int]:
         """The rank and the world size."""

@@ -19,9 +19,9 @@ use pyo3::types::{PyBool, PyInt, PyRange, PySlice, PyString};
 use stridewise::internal::{try_vec, wrap_index};
 
 use crate::glue::{OrRaise, detached};
-use crate::tensor::Count;
+use crate::tensor::{Count, Purpose};
 pub(crate) use class::PyColumn;
-pub(crate) use source::{RowSource, copying_arrays, each, to_column, to_table};
+pub(crate) use source::{RowSource, copying_arrays, each, table_for, to_column, to_table};
 pub(crate) use table::PyTable;
 pub(crate) use {rows::PyTableRows, values::row_dict};
 
@@ -36,7 +36,7 @@ pub(crate) use {rows::PyTableRows, values::row_dict};
 #[pyo3(signature = (rows, length, *, remainder="drop"))]
 fn chunk(rows: &Bound<'_, PyAny>, length: Count, remainder: &str) -> PyResult<PyColumn> {
     let (length, remainder) = (length.get("length")?, remainder.parse().or_raise()?);
-    let source = RowSource::extract(rows, None)?;
+    let source = RowSource::extract(rows, Purpose::Store)?;
     let view = source.rows();
     detached(rows.py(), || stridewise::chunk(view, length, remainder)).map(PyColumn)
 }

@@ -11,7 +11,7 @@ use stridewise::{Column, DType, Rows, Table};
 
 use super::{PyColumn, PyTable, PyTableRows, capsules, misuse};
 use crate::glue::{OrRaise, detached};
-use crate::tensor::{Indices, RowList, import_for, imported, type_name, within};
+use crate::tensor::{Indices, Purpose, RowList, import_for, imported, type_name, within};
 
 thread_local! {
     static COPIES_ARRAYS: Cell<bool> = const { Cell::new(false) };
@@ -34,9 +34,10 @@ pub(crate) enum RowSource<'py> {
 }
 
 impl<'py> RowSource<'py> {
-    /// `dtype` is what the caller will cast the rows to, so that Python's numbers round once.
-    pub fn extract(obj: &Bound<'py, PyAny>, dtype: Option<DType>) -> PyResult<Self> {
-        let list = || RowList::extract(obj, dtype).map(Self::List);
+    /// The `purpose` decides the dtype of Python's numbers, so that they round at most once.
+    pub fn extract(obj: &Bound<'py, PyAny>, purpose: impl Into<Purpose>) -> PyResult<Self> {
+        let purpose = purpose.into();
+        let list = || RowList::extract(obj, purpose).map(Self::List);
         if let Ok(column) = obj.cast_exact::<PyColumn>() {
             return Ok(Self::Column(column.get().0.clone()));
         }
@@ -52,7 +53,7 @@ impl<'py> RowSource<'py> {
             let message = format!("expected rows of numbers, not {}", type_name(obj));
             return Err(PyTypeError::new_err(message));
         }
-        match import_for(obj, dtype) {
+        match import_for(obj, purpose) {
             Ok(tensor) if COPIES_ARRAYS.get() && !tensor.is_readonly() => tensor
                 .to_ref()
                 .to_tensor()
@@ -93,10 +94,15 @@ fn holds_objects(obj: &Bound<'_, PyAny>) -> PyResult<bool> {
 
 /// What `Column(obj, dtype=dtype)` gives.
 pub(crate) fn to_column(obj: &Bound<'_, PyAny>, dtype: Option<DType>) -> PyResult<Column> {
-    match (RowSource::extract(obj, dtype)?, dtype) {
+    column_for(obj, Purpose::store_as(dtype))
+}
+
+fn column_for(obj: &Bound<'_, PyAny>, purpose: Purpose) -> PyResult<Column> {
+    match (RowSource::extract(obj, purpose)?, purpose.cast()) {
         (RowSource::Column(column), None) => Ok(column),
         (RowSource::Column(column), Some(dtype)) => detached(obj.py(), || column.cast(dtype)),
-        (RowSource::List(list), _) => {
+        (RowSource::List(list), dtype) => {
+            let dtype = dtype.or(list.common_dtype());
             let rows = list.rows();
             detached(obj.py(), || Column::from_rows(rows, dtype))
         }
@@ -105,6 +111,14 @@ pub(crate) fn to_column(obj: &Bound<'_, PyAny>, dtype: Option<DType>) -> PyResul
 
 /// What `Table(obj)` gives.
 pub(crate) fn to_table(obj: &Bound<'_, PyAny>) -> PyResult<Table> {
+    table_for(obj, &|_| Purpose::Store)
+}
+
+/// [`to_table`], with the `purpose` of the Python numbers in each named column.
+pub(crate) fn table_for(
+    obj: &Bound<'_, PyAny>,
+    purpose: &dyn Fn(&str) -> Purpose,
+) -> PyResult<Table> {
     if let Ok(table) = obj.cast_exact::<PyTable>() {
         return Ok(table.get().0.clone());
     }
@@ -128,7 +142,7 @@ pub(crate) fn to_table(obj: &Bound<'_, PyAny>) -> PyResult<Table> {
         let explain = |error| {
             misuse::not_tensors(&values, within(obj.py(), error, format_args!("column {name:?}")))
         };
-        match Values::extract(&values).map_err(explain)? {
+        match Values::extract(&values, purpose(name)).map_err(explain)? {
             Values::Tensors(column) => table.with_column(name, column),
             Values::Arrow(data) => table.with_arrow(name, &data),
             Values::Strings(strings) => table.with_strings(name, strings),
@@ -149,7 +163,7 @@ enum Values<'py> {
 }
 
 impl<'py> Values<'py> {
-    fn extract(obj: &Bound<'py, PyAny>) -> PyResult<Self> {
+    fn extract(obj: &Bound<'py, PyAny>, purpose: Purpose) -> PyResult<Self> {
         let listed = (obj.cast::<PySequence>().is_ok() && !obj.is_instance_of::<PyString>())
             || matches!(numpy_kind(obj)?, Some('O' | 'S' | 'T' | 'U'));
         if listed {
@@ -166,6 +180,7 @@ impl<'py> Values<'py> {
                 Some(first) if first.is_instance_of::<PyDict>() => {
                     return Self::extract(
                         &obj.py().import("pyarrow")?.call_method1("array", (obj,))?,
+                        purpose,
                     );
                 }
                 _ => {}
@@ -175,7 +190,7 @@ impl<'py> Values<'py> {
         {
             return Ok(Self::Arrow(data));
         }
-        to_column(obj, None).map(Self::Tensors)
+        column_for(obj, purpose).map(Self::Tensors)
     }
 }
 

@@ -150,8 +150,8 @@ impl PyLoader {
         if let Some(field) = bucket_by {
             options = options.bucket_by(field);
         }
-        let Fields { given, collator, .. } = Fields::new(fields, Options::default)?;
-        let (loader, table) = loader_of(table, collator, options)?;
+        let fields = Fields::new(fields, Options::default)?;
+        let (loader, table) = loader_of(table, &fields, options)?;
         if lacks_ranks {
             check_process_group(py)?;
         }
@@ -163,7 +163,7 @@ impl PyLoader {
             lacks_ranks,
             lacks_epoch: shuffle.into(),
             table: table.unbind(),
-            fields: given,
+            fields: fields.given,
         })
     }
 
@@ -209,6 +209,12 @@ impl PyLoader {
         self.loader.seek(unsigned("epoch", epoch)?, step.get("step")?);
         self.lacks_epoch.store(false, Ordering::Relaxed);
         Ok(())
+    }
+
+    /// The Table, LazyTable or Mix that it reads, for `stridewise.torch`.
+    #[getter]
+    fn _table(&self) -> &Py<PyAny> {
+        &self.table
     }
 
     /// Whether `len` exists and is the same in every epoch, for `stridewise.torch`.

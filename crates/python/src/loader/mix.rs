@@ -3,12 +3,13 @@
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyMapping, PyString, PyTuple};
-use stridewise::{Collator, Loader, LoaderOptions, Mix, MixSource};
+use stridewise::{Loader, LoaderOptions, Mix, MixSource};
 
-use crate::column::{PyTable, to_table};
+use crate::column::{PyTable, table_for};
 use crate::glue::{OrRaise, detached};
 use crate::source::PyLazyTable;
-use crate::tensor::{type_name, within};
+use crate::tensor::{Purpose, type_name, within};
+use crate::train::field::Fields;
 
 /// A Loader's table, drawn from several: a dict of names to Tables or LazyTables.
 ///
@@ -41,7 +42,8 @@ impl PyMix {
         let py = sources.py();
         let (kept, mut named) = (PyDict::new(py), Vec::new());
         for (name, source) in items(sources, "sources", "table")? {
-            let source = to_source(&source).map_err(|e| within(py, e, format_args!("{name:?}")));
+            let source = to_source(&source, &|_| Purpose::Compute)
+                .map_err(|e| within(py, e, format_args!("{name:?}")));
             let (source, object) = source?;
             kept.set_item(&name, object)?;
             named.push((name, source));
@@ -89,7 +91,10 @@ fn items<'py>(
 }
 
 /// A table of either kind, and the object that pickles it.
-fn to_source<'py>(table: &Bound<'py, PyAny>) -> PyResult<(MixSource, Bound<'py, PyAny>)> {
+fn to_source<'py>(
+    table: &Bound<'py, PyAny>,
+    purpose: &dyn Fn(&str) -> Purpose,
+) -> PyResult<(MixSource, Bound<'py, PyAny>)> {
     if let Ok(lazy) = table.cast::<PyLazyTable>() {
         return Ok((lazy.get().0.clone().into(), table.clone()));
     }
@@ -102,22 +107,23 @@ fn to_source<'py>(table: &Bound<'py, PyAny>) -> PyResult<(MixSource, Bound<'py, 
              sw.read_table to read them whole",
         ));
     }
-    let rows = to_table(table)?;
+    let rows = table_for(table, purpose)?;
     Ok((rows.clone().into(), Bound::new(table.py(), PyTable(rows))?.into_any()))
 }
 
 /// A loader of any kind of `table`, and the object that pickles that.
 pub(super) fn loader_of<'py>(
     table: &Bound<'py, PyAny>,
-    collator: Collator,
+    fields: &Fields,
     options: LoaderOptions,
 ) -> PyResult<(Loader, Bound<'py, PyAny>)> {
     let py = table.py();
+    let collator = fields.collator.clone();
     if let Ok(mix) = table.cast::<PyMix>() {
         let mix = &mix.get().mix;
         return Ok((detached(py, || Loader::mixed(mix, collator, options))?, table.clone()));
     }
-    let (source, object) = to_source(table)?;
+    let (source, object) = to_source(table, &|column| fields.purpose(column))?;
     let loader = detached(py, || match &source {
         MixSource::Lazy(table) => Loader::lazy(table, collator, options),
         MixSource::Table(table) => Loader::new(table, collator, options),

@@ -11,9 +11,9 @@ use stridewise::internal::{Input, Leaf, StoredColumn};
 
 use super::field::Reading;
 use super::listed::{self, first_present};
-use crate::column::{PyTableRows, each, to_table};
+use crate::column::{PyTableRows, each, table_for, to_table};
 use crate::glue::{OrRaise, detached};
-use crate::tensor::{RowList, imported, type_name};
+use crate::tensor::{Purpose, RowList, imported, type_name};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -101,7 +101,7 @@ impl<'py> Examples<'py> {
                 }
                 let alone = PyDict::new(py);
                 alone.set_item(key, values)?;
-                Ok(Place::Table(Cow::Owned(to_table(&alone)?)))
+                Ok(Place::Table(Cow::Owned(table_for(&alone, &|_| Purpose::Compute)?)))
             }
         }
     }

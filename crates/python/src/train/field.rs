@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyMapping, PyString, PyTuple};
-use stridewise::internal::FieldMethods;
+use stridewise::internal::{CollatorMethods, FieldMethods};
 use stridewise::{Collator, DType, Field};
 
 use crate::batch::{Options, unknown_option};
 use crate::expr::ColumnArgument;
 use crate::glue::OrRaise;
-use crate::tensor::{Ints, PyDType, type_name, within};
+use crate::tensor::{Ints, Purpose, PyDType, type_name, within};
 
 /// The state that a pickle holds beside the keywords. Those of 0.1 and 0.2 hold none.
 const PICKLE_VERSION: u32 = 1;
@@ -204,6 +204,15 @@ pub(crate) struct Fields {
 }
 
 impl Fields {
+    /// What Python's numbers in `column` are read for: they keep all their digits if a field asks.
+    pub fn purpose(&self, column: &str) -> Purpose {
+        let mut readers = self.collator.sources().zip(&self.readings);
+        let wants_digits = readers.any(|((_, source), reading)| {
+            source == column && reading.dtype == Some(DType::Float64)
+        });
+        if wants_digits { Purpose::Store } else { Purpose::Compute }
+    }
+
     /// `base` gives the options that each field starts from.
     pub fn new(fields: &Bound<'_, PyAny>, base: fn() -> Options) -> PyResult<Self> {
         let wrong = |found: &Bound<'_, PyAny>| {

@@ -67,6 +67,10 @@ fn file(row: &Object<'_>) -> PyResult<(Option<Vec<u8>>, Option<String>)> {
     for key in ["bytes", "path"] {
         if record.contains(key)? && !record.get_item(key)?.is_none() {
             let value = record.get_item(key)?;
+            // The rows of a table from a URL say so by the class of their paths.
+            if key == "path" && value.get_type().name()? == "RemotePath" {
+                return Err(StoredColumn::remote_path("<name>.path")).or_raise();
+            }
             return if value.cast::<PyMapping>().is_ok() {
                 value.extract().map(|text| (None, Some(text)))
             } else {

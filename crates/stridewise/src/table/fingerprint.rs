@@ -1,8 +1,8 @@
 //! Tells tables apart by a sample of their values. Saved states hold the result, so it must never
 //! change.
 
-use stridewise_core::Result;
 use stridewise_core::internal::TensorMethods;
+use stridewise_core::{Convert, DType, Result};
 use twox_hash::XxHash3_128;
 
 use super::{Table, Value};
@@ -16,6 +16,21 @@ impl Table {
     /// A digest of the length and of some rows of `columns`, whatever their chunks, file format and
     /// dialect. What cannot be read adds nothing to it, and fails where it is used.
     pub(crate) fn fingerprint(&self, columns: &[String]) -> String {
+        self.digest_of_sample(columns, |value| Ok(value))
+    }
+
+    /// For a column of float64, the [`fingerprint`](Self::fingerprint) that it would have as
+    /// float32. That is what a state of 0.1 or 0.2 holds for a table made of Python's floats.
+    pub(crate) fn fingerprint_as_float32(&self, column: &str) -> Option<String> {
+        let is_wide = self.stated_dtype(column).ok()? == Some(DType::Float64);
+        is_wide.then(|| self.digest_of_sample(&[column.into()], as_float32))
+    }
+
+    fn digest_of_sample(
+        &self,
+        columns: &[String],
+        prepare: fn(Value<'_>) -> Result<Value<'_>>,
+    ) -> String {
         let mut hasher = XxHash3_128::new();
         add_count(&mut hasher, self.len);
         let count = self.len.min(SAMPLED_ROWS);
@@ -23,10 +38,22 @@ impl Table {
             |turn: usize| turn as u128 * (self.len - 1) as u128 / (count - 1).max(1) as u128;
         for cells in columns.iter().filter_map(|name| self.cells(name).ok()) {
             for row in (0..count).map(row_at) {
-                _ = cells.value(row as usize).and_then(|value| add_value(&mut hasher, value));
+                _ = cells
+                    .value(row as usize)
+                    .and_then(prepare)
+                    .and_then(|value| add_value(&mut hasher, value));
             }
         }
         format!("{:016x}", hasher.finish_128() as u64)
+    }
+}
+
+fn as_float32(value: Value<'_>) -> Result<Value<'_>> {
+    match value {
+        Value::Tensor(tensor) => {
+            Convert::new().dtype(DType::Float32).run(&tensor).map(Value::Tensor)
+        }
+        other => Ok(other),
     }
 }
 
