@@ -76,7 +76,7 @@ def write_table(
     folder: _Path,
     *,
     format: Literal["arrow", "parquet"] = "arrow",
-    dialect: _Dialect = "arrow",
+    dialect: _Dialect | None = None,
     compression: _Compression | None = None,
     storage_options: Mapping[str, object] | None = None,
     filesystem: object = None,

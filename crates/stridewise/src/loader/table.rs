@@ -202,15 +202,24 @@ impl Feed for TableFeed {
 
 /// A fingerprint for each of `columns`, so that a state outlives a change of the fields.
 pub(super) fn identify(table: &Table, columns: &[String]) -> Value {
-    let entry =
-        |name: &String| (name.clone(), table.fingerprint(std::slice::from_ref(name)).into());
-    Value::Object(columns.iter().map(entry).collect())
+    let mut identity = Map::new();
+    for name in columns {
+        identity.insert(name.clone(), table.fingerprint(std::slice::from_ref(name)).into());
+        // Release 0.2 stored Python's floats as float32, and its states hold that fingerprint.
+        if let Some(rounded) = table.fingerprint_as_float32(name) {
+            identity.insert(format!("{name} as float32"), rounded.into());
+        }
+    }
+    Value::Object(identity)
 }
 
 /// Compares two results of [`identify`] on the columns that both have.
 pub(super) fn check_same_values(ours: &Value, saved: &Value) -> Result<()> {
     let mut columns = ours.as_object().into_iter().flatten();
-    let differs = |(name, ours): &(&String, &Value)| saved.get(name).is_some_and(|s| s != *ours);
+    let differs = |(name, own): &(&String, &Value)| {
+        let rounded = ours.get(format!("{name} as float32"));
+        saved.get(name).is_some_and(|saved| saved != *own && Some(saved) != rounded)
+    };
     if let Some((name, _)) = columns.find(differs) {
         bail!(
             Value,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, FieldRef, Fields};
 
 use super::{is_binary, is_text};
-use crate::column::arrow::{holds_tensors, native_dtype, native_type};
+use crate::column::arrow::{SHAPE_KEY, holds_tensors, native_dtype, native_type};
 use crate::column::wider_dtype;
 use crate::table::entry::with_mark_of;
 
@@ -22,7 +22,7 @@ pub(in crate::table) fn common_field(first: &FieldRef, other: &FieldRef) -> Opti
         return Some(first.clone());
     }
     let is_nullable = first.is_nullable() || other.is_nullable();
-    let field = match (first.data_type(), other.data_type()) {
+    let mut field = match (first.data_type(), other.data_type()) {
         (_, DataType::Null) => Field::clone(first).with_nullable(true),
         (DataType::Null, _) => Field::clone(other).with_name(first.name()).with_nullable(true),
         _ if has_tensor_extension(first) || has_tensor_extension(other) => {
@@ -42,6 +42,11 @@ pub(in crate::table) fn common_field(first: &FieldRef, other: &FieldRef) -> Opti
                 .with_nullable(is_nullable)
         }
     };
+    // Extents that only one of them states do not hold for the rows of both.
+    let are_typed = !first.data_type().is_null() && !other.data_type().is_null();
+    if are_typed && first.metadata().get(SHAPE_KEY) != other.metadata().get(SHAPE_KEY) {
+        field.metadata_mut().remove(SHAPE_KEY);
+    }
     let field = with_mark_of(with_mark_of(field, first), other);
     Some(if field == **first { first.clone() } else { Arc::new(field) })
 }
