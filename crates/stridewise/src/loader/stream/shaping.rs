@@ -76,7 +76,7 @@ impl Shaping {
     }
 
     /// The columns that are used, in the mix's types.
-    pub fn shape(&self, table: &Table, _is_known: bool) -> Result<Table> {
+    pub fn shape(&self, table: &Table) -> Result<Table> {
         let table = table.select(&self.columns)?;
         match &self.model {
             Some(model) => table.widened_to(model),

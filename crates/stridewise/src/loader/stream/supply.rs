@@ -53,7 +53,7 @@ impl Supply {
             let name = mix.names.get(number).cloned();
             let (rows, identity) = match source {
                 MixSource::Table(table) => {
-                    let held = shaping.shape(table, true).and_then(|t| shaping.hold(t, number));
+                    let held = shaping.shape(table).and_then(|t| shaping.hold(t, number));
                     let held = held.map_err(|error| in_source(error, name.as_deref()))?;
                     (Supplied::Memory(held.into()), identify(table, &shaping.columns))
                 }
@@ -115,7 +115,7 @@ impl Supply {
         let (supply, order, origins) = (self.clone(), Vec::new(), Vec::new());
         let mut loaded = Loaded { supply, held: None, order, failure: None, origins };
         let Supplied::Lazy(table, _) = &self.rows else { return Ok(loaded) };
-        let shape = |piece: Table| self.shaping.shape(&piece, !table.is_mapped());
+        let shape = |piece: Table| self.shaping.shape(&piece);
         let reading = Reading { table, columns: &self.shaping.columns, shape: &shape };
         let (stretches, mut failure) = reading.window(window, next, readers, signal);
         // The rows before a failure can be given, unless they are to be shuffled with the others.
