@@ -137,13 +137,14 @@ impl<T: Send + 'static> Prefetcher<T> {
 
     /// Waits for [`Prefetcher::try_take`]. If this is interrupted, the same item is still the next.
     pub fn take(&self) -> Result<Result<Option<T>>> {
-        let due = Instant::now();
+        // Taken by the one retry that an item gets.
+        let mut due = Some(Instant::now());
         loop {
             let seen = self.shared.changes.load(Ordering::Acquire);
             if let Some(item) = self.try_take() {
                 return Ok(item);
             }
-            if self.shared.settle_outage(due) {
+            if self.shared.settle_outage(&mut due) {
                 continue;
             }
             checkpoint()?;
@@ -174,13 +175,13 @@ impl<T> Shared<T> {
 
     /// If the item that was `due` then has met an outage, has it tried again or makes that its
     /// result. Says whether it had.
-    fn settle_outage(&self, due: Instant) -> bool {
+    fn settle_outage(&self, due: &mut Option<Instant>) -> bool {
         let mut queue = lock(&self.queue);
         let is_outage = |slot: &mut Slot<T>| matches!(slot, Slot::Outage(..));
         let Some(Slot::Outage(error, unfinished)) = queue.slots.pop_front_if(is_outage) else {
             return false;
         };
-        if !gave_up_before(&error, due) {
+        if !due.take().is_some_and(|due| gave_up_before(&error, due)) {
             queue.slots.push_front(Slot::Done(Ok(Err(error))));
             // What is unfinished may take a while to drop, so the lock goes first.
             self.announce(queue);

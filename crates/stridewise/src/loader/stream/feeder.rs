@@ -86,6 +86,7 @@ impl Feeder {
     pub fn peek(&mut self) -> Result<Option<Drawn>> {
         // Read only when a row is not at hand.
         let mut due = None;
+        let mut may_retry = true;
         loop {
             if let Some(loaded) = &self.loaded {
                 if let Some(&row) = loaded.order.get(self.place.index) {
@@ -93,9 +94,11 @@ impl Feeder {
                     return Ok(Some(Drawn { window: loaded.clone(), row, place: self.place }));
                 }
                 if let Some(failure) = &loaded.failure {
-                    if !gave_up_before(failure, *due.get_or_insert_with(Instant::now)) {
+                    let due = *due.get_or_insert_with(Instant::now);
+                    if !may_retry || !gave_up_before(failure, due) {
                         return Err(failure.clone());
                     }
+                    may_retry = false;
                     self.loaded = None;
                 }
             }
