@@ -78,7 +78,7 @@ pub(crate) enum Stage {
 /// How long and how often a request is retried. The first limit that is reached ends it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RetryLimits {
-    pub time: Duration,
+    time: Duration,
     retries: usize,
 }
 

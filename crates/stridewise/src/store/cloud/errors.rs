@@ -123,7 +123,9 @@ impl Failure {
             HttpErrorKind::Connect => libc::ECONNREFUSED,
             _ => libc::ECONNRESET,
         });
-        transient(Error::os(code, format!("the request failed: {cause}"))).into()
+        let is_silent = code == libc::ETIMEDOUT && request.is_some_and(|one| !one.is_connect());
+        let limit = if is_silent { " (the storage option read_timeout allows longer)" } else { "" };
+        transient(Error::os(code, format!("the request failed: {cause}{limit}"))).into()
     }
 
     /// This failure of a request for credentials, as that of the request that needs them. A

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::config::{Config, Pairs};
+use super::config::{Config, Pairs, is_anonymous};
 use super::provider::{HTTP_TOKEN, Provider};
 use crate::{Result, bail};
 
@@ -50,11 +50,11 @@ impl Settings {
             return Ok(config);
         }
         let given = self.given_to(provider);
+        let config = Config::new(provider, &self.environment, given.clone());
         if !self.is_restored.load(Ordering::Relaxed) {
             self.check_all_are_taken(provider)?;
-            check_credentials_are_used(&given)?;
+            check_credentials_are_used(&given, &config)?;
         }
-        let config = Config::new(provider, &self.environment, given);
         Ok(slot.get_or_init(|| config))
     }
 
@@ -107,7 +107,7 @@ impl Settings {
 }
 
 /// Refuses a credential that would be passed over, since another identity would take its place.
-fn check_credentials_are_used(given: &Pairs) -> Result<()> {
+fn check_credentials_are_used(given: &Pairs, config: &Config) -> Result<()> {
     let has = |wanted: &str| given.iter().any(|(name, _)| name == wanted);
     if has("aws_session_token") && !has("aws_access_key_id") {
         bail!(
@@ -119,8 +119,15 @@ fn check_credentials_are_used(given: &Pairs) -> Result<()> {
     if has("aws_access_key_id") && has("aws_profile") {
         bail!(Value, "the storage options have both a key and a profile: leave one out");
     }
+    if has("aws_role_arn") && config.get("aws_web_identity_token_file").is_none() {
+        bail!(
+            Value,
+            "the storage option role_arn needs web_identity_token_file: to assume a role with other \
+             credentials, put it in an AWS profile, and pass that as profile"
+        );
+    }
     let has_token = ["aws_session_token", "azure_storage_token", "google_bearer_token", HTTP_TOKEN];
-    if super::config::is_anonymous(given) && has_token.into_iter().any(has) {
+    if is_anonymous(given) && has_token.into_iter().any(has) {
         bail!(Value, "with the storage option anon, no token is sent: leave one of them out");
     }
     Ok(())

@@ -131,7 +131,9 @@ impl Transport {
         reply.map_err(|failure| match (issuer, failure.status) {
             (None, _) => failure,
             (Some(Issuer::Machine), Some(401..=405)) => no_credentials().into(),
-            (Some(Issuer::Machine), None) if !has_succeeded => no_credentials().into(),
+            (Some(Issuer::Machine), None) if !has_succeeded && !was_hung_up(&failure) => {
+                no_credentials().into()
+            }
             (Some(_), _) => failure.of_credentials(),
         })
     }
@@ -176,6 +178,11 @@ impl Transport {
         }
         Ok(HttpResponse::from_parts(head, body.into()))
     }
+}
+
+/// Whether a server took the connection before it failed, and so is there.
+fn was_hung_up(failure: &Failure) -> bool {
+    failure.error.raw_os_error() == Some(libc::ECONNRESET)
 }
 
 /// How long a request may take in all, if it needs longer than the read timeout allows.

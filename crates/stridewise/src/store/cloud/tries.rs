@@ -11,7 +11,7 @@ use super::runtime::{Turn, turn};
 use crate::store::retry::{Retry, Stage};
 
 /// A request may need both another region and newer credentials. More would be a circle.
-const MOST_CORRECTIONS: usize = 3;
+const MOST_CORRECTIONS: usize = 2;
 
 /// The tries of one request.
 pub(super) struct Tries<'a> {

@@ -41,12 +41,7 @@ impl ProfileSettings {
             Some((name.to_owned(), value.filter(|value| !value.is_empty())?))
         };
         let mut hasher = DefaultHasher::new();
-        for path in [config_file(&context), credentials_file(&context)] {
-            context
-                .expand_home_dir(&path)
-                .and_then(|path| std::fs::read(path).ok())
-                .hash(&mut hasher);
-        }
+        texts(&context).hash(&mut hasher);
         let pairs = settings.into_iter().filter_map(set).collect();
         Self { pairs, ignores_endpoints, hash: hasher.finish() }
     }
@@ -59,6 +54,21 @@ pub(super) fn load(context: &Context, files: SharedConfig) -> Result<Profile> {
     profile.ok_or_else(|| {
         error!(Value, "{} or {} is not valid", config_file(context), credentials_file(context))
     })
+}
+
+/// Whether either file has a section for this profile, which reqsign does not tell.
+pub(super) fn exists(context: &Context, name: &str) -> bool {
+    let is_its_header = |line: &str| {
+        let section = line.trim().strip_prefix('[').and_then(|rest| rest.split_once(']'));
+        section.is_some_and(|(words, _)| words.trim().trim_start_matches("profile ").trim() == name)
+    };
+    texts(context).iter().any(|text| text.lines().any(is_its_header))
+}
+
+/// The contents of both files. One that cannot be read is empty.
+fn texts(context: &Context) -> [String; 2] {
+    let read = |path: String| std::fs::read_to_string(context.expand_home_dir(&path)?).ok();
+    [config_file(context), credentials_file(context)].map(|path| read(path).unwrap_or_default())
 }
 
 /// What the credentials file alone says of a profile.

@@ -20,7 +20,7 @@ use reqsign_core::{Context, ProvideCredential, Signer};
 use serde::Deserialize;
 
 use super::context::{Network, offline, send};
-use super::profile::{config_file, credentials_file, load, load_credentials};
+use super::profile::{config_file, credentials_file, exists, load, load_credentials};
 use crate::internal::{ErrorMethods, lock};
 use crate::store::cloud::client::{bad_options, client_options};
 use crate::store::cloud::config::Config;
@@ -33,7 +33,11 @@ const SESSION_NAME: &str = "stridewise";
 /// A longer chain of roles is a circle.
 const MOST_ROLES: usize = 16;
 /// The metadata service is on the machine itself, so it answers soon or is not there.
-const METADATA_TIMEOUT: Duration = Duration::from_secs(1);
+const METADATA_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const METADATA_TIMEOUT: Duration = Duration::from_secs(3);
+/// A profile with one of these means an identity of its own, which the machine's must not replace.
+const CREDENTIAL_SETTINGS: [&str; 5] =
+    ["aws_access_key_id", "aws_secret_access_key", "sso_session", "sso_start_url", "login_session"];
 
 pub(super) struct Sources {
     config: Config,
@@ -76,7 +80,9 @@ impl Sources {
         match self.of_profile(&profile, 0).await? {
             Some(found) => Ok(found),
             // A profile may hold no more than a region, and leave the identity to the machine.
-            None if is_named && !has_settings(&profile) => Err(self.lacks_credentials(&profile)),
+            None if is_named && !exists(&self.context, profile.name()) => {
+                Err(self.lacks_credentials(&profile))
+            }
             None => match self.of_container().await? {
                 Some(found) => Ok(found),
                 None => self.of_machine().await,
@@ -269,23 +275,21 @@ impl Sources {
         let login = Request::put(format!("{root}/latest/api/token"))
             .header("x-aws-ec2-metadata-token-ttl-seconds", "60")
             .header("content-length", "0");
+        // The service's first version has no tokens, and a container may be too many hops away for one.
         let token = match self.fetch(login, Issuer::Machine).await {
-            Ok(token) => Some(token),
-            Err(error) if is_transient(&error) || is("AWS_EC2_METADATA_V1_DISABLED", "true") => {
-                return Err(error);
-            }
-            // The service's first version has no tokens.
-            Err(_) => None,
+            Err(error) if is("AWS_EC2_METADATA_V1_DISABLED", "true") => return Err(error),
+            token => token,
         };
         let get = |role: &str| {
             let mut request =
                 Request::get(format!("{root}/latest/meta-data/iam/security-credentials/{role}"));
-            if let Some(token) = &token {
+            if let Ok(token) = &token {
                 request = request.header("x-aws-ec2-metadata-token", &token[..]);
             }
             self.fetch(request, Issuer::Machine)
         };
-        let role = get("").await?;
+        let passing_cause = token.clone().err().filter(is_transient);
+        let role = get("").await.map_err(|error| passing_cause.unwrap_or(error))?;
         parse(&get(String::from_utf8_lossy(&role).trim()).await?)
     }
 
@@ -303,22 +307,14 @@ impl Sources {
         }
         let options = match issuer {
             Issuer::Service => client_options(&self.config)?,
-            Issuer::Machine => ClientOptions::new().with_timeout(METADATA_TIMEOUT),
+            Issuer::Machine => ClientOptions::new()
+                .with_connect_timeout(METADATA_CONNECT_TIMEOUT)
+                .with_timeout(METADATA_TIMEOUT),
         };
         let transport = Transport::new(options.with_allow_http(true), self.config.clone());
         let transport = transport.map_err(|cause| bad_options(&cause, &self.config))?;
         Ok(slot.get_or_init(|| Arc::new(transport)))
     }
-}
-
-/// A profile with one of these means an identity of its own, which the machine's must not replace.
-const CREDENTIAL_SETTINGS: [&str; 5] =
-    ["aws_access_key_id", "aws_secret_access_key", "sso_session", "sso_start_url", "login_session"];
-
-/// Whether a profile without credentials is there at all, which reqsign does not tell.
-fn has_settings(profile: &Profile) -> bool {
-    let usual = ["region", "output", "endpoint_url", "services", "ca_bundle", "s3"];
-    usual.iter().any(|name| profile.get(name).is_some())
 }
 
 fn denied(message: impl Into<String>) -> Error {
@@ -334,7 +330,7 @@ fn keys_in<'a>(setting: impl Fn(&str) -> Option<&'a str>) -> Option<Credential> 
     })
 }
 
-/// Runs a `credential_process`. Errors quote neither its arguments nor its output, which may be secret.
+/// Runs a `credential_process`. Errors quote neither its words nor its output, which may be secret.
 async fn run(line: &str) -> Result<Credential> {
     let words = shlex::split(line).unwrap_or_default();
     let Some((program, arguments)) = words.split_first() else {
@@ -348,7 +344,7 @@ async fn run(line: &str) -> Result<Credential> {
         Ok(output) => output.status.to_string(),
         Err(cause) => cause.to_string(),
     };
-    Err(denied(format!("its credential_process, {program}, failed ({cause}): run it to see why")))
+    Err(denied(format!("its credential_process failed ({cause}): run it to see why")))
 }
 
 /// The JSON in which a process, a container's service and a machine's all give credentials.
