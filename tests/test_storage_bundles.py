@@ -197,7 +197,7 @@ def test_the_web_is_read_only_and_keeps_a_password_secret(web):
 def test_replies_that_stall_are_asked_for_again(web):
     values = np.arange(9 * MIB // 4, dtype="int32")
     (web.folder / "a.npy").write_bytes(npy(values))
-    bundle = sw.load(f"{web.url}/a.npy")
+    bundle = sw.load(f"{web.url}/a.npy", storage_options={"read_timeout": "1s"})
     fates = iter(["stall", "stall midway"])
     web.rule = lambda request: next(fates, None)
     assert np.array_equal(bundle["array"].numpy(), values)

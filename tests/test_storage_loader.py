@@ -9,6 +9,7 @@ import pickle
 import signal
 import threading
 import traceback
+from multiprocessing.reduction import ForkingPickler
 
 import fsspec.implementations.local
 import numpy as np
@@ -159,7 +160,9 @@ def assert_fails_at_shard_5(table, kind, words, mend):
         for batch in loader:
             before += batch["id"].tolist()
     assert before == list(range(5 * SHARD_ROWS))
-    told = "".join(traceback.format_exception(raised.value)) + repr([loader, loader.state_dict()])
+    told = "".join(traceback.format_exception(raised.value)) + repr(
+        [loader, loader.state_dict(), pickle.dumps(loader)]
+    )
     assert SECRET not in told and "made-up" not in told
     resumed = sw.Loader(mend() or table, FIELDS, batch_size=50)
     resumed.load_state_dict(loader.state_dict())
@@ -313,11 +316,11 @@ def test_a_forked_child_goes_on_with_a_pass_and_so_does_its_parent(folder, bucke
     assert found == [from_disk(folder, shuffle_buffer=500)] * 2
 
 
-def test_only_a_pickle_holds_a_secret_and_only_one_that_was_passed(folder, bucket):
+def test_only_a_workers_pickle_holds_a_secret(folder, bucket):
     url, secret = bucket.put_folder("rows", folder), os.environ["AWS_SECRET_ACCESS_KEY"]
     assert secret.encode() not in pickle.dumps(sw.open_table(url))
     options = {"key": os.environ["AWS_ACCESS_KEY_ID"], "secret": secret}
-    table = pickle.loads(pickle.dumps(sw.open_table(url, storage_options=options)))
+    table = pickle.loads(ForkingPickler.dumps(sw.open_table(url, storage_options=options)))
     loader = sw.Loader(table, FIELDS, **OPTIONS)
     assert ids(loader) == from_disk(folder)
     assert secret not in repr([table, loader, loader.state_dict()])
