@@ -279,8 +279,11 @@ def test_a_child_that_is_forked_during_an_upload_leaves_it_alone(upload, writer,
 def test_a_writer_that_is_open_at_exit_leaves_nothing(bucket, tmp_path, run_python, monkeypatch):
     (tmp_path / "drafts").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "drafts"))
-    run_python(f"""
+    said = run_python(f"""
+        import os
+        os.dup2(1, 2)
         writer = sw.TableWriter("{bucket.url}/{{}}.arrow", shard_bytes=20 << 20)
         writer.write({{"x": np.zeros((30, 1 << 20), "uint8")}})
     """)
+    assert "never closed" in said
     assert bucket.keys() == bucket.unfinished_uploads() == os.listdir(tmp_path / "drafts") == []
