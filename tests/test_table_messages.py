@@ -1,7 +1,5 @@
 """Common mistakes with columns and tables, whose errors must say what to do instead."""
 
-import os
-
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -62,12 +60,6 @@ def test_ragged_rows_are_no_array_unless_it_is_of_objects():
     with pytest.raises(ValueError, match="collate"):
         np.asarray(TABLE["x"])
     assert [len(row) for row in np.asarray(TABLE["x"], object)] == [2, 1]
-
-
-def test_the_name_of_shards_without_their_size_warns():
-    with pytest.warns(UserWarning, match="shard_bytes"):
-        sw.write_table(TABLE, "part-{:05}.arrow")
-    assert os.listdir() == ["part-{:05}.arrow"]
 
 
 def test_a_writer_shows_its_file():

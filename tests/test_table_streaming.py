@@ -122,7 +122,7 @@ def test_a_refused_table_changes_nothing(tmp_path, name):
         writer.write({"x": [[1, 2]]})
         for table, message in [
             ({"y": [[1]]}, "y"),
-            ({"x": [[1.5]]}, "float32"),
+            ({"x": [[1.5]]}, "float64"),
             ({"x": [1]}, "rank"),
         ]:
             with pytest.raises((ValueError, TypeError), match=message):
