@@ -67,7 +67,7 @@ def test_show_draws_an_encoded_image_as_it_is():
     write_photos(encoded(gradient(255, 300)), encoded(gradient(9, 5000)))
     run("show", "photos.parquet", "out.png", "--start", 3, "--limit", 1)
     assert_equal(np.asarray(Image.open("out.png")), gradient(255, 300))
-    assert "5 tiles" in run("show", "photos.parquet", "out.png").stdout
+    assert "5 tiles" in run("show", "photos.parquet", "out.png", "--overwrite").stdout
     assert max(Image.open("out.png").size) < 4096
 
 
@@ -115,7 +115,7 @@ def test_a_folder_of_images_is_a_table_with_labels():
     run("convert", "pets", "pets.parquet")
     assert pq.read_table("pets.parquet")["image"].to_pylist() == [*map(encoded, PIXELS)]
     assert "1 tile" in run("show", "pets/dog/1.png", "out.png").stdout
-    assert "will be read with it" in run("show", "pets", "pets/dog/sheet.png").stderr
+    assert "read as part of" in refusal("show", "pets", "pets/dog/sheet.png")
 
 
 @pytest.mark.parametrize("order", [[], ["--shuffle"]])

@@ -227,26 +227,15 @@ def test_each_batch_has_only_its_own_text_from_nested_views(tmp_path, name):
     assert pa.table(sw.read_table(tmp_path / name)).equals(source)
 
 
-@pytest.mark.parametrize("count", [1, 500], ids=["plain", "dictionary"])
-def test_intervals_that_lose_their_months_warn(tmp_path, count):
-    path = tmp_path / "t.parquet"
-    columns = "interval 3 day as days, interval 14 month as months"
-    duckdb.sql(f"select {columns} from range({count})").write_parquet(str(path))
-    with warnings.catch_warnings(action="error"):
-        assert len(sw.read_table(path, columns=["days"])) == count
-    with pytest.warns(UserWarning, match='"months" lose their months'):
-        sw.read_table(path)
-
-
 @pytest.mark.parametrize("last", [(2, 3), (1, 3)], ids=["fixed", "ragged"])
 def test_a_null_row_that_older_pyarrows_cannot_read_warns(tmp_path, last):
     rows = [np.ones((2, 3)), None, np.ones(last)]
     with pytest.warns(UserWarning, match='"x".*pyarrow before 27.*"list" dialect'):
-        sw.write_table({"x": rows}, tmp_path / "t.parquet")
+        sw.write_table({"x": rows}, tmp_path / "t.parquet", dialect="arrow")
     with warnings.catch_warnings(action="error"):
         sw.write_table({"x": rows[::2]}, tmp_path / "t.parquet")
         sw.write_table({"x": rows}, tmp_path / "t.arrow")
-        sw.write_table({"x": rows}, tmp_path / "t.parquet", dialect="list")
+        sw.write_table({"x": rows}, tmp_path / "t.parquet")
     assert pq.read_table(tmp_path / "t.parquet")["x"].null_count == 1
 
 

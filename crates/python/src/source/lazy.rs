@@ -9,9 +9,9 @@ use stridewise::internal::{LazyTableMethods, try_vec};
 use stridewise::{LazyTable, Table};
 
 use super::recipe::{self, Recipe, Step};
-use crate::column::{PyTable, row_dict, row_index, to_table};
+use crate::column::{PyTable, row_dict, row_index, table_for};
 use crate::glue::{OrRaise, call_at_length, callback, detached};
-use crate::tensor::{Indices, type_name, within};
+use crate::tensor::{Indices, Purpose, type_name, within};
 
 /// A table whose rows stay in their files until they are used. `open_table` and `open_files` make
 /// one, and a Loader streams it in bounded memory.
@@ -107,7 +107,8 @@ impl PyLazyTable {
             callback(|py| {
                 let result =
                     call_at_length(function.bind(py), &PyTuple::new(py, [PyTable(piece)])?)?;
-                to_table(&result).map_err(|error| within(py, error, "what map's function returned"))
+                table_for(&result, &|_| Purpose::Compute)
+                    .map_err(|error| within(py, error, "what map's function returned"))
             })
         };
         Ok(Self(self.0.map(call), recipe))

@@ -141,7 +141,7 @@ impl Projection {
 
     /// Names the file in an error from reading it.
     pub fn blame(&self, failure: Error) -> Error {
-        failure.into_format().within(&self.file)
+        super::guard::as_fault_of_file(failure).within(&self.file)
     }
 }
 

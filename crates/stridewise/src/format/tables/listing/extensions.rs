@@ -178,7 +178,10 @@ fn check_no_table(unknown: &[Listed], choice: &Choice) -> Result<()> {
             Ok(format) => {
                 TableFormat::of(format).map_or(Ok(()), |f| refuse(relative, f, choice))?
             }
-            Err(error) if error.kind() != ErrorKind::Format && !file.is_local() => {
+            Err(error)
+                if !matches!(error.kind(), ErrorKind::Format | ErrorKind::Value)
+                    && !file.is_local() =>
+            {
                 return Err(error.within(relative.display()));
             }
             Err(_) => {}
