@@ -23,9 +23,9 @@ SIDE_BY_SIDE := $(MAKE) --no-print-directory --jobs=2 $(if $(filter output-sync,
 UV_INSTALL := UV_NATIVE_TLS=1 .venv/bin/uv pip install --quiet --python .venv
 FUZZ := fuzz/.crate
 EVERYTHING := --locked --workspace --all-features
-KERNEL_TESTS := $(patsubst %,tests/test_%.py,casts collate convert image_parts reduce stats)
+KERNEL_TESTS := $(wildcard $(patsubst %,tests/*/test_%.py,casts collate convert image_parts reduce stats))
 UNSAFE_TESTS := --test engine --test reduce
-S3_TESTS = $(shell grep -lwE 'bucket|relay|s3_server' tests/test_*.py)
+S3_TESTS = $(shell grep -lwE 'bucket|relay|s3_server' tests/*/test_*.py)
 # The sanitizers are unstable options, which RUSTC_BOOTSTRAP lets the stable compiler take.
 SANITIZED = RUSTC_BOOTSTRAP=1 PROPTEST_CASES=$(SANITIZED_CASES) cargo test --locked -p stridewise-core \
 	$(UNSAFE_TESTS) --test soundness --test pool --test dlpack --target $(shell rustc --print host-tuple)
@@ -94,7 +94,7 @@ test-python:
 	STRIDEWISE_SIMD=avx2 .venv/bin/pytest $(KERNEL_TESTS)
 
 surface:
-	.venv/bin/python tests/surface_tools.py
+	.venv/bin/python tests/tools/surface_tools.py
 
 # The reference of Python names comes from the installed wheel's docstrings.
 docs: install
@@ -114,7 +114,7 @@ bench: install
 	tests/with-local-s3 .venv/bin/python -m benchmarks
 
 soak: install
-	tests/with-local-s3 .venv/bin/python tests/soak.py --seconds $(SOAK_SECONDS)
+	tests/with-local-s3 .venv/bin/python tests/streaming/soak.py --seconds $(SOAK_SECONDS)
 
 # ThreadSanitizer rebuilds the standard library, so it needs `rustup component add rust-src`.
 sanitize:

@@ -1,6 +1,6 @@
 """What `stridewise.torch.DataLoader` does in accelerate's stead.
 
-It leans on private names of accelerate, which tests/test_frameworks.py checks against the real one.
+It leans on private names of accelerate, which tests/frameworks/test_frameworks.py checks against the real one.
 Nothing here imports accelerate unless the program has.
 """
 

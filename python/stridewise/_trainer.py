@@ -1,6 +1,6 @@
 """What `stridewise.torch.DataLoader` reads of transformers' Trainer, which does not tell it.
 
-tests/test_frameworks.py checks these private names against the real one.
+tests/frameworks/test_frameworks.py checks these private names against the real one.
 """
 
 import math

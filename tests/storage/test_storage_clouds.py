@@ -19,7 +19,7 @@ from storage_tools import Relay
 
 import stridewise as sw
 
-AZURITE = Path(__file__).parent.parent / ".venv/azurite/node_modules/.bin/azurite-blob"
+AZURITE = Path(__file__).parents[2] / ".venv/azurite/node_modules/.bin/azurite-blob"
 ACCOUNT, KEY = "madeup", base64.b64encode(b"made-up-key").decode()
 NAMES = ["a b+c/1.parquet", "a b+c/größe 100%.parquet"]
 SHARD_ROWS = 3000

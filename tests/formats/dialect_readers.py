@@ -1,6 +1,6 @@
 """Writes FOLDER/table.md, of what other libraries make of our Parquet in each dialect.
 
-It starts Ray, so run it as `tests/with-local-ray python tests/dialect_readers.py FOLDER`.
+It starts Ray, so run it as `tests/with-local-ray python tests/formats/dialect_readers.py FOLDER`.
 """
 
 import sys

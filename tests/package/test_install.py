@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 ENVIRONMENT.setdefault("CARGO_TARGET_DIR", str(ROOT / "target"))
 ENVIRONMENT["MATURIN_PEP517_ARGS"] = "--profile dev"

@@ -9,7 +9,7 @@ import pytest
 
 import stridewise as sw
 
-CORPUS = Path(__file__).parent / "corpus"
+CORPUS = Path(__file__).parents[1] / "corpus"
 CASES = json.loads((CORPUS / "manifest.json").read_text())
 
 # What a message must say, for the manifest's causes that it does not hold word for word.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-TESTS = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 EPOCHS, ROWS = 3, 48
 FRAMEWORKS = ["plain", "lightning", "accelerate", "trainer"]
 ELASTIC = ["lightning elastic", "accelerate elastic", "trainer elastic"]
@@ -23,7 +23,12 @@ pytestmark = pytest.mark.timeout(900)
 def folder(tmp_path_factory):
     """Where framework_cases.py has run, with nothing but loopback to talk to."""
     folder = tmp_path_factory.mktemp("frameworks")
-    command = [TESTS / "with-local-ray", sys.executable, TESTS / "framework_cases.py", folder]
+    command = [
+        TESTS / "with-local-ray",
+        sys.executable,
+        TESTS / "frameworks/framework_cases.py",
+        folder,
+    ]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr[-6000:]
     return folder

@@ -17,7 +17,7 @@ from transformers import Trainer, TrainerCallback, TrainingArguments
 import stridewise as sw
 from stridewise.torch import DataLoader
 
-PAGES = Path(__file__).parent.parent / "docs/frameworks"
+PAGES = Path(__file__).parents[2] / "docs/frameworks"
 EPOCHS, ROWS = 3, 48
 # Each row group fills two packs of 16 exactly.
 GROUP_LENGTHS = [8, 4, 4, 8, 4, 4]

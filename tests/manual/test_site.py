@@ -14,7 +14,7 @@ import pytest
 
 import stridewise as sw
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def build(config, folder):

@@ -11,7 +11,13 @@ import pytest
 @pytest.mark.parametrize("copies", [100, pytest.param(1000, marks=pytest.mark.large)])
 @pytest.mark.parametrize("kind", ["corpus", "images"])
 def test_damaged_files_give_values_or_a_format_error(tmp_path, kind, copies):
-    command = [sys.executable, Path(__file__).with_name("damage.py"), kind, tmp_path, str(copies)]
+    command = [
+        sys.executable,
+        Path(__file__).parents[1] / "tools/damage.py",
+        kind,
+        tmp_path,
+        str(copies),
+    ]
     run = subprocess.run(command, capture_output=True, text=True, timeout=280, check=False)
     assert (run.returncode, run.stderr) == (0, ""), f"the file is in {tmp_path}"
     outcomes = json.loads(run.stdout)

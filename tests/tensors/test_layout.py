@@ -14,7 +14,7 @@ from hypothesis.extra.numpy import array_shapes
 import stridewise as sw
 
 VECTORS = json.loads(
-    (Path(__file__).parents[1] / "crates/core/tests/nd4j_vectors.json").read_text()
+    (Path(__file__).parents[2] / "crates/core/tests/nd4j_vectors.json").read_text()
 )
 
 

@@ -15,7 +15,7 @@ import stridewise as sw
 from stridewise import Field, col, concat_list
 
 MODEL = "distilbert/distilgpt2"
-LICENCE = (Path(__file__).parent.parent / "LICENSE-APACHE").read_text()
+LICENCE = (Path(__file__).parents[2] / "LICENSE-APACHE").read_text()
 PARAGRAPHS = [" ".join(text.split()) for text in LICENCE.split("\n\n") if len(text.split()) > 8]
 EXTRAS = {name: name for name in ["positions", "segments", "mask", "offsets", "lengths"]}
 

@@ -18,7 +18,7 @@ from column_tools import assert_rows
 
 import stridewise as sw
 
-TESTS = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 READERS = {
     "read": sw.read_table,
     "scan": lambda source, **options: sw.Table.concat(list(sw.scan_table(source, **options))),
@@ -36,7 +36,12 @@ TIMES = [
 
 @pytest.mark.timeout(600)
 def test_the_manual_says_who_reads_which_dialect(tmp_path):
-    command = [TESTS / "with-local-ray", sys.executable, TESTS / "dialect_readers.py", tmp_path]
+    command = [
+        TESTS / "with-local-ray",
+        sys.executable,
+        TESTS / "formats/dialect_readers.py",
+        tmp_path,
+    ]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr[-4000:]
     manual = (TESTS.parent / "docs/writing.md").read_text().splitlines()

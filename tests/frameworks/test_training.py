@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, IterableDataset
 import stridewise as sw
 from stridewise import Field
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 MODEL = "distilbert/distilgpt2"
 # A Dataset stores token ids as int32.
 MASKED = {"dtype": "int64", "mask": "attention_mask", "mask_dtype": "int64"}

@@ -19,7 +19,7 @@ from image_tools import lossless_files, lossy_files, photograph
 
 import stridewise as sw
 
-CORPUS = Path(__file__).parent / "corpus"
+CORPUS = Path(__file__).parents[1] / "corpus"
 MEMORY_BYTES = 1 << 30
 SECONDS_A_FILE = 30
 WORDS = [b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"\0\0\0\x80", b"\xfe\xff\xff\xff\x07"]

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-CORPUS = Path(__file__).parent / "corpus"
-VOWELS = Path(__file__).parents[1] / "examples" / "japanese_vowels.arrow"
+CORPUS = Path(__file__).parents[1] / "corpus"
+VOWELS = Path(__file__).parents[2] / "examples" / "japanese_vowels.arrow"
 
 
 def run(*arguments, status=0):

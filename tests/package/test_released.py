@@ -11,7 +11,7 @@ from released import streams
 
 import stridewise as sw
 
-RELEASES = sorted(Path(__file__).parent.glob("released/[0-9]*"))
+RELEASES = sorted(Path(__file__).parents[1].glob("released/[0-9]*"))
 STREAMING = [folder for folder in RELEASES if not folder.name.startswith("0.1.")]
 GRID = np.array([[0, 1, 2], [3, 4, 5]])
 FLIPPED = np.array([[3, 4, 5], [0, 1, 2]])

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 VALGRIND = ["valgrind", "-q", "--error-exitcode=99", "--leak-check=full"]
 
