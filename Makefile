@@ -26,19 +26,35 @@ EVERYTHING := --locked --workspace --all-features
 KERNEL_TESTS := $(wildcard $(patsubst %,tests/*/test_%.py,casts collate convert image_parts reduce stats))
 UNSAFE_TESTS := --test engine --test reduce
 S3_TESTS = $(shell grep -lwE 'bucket|relay|s3_server' tests/*/test_*.py)
+# What starts a framework or Ray, or builds the site. pytest leaves out S3 by itself.
+NOT_IN_CHECK := --ignore tests/frameworks --ignore tests/manual/test_site.py \
+	-k 'not (test_python_blocks and (frameworks or ray.md)) and not test_the_manual_says_who_reads_which_dialect'
 # The sanitizers are unstable options, which RUSTC_BOOTSTRAP lets the stable compiler take.
 SANITIZED = RUSTC_BOOTSTRAP=1 PROPTEST_CASES=$(SANITIZED_CASES) cargo test --locked -p stridewise-core \
 	$(UNSAFE_TESTS) --test soundness --test pool --test dlpack --target $(shell rustc --print host-tuple)
 VALGRIND := --config 'target."cfg(unix)".runner = "valgrind --quiet --error-exitcode=99"'
 
-.PHONY: test install wheel system lint lint-rust lint-python test-rust test-python \
-	check-rust check-python test-large test-install test-aarch64 bench fuzz soak sanitize surface docs
+.PHONY: test check install wheel system lint lint-rust lint-python test-rust test-python \
+	check-rust check-python all-rust all-python test-large test-install test-aarch64 \
+	bench fuzz soak sanitize surface docs
 
 test: install
+	$(SIDE_BY_SIDE) all-python all-rust
+
+# The part of `test` that is quick enough to run after each change.
+check:
+	$(MAKE) --no-print-directory install PROFILE=dev
 	$(SIDE_BY_SIDE) check-python check-rust
 
-check-rust: lint-rust test-rust
-check-python: lint-python test-python
+check-rust:
+	cargo clippy $(EVERYTHING) --all-targets -- -D warnings
+	cargo test $(EVERYTHING)
+
+check-python:
+	.venv/bin/pytest $(NOT_IN_CHECK)
+
+all-rust: lint-rust test-rust
+all-python: lint-python test-python
 lint: lint-rust lint-python
 
 install: system .venv/tools
