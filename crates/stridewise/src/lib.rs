@@ -33,8 +33,7 @@
 //! | Share memory with other libraries | [`dlpack`], [`ShapeInfo`] |
 //!
 //! The features `parquet`, `cloud` (buckets and HTTP) and `image` (decoding and resizing) are on by
-//! default. `arrow60` adds conversions to and from the types of arrow-rs 60. What these pages do
-//! not show is no part of the interface, and may change.
+//! default. What these pages do not show is no part of the interface, and may change.
 
 mod batch;
 mod column;

@@ -73,7 +73,6 @@ proptest! {
     }
 }
 
-#[cfg(feature = "arrow60")]
 #[test]
 fn arrow_rs_arrays_are_viewed_and_given_back() {
     use std::sync::Arc;

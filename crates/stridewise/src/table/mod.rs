@@ -1,6 +1,5 @@
 //! Named columns of one length: tensors, and whatever else is carried along.
 
-#[cfg(feature = "arrow60")]
 mod arrow60;
 mod batches;
 mod carried;
