@@ -22,6 +22,7 @@ SIDE_BY_SIDE := $(MAKE) --no-print-directory --jobs=2 $(if $(filter output-sync,
 # The system's certificates are the ones that trust a company's mirror.
 UV_INSTALL := UV_NATIVE_TLS=1 .venv/bin/uv pip install --quiet --python .venv
 FUZZ := fuzz/.crate
+LIBRARIES := -p stridewise $(addprefix -p stridewise-,core media store table)
 EVERYTHING := --locked --workspace --all-features
 KERNEL_TESTS := $(wildcard $(patsubst %,tests/*/test_%.py,casts collate convert image_parts reduce stats))
 UNSAFE_TESTS := --test engine --test reduce
@@ -87,9 +88,9 @@ lint-rust:
 	cargo fmt --all --check
 	cargo fmt --manifest-path $(FUZZ)/Cargo.toml --check
 	cargo clippy $(EVERYTHING) --all-targets -- -D warnings
-	cargo clippy --locked -p stridewise --no-default-features --lib --tests -- -D warnings
+	cargo clippy --locked $(LIBRARIES) --no-default-features --lib --tests -- -D warnings
 	cargo clippy --locked --manifest-path $(FUZZ)/Cargo.toml -- -D warnings
-	cargo doc --locked -p stridewise --all-features --no-deps
+	cargo doc --locked $(LIBRARIES) --all-features --no-deps
 
 lint-python: .venv/packages
 	.venv/bin/ruff check

@@ -5,8 +5,9 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use stridewise::internal::{Contents, ForeignFileSystem, Stat, StorageMethods};
 use stridewise::{Result, Storage};
+use stridewise_store::foreign::ForeignFileSystem;
+use stridewise_store::system::{Contents, Stat};
 
 /// The contents of files by their URLs.
 struct Bucket(BTreeMap<String, Vec<u8>>);

@@ -6,7 +6,6 @@ mod bucket;
 use std::path::{Path, PathBuf};
 
 pub use bucket::storage_of;
-use stridewise::internal::BundleMethods;
 use stridewise::{Bundle, Column, ErrorKind, Result, Tensor};
 
 /// The value, or nothing if a file was refused as it should be.

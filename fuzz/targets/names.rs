@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use stridewise::Storage;
-use stridewise::internal::{StorageMethods, shown};
 use stridewise_fuzz::storage_of;
+use stridewise_store::url::shown;
 
 const BUCKET: &str = "store://bucket";
 const FILES: [&str; 12] =

@@ -11,8 +11,8 @@ use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
-use stridewise::internal::silence_caught_panics;
 use stridewise::{Table, TableReader};
+use stridewise_core::guard::silence_caught_panics;
 use stridewise_fuzz::{file_of, storage_of, unless_refused};
 
 /// Enough that the reader seeks to the later rows of each column, and does not read up to them.

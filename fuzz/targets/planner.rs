@@ -2,8 +2,10 @@
 #![no_main]
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
-use stridewise_core::internal::{LayoutMethods, ScalarMethods};
-use stridewise_core::{Convert, DType, Layout, Scalar, TensorMut, TensorRef};
+use stridewise_core::convert::Convert;
+use stridewise_core::dtype::{DType, Scalar};
+use stridewise_core::layout::Layout;
+use stridewise_core::tensor::{TensorMut, TensorRef};
 
 const MAX_ELEMENTS: usize = 6000;
 

@@ -1,7 +1,7 @@
 //! The input is shape-info words. Those that are accepted must survive being written again.
 #![no_main]
 
-use stridewise_core::ShapeInfo;
+use stridewise_core::shape_info::ShapeInfo;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let words: Vec<i64> =

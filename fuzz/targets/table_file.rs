@@ -2,7 +2,7 @@
 #![no_main]
 
 use stridewise::TableReader;
-use stridewise::internal::silence_caught_panics;
+use stridewise_core::guard::silence_caught_panics;
 use stridewise_fuzz::{file_of, read_column, unless_refused};
 
 // The fuzzer's own hook aborts at any panic, also at one in arrow-rs that the reader would catch.

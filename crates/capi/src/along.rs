@@ -1,6 +1,6 @@
 //! Sub-tensors along axes.
 
-use sw::internal::{bail, error};
+use stridewise_core::error::{bail, error};
 use sw::{Along, Result, SubTensors};
 
 use crate::arguments::{hash_of, need, per_axis, write_ints};

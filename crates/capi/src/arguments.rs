@@ -4,7 +4,8 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-use sw::internal::{Dims, bail, error};
+use stridewise_core::error::{bail, error};
+use stridewise_core::layout::Dims;
 use sw::{Layout, MAX_RANK, Result, TensorMut};
 
 /// Integers in an option struct. `values` may be NULL if `count` is 0.

@@ -2,9 +2,8 @@
 
 use std::mem::take;
 
-use sw::internal::{
-    ArrowArray, ArrowArrayStream, ArrowData, ArrowSchema, ColumnMethods, TableMethods, bail,
-};
+use stridewise_core::error::bail;
+use stridewise_table::column::{ArrowArray, ArrowArrayStream, ArrowData, ArrowSchema};
 use sw::{Column, Dialect, Result, Table};
 
 use crate::arguments::need;

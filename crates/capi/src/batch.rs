@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use sw::internal::{bail, error};
+use stridewise_core::error::{bail, error};
 use sw::{Collate, Extents, Layout, Nulls, Packing, Padding, Result, Side, Tensor, TensorMut};
 
 use crate::arguments::{self, destination, need, per_axis, sw_ints};

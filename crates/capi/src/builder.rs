@@ -1,7 +1,6 @@
 //! The column builder.
 
 use sw::ColumnBuilder;
-use sw::internal::{ColumnBuilderMethods, ErrorMethods};
 
 use crate::arguments::need;
 use crate::column::sw_column;

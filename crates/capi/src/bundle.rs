@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
 
+use stridewise_core::memory::try_vec;
 use sw::Bundle;
-use sw::internal::try_vec;
 
 use crate::arguments::{self, c_string, entry, items, need, text};
 use crate::status::{answer, create, free, guard, sw_status};

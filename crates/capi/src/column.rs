@@ -1,6 +1,7 @@
 //! Columns, and the rows that batching reads.
 
-use sw::internal::{ErrorMethods, bail, try_vec};
+use stridewise_core::error::bail;
+use stridewise_core::memory::try_vec;
 use sw::{Column, Result, Rows};
 
 use crate::arguments::{items, need};

@@ -1,6 +1,5 @@
 //! The copy engine: convert and take.
 
-use sw::internal::TensorMethods;
 use sw::{Constant, Convert, Result, Take};
 
 use crate::arguments::{self, items, need, per_axis, sw_doubles, sw_ints};

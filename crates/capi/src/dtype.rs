@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 
-use sw::internal::error;
+use stridewise_core::error::error;
 use sw::{DType, Result};
 
 use crate::arguments::text;

@@ -1,7 +1,7 @@
 //! Lists of tensors.
 
+use stridewise_core::memory::try_reserve;
 use sw::Tensor;
-use sw::internal::try_reserve;
 
 use crate::arguments::{entry, need};
 use crate::status::{answer, create, free, guard, sw_status};

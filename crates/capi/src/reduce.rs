@@ -1,6 +1,6 @@
 //! Reductions over a tensor, and statistics over rows.
 
-use sw::internal::bail;
+use stridewise_core::error::bail;
 use sw::{Reduce, Reduction, Result, Stats};
 
 use crate::arguments::{self, entry, need, per_axis, sw_ints};

@@ -1,6 +1,6 @@
 //! libnd4j's shape info.
 
-use sw::internal::bail;
+use stridewise_core::error::bail;
 use sw::{Order, Result, ShapeInfo, Tensor};
 
 use crate::along::{Spans, sw_along};

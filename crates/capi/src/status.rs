@@ -5,8 +5,8 @@ use std::ffi::{CString, c_char};
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use sw::internal::{silence_caught_panics, take_warnings};
-use sw::{ErrorKind, Result};
+use stridewise_core::guard::silence_caught_panics;
+use sw::{ErrorKind, Result, take_warnings};
 
 use crate::arguments::{c_string, need};
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, c_char};
 
-use sw::internal::try_vec;
+use stridewise_core::memory::try_vec;
 use sw::{Result, Table, WriteOptions};
 
 use crate::arguments::{self, c_string, entry, items, need, text};

@@ -2,7 +2,8 @@
 
 use std::ffi::c_void;
 
-use sw::internal::{bail, wrap_axis};
+use stridewise_core::error::bail;
+use stridewise_core::layout::wrap_axis;
 use sw::{Convert, Result, Tensor};
 
 use crate::arguments::{destination, extents, hash_of, need, per_axis};

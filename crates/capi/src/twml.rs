@@ -3,7 +3,8 @@
 use std::ffi::c_void;
 use std::sync::atomic::AtomicPtr;
 
-use sw::internal::{Dims, bail, error};
+use stridewise_core::error::{bail, error};
+use stridewise_core::layout::Dims;
 use sw::{DType, Layout, MAX_RANK, Result, Tensor};
 
 use crate::arguments::{items, need};

@@ -1,6 +1,6 @@
 //! Views of a tensor, which share its memory.
 
-use sw::internal::wrap_axis;
+use stridewise_core::layout::wrap_axis;
 use sw::{Index, Result, Tensor};
 
 use crate::arguments::{extents, per_axis};

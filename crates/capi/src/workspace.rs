@@ -2,7 +2,8 @@
 
 use std::sync::Mutex;
 
-use sw::internal::{error, lock};
+use stridewise_core::error::error;
+use stridewise_core::threads::lock;
 use sw::{Cycle, Workspace};
 
 use crate::arguments::need;

@@ -14,7 +14,7 @@ use std::ffi::OsString;
 use clap::Parser;
 use commands::{batch, convert, diff, head, info, show, stats};
 use stridewise::Result;
-use stridewise::internal::silence_caught_panics;
+use stridewise_core::guard::silence_caught_panics;
 
 const SUCCESS: u8 = 0;
 const DIFFERENT: u8 = 1;

@@ -7,11 +7,14 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use stridewise::internal::{
-    BundlePlan, ErrorMethods, Listed, Location, ParkedFile, Sink, bail, checkpoint, error,
-    interruptible, lock,
-};
 use stridewise::{Error, Result};
+use stridewise_core::error::{bail, error};
+use stridewise_core::interrupt::{checkpoint, interruptible};
+use stridewise_core::threads::lock;
+use stridewise_store::atomic::ParkedFile;
+use stridewise_store::location::Location;
+use stridewise_store::walk::Listed;
+use stridewise_table::format::bundle::{BundlePlan, Sink};
 use tempfile::TempDir;
 
 use crate::input::is_hidden;

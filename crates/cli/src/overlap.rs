@@ -3,7 +3,7 @@
 use std::thread;
 
 use stridewise::Result;
-use stridewise::internal::Location;
+use stridewise_store::location::Location;
 
 use crate::signals;
 

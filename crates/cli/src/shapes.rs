@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde_json::{Value, json};
-use stridewise::internal::{RowsMethods, checkpoint};
 use stridewise::{Column, Result, Rows};
+use stridewise_core::interrupt::checkpoint;
 
 /// A summary of the shapes of rows.
 #[derive(Clone, Debug, Default)]

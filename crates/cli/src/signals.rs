@@ -4,7 +4,7 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use stridewise::internal::interruptible;
+use stridewise_core::interrupt::interruptible;
 
 static CAUGHT: AtomicU8 = AtomicU8::new(0);
 

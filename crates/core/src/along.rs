@@ -3,10 +3,11 @@
 
 use std::sync::atomic::{AtomicPtr, Ordering};
 
+use crate::error::Result;
 use crate::kernels::gaps;
-use crate::layout::{Dims, wrap_axis};
-use crate::threads::parallel_for;
-use crate::{Layout, Result, Tensor, TensorMut, get_num_threads};
+use crate::layout::{Dims, Layout, wrap_axis};
+use crate::tensor::{Tensor, TensorMut};
+use crate::threads::{get_num_threads, parallel_for};
 
 /// What decides an [`Along`], in a form that can key a cache: equal for every spelling of the
 /// same axes.
@@ -40,11 +41,12 @@ impl AlongKey {
 /// demand, so the size of this value does not depend on their number.
 ///
 /// ```
-/// # use stridewise_core::{DType, Layout};
+/// # use stridewise_core::dtype::DType;
+/// # use stridewise_core::layout::Layout;
 /// let rows = Layout::new(&[3, 4], DType::Float32)?.along(&[1], false)?;
 /// assert_eq!(rows.layout().shape(), [4]);
 /// assert!(rows.offsets().eq([0, 4, 8]));
-/// # Ok::<(), stridewise_core::Error>(())
+/// # Ok::<(), stridewise_core::error::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Along {
@@ -161,14 +163,14 @@ impl TensorMut<'_> {
     /// thread pool. A failure stops the work, and the error is that of the lowest failing number.
     ///
     /// ```
-    /// # use stridewise_core::TensorMut;
+    /// # use stridewise_core::tensor::TensorMut;
     /// let mut values = [1, 2, 3, 4, 5, 6];
     /// TensorMut::from_slice(&mut values, &[2, 3])?.for_each_along(&[1], |_, mut row| {
     ///     row.as_mut_slice::<i32>()?.reverse();
     ///     Ok(())
     /// })?;
     /// assert_eq!(values, [3, 2, 1, 6, 5, 4]);
-    /// # Ok::<(), stridewise_core::Error>(())
+    /// # Ok::<(), stridewise_core::error::Error>(())
     /// ```
     pub fn for_each_along(
         &mut self,

@@ -1,13 +1,14 @@
 //! DLPack, the C structs through which array libraries share tensors without copying them.
 //!
 //! ```
-//! # use stridewise_core::{Tensor, dlpack};
+//! # use stridewise_core::tensor::Tensor;
+//! # use stridewise_core::dlpack;
 //! let tensor = Tensor::from_vec(vec![1.0f32, 2.0, 3.0], &[3])?;
 //! let managed = dlpack::export(&tensor);
 //! // SAFETY: the struct is valid, and this is its one consumer.
 //! let shared = unsafe { dlpack::import(managed)? };
 //! assert_eq!(shared.as_ptr(), tensor.as_ptr());
-//! # Ok::<(), stridewise_core::Error>(())
+//! # Ok::<(), stridewise_core::error::Error>(())
 //! ```
 #![allow(unsafe_code)]
 
@@ -15,9 +16,10 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::{NonNull, null_mut};
 
-use crate::dtype::Kind;
-use crate::layout::Dims;
-use crate::{DType, Layout, MAX_RANK, Result, Tensor, bail, error};
+use crate::dtype::{DType, Kind};
+use crate::error::{Result, bail, error};
+use crate::layout::{Dims, Layout, MAX_RANK};
+use crate::tensor::Tensor;
 
 /// The version of the structs that [`export`] writes. [`import`] reads any of the same major one.
 pub const VERSION: DLPackVersion = DLPackVersion { major: 1, minor: 3 };
@@ -168,7 +170,8 @@ pub unsafe fn import_legacy(managed: NonNull<DLManagedTensor>) -> Result<Tensor>
 
 impl DLDevice {
     /// Refuses, by name, memory that the CPU cannot read. Pinned host memory passes.
-    pub(crate) fn check_host(self) -> Result<()> {
+    #[doc(hidden)]
+    pub fn check_host(self) -> Result<()> {
         let name = match self.device_type {
             1 | 3 | 11 => return Ok(()),
             2 => "CUDA",

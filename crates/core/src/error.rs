@@ -71,7 +71,8 @@ impl Error {
 
     /// An [`ErrorKind::Io`] error with the operating system's `code`, such as `ENOENT`.
     #[cold]
-    pub(crate) fn os(code: i32, message: impl Into<String>) -> Self {
+    #[doc(hidden)]
+    pub fn os(code: i32, message: impl Into<String>) -> Self {
         let mut error = Self::new(ErrorKind::Io, message);
         error.0.os_code = Some(code);
         error
@@ -94,14 +95,16 @@ impl Error {
 
     /// Puts `place` (a file, a column, an argument) before the message.
     #[cold]
-    pub(crate) fn within(mut self, place: impl Display) -> Self {
+    #[doc(hidden)]
+    pub fn within(mut self, place: impl Display) -> Self {
         self.0.message = format!("{place}: {}", self.0.message);
         self
     }
 
     /// Names the row at fault, in the message and for [`Error::row`].
     #[cold]
-    pub(crate) fn at_row(self, number: usize) -> Self {
+    #[doc(hidden)]
+    pub fn at_row(self, number: usize) -> Self {
         let mut error = self.within(row_name(number));
         error.0.row = Some(Row { number, from_end: error.0.message.len() });
         error
@@ -110,7 +113,8 @@ impl Error {
     /// Replaces the "row N" that [`Error::at_row`] wrote by `name(N)`, and forgets the number. If
     /// a name says more than that, and the message has it already, it is given only once.
     #[cold]
-    pub(crate) fn rename_row(mut self, name: impl FnOnce(usize) -> String) -> Self {
+    #[doc(hidden)]
+    pub fn rename_row(mut self, name: impl FnOnce(usize) -> String) -> Self {
         if let Some(Row { number, from_end }) = self.0.row.take() {
             let (start, name) = (self.0.message.len() - from_end, name(number));
             let mut rest = self.0.message.split_off(start + row_name(number).len());
@@ -125,7 +129,8 @@ impl Error {
 
     /// Changes the number of the row at fault, in the message and for [`Error::row`].
     #[cold]
-    pub(crate) fn renumber_row(self, renumber: impl FnOnce(usize) -> usize) -> Self {
+    #[doc(hidden)]
+    pub fn renumber_row(self, renumber: impl FnOnce(usize) -> usize) -> Self {
         let Some(old) = self.0.row else { return self };
         let start = self.0.message.len() - old.from_end;
         let number = renumber(old.number);
@@ -136,17 +141,16 @@ impl Error {
 
     /// Keeps `cause` as this error's source. The message stays as it is.
     #[cold]
-    pub(crate) fn caused_by(
-        mut self,
-        cause: impl std::error::Error + Send + Sync + 'static,
-    ) -> Self {
+    #[doc(hidden)]
+    pub fn caused_by(mut self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
         self.0.cause = Some(Arc::new(cause));
         self
     }
 
     /// Blames a file for bad contents. Failures of the machine keep their kind.
     #[cold]
-    pub(crate) fn into_format(mut self) -> Self {
+    #[doc(hidden)]
+    pub fn into_format(mut self) -> Self {
         if !matches!(self.0.kind, ErrorKind::Memory | ErrorKind::Io | ErrorKind::Interrupted) {
             self.0.kind = ErrorKind::Format;
         }
@@ -189,7 +193,7 @@ impl From<std::io::Error> for Error {
 #[macro_export]
 macro_rules! error {
     ($kind:ident, $($message:tt)*) => {
-        $crate::Error::new($crate::ErrorKind::$kind, format!($($message)*))
+        $crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($message)*))
     };
 }
 
@@ -200,3 +204,5 @@ macro_rules! bail {
         return Err($crate::error!($($arguments)*).into())
     };
 }
+
+pub use {bail, error};

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use crate::{Result, bail};
+use crate::error::{Result, bail};
 
 type Check = Rc<dyn Fn() -> bool>;
 

@@ -5,7 +5,10 @@ use std::mem::offset_of;
 use std::sync::Arc;
 
 use stridewise_core::dlpack::{self, DLManagedTensor, DLManagedTensorVersioned, DLTensor};
-use stridewise_core::{DType, ErrorKind, Layout, Tensor};
+use stridewise_core::dtype::DType;
+use stridewise_core::error::ErrorKind;
+use stridewise_core::layout::Layout;
+use stridewise_core::tensor::Tensor;
 
 /// A reversed view of rank 7, past what is held inline, and a count of its owners.
 fn counted() -> (Tensor, Arc<Vec<i16>>) {

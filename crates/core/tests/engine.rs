@@ -3,8 +3,11 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use stridewise_core::internal::{LayoutMethods, Operands, PooledBytes, TensorMethods, Transform};
-use stridewise_core::{Buffer, Convert, DType, Index, Layout, Take, Tensor};
+use stridewise_core::convert::{Convert, Operands, Take, Transform};
+use stridewise_core::dtype::DType;
+use stridewise_core::layout::{Index, Layout};
+use stridewise_core::memory::{Buffer, PooledBytes};
+use stridewise_core::tensor::Tensor;
 
 const WIDTHS: [DType; 5] =
     [DType::UInt8, DType::Int16, DType::Float32, DType::Int64, DType::Complex128];
@@ -72,7 +75,7 @@ fn case() -> impl Strategy<Value = (Vec<usize>, View, View)> {
 }
 
 /// Converts `x` into `out` as a part of an output that is large enough to be streamed.
-fn stream(x: &Tensor, out: &mut Tensor) -> stridewise_core::Result<()> {
+fn stream(x: &Tensor, out: &mut Tensor) -> stridewise_core::error::Result<()> {
     let mut transform = Transform::cast(x.dtype(), out.dtype())?;
     transform.expect_output(usize::MAX);
     let dst = out.as_ptr().cast_mut();
@@ -125,7 +128,7 @@ fn check(
 fn check_copy(
     (shape, from, to): (Vec<usize>, View, View),
     dtype: DType,
-    copy: impl FnOnce(&Tensor, &mut Tensor) -> stridewise_core::Result<()>,
+    copy: impl FnOnce(&Tensor, &mut Tensor) -> stridewise_core::error::Result<()>,
 ) {
     let x = from.of(&shape, dtype, noise);
     let source = x.to_buffer();

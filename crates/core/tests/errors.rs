@@ -3,8 +3,8 @@
 use std::error::Error as _;
 use std::io;
 
-use stridewise_core::internal::{ErrorMethods, take_warnings, warn};
-use stridewise_core::{Error, error};
+use stridewise_core::error::{Error, error};
+use stridewise_core::warnings::{take_warnings, warn};
 
 #[test]
 fn a_cause_survives_places_and_clones() {

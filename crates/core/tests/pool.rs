@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use stridewise_core::internal::{lock, parallel_for};
-use stridewise_core::{Result, bail, set_num_threads};
+use stridewise_core::error::{Result, bail};
+use stridewise_core::threads::{lock, parallel_for, set_num_threads};
 
 /// A loop of short naps that goes on until it is stopped, and knows which threads are in a task.
 #[derive(Default)]

@@ -2,10 +2,14 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use stridewise_core::{
-    Convert, DType, ErrorKind, Index, Reduce, Reduction, Result, Scalar, Stats, Tensor, Workspace,
-    set_num_threads,
-};
+use stridewise_core::convert::Convert;
+use stridewise_core::dtype::{DType, Scalar};
+use stridewise_core::error::{ErrorKind, Result};
+use stridewise_core::layout::Index;
+use stridewise_core::memory::Workspace;
+use stridewise_core::reduce::{Reduce, Reduction, Stats};
+use stridewise_core::tensor::Tensor;
+use stridewise_core::threads::set_num_threads;
 
 const REDUCTIONS: [Reduction; 11] = {
     use Reduction::*;

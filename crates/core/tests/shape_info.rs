@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, from_value, json};
-use stridewise_core::{
-    DType, Error, ErrorKind, Layout, Order, Result, ShapeInfo, Tensor, TensorMut, Workspace,
-};
+use stridewise_core::dtype::DType;
+use stridewise_core::error::{Error, ErrorKind, Result};
+use stridewise_core::layout::{Layout, Order};
+use stridewise_core::memory::Workspace;
+use stridewise_core::shape_info::ShapeInfo;
+use stridewise_core::tensor::{Tensor, TensorMut};
 
 fn vectors(group: &str) -> Vec<Value> {
     let mut all: Value = serde_json::from_str(include_str!("nd4j_vectors.json")).unwrap();

@@ -5,7 +5,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, panic_any};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use stridewise_core::{Convert, Result, TensorMut, TensorRef, set_num_threads};
+use stridewise_core::convert::Convert;
+use stridewise_core::error::Result;
+use stridewise_core::tensor::{TensorMut, TensorRef};
+use stridewise_core::threads::set_num_threads;
 
 /// Waits until `count` threads have come here, or until it is plain that they will not.
 fn meet(arrived: &AtomicUsize, count: usize) {

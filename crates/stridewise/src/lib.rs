@@ -35,47 +35,48 @@
 //! The features `parquet`, `cloud` (buckets and HTTP) and `image` (decoding and resizing) are on by
 //! default. What these pages do not show is no part of the interface, and may change.
 
-mod batch;
-mod column;
-mod expr;
-mod format;
-#[doc(hidden)]
-pub mod internal;
+// The modules that are `pub` are so for the fronts. They are hidden only from rustdoc, since
+// `missing_docs` passes over everything in a hidden module, the public names included.
+#[cfg_attr(doc, doc(hidden))]
+pub mod batch;
+#[cfg_attr(doc, doc(hidden))]
+pub mod expr;
 mod loader;
 #[cfg(doctest)]
 mod manual;
-mod order;
+#[cfg_attr(doc, doc(hidden))]
+pub mod order;
 mod source;
-mod stats;
-mod store;
-mod table;
 
 pub use batch::{
     Batch, Collate, Collator, Extents, Field, Nulls, Output, Packed, Packing, Padded, Padding, Side,
 };
-pub use column::{Column, ColumnBuilder, Dialect, Remainder, Row, Rows, chunk};
 #[cfg(feature = "image")]
-pub use expr::{
-    BoxFormat, DecodeImage, ImageMode, Interpolation, OnBroken, RandomResizedCrop, Resize,
-};
+pub use expr::{BoxFormat, DecodeImage, OnBroken, RandomResizedCrop, Resize};
 pub use expr::{Cell, CropSize, Edge, Expr, ListItem, RowFunction, col, concat_list};
-pub use format::bundle::{Bundle, load, load_with, save, save_with};
-pub use format::tables::{
-    Compression, TableReader, TableScan, TableWriter, WriteOptions, read_table, scan_table,
-    write_table,
-};
 pub use loader::{Batches, Loader};
 pub use order::{LoaderOptions, PackMethod, Uneven};
 pub use source::{LazyTable, Mix, MixSource, open_files, open_table};
-pub use stats::stats;
-pub use store::Storage;
-pub use stridewise_core::internal::take_warnings;
-pub use stridewise_core::{
-    Along, AlongKey, Buffer, Constant, Convert, Cycle, DType, Element, Error, ErrorKind, Index,
-    Layout, MAX_RANK, Order, Reduce, Reduction, Result, Scalar, ShapeInfo, Stats, SubTensors, Take,
-    Tensor, TensorMut, TensorRef, Workspace, dlpack, get_num_threads, get_pool_limit,
-    set_num_threads, set_pool_limit,
+pub use stridewise_core::along::{Along, AlongKey, SubTensors};
+pub use stridewise_core::convert::{Constant, Convert, Take};
+pub use stridewise_core::dlpack;
+pub use stridewise_core::dtype::{DType, Element, Scalar};
+pub use stridewise_core::error::{Error, ErrorKind, Result};
+pub use stridewise_core::layout::{Index, Layout, MAX_RANK, Order};
+pub use stridewise_core::memory::{Buffer, Cycle, Workspace, get_pool_limit, set_pool_limit};
+pub use stridewise_core::reduce::{Reduce, Reduction, Stats};
+pub use stridewise_core::shape_info::ShapeInfo;
+pub use stridewise_core::tensor::{Tensor, TensorMut, TensorRef};
+pub use stridewise_core::threads::{get_num_threads, set_num_threads};
+pub use stridewise_core::warnings::take_warnings;
+#[cfg(feature = "image")]
+pub use stridewise_media::image::{ImageMode, Interpolation};
+pub use stridewise_store::storage::Storage;
+pub use stridewise_table::column::{Column, ColumnBuilder, Dialect, Remainder, Row, Rows, chunk};
+pub use stridewise_table::format::bundle::{Bundle, load, load_with, save, save_with};
+pub use stridewise_table::format::tables::{
+    Compression, TableReader, TableScan, TableWriter, WriteOptions, read_table, scan_table,
+    write_table,
 };
-pub use table::Table;
-
-use internal::{ArrowData, bail, error};
+pub use stridewise_table::stats::stats;
+pub use stridewise_table::table::Table;

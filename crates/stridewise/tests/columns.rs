@@ -2,7 +2,6 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use stridewise::internal::{ColumnMethods, TableMethods};
 use stridewise::{Column, ColumnBuilder, DType, Dialect, Row, Table, Tensor};
 
 type Plain = Option<(Vec<usize>, Vec<i32>)>;

@@ -1,9 +1,9 @@
 //! The Loader from Rust. Its batching and its order are tested in depth from Python.
 
-use stridewise::internal::BatchesMethods;
-use stridewise::internal::interruptible;
-use stridewise::{Batch, Collator, Column, ErrorKind, Field, Loader, LoaderOptions, Output};
-use stridewise::{Result, Table, Tensor};
+use stridewise::{
+    Batch, Collator, Column, ErrorKind, Field, Loader, LoaderOptions, Output, Result, Table, Tensor,
+};
+use stridewise_core::interrupt::interruptible;
 
 const ROWS: i64 = 5000;
 

@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use stridewise::internal::{StoredType, TableMethods, Value as Cell, bail};
 use stridewise::{ErrorKind, Result, Table};
+use stridewise_core::error::bail;
+use stridewise_table::format::bundle::StoredType;
+use stridewise_table::table::Value as Cell;
 
 use crate::input::{Access, Arranged, Arrays, Input, Named, RowsAre, Selection, Tables};
 use crate::terminal::Report;

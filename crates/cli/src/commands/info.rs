@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use stridewise::Result;
-use stridewise::internal::{ColumnMethods, Format, TableMethods};
+use stridewise_table::format::Format;
 
 use crate::input::{
     Access, Arrays, Images, Input, Named, Selection, Survey, Surveyed, Tables, stored,

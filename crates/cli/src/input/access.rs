@@ -3,8 +3,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use stridewise::internal::{ErrorMethods, Location, StorageMethods, bail, shown};
 use stridewise::{Result, Storage, TableReader};
+use stridewise_core::error::bail;
+use stridewise_store::location::Location;
+use stridewise_store::url::shown;
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Files")]

@@ -4,8 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::ops::Range;
 
-use stridewise::internal::{Entry, ErrorMethods, Format, bail};
 use stridewise::{Column, DType, Result, Table};
+use stridewise_core::error::bail;
+use stridewise_table::format::Format;
+use stridewise_table::format::bundle::Entry;
 
 use super::{Arrays, Cells, Named, RowsAre, blame};
 use crate::shapes::Shapes;

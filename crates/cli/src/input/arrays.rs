@@ -4,10 +4,12 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use stridewise::internal::{
-    BundleMethods, Entry, ErrorMethods, Format, StoredFile, StoredType, bail, lock,
-};
 use stridewise::{Bundle, Result, Tensor};
+use stridewise_core::error::bail;
+use stridewise_core::threads::lock;
+use stridewise_store::file::StoredFile;
+use stridewise_table::format::Format;
+use stridewise_table::format::bundle::{Entry, StoredType};
 
 use super::{Metadata, Named, Selection};
 use crate::overlap;

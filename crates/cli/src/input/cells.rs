@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use stridewise::internal::{ErrorMethods, error};
 use stridewise::{Collate, Column, Convert, DType, Result, Row, Rows, Tensor};
+use stridewise_core::error::error;
 
 use super::{Arrays, Named};
 use crate::shapes::{Shapes, for_each_shape};

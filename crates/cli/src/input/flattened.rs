@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use stridewise::internal::{ColumnMethods, Entry, TableMethods, bail, error};
 use stridewise::{Collate, Column, Result, Tensor};
+use stridewise_core::error::{bail, error};
+use stridewise_table::format::bundle::Entry;
 
 use super::arranged::NAME_COLUMN;
 use super::{Named, RowsAre, Scan, Survey, Surveyed, Tables, blame};

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use stridewise::internal::{
-    ImageHeader, Location, TableMethods, Value as Cell, checkpoint, image_format, image_header,
-};
 use stridewise::{
     Collate, Collator, DecodeImage, Field, Nulls, Output, Result, Table, Tensor, col,
 };
+use stridewise_core::interrupt::checkpoint;
+use stridewise_media::image::codec::{ImageHeader, image_format, image_header};
+use stridewise_store::location::Location;
+use stridewise_table::table::Value as Cell;
 
 use super::Tables;
 use crate::shapes::Shapes;

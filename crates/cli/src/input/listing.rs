@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use stridewise::internal::{
-    BundlePlan, ErrorMethods, Format, Found, Listed, Location, StoredFile, WriteOptionsMethods,
-    checkpoint_files,
-};
 use stridewise::{LazyTable, Result, WriteOptions};
+use stridewise_store::file::StoredFile;
+use stridewise_store::location::Location;
+use stridewise_store::walk::{Found, Listed};
+use stridewise_table::format::Format;
+use stridewise_table::format::bundle::{BundlePlan, checkpoint_files};
+use stridewise_table::format::tables::listing::split_folder;
 
 use super::Access;
 
@@ -60,7 +62,7 @@ pub(super) fn pictures_of(source: &Location, access: &Access) -> Result<Vec<List
         folder = folder.join(config);
     }
     if let Some(split) = &access.split {
-        folder = folder.split_folder(split).map_err(|error| error.within(&folder))?;
+        folder = split_folder(&folder, split).map_err(|error| error.within(&folder))?;
     }
     let mut listed = folder.files_under()?;
     listed.retain(|listed| is_image(&listed.relative));

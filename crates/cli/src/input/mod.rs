@@ -26,8 +26,12 @@ pub(crate) use images::Images;
 pub(crate) use listing::is_hidden;
 use listing::{bundles_of, is_picture, pictures_of};
 pub(crate) use selection::{Pattern, Selection, matching};
-use stridewise::internal::{BundlePlan, Entry, ErrorMethods, Format, StoredFile, bail, shown};
 use stridewise::{Error, ErrorKind, Result, Tensor};
+use stridewise_core::error::bail;
+use stridewise_store::file::StoredFile;
+use stridewise_store::url::shown;
+use stridewise_table::format::Format;
+use stridewise_table::format::bundle::{BundlePlan, Entry};
 pub(crate) use survey::{Survey, Surveyed};
 pub(crate) use tables::{Scan, Tables};
 

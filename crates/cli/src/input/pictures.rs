@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
-use stridewise::internal::{Listed, Spelling, StoredFile, TableMethods, warn};
 use stridewise::{ErrorKind, LazyTable, Result, Table};
+use stridewise_core::warnings::warn;
+use stridewise_store::file::StoredFile;
+use stridewise_store::walk::Listed;
+use stridewise_table::format::tables::Spelling;
 
 use super::{Access, Scan, Selection};
 

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::str::FromStr;
 
 use stridewise::Result;
-use stridewise::internal::bail;
+use stridewise_core::error::bail;
 
 /// A name, or a glob of names.
 #[derive(Clone, Debug)]

@@ -2,7 +2,6 @@
 
 use arrow_schema::{DataType, FieldRef, Fields};
 use stridewise::Table;
-use stridewise::internal::TableMethods;
 
 fn field(model: &Table, name: &str) -> Option<FieldRef> {
     model.cells(name).ok()?.field().cloned()

@@ -1,7 +1,7 @@
 //! Sums up the shapes in columns of tensors as their rows pass.
 
-use stridewise::internal::bail;
 use stridewise::{Column, DType, Result, Table};
+use stridewise_core::error::bail;
 
 use super::{Tables, stored};
 use crate::shapes::{Shapes, for_each_shape};

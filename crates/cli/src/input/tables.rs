@@ -4,8 +4,11 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
-use stridewise::internal::{ErrorMethods, Format, Listed, Shards, StoredFile, TableScanMethods};
 use stridewise::{Column, Compression, Error, ErrorKind, Result, Table, TableReader};
+use stridewise_store::file::StoredFile;
+use stridewise_store::walk::Listed;
+use stridewise_table::format::Format;
+use stridewise_table::format::tables::Shards;
 
 use super::pictures::PictureFiles;
 use super::{Access, Metadata, Selection, blame, stored};

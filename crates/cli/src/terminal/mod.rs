@@ -10,8 +10,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 pub(crate) use progress::Progress;
-use stridewise::internal::{ErrorMethods, take_warnings};
-use stridewise::{Error, Result};
+use stridewise::{Error, Result, take_warnings};
 
 /// How much of a long name is allowed to widen its column, and of a metadata value is shown.
 const MAX_WIDTH: usize = 80;

@@ -2,10 +2,11 @@
 
 use arrow_array::temporal_conversions as calendar;
 use serde_json::{Value, json};
-use stridewise::internal::{
-    DTypeMethods, ImageHeader, Kind, ScalarMethods, Value as Cell, checkpoint, image_header,
-};
 use stridewise::{DType, Index, Result, Scalar, Tensor};
+use stridewise_core::dtype::Kind;
+use stridewise_core::interrupt::checkpoint;
+use stridewise_media::image::codec::{ImageHeader, image_header};
+use stridewise_table::table::Value as Cell;
 
 use super::numbers::{rounded, size, to_json};
 use super::shortened;

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use indicatif::{DecimalBytes, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use stridewise::Result;
-use stridewise::internal::{checkpoint, traffic};
+use stridewise_core::interrupt::checkpoint;
+use stridewise_store::traffic::traffic;
 
 /// Bytes arrive between the steps of the work too, so the bar is drawn this often.
 const REDRAW: Duration = Duration::from_millis(200);

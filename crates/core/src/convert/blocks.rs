@@ -1,9 +1,10 @@
 //! A tensor's row-major bytes a block at a time, for hashes and files.
 
+use crate::error::Result;
 use crate::interrupt::checkpoint;
 use crate::kernels::LINE;
 use crate::layout::{Index, Layout};
-use crate::{Result, TensorRef};
+use crate::tensor::TensorRef;
 
 /// A view may always copy this much at a time, and a larger one a share of its memory.
 const STAGE_BYTES: usize = 32 << 20;
@@ -14,7 +15,8 @@ type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 
 impl TensorRef<'_> {
     /// Passes the row-major bytes to `sink`, in pieces of whole elements and at most `max_bytes`.
-    pub(crate) fn for_each_block(&self, max_bytes: usize, sink: Sink<'_>) -> Result<()> {
+    #[doc(hidden)]
+    pub fn for_each_block(&self, max_bytes: usize, sink: Sink<'_>) -> Result<()> {
         let size = self.dtype().size();
         let max_bytes = (max_bytes / size).max(1) * size;
         let most_staged = STAGE_BYTES.max(self.layout().reach().len() / MOST_PASSES);

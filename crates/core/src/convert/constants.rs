@@ -1,9 +1,10 @@
 //! The scale, mean and deviation of a conversion, as users give them and as kernels read them.
 
 use super::values::CHUNK;
+use crate::dtype::DType;
+use crate::error::{Result, bail};
 use crate::kernels::arithmetic::Working;
-use crate::memory::try_vec;
-use crate::{Buffer, DType, Result, bail};
+use crate::memory::{Buffer, try_vec};
 
 /// One number for a whole tensor, or one for each index of its channel axis.
 #[derive(Clone, Debug, PartialEq)]

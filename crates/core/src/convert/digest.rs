@@ -2,7 +2,9 @@
 
 use twox_hash::XxHash3_128;
 
-use crate::{DType, Result, Tensor, TensorRef};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::tensor::{Tensor, TensorRef};
 
 const BLOCK: usize = 512 << 10;
 

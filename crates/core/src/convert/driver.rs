@@ -8,7 +8,7 @@ use super::axes::{Odometer, Offset};
 use super::plan::{Plan, Staging};
 use super::tiling::Mover;
 use super::values::{Run, Values};
-use crate::Result;
+use crate::error::Result;
 use crate::kernels::bands::Overlapping;
 use crate::kernels::gather::Tile;
 use crate::kernels::shuffle::Places;

@@ -2,9 +2,11 @@
 
 use super::options::Convert;
 use super::transform::{Operands, Transform};
+use crate::dtype::{DType, Element};
+use crate::error::{Result, bail};
 use crate::layout::{Dims, Layout, Order, resolve_shape};
 use crate::memory::{Pool, try_vec};
-use crate::{DType, Element, Result, Tensor, TensorMut, TensorRef, bail};
+use crate::tensor::{Tensor, TensorMut, TensorRef};
 
 impl TensorRef<'_> {
     /// A row-major copy.
@@ -37,7 +39,8 @@ impl TensorRef<'_> {
     }
 
     /// A row-major copy with the bytes of each number reversed, for big-endian input.
-    pub(crate) fn byte_swapped(&self) -> Result<Tensor> {
+    #[doc(hidden)]
+    pub fn byte_swapped(&self) -> Result<Tensor> {
         let size = self.dtype().size() as isize;
         let strides: Dims<_> = self.layout().strides().iter().map(|stride| stride * size).collect();
         // SAFETY: these strides describe this view's own elements.
@@ -78,7 +81,8 @@ impl Tensor {
     /// # Safety
     ///
     /// Every byte from the lowest element to the highest must be readable.
-    pub(crate) unsafe fn from_byte_strides(
+    #[doc(hidden)]
+    pub unsafe fn from_byte_strides(
         first: *const u8,
         shape: &[usize],
         byte_strides: &[isize],

@@ -23,7 +23,6 @@ mod transform;
 mod values;
 
 pub use constants::Constant;
-pub use options::Convert;
-pub use options::check_out_shape;
+pub use options::{Convert, check_out_shape};
 pub use take::Take;
 pub use transform::{Filler, Operands, Transform};

@@ -2,9 +2,11 @@
 
 use super::constants::{Constant, Normalisation};
 use super::transform::{Operands, Transform};
+use crate::dtype::DType;
+use crate::error::{Result, bail};
 use crate::layout::{Dims, dims, permutation, wrap_axis};
-use crate::memory::SharedAllocator;
-use crate::{DType, Result, Tensor, TensorMut, TensorRef, Workspace, bail};
+use crate::memory::{SharedAllocator, Workspace};
+use crate::tensor::{Tensor, TensorMut, TensorRef};
 
 /// One pass that gives `((x * scale - mean) / std).permute(axes)` in another dtype.
 ///
@@ -13,11 +15,12 @@ use crate::{DType, Result, Tensor, TensorMut, TensorRef, Workspace, bail};
 /// and overflow to infinity. Integers truncate, and a value that does not fit is an error.
 ///
 /// ```
-/// # use stridewise_core::{Convert, Tensor};
+/// # use stridewise_core::convert::Convert;
+/// # use stridewise_core::tensor::Tensor;
 /// let pixels = Tensor::from_vec(vec![0u8, 10, 20, 30, 40, 50], &[2, 3])?;
 /// let planes = Convert::new().permute(&[1, 0]).mean([0.0, 10.0, 20.0]).std(2.0).run(&pixels)?;
 /// assert_eq!(planes.as_slice::<f32>()?, [0.0, 15.0, 0.0, 15.0, 0.0, 15.0]);
-/// # Ok::<(), stridewise_core::Error>(())
+/// # Ok::<(), stridewise_core::error::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -139,7 +142,8 @@ impl Convert {
 
     /// For each axis of the result, the source's axis.
     #[inline]
-    pub(crate) fn axes(&self, rank: usize) -> Result<Dims> {
+    #[doc(hidden)]
+    pub fn axes(&self, rank: usize) -> Result<Dims> {
         match &self.permute {
             Some(axes) => permutation(axes, rank).map_err(|error| error.within("permute")),
             None => Ok((0..rank).collect()),
@@ -149,7 +153,8 @@ impl Convert {
     /// Sets all options but the constants and the allocator. The builder's steps would each move the
     /// whole, which shows in the time of a tiny call.
     #[inline]
-    pub(crate) fn set(
+    #[doc(hidden)]
+    pub fn set(
         &mut self,
         permute: Option<&[isize]>,
         dtype: Option<DType>,
@@ -163,17 +168,20 @@ impl Convert {
     }
 
     /// The dtype that was asked for, if any.
-    pub(crate) fn asked_dtype(&self) -> Option<DType> {
+    #[doc(hidden)]
+    pub fn asked_dtype(&self) -> Option<DType> {
         self.dtype
     }
 
     /// The rank that the permutation implies, if there is one.
-    pub(crate) fn asked_rank(&self) -> Option<usize> {
+    #[doc(hidden)]
+    pub fn asked_rank(&self) -> Option<usize> {
         self.permute.as_ref().map(Dims::len)
     }
 
     /// The same options for a source cut to its first `count` channels, or its last if `from_end`.
-    pub(crate) fn keeping_channels(&self, count: usize, from_end: bool) -> Self {
+    #[doc(hidden)]
+    pub fn keeping_channels(&self, count: usize, from_end: bool) -> Self {
         let mut kept = self.clone();
         let Normalisation { scale, mean, std } = &mut **kept.normalisation.get_or_insert_default();
         for constant in [scale, mean, std] {
@@ -192,25 +200,29 @@ impl Convert {
     }
 
     /// Whether a scale, a mean or a deviation is given.
-    pub(crate) fn normalises(&self) -> bool {
+    #[doc(hidden)]
+    pub fn normalises(&self) -> bool {
         self.normalisation().is_some()
     }
 
     /// Where a batch made with these options comes from: the workspace if they name one, else the
     /// allocator of this thread's `allocating_from`, else the pool.
     #[inline]
-    pub(crate) fn batch_allocator(&self) -> SharedAllocator {
+    #[doc(hidden)]
+    pub fn batch_allocator(&self) -> SharedAllocator {
         self.allocator.or_scoped()
     }
 
     /// The same options, with the result of [`Convert::run`] from `allocator`.
-    pub(crate) fn with_allocator(self, allocator: SharedAllocator) -> Self {
+    #[doc(hidden)]
+    pub fn with_allocator(self, allocator: SharedAllocator) -> Self {
         Self { allocator, ..self }
     }
 
     /// The result's dtype for a source of `from`, given that of `out` if there is one.
     #[inline]
-    pub(crate) fn result_dtype(&self, from: DType, out: Option<DType>) -> Result<DType> {
+    #[doc(hidden)]
+    pub fn result_dtype(&self, from: DType, out: Option<DType>) -> Result<DType> {
         let promotes = self.normalisation().is_some() && (from.is_integer() || from == DType::Bool);
         match (self.dtype, out) {
             (Some(asked), Some(out)) if asked != out => {
@@ -224,7 +236,8 @@ impl Convert {
 
     /// The axis that per-channel constants follow in a source of `rank`, if there are any.
     #[inline]
-    pub(crate) fn followed_axis(&self, rank: usize) -> Result<Option<usize>> {
+    #[doc(hidden)]
+    pub fn followed_axis(&self, rank: usize) -> Result<Option<usize>> {
         let axis = self.channel_axis.unwrap_or(-1);
         let used = self.normalisation.as_ref().is_some_and(|given| given.channels().is_some());
         // An unused axis is still checked, unless it is the default, which rank 0 lacks.
@@ -234,7 +247,8 @@ impl Convert {
 
     /// Checks that per-channel constants suit a source of `shape`.
     #[inline]
-    pub(crate) fn check_channels(&self, shape: &[usize]) -> Result<()> {
+    #[doc(hidden)]
+    pub fn check_channels(&self, shape: &[usize]) -> Result<()> {
         match self.followed_axis(shape.len())? {
             Some(axis) => self.normalisation().check_channels(shape, axis),
             None => Ok(()),
@@ -243,7 +257,8 @@ impl Convert {
 
     /// The engine for sources of `rank`. It does not permute: its operands' strides do.
     #[inline]
-    pub(crate) fn transform(&self, from: DType, to: DType, rank: usize) -> Result<Transform> {
+    #[doc(hidden)]
+    pub fn transform(&self, from: DType, to: DType, rank: usize) -> Result<Transform> {
         Transform::new(from, to, self.normalisation(), self.followed_axis(rank)?, self.saturate)
     }
 }

@@ -3,9 +3,8 @@
 use std::mem::MaybeUninit;
 
 use super::transform::Transform;
-use crate::Result;
-use crate::kernels::gather;
-use crate::kernels::{Isa, LINE, prefetch};
+use crate::error::Result;
+use crate::kernels::{Isa, LINE, gather, prefetch};
 
 /// The rows that are located, and asked for from memory, before any of them is moved.
 const GROUP: usize = 256;

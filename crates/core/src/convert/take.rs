@@ -5,11 +5,12 @@ use std::ops::Range;
 use super::axes::{self, Axes, Axis, Odometer, Offset};
 use super::options::check_out_shape;
 use super::transform::{Operands, Transform};
+use crate::error::Result;
 use crate::kernels::gather::{self, Row, Tile};
 use crate::kernels::{Isa, LINE, prefetch};
 use crate::layout::{Dims, Layout, Order, wrap_axis, wrap_index};
-use crate::memory::SharedAllocator;
-use crate::{Result, Tensor, TensorMut, TensorRef, Workspace};
+use crate::memory::{SharedAllocator, Workspace};
+use crate::tensor::{Tensor, TensorMut, TensorRef};
 
 /// Dense slices shorter than this are gathered many to a call.
 const SHORT_SLICE: usize = 2048;
@@ -19,10 +20,11 @@ const TILE_ROWS: usize = 64;
 /// Gathers slices along an axis, as NumPy's `take` does. Negative indices count from the end.
 ///
 /// ```
-/// # use stridewise_core::{Take, Tensor};
+/// # use stridewise_core::convert::Take;
+/// # use stridewise_core::tensor::Tensor;
 /// let x = Tensor::from_vec(vec![1, 2, 3, 4, 5, 6], &[2, 3])?;
 /// assert_eq!(Take::new().axis(1).run(&x, &[-1, 0])?.as_slice::<i32>()?, [3, 1, 6, 4]);
-/// # Ok::<(), stridewise_core::Error>(())
+/// # Ok::<(), stridewise_core::error::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]

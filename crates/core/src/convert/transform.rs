@@ -9,11 +9,12 @@ use super::plan::Plan;
 use super::recent::{Request, with_plan};
 use super::tiling::{ELEMENT_COST, Job, TASKS_PER_THREAD};
 use super::values::{Run, Values};
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
 use crate::kernels::gather::{self, Row, Tile};
 use crate::kernels::store::{Pattern, Store};
 use crate::kernels::{Caches, Isa, gaps};
 use crate::threads::{get_num_threads, parallel_for};
-use crate::{DType, Result, Scalar};
 
 /// A plain copy of less traffic than this is done before a second thread could wake.
 const PARALLEL_FROM: usize = 1 << 20;
@@ -344,7 +345,8 @@ impl Filler {
             unsafe { self.fill_dense(dst, *count) };
             return Ok(());
         }
-        let (src, src_strides) = (self.pattern.as_ptr(), &[0; crate::MAX_RANK][..shape.len()]);
+        let (src, src_strides) =
+            (self.pattern.as_ptr(), &[0; crate::layout::MAX_RANK][..shape.len()]);
         // SAFETY: the source is one element that we own, and the caller vouches for the rest.
         unsafe { self.transform.copy(&Operands { shape, src, src_strides, dst, dst_strides }) }
     }

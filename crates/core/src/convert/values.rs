@@ -6,13 +6,13 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::constants::{Normalisation, Tables};
-use crate::dtype::{Kind, float};
+use crate::dtype::{DType, Kind, Scalar, float};
+use crate::error::{Error, Result, bail, error};
 use crate::kernels::arithmetic::{Arithmetic, Normalise};
 use crate::kernels::cast::{self, Cast};
 use crate::kernels::store::Store;
 use crate::kernels::turns::{LongRun, TURN_BYTES};
 use crate::kernels::{Isa, LINE, gather, prefetch_bytes};
-use crate::{DType, Error, Result, Scalar, bail, error};
 
 /// The elements that pass through the chain at once. Few enough that reading the source and
 /// writing the destination overlap in the processor, and enough to make the calls negligible.

@@ -6,7 +6,7 @@ mod scalar;
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Error, Result, error};
+use crate::error::{Error, Result, error};
 pub use scalar::Scalar;
 
 /// The family of a dtype.
@@ -53,7 +53,8 @@ macro_rules! dtypes {
             }
 
             #[inline]
-            pub(crate) const fn kind(self) -> Kind {
+            #[doc(hidden)]
+            pub const fn kind(self) -> Kind {
                 match self { $(Self::$variant => Kind::$kind,)* }
             }
         }
@@ -102,7 +103,8 @@ impl DType {
     }
 
     /// The type of one real number of an element: half of a complex type, else the type itself.
-    pub(crate) const fn component(self) -> Self {
+    #[doc(hidden)]
+    pub const fn component(self) -> Self {
         match self {
             Self::Complex64 => Self::Float32,
             Self::Complex128 => Self::Float64,
@@ -112,7 +114,8 @@ impl DType {
 
     /// The dtype of a family and a byte size. Of the 16-bit floats that is `float16`; an 8-bit
     /// float cannot be told this way.
-    pub(crate) fn of_kind(kind: Kind, size: usize) -> Option<Self> {
+    #[doc(hidden)]
+    pub fn of_kind(kind: Kind, size: usize) -> Option<Self> {
         let found = Self::ALL.iter().find(|d| d.kind() == kind && d.size() == size);
         found.copied().filter(|d| !(d.is_float() && size == 1))
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::float::{self, E4M3FN, E5M2, F16};
 use super::{DType, Kind};
-use crate::{Result, bail};
+use crate::error::{Result, bail};
 
 /// A number that holds any integer or float element exactly.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,7 +27,8 @@ impl Scalar {
 
     /// The number as an element of `dtype`, in the leading bytes. A float may round; any other
     /// loss is an error.
-    pub(crate) fn encode(self, dtype: DType) -> Result<[u8; 16]> {
+    #[doc(hidden)]
+    pub fn encode(self, dtype: DType) -> Result<[u8; 16]> {
         let bits = match dtype.kind() {
             Kind::Float | Kind::Complex => self.float_bits(dtype.component()).into(),
             _ => self.integer_for(dtype)? as u128,
@@ -41,7 +42,8 @@ impl Scalar {
     }
 
     /// The element of `dtype` at the start of `bytes`; of a complex one, its real part.
-    pub(crate) fn decode(dtype: DType, bytes: &[u8]) -> Self {
+    #[doc(hidden)]
+    pub fn decode(dtype: DType, bytes: &[u8]) -> Self {
         let size = dtype.component().size();
         let mut word = [0; 8];
         word[..size].copy_from_slice(&bytes[..size]);

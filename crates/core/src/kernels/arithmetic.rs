@@ -4,7 +4,7 @@
 use std::ops::{Mul, Sub};
 
 use super::{Isa, build_for};
-use crate::{DType, Element};
+use crate::dtype::{DType, Element};
 
 /// Maps `count` elements, given constants of the type that it writes.
 ///

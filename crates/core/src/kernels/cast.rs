@@ -5,7 +5,7 @@ use std::ops::BitOr;
 
 use super::arithmetic::{self, Arithmetic};
 use super::{Isa, build_for};
-use crate::DType;
+use crate::dtype::DType;
 use crate::dtype::float::{self, E4M3FN, E5M2, F16};
 
 /// Converts `count` elements, and tells whether any did not fit an integer type.

@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use super::Isa;
 use super::cast::Cast;
-use crate::DType;
+use crate::dtype::DType;
 use crate::dtype::float::F16;
 
 /// Defines a [`Cast`] that converts `$lanes` elements at a time, and leaves shorter runs to `$short`.

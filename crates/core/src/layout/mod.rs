@@ -5,8 +5,8 @@
 //! 1. The rank is at most [`MAX_RANK`] ([`Layout::with_strides`]).
 //! 2. The product of the non-zero extents, in bytes, fits `isize` (the same).
 //! 3. Each stride, and the distance between any two elements, in bytes, fits `isize` (the same).
-//! 4. A tensor reaches no byte outside its buffer ([`Tensor::from_buffer`](crate::Tensor::from_buffer)).
-//! 5. No two elements of a destination share an address ([`Layout::check_distinct`]).
+//! 4. A tensor reaches no byte outside its buffer ([`Tensor::from_buffer`](crate::tensor::Tensor::from_buffer)).
+//! 5. No two elements of a destination share an address (`Layout::check_distinct`).
 
 mod views;
 
@@ -14,7 +14,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::{DType, Result, bail};
+use crate::dtype::DType;
+use crate::error::{Result, bail};
 pub use views::{Index, permutation, resolve_shape, wrap_axis, wrap_index};
 
 /// The most axes that a tensor can have.
@@ -36,11 +37,12 @@ pub enum Order {
 /// A dtype, extents, and signed strides in elements.
 ///
 /// ```
-/// # use stridewise_core::{DType, Layout};
+/// # use stridewise_core::dtype::DType;
+/// # use stridewise_core::layout::Layout;
 /// let layout = Layout::new(&[2, 3, 4], DType::Float32)?;
 /// assert_eq!(layout.strides(), [12, 4, 1]);
 /// assert_eq!(layout.permute(&[2, 0, 1])?.strides(), [1, 12, 4]);
-/// # Ok::<(), stridewise_core::Error>(())
+/// # Ok::<(), stridewise_core::error::Error>(())
 /// ```
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Layout {
@@ -169,7 +171,8 @@ impl Layout {
     }
 
     /// The bytes that the elements reach, counted from the first element.
-    pub(crate) fn reach(&self) -> Range<isize> {
+    #[doc(hidden)]
+    pub fn reach(&self) -> Range<isize> {
         if self.shape.contains(&0) {
             return 0..0;
         }

@@ -3,7 +3,8 @@
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
 use super::{Dims, Layout};
-use crate::{DType, Result, bail, error};
+use crate::dtype::DType;
+use crate::error::{Result, bail, error};
 
 /// One entry of a NumPy-style basic index. Negative positions count from the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,7 +113,8 @@ impl Layout {
 
     /// [`Layout::select`] for axes known to be distinct and in range.
     #[inline]
-    pub(crate) fn pick(&self, axes: &[usize]) -> Self {
+    #[doc(hidden)]
+    pub fn pick(&self, axes: &[usize]) -> Self {
         let shape = axes.iter().map(|&axis| self.shape[axis]).collect();
         Self::from_checked(self.dtype, shape, axes.iter().map(|&axis| self.strides[axis]).collect())
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Buffer;
 use super::block::Block;
-use crate::Result;
+use crate::error::Result;
 
 /// A source of memory.
 ///

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use memmap2::{MmapMut, MmapRaw};
 
 use super::{ALIGNMENT, out_of_memory, try_vec};
-use crate::Result;
+use crate::error::Result;
 use crate::process::{PerProcess, Setting, count_from_env};
 use crate::threads::lock;
 

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use super::ALIGNMENT;
 use super::foreign::ForeignOwner;
-use crate::{Element, Result, bail};
+use crate::dtype::Element;
+use crate::error::{Result, bail};
 
 /// A range of bytes, kept alive by an owner of any type: our own block, a `Vec`, a mapped file,
 /// another library's array. Clones share the bytes.
@@ -106,7 +107,8 @@ impl Buffer {
     }
 
     /// The owner that [`Buffer::from_raw_parts`] was given, if it is a `T`.
-    pub(crate) fn owner<T: Any>(&self) -> Option<&T> {
+    #[doc(hidden)]
+    pub fn owner<T: Any>(&self) -> Option<&T> {
         self.owner.downcast_ref::<ForeignOwner<T>>()?.0.as_ref()
     }
 

@@ -14,7 +14,7 @@ pub use buffer::Buffer;
 pub use pooled::PooledBytes;
 pub use workspace::{Cycle, Workspace};
 
-use crate::{Result, error};
+use crate::error::{Result, error};
 
 /// The alignment of all memory that we allocate: a cache line.
 pub const ALIGNMENT: usize = 64;
@@ -32,6 +32,6 @@ pub fn try_reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<()> {
     vector.try_reserve(more).map_err(|_| out_of_memory(more.saturating_mul(size_of::<T>())))
 }
 
-fn out_of_memory(nbytes: usize) -> crate::Error {
+fn out_of_memory(nbytes: usize) -> crate::error::Error {
     error!(Memory, "cannot allocate {nbytes} bytes")
 }

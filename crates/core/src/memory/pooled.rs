@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut, Range};
 
 use super::Buffer;
 use super::block::Block;
-use crate::Result;
+use crate::error::Result;
 
 /// Aligned bytes from the pool. They are safe to read, but hold leftovers until they are written.
 #[derive(Debug)]

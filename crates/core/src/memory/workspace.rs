@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::block::Block;
 use super::{ALIGNMENT, Allocator, Buffer, Pool, SharedAllocator};
-use crate::Result;
+use crate::error::Result;
 use crate::threads::lock;
 
 /// An aligned arena that spills what does not fit and grows to hold it the next time.
@@ -14,7 +14,9 @@ use crate::threads::lock;
 /// share the arena, and threads may share it too.
 ///
 /// ```
-/// # use stridewise_core::{DType, Layout, Workspace};
+/// # use stridewise_core::dtype::DType;
+/// # use stridewise_core::layout::Layout;
+/// # use stridewise_core::memory::Workspace;
 /// let workspace = Workspace::new(128)?;
 /// for spilled in [1152, 0] {
 ///     let _cycle = workspace.cycle()?;
@@ -24,7 +26,7 @@ use crate::threads::lock;
 ///     assert_eq!(workspace.spilled(), spilled);
 /// }
 /// assert_eq!(workspace.capacity(), 1280);
-/// # Ok::<(), stridewise_core::Error>(())
+/// # Ok::<(), stridewise_core::error::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Workspace(Arc<Mutex<State>>);

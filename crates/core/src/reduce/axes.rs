@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use super::tiling::Axis;
+use crate::dtype::DType;
 use crate::kernels::reduce::LANES;
-use crate::layout::Dims;
-use crate::{DType, Layout};
+use crate::layout::{Dims, Layout};
 
 /// A stretch of memory with this many elements is long enough to be folded by itself: starting its
 /// lanes and combining them then costs little beside reading it.

@@ -5,10 +5,11 @@ use super::driver::Job;
 use super::folds::{Count, Extreme, Find, FloatSum, IntegerSum, Key, Position, Variance};
 use super::staging::deliver;
 use super::{Reduce, Reduction};
-use crate::convert::Transform;
-use crate::dtype::Kind;
+use crate::convert::{Convert, Transform};
+use crate::dtype::{DType, Kind};
+use crate::error::{Result, bail};
 use crate::kernels::reduce::Fold;
-use crate::{Convert, DType, Result, Tensor, TensorRef, bail};
+use crate::tensor::{Tensor, TensorRef};
 
 impl Reduce {
     /// The result, of `shape` and `dtype`, over distinct `axes`.

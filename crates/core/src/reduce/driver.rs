@@ -10,10 +10,12 @@ use super::axes::{Axes, FoldNeeds};
 use super::plan::{Gathering, Plan};
 use super::tiling::{Tile, Tiling};
 use super::worker::{MatrixJob, Worker, absorb};
+use crate::dtype::DType;
+use crate::error::Result;
 use crate::kernels::Isa;
 use crate::kernels::reduce::{Fold, GROUP, Kernels, Runs, STREAMS, Streams};
+use crate::tensor::TensorRef;
 use crate::threads::{lock, parallel_for};
-use crate::{DType, Result, TensorRef};
 
 /// Takes the outputs of one tile of the kept axes, in the tile's order, on any thread.
 pub(super) type OutputSink<'a, T> = &'a (dyn Fn(&Tiling, &Tile, &[T]) -> Result<()> + Sync);

@@ -16,10 +16,11 @@ mod stats;
 mod tiling;
 mod worker;
 
-use crate::dtype::Kind;
+use crate::dtype::{DType, Kind};
+use crate::error::{Result, bail};
 use crate::layout::{Dims, wrap_axis};
-use crate::memory::SharedAllocator;
-use crate::{DType, Result, Tensor, TensorRef, Workspace, bail};
+use crate::memory::{SharedAllocator, Workspace};
+use crate::tensor::{Tensor, TensorRef};
 pub use stats::Stats;
 
 /// What a [`Reduce`] computes. Result types, NaN, ties and empty input follow NumPy, but floats
@@ -86,11 +87,12 @@ impl Reduction {
 /// bit for bit, on any number of threads and any processor.
 ///
 /// ```
-/// # use stridewise_core::{Reduce, Reduction, Tensor};
+/// # use stridewise_core::reduce::{Reduce, Reduction};
+/// # use stridewise_core::tensor::Tensor;
 /// let matrix = Tensor::from_vec(vec![1.0f32, 2.0, 3.0, 5.0, 6.0, 7.0], &[2, 3])?;
 /// let means = Reduce::new(Reduction::Mean).axes(&[0]).run(&matrix)?;
 /// assert_eq!(means.as_slice::<f32>()?, [3.0, 4.0, 5.0]);
-/// # Ok::<(), stridewise_core::Error>(())
+/// # Ok::<(), stridewise_core::error::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]

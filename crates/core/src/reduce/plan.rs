@@ -10,8 +10,7 @@
 
 use super::axes::{Axes, FoldNeeds, LONG_RUN, WIDE, distance, positions};
 use super::tiling::{Axis, Tiling};
-use crate::DType;
-use crate::dtype::Kind;
+use crate::dtype::{DType, Kind};
 use crate::kernels::reduce::{GROUP, LANE_DEPTH, LANES, ROWS_PER_VISIT, STREAMS};
 use crate::kernels::transpose::smallest_side;
 use crate::layout::Dims;

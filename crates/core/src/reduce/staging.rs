@@ -6,10 +6,12 @@ use std::ops::Range;
 use super::plan::Plan;
 use super::tiling::{Axis, Tile, Tiling};
 use crate::convert::{Operands, Transform};
+use crate::dtype::DType;
+use crate::error::Result;
 use crate::kernels::reduce::Matrix;
 use crate::layout::Dims;
-use crate::memory::{Allocator, Pool};
-use crate::{Buffer, DType, Result, Tensor, TensorRef};
+use crate::memory::{Allocator, Buffer, Pool};
+use crate::tensor::{Tensor, TensorRef};
 
 /// Lends tiles of the input as matrices of one dtype.
 pub(super) struct MatrixReader<'a> {

@@ -6,22 +6,25 @@ use super::driver::Job;
 use super::folds::{Moments, Summarise, Summary};
 use super::tiling::{Tile, Tiling};
 use super::{Reduce, Reduction};
+use crate::dtype::{DType, Scalar};
+use crate::error::{Result, bail, error};
 use crate::layout::{Dims, wrap_axis};
 use crate::memory::try_vec;
+use crate::tensor::TensorRef;
 use crate::threads::lock;
-use crate::{DType, Result, Scalar, TensorRef, bail, error};
 
 /// The count, mean, deviation and range of some values, with NaN left out and counted apart.
 ///
 /// Each figure has one entry per channel, or a single one for all the values.
 ///
 /// ```
-/// # use stridewise_core::{Stats, TensorRef};
+/// # use stridewise_core::reduce::Stats;
+/// # use stridewise_core::tensor::TensorRef;
 /// let first = Stats::of(TensorRef::from_slice(&[1.0, 10.0, 3.0, f64::NAN], &[2, 2])?, Some(-1))?;
 /// let second = Stats::of(TensorRef::from_slice(&[5.0, 30.0], &[1, 2])?, Some(-1))?;
 /// let both = first.merge(&second)?;
 /// assert_eq!((both.mean(), both.nan_count()), (vec![3.0, 20.0], vec![0, 1]));
-/// # Ok::<(), stridewise_core::Error>(())
+/// # Ok::<(), stridewise_core::error::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stats {

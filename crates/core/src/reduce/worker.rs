@@ -9,9 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::plan::Plan;
 use super::staging::MatrixReader;
 use super::tiling::Tile;
+use crate::dtype::DType;
+use crate::error::Result;
 use crate::interrupt::checkpoint;
 use crate::kernels::reduce::{Fold, Kernels, Lane, Matrix, Planes, STREAMS, Streams};
-use crate::{DType, Result, TensorRef};
+use crate::tensor::TensorRef;
 
 /// What all the tasks of a reduction by matrices have in common.
 pub(super) struct MatrixJob<'a, F: Fold> {

@@ -2,8 +2,10 @@
 
 mod words;
 
-use crate::layout::Dims;
-use crate::{Along, DType, Layout, Order, Result};
+use crate::along::Along;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::layout::{Dims, Layout, Order};
 
 /// A layout with what libnd4j's packed shape info adds to it: the order letter, the element-wise
 /// stride, and the view and empty flags. libnd4j has no 8-bit floats, and its complex types are
@@ -12,11 +14,13 @@ use crate::{Along, DType, Layout, Order, Result};
 /// A clone is the copy that keeps its strides.
 ///
 /// ```
-/// # use stridewise_core::{DType, Order, ShapeInfo};
+/// # use stridewise_core::dtype::DType;
+/// # use stridewise_core::layout::Order;
+/// # use stridewise_core::shape_info::ShapeInfo;
 /// let info = ShapeInfo::new(&[2, 3], DType::Float32, Order::F)?;
 /// assert_eq!(info.to_words(), [2, 2, 3, 1, 2, 8192, 1, 102]);
 /// assert_eq!(ShapeInfo::from_words(&info.to_words())?, info);
-/// # Ok::<(), stridewise_core::Error>(())
+/// # Ok::<(), stridewise_core::error::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ShapeInfo {

@@ -1,8 +1,11 @@
 //! The packed form: rank, extents, strides, options, element-wise stride, order.
 
 use super::ShapeInfo;
-use crate::layout::Dims;
-use crate::{DType, Layout, MAX_RANK, Order, Result, Tensor, Workspace, bail, error};
+use crate::dtype::DType;
+use crate::error::{Result, bail, error};
+use crate::layout::{Dims, Layout, MAX_RANK, Order};
+use crate::memory::Workspace;
+use crate::tensor::Tensor;
 
 const EMPTY: i64 = 1 << 3;
 const UNSIGNED: i64 = 1 << 23;

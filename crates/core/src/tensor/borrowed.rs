@@ -4,8 +4,9 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::Tensor;
+use crate::dtype::{DType, Element, Scalar};
+use crate::error::{Result, bail};
 use crate::layout::{Index, Layout, Order, wrap_index};
-use crate::{DType, Element, Result, Scalar, bail};
 
 /// A strided view that reads borrowed memory.
 #[derive(Clone, Debug)]
@@ -108,7 +109,8 @@ impl<'a> TensorRef<'a> {
     }
 
     /// Whether the ranges of memory that the two views span meet.
-    pub(crate) fn may_overlap(&self, other: &TensorRef<'_>) -> bool {
+    #[doc(hidden)]
+    pub fn may_overlap(&self, other: &TensorRef<'_>) -> bool {
         let (mine, theirs) = (self.addresses(), other.addresses());
         mine.start.max(theirs.start) < mine.end.min(theirs.end)
     }

@@ -5,19 +5,20 @@ mod borrowed;
 
 use std::any::Any;
 
+use crate::dtype::{DType, Element};
+use crate::error::{Result, bail};
 use crate::layout::{Index, Layout};
-use crate::memory::{Allocator, Pool};
-use crate::{Buffer, DType, Element, Result, Workspace, bail};
+use crate::memory::{Allocator, Buffer, Pool, Workspace};
 pub use borrowed::{TensorMut, TensorRef};
 
 /// A strided view that shares ownership of its memory. Cloning it copies no elements.
 ///
 /// ```
-/// # use stridewise_core::Tensor;
+/// # use stridewise_core::tensor::Tensor;
 /// let matrix = Tensor::from_vec(vec![1, 2, 3, 4, 5, 6], &[2, 3])?;
 /// let columns = matrix.permute(&[1, 0])?;
 /// assert_eq!(columns.to_vec::<i32>()?, [1, 4, 2, 5, 3, 6]);
-/// # Ok::<(), stridewise_core::Error>(())
+/// # Ok::<(), stridewise_core::error::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Tensor {
@@ -76,7 +77,8 @@ impl Tensor {
     }
 
     /// A row-major tensor of zeros from `allocator`.
-    pub(crate) fn zeroed(shape: &[usize], dtype: DType, allocator: impl Allocator) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn zeroed(shape: &[usize], dtype: DType, allocator: impl Allocator) -> Result<Self> {
         let layout = Layout::new(shape, dtype)?;
         Self::from_buffer(allocator.allocate_zeroed(layout.nbytes())?, 0, layout)
     }
@@ -87,11 +89,8 @@ impl Tensor {
     ///
     /// Every element must be written before the tensor is read or handed to a user.
     #[inline]
-    pub(crate) unsafe fn uninit(
-        shape: &[usize],
-        dtype: DType,
-        allocator: impl Allocator,
-    ) -> Result<Self> {
+    #[doc(hidden)]
+    pub unsafe fn uninit(shape: &[usize], dtype: DType, allocator: impl Allocator) -> Result<Self> {
         let layout = Layout::new(shape, dtype)?;
         // SAFETY: the elements are all of the bytes, and the caller writes them.
         let buffer = unsafe { allocator.allocate(layout.nbytes())? };
@@ -99,7 +98,8 @@ impl Tensor {
     }
 
     /// A new row-major tensor of the first values that `values` yields, which must be enough.
-    pub(crate) fn from_values<T: Element>(
+    #[doc(hidden)]
+    pub fn from_values<T: Element>(
         values: impl Iterator<Item = T>,
         shape: &[usize],
         allocator: impl Allocator,
@@ -152,7 +152,8 @@ impl Tensor {
     }
 
     /// The bytes from the lowest element to the highest: of a contiguous tensor, its elements.
-    pub(crate) fn to_buffer(&self) -> Buffer {
+    #[doc(hidden)]
+    pub fn to_buffer(&self) -> Buffer {
         let reach = self.layout.reach();
         let at = |distance| self.offset.wrapping_add_signed(distance);
         self.buffer.slice(at(reach.start)..at(reach.end)).expect("invariant 4")
@@ -179,7 +180,8 @@ impl Tensor {
     /// # Safety
     ///
     /// Nothing else may use the elements meanwhile, except as the source of the same operation.
-    pub(crate) unsafe fn to_mut_shared(&self) -> Result<TensorMut<'_>> {
+    #[doc(hidden)]
+    pub unsafe fn to_mut_shared(&self) -> Result<TensorMut<'_>> {
         if self.is_readonly() {
             bail!(Value, "cannot write to a read-only tensor");
         }

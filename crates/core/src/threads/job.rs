@@ -8,8 +8,8 @@ use std::sync::{Mutex, PoisonError};
 use smallvec::SmallVec;
 
 use super::lock;
+use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt::checkpoint;
-use crate::{Error, ErrorKind, Result};
 
 type Task<'a> = &'a (dyn Fn(usize) -> Result<()> + Sync);
 

@@ -11,8 +11,8 @@ use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use self::job::Job;
+use crate::error::{Result, bail};
 use crate::process::{Setting, count_from_env};
-use crate::{Result, bail};
 
 const MAX_THREADS: usize = 1024;
 

@@ -3,8 +3,8 @@
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
-use stridewise::internal::wrap_index;
 use stridewise::{Collate, DType, Row, Rows};
+use stridewise_core::layout::wrap_index;
 
 use super::results::{PyPacked, PyPadded};
 use super::{Options, unknown_option};

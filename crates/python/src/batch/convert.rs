@@ -1,8 +1,8 @@
 //! `convert` and `take`.
 
 use pyo3::prelude::*;
-use stridewise::internal::{ConvertMethods, TensorMethods, wrap_axis};
 use stridewise::{Convert, Layout, Take, Tensor};
+use stridewise_core::layout::wrap_axis;
 
 use super::options::{conversion, with_constant};
 use crate::glue::{OrRaise, detached_if_long};

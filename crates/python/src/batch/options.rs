@@ -6,8 +6,8 @@ use std::str::FromStr;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyString};
-use stridewise::internal::{ConvertMethods, DTypeMethods, Kind};
 use stridewise::{Collate, Constant, Convert, DType, Extents, MAX_RANK};
+use stridewise_core::dtype::Kind;
 
 use crate::glue::OrRaise;
 use crate::shape::current_workspace;

@@ -6,7 +6,6 @@ use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyList, PyMapping};
 use stridewise::Bundle;
-use stridewise::internal::BundleMethods;
 
 use crate::glue::detached;
 use crate::store::{Address, to_storage};

@@ -3,7 +3,6 @@
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 use stridewise::ColumnBuilder;
-use stridewise::internal::ColumnBuilderMethods;
 
 use super::PyColumn;
 use crate::glue::OrRaise;

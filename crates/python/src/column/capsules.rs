@@ -5,7 +5,7 @@ use std::ffi::CStr;
 
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use stridewise::internal::{ArrowArray, ArrowArrayStream, ArrowData, ArrowSchema};
+use stridewise_table::column::{ArrowArray, ArrowArrayStream, ArrowData, ArrowSchema};
 
 use crate::glue::{OrRaise, detached};
 use crate::tensor::imported;

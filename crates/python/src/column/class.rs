@@ -4,7 +4,6 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
 use pyo3::types::{IntoPyDict, PyCapsule, PyList, PySlice, PyTuple, PyType};
-use stridewise::internal::ColumnMethods;
 use stridewise::{Column, Dialect, Tensor};
 
 use super::{Sliced, capsules, items_of, pickle, row_index, to_column};

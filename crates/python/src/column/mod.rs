@@ -16,7 +16,8 @@ use std::ops::Range;
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyInt, PyRange, PySlice, PyString};
-use stridewise::internal::{try_vec, wrap_index};
+use stridewise_core::layout::wrap_index;
+use stridewise_core::memory::try_vec;
 
 use crate::glue::{OrRaise, detached};
 use crate::tensor::{Count, Purpose};

@@ -6,10 +6,9 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use stridewise::internal::{
-    ColumnMethods, PortableColumn, PortableEntry, TableMethods, TableReference, TensorMethods,
-};
-use stridewise::{Buffer, Column, DType, Layout, Table, Tensor};
+use stridewise::{Buffer, Column, DType, Layout, Table, TableReader, Tensor};
+use stridewise_table::column::PortableColumn;
+use stridewise_table::table::{PortableEntry, TableReference};
 
 use super::{PyColumn, PyTable};
 use crate::glue::{OrRaise, detached};
@@ -119,7 +118,7 @@ pub(super) fn map_again(state: &Object<'_>) -> PyResult<Table> {
         row_numbers: row_numbers.iter().map(carried).collect::<PyResult<_>>()?,
         copies: copies.iter().map(restore_entry).collect::<PyResult<_>>()?,
     };
-    detached(state.py(), || Table::from_reference(reference))
+    detached(state.py(), || TableReader::reopen(reference))
 }
 
 /// Bytes in the form that `protocol` moves best: out of band from 5 on.

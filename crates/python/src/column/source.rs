@@ -6,8 +6,8 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PySequence, PyString, PyTuple};
-use stridewise::internal::{ArrowData, ColumnMethods, TableMethods};
 use stridewise::{Column, DType, Rows, Table};
+use stridewise_table::column::ArrowData;
 
 use super::{PyColumn, PyTable, PyTableRows, capsules, misuse};
 use crate::glue::{OrRaise, detached};

@@ -6,7 +6,6 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PySlice, PyString, PyTuple, PyType};
-use stridewise::internal::TableMethods;
 use stridewise::{Dialect, Table};
 
 use super::values::{bytes_list, row_dict, text_list};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use stridewise::internal::{LoneScan, StorageMethods, prepare_shard_folder};
+use stridewise_table::format::tables::{LoneScan, prepare_shard_folder};
 
 use super::PyTable;
 use crate::files::{FileChoice, reader};

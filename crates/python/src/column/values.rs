@@ -4,7 +4,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString};
 use stridewise::Table;
-use stridewise::internal::{Cells, TableMethods, Value};
+use stridewise_table::table::{Cells, Value};
 
 use crate::glue::{OrRaise, detached};
 use crate::tensor::{PyTensor, to_numpy};

@@ -6,7 +6,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
-use stridewise::internal::{Argument, ExprMethods};
+use stridewise::expr::Argument;
 use stridewise::{CropSize, Edge, Expr, ListItem, Scalar};
 
 use super::PyExpr;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use stridewise::internal::{Call, ExprMethods};
+use stridewise::expr::Call;
 use stridewise::{DecodeImage, Edge, Expr, RandomResizedCrop, Resize, Scalar};
 
 use super::arguments::{self, ColumnArgument, crop_size, to_object, to_objects};

@@ -3,8 +3,8 @@
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
-use stridewise::internal::bail;
 use stridewise::{Buffer, Cell, Result, RowFunction};
+use stridewise_core::error::bail;
 
 use super::row_type::{RowType, needs_pil_or_torch};
 use crate::glue::{call_at_length, callback};

@@ -14,7 +14,7 @@ fn positive(name: &str, value: i64) -> PyResult<usize> {
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    stridewise::internal::silence_caught_panics();
+    stridewise_core::guard::silence_caught_panics();
     module.add_function(wrap_pyfunction!(read::read_table, module)?)?;
     module.add_function(wrap_pyfunction!(read::scan_table, module)?)?;
     module.add_function(wrap_pyfunction!(write::write_table, module)?)?;

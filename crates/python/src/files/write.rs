@@ -4,8 +4,10 @@ use std::io::{self, Write};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use stridewise::internal::{error, process_id, shown};
 use stridewise::{Compression, Dialect, Result, TableWriter, WriteOptions};
+use stridewise_core::error::error;
+use stridewise_core::process::process_id;
+use stridewise_store::url::shown;
 
 use super::positive;
 use crate::column::to_table;

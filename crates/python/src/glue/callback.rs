@@ -12,8 +12,9 @@ use pyo3::exceptions::{PyException, PyRuntimeError, PyStopIteration, PySystemExi
 use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyTuple};
-use stridewise::internal::{ErrorMethods, checkpoint, error};
 use stridewise::{Error, ErrorKind};
+use stridewise_core::error::error;
+use stridewise_core::interrupt::checkpoint;
 
 use super::detached;
 use crate::column::copying_arrays;

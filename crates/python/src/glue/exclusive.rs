@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use stridewise::internal::{lock, process_id};
+use stridewise_core::process::process_id;
+use stridewise_core::threads::lock;
 
 use super::detached;
 

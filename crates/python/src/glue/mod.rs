@@ -12,8 +12,8 @@ use pyo3::exceptions::{
     PyOverflowError, PyTypeError, PyUserWarning, PyValueError,
 };
 use pyo3::prelude::*;
-use stridewise::internal::{interruptible, take_warnings};
-use stridewise::{Error, ErrorKind};
+use stridewise::{Error, ErrorKind, take_warnings};
+use stridewise_core::interrupt::interruptible;
 
 pub(crate) use callback::{call_at_length, callback};
 pub(crate) use exclusive::Exclusive;

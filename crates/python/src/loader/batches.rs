@@ -3,7 +3,6 @@
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use stridewise::Batches;
-use stridewise::internal::BatchesMethods;
 
 use crate::glue::{OrRaise, detached, raise_warnings};
 use crate::train::format::Format;

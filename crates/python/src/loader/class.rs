@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use pyo3::exceptions::{PyTypeError, PyUserWarning, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyTuple};
-use stridewise::internal::{BatchesMethods, LoaderMethods};
 use stridewise::{Loader, LoaderOptions, Tensor};
 
 use super::batches::PyBatches;

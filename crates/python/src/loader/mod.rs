@@ -9,7 +9,6 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use stridewise::TableReader;
-use stridewise::internal::TableReaderMethods;
 
 use crate::glue::detached;
 

@@ -4,8 +4,9 @@ use numpy::PyArray1;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use stridewise::internal::{try_vec, wrap_index};
 use stridewise::{Along, AlongKey, Layout, SubTensors, Tensor};
+use stridewise_core::layout::wrap_index;
+use stridewise_core::memory::try_vec;
 
 use super::PyLayout;
 use crate::glue::OrRaise;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyRange, PySlice, PyString, PyTuple, PyType};
-use stridewise::internal::{LazyTableMethods, try_vec};
 use stridewise::{LazyTable, Table};
+use stridewise_core::memory::try_vec;
 
 use super::recipe::{self, Recipe, Step};
 use crate::column::{PyTable, row_dict, row_index, table_for};

@@ -9,7 +9,6 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 use stridewise::LazyTable;
-use stridewise::internal::LazyTableMethods;
 
 use super::PyLazyTable;
 use crate::column::PyTable;

@@ -8,10 +8,11 @@ use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyTuple};
-use stridewise::internal::{
-    Contents, ErrorMethods, ForeignFileSystem, RETRY_OPTIONS, Stat, busy, error, transient,
-};
 use stridewise::{Error, Result};
+use stridewise_core::error::error;
+use stridewise_store::foreign::ForeignFileSystem;
+use stridewise_store::retry::{RETRY_OPTIONS, busy, transient};
+use stridewise_store::system::{Contents, Stat};
 
 use crate::glue::{call_at_length, callback};
 

@@ -9,7 +9,8 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyMapping};
 use stridewise::Storage;
-use stridewise::internal::{RETRY_OPTIONS, StorageMethods, set_fallback};
+use stridewise_store::retry::RETRY_OPTIONS;
+use stridewise_store::storage::set_fallback;
 
 pub(crate) use address::{Address, addresses};
 use fsspec::Fsspec;

@@ -8,8 +8,10 @@ use pyo3::exceptions::{
 };
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyRange, PySlice, PyTuple};
-use stridewise::internal::{DTypeMethods, Dims, Kind, try_vec};
 use stridewise::{Convert, DType, Index, Scalar};
+use stridewise_core::dtype::Kind;
+use stridewise_core::layout::Dims;
+use stridewise_core::memory::try_vec;
 
 use super::{import_for, numpy};
 use crate::glue::OrRaise;

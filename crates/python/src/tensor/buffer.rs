@@ -7,8 +7,9 @@ use std::ptr::{null, null_mut};
 use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use stridewise::internal::{DTypeMethods, Dims, Kind};
 use stridewise::{DType, Layout, Order};
+use stridewise_core::dtype::Kind;
+use stridewise_core::layout::Dims;
 
 use super::PyTensor;
 use super::import::{Foreign, Imported};

@@ -8,7 +8,6 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
 use pyo3::types::{PyBytes, PyDict, PyString, PyTuple, PyType};
-use stridewise::internal::{TensorMethods, TensorRefMethods};
 use stridewise::{DType, Layout, Tensor};
 
 use super::arguments::basic_index;

@@ -12,7 +12,6 @@ use stridewise::Tensor;
 use stridewise::dlpack::{
     self, DLDevice, DLManagedTensor, DLManagedTensorVersioned, DLPackVersion,
 };
-use stridewise::internal::DLDeviceMethods;
 
 use super::import::{Imported, copied};
 use crate::glue::OrRaise;

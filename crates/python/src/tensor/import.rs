@@ -7,7 +7,6 @@ use std::mem::MaybeUninit;
 use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use stridewise::internal::{ErrorMethods, TensorMethods};
 use stridewise::{DType, Layout, Tensor, TensorMut, TensorRef};
 
 use super::owner::Owner;

@@ -3,10 +3,10 @@
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyList, PyTuple};
-use stridewise::internal::{
-    DTypeMethods, Dims, Kind, ScalarMethods, TensorMethods, try_reserve, try_vec,
-};
 use stridewise::{Convert, DType, Index, Layout, MAX_RANK, Scalar, Tensor};
+use stridewise_core::dtype::Kind;
+use stridewise_core::layout::Dims;
+use stridewise_core::memory::{try_reserve, try_vec};
 
 use super::{import_for, numpy};
 use crate::glue::OrRaise;

@@ -11,7 +11,9 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 use stridewise::DType;
-use stridewise::internal::{DTypeMethods, Dims, Kind, prefetch};
+use stridewise_core::dtype::Kind;
+use stridewise_core::kernels::prefetch;
+use stridewise_core::layout::Dims;
 
 use super::buffer::byte_strides;
 use super::import::Foreign;

@@ -11,8 +11,8 @@ use std::thread::ThreadId;
 use pyo3::exceptions::{PyBufferError, PyException};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use stridewise::internal::{ALIGNMENT, Allocator, BufferMethods, TensorMethods};
 use stridewise::{Buffer, Tensor};
+use stridewise_core::memory::{ALIGNMENT, Allocator};
 
 use super::owner::Owner;
 use crate::glue::{call_at_length, callback};

@@ -3,8 +3,9 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use stridewise::internal::{prefetch, try_reserve, try_vec};
 use stridewise::{DType, Layout, Row, Tensor, TensorRef};
+use stridewise_core::kernels::prefetch;
+use stridewise_core::memory::{try_reserve, try_vec};
 
 use super::import::borrow_array;
 use super::nested::Numbers;

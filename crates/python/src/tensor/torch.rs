@@ -6,7 +6,7 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use stridewise::Tensor;
-use stridewise::internal::{LayoutMethods, default_to_one_thread};
+use stridewise_core::threads::default_to_one_thread;
 
 use super::dlpack;
 use super::import::{Imported, copied};

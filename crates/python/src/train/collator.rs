@@ -2,7 +2,6 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
-use stridewise::internal::CollatorMethods;
 
 use super::columns::{Examples, Found};
 use super::field::Fields;

@@ -7,7 +7,8 @@ use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PyString, PyTuple};
 use stridewise::Table;
-use stridewise::internal::{Input, Leaf, StoredColumn};
+use stridewise::batch::Input;
+use stridewise::expr::{Leaf, StoredColumn};
 
 use super::field::Reading;
 use super::listed::{self, first_present};

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyMapping, PyString, PyTuple};
-use stridewise::internal::{CollatorMethods, FieldMethods};
 use stridewise::{Collator, DType, Field};
 
 use crate::batch::{Options, unknown_option};

@@ -3,7 +3,7 @@
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMapping, PyString};
-use stridewise::internal::{LooseBuilder, StoredColumn};
+use stridewise::expr::{LooseBuilder, StoredColumn};
 use stridewise::{Column, Row};
 
 use crate::column::each;

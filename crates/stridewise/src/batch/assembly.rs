@@ -2,15 +2,15 @@
 
 use std::sync::OnceLock;
 
-use stridewise_core::internal::{ConvertMethods, ErrorMethods, parallel_for};
-use stridewise_core::{Error, Result, bail, error};
+use stridewise_core::error::{Error, Result, bail, error};
+use stridewise_core::threads::parallel_for;
+use stridewise_table::column::Column;
 
 use super::collator::{Collator, Plan, in_field};
 use super::form::Form;
 use super::rows::{BatchRows, MadeRows};
 use super::sequences::Sequences;
 use super::{Batch, Field, Input, Output, Packs};
-use crate::Column;
 use crate::expr::{Evaluator, Value};
 
 /// Small fields are dealt out to threads once they have this many rows between them.

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use stridewise_core::internal::{ErrorMethods, try_vec};
-use stridewise_core::{Result, bail};
+use stridewise_core::error::{Result, bail};
+use stridewise_core::memory::try_vec;
+use stridewise_table::column::Rows;
+use stridewise_table::table::Table;
 
 use super::assembly::Made;
 use super::collator::in_field;
@@ -11,7 +13,6 @@ use super::form::Form;
 use super::input::row_numbers;
 use super::{Batch, Collator, Input, Side};
 use crate::expr::{Evaluator, Leaf, StoredColumn};
-use crate::{Rows, Table};
 
 /// A collator, and what it reads of one table.
 pub(crate) struct Bound {

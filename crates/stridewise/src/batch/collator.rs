@@ -3,12 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use stridewise_core::internal::ErrorMethods;
-use stridewise_core::{Error, Result, bail};
+use stridewise_core::error::{Error, Result, bail};
+use stridewise_table::table::Table;
 
 use super::form::Form;
 use super::{Batch, Field, Input};
-use crate::Table;
 use crate::expr::{Draws, Evaluator, Expr, Leaf, Program, StoredColumn};
 
 /// Makes a batch of named outputs from rows of a table.
@@ -97,16 +96,15 @@ impl Collator {
     }
 
     /// The batch of one input for each of [`Collator::sources`].
-    pub(crate) fn run_inputs<'a>(
-        &self,
-        inputs: impl Iterator<Item = Result<Input<'a>>>,
-    ) -> Result<Batch> {
+    #[doc(hidden)]
+    pub fn run_inputs<'a>(&self, inputs: impl Iterator<Item = Result<Input<'a>>>) -> Result<Batch> {
         self.run_found(inputs, Vec::new(), None)
     }
 
     /// The batch of all rows that a front has found: an input for each of [`Collator::sources`], and
     /// a column for each of the program's leaves.
-    pub(crate) fn run_found<'a>(
+    #[doc(hidden)]
+    pub fn run_found<'a>(
         &self,
         inputs: impl Iterator<Item = Result<Input<'a>>>,
         columns: Vec<StoredColumn>,
@@ -150,12 +148,14 @@ impl Collator {
     }
 
     /// For each field that reads a stored column as it is, its name and the column's.
-    pub(crate) fn sources(&self) -> impl Iterator<Item = (&str, &str)> {
+    #[doc(hidden)]
+    pub fn sources(&self) -> impl Iterator<Item = (&str, &str)> {
         self.fields.iter().filter_map(|(name, field)| Some((&name[..], field.plain_column(name)?)))
     }
 
     /// The stored columns that expressions read.
-    pub(crate) fn leaves(&self) -> impl Iterator<Item = Leaf<'_>> {
+    #[doc(hidden)]
+    pub fn leaves(&self) -> impl Iterator<Item = Leaf<'_>> {
         self.program.leaves()
     }
 
@@ -183,7 +183,8 @@ impl Collator {
     }
 
     /// Refuses what only a loader can do.
-    pub(crate) fn check_alone(&self) -> Result<()> {
+    #[doc(hidden)]
+    pub fn check_alone(&self) -> Result<()> {
         if self.uses_windows() {
             bail!(Value, "window needs a Loader over a Table: a Collator sees no row's neighbours");
         }

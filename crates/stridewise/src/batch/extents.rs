@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use stridewise_core::internal::{Dims, ErrorMethods, wrap_axis};
-use stridewise_core::{Result, bail};
+use stridewise_core::error::{Result, bail};
+use stridewise_core::layout::{Dims, wrap_axis};
 
 use super::options::{Collate, Extents, Side};
 use super::rows::BatchRows;

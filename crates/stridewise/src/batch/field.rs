@@ -1,9 +1,11 @@
 //! What a user asks of one entry of a batch. [`Form`] is what that comes to.
 
-use stridewise_core::{DType, Result, bail};
+use stridewise_core::dtype::DType;
+use stridewise_core::error::{Result, bail};
 
+use super::Collate;
 use super::form::Form;
-use crate::{Collate, Expr};
+use crate::expr::Expr;
 
 /// One entry of a batch, with the extra outputs that describe it.
 ///
@@ -135,7 +137,8 @@ impl Field {
     }
 
     /// Refuses options that contradict each other.
-    pub(crate) fn check(&self) -> Result<()> {
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<()> {
         Form::of(self).map(drop)
     }
 
@@ -149,7 +152,8 @@ impl Field {
     }
 
     /// The stored column that the field called `name` reads as it is, if it does.
-    pub(crate) fn plain_column<'a>(&'a self, name: &'a str) -> Option<&'a str> {
+    #[doc(hidden)]
+    pub fn plain_column<'a>(&'a self, name: &'a str) -> Option<&'a str> {
         self.source.as_ref().map_or(Some(name), Expr::as_column)
     }
 

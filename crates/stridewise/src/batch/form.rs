@@ -1,7 +1,10 @@
 //! The three forms that a field's rows can take in a batch, each with the outputs that it can give.
 
-use stridewise_core::internal::{ConvertMethods, Dims, ErrorMethods, TensorMethods};
-use stridewise_core::{Convert, DType, Result, Tensor, bail, error};
+use stridewise_core::convert::Convert;
+use stridewise_core::dtype::DType;
+use stridewise_core::error::{Result, bail, error};
+use stridewise_core::layout::Dims;
+use stridewise_core::tensor::Tensor;
 
 use super::field::{Extra, Field};
 use super::labels::refuse_padded_labels;

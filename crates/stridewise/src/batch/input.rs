@@ -1,10 +1,10 @@
 //! The rows that one field reads.
 
-use stridewise_core::{Result, bail};
+use stridewise_core::error::{Result, bail};
+use stridewise_table::column::Rows;
+use stridewise_table::column::parts::wrap_indices;
 
 use super::rows::{BatchRows, MadeRows};
-use crate::Rows;
-use crate::column::parts::wrap_indices;
 use crate::expr::StoredColumn;
 
 /// The rows of one field in one batch.

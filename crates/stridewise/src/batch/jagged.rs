@@ -1,7 +1,9 @@
 //! The masks of rows that `pad_jagged` has padded already, whose shapes do not tell what is real.
 
-use stridewise_core::internal::{ConvertMethods, Dims};
-use stridewise_core::{Convert, Result, Tensor};
+use stridewise_core::convert::Convert;
+use stridewise_core::error::Result;
+use stridewise_core::layout::Dims;
+use stridewise_core::tensor::Tensor;
 
 use super::form::{Form, PaddedExtra};
 use super::rows::{BatchRows, MadeRows};

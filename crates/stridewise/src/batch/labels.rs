@@ -1,6 +1,7 @@
 //! Refuses batches that would teach a model their padding, or let packed documents see each other.
 
-use stridewise_core::{DType, Result, Scalar, bail};
+use stridewise_core::dtype::{DType, Scalar};
+use stridewise_core::error::{Result, bail};
 
 use super::Collator;
 use super::field::{Extra, Field};

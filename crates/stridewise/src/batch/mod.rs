@@ -28,14 +28,9 @@ mod writing;
 pub(crate) use bound::{Bound, Packs, Picks};
 pub use collator::Collator;
 pub use field::Field;
-pub(crate) use input::Input;
+pub use input::Input;
 pub use options::{Collate, Extents, Nulls, Side};
 pub use output::{Batch, Output};
 pub use pack::Packed;
 pub use packing::Packing;
 pub use pad::{Padded, Padding};
-
-/// What the fronts use, through the crate's `internal` module.
-pub(crate) mod for_fronts {
-    pub use super::input::Input;
-}

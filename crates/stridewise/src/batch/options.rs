@@ -2,8 +2,10 @@
 
 use std::str::FromStr;
 
-use stridewise_core::internal::ConvertMethods;
-use stridewise_core::{Convert, Error, MAX_RANK, Result, Scalar, bail};
+use stridewise_core::convert::Convert;
+use stridewise_core::dtype::Scalar;
+use stridewise_core::error::{Error, Result, bail};
+use stridewise_core::layout::MAX_RANK;
 
 /// An end of a row's length axis.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use stridewise_core::{Result, Tensor, bail, error};
+use stridewise_core::error::{Result, bail, error};
+use stridewise_core::tensor::Tensor;
 
 /// Each field's output, followed by its extra ones.
 #[derive(Clone, Debug)]

@@ -1,7 +1,12 @@
 //! Batches that are not padded row by row: rows joined along their length axis, or kept apart.
 
-use stridewise_core::internal::{Dims, ErrorMethods, checkpoint, try_vec};
-use stridewise_core::{DType, Layout, Result, Scalar, Tensor, TensorMut, bail, error};
+use stridewise_core::dtype::{DType, Scalar};
+use stridewise_core::error::{Result, bail, error};
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::layout::{Dims, Layout};
+use stridewise_core::memory::try_vec;
+use stridewise_core::tensor::{Tensor, TensorMut};
+use stridewise_table::column::Rows;
 
 use super::options::Collate;
 use super::packing::Packing;
@@ -9,7 +14,6 @@ use super::rows::BatchRows;
 use super::sequences::Sequences;
 use super::slot::for_each_row;
 use super::survey::Survey;
-use crate::Rows;
 
 /// Rows joined along their length axis.
 #[derive(Debug)]

@@ -2,10 +2,11 @@
 
 use std::iter::repeat_n;
 
-use stridewise_core::internal::{
-    ConvertMethods, ErrorMethods, SharedAllocator, TensorMethods, try_vec,
-};
-use stridewise_core::{Convert, DType, Element, Result, Tensor, bail, error};
+use stridewise_core::convert::Convert;
+use stridewise_core::dtype::{DType, Element};
+use stridewise_core::error::{Result, bail, error};
+use stridewise_core::memory::{SharedAllocator, try_vec};
+use stridewise_core::tensor::Tensor;
 
 use super::sequences::PackEnds;
 use super::survey::Survey;

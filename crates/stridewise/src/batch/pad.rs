@@ -1,16 +1,17 @@
 //! Padded batches, and what tells their data from their padding.
 
-use stridewise_core::internal::{
-    ConvertMethods, Dims, ErrorMethods, ScalarMethods, SharedAllocator, TensorMethods, Transform,
-    wrap_axis,
-};
-use stridewise_core::{DType, Layout, Result, Scalar, Tensor, TensorMut, bail};
+use stridewise_core::convert::Transform;
+use stridewise_core::dtype::{DType, Scalar};
+use stridewise_core::error::{Result, bail};
+use stridewise_core::layout::{Dims, Layout, wrap_axis};
+use stridewise_core::memory::SharedAllocator;
+use stridewise_core::tensor::{Tensor, TensorMut};
+use stridewise_table::column::Rows;
 
 use super::options::{Collate, Side};
 use super::rows::BatchRows;
 use super::slot::{Slots, for_each_row};
 use super::survey::Survey;
-use crate::Rows;
 
 /// A padded batch.
 #[derive(Debug)]

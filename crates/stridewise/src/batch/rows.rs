@@ -1,11 +1,13 @@
 //! The rows of one batch: stored ones, or those that an expression made.
 
-use stridewise_core::internal::{ErrorMethods, checkpoint, try_vec};
-use stridewise_core::{DType, Result};
+use stridewise_core::dtype::DType;
+use stridewise_core::error::Result;
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::memory::try_vec;
+use stridewise_table::column::Rows;
+use stridewise_table::column::parts::wrap_indices;
 
 use super::survey::CHECKPOINT_ROWS;
-use crate::Rows;
-use crate::column::parts::wrap_indices;
 use crate::expr::{Outline, Value, common_dtype};
 
 /// Rows of numbers.

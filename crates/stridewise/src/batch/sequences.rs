@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use stridewise_core::internal::ErrorMethods;
-use stridewise_core::{Convert, DType, Result, bail};
+use stridewise_core::convert::Convert;
+use stridewise_core::dtype::DType;
+use stridewise_core::error::{Result, bail};
 
 use super::rows::BatchRows;
 use super::{Collate, Packs};

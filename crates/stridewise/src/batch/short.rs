@@ -3,13 +3,18 @@
 
 use std::ops::Range;
 
-use stridewise_core::internal::{checkpoint, prefetch, try_reserve, try_vec};
-use stridewise_core::{DType, ErrorKind, Order, Result, TensorMut};
+use stridewise_core::dtype::DType;
+use stridewise_core::error::{ErrorKind, Result};
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::kernels::prefetch;
+use stridewise_core::layout::Order;
+use stridewise_core::memory::{try_reserve, try_vec};
+use stridewise_core::tensor::TensorMut;
+use stridewise_table::column::{EvenRows, RawRow};
 
 use super::pack::Destination;
 use super::rows::BatchRows;
 use super::survey::{CHECKPOINT_ROWS, Survey, truncate};
-use crate::column::{EvenRows, RawRow};
 use crate::expr::SMALL_ROW;
 
 /// Fewer rows than this do not repay the search for their places.

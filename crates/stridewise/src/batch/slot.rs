@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use stridewise_core::internal::{Dims, Filler, Transform};
-use stridewise_core::{Result, TensorMut};
+use stridewise_core::convert::{Filler, Transform};
+use stridewise_core::error::Result;
+use stridewise_core::layout::Dims;
+use stridewise_core::tensor::TensorMut;
 
 /// Filling a slot this small in one go is quicker than working out its margins.
 const SMALL_SLOT: usize = 1024;

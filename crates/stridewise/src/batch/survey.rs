@@ -3,10 +3,13 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use stridewise_core::internal::{
-    ConvertMethods, Dims, ErrorMethods, Transform, checkpoint, prefetch, try_vec,
-};
-use stridewise_core::{Convert, DType, Result, bail, error};
+use stridewise_core::convert::{Convert, Transform};
+use stridewise_core::dtype::DType;
+use stridewise_core::error::{Result, bail, error};
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::kernels::prefetch;
+use stridewise_core::layout::Dims;
+use stridewise_core::memory::try_vec;
 
 use super::options::{Collate, Nulls, Side};
 use super::rows::BatchRows;

@@ -1,14 +1,14 @@
 //! The second pass over the rows: the result's memory, and each row's way into it.
 
-use stridewise_core::internal::{
-    ConvertMethods, Dims, ErrorMethods, Operands, TensorMethods, TensorRefMethods,
-};
-use stridewise_core::{Convert, Layout, Result, Tensor, TensorMut};
+use stridewise_core::convert::{Convert, Operands};
+use stridewise_core::error::Result;
+use stridewise_core::layout::{Dims, Layout};
+use stridewise_core::tensor::{Tensor, TensorMut};
+use stridewise_table::column::RawRow;
 
 use super::rows::BatchRows;
 use super::short::Runs;
 use super::survey::Survey;
-use crate::column::RawRow;
 use crate::expr::Value;
 
 impl Survey<'_> {
@@ -40,7 +40,7 @@ impl Survey<'_> {
         out: &mut TensorMut<'_>,
         write: impl FnOnce(&mut Self, &mut TensorMut<'_>) -> Result<()>,
     ) -> Result<()> {
-        stridewise_core::internal::check_out_shape(out, shape)?;
+        stridewise_core::convert::check_out_shape(out, shape)?;
         let target = out.to_ref();
         let overlaps = |row| match &self.rows {
             BatchRows::Stored(rows) => {

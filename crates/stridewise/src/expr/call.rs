@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use stridewise_core::Scalar;
+use stridewise_core::dtype::Scalar;
 use twox_hash::XxHash3_128;
 
 use super::{Expr, RowFunction};

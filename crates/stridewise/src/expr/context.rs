@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use stridewise_core::internal::ErrorMethods;
-use stridewise_core::{DType, Result, Scalar, bail};
+use stridewise_core::dtype::{DType, Scalar};
+use stridewise_core::error::{Result, bail};
+use stridewise_table::column::Column;
 
 use super::dtypes::dtype_with;
 use super::program::Node;
 use super::{Draws, Evaluator, Expr, Geometry, Outline, Value};
-use crate::Column;
 
 /// One step at one row.
 #[derive(Clone, Copy)]

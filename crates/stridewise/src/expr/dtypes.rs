@@ -1,7 +1,7 @@
 //! Dtypes that are widened without loss.
 
-use stridewise_core::internal::{DTypeMethods, Kind, ScalarMethods};
-use stridewise_core::{DType, Result, Scalar, error};
+use stridewise_core::dtype::{DType, Kind, Scalar};
+use stridewise_core::error::{Result, error};
 
 /// What a dtype may be widened to, in order of preference.
 const WIDER: [DType; 10] = [

@@ -2,15 +2,16 @@
 
 use std::sync::{Arc, OnceLock};
 
-use stridewise_core::internal::{
-    ErrorMethods, TensorRefMethods, checkpoint, parallel_for, try_vec,
-};
-use stridewise_core::{Error, Result, Tensor};
+use stridewise_core::error::{Error, Result};
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::memory::try_vec;
+use stridewise_core::tensor::Tensor;
+use stridewise_core::threads::parallel_for;
+use stridewise_table::column::Column;
 
 use super::program::Node;
 use super::stack::small_row;
 use super::{Context, Outline, Program, Stack, StoredColumn, Value};
-use crate::Column;
 
 /// Rows of cheap steps between two looks at whether the host wants to stop.
 pub(super) const CHECKPOINT_ROWS: usize = 1024;

@@ -6,8 +6,8 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use stridewise_core::internal::ErrorMethods;
-use stridewise_core::{Error, Result, Scalar, error};
+use stridewise_core::dtype::Scalar;
+use stridewise_core::error::{Error, Result, error};
 
 use super::{Argument, Call, Step};
 
@@ -144,12 +144,14 @@ impl Expr {
     }
 
     /// Refuses the first wrong argument of any step.
-    pub(crate) fn check(&self) -> Result<()> {
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<()> {
         self.0.fault.clone().map_or(Ok(()), Err)
     }
 
     /// The last call that made it.
-    pub(crate) fn call(&self) -> &Call {
+    #[doc(hidden)]
+    pub fn call(&self) -> &Call {
         &self.0.call
     }
 
@@ -162,7 +164,8 @@ impl Expr {
     }
 
     /// The column's name, if that is all that was written.
-    pub(crate) fn as_bare_name(&self) -> Option<&str> {
+    #[doc(hidden)]
+    pub fn as_bare_name(&self) -> Option<&str> {
         self.as_column().filter(|_| self.0.is_bare)
     }
 

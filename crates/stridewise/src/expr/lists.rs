@@ -6,12 +6,14 @@ use std::ops::Range;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::{DataType, Field};
-use stridewise_core::{DType, MAX_RANK, Result, bail};
+use stridewise_core::dtype::DType;
+use stridewise_core::error::{Result, bail};
+use stridewise_core::layout::MAX_RANK;
+use stridewise_table::column::arrow::item_field;
+use stridewise_table::table::{Cell, Cells};
 
 use super::loose::{Loose, word};
 use super::{Holds, Outline, Value};
-use crate::column::arrow::item_field;
-use crate::table::{Cell, Cells};
 
 /// The outline of `field`, if it is numbers, times or decimals, within any number of plain lists.
 pub(super) fn outline(mut field: &Field) -> Option<Outline> {

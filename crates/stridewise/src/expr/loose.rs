@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use stridewise_core::internal::{Dims, ScalarMethods, try_vec};
-use stridewise_core::{
-    Buffer, Convert, DType, Error, Layout, MAX_RANK, Result, Scalar, Tensor, bail, error,
-};
+use stridewise_core::convert::Convert;
+use stridewise_core::dtype::{DType, Scalar};
+use stridewise_core::error::{Error, Result, bail, error};
+use stridewise_core::layout::{Dims, Layout, MAX_RANK};
+use stridewise_core::memory::{Buffer, try_vec};
+use stridewise_core::tensor::Tensor;
 
 use super::dtypes::{dtype_with, own_dtype};
 use super::{Outline, StoredColumn, Value};

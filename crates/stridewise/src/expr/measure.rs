@@ -1,8 +1,9 @@
 //! The shapes of an expression's rows, from stored shapes alone.
 
 use smallvec::SmallVec;
-use stridewise_core::internal::{Dims, ErrorMethods, checkpoint};
-use stridewise_core::{Result, bail};
+use stridewise_core::error::{Result, bail};
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::layout::Dims;
 
 use super::Outline;
 use super::evaluator::{CHECKPOINT_ROWS, Evaluator};

@@ -1,9 +1,9 @@
 //! How one row is made.
 //!
-//! An [`Expr`] is a tree of steps over stored columns. A [`Program`] lists the steps of several
+//! An [`Expr`] is a tree of steps over stored columns. A `Program` lists the steps of several
 //! expressions, each once. Bound to a table's columns, it makes rows one at a time.
 //!
-//! To add a step, give it a file in `steps` with a type that implements [`Step`], and the method of
+//! To add a step, give it a file in `steps` with a type that implements `Step`, and the method of
 //! [`Expr`] that adds it.
 
 mod call;
@@ -25,7 +25,7 @@ mod steps;
 mod stored;
 mod value;
 
-pub(crate) use call::{Argument, Call};
+pub use call::{Argument, Call};
 pub(crate) use context::Context;
 pub(crate) use draws::Draws;
 pub(crate) use dtypes::common_dtype;
@@ -33,18 +33,12 @@ pub(crate) use evaluator::Evaluator;
 pub use expression::{Expr, col};
 #[cfg(feature = "image")]
 pub use image::*;
+pub use loose::LooseBuilder;
 pub(crate) use outline::{Holds, Outline};
-pub(crate) use program::{Leaf, Program};
+pub use program::Leaf;
+pub(crate) use program::Program;
 pub(crate) use stack::{SMALL_ROW, Stack};
 pub(crate) use step::{Geometry, Move, Nature, Placement, Step};
 pub use steps::{Cell, CropSize, Edge, ListItem, RowFunction, concat_list};
-pub(crate) use stored::StoredColumn;
+pub use stored::StoredColumn;
 pub(crate) use value::Value;
-
-/// What the fronts use, through the crate's `internal` module.
-pub(crate) mod for_fronts {
-    pub use super::call::{Argument, Call};
-    pub use super::loose::LooseBuilder;
-    pub use super::program::Leaf;
-    pub use super::stored::StoredColumn;
-}

@@ -1,7 +1,8 @@
 //! What is known of an expression's rows before any is made.
 
-use stridewise_core::internal::Dims;
-use stridewise_core::{DType, Result, Scalar, bail};
+use stridewise_core::dtype::{DType, Scalar};
+use stridewise_core::error::{Result, bail};
+use stridewise_core::layout::Dims;
 
 use super::dtypes::dtype_with;
 

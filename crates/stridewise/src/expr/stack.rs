@@ -2,11 +2,12 @@
 //! more than its copy.
 #![allow(unsafe_code)]
 
-use stridewise_core::internal::{ALIGNMENT, Dims, Pool, TensorMethods, Transform, try_vec};
-use stridewise_core::{Layout, Result, Tensor};
-
-use crate::column::{EvenRows, RawRow};
-use crate::{Column, Rows};
+use stridewise_core::convert::Transform;
+use stridewise_core::error::Result;
+use stridewise_core::layout::{Dims, Layout};
+use stridewise_core::memory::{ALIGNMENT, Pool, try_vec};
+use stridewise_core::tensor::Tensor;
+use stridewise_table::column::{Column, EvenRows, RawRow, Rows};
 
 /// The bytes of the largest row that is better gathered than viewed.
 pub(crate) const SMALL_ROW: usize = 4 * ALIGNMENT;

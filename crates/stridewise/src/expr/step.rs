@@ -3,8 +3,9 @@
 use std::any::Any;
 use std::ops::Range;
 
-use stridewise_core::internal::Dims;
-use stridewise_core::{DType, Result, Scalar, bail};
+use stridewise_core::dtype::{DType, Scalar};
+use stridewise_core::error::{Result, bail};
+use stridewise_core::layout::Dims;
 
 use super::{Context, Draws, Expr, Outline, Stack, Value};
 

@@ -1,12 +1,13 @@
 //! A column that has been found and checked, and is read a row at a time.
 
 use arrow_schema::DataType;
-use stridewise_core::internal::Dims;
-use stridewise_core::{Buffer, Error, Result, bail, error};
+use stridewise_core::error::{Error, Result, bail, error};
+use stridewise_core::layout::Dims;
+use stridewise_core::memory::Buffer;
+use stridewise_table::column::{Column, Rows};
+use stridewise_table::table::{Cells, Table};
 
 use super::{Holds, Outline, Value, lists};
-use crate::table::Cells;
-use crate::{Column, Rows, Table};
 
 /// The rows of one column. A table here has that column alone.
 #[derive(Clone)]

@@ -4,8 +4,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use stridewise_core::internal::{Dims, Pool, ScalarMethods, TensorMethods, try_vec};
-use stridewise_core::{Buffer, Convert, DType, Index, Layout, Result, Scalar, Tensor, bail};
+use stridewise_core::convert::Convert;
+use stridewise_core::dtype::{DType, Scalar};
+use stridewise_core::error::{Result, bail};
+use stridewise_core::layout::{Dims, Index, Layout};
+use stridewise_core::memory::{Buffer, Pool, try_vec};
+use stridewise_core::tensor::Tensor;
 
 use super::dtypes::holds;
 use super::loose::Loose;

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use stridewise_core::{Result, bail};
+use stridewise_core::error::{Result, bail};
 
 use super::feed::{Feed, Leg, Stop};
 use crate::order::Sizes;

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use stridewise_core::Result;
+use stridewise_core::error::Result;
+use stridewise_store::file::StoredFile;
 
 use super::prefetch::Planner;
 use super::stream::Marker;
-use crate::order::{Bookmark, Purpose, Random, Sizes, hash};
-use crate::store::StoredFile;
-use crate::{Batch, LoaderOptions};
+use crate::batch::Batch;
+use crate::order::{Bookmark, LoaderOptions, Purpose, Random, Sizes, hash};
 
 /// A Loader's rows, with its fields and options.
 pub(super) trait Feed: Send + Sync {

@@ -1,12 +1,14 @@
 //! Finds the sizes that the order depends on: lengths of fields, or a column of numbers.
 
-use stridewise_core::internal::{ErrorMethods, try_vec};
-use stridewise_core::{Convert, DType, Result, bail, error};
+use stridewise_core::convert::Convert;
+use stridewise_core::dtype::DType;
+use stridewise_core::error::{Result, bail, error};
+use stridewise_core::memory::try_vec;
+use stridewise_table::table::Table;
 
-use crate::batch::Bound;
 use crate::batch::collator::in_field;
-use crate::order::{Cost, Measure};
-use crate::{Collator, Field, LoaderOptions, Table};
+use crate::batch::{Bound, Collator, Field};
+use crate::order::{Cost, LoaderOptions, Measure};
 
 /// The listed rows, or all rows, of a table that a collator is bound to.
 pub(super) struct Measuring<'a> {

@@ -16,8 +16,9 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Map, Value};
-use stridewise_core::internal::lock;
-use stridewise_core::{Result, bail};
+use stridewise_core::error::{Result, bail};
+use stridewise_core::threads::lock;
+use stridewise_table::table::Table;
 
 use self::course::Course;
 use self::feed::Feed;
@@ -25,7 +26,9 @@ pub use self::pass::Batches;
 use self::progress::{Position, Progress};
 use self::stream::StreamFeed;
 use self::table::TableFeed;
-use crate::{Batch, Collator, LazyTable, LoaderOptions, Mix, Table};
+use crate::batch::{Batch, Collator};
+use crate::order::LoaderOptions;
+use crate::source::{LazyTable, Mix};
 
 /// Shuffled, bucketed, prefetched batches of a table, for one rank of a training run.
 ///
@@ -160,22 +163,26 @@ impl Loader {
     }
 
     /// The slow half of loading a state, which changes nothing.
-    pub(crate) fn check_state(&self, state: &str, may_reshard: bool) -> Result<CheckedState> {
+    #[doc(hidden)]
+    pub fn check_state(&self, state: &str, may_reshard: bool) -> Result<CheckedState> {
         self.0.read_state(state, may_reshard).map(CheckedState)
     }
 
-    pub(crate) fn restore(&self, state: CheckedState) {
+    #[doc(hidden)]
+    pub fn restore(&self, state: CheckedState) {
         lock(&self.0.progress).restore(state.0);
     }
 
     /// A state that is the same on every rank, for frameworks that have all ranks write one file.
-    pub(crate) fn common_state(&self) -> String {
+    #[doc(hidden)]
+    pub fn common_state(&self) -> String {
         let at = lock(&self.0.progress).at.clone();
         self.0.write_state(&at, false).to_string()
     }
 
     /// Makes the next pass go on from `step` of `epoch`, for frameworks that count steps themselves.
-    pub(crate) fn seek(&self, epoch: u64, step: usize) {
+    #[doc(hidden)]
+    pub fn seek(&self, epoch: u64, step: usize) {
         let mut progress = lock(&self.0.progress);
         let mut at = Position { epoch, batches: step, ..Position::default() };
         if epoch == progress.at.epoch && step > 0 {
@@ -186,12 +193,14 @@ impl Loader {
     }
 
     /// Whether [`Loader::len`] exists, and is the same in every epoch.
-    pub(crate) fn has_steady_len(&self) -> bool {
+    #[doc(hidden)]
+    pub fn has_steady_len(&self) -> bool {
         self.0.feed.traits().has_steady_len
     }
 
     /// The options that a state does not spell out: the indices, the rank and the prefetch depth.
-    pub(crate) fn options_outside_state(&self) -> (Option<&[i64]>, usize, usize) {
+    #[doc(hidden)]
+    pub fn options_outside_state(&self) -> (Option<&[i64]>, usize, usize) {
         let options = &self.0.options;
         (options.indices.as_deref().map(Vec::as_slice), options.rank, options.prefetch)
     }

@@ -3,16 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 
-use stridewise_core::internal::{Allocator, allocating_from, alone, lock, process_id};
-use stridewise_core::{Result, get_num_threads};
+use stridewise_core::error::Result;
+use stridewise_core::memory::{Allocator, allocating_from};
+use stridewise_core::process::process_id;
+use stridewise_core::threads::{alone, get_num_threads, lock};
+use stridewise_store::watch::Watch;
 
 use super::Shared;
 use super::feed::{Made, Started};
 use super::prefetch::{Crew, Help, Job, Planner, Prefetcher};
 use super::progress::{Position, Progress};
 use super::stream::Marker;
-use crate::Batch;
-use crate::store::Watch;
+use crate::batch::Batch;
 
 /// Costly batches are made on every core, but on no more than this, since each holds a batch.
 const MAX_MAKERS: usize = 32;
@@ -42,12 +44,14 @@ impl Batches {
     }
 
     /// Has the batches written into memory from `allocator`. Call it before the first.
-    pub(crate) fn allocate_from(&mut self, allocator: Arc<dyn Allocator>) {
+    #[doc(hidden)]
+    pub fn allocate_from(&mut self, allocator: Arc<dyn Allocator>) {
         self.allocator = Some(allocator);
     }
 
     /// Whether `next` would return at once.
-    pub(crate) fn is_ready(&mut self) -> bool {
+    #[doc(hidden)]
+    pub fn is_ready(&mut self) -> bool {
         match &self.stage {
             _ if self.prepared.is_some() => true,
             Stage::Ended => true,
@@ -66,7 +70,8 @@ impl Batches {
 
     /// The slow part of `next`, once [`Batches::is_ready`] has said no. It fails only if it is
     /// interrupted or cannot plan the epoch, and the pass can then go on.
-    pub(crate) fn prepare(&mut self) -> Result<()> {
+    #[doc(hidden)]
+    pub fn prepare(&mut self) -> Result<()> {
         if let Stage::Unplanned = self.stage {
             self.stage = self.start()?;
         }
@@ -91,13 +96,15 @@ impl Batches {
     }
 
     /// Whether the next call of `next` ends the pass, and so waits for its threads.
-    pub(crate) fn is_ending(&self) -> bool {
+    #[doc(hidden)]
+    pub fn is_ending(&self) -> bool {
         matches!(self.prepared, Some(Err(_) | Ok(None)))
     }
 
     /// Stops the threads, which may be waiting for a lock that the caller of `next` or `drop` has.
     /// What is prepared is still yielded, and then the pass ends.
-    pub(crate) fn stop_threads(&mut self) {
+    #[doc(hidden)]
+    pub fn stop_threads(&mut self) {
         self.stage = Stage::Ended;
     }
 

@@ -9,11 +9,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use stridewise_core::internal::{checkpoint, lock, process_id};
-use stridewise_core::{Error, ErrorKind, Result};
+use stridewise_core::error::{Error, ErrorKind, Result};
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::process::process_id;
+use stridewise_core::threads::lock;
+use stridewise_store::retry::{gave_up_before, is_transient};
 
 use super::task::{NAP, Task};
-use crate::store::retry::{gave_up_before, is_transient};
 
 /// Waking a sleeping thread costs about this much, so a thread spins that long before it sleeps.
 const SPIN: Duration = Duration::from_micros(50);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stridewise_core::internal::warn;
+use stridewise_core::warnings::warn;
 
 use super::course::Course;
 use super::stream::Marker;

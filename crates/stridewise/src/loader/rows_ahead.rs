@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use stridewise_store::read_ahead::ReadAhead;
+use stridewise_table::column::{Column, Rows};
+use stridewise_table::table::{Cells, Table};
+
 use crate::expr::StoredColumn;
-use crate::store::ReadAhead;
-use crate::table::Cells;
-use crate::{Column, Rows, Table};
 
 #[derive(Default)]
 pub(super) struct RowsAhead {

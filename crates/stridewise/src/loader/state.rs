@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-use stridewise_core::internal::warn;
-use stridewise_core::{Result, bail, error};
+use stridewise_core::error::{Result, bail, error};
+use stridewise_core::warnings::warn;
 
 use super::Shared;
 use super::course::{Course, MAX_RANKS, Stage};
 use super::feed::Stop;
 use super::progress::Position;
 use super::stream::Marker;
-use crate::Uneven;
-use crate::order::{Bookmark, Sizes};
+use crate::order::{Bookmark, Sizes, Uneven};
 
 /// The form of a table's state that uses only the options of the first release, which can read it.
 const FIRST_VERSION: u64 = 1;

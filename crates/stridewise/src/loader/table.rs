@@ -4,17 +4,19 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::{Map, Value};
-use stridewise_core::internal::{ErrorMethods, try_vec, wrap_index};
-use stridewise_core::{Result, bail};
+use stridewise_core::error::{Result, bail};
+use stridewise_core::layout::wrap_index;
+use stridewise_core::memory::try_vec;
+use stridewise_store::file::StoredFile;
+use stridewise_store::watch::Watch;
+use stridewise_table::table::Table;
 
 use super::feed::{Draws, Feed, Leg, Made, Started, Stop, Traits};
 use super::measuring::Measuring;
 use super::prefetch::{Job, Planner};
 use super::rows_ahead::RowsAhead;
-use crate::batch::{Bound, Packs, Picks};
-use crate::order::{Bookmark, Chosen, Deal, Measure, Schedule, Sizes, fingerprint};
-use crate::store::{StoredFile, Watch};
-use crate::{Collator, LoaderOptions, Table};
+use crate::batch::{Bound, Collator, Packs, Picks};
+use crate::order::{Bookmark, Chosen, Deal, LoaderOptions, Measure, Schedule, Sizes, fingerprint};
 
 pub(super) struct TableFeed {
     table: Table,

@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
 
-use stridewise_core::internal::{checkpoint, interruptible, lock};
-use stridewise_core::{Result, bail};
+use stridewise_core::error::{Result, bail};
+use stridewise_core::interrupt::{checkpoint, interruptible};
+use stridewise_core::threads::lock;
 
 /// The longest that a thread sleeps between checkpoints.
 pub(super) const NAP: Duration = Duration::from_millis(20);

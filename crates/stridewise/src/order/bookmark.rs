@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use stridewise_core::{Result, bail, error};
+use stridewise_core::error::{Result, bail, error};
 
 use super::{Share, Slice, Window};
 
@@ -158,6 +158,6 @@ fn gaps(all: Range<usize>, taken: &[usize]) -> Result<Vec<Range<usize>>> {
     Ok(gaps)
 }
 
-fn damaged() -> stridewise_core::Error {
+fn damaged() -> stridewise_core::error::Error {
     error!(Value, "the state's bookmark is damaged")
 }

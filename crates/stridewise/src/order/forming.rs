@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use stridewise_core::Result;
-use stridewise_core::internal::{checkpoint, try_reserve, try_vec};
+use stridewise_core::error::Result;
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::memory::{try_reserve, try_vec};
 
 use super::packing::{best_fit, wrapped};
 use super::{CHECKPOINT_ROWS, Fill, LoaderOptions, Measure, Random};

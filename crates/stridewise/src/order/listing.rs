@@ -1,10 +1,10 @@
 //! A whole epoch's batches as a list, for a front that reads the rows itself.
 
-use stridewise_core::Result;
-use stridewise_core::internal::try_reserve;
+use stridewise_core::error::Result;
+use stridewise_core::memory::try_reserve;
 
 use super::{Deal, LoaderOptions, Measure};
-use crate::Field;
+use crate::batch::Field;
 
 /// The rows of each batch that a Loader of these options gives in its first epoch.
 ///

@@ -1,10 +1,9 @@
 //! The sizes of rows, and what a batch of them takes of a budget.
 
-use stridewise_core::internal::ErrorMethods;
-use stridewise_core::{Result, error};
+use stridewise_core::error::{Result, error};
 
 use super::LoaderOptions;
-use crate::Field;
+use crate::batch::Field;
 
 /// One field's size in each row: a length after truncation, or a number such as a duration.
 pub(crate) struct Measure {

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use stridewise_core::{Error, Result, bail, error};
+use stridewise_core::error::{Error, Result, bail, error};
 
 const MAX_PREFETCH: usize = 1024;
 

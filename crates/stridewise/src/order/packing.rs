@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use stridewise_core::Result;
-use stridewise_core::internal::{checkpoint, try_reserve, try_vec};
+use stridewise_core::error::Result;
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::memory::{try_reserve, try_vec};
 
 use super::{CHECKPOINT_ROWS, Units};
 

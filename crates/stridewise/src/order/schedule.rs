@@ -7,8 +7,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use stridewise_core::Result;
-use stridewise_core::internal::{checkpoint, try_reserve, try_vec};
+use stridewise_core::error::Result;
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::memory::{try_reserve, try_vec};
 
 use super::forming::{Loose, form_table};
 use super::{LoaderOptions, Measure, Purpose, Random, Units};

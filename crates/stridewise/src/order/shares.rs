@@ -4,8 +4,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use stridewise_core::internal::checkpoint;
-use stridewise_core::{Error, Result};
+use stridewise_core::error::{Error, Result};
+use stridewise_core::interrupt::checkpoint;
 
 use super::pattern::{Pattern, counts_before};
 use super::windows::Slices;
@@ -291,7 +291,7 @@ impl Share {
     pub fn emptiness(&self) -> Error {
         if self.is_mapped() {
             let (rank, ranks) = (self.rank, self.division.options.world_size);
-            return stridewise_core::error!(
+            return stridewise_core::error::error!(
                 Value,
                 "the share of rank {rank} of {ranks} is empty after map, so it cannot go on: let \
                  the function keep more rows, or use more files or fewer ranks"

@@ -1,7 +1,7 @@
 //! The random order. Saved states rely on it, so nothing here may ever change.
 
-use stridewise_core::Result;
-use stridewise_core::internal::checkpoint;
+use stridewise_core::error::Result;
+use stridewise_core::interrupt::checkpoint;
 
 use super::CHECKPOINT_ROWS;
 

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use stridewise_core::Result;
-use stridewise_core::internal::try_vec;
+use stridewise_core::error::Result;
+use stridewise_core::memory::try_vec;
 
 use super::{Random, portion};
 

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use crate::Result;
-use crate::internal::checkpoint;
+use stridewise_core::error::Result;
+use stridewise_core::interrupt::checkpoint;
 
 const MOST_READS: usize = 64;
 const MOST_BYTES: u64 = 128 << 20;

@@ -5,10 +5,11 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-
-use crate::format::tables::{Spelling, SplitWord, if_reachable, some_of, spelled};
-use crate::store::{Listed, Location};
-use crate::{Result, bail};
+use stridewise_core::error::{Result, bail};
+use stridewise_store::location::Location;
+use stridewise_store::walk::Listed;
+use stridewise_table::format::tables::listing::subfolders;
+use stridewise_table::format::tables::{Spelling, SplitWord, if_reachable, some_of, spelled};
 
 /// How far above the class folders a split's folder is looked for, as in `val/images/cat`.
 const SPLIT_LEVELS: usize = 2;
@@ -67,7 +68,7 @@ pub(super) fn is_special(folder: &OsStr) -> bool {
 }
 
 fn class_folders(folder: &Location) -> Result<BTreeSet<PathBuf>> {
-    let mut folders = folder.subfolders()?;
+    let mut folders = subfolders(folder)?;
     folders.retain(|name| !is_special(name.as_os_str()));
     Ok(folders)
 }
@@ -133,7 +134,7 @@ fn siblings(base: &Location) -> Result<Vec<Location>> {
     for _ in 0..SPLIT_LEVELS {
         let Some((above, name)) = folder.split_name() else { break };
         if let Some(own) = split_word(&name) {
-            for other in if_reachable(above.subfolders())?.unwrap_or_default() {
+            for other in if_reachable(subfolders(&above))?.unwrap_or_default() {
                 if split_word(&other).is_some_and(|word| word.is_sibling_of(&own)) {
                     // Archives often repeat the name, as in `seg_train/seg_train`.
                     let inner =

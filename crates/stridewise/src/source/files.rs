@@ -10,16 +10,20 @@ use arrow_array::{ArrayRef, Int64Array, LargeBinaryArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::Field;
 use serde::{Deserialize, Serialize};
+use stridewise_core::error::{Result, bail, error};
+use stridewise_core::memory::{Buffer, try_vec};
+use stridewise_store::fetch::Fetch;
+use stridewise_store::file::{SavedFile, StoredFile};
+use stridewise_store::storage::Storage;
+use stridewise_store::walk::Listed;
+use stridewise_table::column::ArrowData;
+use stridewise_table::column::arrow::arrow_buffer_of;
+use stridewise_table::format::tables::{Part, Spelling, spelled};
+use stridewise_table::table::{Labels, Origin, Table};
 use twox_hash::XxHash3_128;
 
 use super::ahead::overlapped;
 use super::classes::{Classes, distinct_names, is_special};
-use crate::column::arrow::arrow_buffer_of;
-use crate::format::tables::{Part, Spelling, spelled};
-use crate::internal::{ArrowData, ErrorMethods, try_vec};
-use crate::store::{Fetch, Listed, SavedFile, Storage, StoredFile};
-use crate::table::{Labels, Origin};
-use crate::{Buffer, Result, Table, bail, error};
 
 const PATH: &str = "path";
 const BYTES: &str = "bytes";

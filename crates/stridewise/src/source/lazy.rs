@@ -6,16 +6,20 @@ use std::ops::{Range, RangeBounds};
 use std::path::Path;
 use std::sync::Arc;
 
+use stridewise_core::error::{Error, Result, bail};
+use stridewise_core::memory::try_vec;
+use stridewise_store::file::StoredFile;
+use stridewise_store::storage::Storage;
+use stridewise_store::walk::Listed;
+use stridewise_table::column::parts::{resolve_range, running_ends, wrap_indices};
+use stridewise_table::format::tables::{Part, Spelling, TableReader};
+use stridewise_table::table::Table;
+
 use super::classes::check_one_split;
 use super::files::Files;
 use super::maps::Maps;
 use super::origin::{Origin, Pieces};
 use super::take::{LastPiece, Taker};
-use crate::column::parts::{resolve_range, running_ends, wrap_indices};
-use crate::format::tables::{Part, Spelling};
-use crate::internal::{ErrorMethods, try_vec};
-use crate::store::{Listed, Storage, StoredFile};
-use crate::{Error, Result, Table, TableReader, bail};
 
 /// Opens Arrow IPC or Parquet files as one table, and reads only their footers.
 ///
@@ -236,7 +240,8 @@ impl LazyTable {
 
     /// The columns, without any row. Those of a mapped table are the columns of the first result
     /// that has rows, which is worked out once.
-    pub(crate) fn model(&self) -> Result<Table> {
+    #[doc(hidden)]
+    pub fn model(&self) -> Result<Table> {
         if !self.is_mapped() {
             return Ok(self.stored.clone());
         }
@@ -285,11 +290,13 @@ impl LazyTable {
     }
 
     /// The files' names, sizes and versions: the table as it was opened, before any `select` or `map`.
-    pub(crate) fn saved(&self) -> Result<String> {
+    #[doc(hidden)]
+    pub fn saved(&self) -> Result<String> {
         self.origin.saved()
     }
 
-    pub(crate) fn restore(saved: &str, storage: &Storage) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn restore(saved: &str, storage: &Storage) -> Result<Self> {
         Self::of(Origin::restore(saved, storage)?)
     }
 }

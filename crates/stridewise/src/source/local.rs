@@ -1,8 +1,9 @@
 //! The files that a source is read from.
 
+use stridewise_store::file::StoredFile;
+
 use super::origin::Origin;
 use super::{LazyTable, MixSource};
-use crate::store::StoredFile;
 
 impl LazyTable {
     /// Its files, in order.

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::{Result, Table};
+use stridewise_core::error::Result;
+use stridewise_table::table::Table;
 
 /// How many pieces are tried for one that keeps a row, before an empty result has to do.
 const MOST_PIECES_TRIED: usize = 64;

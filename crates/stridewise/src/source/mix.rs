@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use stridewise_core::internal::ErrorMethods;
-use stridewise_core::{Result, bail};
+use stridewise_core::error::{Result, bail};
+use stridewise_table::table::Table;
 
-use crate::{LazyTable, Table};
+use super::LazyTable;
 
 /// A [`Loader`](crate::Loader)'s rows, drawn from several tables, lazy or not.
 ///

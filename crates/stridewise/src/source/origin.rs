@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use stridewise_core::error::{Result, error};
+use stridewise_store::storage::Storage;
+use stridewise_table::format::tables::{Part, PartReader, Shards};
+use stridewise_table::table::Table;
 
 use super::classes::Classes;
 use super::files::{Files, OpenRow, SavedFiles};
-use crate::format::tables::{Part, PartReader, Shards};
-use crate::internal::ErrorMethods;
-use crate::store::Storage;
-use crate::{Result, Table, error};
 
 #[derive(Clone)]
 pub(super) enum Origin {

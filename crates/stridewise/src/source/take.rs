@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
+use stridewise_core::error::Result;
+use stridewise_core::interrupt::checkpoint;
+use stridewise_table::column::parts::position;
+use stridewise_table::table::Table;
+
 use super::ahead::overlapped;
 use super::origin::{Origin, Pieces};
-use crate::column::parts::position;
-use crate::internal::checkpoint;
-use crate::{Result, Table};
 
 /// A piece, and the table's row at which it begins.
 #[derive(Clone)]

@@ -8,13 +8,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use stridewise_core::error::{Error, Result, error};
+use stridewise_store::file::SavedFile;
+use stridewise_store::foreign::ForeignFileSystem;
+use stridewise_store::storage::Storage;
+use stridewise_store::system::{Contents, Stat};
+use stridewise_table::format::tables::Shards;
+use stridewise_table::table::Table;
 
 use super::LazyTable;
 use super::origin::Origin;
-use crate::format::tables::Shards;
-use crate::internal::{Contents, ErrorMethods, ForeignFileSystem, Stat};
-use crate::store::SavedFile;
-use crate::{Error, Result, Storage, Table, error};
 
 /// Pickles hold this as JSON, so every later release must read it.
 #[derive(Serialize, Deserialize)]

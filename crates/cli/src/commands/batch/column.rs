@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use stridewise::internal::bail;
 use stridewise::{Batch, Collate, Collator, DType, Error, Expr, Field, Result, Tensor};
+use stridewise_core::error::bail;
 
 use crate::shapes::Shapes;
 

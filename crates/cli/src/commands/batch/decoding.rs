@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 
-use stridewise::internal::{bail, error};
 use stridewise::{
     DType, DecodeImage, Error, ImageMode, Interpolation, OnBroken, Resize, Result, col,
 };
+use stridewise_core::error::{bail, error};
 
 use super::column::Found;
 use crate::input::Images;

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use stridewise::internal::{BundleMethods, BundlePlan, Entry, Listed, Location, checkpoint};
 use stridewise::{Bundle, DType, ErrorKind, Result, Tensor};
+use stridewise_core::interrupt::checkpoint;
+use stridewise_store::location::Location;
+use stridewise_store::walk::Listed;
+use stridewise_table::format::bundle::{BundlePlan, Entry};
 
 use crate::input::{Metadata, is_hidden};
 use crate::output::{Folder, Protected, Replacing, in_the_way};

@@ -12,8 +12,10 @@ mod spill;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use stridewise::internal::{ErrorMethods, Format, Location, bail};
 use stridewise::{DType, Result, Tensor};
+use stridewise_core::error::bail;
+use stridewise_store::location::Location;
+use stridewise_table::format::Format;
 
 use super::require_regular;
 use crate::input::{Access, Arranged, Arrays, Input, Named, RowsAre, Selection, Tables, blame};

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use stridewise::internal::{error, plan_batches};
+use stridewise::order::plan_batches;
 use stridewise::{LoaderOptions, Result};
+use stridewise_core::error::error;
 
 use super::column::Batched;
 

@@ -1,7 +1,7 @@
 //! What `batch` says that it has written.
 
 use serde_json::json;
-use stridewise::internal::Location;
+use stridewise_store::location::Location;
 
 use super::column::Batched;
 use crate::terminal::Report;

@@ -6,8 +6,9 @@
 
 use std::path::Path;
 
-use stridewise::internal::{CollatorMethods, ErrorMethods, Input as Collated, TableMethods, error};
+use stridewise::batch::Input as Collated;
 use stridewise::{Batch, Collator, Result, Table};
+use stridewise_core::error::error;
 
 use super::column::Found;
 use super::decoding::Decoding;

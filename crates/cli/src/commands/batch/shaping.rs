@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use stridewise::internal::{ConvertMethods, ErrorMethods, bail, error};
 use stridewise::{Collate, Constant, Convert, DType, Error, Extents, Nulls, Result, Scalar, Side};
+use stridewise_core::error::{bail, error};
 
 use super::column::{Batched, Found, Names};
 use crate::input::{Pattern, matching};

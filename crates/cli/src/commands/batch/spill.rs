@@ -5,7 +5,6 @@
 
 use std::path::Path;
 
-use stridewise::internal::ErrorMethods;
 use stridewise::{Dialect, Error, Result, TableWriter, WriteOptions, read_table};
 
 use super::rows::{EachBatch, HELD_BYTES, Picked};

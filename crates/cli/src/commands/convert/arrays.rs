@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use stridewise::Result;
-use stridewise::internal::{
-    BundlePlan, Entry, ErrorMethods, Format, Location, Sink, StoredType, bail, error,
-};
+use stridewise_core::error::{bail, error};
+use stridewise_store::location::Location;
+use stridewise_table::format::Format;
+use stridewise_table::format::bundle::{BundlePlan, Entry, Sink, StoredType};
 
 use super::{Convert, Target};
 use crate::input::{Input, Metadata, Named, blame, is_hidden};

@@ -1,7 +1,7 @@
 //! The options that say which dtype each tensor is to have.
 
-use stridewise::internal::bail;
 use stridewise::{DType, Error, Result};
+use stridewise_core::error::bail;
 
 use crate::input::{Pattern, matching};
 

@@ -6,10 +6,11 @@ mod tables;
 
 use std::path::{Path, PathBuf};
 
-use stridewise::internal::{
-    BundlePlan, ErrorMethods, Format, Location, WriteOptionsMethods, bail, error,
-};
 use stridewise::{Dialect, Result, WriteOptions};
+use stridewise_core::error::{bail, error};
+use stridewise_store::location::Location;
+use stridewise_table::format::Format;
+use stridewise_table::format::bundle::BundlePlan;
 
 use super::require_regular;
 use crate::input::{Access, Flattened, Input, Named, RowsAre, Selection, Tables};

@@ -1,10 +1,10 @@
 //! Writes a table, some rows at a time.
 
-use stridewise::internal::{
-    ErrorMethods, Format, Location, TableMethods, TableWriterMethods, WriteOptionsMethods, Written,
-    warn,
-};
 use stridewise::{Compression, Dialect, Error, Result, Table, TableWriter, WriteOptions};
+use stridewise_core::warnings::warn;
+use stridewise_store::location::Location;
+use stridewise_table::format::Format;
+use stridewise_table::format::tables::Written;
 
 use super::Convert;
 use crate::input::{Arranged, Arrays, Input, Named, Tables, blame};

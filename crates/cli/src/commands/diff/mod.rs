@@ -7,8 +7,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use serde_json::json;
-use stridewise::internal::{StoredType, bail, error, shown};
 use stridewise::{Result, Tensor};
+use stridewise_core::error::{bail, error};
+use stridewise_store::url::shown;
+use stridewise_table::format::bundle::StoredType;
 
 use crate::input::{Access, Arrays, Flattened, Input, Named, Selection, Tables};
 use crate::terminal::numbers::{counted, grouped};

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use stridewise::internal::{TableMethods, error};
 use stridewise::{Column, Result, Table, Tensor};
+use stridewise_core::error::error;
 
 use super::Diff;
 use super::values::{Difference, Place};

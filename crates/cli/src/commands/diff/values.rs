@@ -1,8 +1,9 @@
 //! How one tensor or column differs from its counterpart.
 
 use serde_json::{Value, json};
-use stridewise::internal::{DTypeMethods, Kind, ScalarMethods, checkpoint};
 use stridewise::{DType, Result, Scalar, Tensor};
+use stridewise_core::dtype::Kind;
+use stridewise_core::interrupt::checkpoint;
 
 use crate::pieces::for_each_piece;
 use crate::terminal::numbers::{counted, grouped, rounded, to_json};

@@ -6,8 +6,9 @@ mod tile;
 
 use std::path::PathBuf;
 
-use stridewise::internal::{ErrorMethods, StoredType, bail};
 use stridewise::{DecodeImage, ImageMode, OnBroken, Result, Table, Tensor};
+use stridewise_core::error::bail;
+use stridewise_table::format::bundle::StoredType;
 
 use crate::input::{Access, Arrays, Images, Input, Named, Selection, Tables, blame, images};
 use crate::output::{Replacing, check_not_read_with};

@@ -3,7 +3,7 @@
 use std::io;
 
 use stridewise::Result;
-use stridewise::internal::Location;
+use stridewise_store::location::Location;
 
 use super::colours::{BACKGROUND, Palette, Rgb};
 use super::tile::Tile;

@@ -1,7 +1,8 @@
 //! Samples a tensor down to the numbers that a picture of it needs.
 
-use stridewise::internal::{DTypeMethods, Kind, checkpoint};
 use stridewise::{Convert, DType, Index, Result, Tensor};
+use stridewise_core::dtype::Kind;
+use stridewise_core::interrupt::checkpoint;
 
 /// The counts of channels that make an image: grey, RGB and RGBA.
 const CHANNELS: [usize; 3] = [1, 3, 4];

@@ -6,8 +6,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use stridewise::internal::{DTypeMethods, Kind, RowsMethods, StoredType, bail, warn, wrap_axis};
 use stridewise::{DType, DecodeImage, OnBroken, Result, Row, Rows, Stats as Figures, Table, stats};
+use stridewise_core::dtype::Kind;
+use stridewise_core::error::bail;
+use stridewise_core::layout::wrap_axis;
+use stridewise_core::warnings::warn;
+use stridewise_table::format::bundle::StoredType;
 
 use crate::input::{
     Access, Arranged, Arrays, Images, Input, Named, Selection, Survey, Tables, blame, images,

@@ -1,10 +1,13 @@
 //! `boxes_in`.
 
+use stridewise_core::convert::Convert;
+use stridewise_core::dtype::DType;
+use stridewise_core::error::{Result, bail};
+use stridewise_core::layout::Dims;
+
 use super::BoxFormat;
 use super::file::was_transposed;
 use crate::expr::{Call, Context, Expr, Geometry, Move, Outline, Step, Value};
-use crate::internal::Dims;
-use crate::{Convert, DType, Result, bail};
 
 impl Expr {
     /// These boxes as float32 `[n, 4]`, moved as `image` crops, flips and resizes its pixels, and

@@ -2,11 +2,15 @@
 
 use std::fs;
 
-use super::codec::{self, ImageHeader, Request};
-use super::{ImageMode, OnBroken};
+use stridewise_core::dtype::DType;
+use stridewise_core::error::{Error, ErrorKind, Result, bail, error};
+use stridewise_core::tensor::Tensor;
+use stridewise_core::warnings::warn;
+use stridewise_media::image::ImageMode;
+use stridewise_media::image::codec::{self, ImageHeader, Request};
+
+use super::OnBroken;
 use crate::expr::{Call, Context, Expr, Holds, Nature, Outline, Step, Value};
-use crate::internal::{ErrorMethods, warn};
-use crate::{DType, Error, ErrorKind, Result, Tensor, bail, error};
 
 /// The options of [`Expr::decode_image`].
 #[derive(Clone, Copy, Debug)]

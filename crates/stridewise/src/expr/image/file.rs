@@ -2,22 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::codec::{self, Request};
-use super::{DecodeImage, ImageMode, Interpolation};
-use crate::Result;
-use crate::expr::{Argument, Context, Expr, Value};
+use stridewise_core::error::Result;
+use stridewise_media::image::codec::{self, Request};
+use stridewise_media::image::{ImageMode, Interpolation};
 
-impl ImageMode {
-    /// How many channels it gives, unless that depends on the file.
-    pub(in crate::expr) fn channels(self) -> Option<usize> {
-        match self {
-            Self::Grey => Some(1),
-            Self::Rgb => Some(3),
-            Self::Rgba => Some(4),
-            Self::Unchanged => None,
-        }
-    }
-}
+use super::DecodeImage;
+use crate::expr::{Argument, Context, Expr, Value};
 
 /// The mode of the last step, if that is `decode_image`.
 pub(in crate::expr) fn decoded_mode(expr: &Expr) -> Option<ImageMode> {

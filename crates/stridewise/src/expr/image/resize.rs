@@ -1,11 +1,12 @@
 //! `resize`.
 
-use super::Interpolation;
+use stridewise_core::error::{Result, bail};
+use stridewise_core::layout::Dims;
+use stridewise_media::image::Interpolation;
+use stridewise_media::image::resample::{check_dtype, resample};
+
 use super::file::interpolation_for;
-use super::resample::{check_dtype, resample};
 use crate::expr::{Argument, Call, Context, Draws, Expr, Move, Nature, Outline, Step, Value};
-use crate::internal::Dims;
-use crate::{Result, bail};
 
 /// The size and the options of [`Expr::resize`].
 #[derive(Clone, Copy, Debug)]

@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
+use stridewise_core::error::{Result, bail};
+use stridewise_core::layout::{Dims, Index};
+use stridewise_media::image::Interpolation;
+use stridewise_media::image::resample::resample;
+
+use super::Resize;
 use super::file::interpolation_for;
-use super::resample::resample;
 use super::resize::size_of_image;
-use super::{Interpolation, Resize};
 use crate::expr::{Call, Context, Draws, Expr, Move, Nature, Outline, Step, Value};
-use crate::internal::Dims;
-use crate::{Index, Result, bail};
 
 /// How many sizes are drawn in search of one that fits the image.
 const ATTEMPTS: u64 = 10;

@@ -3,7 +3,9 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use stridewise_core::{Buffer, Result, Tensor};
+use stridewise_core::error::Result;
+use stridewise_core::memory::Buffer;
+use stridewise_core::tensor::Tensor;
 
 use crate::expr::{Argument, Call, Context, Expr, Holds, Nature, Outline, Step, Value};
 

@@ -1,7 +1,8 @@
 //! `cast`.
 
-use stridewise_core::internal::Transform;
-use stridewise_core::{Convert, DType, Result, bail};
+use stridewise_core::convert::{Convert, Transform};
+use stridewise_core::dtype::DType;
+use stridewise_core::error::{Result, bail};
 
 use crate::expr::{Call, Context, Expr, Holds, Nature, Outline, Placement, Stack, Step, Value};
 

@@ -1,8 +1,11 @@
 //! `concat_list`.
 
 use smallvec::{SmallVec, smallvec};
-use stridewise_core::internal::Dims;
-use stridewise_core::{Convert, DType, Index, Result, Scalar, Tensor, bail, error};
+use stridewise_core::convert::Convert;
+use stridewise_core::dtype::{DType, Scalar};
+use stridewise_core::error::{Result, bail, error};
+use stridewise_core::layout::{Dims, Index};
+use stridewise_core::tensor::Tensor;
 
 use crate::expr::dtypes::{dtype_with, own_dtype};
 use crate::expr::value::vector_of;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use stridewise_core::internal::Dims;
-use stridewise_core::{Result, bail};
+use stridewise_core::error::{Result, bail};
+use stridewise_core::layout::Dims;
 
 use crate::expr::{
     Argument, Call, Context, Draws, Expr, Move, Nature, Outline, Placement, Step, Value,

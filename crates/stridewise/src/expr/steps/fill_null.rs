@@ -1,7 +1,8 @@
 //! `fill_null`.
 
-use stridewise_core::internal::ScalarMethods;
-use stridewise_core::{Convert, DType, Result, Scalar};
+use stridewise_core::convert::Convert;
+use stridewise_core::dtype::{DType, Scalar};
+use stridewise_core::error::Result;
 
 use crate::expr::dtypes::own_dtype;
 use crate::expr::value::{edit_bytes, filled_with};

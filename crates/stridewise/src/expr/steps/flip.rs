@@ -1,7 +1,7 @@
 //! `random_flip`.
 
-use stridewise_core::internal::wrap_axis;
-use stridewise_core::{Result, bail};
+use stridewise_core::error::{Result, bail};
+use stridewise_core::layout::wrap_axis;
 
 use crate::expr::{Call, Context, Draws, Expr, Move, Nature, Outline, Placement, Step, Value};
 

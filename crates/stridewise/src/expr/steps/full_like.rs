@@ -1,6 +1,7 @@
 //! `full_like`.
 
-use stridewise_core::{Result, Scalar};
+use stridewise_core::dtype::Scalar;
+use stridewise_core::error::Result;
 
 use crate::expr::value::filled_with;
 use crate::expr::{Call, Context, Expr, Outline, Placement, Step, Value};

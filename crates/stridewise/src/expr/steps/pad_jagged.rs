@@ -1,6 +1,7 @@
 //! `pad_jagged`, and what tells its padding from real elements.
 
-use stridewise_core::{DType, Result, Scalar};
+use stridewise_core::dtype::{DType, Scalar};
+use stridewise_core::error::Result;
 
 use crate::expr::value::filled_with;
 use crate::expr::{

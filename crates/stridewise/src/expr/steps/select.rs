@@ -1,7 +1,7 @@
 //! `where`.
 
-use stridewise_core::internal::ScalarMethods;
-use stridewise_core::{DType, Result, Scalar, bail};
+use stridewise_core::dtype::{DType, Scalar};
+use stridewise_core::error::{Result, bail};
 
 use crate::expr::value::edit_bytes;
 use crate::expr::{Call, Context, Expr, Outline, Placement, Step, Value};

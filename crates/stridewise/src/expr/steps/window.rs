@@ -3,13 +3,16 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use stridewise_core::internal::{Dims, checkpoint};
-use stridewise_core::{DType, Error, Index, Result, Scalar, Tensor, bail};
+use stridewise_core::dtype::{DType, Scalar};
+use stridewise_core::error::{Error, Result, bail};
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::layout::{Dims, Index};
+use stridewise_core::tensor::Tensor;
+use stridewise_table::column::{Column, Rows};
 
 use crate::expr::loose::Loose;
 use crate::expr::value::filled_with;
 use crate::expr::{Argument, Call, Context, Expr, Nature, Outline, Stack, Step, Value};
-use crate::{Column, Rows};
 
 /// Rows between two looks at whether the host wants to stop.
 const CHECKPOINT_ROWS: usize = 4096;

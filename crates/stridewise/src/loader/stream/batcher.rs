@@ -4,18 +4,17 @@
 
 use std::sync::Arc;
 
-use stridewise_core::internal::checkpoint;
-use stridewise_core::{Result, bail};
+use stridewise_core::error::{Result, bail};
+use stridewise_core::interrupt::checkpoint;
 
 use super::StreamFeed;
 use super::feeder::Drawn;
 use super::gathered::Gathered;
 use super::mixer::Mixer;
 use super::pool::{Marker, Pool};
-use crate::LoaderOptions;
 use crate::loader::feed::{Draws, Made};
 use crate::loader::prefetch::{Job, Planner};
-use crate::order::{Bookmark, Division, Fill, Purpose, Random, Seen};
+use crate::order::{Bookmark, Division, Fill, LoaderOptions, Purpose, Random, Seen};
 
 /// After this many empty rows on end, wrapped packing looks whether any row has elements.
 const EMPTY_ROWS_BETWEEN_LOOKS: usize = 64;

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use stridewise_core::internal::{checkpoint, try_vec};
-use stridewise_core::{Result, error};
+use stridewise_core::error::{Result, error};
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::memory::try_vec;
+use stridewise_store::retry::gave_up_before;
 
 use super::reading::Readers;
 use super::supply::{Loaded, Supply};
 use crate::loader::task::Task;
 use crate::order::{Measure, Place, Share, Slice, Window};
-use crate::store::retry::gave_up_before;
 
 /// A row that has been read. It keeps its window in memory.
 #[derive(Clone)]

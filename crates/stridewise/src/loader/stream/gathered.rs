@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use stridewise_core::{Error, Result};
+use stridewise_core::error::{Error, Result};
+use stridewise_table::table::Table;
 
 use super::StreamFeed;
 use super::feeder::Drawn;
-use crate::batch::{Packs, Picks};
+use crate::batch::{Batch, Packs, Picks};
 use crate::loader::feed::Draws;
-use crate::{Batch, Table};
 
 #[derive(Default)]
 pub(super) struct Gathered {

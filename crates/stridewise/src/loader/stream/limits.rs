@@ -1,6 +1,7 @@
 //! How many rows a stream holds. The order depends on these numbers, so they may never change.
 
-use crate::{LoaderOptions, Mix, MixSource};
+use crate::order::LoaderOptions;
+use crate::source::{Mix, MixSource};
 
 const DEFAULT_BUFFER_BYTES: f64 = (512 << 20) as f64;
 /// Rows that need no shuffling are read in windows of about this size, or of at least so many rows.

@@ -1,6 +1,6 @@
 //! One rank's rows in the order in which they are drawn, from whichever source is due.
 
-use stridewise_core::{Result, bail};
+use stridewise_core::error::{Result, bail};
 
 use super::StreamFeed;
 use super::feeder::{Drawn, Feeder};

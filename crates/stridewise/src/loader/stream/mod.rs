@@ -17,7 +17,8 @@ mod supply;
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
-use stridewise_core::{Result, bail};
+use stridewise_core::error::{Result, bail, error};
+use stridewise_store::file::StoredFile;
 
 use self::batcher::Batcher;
 use self::limits::Limits;
@@ -25,9 +26,9 @@ pub(super) use self::pool::Marker;
 use self::supply::Supply;
 use super::feed::{Feed, Leg, Started, Stop, Traits};
 use super::table::check_same_values;
-use crate::order::{Bookmark, Division, Sizes, SourceOrder};
-use crate::store::StoredFile;
-use crate::{Collator, LoaderOptions, Mix, MixSource, Uneven};
+use crate::batch::Collator;
+use crate::order::{Bookmark, Division, LoaderOptions, Sizes, SourceOrder, Uneven};
+use crate::source::{Mix, MixSource};
 
 pub(super) struct StreamFeed {
     mix: Mix,
@@ -126,7 +127,7 @@ impl Feed for StreamFeed {
                     .map_err(|error| supply.blame(error))?;
             } else if supply.identity != saved[number] {
                 let message = "the state was saved for another table: its files hold other rows";
-                return Err(supply.blame(stridewise_core::error!(Value, "{message}")));
+                return Err(supply.blame(error!(Value, "{message}")));
             }
         }
         Ok(())

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use stridewise_core::Result;
+use stridewise_core::error::Result;
 
 use super::feeder::Drawn;
 use super::gathered::Gathered;
-use crate::LoaderOptions;
-use crate::order::{Bookmark, Place, Random, Seen, Units, form_pool};
+use crate::order::{Bookmark, LoaderOptions, Place, Random, Seen, Units, form_pool};
 
 pub(super) struct Pool {
     rows: Vec<Drawn>,

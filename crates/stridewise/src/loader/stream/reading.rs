@@ -5,14 +5,15 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 use std::thread::Builder;
 
-use stridewise_core::internal::{ErrorMethods, alone, checkpoint, lock};
-use stridewise_core::{Error, ErrorKind, Result, bail, get_num_threads};
+use stridewise_core::error::{Error, ErrorKind, Result, bail};
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::threads::{alone, get_num_threads, lock};
+use stridewise_table::format::tables::Allowance;
+use stridewise_table::table::Table;
 
-use crate::format::tables::Allowance;
 use crate::loader::task::{StopSignal, THREAD_NAME};
 use crate::order::{Slice, Window, portion};
-use crate::source::Pieces;
-use crate::{LazyTable, Table};
+use crate::source::{LazyTable, Pieces};
 
 /// An object store is fast only in parallel, so this many slices are fetched ahead of their turn.
 const SLICES_AHEAD: usize = 64;

@@ -1,13 +1,15 @@
 //! Makes the rows of any source ready for the fields and the order.
 
-use stridewise_core::internal::{ErrorMethods, try_vec};
-use stridewise_core::{Error, Result, Tensor, bail};
+use stridewise_core::error::{Error, Result, bail};
+use stridewise_core::memory::try_vec;
+use stridewise_core::tensor::Tensor;
+use stridewise_table::column::{Column, wider_dtype};
+use stridewise_table::table::Table;
 
-use crate::batch::Bound;
-use crate::column::wider_dtype;
+use crate::batch::{Bound, Collator};
 use crate::loader::measuring::{Measuring, check_column};
-use crate::order::Measure;
-use crate::{Collator, Column, LoaderOptions, Mix, MixSource, Table};
+use crate::order::{LoaderOptions, Measure};
+use crate::source::{Mix, MixSource};
 
 /// What is done to the rows of every source.
 pub(super) struct Shaping {

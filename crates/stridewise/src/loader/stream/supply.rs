@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use stridewise_core::internal::{ErrorMethods, try_vec};
-use stridewise_core::{Error, ErrorKind, Result};
+use stridewise_core::error::{Error, ErrorKind, Result};
+use stridewise_core::memory::try_vec;
+use stridewise_table::table::Table;
 
 use super::reading::{Origin, Readers, Reading};
 use super::shaping::{Held, Shaping, in_source};
+use crate::batch::Collator;
 use crate::loader::table::identify;
 use crate::loader::task::StopSignal;
-use crate::order::Window;
-use crate::{Collator, LazyTable, LoaderOptions, Mix, MixSource, Table};
+use crate::order::{LoaderOptions, Window};
+use crate::source::{LazyTable, Mix, MixSource};
 
 pub(super) struct Supply {
     pub number: usize,

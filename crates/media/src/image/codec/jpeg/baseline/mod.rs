@@ -1,0 +1,148 @@
+//! Decodes a part of a baseline JPEG, which nearly all photographs are, to Pillow's very pixels.
+//!
+//! The image is a grid of units, each a few blocks of 8 x 8 samples. Only its Huffman codes tell
+//! where a block ends, so all are passed over, which also finds the same damage whatever the part.
+//! The rest of the work, which is most of it, is done only for the units of the part.
+#![allow(unsafe_code)]
+
+mod bits;
+mod headers;
+mod huffman;
+mod idct;
+mod planes;
+mod rgb;
+
+use std::ops::Range;
+
+use stridewise_core::error::Result;
+
+use super::super::{Part, broken, bytes_at, cut_short, zeros};
+use bits::{Bits, Unstuffed};
+pub(super) use headers::Scan;
+use planes::Planes;
+
+/// The height and the width of a block.
+const SIDE: usize = 8;
+
+impl Scan<'_> {
+    /// Writes `part` of a row-major image, and perhaps some pixels beside it, not all of them right.
+    pub fn decode(mut self, part: &Part, image: &mut [u8]) -> Result<()> {
+        let count = self.units(0) * self.units(1);
+        let interval = if self.restart_interval == 0 { count } else { self.restart_interval };
+        let coded = Unstuffed::new(self.segments.rest(), count.div_ceil(interval))?;
+        self.segments.finish_after(coded.stored_len)?;
+
+        let wanted = [0, 1].map(|axis| {
+            // Where colour is coarser, a pixel takes some from the sample beside its own.
+            let (unit, margin) = (SIDE * self.sampling[axis], self.sampling[axis] - 1);
+            let end = (part[axis].end + margin).div_ceil(unit).min(self.units(axis));
+            part[axis].start.saturating_sub(margin) / unit..end
+        });
+        let decoder = Decoder {
+            scan: &self,
+            coded: &coded,
+            interval,
+            planes: Planes::new(&self, &wanted[1])?,
+            wanted,
+        };
+        #[cfg(target_arch = "x86_64")]
+        if stridewise_core::kernels::has_avx2() && is_x86_feature_detected!("bmi2") {
+            // SAFETY: the processor has both.
+            return unsafe { decoder.run_with_avx2(part[0].clone(), image) };
+        }
+        decoder.run(part[0].clone(), image)
+    }
+
+    /// The number of units along an axis.
+    fn units(&self, axis: usize) -> usize {
+        self.size[axis].div_ceil(SIDE * self.sampling[axis])
+    }
+}
+
+struct Decoder<'a> {
+    scan: &'a Scan<'a>,
+    coded: &'a Unstuffed,
+    /// The number of units from one restart to the next.
+    interval: usize,
+    /// The rows and the columns of the units that are decoded.
+    wanted: Part,
+    planes: Planes,
+}
+
+impl Decoder<'_> {
+    /// The same loops, compiled for wider vectors and for quicker shifts.
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,bmi2")]
+    fn run_with_avx2(self, rows: Range<usize>, image: &mut [u8]) -> Result<()> {
+        self.run(rows, image)
+    }
+
+    #[inline(always)]
+    fn run(mut self, mut rows: Range<usize>, image: &mut [u8]) -> Result<()> {
+        let (down, across) = (self.scan.units(0), self.scan.units(1));
+        let (mut row, mut column) = (0, 0);
+        for bytes in &self.coded.intervals {
+            let (mut bits, mut means) = (self.coded.bits_from(bytes.start), [0; 3]);
+            for _ in 0..self.interval.min((down - row) * across - column) {
+                let done = if self.wanted[0].contains(&row) && self.wanted[1].contains(&column) {
+                    self.read_unit(&mut bits, &mut means, [row, column - self.wanted[1].start])
+                } else {
+                    self.skip_unit(&mut bits, &mut means)
+                };
+                if bits.bytes_read() > bytes.end {
+                    return Err(cut_short());
+                }
+                done.ok_or_else(|| broken("its coded data is damaged"))?;
+
+                column += 1;
+                if column == across {
+                    (row, column) = (row + 1, 0);
+                    // The last row of pixels in a unit may need colour from the unit below.
+                    let ready = row * SIDE * self.scan.sampling[0] - usize::from(row < down);
+                    while rows.start < rows.end.min(ready) {
+                        self.planes.write_row(rows.start, image);
+                        rows.start += 1;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts a unit's samples at this row and column of the planes.
+    #[inline(always)]
+    fn read_unit(
+        &mut self,
+        bits: &mut Bits<'_>,
+        means: &mut [i16; 3],
+        at: [usize; 2],
+    ) -> Option<()> {
+        let planes = self.planes.planes.iter_mut().zip(means);
+        for (component, (plane, mean)) in self.scan.components.iter().zip(planes) {
+            let ([down, across], stride) = (plane.sampling, plane.stride);
+            for row in at[0] * down..(at[0] + 1) * down {
+                for column in at[1] * across..(at[1] + 1) * across {
+                    let mut block = [0; 64];
+                    *mean = mean.wrapping_add(component.means.take_difference(bits)?);
+                    block[0] = *mean;
+                    self.scan.details[component.details].read(bits, &mut block)?;
+                    idct::transform(&block, &component.steps, plane.block(row, column), stride);
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// A block's mean is stored as a change from that of the one before, so they are still summed.
+    #[inline(always)]
+    fn skip_unit(&self, bits: &mut Bits<'_>, means: &mut [i16; 3]) -> Option<()> {
+        let planes = self.planes.planes.iter().zip(means);
+        for (component, (plane, mean)) in self.scan.components.iter().zip(planes) {
+            for _ in 0..plane.sampling[0] * plane.sampling[1] {
+                *mean = mean.wrapping_add(component.means.take_difference(bits)?);
+                self.scan.details[component.details].skip(bits)?;
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,79 @@
+//! How much each old pixel along an axis gives to each new one.
+
+use stridewise_core::error::Result;
+use stridewise_core::memory::try_vec;
+
+#[derive(Clone, Copy)]
+pub(super) enum Filter {
+    Triangle,
+    /// Keys' cubic with a = -0.5, which torch uses when it antialiases, as Pillow does.
+    Cubic,
+}
+
+impl Filter {
+    /// The distance from which the filter is zero.
+    fn radius(self) -> f64 {
+        match self {
+            Self::Triangle => 1.0,
+            Self::Cubic => 2.0,
+        }
+    }
+
+    fn at(self, distance: f64) -> f64 {
+        let x = distance.abs();
+        match self {
+            _ if x >= self.radius() => 0.0,
+            Self::Triangle => 1.0 - x,
+            Self::Cubic if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
+            Self::Cubic => ((2.5 - 0.5 * x) * x - 4.0) * x + 2.0,
+        }
+    }
+}
+
+/// For each new pixel, a run of old ones and their weights, which add up to 1.
+pub(super) struct Weights {
+    /// The first old pixel of each run, and their number.
+    runs: Vec<(usize, usize)>,
+    /// The weights of all the runs, end to end.
+    values: Vec<f64>,
+}
+
+impl Weights {
+    pub fn new(from: usize, to: usize, filter: Filter) -> Result<Self> {
+        let scale = from as f64 / to as f64;
+        // Widening the filter as the image shrinks is what antialiases it.
+        let stretch = scale.max(1.0);
+        let radius = filter.radius() * stretch;
+        let longest_run = (2.0 * radius) as usize + 1;
+        let (mut runs, mut values) = (try_vec(to)?, try_vec(to.saturating_mul(longest_run))?);
+        for new in 0..to {
+            let centre = (new as f64 + 0.5) * scale;
+            let first = (centre - radius + 0.5).max(0.0) as usize;
+            let end = ((centre + radius + 0.5) as usize).min(from);
+            let start = values.len();
+            values.extend((first..end).map(|old| filter.at((old as f64 + 0.5 - centre) / stretch)));
+            let total: f64 = values[start..].iter().sum();
+            values[start..].iter_mut().for_each(|weight| *weight /= total);
+            runs.push((first, end - first));
+        }
+        Ok(Self { runs, values })
+    }
+
+    /// The first old pixel of each run, and the run's weights.
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &[f64])> {
+        let mut rest = self.values.as_slice();
+        self.runs.iter().map(move |&(first, len)| {
+            let weights;
+            (weights, rest) = rest.split_at(len);
+            (first, weights)
+        })
+    }
+
+    pub fn greatest(&self) -> f64 {
+        self.values.iter().fold(0.0, |greatest, weight| weight.abs().max(greatest))
+    }
+
+    pub fn longest_run(&self) -> usize {
+        self.runs.iter().map(|&(_, len)| len).max().unwrap_or(0)
+    }
+}

@@ -1,0 +1,160 @@
+//! Ranges of a file that are on their way.
+
+use std::fmt;
+use std::ops::Range;
+use std::time::Instant;
+
+use stridewise_core::error::{Result, bail};
+use stridewise_core::memory::{ALIGNMENT, Buffer, PooledBytes};
+
+use crate::file::StoredFile;
+use crate::local;
+use crate::location::Place;
+use crate::pending::Pending;
+use crate::retry::gave_up_before;
+
+/// A gap of this many bytes costs less than the headers of another request.
+const FREE_GAP_BYTES: usize = 1 << 10;
+/// A wider gap is fetched too, if the bytes around it are this many times as many.
+const WANTED_PER_WASTED: usize = 16;
+
+/// Ranges of one file, which arrive in the background. Dropping it cancels them.
+pub struct Fetch {
+    file: StoredFile,
+    ranges: Vec<Range<usize>>,
+    /// Ascending stretches that cover the ranges, none of which touch.
+    spans: Vec<Range<usize>>,
+    /// One for each span, or none if they have yet to be made.
+    requests: Vec<Pending<Buffer>>,
+}
+
+impl Fetch {
+    /// A fetch that does nothing until it is waited for.
+    pub(super) fn on_demand(file: &StoredFile, ranges: Vec<Range<usize>>) -> Self {
+        Self { file: file.clone(), spans: merged(&ranges), ranges, requests: Vec::new() }
+    }
+
+    pub(super) fn start(file: &StoredFile, ranges: Vec<Range<usize>>) -> Self {
+        let mut fetch = Self::on_demand(file, ranges);
+        if fetch.check_bounds().is_ok() {
+            match file.location().local_path() {
+                Some(path) => local::read_ahead(path, &fetch.spans),
+                None => fetch.request(),
+            }
+        }
+        fetch
+    }
+
+    /// The bytes of each range, in the order in which they were asked for.
+    pub fn wait(mut self) -> Result<Vec<Buffer>> {
+        self.check_bounds()?;
+        let buffers: Vec<Buffer> = if let Some(path) = self.file.location().local_path() {
+            local::read_ranges(&self.file, path, &self.spans)?
+        } else {
+            self.receive()?
+        };
+        let bytes_of = |range: &Range<usize>| {
+            if range.is_empty() {
+                return Landing::new(range.clone())?.finish();
+            }
+            let index = self.spans.partition_point(|span| span.end < range.end);
+            let start = range.start - self.spans[index].start;
+            buffers[index].slice(start..start + range.len())
+        };
+        self.ranges.iter().map(bytes_of).collect()
+    }
+
+    /// The bytes of each span. What was given up before this call is asked for again.
+    fn receive(&mut self) -> Result<Vec<Buffer>> {
+        let due = Instant::now();
+        if self.requests.first().is_none_or(Pending::is_orphaned) {
+            self.request();
+        }
+        loop {
+            match self.requests.drain(..).map(Pending::wait).collect() {
+                Err(error) if gave_up_before(&error, due) => self.request(),
+                result => return result,
+            }
+        }
+    }
+
+    fn request(&mut self) {
+        if let Place::Remote { system, url } = &self.file.location().place {
+            let request = |span: &Range<usize>| system.read(url, self.file.stat(), span.clone());
+            self.requests = self.spans.iter().map(request).collect();
+        }
+    }
+
+    fn check_bounds(&self) -> Result<()> {
+        let size = self.file.size();
+        match self.ranges.iter().find(|range| range.start > range.end || range.end > size) {
+            Some(range) => {
+                bail!(Format, "truncated file: bytes {range:?} are not among its {size}")
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for Fetch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fetch").field("file", &self.file).field("spans", &self.spans).finish()
+    }
+}
+
+/// Joins the ranges that overlap or lie close together.
+fn merged(ranges: &[Range<usize>]) -> Vec<Range<usize>> {
+    let mut sorted: Vec<_> = ranges.iter().filter(|range| !range.is_empty()).cloned().collect();
+    sorted.sort_unstable_by_key(|range| range.start);
+    let mut spans: Vec<Range<usize>> = Vec::new();
+    let mut previous_len = 0_usize;
+    for range in sorted {
+        let widest_gap = previous_len.saturating_add(range.len()) / WANTED_PER_WASTED;
+        previous_len = range.len();
+        match spans.last_mut() {
+            Some(span)
+                if range.start.saturating_sub(span.end) <= widest_gap.max(FREE_GAP_BYTES) =>
+            {
+                span.end = span.end.max(range.end);
+            }
+            _ => spans.push(range),
+        }
+    }
+    spans
+}
+
+/// Memory for a range of a file, aligned as it would be in a mapping, so that values which a format
+/// aligns in its files can be used where they land.
+pub(super) struct Landing {
+    bytes: PooledBytes,
+    used: Range<usize>,
+}
+
+impl Landing {
+    pub fn new(range: Range<usize>) -> Result<Self> {
+        let skipped = range.start % ALIGNMENT;
+        let used = skipped..skipped.saturating_add(range.len());
+        Ok(Self { bytes: PooledBytes::new(used.end)?, used })
+    }
+
+    /// The room for the range, all of which must be filled.
+    pub fn room(&mut self) -> &mut [u8] {
+        &mut self.bytes[self.used.clone()]
+    }
+
+    pub fn finish(self) -> Result<Buffer> {
+        self.bytes.freeze(self.used)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn near_ranges_are_joined_and_far_ones_are_not() {
+        assert_eq!(merged(&[9000..9100, 0..10, 5..8, 7..7, 500..600]), [0..600, 9000..9100]);
+        let (first, second) = (0..1 << 20, 1_100_000..2_000_000);
+        assert_eq!(merged(&[first, second, 3_000_000..3_000_001]).len(), 2);
+    }
+}

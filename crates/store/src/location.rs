@@ -1,0 +1,217 @@
+//! A place where a file or a folder is, or may come to be.
+
+use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, fs};
+
+use stridewise_core::error::{Error, Result};
+use stridewise_core::interrupt::checkpoint;
+
+use crate::atomic::AtomicFile;
+use crate::file::StoredFile;
+use crate::pending::Pending;
+use crate::system::{FileSystem, Stat, is_absent};
+use crate::{local, url};
+
+/// A path or a URL, with the means to reach it. It prints without secrets.
+#[derive(Clone)]
+pub struct Location {
+    shown: PathBuf,
+    pub(super) place: Place,
+}
+
+#[derive(Clone)]
+pub(super) enum Place {
+    /// An absolute path, so that a change of directory does no harm.
+    Local(PathBuf),
+    Remote {
+        system: Arc<dyn FileSystem>,
+        url: String,
+    },
+}
+
+impl Location {
+    /// A place on the local disk.
+    pub fn local(path: impl AsRef<Path>) -> Self {
+        let shown = path.as_ref().to_owned();
+        let absolute = std::path::absolute(&shown).unwrap_or_else(|_| shown.clone());
+        Self { shown, place: Place::Local(absolute) }
+    }
+
+    pub(super) fn remote(system: Arc<dyn FileSystem>, url: String) -> Self {
+        Self { shown: url::without_secrets(&url).into(), place: Place::Remote { system, url } }
+    }
+
+    /// The absolute path, if this is on the local disk.
+    pub fn local_path(&self) -> Option<&Path> {
+        match &self.place {
+            Place::Local(path) => Some(path),
+            Place::Remote { .. } => None,
+        }
+    }
+
+    /// The name as it is shown, from which to take an extension or an order.
+    pub fn path(&self) -> &Path {
+        &self.shown
+    }
+
+    /// The name to pass on as a source. It may hold secrets.
+    pub fn given(&self) -> PathBuf {
+        match &self.place {
+            Place::Local(_) => self.shown.clone(),
+            Place::Remote { url, .. } => url.into(),
+        }
+    }
+
+    /// The name that means this place from any directory. It may hold secrets.
+    pub(super) fn absolute(&self) -> &Path {
+        match &self.place {
+            Place::Local(path) => path,
+            Place::Remote { url, .. } => url.as_ref(),
+        }
+    }
+
+    /// The place of `name` in this folder.
+    pub fn join(&self, name: impl AsRef<Path>) -> Self {
+        let name = name.as_ref();
+        match &self.place {
+            Place::Local(path) => {
+                Self { shown: self.shown.join(name), place: Place::Local(path.join(name)) }
+            }
+            Place::Remote { system, url } => {
+                Self::remote(system.clone(), url::join(url, &name.to_string_lossy()))
+            }
+        }
+    }
+
+    /// The folder that holds this.
+    pub fn parent(&self) -> Self {
+        let above = |path: &Path| path.parent().unwrap_or(path).to_owned();
+        match &self.place {
+            Place::Local(path) => {
+                Self { shown: above(&self.shown), place: Place::Local(above(path)) }
+            }
+            Place::Remote { system, url } => Self::remote(system.clone(), url::parent(url)),
+        }
+    }
+
+    /// The place of `name` beside this.
+    pub fn with_file_name(&self, name: impl AsRef<Path>) -> Self {
+        self.parent().join(name)
+    }
+
+    /// The file that is here now.
+    pub fn open(&self) -> Result<StoredFile> {
+        Ok(StoredFile::new(self.clone(), self.stat().wait()?))
+    }
+
+    /// The files that are at these places now, asked for all at once. An error names its file.
+    pub fn open_all(locations: &[Self]) -> Result<Vec<StoredFile>> {
+        let results = locations.iter().zip(Self::open_each(locations));
+        results.map(|(location, file)| file.map_err(|error| error.within(location))).collect()
+    }
+
+    /// What [`open`](Self::open) gives for each place, asked for all at once.
+    pub fn open_each(locations: &[Self]) -> impl Iterator<Item = Result<StoredFile>> {
+        let stats: Vec<_> = locations.iter().map(Self::stat).collect();
+        locations.iter().zip(stats).map(|(location, stat)| {
+            checkpoint()?;
+            Ok(StoredFile::new(location.clone(), stat.wait()?))
+        })
+    }
+
+    fn stat(&self) -> Pending<Stat> {
+        match &self.place {
+            Place::Local(path) => Pending::ready(local::stat(path).map_err(|e| self.hint(e))),
+            Place::Remote { system, url } => system.stat(url),
+        }
+    }
+
+    /// Names the likely cause of an absence, where the system's own words would mislead.
+    fn hint(&self, error: Error) -> Error {
+        if error.raw_os_error() == Some(libc::ENOENT) && self.shown.starts_with("~") {
+            return Error::os(libc::ENOENT, "No such file or directory: only a shell expands ~");
+        }
+        error
+    }
+
+    /// Whether a file or a folder is here.
+    pub fn exists(&self) -> Result<bool> {
+        if let Place::Local(path) = &self.place {
+            return Ok(path.exists());
+        }
+        match self.open() {
+            Ok(_) => Ok(true),
+            Err(error) if is_absent(&error) => self.is_folder(),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// In a bucket, a folder is the start of some file's name.
+    pub fn is_folder(&self) -> Result<bool> {
+        match &self.place {
+            Place::Local(path) => Ok(path.is_dir()),
+            Place::Remote { system, url } => system.is_folder(url),
+        }
+    }
+
+    /// Removes the file that is here.
+    pub fn remove(&self) -> Result<()> {
+        match &self.place {
+            Place::Local(path) => Ok(fs::remove_file(path)?),
+            Place::Remote { system, url } => system.remove(url),
+        }
+    }
+
+    /// Makes this folder and those above it. Elsewhere than on disk, they come with their files.
+    pub fn create_folder(&self) -> Result<()> {
+        Ok(self.local_path().map_or(Ok(()), fs::create_dir_all)?)
+    }
+
+    /// Starts the file that is to be here. It is written from front to back.
+    pub fn create(&self) -> Result<AtomicFile> {
+        AtomicFile::start(self, false).map_err(|error| self.hint(error))
+    }
+
+    /// Starts a file that can also seek and be read back, for which a URL needs a local copy.
+    pub fn create_revisable(&self) -> Result<AtomicFile> {
+        AtomicFile::start(self, true).map_err(|error| self.hint(error))
+    }
+
+    /// The folder above this one, and this one's name in it. The top of a disk or bucket has none.
+    pub fn split_name(&self) -> Option<(Self, PathBuf)> {
+        let Some(path) = self.local_path() else {
+            let name = self.path().file_name().filter(|_| self.path().iter().count() > 2)?;
+            return Some((self.parent(), name.into()));
+        };
+        let path = if path.ends_with("..") { path.canonicalize().ok()? } else { path.to_owned() };
+        Some((Self::local(path.parent()?), path.file_name()?.into()))
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.shown.display().fmt(f)
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.shown.fmt(f)
+    }
+}
+
+impl PartialEq for Location {
+    fn eq(&self, other: &Self) -> bool {
+        self.absolute() == other.absolute()
+    }
+}
+
+impl Eq for Location {}
+
+impl Hash for Location {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.absolute().hash(state);
+    }
+}

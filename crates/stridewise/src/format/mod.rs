@@ -1,8 +1,0 @@
-//! What the bytes of a file mean: tables, or named tensors.
-
-pub(crate) mod bundle;
-mod sniff;
-pub(crate) mod tables;
-
-pub use sniff::Format;
-pub(crate) use sniff::{SNIFFED_BYTES, sniff_head};

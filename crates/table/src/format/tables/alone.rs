@@ -1,0 +1,99 @@
+//! One file of a table, described so that another machine can read it without the others.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use stridewise_core::error::{Error, Result, error};
+use stridewise_store::file::SavedFile;
+use stridewise_store::storage::Storage;
+
+use super::listing::{HiveColumn, HiveValues, Listing};
+use super::{Shards, TableScan};
+use crate::table::Table;
+
+/// A file, and what is read of it.
+#[derive(Serialize, Deserialize)]
+struct LoneFile {
+    file: SavedFile,
+    /// Each with this file's value alone.
+    hive: Vec<HiveColumn>,
+    columns: Option<Vec<String>>,
+}
+
+/// What [`Shards::lone_files`] tells of one file.
+pub struct FileOutline {
+    /// Its name, without secrets.
+    pub name: String,
+    /// JSON for [`LoneScan::new`].
+    pub saved: String,
+    /// The rows and the uncompressed bytes of each of its parts.
+    pub parts: Vec<(usize, u64)>,
+}
+
+impl Shards {
+    /// The files in order, each on its own.
+    pub fn lone_files(&self) -> Result<Vec<FileOutline>> {
+        let mut outlines = Vec::new();
+        for (number, info) in self.files().iter().enumerate() {
+            let lone = LoneFile {
+                file: info.file.saved(),
+                hive: self.hive().iter().map(|column| value_of(column, number)).collect(),
+                columns: self.names().map(<[_]>::to_vec),
+            };
+            let saved = serde_json::to_string(&lone).map_err(not_saved)?;
+            outlines.push(FileOutline { name: info.file.to_string(), saved, parts: Vec::new() });
+        }
+        for (part, place) in self.parts().iter().zip(self.places()) {
+            outlines[place.file].parts.push((part.rows, part.bytes));
+        }
+        Ok(outlines)
+    }
+}
+
+/// Some rows of one file, a few at a time, in the types of the whole table.
+pub struct LoneScan {
+    scan: TableScan,
+    model: Table,
+}
+
+impl LoneScan {
+    /// Opens the file that `FileOutline::saved` names. It fails if that has changed.
+    pub fn new(saved: &str, rows: Range<usize>, model: Table, storage: &Storage) -> Result<Self> {
+        let LoneFile { file, hive, columns } = serde_json::from_str(saved).map_err(not_saved)?;
+        let mut file = storage.restore(&file)?;
+        // Each machine may have a copy of its own, whose time tells nothing.
+        if file.is_local() {
+            let copy = file.location().open().map_err(|failure| failure.within(&file))?;
+            if copy.size() == file.size() {
+                file = copy;
+            }
+        }
+        let shards = Shards::new(
+            Listing { files: vec![file], hive, is_restored: true },
+            columns.as_deref(),
+        )?;
+        let names: Vec<_> = model.column_names().into_iter().map(String::from).collect();
+        Ok(Self { scan: shards.scan(rows, &names)?, model })
+    }
+}
+
+impl Iterator for LoneScan {
+    type Item = Result<Table>;
+
+    fn next(&mut self) -> Option<Result<Table>> {
+        Some(self.scan.next()?.and_then(|table| table.widened_to(&self.model)))
+    }
+}
+
+/// `column` with the value of one file alone.
+fn value_of(column: &HiveColumn, file: usize) -> HiveColumn {
+    let values = match &column.values {
+        HiveValues::Integers(values) => HiveValues::Integers(vec![values[file]]),
+        HiveValues::Texts(values) => HiveValues::Texts(vec![values[file].clone()]),
+    };
+    HiveColumn { name: column.name.clone(), values, is_implied: column.is_implied }
+}
+
+fn not_saved(cause: serde_json::Error) -> Error {
+    error!(Value, "not a saved file of a table: {cause}").caused_by(cause)
+}

@@ -1,0 +1,321 @@
+//! Record batches from an IPC file or stream: views of a local one, or fetched by column and row.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_ipc::reader::read_record_batch;
+use arrow_schema::SchemaRef;
+use stridewise_core::error::Result;
+use stridewise_core::guard::guarded;
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::memory::Buffer;
+use stridewise_store::fetch::Fetch;
+use stridewise_store::file::StoredFile;
+
+use super::dictionaries::{Dictionaries, Values};
+use super::frames::Contents;
+use super::inflate::{Inflated, inflate};
+use super::message::{Frame, FrameKind, Node, parse};
+use super::slice::{can_slice, read_rows};
+use crate::column::arrow::arrow_buffer_of;
+use crate::format::tables::Compression;
+use crate::format::tables::codec::Codec;
+use crate::format::tables::errand::Errand;
+use crate::format::tables::file::{BatchReader, Cost, Part, Request, TableFile};
+use crate::format::tables::measure::{batch_bytes, greatest, saturating_sum, share, split_front};
+use crate::format::tables::pace::{LEAST_AHEAD_BYTES, Pace};
+
+/// A scan unpacks a compressed batch in memory up to this size, or up to its budget.
+const SPILL_FROM: usize = 128 << 20;
+
+pub(in crate::format::tables) struct IpcFile {
+    file: StoredFile,
+    schema: SchemaRef,
+    batches: Vec<StoredBatch>,
+    dictionaries: Dictionaries,
+    digest: u128,
+}
+
+struct StoredBatch {
+    /// Its place among all the messages.
+    position: usize,
+    frame: Frame,
+    part: Part,
+}
+
+impl IpcFile {
+    /// It shares the `previous` file's schema if that is the same, and leaves its own there.
+    pub fn new(
+        file: &StoredFile,
+        contents: Contents,
+        previous: &mut Option<SchemaRef>,
+    ) -> Result<Self> {
+        let schema = contents.schema()?;
+        // Equal fields may still give their dictionaries other ids.
+        let has_dictionaries =
+            contents.frames.iter().any(|frame| matches!(frame.kind, FrameKind::Dictionary { .. }));
+        let same = previous.take().filter(|other| !has_dictionaries && **other == schema);
+        let schema = previous.insert(same.unwrap_or_else(|| Arc::new(schema))).clone();
+
+        let (mut batches, mut dictionaries) = (Vec::new(), Dictionaries::new(file, &schema));
+        for (position, frame) in contents.frames.into_iter().enumerate() {
+            let part = match frame.kind {
+                FrameKind::Dictionary { id, is_delta } => {
+                    dictionaries.add(id, is_delta, position, frame);
+                    continue;
+                }
+                FrameKind::Rows(rows) if frame.codec.is_none() => {
+                    Part::in_pieces(rows, frame.body.len())
+                }
+                FrameKind::Rows(rows) => {
+                    let columns = frame.columns(schema.fields())?;
+                    let nbytes = saturating_sum(columns.iter().map(Node::inflated_bytes));
+                    Part { rows, bytes: nbytes as u64, piece_rows: rows.max(1) }
+                }
+            };
+            batches.push(StoredBatch { position, frame, part });
+        }
+        Ok(Self { file: file.clone(), schema, batches, dictionaries, digest: contents.digest })
+    }
+
+    /// The arrays of these `columns` in a batch.
+    fn nodes(&self, part: usize, columns: &[usize]) -> Result<Vec<Node>> {
+        let all = self.batches[part].frame.columns(self.schema.fields())?.into_iter().enumerate();
+        Ok(all
+            .filter(|(index, _)| columns.binary_search(index).is_ok())
+            .map(|(_, node)| node)
+            .collect())
+    }
+
+    fn dictionaries(&self, request: &Request) -> Result<Values> {
+        let fields = request.selection.schema.fields().iter().map(AsRef::as_ref);
+        self.dictionaries.at(self.batches[request.part].position, fields)
+    }
+
+    /// All of the file, if it is local.
+    fn mapping(&self, request: &Request) -> Result<Option<Buffer>> {
+        match request.pace {
+            // A stream over very many small files would run out of mappings, so it copies those.
+            Pace::Pieces(_) if self.file.is_local() => {
+                self.file.read(0..self.file.size()).map(Some)
+            }
+            _ => request.selection.mapping_of(&self.file),
+        }
+    }
+}
+
+impl TableFile for IpcFile {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn parts(&self) -> Vec<Part> {
+        self.batches.iter().map(|batch| batch.part).collect()
+    }
+
+    fn compression(&self) -> Option<Compression> {
+        self.batches.first()?.frame.codec.map(Codec::for_writing)
+    }
+
+    fn is_mappable(&self) -> bool {
+        self.batches.iter().all(|batch| batch.frame.codec.is_none())
+    }
+
+    fn digest(&self) -> u128 {
+        self.digest
+    }
+
+    fn cost(&self, part: usize, columns: &[usize]) -> Result<Cost> {
+        let frame = &self.batches[part].frame;
+        if self.file.is_local() && frame.codec.is_none() {
+            return Ok(Cost { fetched: frame.body.len(), allocated: 0 });
+        }
+        let nodes = self.nodes(part, columns)?;
+        let fetched = nodes.iter().map(Node::stored_bytes).sum();
+        let inflated = |_| saturating_sum(nodes.iter().map(Node::inflated_bytes));
+        Ok(Cost { fetched, allocated: frame.codec.map_or(fetched, inflated) })
+    }
+
+    fn open(self: Arc<Self>, request: Request) -> Result<Box<dyn BatchReader>> {
+        let StoredBatch { frame, part, .. } = &self.batches[request.part];
+        let (mapping, is_all) = (self.mapping(&request)?, request.rows.len() == part.rows);
+        let is_plain = frame.codec.is_none();
+        if let Some(mapping) = mapping.as_ref().filter(|_| is_plain && is_all) {
+            frame.buffers()?;
+            let supply = Supply::Mapped(mapping.slice(frame.body.clone())?);
+            return Ok(Box::new(IpcReader::new(self, request, supply)));
+        }
+
+        let nodes = self.nodes(request.part, &request.selection.columns)?;
+        let nbytes: usize = nodes.iter().map(Node::stored_bytes).sum();
+        if is_plain
+            && (!is_all || nbytes > request.pace.first_bytes())
+            && nodes.iter().all(can_slice)
+        {
+            // A step takes half of the bytes that may be on their way, or else whole pieces.
+            let rows =
+                share(part.rows, request.pace.first_bytes() / 2, nbytes.max(1)).clamp(1, part.rows);
+            let step_rows = match request.pace {
+                Pace::Pieces(piece_rows) => (rows / piece_rows).max(1) * piece_rows,
+                _ => rows,
+            };
+            let unstarted = request.rows.clone();
+            let (nodes, started) = (nodes.into(), VecDeque::new());
+            let mut steps = Steps { nodes, mapping, step_rows, unstarted, started };
+            steps.start_more(&self, &request, request.pace.first_bytes());
+            return Ok(Box::new(IpcReader::new(self, request, Supply::Steps(steps))));
+        }
+
+        let all = frame.buffers()?;
+        let mut wanted = vec![0..0; all.len()];
+        for numbers in nodes.iter().map(Node::buffer_numbers) {
+            wanted[numbers.clone()].clone_from_slice(&all[numbers]);
+        }
+        let supply = match mapping {
+            Some(mapping) if is_plain => Supply::Mapped(mapping.slice(frame.body.clone())?),
+            Some(mapping) => Supply::Buffers(
+                wanted.into_iter().map(|place| mapping.slice(place)).collect::<Result<_>>()?,
+            ),
+            None => Supply::Fetching(self.file.fetch(wanted)),
+        };
+        Ok(Box::new(IpcReader::new(self, request, supply)))
+    }
+}
+
+/// Where a reader's next rows come from.
+enum Supply {
+    /// The whole uncompressed body.
+    Mapped(Buffer),
+    /// Each of the batch's buffers, of which those that are not wanted are empty.
+    Buffers(Vec<Buffer>),
+    /// The same, on their way.
+    Fetching(Fetch),
+    Steps(Steps),
+    Spent,
+}
+
+/// An uncompressed batch, read some rows at a time.
+struct Steps {
+    nodes: Arc<[Node]>,
+    mapping: Option<Buffer>,
+    /// Steps end at the multiples of this.
+    step_rows: usize,
+    unstarted: Range<usize>,
+    started: VecDeque<Errand<RecordBatch>>,
+}
+
+impl Steps {
+    /// Starts as many steps as suit `bytes_ahead`.
+    fn start_more(&mut self, file: &Arc<IpcFile>, request: &Request, bytes_ahead: usize) {
+        let most =
+            if let Pace::Pieces(_) = request.pace { bytes_ahead / LEAST_AHEAD_BYTES } else { 2 };
+        while self.started.len() < most && !self.unstarted.is_empty() {
+            let Range { start, end } = self.unstarted;
+            let rows = start..(start + 1).next_multiple_of(self.step_rows).min(end);
+            self.unstarted.start = rows.end;
+            let (own, request) = (file.clone(), request.clone());
+            let (nodes, mapping) = (self.nodes.clone(), self.mapping.clone());
+            self.started.push_back(Errand::start(&file.file, move || {
+                let dictionaries = own.dictionaries(&request)?;
+                let arrays =
+                    read_rows(&own.file, mapping.as_ref(), &nodes, &dictionaries, rows.clone())?;
+                let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+                let schema = request.selection.schema.clone();
+                guarded(|| RecordBatch::try_new_with_options(schema, arrays, &options))
+            }));
+        }
+    }
+}
+
+struct IpcReader {
+    file: Arc<IpcFile>,
+    request: Request,
+    supply: Supply,
+    dictionaries: Option<Values>,
+    /// Rows decoded but not yet given.
+    rest: Option<RecordBatch>,
+}
+
+impl IpcReader {
+    fn new(file: Arc<IpcFile>, request: Request, supply: Supply) -> Self {
+        Self { file, request, supply, dictionaries: None, rest: None }
+    }
+
+    fn decode_more(&mut self, nbytes: usize) -> Result<Option<RecordBatch>> {
+        self.arrive()?;
+        let frame = &self.file.batches[self.request.part].frame;
+        match std::mem::replace(&mut self.supply, Supply::Spent) {
+            Supply::Mapped(body) => self.decode(&frame.header, &body).map(Some),
+            Supply::Buffers(stored) => {
+                let is_whole = self.request.pace == Pace::Whole;
+                let spill_from = if is_whole { usize::MAX } else { nbytes.max(SPILL_FROM) };
+                let Inflated { header, body } = inflate(frame, &stored, spill_from)?;
+                self.decode(&header, &body).map(Some)
+            }
+            Supply::Steps(mut steps) => {
+                let batch = steps.started.pop_front().map(Errand::wait).transpose()?;
+                self.supply = Supply::Steps(steps);
+                self.fetch_ahead();
+                Ok(batch)
+            }
+            Supply::Fetching(_) | Supply::Spent => Ok(None),
+        }
+    }
+
+    /// The wanted rows of a message in which nothing is compressed.
+    fn decode(&self, header: &[u8], body: &Buffer) -> Result<RecordBatch> {
+        let (message, batch) = parse(header)?;
+        let (body, schema, version) = (arrow_buffer_of(body), &self.file.schema, message.version());
+        // arrow-rs takes a time quadratic in the columns to project, so it does so only if needed.
+        let columns = Some(&self.request.selection.columns[..]);
+        let columns = columns.filter(|columns| columns.len() < schema.fields().len());
+        let (no_dictionaries, rows) = (Values::new(), &self.request.rows);
+        let dictionaries = self.dictionaries.as_ref().unwrap_or(&no_dictionaries);
+        guarded(|| {
+            read_record_batch(&body, batch, schema.clone(), dictionaries, columns, &version)
+                .map(|all| all.slice(rows.start, rows.len()))
+        })
+    }
+}
+
+impl BatchReader for IpcReader {
+    fn fetch_ahead(&mut self) {
+        if let Supply::Steps(steps) = &mut self.supply {
+            steps.start_more(&self.file, &self.request, self.request.pace.bytes_ahead());
+        }
+    }
+
+    fn arrive(&mut self) -> Result<()> {
+        if self.dictionaries.is_none() && !matches!(self.supply, Supply::Steps(_)) {
+            self.dictionaries = Some(self.file.dictionaries(&self.request)?);
+        }
+        self.supply = match std::mem::replace(&mut self.supply, Supply::Spent) {
+            Supply::Fetching(fetch) => Supply::Buffers(fetch.wait()?),
+            other => other,
+        };
+        Ok(())
+    }
+
+    fn next(&mut self, rows: usize, nbytes: usize) -> Result<Option<RecordBatch>> {
+        checkpoint()?;
+        let rest = match self.rest.take() {
+            Some(rest) => Some(rest),
+            None => self.decode_more(nbytes)?,
+        };
+        let Some(mut rest) = rest else { return Ok(None) };
+        let most = rows.min(rest.num_rows());
+        // The rows are decoded already, so only a scan has a reason to mind their bytes.
+        let count = match self.request.pace {
+            Pace::Ahead(_) => greatest(most, |count| batch_bytes(&rest, count) <= nbytes),
+            _ => most,
+        };
+        if count == rest.num_rows() {
+            return Ok(Some(rest));
+        }
+        let front = split_front(&mut rest, count);
+        self.rest = Some(rest);
+        Ok(Some(front))
+    }
+}

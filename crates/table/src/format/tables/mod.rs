@@ -1,0 +1,43 @@
+//! Tables in Arrow IPC and Parquet files. Record batches go in and out; what their columns mean is
+//! for [`Table`](crate::table::Table) to say.
+//!
+//! Reading goes `listing` (which files), `opening` (their footers), `shards` (a list of parts), and
+//! then `whole`, `scan` or `part`. A format only has to implement the traits in `file`.
+
+mod alone;
+mod codec;
+mod errand;
+mod file;
+mod ipc;
+pub mod listing;
+mod measure;
+mod opening;
+mod options;
+mod pace;
+mod parallel;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod part;
+mod projection;
+mod read;
+mod scan;
+mod schema;
+mod shards;
+mod tail;
+mod types;
+mod whole;
+mod withheld;
+mod write;
+
+pub use alone::LoneScan;
+pub use file::Part;
+pub use listing::Spelling;
+pub(crate) use listing::check_numbers;
+pub use listing::{SplitWord, if_reachable, some_of, spelled};
+pub use options::{Compression, WriteOptions};
+pub use pace::Allowance;
+pub use part::PartReader;
+pub use read::{TableReader, read_table, scan_table};
+pub use scan::TableScan;
+pub use shards::{ShardInfo, Shards};
+pub use write::{TableWriter, Written, prepare_shard_folder, write_table};

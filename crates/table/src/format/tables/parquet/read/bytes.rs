@@ -1,0 +1,168 @@
+//! A range of a file, read front to back with the next windows already on their way.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use stridewise_core::error::{Result, bail};
+use stridewise_core::memory::{Buffer, PooledBytes};
+use stridewise_store::fetch::Fetch;
+use stridewise_store::file::StoredFile;
+
+use crate::format::tables::measure::share;
+use crate::format::tables::pace::Pace;
+
+/// A request for less than this would be mostly waiting.
+const LEAST_WINDOW_BYTES: usize = 64 << 10;
+/// What is added to a request past the likely end, so that it brings the next page's header too.
+const HEADER_BYTES: usize = 1 << 10;
+
+pub(super) struct ByteStream {
+    file: StoredFile,
+    /// The bytes that have yet to be taken.
+    rest: Range<usize>,
+    /// Those from here on are fetched only when they prove to be needed.
+    likely_end: usize,
+    /// Where the bytes that have been asked for end.
+    requested: usize,
+    pace: Pace,
+    /// The streams of a request divide the pace's budget by the bytes that each is likely to take.
+    likely_bytes: usize,
+    all_likely_bytes: usize,
+    /// In the file's order: the bytes at hand, then windows that have come, then those to come.
+    front: Buffer,
+    arrived: VecDeque<Buffer>,
+    coming: VecDeque<Fetch>,
+}
+
+impl ByteStream {
+    /// A stream of `range`, among streams of `all_bytes` likely bytes together, and its first
+    /// window. The caller fetches that, along with the others', and gives it to [`begin`](Self::begin).
+    pub fn new(
+        file: &StoredFile,
+        range: Range<usize>,
+        likely_end: usize,
+        pace: Pace,
+        all_bytes: usize,
+    ) -> (Self, Range<usize>) {
+        let likely = likely_end - range.start;
+        let len = share(pace.first_bytes(), likely, all_bytes).max(LEAST_WINDOW_BYTES);
+        let first = range.start..window_end(range.start, len, likely_end);
+        let stream = Self {
+            file: file.clone(),
+            rest: range,
+            likely_end,
+            requested: first.end,
+            pace,
+            likely_bytes: likely,
+            all_likely_bytes: all_bytes,
+            front: Buffer::from_vec(Vec::<u8>::new()),
+            arrived: VecDeque::new(),
+            coming: VecDeque::new(),
+        };
+        (stream, first)
+    }
+
+    pub fn begin(&mut self, first_window: Buffer) {
+        self.front = first_window;
+    }
+
+    /// The bytes of the file that have yet to be taken.
+    pub fn rest(&self) -> Range<usize> {
+        self.rest.clone()
+    }
+
+    /// The next bytes that are at hand.
+    pub fn at_hand(&self) -> &[u8] {
+        self.front.as_slice()
+    }
+
+    /// Takes the next `len` bytes, waiting for them if need be.
+    pub fn take(&mut self, len: usize) -> Result<Buffer> {
+        if len > self.rest.len() {
+            let left = self.rest.len();
+            bail!(Format, "damaged or truncated data: {len} bytes are needed, {left} are left");
+        }
+        self.have_at_hand(len)?;
+        let taken = self.front.slice(0..len)?;
+        self.front = self.front.slice(len..self.front.len())?;
+        self.rest.start += len;
+        if self.front.is_empty() {
+            // An empty view would keep its whole window alive.
+            self.front = self.arrived.pop_front().unwrap_or(Buffer::from_vec(Vec::<u8>::new()));
+        }
+        Ok(taken)
+    }
+
+    /// Waits until the next `len` bytes, or else all that are left, are at hand.
+    pub fn have_at_hand(&mut self, len: usize) -> Result<()> {
+        let len = len.min(self.rest.len());
+        if self.front.len() >= len {
+            return Ok(());
+        }
+        let wanted = self.rest.start..self.rest.start + len;
+        if wanted.end > self.requested {
+            // The further a guess has been missed, the more is asked for.
+            let beyond = wanted.end.saturating_sub(self.likely_end) / 8;
+            self.request((wanted.end + HEADER_BYTES + beyond).min(self.rest.end));
+        }
+        self.fetch_ahead();
+
+        // The bytes may span several windows. Then only those that are wanted are joined, and the
+        // rest of the last window is put back.
+        let (mut stretches, mut have) = (vec![self.front.clone()], self.front.len());
+        while have < len {
+            let window = self.next_window()?;
+            let used = if have == 0 { window.len() } else { window.len().min(len - have) };
+            if used < window.len() {
+                self.arrived.push_front(window.slice(used..window.len())?);
+            }
+            stretches.push(window.slice(0..used)?);
+            have += used;
+        }
+        stretches.retain(|stretch| !stretch.is_empty());
+        self.front = match stretches.as_slice() {
+            [only] => only.clone(),
+            _ if self.file.is_local() => self.file.read(wanted)?,
+            several => joined(several, len)?,
+        };
+        Ok(())
+    }
+
+    /// Keeps its share of the pace's bytes on their way, in windows of half that.
+    pub fn fetch_ahead(&mut self) {
+        let ahead = share(self.pace.bytes_ahead(), self.likely_bytes, self.all_likely_bytes);
+        let window = (ahead / 2).max(LEAST_WINDOW_BYTES);
+        while self.requested < self.likely_end && self.requested - self.rest.start <= window {
+            self.request(window_end(self.requested, window, self.likely_end));
+        }
+    }
+
+    fn request(&mut self, end: usize) {
+        self.coming.push_back(self.file.fetch(std::iter::once(self.requested..end)));
+        self.requested = end;
+    }
+
+    fn next_window(&mut self) -> Result<Buffer> {
+        if self.arrived.is_empty()
+            && let Some(fetch) = self.coming.pop_front()
+        {
+            self.arrived.extend(fetch.wait()?);
+        }
+        Ok(self.arrived.pop_front().expect("the bytes have been asked for"))
+    }
+}
+
+/// Where a window of about `len` bytes ends. A short remainder is not worth a request of its own.
+fn window_end(start: usize, len: usize, likely_end: usize) -> usize {
+    if likely_end - start <= len.saturating_add(len / 4) { likely_end } else { start + len }
+}
+
+/// A copy of `stretches`, one after another.
+fn joined(stretches: &[Buffer], len: usize) -> Result<Buffer> {
+    let (mut bytes, mut at) = (PooledBytes::new(len)?, 0);
+    for stretch in stretches {
+        bytes[at..at + stretch.len()].copy_from_slice(stretch.as_slice());
+        at += stretch.len();
+    }
+    bytes.freeze(0..len)
+}

@@ -1,0 +1,224 @@
+//! Takes the same rows from each column of a row group.
+
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_schema::{Field, FieldRef};
+use parquet::basic::Type;
+use parquet::schema::types::ColumnDescriptor;
+use stridewise_core::error::{Error, Result};
+use stridewise_core::guard::guarded;
+use stridewise_core::interrupt::checkpoint;
+
+use super::ParquetFile;
+use super::assemble::{assemble, null_bytes};
+use super::decoder::PageDecoder;
+use super::general::{GeneralLeaves, GeneralReader};
+use super::leaf::Leaf;
+use super::pages::PageStream;
+use super::seek::Span;
+use super::supply::Supply;
+use crate::format::tables::file::{BatchReader, Request};
+use crate::format::tables::measure::{saturating_sum, share};
+use crate::format::tables::pace::Pace;
+use crate::format::tables::parallel::nested_map;
+use crate::format::tables::parquet::nesting::{Nesting, Number, numeric_leaves};
+use crate::format::tables::parquet::times::retimed;
+
+pub(super) struct GroupReader {
+    file: Arc<ParquetFile>,
+    request: Request,
+    rows_left: usize,
+    /// Until the first bytes have come.
+    supply: Option<Supply>,
+    /// The columns of numbers, which our own code decodes.
+    numeric: Vec<NumericColumn>,
+    /// The other columns: first their pages, and then their reader.
+    unstarted: GeneralLeaves,
+    general: Option<GeneralReader>,
+    /// About what all the rows of all the columns decode to.
+    nbytes: usize,
+}
+
+struct NumericColumn {
+    /// Its place among the request's columns.
+    place: usize,
+    field: FieldRef,
+    leaves: Vec<Leaf>,
+}
+
+impl GroupReader {
+    pub fn open(file: Arc<ParquetFile>, request: Request) -> Result<Self> {
+        Ok(Self {
+            supply: Some(Supply::start(&file, &request)?),
+            rows_left: request.rows.len(),
+            file,
+            request,
+            numeric: Vec::new(),
+            unstarted: GeneralLeaves::default(),
+            general: None,
+            nbytes: 0,
+        })
+    }
+
+    /// Gives the column at this `place` in the request to our decoder, or else to the general one.
+    fn add_column(&mut self, place: usize, mut pages: Vec<(PageStream, Span)>) -> Result<()> {
+        let (schema, group) = (&self.file.schema, &self.file.groups[self.request.part]);
+        let column = self.request.selection.columns[place];
+        let (field, numbers) = (&schema.arrow.fields()[column], schema.leaves[column].clone());
+
+        let forms = numeric_leaves(field).unwrap_or_default();
+        let mut is_ours = !forms.is_empty();
+        for (index, (number, nesting)) in forms.iter().enumerate() {
+            let leaf = numbers.start + index;
+            let (stream, _) = &mut pages[index];
+            let can_decode =
+                |header| Leaf::can_decode(*number, nesting, &group.chunks[leaf], &header);
+            is_ours &= stream.first_with_rows()?.is_some_and(can_decode)
+                && is_as_implied(*number, nesting, &schema.leaf(leaf));
+        }
+        if !is_ours {
+            let decoded = saturating_sum(
+                group.chunks[numbers.clone()].iter().map(|chunk| chunk.decoded_bytes),
+            );
+            self.nbytes = self.nbytes.saturating_add(decoded);
+            self.unstarted.null_bytes =
+                self.unstarted.null_bytes.saturating_add(null_bytes(field.data_type()));
+            self.unstarted.pages.extend(numbers.zip(pages));
+            return Ok(());
+        }
+        let mut leaves = Vec::new();
+        let chunks = &group.chunks[numbers];
+        for (((number, nesting), chunk), (stream, span)) in forms.into_iter().zip(chunks).zip(pages)
+        {
+            let decoder = PageDecoder::new(number, nesting);
+            leaves.push(Leaf::new(decoder, chunk, group, stream, span, self.request.rows.start)?);
+        }
+        self.nbytes = self.nbytes.saturating_add(saturating_sum(leaves.iter().map(Leaf::nbytes)));
+        self.numeric.push(NumericColumn { place, field: field.clone(), leaves });
+        Ok(())
+    }
+
+    /// How many rows, from 1 to `rows`, the columns of numbers have ready. Each leaf gets its
+    /// share of `nbytes` to decode more.
+    fn ready_numbers(&mut self, rows: usize, nbytes: usize) -> Result<usize> {
+        let (group, all_bytes) = (self.request.part, self.nbytes);
+        let mut least = rows;
+        loop {
+            let mut windows = Vec::new();
+            for NumericColumn { field, leaves, .. } in &mut self.numeric {
+                for leaf in leaves {
+                    let own_bytes = share(nbytes, leaf.nbytes(), all_bytes);
+                    if leaf.is_short_of(least, own_bytes) {
+                        let pages =
+                            leaf.gather(rows, own_bytes).map_err(|e| blame(e, group, field))?;
+                        windows.push((&*field, leaf, pages));
+                    }
+                }
+            }
+            if windows.is_empty() {
+                break;
+            }
+            nested_map(windows.into_iter(), |(field, leaf, pages)| {
+                leaf.decode(pages).map_err(|failure| blame(failure, group, field))
+            })?;
+            // One round has tried for all the rows. Another is only for a leaf that still has none.
+            least = 1;
+        }
+        let leaves = self.numeric.iter().flat_map(|column| &column.leaves);
+        Ok(leaves.map(Leaf::ready).fold(rows, usize::min))
+    }
+
+    /// How many rows, from 1 to `rows`, the other columns have ready.
+    fn ready_others(&mut self, rows: usize, nbytes: usize) -> Result<usize> {
+        if !self.unstarted.pages.is_empty() {
+            let Request { part, rows, pace, .. } = &self.request;
+            let most_rows =
+                if let Pace::Pieces(piece_rows) = *pace { piece_rows } else { usize::MAX };
+            let (leaves, group) = (std::mem::take(&mut self.unstarted), &self.file.groups[*part]);
+            self.general =
+                Some(leaves.start(&self.file.schema, group, rows.clone(), most_rows, nbytes)?);
+        }
+        self.general.as_mut().map_or(Ok(rows), |general| Ok(general.ready()?.min(rows)))
+    }
+}
+
+impl BatchReader for GroupReader {
+    fn fetch_ahead(&mut self) {
+        if let Some(Supply::Fetching(windows)) = &mut self.supply {
+            windows.fetch_ahead();
+        }
+    }
+
+    fn arrive(&mut self) -> Result<()> {
+        let Some(supply) = self.supply.take() else { return Ok(()) };
+        let (group, selection) = (self.request.part, self.request.selection.clone());
+        let streams = supply.wait(&self.file, &self.request);
+        let mut streams =
+            streams.map_err(|e| e.within(format_args!("row group {group}")))?.into_iter();
+        for (at, (&column, field)) in
+            selection.columns.iter().zip(selection.schema.fields()).enumerate()
+        {
+            let own = streams.by_ref().take(self.file.schema.leaves[column].len()).collect();
+            self.add_column(at, own).map_err(|failure| blame(failure, group, field))?;
+        }
+        Ok(())
+    }
+
+    fn next(&mut self, rows: usize, nbytes: usize) -> Result<Option<RecordBatch>> {
+        checkpoint()?;
+        if self.rows_left == 0 {
+            return Ok(None);
+        }
+        self.arrive()?;
+        let (group, schema) = (self.request.part, self.request.selection.schema.clone());
+        let least_row_bytes =
+            saturating_sum(schema.fields().iter().map(|field| null_bytes(field.data_type())));
+        let rows = rows.min(self.rows_left).min((nbytes / least_row_bytes.max(1)).max(1));
+        let rows = self.ready_numbers(rows, nbytes)?;
+        let rows = self
+            .ready_others(rows, nbytes)
+            .map_err(|e| e.within(format_args!("row group {group}")))?;
+        self.rows_left -= rows;
+
+        let numbers =
+            nested_map(self.numeric.iter_mut(), |NumericColumn { place: at, field, leaves }| {
+                let taken = leaves.iter_mut().map(|leaf| leaf.take(rows));
+                let array = guarded(|| assemble(field, &taken.collect::<Result<Vec<_>>>()?));
+                Ok((*at, array.map_err(|failure| blame(failure, group, field))?))
+            })?;
+        let others = self.general.as_mut().and_then(|general| general.take(rows));
+        let mut others = others.iter().flat_map(RecordBatch::columns).cloned();
+        // Both kinds are in the request's order, so the others fill the places between the numbers.
+        let mut columns = Vec::new();
+        for (at, array) in numbers {
+            columns.extend(others.by_ref().take(at - columns.len()));
+            columns.push(array);
+        }
+        columns.extend(others);
+        for (array, field) in columns.iter_mut().zip(schema.fields()) {
+            *array = retimed(array, field.data_type())?;
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        guarded(|| RecordBatch::try_new_with_options(schema, columns, &options)).map(Some)
+    }
+}
+
+/// Whether a leaf is stored with the width and the levels that its Arrow type implies.
+fn is_as_implied(number: Number, nesting: &Nesting, stored: &ColumnDescriptor) -> bool {
+    let width = match stored.physical_type() {
+        Type::BOOLEAN if number == Number::Bool => 1,
+        Type::INT32 | Type::FLOAT => 4,
+        Type::INT64 | Type::DOUBLE => 8,
+        Type::FIXED_LEN_BYTE_ARRAY => stored.type_length() as usize,
+        _ => return false,
+    };
+    width == number.stored_width()
+        && stored.max_rep_level() == i16::from(nesting.max_repetition())
+        && stored.max_def_level() == i16::from(nesting.max_definition)
+}
+
+/// Names a column and its row group in an error.
+fn blame(failure: Error, group: usize, field: &Field) -> Error {
+    failure.within(format_args!("column {:?}, row group {group}", field.name()))
+}

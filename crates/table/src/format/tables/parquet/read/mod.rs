@@ -1,0 +1,127 @@
+//! Reads the row groups of a Parquet file.
+//!
+//! `schema` says what each column is read as, `footer` where each leaf's chunk lies, and `seek` where in it the wanted rows do. `bytes`
+//! fetches those ahead of `pages`, which cuts them into pages. `leaf` reads numbers and `general`
+//! all else, and `group` takes the same rows from each.
+//!
+//! For a page of numbers, `decoder` turns the levels into an `outline` and decodes the `values`.
+//! `assemble` makes Arrow arrays of the two.
+
+mod assemble;
+mod bytes;
+mod decoder;
+mod delta;
+mod dictionary;
+mod feed;
+mod footer;
+mod front;
+mod general;
+mod group;
+mod header;
+mod leaf;
+mod nulls;
+mod outline;
+mod pages;
+mod schema;
+mod seek;
+mod supply;
+mod values;
+mod walk;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_schema::SchemaRef;
+use stridewise_core::error::Result;
+use stridewise_store::file::StoredFile;
+
+use self::assemble::null_bytes;
+use self::footer::{Footer, RowGroup};
+use self::group::GroupReader;
+pub(in crate::format::tables) use self::schema::FileSchema;
+use self::seek::KnownLandings;
+use crate::format::tables::Compression;
+use crate::format::tables::codec::Codec;
+use crate::format::tables::file::{BatchReader, Cost, Part, Request, TableFile};
+use crate::format::tables::measure::saturating_sum;
+use crate::format::tables::tail::RawFooter;
+
+pub(in crate::format::tables) struct ParquetFile {
+    file: StoredFile,
+    schema: Arc<FileSchema>,
+    groups: Vec<RowGroup>,
+    digest: u128,
+    landings: KnownLandings,
+}
+
+impl ParquetFile {
+    /// It shares the `previous` file's schema if that is the same, and leaves its own there.
+    pub fn new(
+        file: &StoredFile,
+        raw: &RawFooter,
+        previous: &mut Option<Arc<FileSchema>>,
+    ) -> Result<Self> {
+        let Footer { schema, groups } = Footer::parse(raw, previous.take())?;
+        *previous = Some(schema.clone());
+        Ok(Self {
+            file: file.clone(),
+            schema,
+            groups,
+            digest: raw.digest,
+            landings: KnownLandings::default(),
+        })
+    }
+
+    fn cost_of(&self, group: &RowGroup, columns: impl Iterator<Item = usize>) -> Cost {
+        let mut cost = Cost::default();
+        for column in columns {
+            let chunks = &group.chunks[self.schema.leaves[column].clone()];
+            let decoded = saturating_sum(chunks.iter().map(|chunk| chunk.decoded_bytes));
+            let least =
+                null_bytes(self.schema.arrow.field(column).data_type()).saturating_mul(group.rows);
+            cost.allocated = cost.allocated.saturating_add(decoded.max(least));
+            cost.fetched += chunks.iter().map(|chunk| chunk.bytes.len()).sum::<usize>();
+        }
+        cost
+    }
+}
+
+impl TableFile for ParquetFile {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema.arrow
+    }
+
+    fn parts(&self) -> Vec<Part> {
+        let nbytes = |group| self.cost_of(group, 0..self.schema.leaves.len()).allocated;
+        self.groups.iter().map(|group| Part::in_pieces(group.rows, nbytes(group))).collect()
+    }
+
+    fn compression(&self) -> Option<Compression> {
+        let mut stored = HashMap::new();
+        for chunk in self.groups.iter().flat_map(|group| &group.chunks) {
+            let codec = chunk.codec().ok().flatten().map(Codec::for_writing);
+            *stored.entry(codec).or_insert(0) += chunk.bytes.len();
+        }
+        // The name settles a tie, which the map's order would otherwise do at random.
+        let most = stored
+            .into_iter()
+            .max_by_key(|&(codec, nbytes)| (nbytes, codec.map(Compression::name)));
+        most.and_then(|(codec, _)| codec)
+    }
+
+    fn is_mappable(&self) -> bool {
+        false
+    }
+
+    fn digest(&self) -> u128 {
+        self.digest
+    }
+
+    fn cost(&self, part: usize, columns: &[usize]) -> Result<Cost> {
+        Ok(self.cost_of(&self.groups[part], columns.iter().copied()))
+    }
+
+    fn open(self: Arc<Self>, request: Request) -> Result<Box<dyn BatchReader>> {
+        Ok(Box::new(GroupReader::open(self, request)?))
+    }
+}

@@ -1,0 +1,184 @@
+//! Turns the record batches of one file into tables of the columns that were asked for.
+
+use std::collections::HashMap;
+use std::iter::repeat_n;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::{ArrayRef, Int64Array, RecordBatch};
+use arrow_schema::{DataType, Field, Schema};
+use stridewise_core::error::{Error, Result, bail};
+use stridewise_core::guard::{guarded, require_memory};
+use stridewise_store::file::StoredFile;
+
+use super::file::{BatchReader, Cost, Request, Selection, TableFile};
+use super::listing::{HiveColumn, HiveValues};
+use super::pace::Pace;
+use crate::column::ArrowData;
+use crate::table::{Origin, Table};
+
+/// A file and the columns wanted of it. Its errors name the file.
+pub(super) struct Projection {
+    file: StoredFile,
+    contents: Arc<dyn TableFile>,
+    selection: Arc<Selection>,
+    /// `None` stands for all the columns.
+    names: Option<Vec<String>>,
+    /// The wanted columns that come from the names of its folders.
+    constants: Vec<(String, Constant)>,
+    /// What to widen its tables to, if other files have other types.
+    model: Option<Table>,
+}
+
+enum Constant {
+    Integer(Option<i64>),
+    Text(Option<String>),
+}
+
+impl Projection {
+    /// `number` is the file's place among the values of `hive`.
+    pub fn new(
+        file: &StoredFile,
+        contents: &Arc<dyn TableFile>,
+        names: Option<&[String]>,
+        (hive, number): (&[HiveColumn], usize),
+    ) -> Result<Self> {
+        let schema = contents.schema();
+        let mut constants = Vec::new();
+        for HiveColumn { name, values, .. } in hive {
+            let is_wanted = names.is_none_or(|names| names.contains(name));
+            if is_wanted && schema.column_with_name(name).is_none() {
+                let value = match values {
+                    HiveValues::Integers(values) => Constant::Integer(values[number]),
+                    HiveValues::Texts(values) => Constant::Text(values[number].clone()),
+                };
+                constants.push((name.clone(), value));
+            }
+        }
+        let stored: Vec<&str> = match names {
+            None => schema.fields().iter().map(|field| field.name().as_str()).collect(),
+            Some(names) => {
+                let is_stored = |name: &&str| constants.iter().all(|(other, _)| other != name);
+                names.iter().map(String::as_str).filter(is_stored).collect()
+            }
+        };
+        Ok(Self {
+            selection: Arc::new(select(schema, &stored).map_err(|e| e.within(file))?),
+            file: file.clone(),
+            contents: contents.clone(),
+            names: names.map(<[_]>::to_vec),
+            constants,
+            model: None,
+        })
+    }
+
+    /// Makes its tables take the types of `model`, if there is one.
+    pub fn widening_to(self, model: Option<Table>) -> Self {
+        Self { model, ..self }
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.file.is_local()
+    }
+
+    /// The columns, without any row.
+    pub fn empty_table(&self) -> Result<Table> {
+        // Not every type that a schema can state is one that an array can have.
+        guarded(|| Result::<_>::Ok(RecordBatch::new_empty(self.selection.schema.clone())))
+            .map_err(|failure| self.blame(failure.within("schema")))?;
+        self.table(Vec::new(), 0)
+    }
+
+    /// What it takes to read all of the file's part `part`.
+    pub fn cost(&self, part: usize) -> Result<Cost> {
+        self.contents.cost(part, &self.selection.columns).map_err(|failure| self.blame(failure))
+    }
+
+    /// Starts fetching some `rows`, one at least, of the file's part `part`.
+    pub fn open(
+        &self,
+        part: usize,
+        rows: Range<usize>,
+        pace: Pace,
+    ) -> Result<Box<dyn BatchReader>> {
+        let request = Request { selection: self.selection.clone(), part, rows, pace };
+        self.contents.clone().open(request).map_err(|failure| self.blame(failure))
+    }
+
+    /// The table of these batches, which begin at the file's row `first_row`.
+    pub fn table(&self, batches: Vec<RecordBatch>, first_row: usize) -> Result<Table> {
+        self.table_from(Origin::new(self.file.to_string(), first_row), batches)
+    }
+
+    /// The table of all the file's batches. If they are views of it, other processes can map it too.
+    pub fn whole_table(&self, batches: Vec<RecordBatch>) -> Result<Table> {
+        let origin = Origin::new(self.file.to_string(), 0);
+        match self.file.location().local_path().filter(|_| self.contents.is_mappable()) {
+            Some(path) => self.table_from(origin.mapped_from(path), batches),
+            None => self.table_from(origin, batches),
+        }
+    }
+
+    fn table_from(&self, origin: Origin, batches: Vec<RecordBatch>) -> Result<Table> {
+        let table = Table::from_batches(self.selection.schema.clone(), batches, origin)?;
+        let table = if self.is_local() { table } else { table.with_remote_paths() };
+        self.complete(table).map_err(|failure| failure.within(&self.file))
+    }
+
+    fn complete(&self, mut table: Table) -> Result<Table> {
+        let rows = table.len();
+        for (name, constant) in &self.constants {
+            table = constant.add_to(table, name, rows)?;
+        }
+        if let Some(names) = &self.names {
+            table = table.select_in_shard(names)?;
+        }
+        match &self.model {
+            Some(model) => table.widened_to(model),
+            None => Ok(table),
+        }
+    }
+
+    /// Names the file in an error from reading it.
+    pub fn blame(&self, failure: Error) -> Error {
+        stridewise_core::guard::as_fault_of_file(failure).within(&self.file)
+    }
+}
+
+impl Constant {
+    /// `table` with a column `name` that has this value in each of `rows`.
+    fn add_to(&self, table: Table, name: &str, rows: usize) -> Result<Table> {
+        let text_len = if let Self::Text(Some(text)) = self { text.len() } else { 0 };
+        require_memory(rows.saturating_mul(size_of::<i64>() + 2 * text_len))?;
+        let array: ArrayRef = match self {
+            Self::Text(text) => return table.with_strings(name, repeat_n(text.as_deref(), rows)),
+            Self::Integer(Some(value)) => Arc::new(Int64Array::from_value(*value, rows)),
+            Self::Integer(None) => Arc::new(Int64Array::new_null(rows)),
+        };
+        table
+            .with_arrow(name, &ArrowData::new(Field::new(name, DataType::Int64, true), vec![array]))
+    }
+}
+
+/// The columns that are, or as structs contain, those named.
+fn select(schema: &Schema, names: &[&str]) -> Result<Selection> {
+    let known: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+    // A name that two columns share has no place.
+    let mut places = HashMap::new();
+    for (index, &name) in known.iter().enumerate() {
+        places.entry(name).and_modify(|place| *place = None).or_insert(Some(index));
+    }
+    let mut columns = Vec::new();
+    for &name in names {
+        let parents = name.rmatch_indices('.').map(|(dot, _)| &name[..dot]);
+        match [name].into_iter().chain(parents).find_map(|wanted| places.get(wanted)) {
+            Some(&Some(index)) => columns.push(index),
+            Some(None) => bail!(Format, "two columns are named {name:?}"),
+            None => bail!(Key, "no column {name:?} among {known:?}"),
+        }
+    }
+    columns.sort_unstable();
+    columns.dedup();
+    let schema = Arc::new(guarded(|| schema.project(&columns))?);
+    Ok(Selection { columns, schema, mapping: OnceLock::new() })
+}

@@ -1,0 +1,190 @@
+//! Which table to read, and how.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use stridewise_core::error::{Result, bail};
+use stridewise_store::storage::Storage;
+use stridewise_store::url::shown;
+
+use super::listing::{Choice, Listing, Outcome, Spelling, table_files};
+use super::scan::{ScanSizes, TableScan};
+use super::shards::Shards;
+use crate::table::{Table, TableReference};
+
+/// Reads an Arrow IPC or Parquet table from a file, a folder of shards or a glob, at a path or URL.
+///
+/// Local uncompressed IPC is mapped, so do not truncate or rewrite the file in place while the
+/// table is in use. [`TableReader`] has the options.
+pub fn read_table(source: impl AsRef<Path>) -> Result<Table> {
+    TableReader::new([source]).read()
+}
+
+/// Yields the rows of [`read_table`] a few at a time, in bounded memory.
+pub fn scan_table(source: impl AsRef<Path>) -> Result<TableScan> {
+    TableReader::new([source]).scan()
+}
+
+/// What to read, and how.
+///
+/// ```
+/// # use stridewise_table::column::Column;
+/// # use stridewise_table::table::Table;
+/// # use stridewise_table::format::tables::{TableReader, WriteOptions, write_table};
+/// # use stridewise_core::tensor::Tensor;
+/// # let folder = tempfile::tempdir()?;
+/// let pixels = Column::from_tensor(Tensor::from_vec(vec![0_u8; 40], &[10, 2, 2])?)?;
+/// let table = Table::from_columns([("pixels", pixels)])?;
+/// write_table(&table, folder.path().join("part-0.arrow"), &WriteOptions::new())?;
+///
+/// let scan = TableReader::new([folder.path()]).columns(["pixels"]).batch_rows(4).scan()?;
+/// let lengths = scan.map(|table| table.map(|table| table.len())).collect::<Result<Vec<_>, _>>()?;
+/// assert_eq!(lengths, [4, 4, 2]);
+/// # Ok::<(), stridewise_core::error::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct TableReader {
+    sources: Vec<PathBuf>,
+    storage: Storage,
+    choice: Choice,
+    columns: Option<Vec<String>>,
+    sizes: ScanSizes,
+}
+
+impl TableReader {
+    /// Reads the rows of each source in turn. A source is a file, a folder or a glob, at a path or
+    /// URL. Its files come in natural order.
+    pub fn new(sources: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        Self {
+            sources: sources.into_iter().map(|source| source.as_ref().to_owned()).collect(),
+            storage: Storage::default(),
+            choice: Choice::default(),
+            columns: None,
+            sizes: ScanSizes::default(),
+        }
+    }
+
+    /// How URLs are reached: credentials, an endpoint and the like.
+    pub fn storage(mut self, storage: Storage) -> Self {
+        self.storage = storage;
+        self
+    }
+
+    /// Reads only the files of this split, such as `"train"`, by the dataset card or else by their
+    /// names. A folder or glob that mixes splits needs it.
+    pub fn split(mut self, name: impl Into<String>) -> Self {
+        self.choice.split = Some(name.into());
+        self
+    }
+
+    /// Reads this configuration of the dataset card, or without a card the subfolder of this name.
+    pub fn config(mut self, name: impl Into<String>) -> Self {
+        self.choice.config = Some(name.into());
+        self
+    }
+
+    /// Reads a folder's or glob's files of this format, `"parquet"` or `"arrow"`, also where they
+    /// lack its extension.
+    pub fn format(mut self, name: impl Into<String>) -> Self {
+        self.choice.format = Some(name.into());
+        self
+    }
+
+    /// Whether `key=value` folders below the source become columns, as they do by default. Asking
+    /// for them also lets `split=train` and `split=test` folders be read together.
+    pub fn hive(mut self, hive: bool) -> Self {
+        self.choice.hive = Some(hive);
+        self
+    }
+
+    /// Makes errors name the command's flags.
+    #[doc(hidden)]
+    pub fn naming_flags(mut self) -> Self {
+        self.choice.spelling = Spelling::Flags;
+        self
+    }
+
+    /// Whether several splits and configurations are read together, with a warning.
+    #[doc(hidden)]
+    pub fn allow_mixing(mut self, is_allowed: bool) -> Self {
+        self.choice.allows_mixing = is_allowed;
+        self
+    }
+
+    /// Reads only these columns, in this order.
+    pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.columns = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// About the most bytes that a scan decodes at a time: 32 MiB by default.
+    pub fn batch_bytes(mut self, nbytes: usize) -> Self {
+        self.sizes.batch_bytes = nbytes;
+        self
+    }
+
+    /// Gives every table of a scan but the last exactly this many rows, whatever their bytes.
+    pub fn batch_rows(mut self, rows: usize) -> Self {
+        self.sizes.batch_rows = Some(rows);
+        self
+    }
+
+    /// The whole table.
+    pub fn read(&self) -> Result<Table> {
+        self.shards()?.read()
+    }
+
+    /// The rows in order, a table at a time. A source without rows gives one empty table.
+    pub fn scan(&self) -> Result<TableScan> {
+        if self.sizes.batch_bytes == 0 || self.sizes.batch_rows == Some(0) {
+            bail!(Value, "batch_bytes and batch_rows must be at least 1, not 0");
+        }
+        TableScan::of_listing(self.list()?, self.columns.as_deref(), self.sizes)
+    }
+
+    /// The files, opened as far as their footers.
+    #[doc(hidden)]
+    pub fn shards(&self) -> Result<Shards> {
+        self.shards_if_any()?
+    }
+
+    /// As [`shards`](Self::shards). The inner error is that of a source without any table, which
+    /// may hold files of another kind.
+    #[doc(hidden)]
+    pub fn shards_if_any(&self) -> Result<Result<Shards>> {
+        match table_files(&self.sources, &self.storage, &self.choice)? {
+            Outcome::Tables(listing) => Shards::new(listing, self.columns.as_deref()).map(Ok),
+            Outcome::NoTable(error) => Ok(Err(error)),
+        }
+    }
+
+    /// The files that the sources name: one at least.
+    #[doc(hidden)]
+    pub fn files(&self) -> Result<Vec<PathBuf>> {
+        Ok(self.list()?.files.iter().map(|file| file.location().given()).collect())
+    }
+
+    fn list(&self) -> Result<Listing> {
+        match table_files(&self.sources, &self.storage, &self.choice)? {
+            Outcome::Tables(listing) => Ok(listing),
+            Outcome::NoTable(error) => Err(error),
+        }
+    }
+
+    /// The table that `Table::to_reference` took apart, with its files mapped again.
+    #[doc(hidden)]
+    pub fn reopen(reference: TableReference) -> Result<Table> {
+        Table::from_reference(reference, |path, columns| {
+            Self::new([path]).columns(columns.iter().copied()).read()
+        })
+    }
+}
+
+impl fmt::Debug for TableReader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A URL's query may be a signature.
+        let sources: Vec<String> = self.sources.iter().map(|source| shown(source)).collect();
+        let mut fields = f.debug_struct("TableReader");
+        fields.field("sources", &sources).field("columns", &self.columns).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,232 @@
+//! Reads a table front to back, in bounded memory.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use stridewise_core::error::{Error, Result, bail};
+
+use super::file::BatchReader;
+use super::listing::Listing;
+use super::measure::{batch_bytes, share};
+use super::pace::Pace;
+use super::projection::Projection;
+use super::shards::Shards;
+use crate::table::Table;
+
+/// The most parts that are being fetched at a time.
+const MOST_OPEN_PARTS: usize = 64;
+const LEAST_AHEAD_BYTES: usize = 8 << 20;
+/// A scan for a few rows at a time still decodes this much, since each step has its cost.
+const LEAST_STEP_BYTES: usize = 1 << 20;
+
+/// How large the tables of a scan are.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ScanSizes {
+    pub batch_bytes: usize,
+    pub batch_rows: Option<usize>,
+}
+
+impl Default for ScanSizes {
+    fn default() -> Self {
+        Self { batch_bytes: 32 << 20, batch_rows: None }
+    }
+}
+
+/// The tables of [`scan_table`](super::scan_table). It ends at its first error.
+pub struct TableScan {
+    shards: Shards,
+    names: Option<Vec<String>>,
+    model: Table,
+    sizes: ScanSizes,
+    /// The table's rows whose parts have yet to be opened.
+    unopened: Range<usize>,
+    open: VecDeque<OpenPart>,
+    /// The file of the part that was opened last.
+    latest: Option<(usize, Arc<Projection>)>,
+    /// What comes after the rows of the parts.
+    fault: Option<Error>,
+    /// Rows decoded but not yet yielded.
+    held: Vec<Table>,
+    has_yielded: bool,
+}
+
+struct OpenPart {
+    file: usize,
+    projection: Arc<Projection>,
+    reader: Box<dyn BatchReader>,
+    /// The file's rows that it has yet to give.
+    rows: Range<usize>,
+    fetched_bytes: usize,
+    row_bytes: usize,
+}
+
+impl TableScan {
+    /// The columns `names`, or else those that the shards were opened for, of some `rows`.
+    pub(super) fn new(
+        shards: Shards,
+        rows: Range<usize>,
+        names: Option<&[String]>,
+        sizes: ScanSizes,
+    ) -> Result<Self> {
+        if rows.start > rows.end || rows.end > shards.rows() {
+            bail!(Index, "rows {rows:?} are outside a table of {}", shards.rows());
+        }
+        let model = match names {
+            Some(names) => shards.model().select(names)?,
+            None => shards.model().clone(),
+        };
+        Ok(Self {
+            names: names.or(shards.names()).map(<[_]>::to_vec),
+            shards,
+            model,
+            sizes,
+            unopened: rows,
+            open: VecDeque::new(),
+            latest: None,
+            fault: None,
+            held: Vec::new(),
+            has_yielded: false,
+        })
+    }
+
+    /// All the rows of the listed files. The error of one that cannot be opened comes in its turn.
+    pub(super) fn of_listing(
+        listing: Listing,
+        names: Option<&[String]>,
+        sizes: ScanSizes,
+    ) -> Result<Self> {
+        let (shards, fault) = Shards::up_to_a_fault(listing, names)?;
+        let rows = 0..shards.rows();
+        let mut scan = Self { fault, ..Self::new(shards, rows, None, sizes)? };
+        // From here on a local file is mapped, so it may be replaced or removed.
+        scan.open_ahead();
+        Ok(scan)
+    }
+
+    /// The columns and the metadata, without any row.
+    #[doc(hidden)]
+    pub fn model(&self) -> Table {
+        self.model.clone()
+    }
+
+    /// The stored bytes to have fetched or on their way.
+    fn bytes_ahead(&self) -> usize {
+        self.sizes.batch_bytes.max(LEAST_AHEAD_BYTES)
+    }
+
+    /// Opens the next part if none is open, and then as many remote ones as may be fetched ahead.
+    fn open_ahead(&mut self) {
+        while !self.unopened.is_empty() {
+            let is_local = self.open.back().is_some_and(|part| part.projection.is_local());
+            let on_the_way: usize = self.open.iter().skip(1).map(|part| part.fetched_bytes).sum();
+            if is_local || on_the_way >= self.bytes_ahead() || self.open.len() >= MOST_OPEN_PARTS {
+                return;
+            }
+            match self.open_next_part() {
+                Ok(part) => self.open.push_back(part),
+                Err(failure) => (self.fault, self.unopened) = (Some(failure), 0..0),
+            }
+        }
+    }
+
+    fn open_next_part(&mut self) -> Result<OpenPart> {
+        let (first, places) = (self.unopened.start, self.shards.places());
+        // Of the parts that begin at one row, all but the last are empty.
+        let number = places.partition_point(|place| place.row_in_table <= first) - 1;
+        let (place, part) = (places[number], self.shards.parts()[number]);
+        let rows =
+            first - place.row_in_table..part.rows.min(self.unopened.end - place.row_in_table);
+        self.unopened.start += rows.len();
+
+        let projection = match self.latest.take() {
+            Some((file, projection)) if file == place.file => projection,
+            _ => Arc::new(self.shards.projection(
+                place.file,
+                self.names.as_deref(),
+                Some(&self.model),
+            )?),
+        };
+        self.latest = Some((place.file, projection.clone()));
+        let (cost, ahead) = (projection.cost(place.part_in_file)?, self.bytes_ahead());
+        Ok(OpenPart {
+            file: place.file,
+            reader: projection.open(place.part_in_file, rows.clone(), Pace::Ahead(ahead))?,
+            projection,
+            fetched_bytes: share(cost.fetched, rows.len(), part.rows).min(ahead),
+            row_bytes: cost.fetched.max(cost.allocated) / part.rows,
+            rows: place.row_in_file + rows.start..place.row_in_file + rows.end,
+        })
+    }
+
+    /// The next rows of one file, from as many of its parts as it takes to fill half a step.
+    fn decode_step(&mut self) -> Result<Option<Table>> {
+        self.open_ahead();
+        let Some(first) = self.open.front() else { return self.fault.take().map_or(Ok(None), Err) };
+        let (file, projection, first_row) =
+            (first.file, first.projection.clone(), first.rows.start);
+        let enough =
+            self.sizes.batch_rows.map_or(usize::MAX, |rows| rows.saturating_mul(first.row_bytes));
+        let step_bytes = self.sizes.batch_bytes.min(enough.max(LEAST_STEP_BYTES));
+
+        let (mut batches, mut nbytes) = (Vec::new(), 0);
+        while nbytes <= step_bytes / 2
+            && let Some(part) = self.open.front_mut().filter(|part| part.file == file)
+        {
+            let batch = part.reader.next(usize::MAX, step_bytes - nbytes);
+            let batch = batch.map_err(|failure| projection.blame(failure))?;
+            part.rows.start += batch.as_ref().map_or(part.rows.len(), |batch| batch.num_rows());
+            if part.rows.is_empty() {
+                self.open.pop_front();
+                self.open_ahead();
+            }
+            nbytes += batch.as_ref().map_or(0, |batch| batch_bytes(batch, batch.num_rows()));
+            batches.extend(batch);
+        }
+        projection.table(batches, first_row).map(Some)
+    }
+
+    fn advance(&mut self) -> Result<Option<Table>> {
+        let wanted = self.sizes.batch_rows;
+        let mut rows: usize = self.held.iter().map(Table::len).sum();
+        while rows < wanted.unwrap_or(1)
+            && let Some(table) = self.decode_step()?
+        {
+            rows += table.len();
+            self.held.push(table);
+        }
+        let is_first = !std::mem::replace(&mut self.has_yielded, true);
+        let Some(last) = self.held.pop() else { return Ok(is_first.then(|| self.model())) };
+        let excess = rows.saturating_sub(wanted.unwrap_or(rows));
+        let end = last.len() - excess;
+        self.held.push(last.slice(..end)?);
+        let table = Table::concat(&std::mem::take(&mut self.held))?;
+        if excess > 0 {
+            self.held.push(last.slice(end..)?);
+        }
+        Ok(Some(table))
+    }
+
+    fn end(&mut self) {
+        self.unopened = 0..0;
+        self.open.clear();
+        self.held.clear();
+        self.fault = None;
+        self.has_yielded = true;
+    }
+}
+
+impl Iterator for TableScan {
+    type Item = Result<Table>;
+
+    fn next(&mut self) -> Option<Result<Table>> {
+        self.advance().inspect_err(|_| self.end()).transpose()
+    }
+}
+
+impl fmt::Debug for TableScan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TableScan").field("shards", &self.shards).finish_non_exhaustive()
+    }
+}

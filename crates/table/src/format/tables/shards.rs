@@ -1,0 +1,315 @@
+//! The files of one table, opened as far as their footers.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use stridewise_core::error::{Error, ErrorKind, Result, bail, error};
+use stridewise_core::interrupt::checkpoint;
+use stridewise_store::file::{SavedFile, StoredFile};
+use stridewise_store::storage::Storage;
+use twox_hash::XxHash3_128;
+
+use super::Compression;
+use super::file::{Part, TableFile};
+use super::listing::{HiveColumn, HiveValues, Listing};
+use super::opening::{OpenFile, open_files};
+use super::part::PartReader;
+use super::projection::Projection;
+use super::scan::{ScanSizes, TableScan};
+use crate::format::Format;
+use crate::table::Table;
+
+/// A table's files as a list of parts, any of which can be read alone. Clones share it.
+#[derive(Clone)]
+pub struct Shards(Arc<Catalogue>);
+
+#[derive(Default)]
+struct Catalogue {
+    files: Vec<ShardInfo>,
+    contents: Vec<Arc<dyn TableFile>>,
+    hive: Vec<HiveColumn>,
+    /// The chosen columns, if not all.
+    names: Option<Vec<String>>,
+    model: Table,
+    /// Whether the files differ in their types.
+    is_mixed: bool,
+    is_restored: bool,
+    /// The first file that names the classes of a column, and its columns.
+    labelled: Option<(usize, Table)>,
+    parts: Vec<Part>,
+    places: Vec<Place>,
+    rows: usize,
+}
+
+/// Where a part lies.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub file: usize,
+    pub part_in_file: usize,
+    pub row_in_file: usize,
+    pub row_in_table: usize,
+}
+
+/// What a file's metadata says.
+#[derive(Clone, Debug)]
+pub struct ShardInfo {
+    /// The file.
+    pub file: StoredFile,
+    /// Its name.
+    pub path: std::path::PathBuf,
+    /// What its contents show it to be.
+    pub format: Format,
+    /// The rows that it claims.
+    pub rows: usize,
+    /// The codec of most of it, or the nearest one that can be written.
+    pub compression: Option<Compression>,
+}
+
+/// The columns of a run of files that have the same fields.
+struct Model {
+    table: Table,
+    has_rows: bool,
+}
+
+/// What a pickle holds.
+#[derive(Serialize, Deserialize)]
+struct SavedShards {
+    files: Vec<SavedFile>,
+    hive: Vec<HiveColumn>,
+    columns: Option<Vec<String>>,
+}
+
+impl Shards {
+    /// Opens all the files, for the columns `names` or else for all.
+    pub(super) fn new(listing: Listing, names: Option<&[String]>) -> Result<Self> {
+        match Self::up_to_a_fault(listing, names)? {
+            (shards, None) => Ok(shards),
+            (_, Some(fault)) => Err(fault),
+        }
+    }
+
+    /// The files before the first that is broken or has other columns, with its error. It fails if
+    /// there are none.
+    pub(super) fn up_to_a_fault(
+        listing: Listing,
+        names: Option<&[String]>,
+    ) -> Result<(Self, Option<Error>)> {
+        let (opened, fault) = open_files(&listing.files)?;
+        Self::of_opened(listing, opened, fault, names)
+    }
+
+    /// The rest of [`Shards::up_to_a_fault`], once the files are `opened` as far as a `fault`.
+    pub(super) fn of_opened(
+        Listing { files, hive, is_restored }: Listing,
+        opened: Vec<OpenFile>,
+        mut fault: Option<Error>,
+        names: Option<&[String]>,
+    ) -> Result<(Self, Option<Error>)> {
+        let mut catalogue = Catalogue {
+            hive,
+            is_restored,
+            names: names.map(<[_]>::to_vec),
+            ..Catalogue::default()
+        };
+        let mut models = Vec::new();
+        for (file, opened) in files.into_iter().zip(opened) {
+            if let Err(failure) = catalogue.add(file, opened, &mut models) {
+                fault = Some(failure);
+                break;
+            }
+        }
+        let is_fatal = |fault: &mut Error| {
+            catalogue.files.is_empty() || fault.kind() == ErrorKind::Interrupted
+        };
+        if let Some(fault) = fault.take_if(is_fatal) {
+            return Err(fault);
+        }
+        // A writer that had no rows could only guess at the types.
+        let telling = models.iter().filter(|model| model.has_rows || catalogue.rows == 0);
+        catalogue.model =
+            Table::common_model(&telling.map(|model| model.table.clone()).collect::<Vec<_>>())?;
+        catalogue.is_mixed = models.len() > 1;
+        Ok((Self(Arc::new(catalogue)), fault))
+    }
+
+    /// The columns in their widest types, and the first file's metadata, without any row.
+    pub fn model(&self) -> &Table {
+        &self.0.model
+    }
+
+    /// The files, in order: one at least.
+    pub fn files(&self) -> &[ShardInfo] {
+        &self.0.files
+    }
+
+    /// The rows of all the files.
+    pub fn rows(&self) -> usize {
+        self.0.rows
+    }
+
+    /// The parts of all the files in order, the empty ones too.
+    pub fn parts(&self) -> &[Part] {
+        &self.0.parts
+    }
+
+    /// The name of a part's file, and the number there of its first row.
+    pub fn place(&self, part: usize) -> (String, usize) {
+        let place = self.0.places[part];
+        (self.0.files[place.file].file.to_string(), place.row_in_file)
+    }
+
+    /// Starts fetching these `columns` of some `rows` of a part, and does not wait.
+    pub fn open(&self, part: usize, rows: Range<usize>, columns: &[String]) -> Result<PartReader> {
+        let Some(own) = self.parts().get(part).filter(|own| rows.end <= own.rows) else {
+            bail!(Index, "the table has no rows {rows:?} in a part {part}");
+        };
+        let place = self.0.places[part];
+        let model = self.model().select(columns)?;
+        PartReader::new(self.projection(place.file, Some(columns), Some(&model))?, place, own, rows)
+    }
+
+    /// These `columns` of some `rows` of the table, a few at a time. Little else is fetched.
+    pub fn scan(&self, rows: Range<usize>, columns: &[String]) -> Result<TableScan> {
+        TableScan::new(self.clone(), rows, Some(columns), ScanSizes::default())
+    }
+
+    /// Tells this table from others, wherever its files are and whatever they are called.
+    pub fn fingerprint(&self) -> String {
+        let hive: Vec<_> = self.0.hive.iter().filter(|column| !column.is_implied).collect();
+        let mut bytes = serde_json::to_vec(&hive).unwrap_or_default();
+        for (info, contents) in self.0.files.iter().zip(&self.0.contents) {
+            bytes.extend((info.file.size() as u64).to_le_bytes());
+            bytes.extend(contents.digest().to_le_bytes());
+        }
+        format!("{:032x}", XxHash3_128::oneshot(&bytes))
+    }
+
+    /// The files' names, sizes and versions, as JSON for [`restore`](Self::restore).
+    pub fn saved(&self) -> Result<String> {
+        let saved = SavedShards {
+            files: self.files().iter().map(|info| info.file.saved()).collect(),
+            hive: self.0.hive.clone(),
+            columns: self.0.names.clone(),
+        };
+        serde_json::to_string(&saved).map_err(|cause| {
+            error!(Value, "cannot save the list of files: {cause}").caused_by(cause)
+        })
+    }
+
+    /// Opens the same files again. It fails if one has changed.
+    pub fn restore(saved: &str, storage: &Storage) -> Result<Self> {
+        let SavedShards { files, hive, columns } =
+            serde_json::from_str(saved).map_err(|cause| {
+                error!(Value, "not a saved list of files: {cause}").caused_by(cause)
+            })?;
+        let has_a_value_for_each = |column: &HiveColumn| match &column.values {
+            HiveValues::Integers(values) => values.len() == files.len(),
+            HiveValues::Texts(values) => values.len() == files.len(),
+        };
+        if files.is_empty() || !hive.iter().all(has_a_value_for_each) {
+            bail!(Value, "not a saved list of files: some of them are missing");
+        }
+        let files = files.iter().map(|file| storage.restore(file)).collect::<Result<_>>()?;
+        Self::new(Listing { files, hive, is_restored: true }, columns.as_deref())
+    }
+
+    /// What each file's metadata has told.
+    pub(super) fn contents(&self) -> &[Arc<dyn TableFile>] {
+        &self.0.contents
+    }
+
+    /// Where each of [`parts`](Self::parts) lies.
+    pub(super) fn places(&self) -> &[Place] {
+        &self.0.places
+    }
+
+    /// The columns that come from the names of folders.
+    pub(super) fn hive(&self) -> &[HiveColumn] {
+        &self.0.hive
+    }
+
+    /// The columns that were chosen at opening, if not all.
+    pub(super) fn names(&self) -> Option<&[String]> {
+        self.0.names.as_deref()
+    }
+
+    /// The columns `names` of a file. They are widened to `model`, if there is one: the same
+    /// columns of [`model`](Self::model).
+    pub(super) fn projection(
+        &self,
+        file: usize,
+        names: Option<&[String]>,
+        model: Option<&Table>,
+    ) -> Result<Projection> {
+        let Catalogue { files, contents, hive, is_mixed, .. } = &*self.0;
+        let projection = Projection::new(&files[file].file, &contents[file], names, (hive, file))?;
+        Ok(projection.widening_to(model.filter(|_| *is_mixed).cloned()))
+    }
+}
+
+impl Catalogue {
+    /// Adds a file, or changes nothing. If its fields are not those of the file before, its
+    /// columns join `models`.
+    fn add(&mut self, file: StoredFile, opened: OpenFile, models: &mut Vec<Model>) -> Result<()> {
+        checkpoint()?;
+        let (OpenFile { format, contents }, number) = (opened, self.files.len());
+        let parts = contents.parts();
+        let total = parts.iter().try_fold(self.rows, |total, part| total.checked_add(part.rows));
+        if total.is_none_or(|total| total > isize::MAX as usize) {
+            bail!(Format, "{file}: the table claims more rows than can be counted");
+        }
+        let schema = contents.schema();
+        let last = self.contents.last().map(|last| last.schema());
+        let empty_table = || {
+            let names = self.names.as_deref();
+            Projection::new(&file, &contents, names, (&self.hive, number))?.empty_table()
+        };
+        // The metadata may name the classes of a column.
+        if !self.is_restored && last.is_none_or(|last| last.metadata() != schema.metadata()) {
+            let own = empty_table()?;
+            if let Some((other, labelled)) = &self.labelled {
+                labelled.check_same_classes(&own).map_err(|failure| {
+                    failure.within(format!("{file} does not match {}", self.files[*other].file))
+                })?;
+            }
+            if self.labelled.is_none() && own.has_classes() {
+                self.labelled = Some((number, own));
+            }
+        }
+        if last.is_none_or(|last| last.fields() != schema.fields()) {
+            let model = empty_table()?;
+            if let Some(first) = models.first() {
+                Table::concat(&[first.table.clone(), model.clone()]).map_err(|failure| {
+                    failure
+                        .into_format()
+                        .within(format!("{file} does not match {}", self.files[0].file))
+                })?;
+            }
+            models.push(Model { table: model, has_rows: false });
+        }
+
+        let mut row_in_file = 0;
+        for (part_in_file, part) in parts.iter().enumerate() {
+            let row_in_table = self.rows + row_in_file;
+            self.places.push(Place { file: number, part_in_file, row_in_file, row_in_table });
+            row_in_file += part.rows;
+        }
+        if let Some(model) = models.last_mut() {
+            model.has_rows |= row_in_file > 0;
+        }
+        self.rows += row_in_file;
+        self.parts.extend(parts);
+        let (path, compression) = (file.location().given(), contents.compression());
+        self.files.push(ShardInfo { file, path, format, rows: row_in_file, compression });
+        self.contents.push(contents);
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Shards {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Shards({} rows in {} files)", self.rows(), self.files().len())
+    }
+}

@@ -1,0 +1,118 @@
+//! Reads all the rows of a table, its parts in parallel.
+
+use arrow_array::RecordBatch;
+use stridewise_core::error::{Error, Result};
+use stridewise_core::guard::require_memory;
+
+use super::file::{BatchReader, Cost};
+use super::measure::saturating_sum;
+use super::pace::Pace;
+use super::parallel::nested_map;
+use super::projection::Projection;
+use super::shards::Shards;
+use crate::table::Table;
+
+/// How much of a part is decoded at a time, which keeps lists within 32-bit offsets.
+const STEP_BYTES: usize = 1 << 30;
+/// Remote parts are read in waves of about this size. One is fetched while another is decoded.
+const WAVE_BYTES: usize = 64 << 20;
+
+/// A part that has rows.
+struct Job<'a> {
+    projection: &'a Projection,
+    file: usize,
+    part: usize,
+    rows: usize,
+    cost: Cost,
+}
+
+impl Shards {
+    /// The whole table: mapped where it can be, and otherwise in memory.
+    pub fn read(&self) -> Result<Table> {
+        let projections =
+            (0..self.files().len()).map(|file| self.projection(file, self.names(), None));
+        let projections = projections.collect::<Result<Vec<_>>>()?;
+        let mut jobs = Vec::new();
+        for (part, place) in
+            self.parts().iter().zip(self.places()).filter(|(part, _)| part.rows > 0)
+        {
+            let projection = &projections[place.file];
+            let cost = projection.cost(place.part_in_file)?;
+            jobs.push(Job {
+                projection,
+                file: place.file,
+                part: place.part_in_file,
+                rows: part.rows,
+                cost,
+            });
+        }
+        require_room(&jobs)?;
+
+        let decoded = if projections.iter().all(Projection::is_local) {
+            nested_map(jobs.iter(), |job| job.decode(job.open()?))?
+        } else {
+            decode_in_waves(&jobs)?
+        };
+        let mut batches = vec![Vec::new(); projections.len()];
+        for (job, own) in jobs.iter().zip(decoded) {
+            batches[job.file].extend(own);
+        }
+        let tables =
+            projections.iter().zip(batches).map(|(file, batches)| file.whole_table(batches));
+        Table::concat(&tables.collect::<Result<Vec<_>>>()?)
+    }
+}
+
+impl Job<'_> {
+    fn open(&self) -> Result<Box<dyn BatchReader>> {
+        self.projection.open(self.part, 0..self.rows, Pace::Whole)
+    }
+
+    fn decode(&self, mut reader: Box<dyn BatchReader>) -> Result<Vec<RecordBatch>> {
+        let mut batches = Vec::new();
+        while let Some(batch) = reader.next(usize::MAX, STEP_BYTES).map_err(|e| self.blame(e))? {
+            batches.push(batch);
+        }
+        Ok(batches)
+    }
+
+    fn blame(&self, failure: Error) -> Error {
+        self.projection.blame(failure)
+    }
+}
+
+/// Fails if the table will not fit in memory, before any of it is loaded.
+fn require_room(jobs: &[Job<'_>]) -> Result<()> {
+    let Some(largest) = jobs.iter().max_by_key(|job| job.cost.allocated) else { return Ok(()) };
+    let Err(too_large) = require_memory(saturating_sum(jobs.iter().map(|job| job.cost.allocated)))
+    else {
+        return Ok(());
+    };
+    // If a damaged size is the cause, the first row is likely to show it.
+    let mut reader = largest.projection.open(largest.part, 0..largest.rows, Pace::Pieces(1))?;
+    reader.next(1, 1).map_err(|failure| largest.blame(failure))?;
+    Err(largest.blame(too_large.within("too large to load whole, but it can be scanned")))
+}
+
+fn decode_in_waves<'a>(mut jobs: &'a [Job<'a>]) -> Result<Vec<Vec<RecordBatch>>> {
+    let mut start_wave = || {
+        let (mut wave, mut nbytes) = (Vec::new(), 0_usize);
+        while nbytes < WAVE_BYTES
+            && let Some(job) = jobs.split_off_first()
+        {
+            nbytes = nbytes.saturating_add(job.cost.fetched);
+            wave.push((job, job.open()?));
+        }
+        Result::<_>::Ok(wave)
+    };
+    let (mut decoded, mut wave) = (Vec::new(), start_wave()?);
+    while !wave.is_empty() {
+        let next_wave = start_wave()?;
+        for (job, reader) in &mut wave {
+            reader.arrive().map_err(|failure| job.blame(failure))?;
+        }
+        decoded.extend(nested_map(wave.into_iter(), |(job, reader)| job.decode(reader))?);
+        wave = next_wave;
+    }
+    Ok(decoded)
+}

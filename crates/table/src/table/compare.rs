@@ -1,0 +1,66 @@
+//! Compares the columns that hold no tensors.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::DataType;
+use stridewise_core::error::Result;
+use stridewise_core::interrupt::checkpoint;
+
+use super::{Table, carried};
+
+impl Table {
+    /// The rows in which the column `name`, which holds no tensors, differs from that of `other`.
+    /// How a writer spells a type does not count.
+    #[doc(hidden)]
+    pub fn differing_rows(&self, other: &Self, name: &str) -> Result<Vec<usize>> {
+        let (ours, theirs) = (self.arrow(name)?, other.arrow(name)?);
+        let mut differing = Vec::new();
+        for (row, (a, b)) in cells(&ours.arrays).zip(cells(&theirs.arrays)).enumerate() {
+            checkpoint()?;
+            if !is_same(a, b) {
+                differing.push(row);
+            }
+        }
+        Ok(differing)
+    }
+}
+
+/// A row of an array.
+type Cell<'a> = (&'a dyn Array, usize);
+
+fn cells(arrays: &[ArrayRef]) -> impl Iterator<Item = Cell<'_>> {
+    arrays.iter().flat_map(|array| (0..array.len()).map(move |row| (array.as_ref(), row)))
+}
+
+fn is_same((a, i): Cell<'_>, (b, j): Cell<'_>) -> bool {
+    if carried::is_text(a.data_type()) && carried::is_text(b.data_type()) {
+        return carried::text(a, i).ok() == carried::text(b, j).ok();
+    }
+    let is_null = |array: &dyn Array, row| array.is_null(row) || array.data_type().is_null();
+    if is_null(a, i) || is_null(b, j) {
+        return is_null(a, i) == is_null(b, j);
+    }
+    if let Some((a, b)) = a.as_struct_opt().zip(b.as_struct_opt()) {
+        let same_child = |(name, child): (&&str, &ArrayRef)| {
+            b.column_by_name(name).is_some_and(|other| is_same((child, i), (other, j)))
+        };
+        return a.num_columns() == b.num_columns()
+            && a.column_names().iter().zip(a.columns()).all(same_child);
+    }
+    if let Some((a, b)) = items(a, i).zip(items(b, j)) {
+        return a.len() == b.len() && (0..a.len()).all(|at| is_same((&a, at), (&b, at)));
+    }
+    if carried::is_binary(a.data_type()) && carried::is_binary(b.data_type()) {
+        return carried::bytes(a, i).ok() == carried::bytes(b, j).ok();
+    }
+    a.slice(i, 1).to_data() == b.slice(j, 1).to_data()
+}
+
+fn items(array: &dyn Array, row: usize) -> Option<ArrayRef> {
+    Some(match array.data_type() {
+        DataType::List(_) => array.as_list::<i32>().value(row),
+        DataType::LargeList(_) => array.as_list::<i64>().value(row),
+        DataType::FixedSizeList(..) => array.as_fixed_size_list().value(row),
+        _ => return None,
+    })
+}

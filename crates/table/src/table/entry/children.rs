@@ -1,0 +1,43 @@
+//! The children of a column of structs, as columns.
+
+use std::sync::Arc;
+
+use stridewise_core::threads::lock;
+
+use super::{Entry, Piece};
+use crate::table::row_type::RowType;
+use crate::table::stored::child_field;
+
+impl Entry {
+    /// The child of a struct that `path` leads to. Names in it may hold dots themselves.
+    pub(in crate::table) fn descendant(&self, path: &str) -> Option<Arc<Self>> {
+        if let Some((_, known)) = lock(&self.descendants).iter().find(|(at, _)| at == path) {
+            return Some(known.clone());
+        }
+        let deeper = |(dot, _)| self.child(&path[..dot])?.descendant(&path[dot + 1..]);
+        let found =
+            self.child(path).map(Arc::new).or_else(|| path.match_indices('.').find_map(deeper))?;
+        lock(&self.descendants).push((path.into(), found.clone()));
+        Some(found)
+    }
+
+    pub(in crate::table) fn child(&self, name: &str) -> Option<Self> {
+        let field = child_field(self.row_type.field()?, name)?;
+        let child = |piece: &Piece| {
+            let found = match piece {
+                Piece::Tensors(_) => None,
+                Piece::Stored(stored) => stored.child(name).map(Piece::Stored),
+                Piece::Picked(source, rows) => {
+                    source.descendant(name).map(|child| Piece::Picked(child, rows.clone()))
+                }
+            };
+            // Where there are only nulls and empty lists, the child has the same.
+            found.or_else(|| piece.row_type().is_untyped.then(|| piece.clone()))
+        };
+        let pieces = self.pieces.iter().map(child).collect::<Option<_>>()?;
+        Some(match self.row_type.common {
+            Some(_) => Self::new(pieces, RowType::of_field(&field)),
+            None => Self::from_pieces(pieces),
+        })
+    }
+}

@@ -1,0 +1,223 @@
+//! One column of a table, in the pieces that it came in. Tensors are decoded at their first use.
+
+mod arrays;
+mod children;
+mod mapped;
+mod remote;
+mod views;
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use arrow_array::{ArrayRef, NullArray};
+use arrow_schema::{DataType, Field};
+use stridewise_core::error::{Error, ErrorKind, Result};
+
+use super::in_column;
+use super::origin::Origin;
+use super::row_type::RowType;
+use super::stored::Stored;
+use crate::column::arrow::Decoder;
+use crate::column::parts::{overlaps, position, running_ends};
+use crate::column::pick::RowNumbers;
+use crate::column::{ArrowData, Column};
+pub(super) use remote::with_mark_of;
+pub(super) use views::Picker;
+
+pub(super) struct Entry {
+    /// At least one, so that a column without rows keeps its shapes.
+    pub(super) pieces: Vec<Piece>,
+    ends: Arc<[usize]>,
+    pub(super) row_type: RowType,
+    /// How many lists of picked rows lie between it and its values, at most.
+    depth: usize,
+    /// The tensors, or why the rows are none. It is set once the work is done, and read without a
+    /// lock that a forked child could find held.
+    decoded: OnceLock<Result<Column>>,
+    /// The children that have been asked for, by their paths. Locked only to read or add one.
+    descendants: Mutex<Vec<(String, Arc<Entry>)>>,
+}
+
+#[derive(Clone)]
+pub(super) enum Piece {
+    Tensors(Column),
+    Stored(Stored),
+    /// Rows of another entry.
+    Picked(Arc<Entry>, RowNumbers),
+}
+
+/// A piece that holds its rows itself.
+#[derive(Clone, Copy)]
+pub(super) enum Leaf<'a> {
+    Tensors(&'a Column),
+    Stored(&'a Stored),
+}
+
+impl Piece {
+    fn len(&self) -> usize {
+        match self {
+            Self::Tensors(column) => column.len(),
+            Self::Stored(stored) => stored.len(),
+            Self::Picked(_, rows) => rows.len(),
+        }
+    }
+
+    fn depth(&self) -> usize {
+        if let Self::Picked(source, _) = self { source.depth + 1 } else { 0 }
+    }
+
+    fn row_type(&self) -> RowType {
+        match self {
+            Self::Tensors(column) => RowType::of_column(column),
+            Self::Stored(stored) => RowType::of_field(stored.field()),
+            Self::Picked(source, _) => source.row_type.clone(),
+        }
+    }
+}
+
+impl Entry {
+    pub(super) fn new(pieces: Vec<Piece>, row_type: RowType) -> Self {
+        let ends = running_ends(pieces.iter().map(Piece::len));
+        let depth = pieces.iter().map(Piece::depth).max().unwrap_or(0);
+        Self {
+            pieces,
+            ends,
+            row_type,
+            depth,
+            decoded: OnceLock::new(),
+            descendants: Mutex::default(),
+        }
+    }
+
+    /// The entry of at least one piece, with the type that they have together.
+    pub(super) fn from_pieces(pieces: Vec<Piece>) -> Self {
+        let row_type = joined_type(&pieces);
+        Self::new(pieces, row_type)
+    }
+
+    pub(super) fn from_column(column: Column) -> Self {
+        Self::from_pieces(vec![Piece::Tensors(column)])
+    }
+
+    pub(super) fn from_arrays(data: &ArrowData, origin: &Origin) -> Self {
+        let mut origin = origin.clone();
+        let piece = |array: &ArrayRef| {
+            let stored = Stored::new(data.field.clone(), array.clone(), origin.clone());
+            origin.first_row += stored.len();
+            Piece::Stored(stored)
+        };
+        Self::new(data.arrays.iter().map(piece).collect(), RowType::of_arrays(data))
+    }
+
+    /// So many null rows of no type.
+    pub(super) fn nulls(len: usize) -> Self {
+        let field = Arc::new(Field::new("", DataType::Null, true));
+        let data = ArrowData::new(field, vec![Arc::new(NullArray::new(len))]);
+        Self::from_arrays(&data, &Origin::default())
+    }
+
+    /// Whether there are rows, and all are null. Their type is then only some writer's guess:
+    /// pandas makes floats of missing text.
+    pub(super) fn is_null_throughout(&self) -> bool {
+        let is_null = |row| match self.locate(row) {
+            (_, Leaf::Tensors(column), row) => matches!(column.get(row), Ok(None)),
+            (_, Leaf::Stored(stored), row) => stored.is_null(row),
+        };
+        self.len() > 0 && (0..self.len()).all(is_null)
+    }
+
+    /// The entry, or nulls of no type if only its guessed type keeps it from joining `others`.
+    pub(super) fn giving_way_to(self: &Arc<Self>, others: &RowType) -> Arc<Self> {
+        match self.row_type.conflicts_with(others) && self.is_null_throughout() {
+            true => Arc::new(Self::nulls(self.len())),
+            false => self.clone(),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.ends[self.ends.len() - 1]
+    }
+
+    /// The piece that holds a row that is in range, as both types, and the row's place in it.
+    pub(super) fn locate(&self, row: usize) -> (&Piece, Leaf<'_>, usize) {
+        let (at, row) = position(&self.ends, row);
+        match &self.pieces[at] {
+            piece @ Piece::Tensors(column) => (piece, Leaf::Tensors(column), row),
+            piece @ Piece::Stored(stored) => (piece, Leaf::Stored(stored), row),
+            Piece::Picked(source, rows) => source.locate(rows[row]),
+        }
+    }
+
+    /// About how many bytes these rows take.
+    pub(super) fn nbytes(&self, rows: Range<usize>) -> usize {
+        let of_piece = |(at, part): (usize, Range<usize>)| match &self.pieces[at] {
+            Piece::Tensors(column) => column.nbytes(part),
+            Piece::Stored(stored) => stored.nbytes(part),
+            Piece::Picked(source, rows) => rows[part]
+                .iter()
+                .map(|&row| source.nbytes(row..row + 1))
+                .fold(0, usize::saturating_add),
+        };
+        overlaps(&self.ends, rows).map(of_piece).fold(0, usize::saturating_add)
+    }
+
+    /// The tensors, checked once. Errors call the column `name`.
+    pub(super) fn column(&self, name: &str) -> Result<Column> {
+        if let Some(known) = self.decoded.get() {
+            return known.clone();
+        }
+        match self.decode(name) {
+            Err(error) if !is_fault_of_rows(&error) => Err(error),
+            found => self.decoded.get_or_init(|| found).clone(),
+        }
+    }
+
+    fn decode(&self, name: &str) -> Result<Column> {
+        let mut decoder = Decoder::default();
+        let named = |error| in_column(error, name);
+        for piece in &self.pieces {
+            match piece {
+                Piece::Tensors(column) => decoder.push_column(column).map_err(named)?,
+                Piece::Stored(stored) => stored.decode(name, &mut decoder)?,
+                Piece::Picked(source, rows) => {
+                    decoder.push_column(&source.picked_column(name, rows)?).map_err(named)?;
+                }
+            }
+        }
+        decoder.finish(self.row_type.tensors).map_err(named)
+    }
+
+    fn picked_column(&self, name: &str, rows: &RowNumbers) -> Result<Column> {
+        match self.column(name) {
+            Ok(column) => column.pick(rows.clone()),
+            // A filter may have left the broken rows out.
+            Err(error) if error.row().is_some() => {
+                let field = self.carried_field(name);
+                let copy = self.gather(name, rows, &field).map(|rows| ArrowData::new(field, rows));
+                let column = copy.and_then(|copy| Column::from_arrow_data(&copy));
+                column.map_err(|own| match own.row() {
+                    Some(row) => self.fault_of_row(name, rows[row]).unwrap_or(error),
+                    None if is_fault_of_rows(&own) => error,
+                    None => own,
+                })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Why one row is no tensor, with its place in its file.
+    fn fault_of_row(&self, name: &str, row: usize) -> Option<Error> {
+        let (_, Leaf::Stored(stored), row) = self.locate(row) else { return None };
+        stored.slice(row..row + 1).decode(name, &mut Decoder::default()).err()
+    }
+}
+
+/// Whether the rows are at fault, and not the machine, so that trying again would not help.
+pub(super) fn is_fault_of_rows(error: &Error) -> bool {
+    !matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Memory | ErrorKind::Io)
+}
+
+/// The type of at least one piece.
+fn joined_type(pieces: &[Piece]) -> RowType {
+    pieces[1..].iter().fold(pieces[0].row_type(), |joined, piece| joined.join(&piece.row_type()))
+}
