@@ -137,11 +137,10 @@ pub(super) fn resolve<'a>(names: &'a [String], wanted: &str) -> Result<&'a Strin
     }
 }
 
+type ShardFilter<'a> = Box<dyn Fn(&Shard) -> bool + 'a>;
+
 /// Tells the shards of the split `wanted` from the others among `shards`.
-pub(super) fn picker<'a>(
-    shards: &[&Shard],
-    wanted: &'a str,
-) -> Result<Box<dyn Fn(&Shard) -> bool + 'a>> {
+pub(super) fn picker<'a>(shards: &[&Shard], wanted: &'a str) -> Result<ShardFilter<'a>> {
     let names: BTreeSet<_> = shards.iter().filter_map(|shard| shard.split.clone()).collect();
     let names: Vec<_> = names.into_iter().collect();
     let has_unnamed = shards.iter().any(|shard| shard.split.is_none());
