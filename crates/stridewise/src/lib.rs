@@ -55,7 +55,7 @@ pub use batch::{
 pub use expr::{BoxFormat, DecodeImage, OnBroken, RandomResizedCrop, Resize};
 pub use expr::{Cell, CropSize, Edge, Expr, ListItem, RowFunction, col, concat_list};
 pub use loader::{Batches, Loader};
-pub use order::{LoaderOptions, PackMethod, Uneven};
+pub use order::{BadRows, LoaderOptions, PackMethod, TooLong, Uneven};
 pub use source::{LazyTable, Mix, MixSource, open_files, open_table};
 pub use stridewise_core::along::{Along, AlongKey, SubTensors};
 pub use stridewise_core::convert::{Constant, Convert, Take};

@@ -44,6 +44,16 @@ impl FromPyObject<'_, '_> for ColumnArgument {
     }
 }
 
+impl<'py> IntoPyObject<'py> for ColumnArgument {
+    type Target = PyAny;
+    type Output = Object<'py>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Object<'py>> {
+        to_object(py, &self.0.into())
+    }
+}
+
 fn is_column(obj: &Object<'_>) -> bool {
     obj.is_instance_of::<PyString>() || obj.is_instance_of::<PyExpr>()
 }

@@ -4,34 +4,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use pyo3::exceptions::{PyTypeError, PyUserWarning, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyDict, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
 use stridewise::{Loader, LoaderOptions, Tensor};
 
 use super::batches::PyBatches;
 use super::mix::loader_of;
 use super::traps::{check_process_group, check_worker};
 use crate::batch::Options;
+use crate::expr::ColumnArgument;
 use crate::glue::{OrRaise, detached, raise_warnings};
 use crate::tensor::{Count, Indices, PyTensor, pinned_allocator};
 use crate::train::field::Fields;
 use crate::train::format::Format;
-
-/// The options that a state holds under their own names, from which a pickle gets them back.
-const OPTIONS_IN_STATE: [&str; 13] = [
-    "batch_size",
-    "max_tokens",
-    "shuffle",
-    "seed",
-    "drop_last",
-    "bucket_by",
-    "world_size",
-    "uneven",
-    "bucket_pool",
-    "shuffle_buffer",
-    "steps",
-    "pack_to",
-    "packing",
-];
 
 /// Model-ready batches of a Table, a LazyTable or a Mix, made ahead on background threads. Each is
 /// what a Collator of `fields` and `format` would give.
@@ -81,20 +65,22 @@ impl PyLoader {
         signature = (
             table, fields, *, batch_size=None, max_tokens=None, shuffle=false, seed=0,
             indices=None, drop_last=false, bucket_by=None, rank=None, world_size=None,
-            uneven="repeat", prefetch=Count::new(4), pin_memory=false, format="numpy",
-            shuffle_buffer=None, steps=None, pack_to=None, packing="best_fit", bucket_pool=None
+            uneven="spread", prefetch=Count::new(4), pin_memory=false, format="numpy",
+            shuffle_buffer=None, steps=None, pack_to=None, packing="best_fit", bucket_pool=None,
+            lanes=None, group_by=None, too_long="raise", bad_rows="raise"
         ),
         text_signature = "(table, fields, *, batch_size=None, max_tokens=None, shuffle=False, \
             seed=0, indices=None, drop_last=False, bucket_by=None, rank=None, world_size=None, \
-            uneven='repeat', prefetch=4, pin_memory=False, format='numpy', shuffle_buffer=None, \
-            steps=None, pack_to=None, packing='best_fit', bucket_pool=None)"
+            uneven='spread', prefetch=4, pin_memory=False, format='numpy', shuffle_buffer=None, \
+            steps=None, pack_to=None, packing='best_fit', bucket_pool=None, lanes=None, group_by=None, \
+            too_long='raise', bad_rows='raise')"
     )]
     #[expect(clippy::too_many_arguments, reason = "Python's keywords")]
     fn new(
         table: &Bound<'_, PyAny>,
         fields: &Bound<'_, PyAny>,
         batch_size: Option<Count>,
-        max_tokens: Option<Count>,
+        max_tokens: Option<f64>,
         shuffle: bool,
         seed: i128,
         indices: Option<Indices>,
@@ -111,6 +97,10 @@ impl PyLoader {
         pack_to: Option<Count>,
         packing: &str,
         bucket_pool: Option<Count>,
+        lanes: Option<Count>,
+        group_by: Option<ColumnArgument>,
+        too_long: &str,
+        bad_rows: &str,
     ) -> PyResult<Self> {
         let (py, format) = (table.py(), format.parse()?);
         let lacks_ranks = rank.is_none() && world_size.is_none();
@@ -128,11 +118,13 @@ impl PyLoader {
             .rank(rank.map_or(Ok(0), |rank| rank.get("rank"))?, world_size)
             .uneven(uneven.parse().or_raise()?)
             .packing(packing.parse().or_raise()?)
+            .too_long(too_long.parse().or_raise()?)
+            .bad_rows(bad_rows.parse().or_raise()?)
             .prefetch(prefetch.get("prefetch")?);
         type Setter = fn(LoaderOptions, usize) -> LoaderOptions;
         let counts: [(_, _, Setter); _] = [
             ("batch_size", batch_size, LoaderOptions::batch_size),
-            ("max_tokens", max_tokens, LoaderOptions::max_tokens),
+            ("lanes", lanes, LoaderOptions::lanes),
             ("shuffle_buffer", shuffle_buffer, LoaderOptions::shuffle_buffer),
             ("steps", steps, LoaderOptions::steps),
             ("pack_to", pack_to, LoaderOptions::pack_to),
@@ -142,6 +134,10 @@ impl PyLoader {
             if let Some(count) = count {
                 options = set(options, count.get(name)?);
             }
+        }
+        options = max_tokens.into_iter().fold(options, LoaderOptions::max_tokens_f64);
+        if let Some(key) = group_by {
+            options = options.group_by(key.0);
         }
         if let Some(Indices(rows)) = indices {
             options = options.indices(rows);
@@ -194,7 +190,14 @@ impl PyLoader {
     fn load_state_dict(&self, state: &Bound<'_, PyAny>, reshard: bool) -> PyResult<()> {
         let py = state.py();
         let json: String = py.import("json")?.call_method1("dumps", (state,))?.extract()?;
-        self.loader.restore(detached(py, || self.loader.check_state(&json, reshard))?);
+        self.loader.move_to(detached(py, || self.loader.read_state(&json, reshard))?);
+        Ok(())
+    }
+
+    /// Passes over this rank's next `n` batches without making them, also in the middle of a pass.
+    fn skip(&self, py: Python<'_>, n: Count) -> PyResult<()> {
+        let batches = n.get("n")?;
+        self.loader.skip_to(detached(py, || self.loader.after_skipping(batches))?);
         Ok(())
     }
 
@@ -248,7 +251,7 @@ impl PyLoader {
 
     fn __getnewargs_ex__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let keywords = self.keywords(py)?;
-        let (indices, ..) = self.loader.options_outside_state();
+        let indices = self.loader.options().indices.as_ref();
         let indices = indices.map(|rows| Tensor::from_vec(rows.to_vec(), &[rows.len()]));
         keywords.set_item("indices", indices.transpose().or_raise()?.map(PyTensor))?;
         ((&self.table, self.fields.bind(py).copy()?), keywords).into_pyobject(py)
@@ -278,10 +281,10 @@ impl PyLoader {
                 chosen.push(format!("{name}={}", value.repr()?));
             }
         }
-        if let (Some(indices), ..) = self.loader.options_outside_state() {
+        if let Some(indices) = &self.loader.options().indices {
             chosen.push(format!("indices=<{} rows>", indices.len()));
         }
-        let (rows, fields) = (self.state_dict(py)?.get_item("rows")?, self.fields.bind(py).keys());
+        let (rows, fields) = (self.loader.stored_rows(), self.fields.bind(py).keys());
         let (epoch, chosen) = (self.epoch(), chosen.join(", "));
         Ok(format!("<Loader: {fields} of {rows} rows, epoch {epoch}; {chosen}>"))
     }
@@ -290,16 +293,34 @@ impl PyLoader {
 impl PyLoader {
     /// The constructor's keywords, but for `indices`, which may be long.
     fn keywords<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let state = self.state_dict(py)?;
-        let given = |name| Some((name, state.get_item(name).ok()?));
-        let keywords = OPTIONS_IN_STATE.into_iter().filter_map(given).into_py_dict(py)?;
-        let (_, rank, prefetch) = self.loader.options_outside_state();
-        if self.lacks_ranks {
-            keywords.del_item("world_size")?;
-        } else {
-            keywords.set_item("rank", rank)?;
+        let options = self.loader.options();
+        let keywords = PyDict::new(py);
+        keywords.set_item("batch_size", options.batch_size)?;
+        match options.max_tokens {
+            Some(tokens) if tokens.fract() == 0.0 => {
+                keywords.set_item("max_tokens", tokens as u64)?
+            }
+            tokens => keywords.set_item("max_tokens", tokens)?,
         }
-        keywords.set_item("prefetch", prefetch)?;
+        keywords.set_item("shuffle", options.shuffle)?;
+        keywords.set_item("seed", options.seed)?;
+        keywords.set_item("drop_last", options.drop_last)?;
+        keywords.set_item("bucket_by", &options.bucket_by)?;
+        if !self.lacks_ranks {
+            keywords.set_item("rank", options.rank)?;
+            keywords.set_item("world_size", options.world_size)?;
+        }
+        keywords.set_item("uneven", options.uneven.name())?;
+        keywords.set_item("bucket_pool", options.bucket_pool)?;
+        keywords.set_item("shuffle_buffer", options.shuffle_buffer)?;
+        keywords.set_item("steps", options.steps)?;
+        keywords.set_item("pack_to", options.pack_to)?;
+        keywords.set_item("packing", options.packing.name())?;
+        keywords.set_item("lanes", options.lanes)?;
+        keywords.set_item("group_by", options.group_by.clone().map(ColumnArgument))?;
+        keywords.set_item("too_long", options.too_long.name())?;
+        keywords.set_item("bad_rows", options.bad_rows.name())?;
+        keywords.set_item("prefetch", options.prefetch)?;
         keywords.set_item("pin_memory", self.pinned)?;
         keywords.set_item("format", self.format.name())?;
         Ok(keywords)

@@ -2,10 +2,11 @@
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyMapping, PyString, PyTuple};
+use pyo3::types::{IntoPyDict, PyDict, PyList, PyMapping, PyString, PyTuple};
 use stridewise::{Loader, LoaderOptions, Mix, MixSource};
 
 use crate::column::{PyTable, table_for};
+use crate::expr::ColumnArgument;
 use crate::glue::{OrRaise, detached};
 use crate::source::PyLazyTable;
 use crate::tensor::{Purpose, type_name, within};
@@ -33,11 +34,12 @@ pub(super) struct PyMix {
 #[pymethods]
 impl PyMix {
     #[new]
-    #[pyo3(signature = (sources, *, weights=None, column=None))]
+    #[pyo3(signature = (sources, *, weights=None, column=None, by=None))]
     fn new(
         sources: &Bound<'_, PyAny>,
         weights: Option<&Bound<'_, PyAny>>,
         column: Option<&str>,
+        by: Option<ColumnArgument>,
     ) -> PyResult<Self> {
         let py = sources.py();
         let (kept, mut named) = (PyDict::new(py), Vec::new());
@@ -50,14 +52,23 @@ impl PyMix {
         }
         let (mut mix, keywords) = (Mix::new(named).or_raise()?, PyDict::new(py));
         if let Some(weights) = weights {
-            let (given, mut numbers) = (PyDict::new(py), Vec::new());
-            for (name, weight) in items(weights, "weights", "number")? {
-                let weight: f64 = weight.extract().map_err(|e| within(py, e, "weights"))?;
-                given.set_item(&name, weight)?;
-                numbers.push((name, weight));
+            let is_schedule =
+                weights.is_instance_of::<PyList>() || weights.is_instance_of::<PyTuple>();
+            let entries =
+                if is_schedule { schedule(weights)? } else { vec![(0, shares(weights)?)] };
+            let given = entries
+                .iter()
+                .map(|(start, shares)| Ok((*start, shares.clone().into_py_dict(py)?)));
+            let given = given.collect::<PyResult<Vec<_>>>()?;
+            mix = mix.schedule(entries).or_raise()?;
+            match is_schedule {
+                true => keywords.set_item("weights", given)?,
+                false => keywords.set_item("weights", &given[0].1)?,
             }
-            mix = mix.weights(numbers).or_raise()?;
-            keywords.set_item("weights", given)?;
+        }
+        if let Some(by) = by {
+            mix = mix.by(by.0.clone()).or_raise()?;
+            keywords.set_item("by", by)?;
         }
         if let Some(column) = column {
             mix = mix.column(column).or_raise()?;
@@ -76,6 +87,31 @@ impl PyMix {
             keywords.map(|(name, value)| format!(", {name}={value:?}")).collect();
         format!("Mix({:?}{keywords})", self.sources.bind(py))
     }
+}
+
+/// The weight of each name.
+type Shares = Vec<(String, f64)>;
+
+fn shares(weights: &Bound<'_, PyAny>) -> PyResult<Shares> {
+    let number = |(name, weight): (String, Bound<'_, PyAny>)| {
+        Ok((name, weight.extract().map_err(|e| within(weights.py(), e, "weights"))?))
+    };
+    items(weights, "weights", "number")?.into_iter().map(number).collect()
+}
+
+fn schedule(entries: &Bound<'_, PyAny>) -> PyResult<Vec<(u64, Shares)>> {
+    let entry = |entry: PyResult<Bound<'_, PyAny>>| {
+        let pair = entry?.extract::<[Bound<'_, PyAny>; 2]>().ok();
+        let start = |start: &Bound<'_, PyAny>| start.extract::<f64>().ok().filter(|n| *n >= 0.0);
+        match pair.and_then(|[first, weights]| Some((start(&first)?, weights))) {
+            Some((start, weights)) => Ok((start.ceil() as u64, shares(&weights)?)),
+            None => Err(PyTypeError::new_err(
+                "weights must be a dict of str to number, or a schedule: a list of pairs of a start \
+                 and such a dict",
+            )),
+        }
+    };
+    entries.try_iter()?.map(entry).collect()
 }
 
 fn items<'py>(
@@ -121,11 +157,11 @@ pub(super) fn loader_of<'py>(
     let collator = fields.collator.clone();
     if let Ok(mix) = table.cast::<PyMix>() {
         let mix = &mix.get().mix;
-        return Ok((detached(py, || Loader::mixed(mix, collator, options))?, table.clone()));
+        return Ok((detached(py, || Loader::new(mix, collator, options))?, table.clone()));
     }
     let (source, object) = to_source(table, &|column| fields.purpose(column))?;
     let loader = detached(py, || match &source {
-        MixSource::Lazy(table) => Loader::lazy(table, collator, options),
+        MixSource::Lazy(table) => Loader::new(table, collator, options),
         MixSource::Table(table) => Loader::new(table, collator, options),
         _ => unreachable!("the two crates are released together"),
     })?;

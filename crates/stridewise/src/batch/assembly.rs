@@ -10,7 +10,7 @@ use super::collator::{Collator, Plan, in_field};
 use super::form::Form;
 use super::rows::{BatchRows, MadeRows};
 use super::sequences::Sequences;
-use super::{Batch, Field, Input, Output, Packs};
+use super::{Batch, Field, Input, Known, Output, Packs};
 use crate::expr::{Evaluator, Value};
 
 /// Small fields are dealt out to threads once they have this many rows between them.
@@ -37,21 +37,28 @@ pub(super) struct Made {
 type Gathered<'a> = (Input<'a>, Option<Sequences>);
 
 impl Collator {
-    /// Runs the expressions on `rows`, which are in range.
+    /// Runs the expressions on `rows`, which are in range, but for those that are `known`.
     pub(super) fn make_rows(
         &self,
         evaluator: &Evaluator,
         rows: Vec<usize>,
         draws: &[u64],
+        known: &Known,
     ) -> Result<Made> {
-        let stack = |node| Column::from_tensor(evaluator.run_stacked(node, &rows)?).ok();
+        let stack = |node| {
+            let stack = known.of(node).is_none().then(|| evaluator.run_stacked(node, &rows));
+            Column::from_tensor(stack??).ok()
+        };
         let stacks: Vec<_> = self.plans.iter().map(|plan| plan.node.and_then(stack)).collect();
         let unstacked = self.plans.iter().zip(&stacks).filter(|(_, stack)| stack.is_none());
         let others = unstacked.filter_map(|(plan, _)| plan.node);
         let documents = self.plans.iter().filter_map(|plan| plan.documents);
         let depths = self.plans.iter().filter_map(|plan| plan.depths);
-        let wanted: Vec<_> = others.clone().chain(depths.clone()).chain(documents).collect();
-        let mut made = evaluator.run(&wanted, &rows, draws)?.into_iter();
+        let wanted = others.clone().chain(depths.clone()).chain(documents);
+        let unknown: Vec<_> = wanted.clone().filter(|&node| known.of(node).is_none()).collect();
+        let mut fresh = evaluator.run(&unknown, &rows, draws)?.into_iter();
+        let mut made =
+            wanted.filter_map(|node| known.of(node).map(<[_]>::to_vec).or_else(|| fresh.next()));
         let describe = |(node, values): (usize, Vec<Value>)| {
             let outline = match values.iter().all(Value::is_null) {
                 true => evaluator.outline_without_rows(node),

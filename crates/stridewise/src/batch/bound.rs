@@ -11,16 +11,16 @@ use super::assembly::Made;
 use super::collator::in_field;
 use super::form::Form;
 use super::input::row_numbers;
-use super::{Batch, Collator, Input, Side};
+use super::{Batch, Collator, Input, Known, Side};
 use crate::expr::{Evaluator, Leaf, StoredColumn};
 
 /// A collator, and what it reads of one table.
 pub(crate) struct Bound {
-    collator: Collator,
-    rows: usize,
+    pub(super) collator: Collator,
+    pub(super) rows: usize,
     /// For each field, the column that it reads as it is, if it does.
     columns: Vec<Option<StoredColumn>>,
-    evaluator: Evaluator,
+    pub(super) evaluator: Evaluator,
 }
 
 /// The rows of one batch.
@@ -31,6 +31,7 @@ pub(crate) struct Picks {
     /// For each pick, the hash that its random steps draw from. Empty if there are none.
     pub draws: Vec<u64>,
     pub packs: Option<Packs>,
+    pub known: Known,
 }
 
 /// How picks are laid into sequences of one length.
@@ -46,6 +47,13 @@ pub(crate) struct Packs {
 impl Collator {
     /// Finds the columns in `table`, and checks all that their types can show.
     pub(crate) fn bind(&self, table: &Table) -> Result<Bound> {
+        let bound = self.bind_scattered(table)?;
+        bound.evaluator.check_order().map(|()| bound)
+    }
+
+    /// [`Collator::bind`] for rows that are not each other's neighbours. What is made from
+    /// neighbours must then be [`Known`].
+    pub(crate) fn bind_scattered(&self, table: &Table) -> Result<Bound> {
         let mut columns = Vec::with_capacity(self.fields.len());
         for (name, field) in self.fields.iter() {
             let found = field.plain_column(name).map(|column| StoredColumn::find(table, column));
@@ -75,21 +83,12 @@ impl Collator {
                         "pad_side does not apply under pack_to, which pads a pack at its end"
                     )
                 }
-                Form::Packed { .. }
-                    if plan
-                        .node
-                        .is_some_and(|node| !bound.evaluator.outline(node).is_measurable) =>
-                {
-                    bail!(
-                        Value,
-                        "packs are planned from stored lengths, and the length of a row is not \
-                         known until decode_image or apply has made it: make the rows \
-                         beforehand, or in a LazyTable's map"
-                    )
-                }
                 Form::Packed { .. } => {
                     field.collate.check_unpadded("a packed batch")?;
-                    bound.lengths(number, Some(&[])).map(drop)
+                    if bound.computed_node(number).is_none() {
+                        bound.lengths(number, Some(&[]))?;
+                    }
+                    Ok(())
                 }
                 Form::Padded(_) | Form::List(_) => Ok(()),
             };
@@ -147,19 +146,26 @@ impl Bound {
                 stretches.len() == count && ends.is_sorted() && ends.last().unwrap_or(&0) == &count
             );
         }
-        self.make(Some(&picks.rows), &picks.draws, picks.packs.as_ref())
+        self.make(Some(&picks.rows), &picks.draws, picks.packs.as_ref(), &picks.known)
     }
 
     /// The batch of the listed rows or of all, with draws from `seed` or fresh ones.
     pub(super) fn run(&self, rows: Option<&[i64]>, seed: Option<u64>) -> Result<Batch> {
-        self.make(rows, &self.collator.draws(rows.map_or(self.rows, <[i64]>::len), seed), None)
+        let draws = self.collator.draws(rows.map_or(self.rows, <[i64]>::len), seed);
+        self.make(rows, &draws, None, &Known::default())
     }
 
-    fn make(&self, rows: Option<&[i64]>, draws: &[u64], packs: Option<&Packs>) -> Result<Batch> {
+    fn make(
+        &self,
+        rows: Option<&[i64]>,
+        draws: &[u64],
+        packs: Option<&Packs>,
+        known: &Known,
+    ) -> Result<Batch> {
         let numbers = row_numbers(rows, self.rows)?;
         let made = match self.collator.program.is_empty() {
             true => Made::default(),
-            false => self.collator.make_rows(&self.evaluator, numbers.clone(), draws)?,
+            false => self.collator.make_rows(&self.evaluator, numbers.clone(), draws, known)?,
         };
         let mut first = None;
         let plain = self.columns.iter().flatten().map(|column| match column {

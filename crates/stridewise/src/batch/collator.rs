@@ -7,7 +7,7 @@ use stridewise_core::error::{Error, Result, bail};
 use stridewise_table::table::Table;
 
 use super::form::Form;
-use super::{Batch, Field, Input};
+use super::{Batch, Field, Input, Known};
 use crate::expr::{Draws, Evaluator, Expr, Leaf, Program, StoredColumn};
 
 /// Makes a batch of named outputs from rows of a table.
@@ -57,17 +57,10 @@ impl Collator {
         if fields.is_empty() {
             bail!(Value, "there are no fields: a batch holds only what they name");
         }
-        let (mut plans, mut program, mut names) = (Vec::new(), Program::default(), Vec::new());
+        let mut program = Program::default();
+        let plans = Self::plans(&fields, &mut program)?;
+        let mut names = Vec::new();
         for (name, field) in fields.iter() {
-            let form = Form::of(field).map_err(|error| in_field(error, name))?;
-            let mut add = |expr: &Expr| program.add(expr, &format!("field {name:?}"));
-            let node =
-                field.source.as_ref().filter(|expr| expr.as_column().is_none()).map(&mut add);
-            let documents = field.documents.as_ref().map(&mut add);
-            let masked = field.source.as_ref().filter(|_| form.masks_inner_lists());
-            let depths = masked.and_then(Expr::real_depths).as_ref().map(add);
-            let refuses_padding = field.lacks_label_padding(name);
-            plans.push(Plan { form, node, documents, depths, refuses_padding });
             for output in [name].into_iter().chain(field.extras.iter().map(|(name, _)| name)) {
                 if names.contains(output) {
                     bail!(Value, "two outputs are named {output:?}");
@@ -81,6 +74,23 @@ impl Collator {
             collator.check_document_boundaries()?;
         }
         Ok(collator)
+    }
+
+    /// Adds the fields' expressions to `program`.
+    pub(super) fn plans(fields: &[(String, Field)], program: &mut Program) -> Result<Vec<Plan>> {
+        let mut plans = Vec::new();
+        for (name, field) in fields {
+            let form = Form::of(field).map_err(|error| in_field(error, name))?;
+            let mut add = |expr: &Expr| program.add(expr, &format!("field {name:?}"));
+            let node =
+                field.source.as_ref().filter(|expr| expr.as_column().is_none()).map(&mut add);
+            let documents = field.documents.as_ref().map(&mut add);
+            let masked = field.source.as_ref().filter(|_| form.masks_inner_lists());
+            let depths = masked.and_then(Expr::real_depths).as_ref().map(add);
+            let refuses_padding = field.lacks_label_padding(name);
+            plans.push(Plan { form, node, documents, depths, refuses_padding });
+        }
+        Ok(plans)
     }
 
     /// The batch of the listed rows of `table`, or of all of them. Random steps draw afresh.
@@ -127,7 +137,12 @@ impl Collator {
             );
         }
         let evaluator = self.evaluator(columns)?;
-        let made = self.make_rows(&evaluator, (0..count).collect(), &self.draws(count, seed))?;
+        let made = self.make_rows(
+            &evaluator,
+            (0..count).collect(),
+            &self.draws(count, seed),
+            &Known::default(),
+        )?;
         self.assemble(inputs, made, None)
     }
 

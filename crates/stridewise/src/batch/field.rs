@@ -157,6 +157,11 @@ impl Field {
         self.source.as_ref().map_or(Some(name), Expr::as_column)
     }
 
+    /// What the length of each packed sequence is padded to a multiple of.
+    pub(crate) fn sequence_multiple(&self) -> usize {
+        1
+    }
+
     pub(crate) fn is_packed(&self) -> bool {
         self.packed
     }

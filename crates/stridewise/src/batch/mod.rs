@@ -7,6 +7,7 @@
 mod assembly;
 mod bound;
 pub(crate) mod collator;
+mod early;
 mod extents;
 mod field;
 mod form;
@@ -27,6 +28,7 @@ mod writing;
 
 pub(crate) use bound::{Bound, Packs, Picks};
 pub use collator::Collator;
+pub(crate) use early::Known;
 pub use field::Field;
 pub use input::Input;
 pub use options::{Collate, Extents, Nulls, Side};

@@ -36,13 +36,17 @@ impl Evaluator {
             let blame = |error: Error| error.within(node.expr.call().name).within(&node.user);
             outlines.push(outline.map_err(blame)?);
         }
-        let evaluator = Self { program, columns, outlines };
-        for (node, Node { expr, user, .. }) in evaluator.program.nodes.iter().enumerate() {
-            let first = Context { evaluator: &evaluator, node, row: 0, draw: 0, values: &[] };
+        Ok(Self { program, columns, outlines })
+    }
+
+    /// Refuses rows whose order a step cannot work with.
+    pub fn check_order(&self) -> Result<()> {
+        for (node, Node { expr, user, .. }) in self.program.nodes.iter().enumerate() {
+            let first = Context { evaluator: self, node, row: 0, draw: 0, values: &[] };
             let checked = expr.step().map_or(Ok(()), |step| step.check_table(&first));
             checked.map_err(|error| error.within(expr.call().name).within(user))?;
         }
-        Ok(evaluator)
+        Ok(())
     }
 
     pub fn outline(&self, node: usize) -> &Outline {

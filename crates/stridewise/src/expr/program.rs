@@ -95,6 +95,45 @@ impl Program {
         self.nodes.iter().any(|node| has(node.nature))
     }
 
+    /// Whether `node`, or a step that it is made from, has this in its nature.
+    pub(crate) fn any_in(&self, node: usize, has: impl Fn(Nature) -> bool) -> bool {
+        self.needed_for(&[node]).into_iter().any(|node| has(self.nodes[node].nature))
+    }
+
+    /// `wanted`, and the results that share a costly step with them or with each other. Made
+    /// together, these run no such step twice.
+    pub(crate) fn with_sharers(&self, wanted: &[usize]) -> Vec<usize> {
+        let costly = |node: usize| {
+            let needed = self.needed_for(&[node]).into_iter();
+            needed.filter(|&node| self.nodes[node].nature.is_costly).collect::<Vec<_>>()
+        };
+        let mut together = wanted.to_vec();
+        let mut next = 0;
+        while let Some(&node) = together.get(next) {
+            let steps = costly(node);
+            for result in self.results() {
+                if !together.contains(&result) && costly(result).iter().any(|s| steps.contains(s)) {
+                    together.push(result);
+                }
+            }
+            next += 1;
+        }
+        together.sort_unstable();
+        together.dedup();
+        together
+    }
+
+    /// The least and the greatest offset of any row that a row is made from.
+    pub(crate) fn reach(&self) -> (i64, i64) {
+        let reaches = self.nodes.iter().filter_map(|node| Some(node.expr.step()?.reach()));
+        reaches.fold((0, 0), |(back, ahead), (least, most)| (back.min(least), ahead.max(most)))
+    }
+
+    /// The nodes that end an expression.
+    pub(crate) fn results(&self) -> impl Iterator<Item = usize> {
+        (0..self.nodes.len()).filter(|&node| self.nodes[node].is_result)
+    }
+
     /// The nodes `wanted` and those that they are made from, in order.
     pub(super) fn needed_for(&self, wanted: &[usize]) -> Vec<usize> {
         let mut is_needed = vec![false; self.nodes.len()];

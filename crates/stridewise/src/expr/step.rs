@@ -21,6 +21,11 @@ pub(crate) trait Step: Any + Send + Sync {
         Nature::default()
     }
 
+    /// The least and the greatest offset of the rows that it reads, 0 among them.
+    fn reach(&self) -> (i64, i64) {
+        (0, 0)
+    }
+
     /// What sets a random step's draws apart from those of others like it.
     fn key(&self) -> u64 {
         0

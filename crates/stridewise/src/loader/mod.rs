@@ -1,36 +1,65 @@
 //! Epochs of batches, and the position in them.
+//!
+//! There is one engine for tables, streams and mixes. `crate::order` says which rows go together,
+//! and this module fetches them and keeps count:
+//!
+//! ```text
+//! source    a table, or a lazy table's parts                    `source`, `schema`, `reading`
+//! buffer    the rows that a lane holds and shuffles together    `buffer`, `filling`, `held`, `read_queue`
+//! feeder    one lane's rows of one source, one by one           `feeder`, `chunk`, `measuring`
+//! lane      draws pools from its feeders, and forms them        `lane`, `drawing`, `pool`
+//! sampler   gives a rank its lanes' batches in turn             `sampler`
+//! pass      makes those batches ahead of their use              `pass`, `prefetch`, `making`
+//! position  how far the ranks have come, and how they got there `position`, `progress`, `history`
+//! state     a position as JSON, and back                        `state`, `resuming`, `migration`
+//! ```
+//!
+//! A table in memory is the simplest case: one source, one lane, and one buffer that is one pool.
 
-mod course;
-mod feed;
+mod buffer;
+mod chunk;
+mod drawing;
+mod feeder;
+mod filling;
+mod held;
+mod history;
+mod lane;
+mod making;
 mod measuring;
+mod migration;
 mod pass;
+mod pipeline;
+mod pool;
+mod position;
 mod prefetch;
 mod progress;
+mod read_queue;
+mod reading;
+mod resuming;
 mod rows_ahead;
+mod sampler;
+mod schema;
+mod shares;
+mod source;
 mod state;
-mod stream;
-mod table;
 mod task;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use serde_json::{Map, Value};
 use stridewise_core::error::{Result, bail};
 use stridewise_core::threads::lock;
-use stridewise_table::table::Table;
 
-use self::course::Course;
-use self::feed::Feed;
 pub use self::pass::Batches;
-use self::progress::{Position, Progress};
-use self::stream::StreamFeed;
-use self::table::TableFeed;
+use self::pipeline::Pipeline;
+use self::position::Position;
+use self::progress::Progress;
+use self::sampler::Sampler;
 use crate::batch::{Batch, Collator};
 use crate::order::LoaderOptions;
-use crate::source::{LazyTable, Mix};
+use crate::source::Mix;
 
-/// Shuffled, bucketed, prefetched batches of a table, for one rank of a training run.
+/// Shuffled, bucketed or packed batches, made ahead, for one rank of a training run.
 ///
 /// ```
 /// use stridewise::{Collator, Column, Field, Loader, LoaderOptions, Table, Tensor};
@@ -50,72 +79,42 @@ use crate::source::{LazyTable, Mix};
 pub struct Loader(Arc<Shared>);
 
 struct Shared {
-    feed: Arc<dyn Feed>,
-    options: LoaderOptions,
-    /// Whether making a batch decodes, or calls a user's function.
-    is_costly: bool,
-    /// What a saved position depends on.
-    settings: Map<String, Value>,
+    pipeline: Arc<Pipeline>,
     /// Only the loader's user takes this lock, and never during work.
     progress: Mutex<Progress>,
 }
 
-/// A state that has been read and checked, for `Loader::restore`.
-pub struct CheckedState(Position);
+/// A position that has been worked out and checked, for [`Loader::move_to`].
+#[doc(hidden)]
+pub struct Destination(Position);
 
 impl Loader {
-    /// A loader of `collator`'s batches. No values are read until they are batched.
-    pub fn new(table: &Table, collator: Collator, options: LoaderOptions) -> Result<Self> {
-        check_fields(&collator, &options)?;
-        let is_costly = collator.is_costly();
-        let feed = TableFeed::new(table, collator, options)?;
-        Self::of(feed.options().clone(), Arc::new(feed), is_costly)
-    }
-
-    /// A loader that streams `table`. It fetches only this rank's share of the columns that the
-    /// fields use, and holds about twice [`shuffle_buffer`](LoaderOptions::shuffle_buffer) rows.
-    pub fn lazy(table: &LazyTable, collator: Collator, options: LoaderOptions) -> Result<Self> {
-        Self::mixed(&Mix::unnamed(table.clone()), collator, options)
-    }
-
-    /// A loader that draws from the sources of `mix`.
-    pub fn mixed(mix: &Mix, collator: Collator, options: LoaderOptions) -> Result<Self> {
-        check_fields(&collator, &options)?;
-        let is_costly = collator.is_costly();
-        let feed = StreamFeed::new(mix, collator, options.clone())?;
-        Self::of(options, Arc::new(feed), is_costly)
-    }
-
-    fn of(options: LoaderOptions, feed: Arc<dyn Feed>, is_costly: bool) -> Result<Self> {
-        let (settings, progress) = (Map::new(), Mutex::default());
-        let mut shared = Shared { feed, options, is_costly, settings, progress };
-        shared.settings = shared.describe(shared.options.sizes())?;
-        Ok(Self(Arc::new(shared)))
+    /// A loader of `collator`'s batches of a [`&Table`](crate::Table), a
+    /// [`&LazyTable`](crate::LazyTable) or a [`Mix`].
+    ///
+    /// Of a lazy table it fetches only its own lanes' share of the columns that are used, and holds
+    /// about twice [`shuffle_buffer`](LoaderOptions::shuffle_buffer) rows for each.
+    pub fn new(rows: impl Into<Mix>, collator: Collator, options: LoaderOptions) -> Result<Self> {
+        let pipeline = Arc::new(Pipeline::new(rows.into(), collator, options)?);
+        let at = Position::first(&pipeline);
+        at.check(&pipeline)?;
+        Ok(Self(Arc::new(Shared { pipeline, progress: Mutex::new(Progress::new(at)) })))
     }
 
     /// This rank's batches in the whole of the epoch that the next pass is in.
     ///
     /// Over a lazy table or a mix, a count that depends on the data (through `max_tokens`,
-    /// `pack_to` or `map`) is an error of the kind `Type`, unless there are `steps`.
+    /// `pack_to`, `group_by` or `map`) is an error of the kind `Type`, unless there are `steps`.
     pub fn len(&self) -> Result<usize> {
-        let Progress { mut at, len, generation, is_left, .. } = lock(&self.0.progress).clone();
-        if is_left {
-            at = Position { epoch: at.epoch.wrapping_add(1), ..Position::default() };
-        }
-        if let Some((_, len)) = len.filter(|&(epoch, _)| epoch == at.epoch) {
-            return Ok(len);
-        }
-        let Some(len) = self.0.len_of(&*self.0.course_at(&at)?, self.0.options.rank)? else {
+        let pipeline = &self.0.pipeline;
+        let at = lock(&self.0.progress).for_len(pipeline);
+        let Some(len) = at.len(pipeline)? else {
             bail!(
                 Type,
                 "this Loader has no len, since its count of batches depends on data that is yet to \
-                 be read (max_tokens, pack_to or map): give steps to fix the count"
+                 be read (max_tokens, pack_to, group_by or map): give steps to fix the count"
             );
         };
-        let mut progress = lock(&self.0.progress);
-        if progress.generation == generation {
-            progress.len = Some((at.epoch, len));
-        }
         Ok(len)
     }
 
@@ -129,109 +128,115 @@ impl Loader {
         lock(&self.0.progress).at.epoch
     }
 
-    /// Makes the next pass that of `epoch`. If a loaded state is in it, the position is kept.
+    /// Makes the next pass that of `epoch`, which under `steps` starts where it would in an unbroken
+    /// run. If a loaded state is in that epoch, its position is kept.
     pub fn set_epoch(&self, epoch: u64) {
-        lock(&self.0.progress).set_epoch(epoch);
+        lock(&self.0.progress).set_epoch(&self.0.pipeline, epoch);
     }
 
-    /// A pass over the current epoch: from a state that was just loaded, or else from its start.
+    /// A pass over the current epoch.
+    ///
+    /// If the last pass was left early, this one goes on with the next batch after an error, under
+    /// `steps`, and from a loaded state. Otherwise it starts the epoch again if that is not shuffled,
+    /// and begins the next if it is. A first pass of one batch was a peek, and is taken back.
     pub fn iter(&self) -> Batches {
-        let mut progress = lock(&self.0.progress);
-        let at = progress.start_pass(self.0.options.shuffle);
-        Batches::new(self.0.clone(), at, progress.generation)
+        Batches::new(self.0.clone())
+    }
+
+    /// Passes over this rank's next `batches` without making them, also in the middle of a pass.
+    /// Without `steps` it goes no further than the end of the epoch.
+    pub fn skip(&self, batches: usize) -> Result<()> {
+        self.after_skipping(batches).map(|at| self.skip_to(at))
     }
 
     /// The epoch, the count of its batches that have been yielded, and the settings, as JSON.
     pub fn state(&self) -> String {
-        let at = lock(&self.0.progress).at.clone();
-        self.0.write_state(&at, true).to_string()
+        state::write(&self.0.pipeline, &self.position(), true).to_string()
     }
 
-    /// Makes the next pass go on from a [`state`](Self::state) of any rank, or from a JSON list of
-    /// all ranks' states. It is an error if the rows, the seed, the batching or the world size
-    /// differ.
-    pub fn load_state(&self, state: &str) -> Result<()> {
-        self.check_state(state, false).map(|state| self.restore(state))
-    }
-
-    /// As [`Loader::load_state`], but the world size, `batch_size` and `max_tokens` may differ. The
-    /// rest of the epoch then has each row that was not yet given once.
+    /// Makes the next pass go on from a [`state`](Self::state), or from a JSON list of all ranks'
+    /// states, with the same sequence of batches.
     ///
-    /// Where the count of batches depends on lazy data, `state` must be the list.
+    /// The world size, `steps` and a mix's weights may differ, and a mix may have more sources. It is
+    /// an error if the rows, the seed or the batching differ.
+    pub fn load_state(&self, state: &str) -> Result<()> {
+        self.read_state(state, false).map(|at| self.move_to(at))
+    }
+
+    /// As [`Loader::load_state`], but the lanes, `batch_size`, `max_tokens` and `shuffle_buffer` may
+    /// differ too. The rest of the epoch then has each row that was not yet given once.
     pub fn reshard(&self, state: &str) -> Result<()> {
-        self.check_state(state, true).map(|state| self.restore(state))
+        self.read_state(state, true).map(|at| self.move_to(at))
     }
 
-    /// The slow half of loading a state, which changes nothing.
-    #[doc(hidden)]
-    pub fn check_state(&self, state: &str, may_reshard: bool) -> Result<CheckedState> {
-        self.0.read_state(state, may_reshard).map(CheckedState)
+    fn position(&self) -> Position {
+        lock(&self.0.progress).at.clone()
+    }
+}
+
+/// What the fronts use. Moving takes two calls, so that Python can do the slow one without the GIL,
+/// and the one that takes a lock with it.
+#[doc(hidden)]
+impl Loader {
+    pub fn read_state(&self, state: &str, may_reshard: bool) -> Result<Destination> {
+        resuming::resume(&self.0.pipeline, state, may_reshard).map(Destination)
     }
 
-    #[doc(hidden)]
-    pub fn restore(&self, state: CheckedState) {
-        lock(&self.0.progress).restore(state.0);
+    pub fn move_to(&self, to: Destination) {
+        lock(&self.0.progress).load(to.0);
+    }
+
+    pub fn after_skipping(&self, batches: usize) -> Result<Destination> {
+        let pipeline = &self.0.pipeline;
+        let mut at = lock(&self.0.progress).for_skip(pipeline)?;
+        if let Some(len) = at.len(pipeline)? {
+            let step = at.step.saturating_add(batches);
+            let step = if pipeline.options.steps.is_some() { step } else { step.min(len) };
+            return Ok(Destination(at.seek(pipeline, at.epoch, step)));
+        }
+        // Lanes may run out on the way, and only their rows can tell.
+        let mut sampler = Sampler::new(pipeline, &at, false)?;
+        for _ in 0..batches {
+            let Some(planned) = sampler.next()? else { break };
+            at.record(&planned.progress);
+        }
+        Ok(Destination(at))
+    }
+
+    pub fn skip_to(&self, to: Destination) {
+        lock(&self.0.progress).skip_to(to.0);
     }
 
     /// A state that is the same on every rank, for frameworks that have all ranks write one file.
-    #[doc(hidden)]
     pub fn common_state(&self) -> String {
-        let at = lock(&self.0.progress).at.clone();
-        self.0.write_state(&at, false).to_string()
+        state::write(&self.0.pipeline, &self.position(), false).to_string()
     }
 
     /// Makes the next pass go on from `step` of `epoch`, for frameworks that count steps themselves.
-    #[doc(hidden)]
     pub fn seek(&self, epoch: u64, step: usize) {
         let mut progress = lock(&self.0.progress);
-        let mut at = Position { epoch, batches: step, ..Position::default() };
-        if epoch == progress.at.epoch && step > 0 {
-            at.course = progress.at.course.clone().filter(|course| course.steps_before <= step);
-            at.marker = progress.at.marker.clone().filter(|_| progress.at.batches == step);
-        }
-        progress.restore(at);
+        let at = progress.at.seek(&self.0.pipeline, epoch, step);
+        progress.load(at);
+    }
+
+    /// The batches of the current epoch that have been yielded or skipped.
+    pub fn step(&self) -> usize {
+        lock(&self.0.progress).at.step
     }
 
     /// Whether [`Loader::len`] exists, and is the same in every epoch.
-    #[doc(hidden)]
     pub fn has_steady_len(&self) -> bool {
-        self.0.feed.traits().has_steady_len
+        self.0.pipeline.has_steady_len()
     }
 
-    /// The options that a state does not spell out: the indices, the rank and the prefetch depth.
-    #[doc(hidden)]
-    pub fn options_outside_state(&self) -> (Option<&[i64]>, usize, usize) {
-        let options = &self.0.options;
-        (options.indices.as_deref().map(Vec::as_slice), options.rank, options.prefetch)
-    }
-}
-
-/// Refuses options that contradict each other, or the fields.
-fn check_fields(collator: &Collator, options: &LoaderOptions) -> Result<()> {
-    options.check()?;
-    if options.pack_to.is_none() {
-        collator.check_without_packs()
-    } else {
-        collator.check_document_boundaries()
-    }
-}
-
-impl Shared {
-    fn course_at(&self, at: &Position) -> Result<Arc<Course>> {
-        match &at.course {
-            Some(course) => Ok(course.clone()),
-            None => {
-                Course::new(self.feed.clone(), at.epoch, &[], self.options.sizes()).map(Arc::new)
-            }
-        }
+    /// The options that it was made with.
+    pub fn options(&self) -> &LoaderOptions {
+        &self.0.pipeline.options
     }
 
-    /// The batches of `rank` in the whole epoch, if that is known.
-    fn len_of(&self, course: &Course, rank: usize) -> Result<Option<usize>> {
-        match self.options.steps {
-            Some(steps) => Ok(Some(steps)),
-            None => Ok(course.leg.len(rank)?.map(|len| course.steps_before + len)),
-        }
+    /// The stored rows of all its sources.
+    pub fn stored_rows(&self) -> usize {
+        self.0.pipeline.stored_rows()
     }
 }
 

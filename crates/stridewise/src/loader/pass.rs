@@ -1,19 +1,23 @@
 //! One pass of a Loader.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use stridewise_core::error::Result;
 use stridewise_core::memory::{Allocator, allocating_from};
 use stridewise_core::process::process_id;
 use stridewise_core::threads::{alone, get_num_threads, lock};
+use stridewise_core::warnings::warn;
 use stridewise_store::watch::Watch;
 
 use super::Shared;
-use super::feed::{Made, Started};
+use super::chunk::BadStreak;
+use super::making::{self, Made};
+use super::pipeline::Pipeline;
+use super::position::Position;
 use super::prefetch::{Crew, Help, Job, Planner, Prefetcher};
-use super::progress::{Position, Progress};
-use super::stream::Marker;
+use super::progress::{PassId, Progress};
+use super::sampler::{Advance, Planned, Sampler};
 use crate::batch::Batch;
 
 /// Costly batches are made on every core, but on no more than this, since each holds a batch.
@@ -24,23 +28,77 @@ const MAX_MAKERS: usize = 32;
 pub struct Batches {
     shared: Arc<Shared>,
     at: Position,
-    generation: u64,
+    /// None if it could not begin.
+    id: Option<PassId>,
+    /// The Loader's count of skips that `at` has followed.
+    skips: u64,
+    /// Whether the threads are making the batches of an earlier `at`.
+    is_stale: bool,
     stage: Stage,
-    prepared: Option<Result<Option<Made>>>,
+    prepared: Option<Result<Option<Ready>>>,
+    streak: BadStreak,
     process: u32,
     allocator: Option<Arc<dyn Allocator>>,
+    /// The sampler that the last pass left, until this one starts, and its own after that.
+    sampler: Option<SharedSampler>,
 }
 
 enum Stage {
     Unplanned,
-    Running { prefetcher: Prefetcher<Made>, len: Option<usize>, watch: Watch },
+    Running { prefetcher: Prefetcher<Ready>, watch: Watch },
     Ended,
 }
 
+/// A batch, and what yielding it entails.
+struct Ready {
+    made: Made,
+    advance: Advance,
+    /// A warning for each bad row that was left out before it was formed.
+    left_out: Vec<String>,
+}
+
+/// A sampler that outlives its pass. It is made when it is first asked for a batch, since that may
+/// take long, and a forked child abandons it, since it has threads.
+#[derive(Clone)]
+pub(super) struct SharedSampler {
+    sampler: Arc<Mutex<Option<Sampler>>>,
+    process: u32,
+}
+
+impl SharedSampler {
+    fn is_at(&self, at: &Position) -> bool {
+        let is_at = |sampler: &Option<Sampler>| sampler.as_ref().is_some_and(|s| s.is_at(at));
+        self.process == process_id() && self.sampler.try_lock().is_ok_and(|sampler| is_at(&sampler))
+    }
+}
+
+impl Drop for SharedSampler {
+    fn drop(&mut self) {
+        if self.process != process_id() {
+            std::mem::forget(self.sampler.clone());
+        }
+    }
+}
+
 impl Batches {
-    pub(super) fn new(shared: Arc<Shared>, at: Position, generation: u64) -> Self {
-        let (stage, process) = (Stage::Unplanned, process_id());
-        Self { shared, at, generation, stage, prepared: None, process, allocator: None }
+    pub(super) fn new(shared: Arc<Shared>) -> Self {
+        let mut progress = lock(&shared.progress);
+        let started = progress.start_pass(&shared.pipeline);
+        let batches = Self {
+            at: progress.at.clone(),
+            id: started.as_ref().ok().copied(),
+            skips: progress.skips,
+            is_stale: false,
+            stage: Stage::Unplanned,
+            prepared: started.err().map(Err),
+            streak: BadStreak::default(),
+            process: process_id(),
+            allocator: None,
+            sampler: progress.sampler.take(),
+            shared: shared.clone(),
+        };
+        drop(progress);
+        batches
     }
 
     /// Has the batches written into memory from `allocator`. Call it before the first.
@@ -52,6 +110,9 @@ impl Batches {
     /// Whether `next` would return at once.
     #[doc(hidden)]
     pub fn is_ready(&mut self) -> bool {
+        if self.follow_skips() || self.is_stale {
+            return false;
+        }
         match &self.stage {
             _ if self.prepared.is_some() => true,
             Stage::Ended => true,
@@ -68,10 +129,33 @@ impl Batches {
         }
     }
 
+    /// Takes up the Loader's position if batches have been skipped, and says whether it did.
+    fn follow_skips(&mut self) -> bool {
+        let Some(id) = self.id.filter(|_| !matches!(self.stage, Stage::Ended)) else {
+            return false;
+        };
+        let progress = lock(&self.shared.progress);
+        if progress.skips == self.skips || !progress.is_current(id) {
+            return false;
+        }
+        self.skips = progress.skips;
+        self.is_stale = true;
+        // Skipping into a later pass ends this one, and leaves the position to the next.
+        if progress.at.epoch != self.at.epoch {
+            self.id = None;
+        }
+        self.at = progress.at.clone();
+        true
+    }
+
     /// The slow part of `next`, once [`Batches::is_ready`] has said no. It fails only if it is
-    /// interrupted or cannot plan the epoch, and the pass can then go on.
+    /// interrupted or cannot start, and the pass can then go on.
     #[doc(hidden)]
     pub fn prepare(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_stale) {
+            self.prepared = None;
+            self.stage = if self.id.is_some() { Stage::Unplanned } else { Stage::Ended };
+        }
         if let Stage::Unplanned = self.stage {
             self.stage = self.start()?;
         }
@@ -82,15 +166,19 @@ impl Batches {
         Ok(())
     }
 
+    fn is_last(&self, advance: &Advance) -> bool {
+        advance.is_last || self.shared.pipeline.options.steps == Some(self.at.step + 1)
+    }
+
     /// Drops what is prepared if a file was written to meanwhile, since it may hold any values.
     fn check_files(&mut self) {
-        let Stage::Running { watch, len, .. } = &mut self.stage else { return };
-        let checked = match self.prepared {
+        let is_last = match &self.prepared {
             None => return,
-            Some(Ok(Some(_))) if *len != Some(self.at.batches + 1) => watch.check_if_due(),
-            Some(_) => watch.check(),
+            Some(Ok(Some(ready))) => self.is_last(&ready.advance),
+            Some(_) => true,
         };
-        if let Err(error) = checked {
+        let Stage::Running { watch, .. } = &mut self.stage else { return };
+        if let Err(error) = if is_last { watch.check() } else { watch.check_if_due() } {
             self.prepared = Some(Err(error));
         }
     }
@@ -106,63 +194,120 @@ impl Batches {
     #[doc(hidden)]
     pub fn stop_threads(&mut self) {
         self.stage = Stage::Ended;
+        let goes_on = self.shared.pipeline.options.steps.is_some();
+        let is_sound = !matches!(self.prepared, Some(Err(_)));
+        self.sampler.take_if(|sampler| !(goes_on && is_sound && sampler.is_at(&self.at)));
     }
 
-    fn start(&self) -> Result<Stage> {
-        let (shared, rank) = (&self.shared, self.shared.options.rank);
-        let watch = Watch::start(shared.feed.files())?;
-        let course = shared.course_at(&self.at)?;
-        let given = self.at.batches - course.steps_before;
-        let bookmark = self.at.marker.as_ref().map(Marker::bookmark);
-        let Started { planner, len } = course.leg.start(rank, given, bookmark)?;
-        let len = shared.options.steps.or(len.map(|len| course.steps_before + len));
-        let left = len.map_or(usize::MAX, |len| len.saturating_sub(self.at.batches));
+    fn start(&mut self) -> Result<Stage> {
+        let pipeline = &self.shared.pipeline;
+        let watch = Watch::start(pipeline.files.clone())?;
+        let sampler = self.sampler.take().filter(|sampler| sampler.is_at(&self.at));
+        let sampler =
+            sampler.unwrap_or(SharedSampler { sampler: Arc::default(), process: process_id() });
+        self.sampler = Some(sampler.clone());
         let crew = self.crew();
         // A stream's readers keep the cores busy too, so its consumer counts among the makers.
         let makers = crew.threads + usize::from(crew.help == Help::Makes);
-        let is_alone = makers > 1 && makers == get_num_threads();
-        let planner = Box::new(Placed { planner, allocator: self.allocator.clone(), is_alone });
-        Ok(Stage::Running { prefetcher: Prefetcher::new(planner, left, crew), len, watch })
+        let planner = BatchPlanner {
+            pipeline: pipeline.clone(),
+            from: self.at.clone(),
+            sampler,
+            allocator: self.allocator.clone(),
+            is_alone: makers > 1 && makers == get_num_threads(),
+        };
+        let left =
+            pipeline.options.steps.map_or(usize::MAX, |steps| steps.saturating_sub(self.at.step));
+        Ok(Stage::Running { prefetcher: Prefetcher::new(Box::new(planner), left, crew), watch })
     }
 
     fn crew(&self) -> Crew {
-        let Shared { options, feed, is_costly, .. } = &*self.shared;
-        let threads = match options.prefetch {
+        let pipeline = &self.shared.pipeline;
+        let prefetch = pipeline.options.prefetch;
+        let is_costly = pipeline.schema.collator.is_costly();
+        let threads = match prefetch {
             0 => 0,
-            _ if *is_costly => get_num_threads().min(MAX_MAKERS),
+            _ if is_costly => get_num_threads().min(MAX_MAKERS),
             _ => 1,
         };
         // A consumer must not be caught in long work, or in a fetch, when its batch comes. One
         // that wants pinned memory has an accelerator to keep busy.
-        let help = match feed.traits().is_lazy {
-            _ if *is_costly || self.allocator.is_some() => Help::Waits,
+        let help = match pipeline.is_lazy() {
+            _ if is_costly || self.allocator.is_some() => Help::Waits,
             true => Help::Makes,
             false => Help::PlansAndMakes,
         };
         // With more room than threads, one slow batch does not hold the others up.
-        let depth = if threads > 1 { options.prefetch.max(threads + 1) } else { options.prefetch };
+        let depth = if threads > 1 { prefetch.max(threads + 1) } else { prefetch };
         Crew { threads, depth, help }
     }
 
-    fn record(&self, change: impl FnOnce(&mut Progress)) {
+    fn record(&self, change: impl FnOnce(&mut Progress, PassId)) {
         let mut progress = lock(&self.shared.progress);
-        if progress.generation == self.generation {
-            change(&mut progress);
+        if let Some(id) = self.id.filter(|&id| progress.is_current(id)) {
+            change(&mut progress, id);
+        }
+    }
+
+    /// Warns of a batch's bad rows, and counts it as yielded.
+    fn accept(&mut self, Ready { made, advance, left_out }: Ready) -> Result<Batch> {
+        left_out.into_iter().for_each(warn);
+        let mut next_row = 0;
+        for (row, error) in made.bad_rows {
+            if row > next_row {
+                self.streak.end();
+            }
+            warn(self.streak.add(error, &self.shared.pipeline.options)?);
+            next_row = row + 1;
+        }
+        if made.rows > next_row {
+            self.streak.end();
+        }
+        let is_last = self.is_last(&advance);
+        self.at.record(&advance);
+        self.record(|progress, id| progress.record(id, &self.at, &advance, is_last));
+        Ok(made.batch)
+    }
+
+    /// Leaves the sampler to the next pass, if that can go on with it.
+    fn hand_over_sampler(&mut self) {
+        self.stop_threads();
+        if let Some(sampler) = self.sampler.take() {
+            let unused = lock(&self.shared.progress).sampler.replace(sampler);
+            drop(unused);
         }
     }
 }
 
-/// Says where another planner's batches are made.
-struct Placed {
-    planner: Box<dyn Planner<Made>>,
+/// Turns a sampler's selections into jobs, and says where their batches are made.
+struct BatchPlanner {
+    pipeline: Arc<Pipeline>,
+    from: Position,
+    sampler: SharedSampler,
     allocator: Option<Arc<dyn Allocator>>,
     /// Whether every core has a batch of its own, so that none should ask the pool for help.
     is_alone: bool,
 }
 
-impl Planner<Made> for Placed {
-    fn plan(&mut self) -> Result<Option<Job<Made>>> {
-        let Some(mut job) = self.planner.plan()? else { return Ok(None) };
+impl Planner<Ready> for BatchPlanner {
+    fn plan(&mut self) -> Result<Option<Job<Ready>>> {
+        let mut sampler = lock(&self.sampler.sampler);
+        let sampler = match &mut *sampler {
+            Some(sampler) => sampler,
+            None => sampler.insert(Sampler::new(
+                &self.pipeline,
+                &self.from,
+                self.pipeline.options.prefetch > 0,
+            )?),
+        };
+        let Some(Planned { selection, repeats, progress, .. }) = sampler.next()? else {
+            return Ok(None);
+        };
+        let pipeline = self.pipeline.clone();
+        let mut job: Job<Ready> = Box::new(move || {
+            let made = making::make(&pipeline, &selection, repeats)?;
+            Ok(Ready { made, advance: progress.clone(), left_out: selection.bad_rows.clone() })
+        });
         if let Some(allocator) = self.allocator.clone() {
             job = Box::new(move || allocating_from(&allocator, &job));
         }
@@ -182,24 +327,20 @@ impl Iterator for Batches {
         {
             self.prepared = Some(Err(error));
         }
-        match self.prepared.take()? {
-            Ok(Some(Made { batch, marker })) => {
-                (self.at.batches, self.at.marker) = (self.at.batches + 1, marker);
-                let batches = Some(self.at.batches);
-                let is_last = matches!(self.stage, Stage::Running { len, .. } if len == batches);
-                self.record(|progress| progress.record(&self.at, is_last));
-                Some(Ok(batch))
-            }
+        let accepted = match self.prepared.take()? {
+            Ok(Some(ready)) => self.accept(ready),
             Ok(None) => {
-                self.stage = Stage::Ended;
-                self.record(Progress::advance);
-                None
+                self.hand_over_sampler();
+                self.record(|progress, _| progress.finish(&self.shared.pipeline));
+                return None;
             }
-            Err(error) => {
-                self.stage = Stage::Ended;
-                Some(Err(error))
-            }
+            Err(error) => Err(error),
+        };
+        if accepted.is_err() {
+            (self.stage, self.sampler) = (Stage::Ended, None);
+            self.record(|progress, _| progress.fail());
         }
+        Some(accepted)
     }
 }
 
@@ -207,13 +348,14 @@ impl Drop for Batches {
     fn drop(&mut self) {
         // A forked child that merely exits must not wait for a lock of its parent's.
         if self.process == process_id() {
-            self.record(|progress| progress.is_left = progress.is_exhausted);
+            self.hand_over_sampler();
+            self.record(|progress, _| progress.leave());
         }
     }
 }
 
 impl fmt::Debug for Batches {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Batches(epoch {}, after {} batches)", self.at.epoch, self.at.batches)
+        write!(f, "Batches(epoch {}, after {} batches)", self.at.epoch, self.at.step)
     }
 }

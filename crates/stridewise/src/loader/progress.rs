@@ -1,119 +1,182 @@
-//! Where a Loader is: its epoch, and how far it has come in it.
+//! Where a Loader is, and what its next pass will therefore do.
+//!
+//! The position always counts the batches that were yielded. Whether a pass that was left early is
+//! taken up, begun again or given up is decided only when the next one begins.
 
 use std::sync::Arc;
 
-use stridewise_core::warnings::warn;
+use stridewise_core::error::{Result, bail};
 
-use super::course::Course;
-use super::stream::Marker;
+use super::pass::SharedSampler;
+use super::pipeline::Pipeline;
+use super::position::Position;
+use super::sampler::Advance;
 
-/// A shuffled epoch that has started over this often is probably never going to end.
-const RESTARTS_BEFORE_WARNING: usize = 2;
-
-#[derive(Clone, Default)]
 pub(super) struct Progress {
     pub at: Position,
-    /// Whether the next pass goes on from the position, and not from the start.
-    pub is_restored: bool,
-    /// Whether the last batch was yielded, to a loop that never asked for one more.
-    pub is_exhausted: bool,
-    /// Whether the pass that yielded it has since been dropped.
-    pub is_left: bool,
-    /// The last count of batches that was worked out, with its epoch.
-    pub len: Option<(u64, usize)>,
-    /// Changes with the epoch and on loading a state. Passes from before then record nothing.
+    /// Changes when the user chooses another position. Passes from before then record nothing.
     pub generation: u64,
-    /// The position that was restored in this epoch, until the epoch starts over.
-    restored_batches: usize,
-    /// Whether a pass has yielded batches since the epoch was last chosen.
-    has_begun: bool,
-    restarts: usize,
-    has_warned_of_restarts: bool,
+    /// Changes when batches are skipped. A pass that is under way then follows.
+    pub skips: u64,
+    /// Under `steps`, the last pass's sampler, whose buffers the next one goes on with.
+    pub sampler: Option<SharedSampler>,
+    /// The passes that have begun, and the one that `at` was last taken from.
+    passes: u64,
+    recorder: u64,
+    /// The batches that the latest pass to yield any has yielded.
+    yielded: usize,
+    /// Where the first pass since the position was chosen began, until another has begun after it.
+    before_first_pass: Option<Position>,
+    /// Whether the rest of this epoch is due, however a pass ends.
+    is_loaded: bool,
+    has_failed: bool,
+    /// Whether the last batch was yielded, to a loop that never asked for one more.
+    is_exhausted: bool,
+    /// Whether the pass that yielded it has since been dropped.
+    is_left: bool,
+    /// Whether `set_epoch` has named this epoch since that pass began.
+    is_named_again: bool,
 }
 
-#[derive(Clone, Default)]
-pub(super) struct Position {
-    pub epoch: u64,
-    /// The batches of this epoch that have been yielded.
-    pub batches: usize,
-    /// How the epoch has gone, if it was resharded.
-    pub course: Option<Arc<Course>>,
-    /// In a stream, the rows that those batches came to.
-    pub marker: Option<Marker>,
+/// What a pass knows itself by.
+#[derive(Clone, Copy)]
+pub(super) struct PassId {
+    generation: u64,
+    number: u64,
 }
 
 impl Progress {
-    pub fn begin(&mut self, epoch: u64) {
+    pub fn new(at: Position) -> Self {
+        Self {
+            before_first_pass: Some(at.clone()),
+            at,
+            generation: 0,
+            skips: 0,
+            sampler: None,
+            passes: 0,
+            recorder: 0,
+            yielded: 0,
+            is_loaded: false,
+            has_failed: false,
+            is_exhausted: false,
+            is_left: false,
+            is_named_again: false,
+        }
+    }
+
+    /// Moves to a position that the user chose.
+    fn begin(&mut self, at: Position) {
+        let sampler = self.sampler.take();
         *self = Self {
-            at: Position { epoch, ..Position::default() },
             generation: self.generation + 1,
-            has_warned_of_restarts: self.has_warned_of_restarts,
-            ..Self::default()
+            skips: self.skips,
+            passes: self.passes,
+            sampler,
+            ..Self::new(at)
         };
     }
 
-    pub fn advance(&mut self) {
-        self.begin(self.at.epoch.wrapping_add(1));
+    pub fn load(&mut self, at: Position) {
+        self.begin(at);
+        self.is_loaded = true;
     }
 
-    pub fn restore(&mut self, at: Position) {
-        self.begin(at.epoch);
-        (self.restored_batches, self.is_restored) = (at.batches, true);
-        self.at = at;
-    }
-
-    pub fn set_epoch(&mut self, epoch: u64) {
+    pub fn set_epoch(&mut self, pipeline: &Pipeline, epoch: u64) {
         if epoch != self.at.epoch {
-            self.begin(epoch);
-        } else if !self.is_restored {
-            if self.is_exhausted {
-                self.restored_batches = 0;
-            }
-            (self.is_exhausted, self.is_left, self.has_begun) = (false, false, false);
-            self.rewind();
+            self.begin(self.at.start_of(pipeline, epoch));
+        } else if pipeline.options.steps.is_none() {
+            self.is_named_again = true;
         }
     }
 
-    /// Where a pass that begins now starts.
-    pub fn start_pass(&mut self, is_shuffled: bool) -> Position {
-        if self.is_exhausted {
-            self.advance();
-        } else if !self.is_restored {
-            self.warn_of_starting_over(is_shuffled);
-            self.rewind();
-        }
-        self.at.clone()
-    }
-
-    pub fn record(&mut self, at: &Position, is_last: bool) {
-        self.at.clone_from(at);
-        (self.is_restored, self.is_exhausted, self.has_begun) = (false, is_last, true);
-    }
-
-    fn rewind(&mut self) {
-        if self.at.course.is_some() {
-            (self.len, self.generation) = (None, self.generation + 1);
-        }
-        self.at = Position { epoch: self.at.epoch, ..Position::default() };
-    }
-
-    fn warn_of_starting_over(&mut self, is_shuffled: bool) {
+    /// The position that a pass would start from now, unless it is the current one.
+    fn next_start(&self, pipeline: &Pipeline) -> Result<Option<Position>> {
+        let options = &pipeline.options;
         let epoch = self.at.epoch;
-        let restored = std::mem::take(&mut self.restored_batches);
-        if restored > 0 {
-            warn(format!(
-                "this pass starts epoch {epoch} from its first batch: an earlier pass, perhaps a \
-                 peek, used up the position of the loaded state ({restored} batches). Load the \
-                 state again to resume from there"
-            ));
+        let again = || Ok(Some(self.at.start_of(pipeline, epoch)));
+        let next = || Ok(Some(self.at.start_of(pipeline, epoch.wrapping_add(1))));
+        match &self.before_first_pass {
+            _ if self.yielded == 0 || self.has_failed => Ok(None),
+            Some(before) if self.yielded == 1 => Ok(Some(before.clone())),
+            _ if self.is_exhausted && self.is_named_again => again(),
+            _ if self.is_exhausted => next(),
+            _ if self.is_loaded || options.steps.is_some() => Ok(None),
+            _ if self.is_named_again || !options.shuffle => again(),
+            _ if options.world_size == 1 => next(),
+            _ => bail!(
+                Value,
+                "the last pass was left before the end of epoch {epoch}, and the other ranks' may not \
+                 have been: call set_epoch before each pass, or give steps in place of a break"
+            ),
         }
-        self.restarts += usize::from(std::mem::take(&mut self.has_begun));
-        if is_shuffled && self.restarts >= RESTARTS_BEFORE_WARNING && !self.has_warned_of_restarts {
-            self.has_warned_of_restarts = true;
-            warn(format!(
-                "epoch {epoch} starts over with the same shuffle, because no pass reaches its end: \
-                 call set_epoch before each pass, or use steps= in place of break"
-            ));
+    }
+
+    /// Begins a pass, from the position that is then current.
+    pub fn start_pass(&mut self, pipeline: &Pipeline) -> Result<PassId> {
+        if let Some(at) = self.next_start(pipeline)? {
+            self.is_loaded &= self.before_first_pass.is_some() && self.yielded == 1;
+            self.at = at;
+            self.generation += 1;
         }
+        if self.yielded > 0 {
+            self.before_first_pass = None;
+        }
+        self.yielded = 0;
+        (self.has_failed, self.is_exhausted, self.is_left, self.is_named_again) =
+            Default::default();
+        self.passes += 1;
+        self.recorder = self.passes;
+        Ok(PassId { generation: self.generation, number: self.passes })
+    }
+
+    pub fn is_current(&self, pass: PassId) -> bool {
+        pass.generation == self.generation
+    }
+
+    /// Counts a batch of `pass`, which has brought that to `at`.
+    pub fn record(&mut self, pass: PassId, at: &Position, advance: &Advance, is_last: bool) {
+        if std::mem::replace(&mut self.recorder, pass.number) == pass.number {
+            self.at.record(advance);
+        } else {
+            self.at = at.clone();
+        }
+        self.yielded += 1;
+        self.is_exhausted = is_last;
+    }
+
+    pub fn fail(&mut self) {
+        self.has_failed = true;
+    }
+
+    /// A pass has come to the end of its epoch.
+    pub fn finish(&mut self, pipeline: &Pipeline) {
+        self.begin(self.at.start_of(pipeline, self.at.epoch.wrapping_add(1)));
+        self.before_first_pass = None;
+    }
+
+    /// A pass has been dropped.
+    pub fn leave(&mut self) {
+        self.is_left = self.is_exhausted;
+    }
+
+    /// A position in the epoch that `len` speaks of: that of a pass under way, or else of the next.
+    pub fn for_len(&self, pipeline: &Pipeline) -> Position {
+        let next = if self.is_left { self.next_start(pipeline).ok().flatten() } else { None };
+        next.unwrap_or_else(|| self.at.clone())
+    }
+
+    /// The position that skipping starts from.
+    pub fn for_skip(&self, pipeline: &Arc<Pipeline>) -> Result<Position> {
+        let next = if self.is_left { self.next_start(pipeline)? } else { None };
+        Ok(next.unwrap_or_else(|| self.at.clone()))
+    }
+
+    pub fn skip_to(&mut self, at: Position) {
+        let generation = self.generation;
+        let skips = self.skips + 1;
+        self.load(at);
+        (self.generation, self.skips) = (generation, skips);
+        // The batches of a pass that goes on past skipped ones are no peek.
+        self.before_first_pass = None;
     }
 }

@@ -43,14 +43,13 @@ impl RowsAhead {
     }
 
     /// Starts to read `rows`, which are in range.
-    pub fn ask(&self, rows: &[i64]) {
+    pub fn ask(&self, rows: impl Iterator<Item = usize> + Clone) {
         if self.columns.is_empty() {
             return;
         }
-        let of_row = |&row: &i64| {
-            self.columns.iter().filter_map(move |column| column.addresses(row as usize))
-        };
-        self.pages.ask(rows.iter().flat_map(of_row));
+        let of_row =
+            |row: usize| self.columns.iter().filter_map(move |column| column.addresses(row));
+        self.pages.ask(rows.flat_map(of_row));
     }
 }
 

@@ -1,34 +1,35 @@
 //! A whole epoch's batches as a list, for a front that reads the rows itself.
 
 use stridewise_core::error::Result;
-use stridewise_core::memory::try_reserve;
+use stridewise_core::tensor::Tensor;
+use stridewise_table::column::Column;
+use stridewise_table::table::Table;
 
-use super::{Deal, LoaderOptions, Measure};
-use crate::batch::Field;
+use super::LoaderOptions;
+use crate::batch::{Collator, Field};
+use crate::loader::Loader;
 
 /// The rows of each batch that a Loader of these options gives in its first epoch.
 ///
-/// `lengths` are those of the fields that `bucket_by` or `max_tokens` goes by, after truncation,
-/// with their names.
+/// `lengths` are those of the fields that `bucket_by` or `max_tokens` goes by, after truncation.
 pub fn plan_batches(
     options: &LoaderOptions,
     rows: usize,
     lengths: Vec<(&str, &Field, Vec<usize>)>,
 ) -> Result<Vec<Vec<i64>>> {
-    options.check()?;
-    let mut measures = Vec::new();
-    for (slot, (name, field, lengths)) in lengths.into_iter().enumerate() {
-        let measure = Measure::of_field(name, field, slot, lengths);
-        (0..rows).try_for_each(|row| measure.check_fits(row, row, options))?;
-        measures.push(measure);
+    let numbers = Tensor::from_vec((0..rows as i64).collect(), &[rows])?;
+    let mut table = Table::from_columns([("row", Column::from_tensor(numbers)?)])?;
+    let mut options = options.clone();
+    // The rows of a batch take no more than the longest field's.
+    let padded = |row: usize| {
+        let sizes = lengths.iter().map(|(_, field, lengths)| field.padded_length(lengths[row]));
+        Ok(sizes.collect::<Result<Vec<_>>>()?.into_iter().max().unwrap_or(0) as i64)
+    };
+    if !lengths.is_empty() {
+        let sizes = Tensor::from_vec((0..rows).map(padded).collect::<Result<_>>()?, &[rows])?;
+        table = table.with_column("size", Column::from_tensor(sizes)?)?;
+        options = options.bucket_by("size");
     }
-    let deal = Deal::new(options.clone(), rows, measures.into(), 0);
-    let (mut schedule, mut batches) = (deal.schedule(options.rank)?, Vec::new());
-    while batches.len() < schedule.len()
-        && let Some(chosen) = schedule.next_batch()?
-    {
-        try_reserve(&mut batches, 1)?;
-        batches.push(chosen.samples.into_iter().map(|row| row as i64).collect());
-    }
-    Ok(batches)
+    let loader = Loader::new(&table, Collator::new([("row", Field::new())])?, options)?;
+    loader.iter().map(|batch| Ok(batch?.tensor("row")?.as_slice::<i64>()?.to_vec())).collect()
 }

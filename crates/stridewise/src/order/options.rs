@@ -1,107 +1,63 @@
-//! How a loader forms and deals its batches.
+//! How a loader forms its batches, and shares them among ranks.
 
-use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use stridewise_core::error::{Error, Result, bail, error};
+use stridewise_core::error::{Result, bail};
+
+use super::{BadRows, PackMethod, TooLong, Uneven};
+use crate::expr::Expr;
 
 const MAX_PREFETCH: usize = 1024;
-
-/// What happens when the batches do not divide evenly among the ranks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Uneven {
-    /// Batches are given again, until every rank has the same count.
-    #[default]
-    Repeat,
-    /// The batches left over are dropped.
-    Drop,
-    /// The first ranks get one batch more. Each row is then seen once, as evaluation needs.
-    Allow,
-}
-
-impl Uneven {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Repeat => "repeat",
-            Self::Drop => "drop",
-            Self::Allow => "allow",
-        }
-    }
-}
-
-impl FromStr for Uneven {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match [Self::Repeat, Self::Drop, Self::Allow].into_iter().find(|way| way.name() == name) {
-            Some(uneven) => Ok(uneven),
-            None => bail!(Value, "uneven is \"repeat\", \"drop\" or \"allow\", not {name:?}"),
-        }
-    }
-}
-
-/// How [`pack_to`](LoaderOptions::pack_to) fills its sequences.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum PackMethod {
-    /// Rows stay whole. The longest go first, each into the fullest pack that has room.
-    #[default]
-    BestFit,
-    /// Rows are joined end to end, and cut where a pack is full.
-    Wrapped,
-}
-
-impl PackMethod {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::BestFit => "best_fit",
-            Self::Wrapped => "wrapped",
-        }
-    }
-}
-
-impl FromStr for PackMethod {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match [Self::BestFit, Self::Wrapped].into_iter().find(|way| way.name() == name) {
-            Some(method) => Ok(method),
-            None => bail!(Value, "packing is \"best_fit\" or \"wrapped\", not {name:?}"),
-        }
-    }
-}
-
-/// The options that may change in the middle of an epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Sizes {
-    pub world_size: usize,
-    pub batch_size: Option<usize>,
-    pub max_tokens: Option<usize>,
-}
+/// Each lane has a cursor in a state, and each rank an entry in a list of states.
+pub(crate) const MAX_LANES: usize = 1 << 20;
 
 /// The options of a [`Loader`](crate::Loader). It needs [`batch_size`](Self::batch_size),
 /// [`max_tokens`](Self::max_tokens) or both.
+///
+/// The fronts read the fields, which are no part of the interface.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct LoaderOptions {
-    pub(crate) batch_size: Option<usize>,
-    pub(crate) max_tokens: Option<usize>,
-    pub(crate) shuffle: bool,
-    pub(crate) seed: u64,
-    pub(crate) indices: Option<Arc<Vec<i64>>>,
-    pub(crate) drop_last: bool,
-    pub(crate) bucket_by: Option<String>,
-    pub(crate) rank: usize,
-    pub(crate) world_size: usize,
-    pub(crate) uneven: Uneven,
-    pub(crate) prefetch: usize,
-    pub(crate) bucket_pool: Option<usize>,
-    pub(crate) shuffle_buffer: Option<usize>,
-    pub(crate) steps: Option<usize>,
-    pub(crate) pack_to: Option<usize>,
-    pub(crate) packing: PackMethod,
+    #[doc(hidden)]
+    pub batch_size: Option<usize>,
+    #[doc(hidden)]
+    pub max_tokens: Option<f64>,
+    #[doc(hidden)]
+    pub shuffle: bool,
+    #[doc(hidden)]
+    pub seed: u64,
+    #[doc(hidden)]
+    pub indices: Option<Arc<Vec<i64>>>,
+    #[doc(hidden)]
+    pub drop_last: bool,
+    #[doc(hidden)]
+    pub bucket_by: Option<String>,
+    #[doc(hidden)]
+    pub group_by: Option<Expr>,
+    #[doc(hidden)]
+    pub rank: usize,
+    #[doc(hidden)]
+    pub world_size: usize,
+    #[doc(hidden)]
+    pub lanes: Option<usize>,
+    #[doc(hidden)]
+    pub uneven: Uneven,
+    #[doc(hidden)]
+    pub prefetch: usize,
+    #[doc(hidden)]
+    pub bucket_pool: Option<usize>,
+    #[doc(hidden)]
+    pub shuffle_buffer: Option<usize>,
+    #[doc(hidden)]
+    pub steps: Option<usize>,
+    #[doc(hidden)]
+    pub pack_to: Option<usize>,
+    #[doc(hidden)]
+    pub packing: PackMethod,
+    #[doc(hidden)]
+    pub too_long: TooLong,
+    #[doc(hidden)]
+    pub bad_rows: BadRows,
 }
 
 impl Default for LoaderOptions {
@@ -114,15 +70,19 @@ impl Default for LoaderOptions {
             indices: None,
             drop_last: false,
             bucket_by: None,
+            group_by: None,
             rank: 0,
             world_size: 1,
-            uneven: Uneven::Repeat,
+            lanes: None,
+            uneven: Uneven::Spread,
             prefetch: 4,
             bucket_pool: None,
             shuffle_buffer: None,
             steps: None,
             pack_to: None,
             packing: PackMethod::BestFit,
+            too_long: TooLong::Raise,
+            bad_rows: BadRows::Raise,
         }
     }
 }
@@ -143,12 +103,17 @@ impl LoaderOptions {
     ///
     /// It measures the [`bucket_by`](Self::bucket_by) field. Without one it bounds each field
     /// whose lengths vary, or if none does, the first that has an axis.
-    pub fn max_tokens(mut self, tokens: usize) -> Self {
+    pub fn max_tokens(self, tokens: usize) -> Self {
+        self.max_tokens_f64(tokens as f64)
+    }
+
+    /// [`max_tokens`](Self::max_tokens) that need not be whole, such as seconds of sound.
+    pub fn max_tokens_f64(mut self, tokens: f64) -> Self {
         self.max_tokens = Some(tokens);
         self
     }
 
-    /// Gives each epoch an order of its own, which is the same in every release.
+    /// Gives each epoch an order of its own.
     pub fn shuffle(mut self, shuffle: bool) -> Self {
         self.shuffle = shuffle;
         self
@@ -179,6 +144,19 @@ impl LoaderOptions {
         self
     }
 
+    /// Gives every batch rows that have one value of `key`.
+    pub fn group_by(mut self, key: impl Into<Expr>) -> Self {
+        self.group_by = Some(key.into());
+        self
+    }
+
+    /// Divides a stream into this many lanes, which take turns to give a batch; by default one for
+    /// each rank. With the same lanes, any number of ranks gives the same sequence of batches.
+    pub fn lanes(mut self, lanes: usize) -> Self {
+        self.lanes = Some(lanes);
+        self
+    }
+
     /// Gives only the share of `rank`, one of `world_size` processes.
     pub fn rank(mut self, rank: usize, world_size: usize) -> Self {
         (self.rank, self.world_size) = (rank, world_size);
@@ -198,22 +176,22 @@ impl LoaderOptions {
         self
     }
 
-    /// Makes [`bucket_by`](Self::bucket_by) sort within pools of this many rows, rounded up to
-    /// whole batches, so that a row's batch-mates change with the epoch.
+    /// Makes [`bucket_by`](Self::bucket_by) sort, and best fit pack, within pools of this many
+    /// rows, rounded up to whole batches.
     pub fn bucket_pool(mut self, rows: usize) -> Self {
         self.bucket_pool = Some(rows);
         self
     }
 
-    /// About how many stored rows of a lazy table a rank shuffles among. By default, as many as
-    /// take 512 MiB. A table in memory is always shuffled whole.
+    /// About how many rows of a stream a lane shuffles among. By default, as many as take 4 GiB
+    /// over the count of lanes, but from 64 to 512 MiB. A table in memory is shuffled whole.
     pub fn shuffle_buffer(mut self, rows: usize) -> Self {
         self.shuffle_buffer = Some(rows);
         self
     }
 
-    /// Makes a pass exactly this many batches on every rank. A rank that runs out of rows goes
-    /// through its own share again.
+    /// Makes a pass exactly this many batches on every rank. The next pass goes on where it
+    /// stopped, and a lane that runs out of rows goes through its share again.
     pub fn steps(mut self, batches: usize) -> Self {
         self.steps = Some(batches);
         self
@@ -231,11 +209,23 @@ impl LoaderOptions {
         self
     }
 
+    /// What best fit does with a row that is longer than a pack.
+    pub fn too_long(mut self, too_long: TooLong) -> Self {
+        self.too_long = too_long;
+        self
+    }
+
+    /// What becomes of a row that cannot be decoded.
+    pub fn bad_rows(mut self, bad_rows: BadRows) -> Self {
+        self.bad_rows = bad_rows;
+        self
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let Self { rank, world_size, prefetch, .. } = *self;
         let counts = [
             ("batch_size", self.batch_size),
-            ("max_tokens", self.max_tokens),
+            ("lanes", self.lanes),
             ("bucket_pool", self.bucket_pool),
             ("shuffle_buffer", self.shuffle_buffer),
             ("steps", self.steps),
@@ -244,12 +234,21 @@ impl LoaderOptions {
         if let Some((name, _)) = counts.into_iter().find(|&(_, count)| count == Some(0)) {
             bail!(Value, "{name} must be 1 or more, not 0");
         }
+        if let Some(tokens) =
+            self.max_tokens.filter(|tokens| !(tokens.is_finite() && *tokens > 0.0))
+        {
+            bail!(Value, "max_tokens must be a number above 0, not {tokens}");
+        }
+        if self.lanes.unwrap_or(0).max(world_size) > MAX_LANES {
+            bail!(Value, "lanes and world_size must be at most {MAX_LANES}");
+        }
+        self.group_by.iter().try_for_each(Expr::check)?;
         self.check_packing()?;
         if self.batch_size.is_none() && self.max_tokens.is_none() {
             bail!(Value, "give batch_size or max_tokens");
         }
-        if self.bucket_pool.is_some() && self.bucket_by.is_none() {
-            bail!(Value, "bucket_pool needs bucket_by, which says what to sort by");
+        if self.bucket_pool.is_some() && !self.sorts() {
+            bail!(Value, "bucket_pool needs bucket_by, group_by or best-fit packing");
         }
         if rank >= world_size {
             bail!(Value, "rank {rank} is out of range for world_size {world_size}");
@@ -261,6 +260,9 @@ impl LoaderOptions {
     }
 
     fn check_packing(&self) -> Result<()> {
+        if self.too_long == TooLong::Split && self.pack_to.is_none() {
+            bail!(Value, "too_long=\"split\" needs pack_to, a pack's length");
+        }
         if self.pack_to.is_none() {
             if self.packing != PackMethod::default() {
                 bail!(Value, "packing={:?} needs pack_to, a pack's length", self.packing.name());
@@ -279,21 +281,10 @@ impl LoaderOptions {
         Ok(())
     }
 
-    pub(crate) fn sizes(&self) -> Sizes {
-        let Self { world_size, batch_size, max_tokens, .. } = *self;
-        Sizes { world_size, batch_size, max_tokens }
-    }
-
-    /// The options of rank 0 in a run that differed in `sizes` alone.
-    pub(crate) fn with_sizes(&self, sizes: Sizes) -> Result<Self> {
-        let Sizes { world_size, batch_size, max_tokens } = sizes;
-        let options = Self { rank: 0, world_size, batch_size, max_tokens, ..self.clone() };
-        options.check().map(|()| options)
-    }
-
-    /// The rows in a whole batch, if they do not depend on the data.
+    /// The rows in a whole batch, unless their lengths or their groups decide that.
     pub(crate) fn rows_per_batch(&self) -> Option<usize> {
-        self.batch_size.filter(|_| self.max_tokens.is_none() && self.pack_to.is_none())
+        let by_rows = self.max_tokens.is_none() && self.pack_to.is_none();
+        self.batch_size.filter(|_| by_rows && self.group_by.is_none())
     }
 
     /// The [`Units`](super::Units) in a whole batch: its packs, or else just itself.
@@ -305,37 +296,14 @@ impl LoaderOptions {
         self.packing == PackMethod::Wrapped
     }
 
+    /// Whether rows change places within a pool, to go with others that suit them.
+    pub(crate) fn sorts(&self) -> bool {
+        let is_best_fit = self.pack_to.is_some() && !self.is_wrapped();
+        is_best_fit || self.bucket_by.is_some() || self.group_by.is_some()
+    }
+
     /// A pool of at least `rows` that ends where a batch does.
     pub(crate) fn whole_batches(&self, rows: usize) -> usize {
         rows.checked_next_multiple_of(self.rows_per_batch().unwrap_or(1)).unwrap_or(usize::MAX)
-    }
-
-    /// How many of all ranks' `batches` fall to `rank` before any is repeated or dropped.
-    pub(crate) fn own_batches(&self, rank: usize, batches: usize) -> usize {
-        batches.saturating_sub(rank).div_ceil(self.world_size)
-    }
-
-    /// How many of all ranks' `batches` `rank` gives, by [`uneven`](Self::uneven).
-    pub(crate) fn given_batches(&self, rank: usize, batches: usize) -> usize {
-        match self.uneven {
-            Uneven::Repeat => batches.div_ceil(self.world_size),
-            Uneven::Drop => batches / self.world_size,
-            Uneven::Allow => self.own_batches(rank, batches),
-        }
-    }
-
-    /// How many batches `items` rows or packs make, `size` at a time.
-    pub(crate) fn batches_of(&self, items: usize, size: usize) -> usize {
-        if self.drop_last { items / size } else { items.div_ceil(size) }
-    }
-
-    /// The error of a rank that must go on, but has no rows to go through again.
-    pub(crate) fn empty_share(&self, rank: usize) -> Error {
-        error!(
-            Value,
-            "the share of rank {rank} of {} is empty, so it cannot go on: use more rows or files, \
-             fewer ranks or smaller batches",
-            self.world_size
-        )
     }
 }

@@ -1,32 +1,46 @@
-//! Rows into packs of one length.
+//! Rows into packs of one length. Each sequence is padded to a `multiple`, which divides that length.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use stridewise_core::error::Result;
 use stridewise_core::interrupt::checkpoint;
-use stridewise_core::memory::{try_reserve, try_vec};
+use stridewise_core::memory::try_reserve;
 
 use super::{CHECKPOINT_ROWS, Units};
 
+/// A row, and the elements of it that are packed.
+type Stretch = (usize, Range<usize>);
+
 /// Best fit, decreasing: the longest row goes first, into the fullest pack that has room for it,
-/// and of several such into the oldest. Rows of one length keep their order.
+/// and of several such into the oldest. Rows of one length keep their order. A row that is longer
+/// than a pack is first cut into whole packs and a rest.
 pub(super) fn best_fit(
-    entries: &[usize],
-    length: impl Fn(usize) -> usize,
+    stretches: impl Iterator<Item = Stretch>,
     pack_to: usize,
-) -> Result<Units> {
-    let mut rows: Vec<(usize, usize)> = try_vec(entries.len())?;
-    rows.extend(entries.iter().map(|&entry| (length(entry), entry)));
-    rows.sort_by_key(|&(length, _)| std::cmp::Reverse(length));
+    multiple: usize,
+    units: &mut Units,
+) -> Result<()> {
+    let mut rows: Vec<Stretch> = Vec::new();
+    for (entry, mut left) in stretches {
+        try_reserve(&mut rows, left.len() / pack_to + 1)?;
+        while left.len() > pack_to {
+            rows.push((entry, left.start..left.start + pack_to));
+            left.start += pack_to;
+        }
+        rows.push((entry, left));
+    }
+    rows.sort_by_key(|(_, elements)| std::cmp::Reverse(elements.len()));
 
     let mut packs_by_room = BTreeSet::new();
-    let mut pack_of_row = try_vec(rows.len())?;
+    let mut pack_of_row = Vec::new();
+    try_reserve(&mut pack_of_row, rows.len())?;
     let mut row_counts: Vec<usize> = Vec::new();
-    for (number, &(length, _)) in rows.iter().enumerate() {
+    for (number, (_, elements)) in rows.iter().enumerate() {
         if number.is_multiple_of(CHECKPOINT_ROWS) {
             checkpoint()?;
         }
+        let length = elements.len().next_multiple_of(multiple);
         let (room, pack) = match packs_by_room.range((length, 0)..).next().copied() {
             Some(found) => {
                 packs_by_room.remove(&found);
@@ -44,36 +58,45 @@ pub(super) fn best_fit(
     }
 
     // Each span starts empty, and grows as its rows are put in their places.
-    let (mut spans, mut start) = (try_vec(row_counts.len())?, 0);
+    let Units { entries, stretches, spans, .. } = units;
+    let first_pack = spans.len();
+    let mut start = entries.len();
+    try_reserve(spans, row_counts.len())?;
     for count in row_counts {
         spans.push(start..start);
         start += count;
     }
-    let (mut entries, mut stretches) = (try_vec(rows.len())?, try_vec(rows.len())?);
-    entries.resize(rows.len(), 0);
-    stretches.resize(rows.len(), 0..0);
-    for ((length, entry), pack) in rows.into_iter().zip(pack_of_row) {
-        let span: &mut Range<usize> = &mut spans[pack];
-        (entries[span.end], stretches[span.end]) = (entry, 0..length);
+    try_reserve(entries, rows.len())?;
+    try_reserve(stretches, rows.len())?;
+    entries.resize(start, 0);
+    stretches.resize(start, 0..0);
+    for ((entry, elements), pack) in rows.into_iter().zip(pack_of_row) {
+        let span = &mut spans[first_pack + pack];
+        entries[span.end] = entry;
+        stretches[span.end] = elements;
         span.end += 1;
     }
-    Ok(Units { entries, stretches, spans })
+    Ok(())
 }
 
 /// Joins stretches of rows end to end, and cuts them every `pack_to` elements. An empty row goes
 /// with what came before it, so that no pack begins without need.
 pub(super) fn wrapped(
-    rows: impl Iterator<Item = (usize, Range<usize>)>,
+    stretches: impl Iterator<Item = Stretch>,
     pack_to: usize,
-) -> Result<Units> {
-    let (mut units, mut room) = (Units::default(), pack_to);
-    for (entry, mut left) in rows {
+    multiple: usize,
+    units: &mut Units,
+) -> Result<()> {
+    let mut room = pack_to;
+    let mut pack_start = units.entries.len();
+    for (entry, mut left) in stretches {
         loop {
-            if units.entries.len().is_multiple_of(CHECKPOINT_ROWS) {
+            if (units.entries.len() + 1).is_multiple_of(CHECKPOINT_ROWS) {
                 checkpoint()?;
             }
             if room == 0 && !left.is_empty() {
-                units.close_span()?;
+                units.close_span(pack_start)?;
+                pack_start = units.entries.len();
                 room = pack_to;
             }
             let taken = left.len().min(room);
@@ -82,12 +105,11 @@ pub(super) fn wrapped(
             units.entries.push(entry);
             units.stretches.push(left.start..left.start + taken);
             left.start += taken;
-            room -= taken;
+            room -= taken.next_multiple_of(multiple);
             if left.is_empty() {
                 break;
             }
         }
     }
-    units.close_span()?;
-    Ok(units)
+    units.close_span(pack_start)
 }

@@ -229,6 +229,17 @@ impl LazyTable {
         self.origin.parts()
     }
 
+    /// About what a stored row decodes to, in these `columns`.
+    pub(crate) fn row_bytes(&self, _columns: &[String]) -> Result<f64> {
+        let bytes: f64 = self.parts().iter().map(|part| part.bytes as f64).sum();
+        Ok(bytes / self.stored_rows().max(1) as f64)
+    }
+
+    /// The row at which each part ends.
+    pub(crate) fn ends(&self) -> &[usize] {
+        &self.ends
+    }
+
     pub(crate) fn is_mapped(&self) -> bool {
         !self.maps.is_empty()
     }

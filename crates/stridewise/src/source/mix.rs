@@ -5,7 +5,9 @@ use std::fmt;
 use stridewise_core::error::{Result, bail};
 use stridewise_table::table::Table;
 
-use super::LazyTable;
+use crate::expr::Expr;
+use crate::order::Weights;
+use crate::source::LazyTable;
 
 /// A [`Loader`](crate::Loader)'s rows, drawn from several tables, lazy or not.
 ///
@@ -24,18 +26,18 @@ use super::LazyTable;
 ///     .weights([("web", 3.0), ("code", 1.0)])?
 ///     .column("source")?;
 /// let collator = Collator::new([("source", Field::new())])?;
-/// let loader = Loader::mixed(&mix, collator, LoaderOptions::new().batch_size(100))?;
+/// let loader = Loader::new(&mix, collator, LoaderOptions::new().batch_size(100))?;
 /// let batch = loader.iter().next().unwrap()?;
 /// assert_eq!(batch.tensor("source")?.as_slice::<i64>()?.iter().sum::<i64>(), 25);
 /// # Ok::<(), stridewise::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Mix {
-    /// Empty for a lazy table on its own, which streams as a mix of one.
+    /// Empty for a table on its own, which a Loader takes as a mix of one.
     pub(crate) names: Vec<String>,
     pub(crate) sources: Vec<MixSource>,
-    /// They add up to 1.
-    pub(crate) weights: Option<Vec<f64>>,
+    pub(crate) weights: Option<Weights>,
+    pub(crate) by: Option<Expr>,
     pub(crate) column: Option<String>,
 }
 
@@ -58,6 +60,24 @@ impl From<Table> for MixSource {
 impl From<LazyTable> for MixSource {
     fn from(table: LazyTable) -> Self {
         Self::Lazy(table)
+    }
+}
+
+impl From<&Table> for Mix {
+    fn from(table: &Table) -> Self {
+        Self::unnamed(table.clone().into())
+    }
+}
+
+impl From<&LazyTable> for Mix {
+    fn from(table: &LazyTable) -> Self {
+        Self::unnamed(table.clone().into())
+    }
+}
+
+impl From<&Mix> for Mix {
+    fn from(mix: &Mix) -> Self {
+        mix.clone()
     }
 }
 
@@ -88,7 +108,8 @@ impl Mix {
     pub fn new<N: Into<String>, S: Into<MixSource>>(
         sources: impl IntoIterator<Item = (N, S)>,
     ) -> Result<Self> {
-        let mut mix = Self { names: Vec::new(), sources: Vec::new(), weights: None, column: None };
+        let mut mix =
+            Self { names: Vec::new(), sources: Vec::new(), weights: None, by: None, column: None };
         for (name, source) in sources {
             let name = name.into();
             if mix.names.contains(&name) {
@@ -103,8 +124,8 @@ impl Mix {
         Ok(mix)
     }
 
-    pub(crate) fn unnamed(table: LazyTable) -> Self {
-        Self { names: Vec::new(), sources: vec![table.into()], weights: None, column: None }
+    pub(crate) fn unnamed(source: MixSource) -> Self {
+        Self { names: Vec::new(), sources: vec![source], weights: None, by: None, column: None }
     }
 
     /// Refuses sources that number the classes of one of `columns` differently.
@@ -134,9 +155,41 @@ impl Mix {
 
     /// Gives each source this share of the rows. The weights need not add up to 1.
     pub fn weights<N: AsRef<str>>(
-        mut self,
+        self,
         weights: impl IntoIterator<Item = (N, f64)>,
     ) -> Result<Self> {
+        self.schedule([(0, weights)])
+    }
+
+    /// Gives the sources [`weights`](Self::weights) that change. Each entry starts after so many
+    /// rows, or tokens, of all lanes together, and the first after 0.
+    pub fn schedule<N: AsRef<str>, W: IntoIterator<Item = (N, f64)>>(
+        mut self,
+        entries: impl IntoIterator<Item = (u64, W)>,
+    ) -> Result<Self> {
+        let entry = |(start, weights)| Ok((start, self.shares(weights)?));
+        let entries = entries.into_iter().map(entry).collect::<Result<Weights>>()?;
+        let starts: Vec<_> = entries.iter().map(|(start, _)| *start).collect();
+        if starts.first() != Some(&0) || !starts.is_sorted_by(|a, b| a < b) {
+            bail!(Value, "the starts of a schedule must begin with 0 and grow, but are {starts:?}");
+        }
+        self.weights = Some(entries);
+        Ok(self)
+    }
+
+    /// Makes the weights shares of the lengths of `lengths`, such as tokens, and not of rows.
+    pub fn by(mut self, lengths: impl Into<Expr>) -> Result<Self> {
+        let lengths = lengths.into();
+        lengths.check()?;
+        self.by = Some(lengths);
+        Ok(self)
+    }
+
+    /// Each source's weight, so that they add up to 1.
+    fn shares<N: AsRef<str>>(
+        &self,
+        weights: impl IntoIterator<Item = (N, f64)>,
+    ) -> Result<Vec<f64>> {
         let mut given = vec![None; self.sources.len()];
         for (name, weight) in weights {
             let name = name.as_ref();
@@ -158,8 +211,7 @@ impl Mix {
         if !(total.is_finite() && total > 0.0) {
             bail!(Value, "the weights must add up to a number above 0, not {total}");
         }
-        self.weights = Some(given.into_iter().flatten().map(|weight| weight / total).collect());
-        Ok(self)
+        Ok(given.into_iter().flatten().map(|weight| weight / total).collect())
     }
 
     /// Adds an int64 column of each row's source number, from 0.

@@ -59,8 +59,9 @@ impl Window {
     /// The offsets that stay within the table and the episode, as far as any is asked for.
     fn reach(&self, row: &Context<'_>) -> Result<RangeInclusive<i64>> {
         let (number, last) = (row.number() as i64, row.table_len() as i64 - 1);
-        let back = self.offsets.iter().copied().fold(0, i64::min).max(-number);
-        let ahead = self.offsets.iter().copied().fold(0, i64::max).min(last - number);
+        let (least, most) = Step::reach(self);
+        let back = least.max(-number);
+        let ahead = most.min(last - number);
         let Some(episode) = row.inputs().nth(1) else { return Ok(back..=ahead) };
         let scalars = row.stored_input(1).filter(|column| column.row_shape() == Some(&[]));
         let furthest = |limit: i64| {
@@ -163,6 +164,11 @@ impl Step for Window {
 
     fn nature(&self) -> Nature {
         Nature { reads_neighbours: true, takes_null: true, ..Nature::default() }
+    }
+
+    fn reach(&self) -> (i64, i64) {
+        let offsets = self.offsets.iter().copied();
+        (offsets.clone().fold(0, i64::min), offsets.fold(0, i64::max))
     }
 
     fn inserted(&self) -> &[Scalar] {

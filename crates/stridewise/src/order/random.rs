@@ -1,32 +1,35 @@
-//! The random order. Saved states rely on it, so nothing here may ever change.
+//! Seeded shuffles. A saved state holds a place in a shuffled order and not the order itself, so a
+//! change here needs a new version of states, and a migration.
 
 use stridewise_core::error::Result;
 use stridewise_core::interrupt::checkpoint;
+use stridewise_core::memory::try_vec;
 
 use super::CHECKPOINT_ROWS;
 
 /// What a sequence of draws is for. No two purposes share their draws.
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose {
-    /// The rows that were left when the ranks changed.
-    Rest = 1,
-    /// A rank's own share, gone through again.
-    LaterSweep = 2,
-    /// The parts of a lazy table.
+    /// The parts of a source, or the rows of one in memory, as they are dealt to lanes.
     Parts = 3,
-    /// The rows of one window.
-    Window = 4,
+    /// The rows of one buffer.
+    Buffer = 4,
     /// The batches or packs of one pool.
     Pool = 5,
-    /// Where a mix's pattern begins.
-    Pattern = 6,
     /// A row's random steps.
     Steps = 7,
+    /// The segments of a share.
+    Segments = 8,
+    /// A batch's `transform`.
+    Transform = 9,
 }
 
 /// SplitMix64.
 #[derive(Clone, Debug)]
-pub(crate) struct Random(u64);
+pub(crate) struct Random(pub u64);
+
+/// What each draw adds to the state.
+const GAMMA: u64 = 0x9E37_79B9_7F4A_7C15;
 
 impl Random {
     pub fn new(seed: u64, epoch: u64) -> Self {
@@ -38,8 +41,13 @@ impl Random {
         Self(hash(hash(Self::new(seed, epoch).0, &[purpose as u64]), coordinates))
     }
 
+    /// The draws that follow a shuffle of `items`.
+    pub fn after_shuffle(self, items: usize) -> Self {
+        Self(self.0.wrapping_add(GAMMA.wrapping_mul(items.saturating_sub(1) as u64)))
+    }
+
     pub fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
+        self.0 = self.0.wrapping_add(GAMMA);
         let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
         mixed ^ mixed >> 31
@@ -48,6 +56,14 @@ impl Random {
     /// A draw scaled to `0..end` by multiplication, whose bias is below one part in 2^64.
     pub fn below(&mut self, end: usize) -> usize {
         ((u128::from(self.next()) * end as u128) >> 64) as usize
+    }
+
+    /// The numbers below `count`, shuffled.
+    pub fn permutation(mut self, count: usize) -> Result<Vec<usize>> {
+        let mut numbers = try_vec(count)?;
+        numbers.extend(0..count);
+        self.shuffle(&mut numbers)?;
+        Ok(numbers)
     }
 
     /// Fisher and Yates's shuffle, from the end.

@@ -1,35 +1,33 @@
-//! Reads the slices of a window side by side, with their fetches overlapped.
+//! Reads the slices of a buffer side by side, with their fetches overlapped.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
-use std::thread::Builder;
 
 use stridewise_core::error::{Error, ErrorKind, Result, bail};
 use stridewise_core::interrupt::checkpoint;
-use stridewise_core::threads::{alone, get_num_threads, lock};
+use stridewise_core::threads::lock;
 use stridewise_table::format::tables::Allowance;
 use stridewise_table::table::Table;
 
-use crate::loader::task::{StopSignal, THREAD_NAME};
-use crate::order::{Slice, Window, portion};
-use crate::source::{LazyTable, Pieces};
+use super::task::on_threads;
+use crate::order::{Slice, portion};
+use crate::source::LazyTable;
+use crate::source::Pieces;
 
 /// An object store is fast only in parallel, so this many slices are fetched ahead of their turn.
 const SLICES_AHEAD: usize = 64;
 /// So many slices are read in turn, a piece of each, so that each one's next bytes have time to come.
 const SLICES_IN_TURN: usize = 16;
-/// Of the next window, only slices of this many bytes together are.
-const NEXT_WINDOW_BYTES: usize = 32 << 20;
+/// Of the next buffer, only slices of this many bytes together are.
+const NEXT_BUFFER_BYTES: usize = 32 << 20;
 
-/// A large window has up to half its bytes on their way, and at most this many more than a small one.
+/// A large buffer has up to half its bytes on their way, and at most this many more than a small one.
 const MOST_ALLOWED_BYTES: usize = 128 << 20;
 
-/// Where a stretch of a window's rows came from.
+/// Where a stretch of a buffer's rows came from.
 #[derive(Clone, Copy)]
 pub(super) struct Origin {
-    /// Its first row among those of the window.
-    pub first_held: usize,
     pub part: usize,
     /// Its first row in the part, or if a function made it, the first row of the piece.
     pub stored_row: usize,
@@ -37,10 +35,10 @@ pub(super) struct Origin {
     pub first_made: Option<usize>,
 }
 
-/// Readers that are open, by their part and the next row that they give.
+/// Readers that are open, by their part and the next unit that they give.
 pub(super) type Readers = HashMap<(usize, usize), Reader>;
 
-/// Goes through a run of a part, whose slices may lie in several windows.
+/// Goes through a segment, whose slices may lie in several buffers.
 pub(super) struct Reader {
     pieces: Pieces,
     /// The stored rows of the last piece, and what it gave.
@@ -48,65 +46,62 @@ pub(super) struct Reader {
     piece: Table,
 }
 
-type Stretches = Vec<(Table, Origin)>;
+pub(super) type Stretches = Vec<(Table, Origin)>;
+
+/// What stopped a read, and at which unit of which of its slices.
+pub(super) struct Failure {
+    pub error: Error,
+    pub slice: usize,
+    pub unit: usize,
+}
 
 pub(super) struct Reading<'a> {
     pub table: &'a LazyTable,
     pub columns: &'a [String],
+    /// The units in a stored row.
+    pub scale: usize,
     /// What is done to each piece that has rows.
     pub shape: &'a (dyn Fn(Table) -> Result<Table> + Sync),
 }
 
-/// What the threads that read one window share.
+/// What the threads that read one buffer share.
 struct Work<'a> {
     readers: &'a mut Readers,
-    /// The window's slices, and then those of the next that may be opened early.
+    /// The buffer's slices, and then those of the next that may be opened early.
     upcoming: Vec<&'a Slice>,
     opened: usize,
     /// What each slice that has been begun gave.
-    results: Vec<(Stretches, Option<Error>)>,
+    results: Vec<(Stretches, Option<Failure>)>,
     /// The slices that have been begun, and wait for a thread.
     turns: VecDeque<Turn>,
     /// No slice from this one on is read.
     end: usize,
 }
 
-/// A slice of the window, and the row at which it goes on.
+/// A slice of the buffer, and the unit at which it goes on.
 struct Turn {
     number: usize,
-    row: usize,
+    unit: usize,
     reader: Option<Reader>,
 }
 
 impl Reading<'_> {
-    /// The rows of `window` in order, up to the first failure.
-    pub fn window(
+    /// The rows of `slices` in order, up to the first failure. It also begins to fetch the `next`.
+    pub fn read(
         &self,
-        window: &Window,
-        next: Option<&Window>,
+        slices: &[Slice],
+        next: &[Slice],
         readers: &mut Readers,
-        signal: Option<&StopSignal>,
-    ) -> (Stretches, Option<Error>) {
-        let bytes = window.slices.iter().map(|slice| self.bytes_of(slice.part, slice.rows.len()));
+        threads: usize,
+    ) -> (Stretches, Option<Failure>) {
+        let bytes = slices.iter().map(|slice| self.bytes_of(slice.part, slice.units.len()));
         let _allowance =
             Allowance::new((bytes.fold(0, usize::saturating_add) / 2).min(MOST_ALLOWED_BYTES));
-        let end = window.slices.len();
-        let upcoming = window.slices.iter().chain(self.early_slices(next)).collect();
+        let end = slices.len();
+        let upcoming = slices.iter().chain(self.early_slices(next)).collect();
         let (results, turns) = Default::default();
         let work = Mutex::new(Work { readers, upcoming, opened: 0, results, turns, end });
-        // If every core has a slice of its own, none should ask the pool for help.
-        let is_alone = signal.is_some() && end >= get_num_threads();
-        let serve = || if is_alone { alone(|| self.serve(&work)) } else { self.serve(&work) };
-        std::thread::scope(|scope| {
-            if let Some(signal) = signal {
-                for _ in 1..get_num_threads().min(end) {
-                    // A thread that cannot be had leaves more for the others.
-                    let thread = Builder::new().name(THREAD_NAME.into());
-                    _ = thread.spawn_scoped(scope, || signal.run(serve));
-                }
-            }
-            serve();
-        });
+        on_threads(threads.min(end), &|| self.serve(&work));
         let mut all = Vec::new();
         let work = work.into_inner().unwrap_or_else(PoisonError::into_inner);
         for (stretches, failure) in work.results {
@@ -119,51 +114,53 @@ impl Reading<'_> {
         (all, None)
     }
 
-    /// The first slices of the next window that no open reader will come to.
-    fn early_slices<'w>(&self, next: Option<&'w Window>) -> Vec<&'w Slice> {
+    /// The first slices of the next buffer that no open reader will come to.
+    fn early_slices<'w>(&self, next: &'w [Slice]) -> Vec<&'w Slice> {
         let (mut early, mut bytes) = (Vec::new(), 0);
-        let slices = next.into_iter().flat_map(|window| &window.slices);
-        for slice in slices.filter(|slice| slice.rows.start == slice.run.start).take(SLICES_AHEAD) {
-            if bytes >= NEXT_WINDOW_BYTES {
+        for slice in
+            next.iter().filter(|slice| slice.units.start == slice.segment.start).take(SLICES_AHEAD)
+        {
+            if bytes >= NEXT_BUFFER_BYTES {
                 break;
             }
-            bytes += self.bytes_of(slice.part, slice.run.len());
+            bytes += self.bytes_of(slice.part, slice.segment.len());
             early.push(slice);
         }
         early
     }
 
-    /// About what so many rows of a part decode to.
-    fn bytes_of(&self, part: usize, rows: usize) -> usize {
+    /// About what so many units of a part decode to.
+    fn bytes_of(&self, part: usize, units: usize) -> usize {
         let part = &self.table.parts()[part];
-        portion(part.bytes as usize, rows, part.rows)
+        portion(part.bytes as usize, units, part.rows * self.scale)
     }
 
     fn serve(&self, shared: &Mutex<Work<'_>>) {
         let mut work = lock(shared);
-        while let Some(Turn { number, row, reader }) = self.next_turn(&mut work) {
+        while let Some(Turn { number, unit, reader }) = self.next_turn(&mut work) {
             let slice = work.upcoming[number];
             drop(work);
 
             let mut stretches = Vec::new();
             let reader = reader.map_or_else(|| self.open(slice), Ok).and_then(|mut reader| {
-                let row = self.read_piece(&mut reader, slice, row, &mut stretches)?;
+                let unit = self.read_piece(&mut reader, slice, unit, &mut stretches)?;
                 // A finished reader frees its memory here, outside the lock.
-                Ok((row, (row < slice.run.end).then_some(reader)))
+                Ok((unit, (unit < slice.segment.end).then_some(reader)))
             });
 
             work = lock(shared);
             work.results[number].0.append(&mut stretches);
             match reader {
-                Ok((row, reader)) if row < slice.rows.end => {
-                    work.turns.push_back(Turn { number, row, reader });
+                Ok((unit, reader)) if unit < slice.units.end => {
+                    work.turns.push_back(Turn { number, unit, reader });
                 }
-                Ok((row, Some(reader))) => _ = work.readers.insert((slice.part, row), reader),
+                Ok((unit, Some(reader))) => _ = work.readers.insert((slice.part, unit), reader),
                 Ok((_, None)) => {}
                 Err(error) => {
                     // The slices before a failure are finished, but nothing outlasts an interruption.
                     let at = if error.kind() == ErrorKind::Interrupted { 0 } else { number };
-                    (work.results[at].1, work.end) = (Some(error), at.min(work.end));
+                    work.results[at].1 = Some(Failure { error, slice: number, unit });
+                    work.end = at.min(work.end);
                 }
             }
         }
@@ -179,7 +176,7 @@ impl Reading<'_> {
         work.results.push((Vec::new(), None));
         self.open_ahead(work, number);
         let slice = work.upcoming[number];
-        Some(Turn { number, row: slice.rows.start, reader: work.readers.remove(&key(slice)) })
+        Some(Turn { number, unit: slice.units.start, reader: work.readers.remove(&key(slice)) })
     }
 
     /// Starts to fetch the slices from the one with this `number` on.
@@ -205,7 +202,8 @@ impl Reading<'_> {
     }
 
     fn open(&self, slice: &Slice) -> Result<Reader> {
-        let (part, mut rows) = (&self.table.parts()[slice.part], slice.rows.start..slice.run.end);
+        let part = &self.table.parts()[slice.part];
+        let mut rows = slice.units.start / self.scale..slice.segment.end.div_ceil(self.scale);
         // A function must see the same pieces however the rows are shared out.
         if self.table.is_mapped() {
             rows.start -= rows.start % part.piece_rows;
@@ -215,27 +213,28 @@ impl Reading<'_> {
         Ok(Reader { pieces, stored: rows.start..rows.start, piece: Table::default() })
     }
 
-    /// Reads `slice` from `row` to the end of that row's piece, and gives the row that it came to.
+    /// Reads `slice` from `unit` to the end of that unit's piece, and gives the unit that it came to.
     fn read_piece(
         &self,
         reader: &mut Reader,
         slice: &Slice,
-        row: usize,
+        unit: usize,
         stretches: &mut Stretches,
     ) -> Result<usize> {
-        while reader.stored.end <= row {
+        while reader.stored.end * self.scale <= unit {
             self.next_piece(reader, slice.part)?;
         }
-        let (stored, end) = (&reader.stored, reader.stored.end.min(slice.rows.end));
+        let stored = reader.stored.start * self.scale..reader.stored.end * self.scale;
+        let end = stored.end.min(slice.units.end);
         // A stretch of a piece stands for the same portion of what a function made of it.
-        let given = |row: usize| portion(reader.piece.len(), row - stored.start, stored.len());
-        if given(row) < given(end) {
+        let given = |unit: usize| portion(reader.piece.len(), unit - stored.start, stored.len());
+        if given(unit) < given(end) {
             let (stored_row, first_made) = match self.table.is_mapped() {
-                true => (stored.start, Some(given(row))),
-                false => (row, None),
+                true => (reader.stored.start, Some(given(unit))),
+                false => (unit, None),
             };
-            let origin = Origin { first_held: 0, part: slice.part, stored_row, first_made };
-            stretches.push((reader.piece.slice(given(row)..given(end))?, origin));
+            let origin = Origin { part: slice.part, stored_row, first_made };
+            stretches.push((reader.piece.slice(given(unit)..given(end))?, origin));
         }
         Ok(end)
     }
@@ -261,5 +260,5 @@ impl Reading<'_> {
 }
 
 fn key(slice: &Slice) -> (usize, usize) {
-    (slice.part, slice.rows.start)
+    (slice.part, slice.units.start)
 }

@@ -1,0 +1,134 @@
+//! Rows that are made before their batch, as they must be if their lengths decide the batch.
+//!
+//! An expression is known here by its *node*: its last step's number in the collator's program.
+
+use stridewise_core::convert::Convert;
+use stridewise_core::dtype::DType;
+use stridewise_core::error::{Result, bail};
+use twox_hash::XxHash3_128;
+
+use super::{Bound, Collator, Field};
+use crate::expr::{Expr, Program, Value};
+
+/// For some nodes, the value in each row of a batch, which the batch then does not make again.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Known(pub Vec<(usize, Vec<Value>)>);
+
+impl Known {
+    pub(super) fn of(&self, node: usize) -> Option<&[Value]> {
+        self.0.iter().find(|(known, _)| *known == node).map(|(_, values)| &values[..])
+    }
+}
+
+impl Collator {
+    /// The same fields, and a node for each of `probes`: expressions that are no part of a batch, but
+    /// share their steps with the fields. Each comes with what errors call it.
+    pub(crate) fn with_probes<const N: usize>(
+        &self,
+        probes: [(Option<&Expr>, &str); N],
+    ) -> Result<(Self, [Option<usize>; N])> {
+        let mut program = Program::default();
+        Self::plans(&self.fields, &mut program)?;
+        let nodes = probes.map(|(probe, user)| probe.map(|probe| program.add(probe, user)));
+        Ok((Self { program: program.into(), ..self.clone() }, nodes))
+    }
+
+    pub(crate) fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// The nodes that a batch is made from.
+    pub(crate) fn batch_nodes(&self) -> Vec<usize> {
+        let nodes = self.plans.iter().flat_map(|plan| [plan.node, plan.documents, plan.depths]);
+        let mut nodes: Vec<_> = nodes.flatten().collect();
+        nodes.sort_unstable();
+        nodes.dedup();
+        nodes
+    }
+}
+
+impl Bound {
+    /// The node of a field whose lengths are not known until its rows have been made.
+    pub fn computed_node(&self, field: usize) -> Option<usize> {
+        self.collator.plans[field].node.filter(|&node| !self.evaluator.outline(node).is_measurable)
+    }
+
+    /// The first extent of `node` in the listed rows or in all, if stored shapes tell it.
+    pub fn stored_lengths(&self, node: usize, rows: &[usize]) -> Result<Option<Vec<f64>>> {
+        let outline = self.evaluator.outline(node);
+        if !outline.is_measurable || outline.rank.is_none_or(|rank| rank == 0) {
+            return Ok(None);
+        }
+        let mut lengths = Vec::with_capacity(rows.len());
+        self.evaluator.for_each_shape(node, rows.iter().copied(), |shape| {
+            lengths.push(shape.and_then(<[_]>::first).map_or(0.0, |&length| length as f64));
+            Ok(())
+        })?;
+        Ok(Some(lengths))
+    }
+
+    /// For each of `nodes`, its value in each of `rows`. `draws` has a hash for each row, if any
+    /// step is random.
+    pub fn values(
+        &self,
+        nodes: &[usize],
+        rows: &[usize],
+        draws: &[u64],
+    ) -> Result<Vec<Vec<Value>>> {
+        self.evaluator.run(nodes, rows, draws)
+    }
+}
+
+impl Field {
+    /// The length of a row of this field after truncation, unless it is a scalar.
+    pub(crate) fn length_of(&self, row: &Value) -> Result<Option<usize>> {
+        let shape = if row.is_null() { None } else { Some(row.form()?.1) };
+        if shape.is_some_and(<[_]>::is_empty) {
+            return Ok(None);
+        }
+        Ok(Some(self.collate.window(self.collate.length_of(shape)?).len()))
+    }
+}
+
+impl Value {
+    /// A scalar's value. Of any other row, its first extent, its characters or its bytes.
+    pub(crate) fn amount(&self) -> Result<f64> {
+        let amount = match self {
+            Self::Null => 0.0,
+            Self::Text(text) => text.chars().count() as f64,
+            Self::Bytes(bytes) => bytes.as_slice().len() as f64,
+            _ => match self.shape().and_then(<[_]>::first) {
+                Some(&length) => length as f64,
+                None => {
+                    Convert::new().dtype(DType::Float64).run(&self.tensor()?)?.as_slice::<f64>()?[0]
+                }
+            },
+        };
+        if amount.is_nan() {
+            bail!(Value, "NaN has no place in an order");
+        }
+        Ok(amount)
+    }
+
+    /// A hash that equal rows share, whatever the width of their numbers.
+    pub(crate) fn group_key(&self) -> Result<u64> {
+        let hash = |kind, bytes: &[u8]| XxHash3_128::oneshot_with_seed(kind, bytes) as u64;
+        Ok(match self {
+            Self::Null => 0,
+            Self::Text(text) => hash(1, text.as_bytes()),
+            Self::Bytes(bytes) => hash(2, bytes.as_slice()),
+            _ => {
+                let tensor = self.tensor()?;
+                let widest = match tensor.dtype() {
+                    dtype if dtype.is_float() => DType::Float64,
+                    dtype @ (DType::UInt64 | DType::Complex64 | DType::Complex128) => dtype,
+                    _ => DType::Int64,
+                };
+                let wide = Convert::new().dtype(widest).run(&tensor)?;
+                let extents = tensor.shape().iter().flat_map(|extent| extent.to_le_bytes());
+                let shape = hash(3, &extents.collect::<Vec<_>>());
+                hash(shape, wide.to_ref().as_bytes().unwrap_or_default())
+            }
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! The rows of a buffer that are ready to be drawn: those whose sizes are known.
+//!
+//! Most sizes are known from stored shapes, and a chunk is then a whole buffer. Rows that must be
+//! made to be measured are made a chunk at a time, after the shuffle, so that the first batch does not
+//! wait for a whole buffer. They are kept for their batch.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use stridewise_core::error::{Error, ErrorKind, Result, error};
+
+use super::buffer::Buffer;
+use super::held::Held;
+use super::measuring::Sizes;
+use super::pipeline::Pipeline;
+use super::schema::Schema;
+use super::task::side_by_side;
+use crate::expr::Value;
+use crate::order::{BadRows, Item, LoaderOptions};
+
+/// So many rows are made at a time, between all the sources of a lane, but no fewer than the next.
+const MADE_AT_ONCE: usize = 256;
+const FEWEST_MADE_AT_ONCE: usize = 32;
+
+/// So many bad rows on end mean that the column or the step is wrong, and not the rows.
+const MOST_BAD_ROWS_ON_END: usize = 100;
+
+pub(super) struct Chunk {
+    pub buffer: Arc<Buffer>,
+    /// Of the buffer's.
+    pub items: Range<usize>,
+    pub early: Option<Early>,
+}
+
+/// Rows that were made to be measured.
+pub(super) struct Early {
+    /// The expressions that were made, and each row's value of each of them.
+    pub nodes: Arc<[usize]>,
+    pub rows: Vec<Result<Arc<[Value]>>>,
+    pub sizes: Sizes,
+}
+
+impl Chunk {
+    /// The chunk that begins with the item `first`.
+    pub fn new(
+        buffer: &Arc<Buffer>,
+        first: usize,
+        pipeline: &Pipeline,
+        threads: usize,
+    ) -> Result<Self> {
+        let Buffer { held, samples, .. } = &**buffer;
+        if held.pending.is_none() {
+            return Ok(Self { buffer: buffer.clone(), items: 0..samples.len(), early: None });
+        }
+        let count = (MADE_AT_ONCE / pipeline.sources.len()).max(FEWEST_MADE_AT_ONCE);
+        let items = first..samples.len().min(first + count);
+        let draws: Vec<_> = match pipeline.schema.collator.is_random() {
+            true => items.clone().map(|item| buffer.draw(pipeline, item, 0)).collect(),
+            false => Vec::new(),
+        };
+        let early = make_early(held, &samples[items.clone()], &draws, &pipeline.schema, threads)?;
+        Ok(Self { buffer: buffer.clone(), items, early: Some(early) })
+    }
+
+    /// The sizes that an item's are among, and its place in them.
+    #[inline]
+    pub fn sizes(&self, item: usize) -> (&Sizes, usize) {
+        match &self.early {
+            Some(early) => (&early.sizes, item - self.items.start),
+            None => (&self.buffer.held.sizes, self.buffer.samples[item]),
+        }
+    }
+
+    #[inline]
+    pub fn item(&self, item: usize, fragment: Option<Range<usize>>) -> Item<'_> {
+        let (sizes, place) = self.sizes(item);
+        let group = sizes.groups.get(place).copied().unwrap_or(0);
+        Item { measures: &sizes.measures, place, fragment, group }
+    }
+
+    /// What was made of an item, if anything.
+    pub fn made(&self, item: usize) -> Option<&Result<Arc<[Value]>>> {
+        self.early.as_ref().map(|early| &early.rows[item - self.items.start])
+    }
+}
+
+/// Makes what is pending of `samples`. A row that fails has its error, and a size of 0.
+pub(super) fn make_early(
+    held: &Held,
+    samples: &[usize],
+    draws: &[u64],
+    schema: &Schema,
+    threads: usize,
+) -> Result<Early> {
+    let pending = held.pending.as_ref().expect("only rows with pending sizes are made early");
+    let made: Vec<_> = samples.iter().map(|_| OnceLock::new()).collect();
+    side_by_side(threads, samples.len(), &|place| {
+        let draws = draws.get(place..=place).unwrap_or_default();
+        match make_row(held, &pending.nodes, samples[place], draws) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
+            row => _ = made[place].set(row),
+        }
+        Ok(())
+    })?;
+    let mut rows: Vec<_> = made.into_iter().filter_map(OnceLock::into_inner).collect();
+    let sizes = pending.measure(held, samples, &mut rows, schema);
+    Ok(Early { nodes: pending.nodes.clone(), rows, sizes })
+}
+
+/// The value of each of `nodes` in one sample.
+pub(super) fn make_row(
+    held: &Held,
+    nodes: &[usize],
+    sample: usize,
+    draws: &[u64],
+) -> Result<Arc<[Value]>> {
+    Ok(held.bound.values(nodes, &[held.row(sample)], draws)?.into_iter().flatten().collect())
+}
+
+/// Whether `error` blames a row's own bytes, and the options then let the row be left out.
+pub(super) fn is_bad_row(error: &Error, options: &LoaderOptions) -> bool {
+    error.kind() == ErrorKind::Format && options.bad_rows != BadRows::Raise
+}
+
+/// Counts the bad rows that have come on end.
+#[derive(Default)]
+pub(super) struct BadStreak(usize);
+
+impl BadStreak {
+    pub fn end(&mut self) {
+        self.0 = 0;
+    }
+
+    /// The warning for a row that failed with `error`, if it may be left out.
+    pub fn add(&mut self, error: Error, options: &LoaderOptions) -> Result<String> {
+        if !is_bad_row(&error, options) {
+            return Err(error);
+        }
+        self.0 += 1;
+        if self.0 >= MOST_BAD_ROWS_ON_END {
+            return Err(error!(
+                Format,
+                "{MOST_BAD_ROWS_ON_END} rows on end are bad, so the fault is likely not theirs: check \
+                 the column and the steps. The last was {error}"
+            ));
+        }
+        Ok(format!("a bad row is left out: {error}"))
+    }
+}

@@ -1,0 +1,95 @@
+//! Rows in memory, bound to the fields and measured for the order.
+
+use std::sync::Arc;
+
+use stridewise_core::error::Result;
+use stridewise_table::table::Table;
+
+use super::measuring::{Pending, Sizes};
+use super::schema::Schema;
+use crate::batch::Bound;
+
+/// A table, and the *samples* that a Loader takes from it. A sample is a row, unless `rows` lists
+/// them: as `indices` do, or where the table also holds neighbours for windows.
+pub(super) struct Held {
+    pub table: Table,
+    pub bound: Bound,
+    /// The table's row of each sample.
+    pub rows: Option<Arc<Vec<i64>>>,
+    pub ids: Ids,
+    /// Of each sample, as far as the stored values tell them.
+    pub sizes: Sizes,
+    /// The sizes that are known only once rows have been made.
+    pub pending: Option<Pending>,
+}
+
+/// Which row of its source a sample is.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct RowId {
+    /// The stored row. If a function made the sample, the first row of the piece that it was given.
+    pub row: usize,
+    /// If a function made it, which of that piece's results it is.
+    pub made: Option<usize>,
+    /// How often `indices` named the row before.
+    pub copy: usize,
+}
+
+/// How the [`RowId`] of a sample is found.
+pub(super) enum Ids {
+    /// The table is the source. The copies are listed if a random step needs them.
+    Source {
+        copies: Vec<usize>,
+    },
+    /// The table's rows are runs of the source's. Each is listed with its first row and that row's id.
+    Runs(Vec<(usize, RowId)>),
+    Listed(Vec<RowId>),
+}
+
+impl Ids {
+    /// The id of a `sample`, which is that `row` of its table.
+    pub fn get(&self, sample: usize, row: usize) -> RowId {
+        match self {
+            Self::Source { copies } => {
+                RowId { row, made: None, copy: copies.get(sample).copied().unwrap_or(0) }
+            }
+            Self::Runs(runs) => {
+                let (first, id) = runs[runs.partition_point(|&(first, _)| first <= row) - 1];
+                match id.made {
+                    Some(made) => RowId { made: Some(made + (row - first)), ..id },
+                    None => RowId { row: id.row + (row - first), ..id },
+                }
+            }
+            Self::Listed(ids) => ids[sample],
+        }
+    }
+}
+
+impl Held {
+    pub fn len(&self) -> usize {
+        self.rows.as_ref().map_or(self.table.len(), |rows| rows.len())
+    }
+
+    /// The table's row of a sample.
+    #[inline]
+    pub fn row(&self, sample: usize) -> usize {
+        self.rows.as_ref().map_or(sample, |rows| rows[sample] as usize)
+    }
+
+    pub fn id(&self, sample: usize) -> RowId {
+        self.ids.get(sample, self.row(sample))
+    }
+
+    /// A copy of `samples`, which keeps no other row in memory.
+    pub fn copy(&self, samples: &[usize], schema: &Schema) -> Result<Self> {
+        let rows: Vec<_> = samples.iter().map(|&sample| self.row(sample) as i64).collect();
+        let table = self.table.take(&rows)?.compact()?;
+        Ok(Self {
+            bound: schema.collator.bind(&table)?,
+            table,
+            rows: None,
+            ids: Ids::Listed(samples.iter().map(|&sample| self.id(sample)).collect()),
+            sizes: self.sizes.select(samples),
+            pending: self.pending.clone(),
+        })
+    }
+}

@@ -1,0 +1,170 @@
+//! The columns that a Loader reads of every source, and the types that they are given.
+
+use std::sync::Arc;
+
+use stridewise_core::error::{Result, bail};
+use stridewise_core::memory::try_vec;
+use stridewise_core::tensor::Tensor;
+use stridewise_table::column::{Column, wider_dtype};
+use stridewise_table::table::Table;
+
+use super::held::{Held, Ids};
+use super::measuring::{Measuring, Pending, check_column};
+use super::source::in_source;
+use crate::batch::Collator;
+use crate::order::LoaderOptions;
+use crate::source::{Mix, MixSource};
+
+/// What is done to the rows of every source.
+pub(super) struct Schema {
+    /// The fields, and beside them the expressions that the next two name by their nodes.
+    pub collator: Collator,
+    pub group: Option<usize>,
+    /// A mix's `by`.
+    pub amount: Option<usize>,
+    pub options: LoaderOptions,
+    /// The stored columns that the fields and the order use.
+    pub columns: Vec<String>,
+    /// For each source whose columns are known, the sizes that its stored values do not tell.
+    pub pending: Vec<Option<Pending>>,
+    /// A table without rows that has the columns' widest types, if there are several sources.
+    widest: Option<Table>,
+    /// The column of source numbers, if it is used.
+    number_column: Option<String>,
+}
+
+impl Schema {
+    /// Checks the fields against all the columns that are known already.
+    pub fn new(mix: &Mix, collator: &Collator, options: &LoaderOptions) -> Result<Self> {
+        let probes = [(options.group_by.as_ref(), "group_by"), (mix.by.as_ref(), "by")];
+        let (collator, [group, amount]) = collator.with_probes(probes)?;
+        if collator.uses_windows() && mix.sources.iter().any(MixSource::is_mapped) {
+            bail!(
+                Value,
+                "window needs a row's neighbours, which map may have put in another piece: take the \
+                 windows in the function, or write what it makes to a file first"
+            );
+        }
+        let is_field = |name: &String| collator.fields.iter().any(|(field, _)| field == name);
+        let sorted_by = options.bucket_by.as_ref().filter(|name| !is_field(name));
+        let mut columns = collator.columns();
+        columns.extend(sorted_by.filter(|name| !columns.contains(name)).cloned());
+        let number_column = mix.column.clone().filter(|name| columns.contains(name));
+        columns.retain(|name| Some(name) != number_column.as_ref());
+        mix.check_classes(&columns)?;
+        let mut schema = Self {
+            collator,
+            group,
+            amount,
+            options: options.clone(),
+            columns,
+            pending: vec![None; mix.sources.len()],
+            widest: None,
+            number_column,
+        };
+
+        let mut names = Vec::new();
+        let mut empties = Vec::new();
+        for (number, source) in mix.sources.iter().enumerate() {
+            let name = mix.names.get(number).map(String::as_str);
+            let empty = match source {
+                // A mapped source is tried on one piece, since its types have a say in the mix's.
+                MixSource::Lazy(table) if mix.sources.len() > 1 => table.model().map(Some),
+                // A lone table is checked with its rows.
+                MixSource::Table(_) if mix.sources.len() == 1 => Ok(None),
+                _ => source.model(),
+            };
+            let Some(empty) = empty.map_err(|error| in_source(error, name))? else { continue };
+            let checked = schema.check_source(&empty, number, sorted_by);
+            let (empty, pending) = checked.map_err(|error| in_source(error, name))?;
+            schema.pending[number] = pending;
+            empties.push(empty);
+            names.push(name.unwrap_or_default());
+        }
+        if empties.len() > 1 {
+            let widest = Table::common_model(&empties)?;
+            check_agreement(&names, &empties, &widest)?;
+            schema.widest = Some(widest);
+        }
+        Ok(schema)
+    }
+
+    /// The columns that are used of `empty`, which has a source's columns and no rows.
+    fn check_source(
+        &self,
+        empty: &Table,
+        number: usize,
+        sorted_by: Option<&String>,
+    ) -> Result<(Table, Option<Pending>)> {
+        if let Some(name) = sorted_by.filter(|name| self.columns.contains(name)) {
+            check_column(empty, &self.collator, name).map_err(|error| error.within("bucket_by"))?;
+        }
+        // Binding first lets the error for a missing column name its field.
+        let pending = self.hold(empty.clone(), number, None, Ids::Listed(Vec::new()))?.pending;
+        Ok((empty.select(&self.columns)?, pending))
+    }
+
+    /// The columns that are used, in the mix's types.
+    pub fn conform(&self, table: &Table) -> Result<Table> {
+        let table = table.select(&self.columns)?;
+        match &self.widest {
+            Some(widest) => table.widened_to(widest),
+            None => Ok(table),
+        }
+    }
+
+    /// Binds and measures the listed `rows` of a table of `source`, or all. Errors name its rows.
+    pub fn hold(
+        &self,
+        table: Table,
+        source: usize,
+        rows: Option<Arc<Vec<i64>>>,
+        ids: Ids,
+    ) -> Result<Held> {
+        let table = self.numbered(table, source)?;
+        let bound = self.collator.bind(&table)?;
+        let listed = rows.as_deref().map(Vec::as_slice);
+        let measuring =
+            Measuring { collator: &self.collator, bound: &bound, table: &table, rows: listed };
+        let (sizes, pending) = measuring.sizes(self)?;
+        Ok(Held { table, bound, rows, ids, sizes, pending })
+    }
+
+    fn numbered(&self, table: Table, source: usize) -> Result<Table> {
+        let Some(name) = &self.number_column else { return Ok(table) };
+        let mut numbers = try_vec(table.len())?;
+        numbers.resize(table.len(), source as i64);
+        let numbers = Column::from_tensor(Tensor::from_vec(numbers, &[table.len()])?)?;
+        table.with_column(name, numbers)
+    }
+}
+
+/// Refuses sources whose columns differ in more than the width of their numbers.
+fn check_agreement(names: &[&str], models: &[Table], widest: &Table) -> Result<()> {
+    let kind = |model: &Table, column: &str| -> Result<String> {
+        let own = model.stated_dtype(column)?;
+        let model = model.widened_to(widest)?;
+        Ok(match model.column(column).map(|tensors| tensors.dtype()) {
+            _ if model.holds_strings(column)? => "text".into(),
+            _ if model.holds_bytes(column)? => "bytes".into(),
+            Ok(wide) => {
+                own.filter(|&own| wider_dtype(own, wide).is_none()).unwrap_or(wide).to_string()
+            }
+            Err(_) => "values that are no tensors".into(),
+        })
+    };
+    for column in widest.column_names() {
+        let first = kind(&models[0], column)?;
+        for (name, model) in names.iter().zip(models) {
+            let other = kind(model, column)?;
+            if other != first {
+                bail!(
+                    Type,
+                    "column {column:?} holds {first} in source {:?}, but {other} in source {name:?}",
+                    names[0]
+                );
+            }
+        }
+    }
+    Ok(())
+}

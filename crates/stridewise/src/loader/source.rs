@@ -1,0 +1,285 @@
+//! One of a Loader's sources: what the order knows of it, and what messages call its rows.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
+use stridewise_core::error::{Error, Result};
+use stridewise_core::memory::try_vec;
+use stridewise_core::threads::get_num_threads;
+use stridewise_core::warnings::warn;
+use stridewise_store::file::StoredFile;
+use stridewise_store::watch::Watch;
+use stridewise_table::column::parts::position;
+use stridewise_table::format::tables::Part;
+use stridewise_table::table::Table;
+
+use super::chunk::{BadStreak, make_early};
+use super::held::{Held, Ids, RowId};
+use super::measuring::Sizes;
+use super::rows_ahead::RowsAhead;
+use super::schema::Schema;
+use crate::order::{Extent, Kind, PartSize, hash};
+use crate::source::{LazyTable, Mix, MixSource};
+
+/// A table's rows are made and measured this many at a time, and then dropped.
+const MEASURED_AT_ONCE: usize = 256;
+
+pub(super) struct Source {
+    /// None for a table on its own.
+    pub name: Option<String>,
+    /// Before `indices` or `map`.
+    pub stored_rows: usize,
+    /// Whether a lane must make its rows in order to measure them.
+    pub computes_rows: bool,
+    pub rows: SourceRows,
+    has_random_sizes: bool,
+    identity: OnceLock<Value>,
+}
+
+pub(super) enum SourceRows {
+    Memory(InMemory),
+    Lazy(Lazy),
+}
+
+pub(super) struct InMemory {
+    pub held: Arc<Held>,
+    /// As the user gave it, before its types were widened.
+    table: Table,
+    pub rows_ahead: RowsAhead,
+    /// The samples in the order in which they are dealt to lanes, once that has been needed.
+    pub dealt: OnceLock<Arc<Vec<usize>>>,
+}
+
+pub(super) struct Lazy {
+    pub table: LazyTable,
+    /// The first sample of each of the extent's parts.
+    pub starts: Vec<usize>,
+    /// The row that each sample is, if `indices` chose them.
+    pub selection: Option<Vec<RowId>>,
+}
+
+impl Source {
+    /// Source `number` of `mix`, or only the `selection` of its rows.
+    pub fn new(
+        mix: &Mix,
+        number: usize,
+        selection: Option<Arc<Vec<i64>>>,
+        schema: &Schema,
+    ) -> Result<(Self, Extent)> {
+        let name = mix.names.get(number).cloned();
+        let options = &schema.options;
+        let blame = |error| in_source(error, name.as_deref());
+        let (rows, kind, parts, row_bytes) = match &mix.sources[number] {
+            MixSource::Table(table) => {
+                let rows = InMemory::new(table, number, selection, schema).map_err(blame)?;
+                let len = rows.held.len();
+                let part = PartSize { len, piece: len.max(1), is_seekable: true };
+                (SourceRows::Memory(rows), Kind::Memory, vec![part], 0.0)
+            }
+            MixSource::Lazy(table) => {
+                let (rows, parts) = Lazy::new(table, selection, options.shuffle)?;
+                let kind = if table.is_mapped() { Kind::Uncounted } else { Kind::Counted };
+                let row_bytes = table.row_bytes(&schema.columns).map_err(blame)?;
+                (SourceRows::Lazy(rows), kind, parts, row_bytes)
+            }
+        };
+        let pending = match &rows {
+            SourceRows::Memory(rows) => rows.held.pending.clone(),
+            SourceRows::Lazy(_) => schema.pending[number].clone(),
+        };
+        let key =
+            name.iter().flat_map(|name| name.bytes()).fold(0, |key, b| hash(key, &[b.into()]));
+        let extent =
+            Extent::new(kind, key, parts, row_bytes, options.shuffle.then_some(options.seed))?;
+        let source = Self {
+            name,
+            stored_rows: mix.sources[number].stored_rows(),
+            computes_rows: pending.is_some(),
+            has_random_sizes: pending.is_some_and(|pending| pending.is_random),
+            rows,
+            identity: OnceLock::new(),
+        };
+        Ok((source, extent))
+    }
+
+    pub fn in_memory(&self) -> Option<&InMemory> {
+        match &self.rows {
+            SourceRows::Memory(rows) => Some(rows),
+            SourceRows::Lazy(_) => None,
+        }
+    }
+
+    pub fn is_counted(&self) -> bool {
+        !matches!(&self.rows, SourceRows::Lazy(rows) if rows.table.is_mapped())
+    }
+
+    pub fn has_random_sizes(&self) -> bool {
+        self.has_random_sizes
+    }
+
+    /// What tells its rows from others: a fingerprint of the files, or one for each of `columns` that
+    /// is in memory, so that a state outlives a change of the fields.
+    pub fn identity(&self, columns: &[String], files: &Arc<[StoredFile]>) -> Value {
+        // Not `get_or_init`, whose lock a fork could catch held.
+        if let Some(identity) = self.identity.get() {
+            return identity.clone();
+        }
+        let identity = match &self.rows {
+            SourceRows::Lazy(rows) => rows.table.fingerprint().into(),
+            SourceRows::Memory(rows) => {
+                let watch = Watch::start(files.clone());
+                let of_column = |name: &String| match watch {
+                    Ok(_) => {
+                        (name.clone(), rows.table.fingerprint(std::slice::from_ref(name)).into())
+                    }
+                    // The rows that the state counts are gone, so no table is known to have them.
+                    Err(_) => (name.clone(), "changed".into()),
+                };
+                Value::Object(columns.iter().map(of_column).collect())
+            }
+        };
+        _ = self.identity.set(identity.clone());
+        identity
+    }
+
+    /// Names the source in `error`.
+    pub fn blame(&self, error: Error) -> Error {
+        in_source(error, self.name.as_deref())
+    }
+
+    /// Names the source in `error`, and in place of its row, where a user would find the row `id`.
+    pub fn blame_row(&self, error: Error, id: RowId) -> Error {
+        self.blame(match &self.rows {
+            SourceRows::Memory(_) => error.renumber_row(|_| id.row),
+            SourceRows::Lazy(rows) => error.rename_row(|_| rows.describe(id)),
+        })
+    }
+}
+
+pub(super) fn in_source(error: Error, name: Option<&str>) -> Error {
+    match name {
+        Some(name) => error.within(format_args!("source {name:?}")),
+        None => error,
+    }
+}
+
+impl InMemory {
+    fn new(
+        table: &Table,
+        number: usize,
+        selection: Option<Arc<Vec<i64>>>,
+        schema: &Schema,
+    ) -> Result<Self> {
+        let options = &schema.options;
+        let copies = match &selection {
+            Some(rows) if schema.collator.is_random() => count_copies(rows)?,
+            _ => Vec::new(),
+        };
+        // Binding the whole table lets the error for a missing column name its field.
+        let rows = schema.conform(table).unwrap_or_else(|_| table.clone());
+        let mut held = schema.hold(rows, number, selection, Ids::Source { copies })?;
+        // What a random step makes differs from sweep to sweep, so it is left to the lanes.
+        if held.pending.as_ref().is_some_and(|pending| !pending.is_random) {
+            measure_made_rows(&mut held, schema)?;
+        }
+        for measure in &held.sizes.measures {
+            (0..held.len())
+                .try_for_each(|sample| measure.check_fits(sample, held.row(sample), options))?;
+        }
+        // Rows that come in order are best left to the system's own reading ahead.
+        let rows_ahead = match options.shuffle || held.rows.is_some() || options.sorts() {
+            true => RowsAhead::new(table, &schema.columns),
+            false => RowsAhead::default(),
+        };
+        Ok(Self { held: held.into(), table: table.clone(), rows_ahead, dealt: OnceLock::new() })
+    }
+}
+
+/// Makes every row once for its size alone, so that the count of batches is known. A bad row is no
+/// sample from then on.
+fn measure_made_rows(held: &mut Held, schema: &Schema) -> Result<()> {
+    let threads = if schema.options.prefetch > 0 { get_num_threads() } else { 1 };
+    let mut sizes = Sizes::default();
+    let mut good = Vec::new();
+    let mut streak = BadStreak::default();
+    for start in (0..held.len()).step_by(MEASURED_AT_ONCE) {
+        let samples: Vec<_> = (start..held.len().min(start + MEASURED_AT_ONCE)).collect();
+        let early = make_early(held, &samples, &[], schema, threads)?;
+        let mut places = Vec::new();
+        for (place, row) in early.rows.into_iter().enumerate() {
+            match row {
+                Ok(_) => {
+                    streak.end();
+                    places.push(place);
+                }
+                Err(error) => warn(streak.add(error, &schema.options)?),
+            }
+        }
+        sizes.append(early.sizes.select(&places));
+        good.extend(places.into_iter().map(|place| start + place));
+    }
+    if good.len() < held.len() {
+        if let Ids::Source { copies } = &mut held.ids
+            && !copies.is_empty()
+        {
+            *copies = good.iter().map(|&sample| copies[sample]).collect();
+        }
+        held.rows = Some(Arc::new(good.iter().map(|&sample| held.row(sample) as i64).collect()));
+    }
+    (held.sizes, held.pending) = (sizes, None);
+    Ok(())
+}
+
+/// How often each of `rows` has come before in them.
+fn count_copies(rows: &[i64]) -> Result<Vec<usize>> {
+    let mut counts = HashMap::new();
+    let mut copies = try_vec(rows.len())?;
+    for row in rows {
+        let count = counts.entry(row).or_insert(0);
+        copies.push(*count);
+        *count += 1;
+    }
+    Ok(copies)
+}
+
+impl Lazy {
+    fn new(
+        table: &LazyTable,
+        selection: Option<Arc<Vec<i64>>>,
+        shuffle: bool,
+    ) -> Result<(Self, Vec<PartSize>)> {
+        let size =
+            |part: &Part| PartSize { len: part.rows, piece: part.piece_rows, is_seekable: false };
+        let mut parts: Vec<_> = table.parts().iter().map(size).collect();
+        let selection = selection.map(|rows| {
+            let id = |(&row, copy)| RowId { row: row as usize, made: None, copy };
+            let mut ids: Vec<_> = rows.iter().zip(count_copies(&rows)?).map(id).collect();
+            if shuffle {
+                // Their order does not matter, so they are read as they lie in the files.
+                ids.sort_by_key(|id| id.row);
+                parts.iter_mut().for_each(|part| part.len = 0);
+                ids.iter().for_each(|id| parts[position(table.ends(), id.row).0].len += 1);
+            } else {
+                parts =
+                    vec![PartSize { len: ids.len(), piece: ids.len().max(1), is_seekable: true }];
+            }
+            Ok::<_, Error>(ids)
+        });
+        let selection = selection.transpose()?;
+        let start =
+            |next: &mut usize, part: &PartSize| Some(std::mem::replace(next, *next + part.len));
+        let starts = parts.iter().scan(0, start).collect();
+        Ok((Self { table: table.clone(), starts, selection }, parts))
+    }
+
+    /// Where a user would find a row.
+    pub fn describe(&self, id: RowId) -> String {
+        let (part, row) = position(self.table.ends(), id.row);
+        let place = self.table.place(part, row);
+        match id.made {
+            Some(made) => format!("row {made} of what map gave for the piece at {place}"),
+            None => place,
+        }
+    }
+}
