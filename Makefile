@@ -26,7 +26,6 @@ LIBRARIES := -p stridewise $(addprefix -p stridewise-,core media store table)
 EVERYTHING := --locked --workspace --all-features
 KERNEL_TESTS := $(wildcard $(patsubst %,tests/*/test_%.py,casts collate convert image_parts reduce stats))
 UNSAFE_TESTS := --test engine --test reduce
-S3_TESTS = $(shell grep -lwE 'bucket|relay|s3_server' tests/*/test_*.py)
 # What starts a framework or Ray, or builds the site. pytest leaves out S3 by itself.
 NOT_IN_CHECK := --ignore tests/frameworks --ignore tests/manual/test_site.py \
 	-k 'not (test_python_blocks and (frameworks or ray.md)) and not test_the_manual_says_who_reads_which_dialect'
@@ -106,7 +105,7 @@ test-rust: system
 # These two use what `make install` last installed.
 test-python:
 	.venv/bin/pytest
-	tests/with-local-s3 .venv/bin/pytest -m 's3 and not large' $(S3_TESTS)
+	tests/with-local-s3 .venv/bin/pytest -m 's3 and not large'
 	STRIDEWISE_SIMD=portable .venv/bin/pytest $(KERNEL_TESTS)
 	STRIDEWISE_SIMD=avx2 .venv/bin/pytest $(KERNEL_TESTS)
 
@@ -119,7 +118,7 @@ docs: install
 
 test-large: install .venv/azurite
 	.venv/bin/pytest -m 'large and not s3'
-	tests/with-local-s3 .venv/bin/pytest -m 'large and s3' $(S3_TESTS)
+	tests/with-local-s3 .venv/bin/pytest -m 'large and s3'
 
 test-install: install
 	.venv/bin/pytest -m install
