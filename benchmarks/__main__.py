@@ -8,6 +8,7 @@ from pathlib import Path
 from . import (
     batch,
     cold,
+    engine,
     images,
     layout,
     loader,
@@ -34,6 +35,7 @@ GROUPS: dict[str, tuple[Callable[[], Iterable[Workload]], float | None]] = {
     "Images": (images.workloads, None),
     "Packing": (packing.workloads, None),
     "Loader": (loader.workloads, None),
+    "Engine": (engine.workloads, None),
     "Narrow": (narrow.workloads, None),
     "Cold": (cold.workloads, None),
     "Parquet": (parquet.workloads, None),
@@ -49,10 +51,11 @@ FIGURES: dict[str, Callable[[], Iterable[str]]] = {
     "Streaming": streaming.figures,
     "Cold": cold.figures,
     "Loader": loader.scaling,
+    "Engine": engine.figures,
     "Shuffle": shuffle.table,
 }
 # These compare with no peer on the same job, or are too many to draw.
-UNCHARTED = {"Shapes", "Sweep"}
+UNCHARTED = {"Engine", "Shapes", "Sweep"}
 
 
 def _race(group: str, plain: PlainCopy) -> list[Result]:

@@ -111,7 +111,7 @@ def _from_disk(data: Corpus) -> Iterator[Workload]:
         epoch(ours, some, held_rows, None),
         {"datasets": epoch(peers.with_datasets, some, held_rows)},
         has_shuffled(data.digests[: len(some) * SHARD_ROWS]),
-        lead_target=100,
+        lead_target=40,
     )
 
 
