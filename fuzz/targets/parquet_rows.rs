@@ -83,7 +83,7 @@ fn write(properties: WriterProperties) -> File {
 fn read(reader: &TableReader, rows: Range<usize>) -> Option<Table> {
     let shards = unless_refused(reader.shards())?;
     // A damaged footer may claim fewer rows, or other columns.
-    let names: Vec<_> = shards.model().column_names().into_iter().map(String::from).collect();
+    let names: Vec<_> = shards.schema().column_names().into_iter().map(String::from).collect();
     if rows.end > shards.parts().first()?.rows || names != ["numbers", "text"] {
         return None;
     }

@@ -54,10 +54,10 @@ def read_table(
     A task reads some row groups or record batches of one file, in bounded memory.
     """
     storage = _storage(storage_options, filesystem)
-    model, files = _native._outline_files(
+    schema, files = _native._outline_files(
         source, columns=columns, split=split, config=config, format=format, hive=hive, **storage
     )
-    dataset: ray.data.Dataset = ray.data.read_datasource(_Files(model, files, storage))
+    dataset: ray.data.Dataset = ray.data.read_datasource(_Files(schema, files, storage))
     return dataset
 
 
@@ -141,15 +141,15 @@ def _runs(parts: list[tuple[int, int]], most_bytes: float) -> Iterator[tuple[ran
         yield range(start, stop), held
 
 
-def _blocks(saved: str, rows: range, model: Table, storage: dict[str, Any]) -> Iterator[pa.Table]:
-    for table in _native._FileScan(saved, rows.start, rows.stop, model, **storage):
+def _blocks(saved: str, rows: range, schema: Table, storage: dict[str, Any]) -> Iterator[pa.Table]:
+    for table in _native._FileScan(saved, rows.start, rows.stop, schema, **storage):
         yield table.to_arrow("ray")
 
 
 class _Files(ray.data.Datasource):
-    def __init__(self, model: Table, files: list[_FileOutline], storage: dict[str, Any]) -> None:
+    def __init__(self, schema: Table, files: list[_FileOutline], storage: dict[str, Any]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._model, self._files, self._storage = model, files, storage
+        self._schema, self._files, self._storage = schema, files, storage
 
     def get_name(self) -> str:
         return "Stridewise"
@@ -166,7 +166,7 @@ class _Files(ray.data.Datasource):
             known = BlockMetadata(
                 num_rows=len(rows), size_bytes=nbytes, exec_stats=None, input_files=(name,)
             )
-            read = functools.partial(_blocks, saved, rows, self._model, self._storage)
+            read = functools.partial(_blocks, saved, rows, self._schema, self._storage)
             return ray.data.ReadTask(read, known, schema)
 
         most_bytes = min(_TASK_BYTES, self.estimate_inmemory_data_size() / max(parallelism, 1))
@@ -177,7 +177,7 @@ class _Files(ray.data.Datasource):
         ]
         # Even a table without rows has columns, and Ray drops an empty block before it sees them.
         name, saved, _ = self._files[0]
-        return tasks or [task(name, saved, range(0), 0, self._model.to_arrow("ray").schema)]
+        return tasks or [task(name, saved, range(0), 0, self._schema.to_arrow("ray").schema)]
 
 
 class _Shards(ray.data.Datasink[None]):

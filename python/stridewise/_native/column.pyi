@@ -109,7 +109,7 @@ class _FileScan:
         saved: str,
         start: int,
         stop: int,
-        model: Table,
+        schema: Table,
         *,
         storage_options: object,
         filesystem: object,

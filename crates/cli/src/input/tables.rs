@@ -47,17 +47,17 @@ impl Tables {
         let may_be_mismatch =
             |error: &Error| matches!(error.kind(), ErrorKind::Format | ErrorKind::Value);
         let (shards, names) = match reader.shards_if_any() {
-            Ok(Ok(shards)) => (shards.clone(), choose(shards.model())?),
+            Ok(Ok(shards)) => (shards.clone(), choose(shards.schema())?),
             Ok(Err(no_table)) => return Ok(Err(no_table)),
             // Shards need agree only in the chosen columns, so the first can give the names.
             Err(error) if may_be_mismatch(&error) && !selection.is_everything() => {
-                let names = choose(&reader.scan()?.model())?;
+                let names = choose(&reader.scan()?.schema())?;
                 (reader.columns(&names).shards()?, names)
             }
             Err(error) => return Err(error),
         };
         let files = shards.files().iter().map(|shard| shard.file.clone()).collect();
-        let (rows, model) = (shards.rows(), shards.model().select(names)?);
+        let (rows, model) = (shards.rows(), shards.schema().select(names)?);
         Ok(Ok(Self::new(label, files, rows, model, Origin::Shards(shards), selection)))
     }
 

@@ -35,28 +35,28 @@ fn _outline_files(
         let shards = reader.shards()?;
         let files =
             shards.lone_files()?.into_iter().map(|file| (file.name, file.saved, file.parts));
-        Ok((PyTable(shards.model().clone()), files.collect()))
+        Ok((PyTable(shards.schema().clone()), files.collect()))
     })
 }
 
-/// The rows from `start` to `stop` of a saved file, as Tables in the types of `model`.
+/// The rows from `start` to `stop` of a saved file, as Tables in the types of `schema`.
 #[pyclass(name = "_FileScan", module = "stridewise._native", frozen)]
 struct PyFileScan(Exclusive<LoneScan>);
 
 #[pymethods]
 impl PyFileScan {
     #[new]
-    #[pyo3(signature = (saved, start, stop, model, *, storage_options, filesystem))]
+    #[pyo3(signature = (saved, start, stop, schema, *, storage_options, filesystem))]
     fn new(
         saved: &str,
         start: usize,
         stop: usize,
-        model: &Bound<'_, PyTable>,
+        schema: &Bound<'_, PyTable>,
         storage_options: Option<&Object<'_>>,
         filesystem: Option<&Object<'_>>,
     ) -> PyResult<Self> {
-        let (storage, columns) = (to_storage(storage_options, filesystem)?, model.get().0.clone());
-        let scan = detached(model.py(), || LoneScan::new(saved, start..stop, columns, &storage))?;
+        let (storage, columns) = (to_storage(storage_options, filesystem)?, schema.get().0.clone());
+        let scan = detached(schema.py(), || LoneScan::new(saved, start..stop, columns, &storage))?;
         Ok(Self(Exclusive::new("scan", scan)))
     }
 

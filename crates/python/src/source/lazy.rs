@@ -47,8 +47,8 @@ impl PyLazyTable {
     }
 
     fn __contains__(&self, name: &Bound<'_, PyAny>) -> PyResult<bool> {
-        let model = detached(name.py(), || self.0.model())?;
-        Ok(name.extract::<&str>().is_ok_and(|name| model.select([name]).is_ok()))
+        let schema = detached(name.py(), || self.0.schema())?;
+        Ok(name.extract::<&str>().is_ok_and(|name| schema.select([name]).is_ok()))
     }
 
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {

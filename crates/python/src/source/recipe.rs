@@ -109,7 +109,7 @@ fn withheld_state<'py>(py: Python<'py>, table: &PyLazyTable) -> PyResult<Bound<'
     });
     let selections: Vec<_> = selections.collect();
     let is_mapped = selections.len() < steps.len();
-    (files, selections, is_mapped, table.mapped_model().map(PyTable)).into_pyobject(py)
+    (files, selections, is_mapped, table.mapped_schema().map(PyTable)).into_pyobject(py)
 }
 
 pub(super) fn restore(version: u32, state: &Object<'_>) -> PyResult<PyLazyTable> {
@@ -139,7 +139,7 @@ pub(super) fn restore(version: u32, state: &Object<'_>) -> PyResult<PyLazyTable>
 
 fn restore_withheld(state: &Object<'_>) -> PyResult<PyLazyTable> {
     let py = state.py();
-    let (files, selections, is_mapped, model): (String, Vec<_>, bool, Option<Bound<'_, PyTable>>) =
+    let (files, selections, is_mapped, schema): (String, Vec<_>, bool, Option<Bound<'_, PyTable>>) =
         state.extract()?;
     let recipe = Recipe { is_withheld: true, ..Recipe::default() };
     let mut table = PyLazyTable(detached(py, || LazyTable::from_withheld(&files))?, recipe);
@@ -147,7 +147,7 @@ fn restore_withheld(state: &Object<'_>) -> PyResult<PyLazyTable> {
         table = table.select(py, names)?;
     }
     if is_mapped {
-        let rows = table.0.with_withheld_maps(model.map(|model| model.get().0.clone()));
+        let rows = table.0.with_withheld_maps(schema.map(|schema| schema.get().0.clone()));
         table = PyLazyTable(rows, table.1.then(Step::Map(Arc::new(py.None()))));
     }
     Ok(table)

@@ -184,17 +184,17 @@ impl Collator {
 
     /// Whether a row depends on its draws.
     pub(crate) fn is_random(&self) -> bool {
-        self.program.any(|nature| nature.is_random)
+        self.program.any(|step| step.is_random)
     }
 
     /// Whether rows are decoded, or pass through the user's code.
     pub(crate) fn is_costly(&self) -> bool {
-        self.program.any(|nature| nature.is_costly)
+        self.program.any(|step| step.is_costly)
     }
 
     /// Whether a row is made from its neighbours in the table.
     pub(crate) fn uses_windows(&self) -> bool {
-        self.program.any(|nature| nature.reads_neighbours)
+        self.program.any(|step| step.reads_neighbours)
     }
 
     /// Refuses what only a loader can do.

@@ -79,7 +79,7 @@ impl Evaluator {
                 Ok::<_, Error>(())
             })
         };
-        if !self.program.any(|nature| nature.is_costly) {
+        if !self.program.any(|step| step.is_costly) {
             let mut values = Vec::new();
             for at in 0..rows.len() {
                 if (at + 1).is_multiple_of(CHECKPOINT_ROWS) {
@@ -105,7 +105,7 @@ impl Evaluator {
             _ = finished[at].set(kept.collect::<Result<Vec<_>>>()?);
             Ok(())
         };
-        match self.program.any(|nature| nature.calls_back) {
+        match self.program.any(|step| step.calls_back) {
             true => (0..rows.len()).try_for_each(|at| checkpoint().and_then(|()| task(at)))?,
             false => parallel_for(rows.len(), &task)?,
         }
@@ -120,7 +120,7 @@ impl Evaluator {
     pub fn run_stacked(&self, node: usize, rows: &[usize]) -> Option<Tensor> {
         let (nodes, needed) = (&self.program.nodes, self.program.needed_for(&[node]));
         let can_stack = |&node: &usize| {
-            nodes[node].nature.stacks || self.stored_tensors(node).and_then(small_row).is_some()
+            nodes[node].properties.stacks || self.stored_tensors(node).and_then(small_row).is_some()
         };
         if rows.is_empty() || !needed.iter().all(can_stack) {
             return None;
@@ -158,9 +158,11 @@ impl Evaluator {
         draw: u64,
         values: &[Value],
     ) -> Result<Value> {
-        let Node { expr, inputs, nature, column, .. } = &self.program.nodes[node];
+        let Node { expr, inputs, properties, column, .. } = &self.program.nodes[node];
         match (expr.step(), column) {
-            (Some(_), _) if values[inputs[0]].is_null() && !nature.takes_null => Ok(Value::Null),
+            (Some(_), _) if values[inputs[0]].is_null() && !properties.takes_null => {
+                Ok(Value::Null)
+            }
             (Some(step), _) => {
                 let context = Context { evaluator: self, node, row, draw, values };
                 step.run(&context).map_err(|error| error.within(expr.call().name))

@@ -69,7 +69,7 @@ impl Node {
         let inputs = call.expressions();
         let ancestors = if call.receiver.is_some() { &inputs[..1] } else { &inputs[..] };
         let is_image = ancestors.iter().any(Expr::is_image)
-            || step.as_ref().is_some_and(|step| step.nature().is_image);
+            || step.as_ref().is_some_and(|step| step.properties().is_image);
         let inherited = inputs.iter().find_map(|input| input.0.fault.clone());
         let own = || step.as_ref()?.check(&inputs).err().map(|error| error.within(call.name));
         Self {

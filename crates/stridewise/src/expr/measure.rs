@@ -68,12 +68,12 @@ impl Evaluator {
     }
 
     fn shape(&self, node: usize, row: usize, shapes: &[Option<Dims>]) -> Result<Option<Dims>> {
-        let Node { expr, inputs, nature, column, .. } = &self.program.nodes[node];
+        let Node { expr, inputs, properties, column, .. } = &self.program.nodes[node];
         let Some(step) = expr.step() else {
             return self.columns[column.expect("a leaf has a column")].shape(row);
         };
         let known = inputs.iter().map(|&input| {
-            let counts_as_scalar = nature.takes_null && self.outlines[input].rank == Some(0);
+            let counts_as_scalar = properties.takes_null && self.outlines[input].rank == Some(0);
             shapes[input].as_deref().or(counts_as_scalar.then_some(&[]))
         });
         match known.collect::<Option<SmallVec<[_; 4]>>>() {

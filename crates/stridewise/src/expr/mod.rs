@@ -38,7 +38,7 @@ pub(crate) use outline::{Holds, Outline};
 pub use program::Leaf;
 pub(crate) use program::Program;
 pub(crate) use stack::{SMALL_ROW, Stack};
-pub(crate) use step::{Geometry, Move, Nature, Placement, Step};
+pub(crate) use step::{Geometry, Move, Placement, Properties, Step};
 pub use steps::{Cell, CropSize, Edge, ListItem, RowFunction, concat_list};
 pub use stored::StoredColumn;
 pub(crate) use value::Value;

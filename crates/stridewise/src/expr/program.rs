@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Draws, Expr, Nature};
+use super::{Draws, Expr, Properties};
 
 /// Steps, each after those that it reads.
 #[derive(Debug, Default)]
@@ -16,7 +16,7 @@ pub struct Program {
 pub(super) struct Node {
     pub expr: Expr,
     pub inputs: Vec<usize>,
-    pub nature: Nature,
+    pub properties: Properties,
     /// Its place among the leaves, if it is a stored column.
     pub column: Option<usize>,
     /// Whether a later step mends its rows.
@@ -52,12 +52,12 @@ impl Program {
         }
         let inputs = expr.inputs().iter().map(|input| self.add_steps(input, user)).collect();
         let (node, step) = (self.nodes.len(), expr.step());
-        let nature = step.map_or_else(Nature::default, |step| step.nature());
+        let properties = step.map_or_else(Properties::default, |step| step.properties());
         let key = step.map_or(0, |step| step.key());
         self.nodes.push(Node {
             expr: expr.clone(),
             inputs,
-            nature,
+            properties,
             column: step.is_none().then_some(self.leaves.len()),
             is_mended: false,
             is_result: false,
@@ -68,7 +68,7 @@ impl Program {
         if step.is_none() {
             self.leaves.push(node);
         }
-        if nature.mends {
+        if properties.mends {
             let mut mended = node;
             while let Some(&input) = self.nodes[mended].inputs.first() {
                 self.nodes[input].is_mended = true;
@@ -90,14 +90,14 @@ impl Program {
         self.nodes.is_empty()
     }
 
-    /// Whether any step has this in its nature.
-    pub(crate) fn any(&self, has: impl Fn(Nature) -> bool) -> bool {
-        self.nodes.iter().any(|node| has(node.nature))
+    /// Whether any step has this property.
+    pub(crate) fn any(&self, has: impl Fn(Properties) -> bool) -> bool {
+        self.nodes.iter().any(|node| has(node.properties))
     }
 
-    /// Whether `node`, or a step that it is made from, has this in its nature.
-    pub(crate) fn any_in(&self, node: usize, has: impl Fn(Nature) -> bool) -> bool {
-        self.needed_for(&[node]).into_iter().any(|node| has(self.nodes[node].nature))
+    /// Whether `node`, or a step that it is made from, has this property.
+    pub(crate) fn any_in(&self, node: usize, has: impl Fn(Properties) -> bool) -> bool {
+        self.needed_for(&[node]).into_iter().any(|node| has(self.nodes[node].properties))
     }
 
     /// `wanted`, and the results that share a costly step with them or with each other. Made
@@ -105,7 +105,7 @@ impl Program {
     pub(crate) fn with_sharers(&self, wanted: &[usize]) -> Vec<usize> {
         let costly = |node: usize| {
             let needed = self.needed_for(&[node]).into_iter();
-            needed.filter(|&node| self.nodes[node].nature.is_costly).collect::<Vec<_>>()
+            needed.filter(|&node| self.nodes[node].properties.is_costly).collect::<Vec<_>>()
         };
         let mut together = wanted.to_vec();
         let mut next = 0;

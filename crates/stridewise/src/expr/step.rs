@@ -17,8 +17,8 @@ pub(crate) trait Step: Any + Send + Sync {
         Ok(())
     }
 
-    fn nature(&self) -> Nature {
-        Nature::default()
+    fn properties(&self) -> Properties {
+        Properties::default()
     }
 
     /// The least and the greatest offset of the rows that it reads, 0 among them.
@@ -59,7 +59,7 @@ pub(crate) trait Step: Any + Send + Sync {
     fn run(&self, row: &Context<'_>) -> Result<Value>;
 
     /// Makes a whole batch of small rows at once, if it can, exactly as [`Step::run`] would make
-    /// each. It is asked only if its nature `stacks`.
+    /// each. It is asked only if its properties say `stacks`.
     fn run_stacked(&self, _inputs: &[&Stack], _dtype: DType) -> Result<Option<Stack>> {
         Ok(None)
     }
@@ -92,7 +92,7 @@ pub(crate) enum Placement {
 
 /// What a step needs of those who run it.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Nature {
+pub(crate) struct Properties {
     /// A row takes long enough to be a thread's task.
     pub is_costly: bool,
     pub is_random: bool,

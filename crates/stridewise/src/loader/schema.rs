@@ -69,10 +69,10 @@ impl Schema {
             let name = mix.names.get(number).map(String::as_str);
             let empty = match source {
                 // A mapped source is tried on one piece, since its types have a say in the mix's.
-                MixSource::Lazy(table) if mix.sources.len() > 1 => table.model().map(Some),
+                MixSource::Lazy(table) if mix.sources.len() > 1 => table.schema().map(Some),
                 // A lone table is checked with its rows.
                 MixSource::Table(_) if mix.sources.len() == 1 => Ok(None),
-                _ => source.model(),
+                _ => source.schema(),
             };
             let Some(empty) = empty.map_err(|error| in_source(error, name))? else { continue };
             let checked = schema.check_source(&empty, number, sorted_by);
@@ -82,7 +82,7 @@ impl Schema {
             names.push(name.unwrap_or_default());
         }
         if empties.len() > 1 {
-            let widest = Table::common_model(&empties)?;
+            let widest = Table::common_schema(&empties)?;
             check_agreement(&names, &empties, &widest)?;
             schema.widest = Some(widest);
         }

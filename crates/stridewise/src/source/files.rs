@@ -153,7 +153,7 @@ impl Files {
     }
 
     /// The columns, without any row.
-    pub fn model(&self) -> Result<Table> {
+    pub fn schema(&self) -> Result<Table> {
         let label = self.numbers.is_some().then_some(LABEL);
         let columns: Vec<_> = [PATH, BYTES].into_iter().chain(label).map(String::from).collect();
         self.read(&[], &columns)

@@ -130,7 +130,7 @@ impl LazyTable {
 
     pub(super) fn of(origin: Origin) -> Result<Self> {
         let ends = running_ends(origin.parts().iter().map(|part| part.rows));
-        let stored = origin.model()?;
+        let stored = origin.schema()?;
         Ok(Self { origin, ends, stored, maps: Maps::default(), last_piece: Arc::default() })
     }
 
@@ -153,12 +153,12 @@ impl LazyTable {
 
     /// The names of all columns. After [`map`](Self::map), the first call reads and maps a piece.
     pub fn column_names(&self) -> Result<Vec<String>> {
-        Ok(owned(self.model()?.column_names()))
+        Ok(owned(self.schema()?.column_names()))
     }
 
     /// The names of the columns whose type is that of tensors or of numbers.
     pub fn tensor_names(&self) -> Result<Vec<String>> {
-        Ok(owned(self.model()?.tensor_names()))
+        Ok(owned(self.schema()?.tensor_names()))
     }
 
     /// The names that the `label` column of [`open_files`] numbers: those that were given, or
@@ -174,7 +174,7 @@ impl LazyTable {
     /// [`map`](Self::map), the others are then never read.
     pub fn select<N: AsRef<str>>(&self, names: impl IntoIterator<Item = N>) -> Result<Self> {
         let names: Vec<_> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
-        let selected = self.model()?.select(&names)?;
+        let selected = self.schema()?.select(&names)?;
         if !self.is_mapped() {
             return Ok(Self { stored: selected, last_piece: Arc::default(), ..self.clone() });
         }
@@ -252,7 +252,7 @@ impl LazyTable {
     /// The columns, without any row. Those of a mapped table are the columns of the first result
     /// that has rows, which is worked out once.
     #[doc(hidden)]
-    pub fn model(&self) -> Result<Table> {
+    pub fn schema(&self) -> Result<Table> {
         if !self.is_mapped() {
             return Ok(self.stored.clone());
         }
@@ -268,7 +268,7 @@ impl LazyTable {
                 self.maps.apply(piece).map_err(|failure| failure.within(place))
             })
         });
-        self.maps.model(results, &self.stored)
+        self.maps.schema(results, &self.stored)
     }
 
     /// Starts to fetch `rows` of a part, to give them as they are stored. A mapped table gives

@@ -14,7 +14,7 @@ type Map = Arc<dyn Fn(Table) -> Result<Table> + Send + Sync>;
 #[derive(Clone, Default)]
 pub(super) struct Maps {
     chain: Vec<Map>,
-    model: Arc<OnceLock<Table>>,
+    schema: Arc<OnceLock<Table>>,
 }
 
 impl Maps {
@@ -23,14 +23,14 @@ impl Maps {
     }
 
     /// The columns of the results, if they have been found.
-    pub fn known_model(&self) -> Option<&Table> {
-        self.model.get()
+    pub fn known_schema(&self) -> Option<&Table> {
+        self.schema.get()
     }
 
-    /// These functions and one more, whose columns are `model` if they are known.
-    pub fn then(&self, map: Map, model: Option<Table>) -> Self {
+    /// These functions and one more, whose columns are `schema` if they are known.
+    pub fn then(&self, map: Map, schema: Option<Table>) -> Self {
         let chain = self.chain.iter().cloned().chain([map]).collect();
-        Self { chain, model: Arc::new(model.map_or_else(OnceLock::new, OnceLock::from)) }
+        Self { chain, schema: Arc::new(schema.map_or_else(OnceLock::new, OnceLock::from)) }
     }
 
     /// What the functions make of `piece`, or `None` if one of them leaves no row. The later ones
@@ -52,19 +52,19 @@ impl Maps {
 
     /// The columns of the results, without any row. The first call finds them from `results`,
     /// which are those of [`Maps::apply`] on each piece in turn, or else from the `stored` columns.
-    pub fn model(
+    pub fn schema(
         &self,
         results: impl Iterator<Item = Result<Option<Table>>>,
         stored: &Table,
     ) -> Result<Table> {
-        if let Some(model) = self.model.get() {
-            return Ok(model.clone());
+        if let Some(schema) = self.schema.get() {
+            return Ok(schema.clone());
         }
         let sample = match results.take(MOST_PIECES_TRIED).find_map(Result::transpose) {
             Some(result) => result?,
             None => self.chain.iter().try_fold(stored.clone(), |table, map| map(table))?,
         };
-        let model = sample.slice(..0)?.compact()?;
-        Ok(self.model.get_or_init(|| model).clone())
+        let schema = sample.slice(..0)?.compact()?;
+        Ok(self.schema.get_or_init(|| schema).clone())
     }
 }

@@ -94,11 +94,11 @@ impl MixSource {
     }
 
     /// The columns without their rows, unless only a user's function could tell them.
-    pub(crate) fn model(&self) -> Result<Option<Table>> {
+    pub(crate) fn schema(&self) -> Result<Option<Table>> {
         match self {
             Self::Table(table) => table.slice(..0).map(Some),
             Self::Lazy(table) if table.is_mapped() => Ok(None),
-            Self::Lazy(table) => table.model().map(Some),
+            Self::Lazy(table) => table.schema().map(Some),
         }
     }
 }
@@ -218,7 +218,8 @@ impl Mix {
     pub fn column(mut self, name: impl Into<String>) -> Result<Self> {
         let name = name.into();
         for (source, owner) in self.sources.iter().zip(&self.names) {
-            if source.model()?.is_some_and(|model| model.column_names().contains(&name.as_str())) {
+            if source.schema()?.is_some_and(|schema| schema.column_names().contains(&name.as_str()))
+            {
                 bail!(Value, "source {owner:?} has a column {name:?} already: choose another name");
             }
         }

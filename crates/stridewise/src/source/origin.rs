@@ -32,10 +32,10 @@ enum Saved {
 
 impl Origin {
     /// Every column, without any row.
-    pub fn model(&self) -> Result<Table> {
+    pub fn schema(&self) -> Result<Table> {
         match self {
-            Self::Shards(shards) => Ok(shards.model().clone()),
-            Self::Files(files) => files.model(),
+            Self::Shards(shards) => Ok(shards.schema().clone()),
+            Self::Files(files) => files.schema(),
         }
     }
 

@@ -66,14 +66,14 @@ impl LazyTable {
     }
 
     /// The columns that come of its maps, if they are known without reading.
-    pub fn mapped_model(&self) -> Option<Table> {
-        self.maps.known_model().cloned()
+    pub fn mapped_schema(&self) -> Option<Table> {
+        self.maps.known_schema().cloned()
     }
 
-    /// A withheld table after maps that gave `model`. Their functions would never be called.
-    pub fn with_withheld_maps(&self, model: Option<Table>) -> Self {
+    /// A withheld table after maps that gave `schema`. Their functions would never be called.
+    pub fn with_withheld_maps(&self, schema: Option<Table>) -> Self {
         let mut table = self.clone();
-        table.maps = self.maps.then(Arc::new(|_| Err(refusal())), model);
+        table.maps = self.maps.then(Arc::new(|_| Err(refusal())), schema);
         table
     }
 }

@@ -9,7 +9,7 @@ use stridewise_core::memory::{try_reserve, try_vec};
 use stridewise_core::tensor::Tensor;
 
 use super::entry::{Entry, Leaf};
-use super::{Table, carried};
+use super::{Table, arrays};
 use crate::column::ArrowData;
 use crate::column::parts::wrap_indices;
 
@@ -38,21 +38,21 @@ impl Table {
     /// A column as checked Arrow arrays of one type. Only picked rows are copied, and tensors that
     /// did not come from Arrow become nested lists.
     pub(crate) fn arrow(&self, name: &str) -> Result<ArrowData> {
-        self.entry(name)?.carried(name)
+        self.entry(name)?.to_arrays(name)
     }
 
     /// Whether `name` is a column of strings.
     #[doc(hidden)]
     pub fn holds_strings(&self, name: &str) -> Result<bool> {
         let entry = self.entry(name)?;
-        Ok(entry.row_type.field().is_some_and(|field| carried::is_text(field.data_type())))
+        Ok(entry.row_type.field().is_some_and(|field| arrays::is_text(field.data_type())))
     }
 
     /// Whether `name` is a column of byte strings.
     #[doc(hidden)]
     pub fn holds_bytes(&self, name: &str) -> Result<bool> {
         let row_type = &self.entry(name)?.row_type;
-        let is_binary = row_type.field().is_some_and(|field| carried::is_binary(field.data_type()));
+        let is_binary = row_type.field().is_some_and(|field| arrays::is_binary(field.data_type()));
         Ok(is_binary && !row_type.holds_tensors)
     }
 
@@ -114,17 +114,17 @@ impl Cells {
 
     /// The text in a row.
     pub fn text(&self, row: usize) -> Result<Option<&str>> {
-        self.string(row, "strings", carried::text)
+        self.string(row, "strings", arrays::text)
     }
 
     /// The bytes in a row.
     pub fn bytes(&self, row: usize) -> Result<Option<&[u8]>> {
-        self.string(row, "bytes", carried::bytes)
+        self.string(row, "bytes", arrays::bytes)
     }
 
     /// The bytes of a row of text or of bytes, which are not looked at.
     pub fn stored_bytes(&self, row: usize) -> Result<Option<&[u8]>> {
-        self.string(row, "bytes", carried::stored_bytes)
+        self.string(row, "bytes", arrays::stored_bytes)
     }
 
     /// Where a row lies. The arrays of different rows may differ in type, as shards do.

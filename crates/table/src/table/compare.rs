@@ -6,7 +6,7 @@ use arrow_schema::DataType;
 use stridewise_core::error::Result;
 use stridewise_core::interrupt::checkpoint;
 
-use super::{Table, carried};
+use super::{Table, arrays};
 
 impl Table {
     /// The rows in which the column `name`, which holds no tensors, differs from that of `other`.
@@ -33,8 +33,8 @@ fn cells(arrays: &[ArrayRef]) -> impl Iterator<Item = Cell<'_>> {
 }
 
 fn is_same((a, i): Cell<'_>, (b, j): Cell<'_>) -> bool {
-    if carried::is_text(a.data_type()) && carried::is_text(b.data_type()) {
-        return carried::text(a, i).ok() == carried::text(b, j).ok();
+    if arrays::is_text(a.data_type()) && arrays::is_text(b.data_type()) {
+        return arrays::text(a, i).ok() == arrays::text(b, j).ok();
     }
     let is_null = |array: &dyn Array, row| array.is_null(row) || array.data_type().is_null();
     if is_null(a, i) || is_null(b, j) {
@@ -50,8 +50,8 @@ fn is_same((a, i): Cell<'_>, (b, j): Cell<'_>) -> bool {
     if let Some((a, b)) = items(a, i).zip(items(b, j)) {
         return a.len() == b.len() && (0..a.len()).all(|at| is_same((&a, at), (&b, at)));
     }
-    if carried::is_binary(a.data_type()) && carried::is_binary(b.data_type()) {
-        return carried::bytes(a, i).ok() == carried::bytes(b, j).ok();
+    if arrays::is_binary(a.data_type()) && arrays::is_binary(b.data_type()) {
+        return arrays::bytes(a, i).ok() == arrays::bytes(b, j).ok();
     }
     a.slice(i, 1).to_data() == b.slice(j, 1).to_data()
 }

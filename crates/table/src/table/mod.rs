@@ -1,8 +1,8 @@
 //! Named columns of one length: tensors, and whatever else is carried along.
 
+mod arrays;
 mod arrow60;
 mod batches;
-mod carried;
 mod cells;
 mod compare;
 mod encoder;
@@ -88,7 +88,7 @@ impl Table {
         name: &str,
         strings: impl IntoIterator<Item = Option<S>>,
     ) -> Result<Self> {
-        self.with_arrow(name, &carried::from_strings(strings)?)
+        self.with_arrow(name, &arrays::from_strings(strings)?)
     }
 
     /// As [`Table::with_strings`], for byte strings.
@@ -98,7 +98,7 @@ impl Table {
         name: &str,
         values: impl IntoIterator<Item = Option<B>>,
     ) -> Result<Self> {
-        self.with_arrow(name, &carried::from_bytes(values)?)
+        self.with_arrow(name, &arrays::from_bytes(values)?)
     }
 
     /// As [`Table::with_column`], for Arrow arrays of any type.

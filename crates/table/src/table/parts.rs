@@ -8,14 +8,14 @@ use stridewise_core::memory::try_vec;
 
 use super::entry::{Entry, Piece, is_fault_of_rows};
 use super::origin::Origin;
-use super::{Table, carried, in_column};
+use super::{Table, arrays, in_column};
 use crate::column::ArrowData;
 
 impl Table {
     /// A table without rows whose columns have the types that hold those of all `tables`. It fails
     /// only if their names differ: types that conflict fail where the rows are read together.
     #[doc(hidden)]
-    pub fn common_model(tables: &[Self]) -> Result<Self> {
+    pub fn common_schema(tables: &[Self]) -> Result<Self> {
         Self::concat(&tables.iter().map(|table| table.slice(..0)).collect::<Result<Vec<_>>>()?)
     }
 
@@ -38,14 +38,14 @@ impl Table {
         })
     }
 
-    /// The same rows in the types and the order of the columns of `model`, which may have more.
+    /// The same rows in the types and the order of the columns of `schema`, which may have more.
     /// Narrower numbers are copied when their column is first used.
     #[doc(hidden)]
-    pub fn widened_to(&self, model: &Self) -> Result<Self> {
+    pub fn widened_to(&self, schema: &Self) -> Result<Self> {
         let mut columns = Vec::new();
         for (name, entry) in self.columns() {
-            let place = model.names.find(name)?.unwrap_or(usize::MAX);
-            columns.push((place, name, entry.within(&model.entry(name)?.row_type)));
+            let place = schema.names.find(name)?.unwrap_or(usize::MAX);
+            columns.push((place, name, entry.within(&schema.entry(name)?.row_type)));
         }
         columns.sort_by_key(|(place, ..)| *place);
         let mut widened = self.without_columns();
@@ -63,9 +63,9 @@ impl Table {
                 Some(Ok(column)) => vec![Piece::Tensors(column.copy()?)],
                 Some(Err(error)) if !is_fault_of_rows(&error) => return Err(error),
                 _ => {
-                    let field = entry.carried_field(name);
+                    let field = entry.arrow_field(name);
                     let copies = entry.gather(name, &rows, &field)?;
-                    let copies = copies.iter().map(carried::without_unused);
+                    let copies = copies.iter().map(arrays::without_unused);
                     let copies = ArrowData::new(field, copies.collect::<Result<_>>()?);
                     Entry::from_arrays(&copies, &Origin::default()).pieces
                 }

@@ -13,7 +13,7 @@ use stridewise_core::error::{Result, bail};
 use super::entry::{Entry, is_fault_of_rows};
 use super::row_type::RowType;
 use super::value::is_plain_list;
-use super::{carried, in_column};
+use super::{arrays, in_column};
 use crate::column::arrow::{Encoding, FixedShapes, SHAPE_KEY, SharedExtents, dialect_of};
 use crate::column::{Column, Dialect, TensorType};
 
@@ -108,7 +108,7 @@ impl Plan {
             Some(Err(error)) if is_kept && is_fault_of_rows(&error) => None,
             // Plain lists never promised to be tensors.
             Some(Err(error))
-                if error.row().is_some() && is_plain_list(&entry.carried_field(name)) =>
+                if error.row().is_some() && is_plain_list(&entry.arrow_field(name)) =>
             {
                 None
             }
@@ -139,7 +139,7 @@ impl Plan {
                     (field, Some(encoding), Some(sample))
                 }
                 (_, sample) => {
-                    let field = Field::clone(&*carried_field(name, entry, earlier, &row_type)?);
+                    let field = Field::clone(&*arrow_field(name, entry, earlier, &row_type)?);
                     let is_nullable = field.is_nullable() || !is_kept;
                     (field.with_name(name).with_nullable(is_nullable), None, sample)
                 }
@@ -215,25 +215,24 @@ fn encoding_after(
 }
 
 /// The field that carries the earlier rows and those of `entry`, which together have `row_type`.
-fn carried_field(
+fn arrow_field(
     name: &str,
     entry: &Entry,
     earlier: Option<&Plan>,
     row_type: &RowType,
 ) -> Result<FieldRef> {
-    let own = entry.carried_field(name);
+    let own = entry.arrow_field(name);
     let Some(earlier) = earlier else { return Ok(own) };
     // Rows that were encoded as tensors can come back only as plain lists.
     let encoded = earlier.sample.as_ref().filter(|_| earlier.encoding.is_some());
-    let before = match encoded.map(carried::tensor_field) {
+    let before = match encoded.map(arrays::tensor_field) {
         None => earlier.field.clone(),
         Some(Some(lists)) => lists,
         Some(None) => bail!(Type, "values of type {} cannot follow tensors", own.data_type()),
     };
-    let as_lists =
-        || carried::common_field(&before, &carried::lists_field(entry.row_type.tensors?)?);
-    let Some(joined) = carried::common_field(&before, &own).or_else(as_lists) else {
-        return Err(carried::refusal(own.data_type(), before.data_type()));
+    let as_lists = || arrays::common_field(&before, &arrays::lists_field(entry.row_type.tensors?)?);
+    let Some(joined) = arrays::common_field(&before, &own).or_else(as_lists) else {
+        return Err(arrays::refusal(own.data_type(), before.data_type()));
     };
     Ok(row_type.common.clone().filter(|_| encoded.is_some()).unwrap_or(joined))
 }

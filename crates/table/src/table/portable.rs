@@ -12,7 +12,7 @@ use stridewise_core::interrupt::checkpoint;
 use stridewise_core::memory::Buffer;
 
 use super::entry::{Entry, is_fault_of_rows};
-use super::{Origin, Table, carried};
+use super::{Origin, Table, arrays};
 use crate::column::arrow::measure::array_bytes;
 use crate::column::arrow::{arrow_buffer_of, arrow_error};
 use crate::column::{ArrowData, Column};
@@ -53,7 +53,7 @@ impl Entry {
             Some(Ok(column)) => Ok(PortableEntry::Tensors(column)),
             Some(Err(error)) if !is_fault_of_rows(&error) => Err(error),
             // A broken column travels as it is, and fails where it is used.
-            _ => write_stream(&self.carried(name)?).map(PortableEntry::Stream),
+            _ => write_stream(&self.to_arrays(name)?).map(PortableEntry::Stream),
         }
     }
 
@@ -85,10 +85,10 @@ fn write_stream(data: &ArrowData) -> Result<Buffer> {
     let schema = Arc::new(Schema::new(vec![data.field.clone()]));
     let mut writer = StreamWriter::try_new(Bytes(Vec::new()), &schema).map_err(arrow_error)?;
     let options = RecordBatchOptions::new().with_match_field_names(false);
-    for array in data.arrays.iter().flat_map(carried::slices_to_copy) {
+    for array in data.arrays.iter().flat_map(arrays::slices_to_copy) {
         checkpoint()?;
-        carried::require_room(array_bytes(&array, 0..array.len()))?;
-        let columns = vec![carried::without_unused(&array)?];
+        arrays::require_room(array_bytes(&array, 0..array.len()))?;
+        let columns = vec![arrays::without_unused(&array)?];
         let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &options);
         batch.and_then(|batch| writer.write(&batch)).map_err(arrow_error)?;
     }

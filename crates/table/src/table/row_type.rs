@@ -4,7 +4,7 @@
 use arrow_schema::{DataType, FieldRef};
 use stridewise_core::dtype::DType;
 
-use super::carried::{common_field, tensor_field, with_elements};
+use super::arrays::{common_field, tensor_field, with_elements};
 use crate::column::arrow::measure::has_no_values;
 use crate::column::arrow::{Holds, holds, native_type};
 use crate::column::{ArrowData, Column, DEFAULT_DTYPE, TensorType};

@@ -11,7 +11,7 @@ use stridewise_core::tensor::Tensor;
 
 use super::cells::Cells;
 use super::entry::{Entry, Leaf};
-use super::{Table, carried};
+use super::{Table, arrays};
 use crate::column::arrow::measure::Starts;
 use crate::column::arrow::{Decoder, holds, holds_tensors, item_field};
 
@@ -71,8 +71,8 @@ fn value_in<'a>(entry: &'a Entry, name: &str, row: usize) -> Result<Value<'a>> {
         (_, Leaf::Stored(stored), row) => (stored, row),
     };
     let data_type = stored.field().data_type();
-    if carried::is_text(data_type) {
-        return Ok(stored.string(name, row, carried::text)?.map_or(Value::Null, Value::Text));
+    if arrays::is_text(data_type) {
+        return Ok(stored.string(name, row, arrays::text)?.map_or(Value::Null, Value::Text));
     }
     let (array, rows) = stored.checked(name)?;
     // Shards may differ in the widths of a struct's children, which the common field settles.
@@ -101,11 +101,11 @@ fn value<'a>(
             Err(error) => return Err(error),
         }
     }
-    if carried::is_text(data_type) {
-        return Ok(carried::text(array, row)?.map_or(Value::Null, Value::Text));
+    if arrays::is_text(data_type) {
+        return Ok(arrays::text(array, row)?.map_or(Value::Null, Value::Text));
     }
-    if carried::is_binary(data_type) {
-        return Ok(carried::bytes(array, row)?.map_or(Value::Null, Value::Bytes));
+    if arrays::is_binary(data_type) {
+        return Ok(arrays::bytes(array, row)?.map_or(Value::Null, Value::Bytes));
     }
     if let Some(((starts, items), item)) = Starts::of_lists(array).zip(item_field(data_type)) {
         let common = common.and_then(|common| item_field(common.data_type())).map(Arc::as_ref);
@@ -178,7 +178,7 @@ fn viewed_list<'a, O: OffsetSizeTrait>(
 
 /// Whether `field` is of lists that no extension promises to be tensors.
 pub(super) fn is_plain_list(field: &Field) -> bool {
-    item_field(field.data_type()).is_some() && !carried::has_tensor_extension(field)
+    item_field(field.data_type()).is_some() && !arrays::has_tensor_extension(field)
 }
 
 fn tensor_in(

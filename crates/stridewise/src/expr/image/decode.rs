@@ -10,7 +10,7 @@ use stridewise_media::image::ImageMode;
 use stridewise_media::image::codec::{self, ImageHeader, Request};
 
 use super::OnBroken;
-use crate::expr::{Call, Context, Expr, Holds, Nature, Outline, Step, Value};
+use crate::expr::{Call, Context, Expr, Holds, Outline, Properties, Step, Value};
 
 /// The options of [`Expr::decode_image`].
 #[derive(Clone, Copy, Debug)]
@@ -136,8 +136,8 @@ impl Step for DecodeImage {
         Ok(())
     }
 
-    fn nature(&self) -> Nature {
-        Nature { is_costly: true, is_image: true, ..Nature::default() }
+    fn properties(&self) -> Properties {
+        Properties { is_costly: true, is_image: true, ..Properties::default() }
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

@@ -6,7 +6,7 @@ use stridewise_media::image::Interpolation;
 use stridewise_media::image::resample::{check_dtype, resample};
 
 use super::file::interpolation_for;
-use crate::expr::{Argument, Call, Context, Draws, Expr, Move, Nature, Outline, Step, Value};
+use crate::expr::{Argument, Call, Context, Draws, Expr, Move, Outline, Properties, Step, Value};
 
 /// The size and the options of [`Expr::resize`].
 #[derive(Clone, Copy, Debug)]
@@ -99,8 +99,8 @@ impl Step for Resize {
         }
     }
 
-    fn nature(&self) -> Nature {
-        Nature { is_costly: true, is_image: true, ..Nature::default() }
+    fn properties(&self) -> Properties {
+        Properties { is_costly: true, is_image: true, ..Properties::default() }
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

@@ -10,7 +10,7 @@ use stridewise_media::image::resample::resample;
 use super::Resize;
 use super::file::interpolation_for;
 use super::resize::size_of_image;
-use crate::expr::{Call, Context, Draws, Expr, Move, Nature, Outline, Step, Value};
+use crate::expr::{Call, Context, Draws, Expr, Move, Outline, Properties, Step, Value};
 
 /// How many sizes are drawn in search of one that fits the image.
 const ATTEMPTS: u64 = 10;
@@ -132,8 +132,8 @@ impl Step for RandomResizedCrop {
         self.resize().check(inputs)
     }
 
-    fn nature(&self) -> Nature {
-        Nature { is_random: true, ..self.resize().nature() }
+    fn properties(&self) -> Properties {
+        Properties { is_random: true, ..self.resize().properties() }
     }
 
     fn key(&self) -> u64 {

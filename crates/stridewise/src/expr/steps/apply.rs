@@ -7,7 +7,7 @@ use stridewise_core::error::Result;
 use stridewise_core::memory::Buffer;
 use stridewise_core::tensor::Tensor;
 
-use crate::expr::{Argument, Call, Context, Expr, Holds, Nature, Outline, Step, Value};
+use crate::expr::{Argument, Call, Context, Expr, Holds, Outline, Properties, Step, Value};
 
 /// One row of one column, as a [`RowFunction`] takes and gives it.
 #[derive(Clone, Debug)]
@@ -103,8 +103,13 @@ struct Apply {
 }
 
 impl Step for Apply {
-    fn nature(&self) -> Nature {
-        Nature { is_costly: true, calls_back: true, is_random: self.random, ..Nature::default() }
+    fn properties(&self) -> Properties {
+        Properties {
+            is_costly: true,
+            calls_back: true,
+            is_random: self.random,
+            ..Properties::default()
+        }
     }
 
     fn key(&self) -> u64 {

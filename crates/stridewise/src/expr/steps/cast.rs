@@ -4,7 +4,7 @@ use stridewise_core::convert::{Convert, Transform};
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail};
 
-use crate::expr::{Call, Context, Expr, Holds, Nature, Outline, Placement, Stack, Step, Value};
+use crate::expr::{Call, Context, Expr, Holds, Outline, Placement, Properties, Stack, Step, Value};
 
 impl Expr {
     /// The row as `dtype`, by the rules of [`Convert`](crate::Convert). Timestamps, dates and
@@ -17,8 +17,8 @@ impl Expr {
 struct Cast(DType);
 
 impl Step for Cast {
-    fn nature(&self) -> Nature {
-        Nature { stacks: true, ..Nature::default() }
+    fn properties(&self) -> Properties {
+        Properties { stacks: true, ..Properties::default() }
     }
 
     fn placement(&self) -> Placement {

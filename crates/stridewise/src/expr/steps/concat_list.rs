@@ -10,7 +10,7 @@ use stridewise_core::tensor::Tensor;
 use crate::expr::dtypes::{dtype_with, own_dtype};
 use crate::expr::value::vector_of;
 use crate::expr::{
-    Argument, Call, Context, Expr, Nature, Outline, Stack, Step, Value, common_dtype,
+    Argument, Call, Context, Expr, Outline, Properties, Stack, Step, Value, common_dtype,
 };
 
 /// One item of a [`concat_list`].
@@ -84,8 +84,8 @@ impl Step for ConcatList {
         Ok(())
     }
 
-    fn nature(&self) -> Nature {
-        Nature { stacks: true, ..Nature::default() }
+    fn properties(&self) -> Properties {
+        Properties { stacks: true, ..Properties::default() }
     }
 
     fn inserted(&self) -> &[Scalar] {

@@ -6,7 +6,7 @@ use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::Dims;
 
 use crate::expr::{
-    Argument, Call, Context, Draws, Expr, Move, Nature, Outline, Placement, Step, Value,
+    Argument, Call, Context, Draws, Expr, Move, Outline, Placement, Properties, Step, Value,
 };
 
 /// The most that a crop keeps.
@@ -109,8 +109,8 @@ impl Step for Crop {
         }
     }
 
-    fn nature(&self) -> Nature {
-        Nature { is_random: self.key.is_some(), ..Nature::default() }
+    fn properties(&self) -> Properties {
+        Properties { is_random: self.key.is_some(), ..Properties::default() }
     }
 
     fn key(&self) -> u64 {

@@ -6,7 +6,7 @@ use stridewise_core::error::Result;
 
 use crate::expr::dtypes::own_dtype;
 use crate::expr::value::{edit_bytes, filled_with};
-use crate::expr::{Call, Context, Expr, Nature, Outline, Placement, Stack, Step, Value};
+use crate::expr::{Call, Context, Expr, Outline, Placement, Properties, Stack, Step, Value};
 
 impl Expr {
     /// The row with `value` in the place of null elements, or of a null scalar. A null list stays
@@ -20,8 +20,8 @@ impl Expr {
 struct FillNull(Scalar);
 
 impl Step for FillNull {
-    fn nature(&self) -> Nature {
-        Nature { mends: true, takes_null: true, stacks: true, ..Nature::default() }
+    fn properties(&self) -> Properties {
+        Properties { mends: true, takes_null: true, stacks: true, ..Properties::default() }
     }
 
     fn inserted(&self) -> &[Scalar] {

@@ -3,7 +3,7 @@
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::wrap_axis;
 
-use crate::expr::{Call, Context, Draws, Expr, Move, Nature, Outline, Placement, Step, Value};
+use crate::expr::{Call, Context, Draws, Expr, Move, Outline, Placement, Properties, Step, Value};
 
 impl Expr {
     /// The row reversed on `axis`, with probability `p`. Another `key` gives other draws.
@@ -35,8 +35,8 @@ impl Step for Flip {
         Ok(())
     }
 
-    fn nature(&self) -> Nature {
-        Nature { is_random: true, ..Nature::default() }
+    fn properties(&self) -> Properties {
+        Properties { is_random: true, ..Properties::default() }
     }
 
     fn key(&self) -> u64 {

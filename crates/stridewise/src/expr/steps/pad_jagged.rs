@@ -5,7 +5,7 @@ use stridewise_core::error::Result;
 
 use crate::expr::value::filled_with;
 use crate::expr::{
-    Call, Context, Expr, Holds, ListItem, Nature, Outline, Placement, Step, Value, concat_list,
+    Call, Context, Expr, Holds, ListItem, Outline, Placement, Properties, Step, Value, concat_list,
 };
 
 impl Expr {
@@ -44,8 +44,8 @@ impl Expr {
 struct PadJagged(Scalar);
 
 impl Step for PadJagged {
-    fn nature(&self) -> Nature {
-        Nature { mends: true, ..Nature::default() }
+    fn properties(&self) -> Properties {
+        Properties { mends: true, ..Properties::default() }
     }
 
     fn inserted(&self) -> &[Scalar] {

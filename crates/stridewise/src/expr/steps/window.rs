@@ -12,7 +12,7 @@ use stridewise_table::column::{Column, Rows};
 
 use crate::expr::loose::Loose;
 use crate::expr::value::filled_with;
-use crate::expr::{Argument, Call, Context, Expr, Nature, Outline, Stack, Step, Value};
+use crate::expr::{Argument, Call, Context, Expr, Outline, Properties, Stack, Step, Value};
 
 /// Rows between two looks at whether the host wants to stop.
 const CHECKPOINT_ROWS: usize = 4096;
@@ -162,8 +162,8 @@ impl Step for Window {
         Ok(())
     }
 
-    fn nature(&self) -> Nature {
-        Nature { reads_neighbours: true, takes_null: true, ..Nature::default() }
+    fn properties(&self) -> Properties {
+        Properties { reads_neighbours: true, takes_null: true, ..Properties::default() }
     }
 
     fn reach(&self) -> (i64, i64) {
@@ -252,8 +252,8 @@ impl Step for InBounds {
         Ok(())
     }
 
-    fn nature(&self) -> Nature {
-        Nature { takes_null: true, ..Nature::default() }
+    fn properties(&self) -> Properties {
+        Properties { takes_null: true, ..Properties::default() }
     }
 
     fn outline(&self, _: &[&Outline]) -> Result<Outline> {

@@ -74,8 +74,8 @@ impl TableScan {
             bail!(Index, "rows {rows:?} are outside a table of {}", shards.rows());
         }
         let model = match names {
-            Some(names) => shards.model().select(names)?,
-            None => shards.model().clone(),
+            Some(names) => shards.schema().select(names)?,
+            None => shards.schema().clone(),
         };
         Ok(Self {
             names: names.or(shards.names()).map(<[_]>::to_vec),
@@ -107,7 +107,7 @@ impl TableScan {
 
     /// The columns and the metadata, without any row.
     #[doc(hidden)]
-    pub fn model(&self) -> Table {
+    pub fn schema(&self) -> Table {
         self.model.clone()
     }
 
@@ -197,7 +197,7 @@ impl TableScan {
             self.held.push(table);
         }
         let is_first = !std::mem::replace(&mut self.has_yielded, true);
-        let Some(last) = self.held.pop() else { return Ok(is_first.then(|| self.model())) };
+        let Some(last) = self.held.pop() else { return Ok(is_first.then(|| self.schema())) };
         let excess = rows.saturating_sub(wanted.unwrap_or(rows));
         let end = last.len() - excess;
         self.held.push(last.slice(..end)?);

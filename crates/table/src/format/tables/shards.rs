@@ -129,13 +129,13 @@ impl Shards {
         // A writer that had no rows could only guess at the types.
         let telling = models.iter().filter(|model| model.has_rows || catalogue.rows == 0);
         catalogue.model =
-            Table::common_model(&telling.map(|model| model.table.clone()).collect::<Vec<_>>())?;
+            Table::common_schema(&telling.map(|model| model.table.clone()).collect::<Vec<_>>())?;
         catalogue.is_mixed = models.len() > 1;
         Ok((Self(Arc::new(catalogue)), fault))
     }
 
     /// The columns in their widest types, and the first file's metadata, without any row.
-    pub fn model(&self) -> &Table {
+    pub fn schema(&self) -> &Table {
         &self.0.model
     }
 
@@ -166,7 +166,7 @@ impl Shards {
             bail!(Index, "the table has no rows {rows:?} in a part {part}");
         };
         let place = self.0.places[part];
-        let model = self.model().select(columns)?;
+        let model = self.schema().select(columns)?;
         PartReader::new(self.projection(place.file, Some(columns), Some(&model))?, place, own, rows)
     }
 
@@ -236,7 +236,7 @@ impl Shards {
     }
 
     /// The columns `names` of a file. They are widened to `model`, if there is one: the same
-    /// columns of [`model`](Self::model).
+    /// columns of [`schema`](Self::schema).
     pub(super) fn projection(
         &self,
         file: usize,

@@ -12,7 +12,7 @@ use super::{Entry, Leaf, Piece};
 use crate::column::arrow::holds_tensors;
 use crate::column::parts::{position, running_ends};
 use crate::column::{ArrowData, Column};
-use crate::table::carried::{self, COPY_BYTES};
+use crate::table::arrays::{self, COPY_BYTES};
 use crate::table::in_column;
 use crate::table::value::is_plain_list;
 
@@ -22,9 +22,9 @@ const GATHERED_ROWS: usize = 1 << 16;
 impl Entry {
     /// The field that holds the rows as they came, or else as plain lists. If neither does, it is
     /// the first piece's, and [`Entry::arrays`] says what does not suit it.
-    pub(in crate::table) fn carried_field(&self, name: &str) -> FieldRef {
+    pub(in crate::table) fn arrow_field(&self, name: &str) -> FieldRef {
         let row_type = &self.row_type;
-        let lists = || carried::lists_field(row_type.tensors?);
+        let lists = || arrays::lists_field(row_type.tensors?);
         match row_type.common.clone().or_else(lists).or_else(|| row_type.stored.clone()) {
             Some(field) => Arc::new(Field::clone(&field).with_name(name)),
             None => Arc::new(Field::new(name, DataType::Null, true)),
@@ -42,9 +42,9 @@ impl Entry {
                 .all(|piece| matches!(piece, Piece::Stored(it) if is_alike(it.field())))
     }
 
-    /// The rows in the type of [`Entry::carried_field`].
-    pub(in crate::table) fn carried(&self, name: &str) -> Result<ArrowData> {
-        let field = Arc::new(Field::clone(&self.carried_field(name)).with_nullable(true));
+    /// The rows in the type of [`Entry::arrow_field`].
+    pub(in crate::table) fn to_arrays(&self, name: &str) -> Result<ArrowData> {
+        let field = Arc::new(Field::clone(&self.arrow_field(name)).with_nullable(true));
         Ok(ArrowData::new(field.clone(), self.arrays(name, &field)?))
     }
 
@@ -83,7 +83,7 @@ impl Entry {
                 nbytes += self.nbytes(rows[count]..rows[count] + 1);
                 count += 1;
             }
-            carried::require_room(nbytes)?;
+            arrays::require_room(nbytes)?;
             let (sources, places) = self.sources_of(name, &rows[..count], field)?;
             interleave_into(&mut arrays, &sources, &places).map_err(|e| in_column(e, name))?;
             rows = &rows[count..];
@@ -120,7 +120,7 @@ impl Entry {
                         continue;
                     }
                     let own: Vec<_> = within(0).collect();
-                    let copy = carried::interleave(std::slice::from_ref(array), &own);
+                    let copy = arrays::interleave(std::slice::from_ref(array), &own);
                     let copies = copy.and_then(|copy| converted(stored.field(), copy, field));
                     copies.map_err(|error| stored.blame(name, error))?
                 }
@@ -145,7 +145,7 @@ fn interleave_into(
     sources: &[ArrayRef],
     places: &[(usize, usize)],
 ) -> Result<()> {
-    match (carried::interleave(sources, places), places) {
+    match (arrays::interleave(sources, places), places) {
         (Ok(array), _) => out.push(array),
         (Err(_), &[(at, row)]) => out.push(sources[at].slice(row, 1)),
         (Err(_), _) => {
@@ -159,7 +159,7 @@ fn interleave_into(
 
 /// Whether `array`, whose field is `own`, already has the type of `wanted` and means the same.
 fn is_of_type(own: &FieldRef, array: &ArrayRef, wanted: &FieldRef) -> bool {
-    array.data_type() == wanted.data_type() && carried::common_field(wanted, own).is_some()
+    array.data_type() == wanted.data_type() && arrays::common_field(wanted, own).is_some()
 }
 
 /// The rows of `array`, whose field is `own`, in the type of `wanted`.
@@ -167,12 +167,12 @@ fn converted(own: &FieldRef, array: ArrayRef, wanted: &FieldRef) -> Result<Vec<A
     if is_of_type(own, &array, wanted) {
         return Ok(vec![array]);
     }
-    if carried::common_field(wanted, own).is_some() {
-        let slices = carried::slices_to_copy(&array);
-        return slices.iter().map(|slice| carried::conform(slice, wanted.data_type())).collect();
+    if arrays::common_field(wanted, own).is_some() {
+        let slices = arrays::slices_to_copy(&array);
+        return slices.iter().map(|slice| arrays::conform(slice, wanted.data_type())).collect();
     }
     if !holds_tensors(own) {
-        return Err(carried::refusal(own.data_type(), wanted.data_type()));
+        return Err(arrays::refusal(own.data_type(), wanted.data_type()));
     }
     from_tensors(&Column::from_arrow_data(&ArrowData::new(own.clone(), vec![array]))?, wanted)
 }
@@ -180,10 +180,10 @@ fn converted(own: &FieldRef, array: ArrayRef, wanted: &FieldRef) -> Result<Vec<A
 /// Tensors in the type of `wanted`, which must be plain lists unless all rows are null.
 fn from_tensors(column: &Column, wanted: &FieldRef) -> Result<Vec<ArrayRef>> {
     let conformed = |lists: &ArrayRef| match lists.data_type() {
-        own if !own.is_null() && carried::has_tensor_extension(wanted) => {
-            Err(carried::refusal(own, wanted.data_type()))
+        own if !own.is_null() && arrays::has_tensor_extension(wanted) => {
+            Err(arrays::refusal(own, wanted.data_type()))
         }
-        _ => carried::conform(lists, wanted.data_type()),
+        _ => arrays::conform(lists, wanted.data_type()),
     };
-    carried::to_lists(column)?.iter().map(conformed).collect()
+    arrays::to_lists(column)?.iter().map(conformed).collect()
 }

@@ -192,7 +192,7 @@ impl Entry {
             Ok(column) => column.pick(rows.clone()),
             // A filter may have left the broken rows out.
             Err(error) if error.row().is_some() => {
-                let field = self.carried_field(name);
+                let field = self.arrow_field(name);
                 let copy = self.gather(name, rows, &field).map(|rows| ArrowData::new(field, rows));
                 let column = copy.and_then(|copy| Column::from_arrow_data(&copy));
                 column.map_err(|own| match own.row() {

@@ -62,7 +62,7 @@ impl Earlier {
         let columns = BTreeSet::from_iter(columns.iter().copied());
         for other in &self.others {
             match TableReader::new([other.given()]).storage(storage.clone()).shards() {
-                Ok(table) if BTreeSet::from_iter(table.model().column_names()) == columns => {
+                Ok(table) if BTreeSet::from_iter(table.schema().column_names()) == columns => {
                     return Err(in_the_way(other));
                 }
                 Err(stopped) if stopped.kind() == ErrorKind::Interrupted => return Err(stopped),
