@@ -249,8 +249,11 @@ impl Lazy {
         selection: Option<Arc<Vec<i64>>>,
         shuffle: bool,
     ) -> Result<(Self, Vec<PartSize>)> {
-        let size =
-            |part: &Part| PartSize { len: part.rows, piece: part.piece_rows, is_seekable: false };
+        let size = |part: &Part| PartSize {
+            len: part.rows,
+            piece: part.piece_rows,
+            is_seekable: part.is_seekable,
+        };
         let mut parts: Vec<_> = table.parts().iter().map(size).collect();
         let selection = selection.map(|rows| {
             let id = |(&row, copy)| RowId { row: row as usize, made: None, copy };

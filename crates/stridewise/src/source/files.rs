@@ -79,6 +79,7 @@ impl Files {
             rows: 1,
             bytes: file.size() as u64,
             piece_rows: 1,
+            is_seekable: true,
         };
         let labels = match &classes {
             Some(Classes { names, fault: None }) => Labels::numbering(LABEL, names),
@@ -132,6 +133,17 @@ impl Files {
 
     pub fn file(&self, row: usize) -> &StoredFile {
         &self.files[row].1
+    }
+
+    /// The mean bytes of a row in these `columns`.
+    pub fn row_bytes(&self, columns: &[String]) -> f64 {
+        let has = |name| usize::from(columns.iter().any(|column| column == name));
+        let (has_path, has_bytes) = (has(PATH), has(BYTES));
+        let own =
+            self.files.iter().map(|(path, file)| has_path * path.len() + has_bytes * file.size());
+        // Each column has an offset or a number for each row.
+        let fixed = columns.len() * size_of::<i64>();
+        fixed as f64 + own.map(|bytes| bytes as f64).sum::<f64>() / self.files.len().max(1) as f64
     }
 
     /// A digest of the relative paths and the sizes. States hold it, so it must never change.

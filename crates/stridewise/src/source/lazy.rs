@@ -229,10 +229,14 @@ impl LazyTable {
         self.origin.parts()
     }
 
-    /// About what a stored row decodes to, in these `columns`.
-    pub(crate) fn row_bytes(&self, _columns: &[String]) -> Result<f64> {
-        let bytes: f64 = self.parts().iter().map(|part| part.bytes as f64).sum();
-        Ok(bytes / self.stored_rows().max(1) as f64)
+    /// About what a stored row decodes to in these `columns`, wherever the files are. A mapped table
+    /// counts every selected column, whatever `columns` says.
+    pub(crate) fn row_bytes(&self, columns: &[String]) -> Result<f64> {
+        let columns = if self.is_mapped() { &self.stored_names() } else { columns };
+        match &self.origin {
+            Origin::Shards(shards) => shards.row_bytes(columns),
+            Origin::Files(files) => Ok(files.row_bytes(columns)),
+        }
     }
 
     /// The row at which each part ends.

@@ -29,13 +29,15 @@ pub struct Part {
     pub bytes: u64,
     /// It is read in pieces that begin at the multiples of this, which is at least 1.
     pub piece_rows: usize,
+    /// Whether a piece can be read without going through those before it.
+    pub is_seekable: bool,
 }
 
 impl Part {
     /// A part in equal pieces of [`PIECE_BYTES`] at most.
-    pub(super) fn in_pieces(rows: usize, nbytes: usize) -> Self {
+    pub(super) fn in_pieces(rows: usize, nbytes: usize, is_seekable: bool) -> Self {
         let pieces = nbytes.div_ceil(PIECE_BYTES).max(1);
-        Self { rows, bytes: nbytes as u64, piece_rows: rows.div_ceil(pieces).max(1) }
+        Self { rows, bytes: nbytes as u64, piece_rows: rows.div_ceil(pieces).max(1), is_seekable }
     }
 }
 
@@ -57,6 +59,14 @@ pub(super) trait TableFile: Send + Sync {
     /// What it takes to read these `columns` of a whole part.
     fn cost(&self, part: usize, columns: &[usize]) -> Result<Cost>;
 
+    /// What each of these `columns` of a part decodes to. It reads nothing, and is the same
+    /// wherever the file is.
+    fn sizes(&self, part: usize, columns: &[usize]) -> Result<Vec<ColumnSize>>;
+
+    /// What the selected columns of a part with rows decode to, judged from a small read. It is for
+    /// those whose [`sizes`](Self::sizes) are guesses, and is the same wherever the file is too.
+    fn sampled_size(self: Arc<Self>, part: usize, selection: Arc<Selection>) -> Result<usize>;
+
     /// Starts fetching, and does not wait.
     fn open(self: Arc<Self>, request: Request) -> Result<Box<dyn BatchReader>>;
 }
@@ -66,6 +76,14 @@ pub(super) trait TableFile: Send + Sync {
 pub(super) struct Cost {
     pub fetched: usize,
     pub allocated: usize,
+}
+
+/// The bytes that one column of a part decodes to.
+#[derive(Clone, Copy)]
+pub(super) struct ColumnSize {
+    pub bytes: usize,
+    /// Whether the metadata does not tell, so that the truth may be many times as much.
+    pub is_guess: bool,
 }
 
 /// The columns that are wanted of a file. The readers of its parts share it.

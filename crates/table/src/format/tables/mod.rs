@@ -20,6 +20,7 @@ mod parquet;
 mod part;
 mod projection;
 mod read;
+mod row_bytes;
 mod scan;
 mod schema;
 mod shards;

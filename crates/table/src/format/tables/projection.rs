@@ -11,7 +11,7 @@ use stridewise_core::error::{Error, Result, bail};
 use stridewise_core::guard::{guarded, require_memory};
 use stridewise_store::file::StoredFile;
 
-use super::file::{BatchReader, Cost, Request, Selection, TableFile};
+use super::file::{BatchReader, ColumnSize, Cost, Request, Selection, TableFile};
 use super::listing::{HiveColumn, HiveValues};
 use super::pace::Pace;
 use crate::column::ArrowData;
@@ -94,6 +94,23 @@ impl Projection {
         self.contents.cost(part, &self.selection.columns).map_err(|failure| self.blame(failure))
     }
 
+    /// The name and the decoded size of each stored column, in the file's part `part`.
+    pub fn sizes(&self, part: usize) -> Result<impl Iterator<Item = (&String, ColumnSize)>> {
+        let sizes =
+            self.contents.sizes(part, &self.selection.columns).map_err(|e| self.blame(e))?;
+        Ok(self.selection.schema.fields().iter().map(|field| field.name()).zip(sizes))
+    }
+
+    /// See [`TableFile::sampled_size`].
+    pub fn sampled_size(&self, part: usize) -> Result<usize> {
+        self.contents.clone().sampled_size(part, self.selection.clone()).map_err(|e| self.blame(e))
+    }
+
+    /// What the columns that come from the names of its folders add to each row.
+    pub fn constant_bytes(&self) -> usize {
+        self.constants.iter().map(|(_, constant)| size_of::<i64>() + constant.text_len()).sum()
+    }
+
     /// Starts fetching some `rows`, one at least, of the file's part `part`.
     pub fn open(
         &self,
@@ -146,10 +163,13 @@ impl Projection {
 }
 
 impl Constant {
+    fn text_len(&self) -> usize {
+        if let Self::Text(Some(text)) = self { text.len() } else { 0 }
+    }
+
     /// `table` with a column `name` that has this value in each of `rows`.
     fn add_to(&self, table: Table, name: &str, rows: usize) -> Result<Table> {
-        let text_len = if let Self::Text(Some(text)) = self { text.len() } else { 0 };
-        require_memory(rows.saturating_mul(size_of::<i64>() + 2 * text_len))?;
+        require_memory(rows.saturating_mul(size_of::<i64>() + 2 * self.text_len()))?;
         let array: ArrayRef = match self {
             Self::Text(text) => return table.with_strings(name, repeat_n(text.as_deref(), rows)),
             Self::Integer(Some(value)) => Arc::new(Int64Array::from_value(*value, rows)),

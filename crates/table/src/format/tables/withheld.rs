@@ -10,7 +10,7 @@ use stridewise_core::error::{Error, Result, error};
 use stridewise_store::file::SavedFile;
 use stridewise_store::storage::Storage;
 
-use super::file::{BatchReader, Cost, Part, Request, TableFile};
+use super::file::{BatchReader, ColumnSize, Cost, Part, Request, Selection, TableFile};
 use super::listing::{HiveColumn, Listing};
 use super::opening::OpenFile;
 use super::{Compression, Shards};
@@ -81,7 +81,8 @@ impl Shards {
         let mut opened = Vec::new();
         for SavedFooter { file, schema, parts, digest } in footers {
             let schema = schemas.get(schema).ok_or_else(damaged)?.clone();
-            let part = |(rows, bytes, piece_rows)| Part { rows, bytes, piece_rows };
+            let part =
+                |(rows, bytes, piece_rows)| Part { rows, bytes, piece_rows, is_seekable: false };
             let parts = parts.into_iter().map(part).collect();
             let contents = Arc::new(Footer { schema, parts, digest, refusal: refusal.clone() });
             files.push(storage.restore(&file)?);
@@ -121,6 +122,15 @@ impl TableFile for Footer {
 
     fn cost(&self, _part: usize, _columns: &[usize]) -> Result<Cost> {
         Ok(Cost::default())
+    }
+
+    fn sizes(&self, part: usize, columns: &[usize]) -> Result<Vec<ColumnSize>> {
+        let bytes = self.parts[part].bytes as usize / self.schema.fields().len().max(1);
+        Ok(vec![ColumnSize { bytes, is_guess: false }; columns.len()])
+    }
+
+    fn sampled_size(self: Arc<Self>, _part: usize, _selection: Arc<Selection>) -> Result<usize> {
+        Err(self.refusal.clone())
     }
 
     fn open(self: Arc<Self>, _request: Request) -> Result<Box<dyn BatchReader>> {

@@ -188,6 +188,15 @@ impl Node {
         own + self.children.iter().map(Self::stored_bytes).sum::<usize>()
     }
 
+    /// Whether it or a descendant holds strings, whose bytes do not follow from their count.
+    pub fn has_strings(&self) -> bool {
+        use DataType::*;
+        matches!(
+            self.field.data_type(),
+            Utf8 | Binary | LargeUtf8 | LargeBinary | Utf8View | BinaryView
+        ) || self.children.iter().any(Self::has_strings)
+    }
+
     /// About what a compressed array comes to, with its descendants.
     pub fn inflated_bytes(&self) -> usize {
         use DataType::*;

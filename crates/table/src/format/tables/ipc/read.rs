@@ -23,7 +23,9 @@ use crate::column::arrow::arrow_buffer_of;
 use crate::format::tables::Compression;
 use crate::format::tables::codec::Codec;
 use crate::format::tables::errand::Errand;
-use crate::format::tables::file::{BatchReader, Cost, Part, Request, TableFile};
+use crate::format::tables::file::{
+    BatchReader, ColumnSize, Cost, Part, Request, Selection, TableFile,
+};
 use crate::format::tables::measure::{batch_bytes, greatest, saturating_sum, share, split_front};
 use crate::format::tables::pace::{LEAST_AHEAD_BYTES, Pace};
 
@@ -67,12 +69,12 @@ impl IpcFile {
                     continue;
                 }
                 FrameKind::Rows(rows) if frame.codec.is_none() => {
-                    Part::in_pieces(rows, frame.body.len())
+                    Part::in_pieces(rows, frame.body.len(), true)
                 }
                 FrameKind::Rows(rows) => {
                     let columns = frame.columns(schema.fields())?;
                     let nbytes = saturating_sum(columns.iter().map(Node::inflated_bytes));
-                    Part { rows, bytes: nbytes as u64, piece_rows: rows.max(1) }
+                    Part { rows, bytes: nbytes as u64, piece_rows: rows.max(1), is_seekable: false }
                 }
             };
             batches.push(StoredBatch { position, frame, part });
@@ -136,6 +138,29 @@ impl TableFile for IpcFile {
         let fetched = nodes.iter().map(Node::stored_bytes).sum();
         let inflated = |_| saturating_sum(nodes.iter().map(Node::inflated_bytes));
         Ok(Cost { fetched, allocated: frame.codec.map_or(fetched, inflated) })
+    }
+
+    fn sizes(&self, part: usize, columns: &[usize]) -> Result<Vec<ColumnSize>> {
+        let size = |node: &Node| match self.batches[part].frame.codec {
+            None => ColumnSize { bytes: node.stored_bytes(), is_guess: false },
+            Some(_) => ColumnSize { bytes: node.inflated_bytes(), is_guess: node.has_strings() },
+        };
+        Ok(self.nodes(part, columns)?.iter().map(size).collect())
+    }
+
+    /// A compressed buffer begins with the length that it inflates to, or with -1 if the rest of it
+    /// is stored as it is. Only those lengths are read.
+    fn sampled_size(self: Arc<Self>, part: usize, selection: Arc<Selection>) -> Result<usize> {
+        let all = self.batches[part].frame.buffers()?;
+        let nodes = self.nodes(part, &selection.columns)?;
+        let buffers = nodes.iter().flat_map(|node| &all[node.buffer_numbers()]);
+        let buffers: Vec<_> = buffers.filter(|buffer| buffer.len() >= size_of::<i64>()).collect();
+        let fronts = buffers.iter().map(|buffer| buffer.start..buffer.start + size_of::<i64>());
+        let inflated = |(front, buffer): (Buffer, &&Range<usize>)| {
+            let claim = front.as_slice().first_chunk().map_or(-1, |&b| i64::from_le_bytes(b));
+            usize::try_from(claim).unwrap_or(buffer.len())
+        };
+        Ok(saturating_sum(self.file.fetch(fronts).wait()?.into_iter().zip(&buffers).map(inflated)))
     }
 
     fn open(self: Arc<Self>, request: Request) -> Result<Box<dyn BatchReader>> {

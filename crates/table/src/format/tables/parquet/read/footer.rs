@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use parquet::basic::{CompressionCodec, ConvertedType, EncodingMask, Type};
+use parquet::basic::{CompressionCodec, ConvertedType, Encoding, EncodingMask, Type};
 use parquet::file::metadata::{
     ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
     ParquetStatisticsPolicy, RowGroupMetaData,
@@ -22,6 +22,9 @@ use crate::format::tables::tail::RawFooter;
 
 /// More than the parquet crate makes of any one struct in a footer.
 const STRUCT_BYTES: usize = 512;
+/// These store once what several strings have in common.
+const SHARING_ENCODINGS: [Encoding; 3] =
+    [Encoding::PLAIN_DICTIONARY, Encoding::RLE_DICTIONARY, Encoding::DELTA_BYTE_ARRAY];
 
 pub(super) struct Footer {
     pub schema: Arc<FileSchema>,
@@ -44,6 +47,8 @@ pub(super) struct Chunk {
     pub entries: usize,
     /// About what it decodes to.
     pub decoded_bytes: usize,
+    /// Whether that is only the size of encoded strings, each of which may stand for many rows.
+    pub is_size_a_guess: bool,
     pub encodings: EncodingMask,
     compression: CompressionCodec,
 }
@@ -105,6 +110,9 @@ impl Chunk {
                 .unwrap_or_default(),
             entries: chunk.num_values() as usize,
             decoded_bytes: decoded_bytes(chunk),
+            is_size_a_guess: chunk.column_type() == Type::BYTE_ARRAY
+                && chunk.unencoded_byte_array_data_bytes().is_none()
+                && chunk.encodings().any(|encoding| SHARING_ENCODINGS.contains(&encoding)),
             encodings: *chunk.encodings_mask(),
             compression: chunk.compression_codec(),
         })

@@ -22,6 +22,7 @@ mod leaf;
 mod nulls;
 mod outline;
 mod pages;
+mod sample;
 mod schema;
 mod seek;
 mod supply;
@@ -42,7 +43,9 @@ pub(in crate::format::tables) use self::schema::FileSchema;
 use self::seek::KnownLandings;
 use crate::format::tables::Compression;
 use crate::format::tables::codec::Codec;
-use crate::format::tables::file::{BatchReader, Cost, Part, Request, TableFile};
+use crate::format::tables::file::{
+    BatchReader, ColumnSize, Cost, Part, Request, Selection, TableFile,
+};
 use crate::format::tables::measure::saturating_sum;
 use crate::format::tables::tail::RawFooter;
 
@@ -92,8 +95,12 @@ impl TableFile for ParquetFile {
     }
 
     fn parts(&self) -> Vec<Part> {
-        let nbytes = |group| self.cost_of(group, 0..self.schema.leaves.len()).allocated;
-        self.groups.iter().map(|group| Part::in_pieces(group.rows, nbytes(group))).collect()
+        let part = |group: &RowGroup| {
+            let nbytes = self.cost_of(group, 0..self.schema.leaves.len()).allocated;
+            let is_seekable = group.chunks.iter().all(|chunk| !chunk.offset_index.is_empty());
+            Part::in_pieces(group.rows, nbytes, is_seekable)
+        };
+        self.groups.iter().map(part).collect()
     }
 
     fn compression(&self) -> Option<Compression> {
@@ -119,6 +126,22 @@ impl TableFile for ParquetFile {
 
     fn cost(&self, part: usize, columns: &[usize]) -> Result<Cost> {
         Ok(self.cost_of(&self.groups[part], columns.iter().copied()))
+    }
+
+    fn sizes(&self, part: usize, columns: &[usize]) -> Result<Vec<ColumnSize>> {
+        let group = &self.groups[part];
+        let size = |&column: &usize| {
+            let chunks = &group.chunks[self.schema.leaves[column].clone()];
+            let bytes = self.cost_of(group, std::iter::once(column)).allocated;
+            ColumnSize { bytes, is_guess: chunks.iter().any(|chunk| chunk.is_size_a_guess) }
+        };
+        Ok(columns.iter().map(size).collect())
+    }
+
+    fn sampled_size(self: Arc<Self>, part: usize, selection: Arc<Selection>) -> Result<usize> {
+        // The first rows may be short or null, but the strings are at least what their pages hold.
+        let least = self.cost(part, &selection.columns)?.allocated;
+        Ok(sample::size_by_first_rows(self, part, selection)?.max(least))
     }
 
     fn open(self: Arc<Self>, request: Request) -> Result<Box<dyn BatchReader>> {
