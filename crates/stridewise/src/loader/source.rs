@@ -72,7 +72,8 @@ impl Source {
         let blame = |error| in_source(error, name.as_deref());
         let (rows, kind, parts, row_bytes) = match &mix.sources[number] {
             MixSource::Table(table) => {
-                let rows = InMemory::new(table, number, selection, schema).map_err(blame)?;
+                let rows = InMemory::new(table, (number, name.is_none()), selection, schema)
+                    .map_err(blame)?;
                 let len = rows.held.len();
                 let part = PartSize { len, piece: len.max(1), is_seekable: true };
                 (SourceRows::Memory(rows), Kind::Memory, vec![part], 0.0)
@@ -167,7 +168,7 @@ pub(super) fn in_source(error: Error, name: Option<&str>) -> Error {
 impl InMemory {
     fn new(
         table: &Table,
-        number: usize,
+        (number, is_alone): (usize, bool),
         selection: Option<Arc<Vec<i64>>>,
         schema: &Schema,
     ) -> Result<Self> {
@@ -179,8 +180,9 @@ impl InMemory {
         // Binding the whole table lets the error for a missing column name its field.
         let rows = schema.conform(table).unwrap_or_else(|_| table.clone());
         let mut held = schema.hold(rows, number, selection, Ids::Source { copies })?;
-        // What a random step makes differs from sweep to sweep, so it is left to the lanes.
-        if held.pending.as_ref().is_some_and(|pending| !pending.is_random) {
+        // Only a table on its own counts its batches. The rows of a mix are left to the lanes, which
+        // make them once, and so is what a random step makes, which differs from sweep to sweep.
+        if is_alone && held.pending.as_ref().is_some_and(|pending| !pending.is_random) {
             measure_made_rows(&mut held, schema)?;
         }
         for measure in &held.sizes.measures {
