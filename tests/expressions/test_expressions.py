@@ -339,7 +339,7 @@ def test_lengths_come_from_stored_shapes():
         return [(batch["id"].tolist(), batch["ids"].shape) for batch in loader]
 
     assert batches(ids) == batches("whole")
-    with pytest.raises(ValueError, match=r"apply.*batch_size.*bucket_by"):
+    with pytest.raises(ValueError, match="random step.*give steps"):
         batches(ids.apply(np.negative))
 
 

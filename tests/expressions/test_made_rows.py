@@ -75,10 +75,10 @@ def test_a_mapped_table_is_not_said_to_have_slices(tmp_path):
         sw.Table(numbered(tmp_path).map(lambda piece: piece))
 
 
-def test_rows_to_be_packed_are_made_in_map_and_not_in_apply(tmp_path):
-    applied = {"id": Field(source=col("id").apply(np.ones), packed=True)}
-    with pytest.raises(ValueError, match="in a LazyTable's map$"):
-        sw.Loader({"id": [1, 2]}, applied, pack_to=4, batch_size=1)
+def test_rows_to_be_packed_are_made_in_apply_or_in_map(tmp_path):
+    applied = {"id": Field(source=col("id").apply(lambda n: np.full(n, n)), packed=True)}
+    [batch] = sw.Loader({"id": [1, 2]}, applied, pack_to=4, batch_size=1)
+    assert batch["id"].tolist() == [[2, 2, 1, 0]]
     mapped = numbered(tmp_path).map(lambda piece: {"id": pa.array([[1, 2]] * len(piece))})
     batches = sw.Loader(mapped, {"id": Field(packed=True)}, pack_to=4, batch_size=1)
     assert next(iter(batches))["id"].tolist() == [[1, 2, 1, 2]]

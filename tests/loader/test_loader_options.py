@@ -11,6 +11,7 @@ from loader_tools import (
     PADDED,
     contents,
     ids,
+    in_turn,
     joined,
     length_of,
     ranks_of,
@@ -123,16 +124,13 @@ def test_a_number_that_cannot_be_ordered_names_its_row():
 
 
 @pytest.mark.parametrize("batching", BATCHINGS)
-def test_under_steps_a_rank_goes_through_its_own_share_again(batching):
-    options = batching | {"shuffle": True}
-    shares = [tokens(loader) for loader in ranks_of(TABLE, 3, **options, uneven="allow")]
-    for share, loader in zip(shares, ranks_of(TABLE, 3, **options, steps=130), strict=True):
-        batches = list(loader)
-        assert len(batches) == len(loader) == 130 and loader.epoch == 1
-        counts = collections.Counter(tokens(batches))
-        assert set(counts) == set(share) and max(counts.values()) - min(counts.values()) <= 1
-        again = tokens(batches)[len(share) : 2 * len(share)]
-        assert tokens(batches)[: len(share)] == share != again and sorted(again) == sorted(share)
+def test_under_steps_the_ranks_go_through_the_table_again_together(batching):
+    batches = in_turn(ranks_of(TABLE, 3, **batching, shuffle=True, steps=130))
+    assert len(batches) == 3 * 130
+    everything, given = tokens_of(range(ROWS)), tokens(batches)
+    counts = collections.Counter(given)
+    assert sorted(counts) == everything and max(counts.values()) - min(counts.values()) <= 1
+    assert given[: len(everything)] != given[len(everything) : 2 * len(everything)]
 
 
 def test_under_steps_batches_stay_whole():
@@ -140,10 +138,14 @@ def test_under_steps_batches_stay_whole():
     assert ids(loader) == (np.arange(21) % 5).reshape(3, 7).tolist()
 
 
-def test_under_steps_an_empty_share_raises():
+def test_under_steps_a_table_serves_more_ranks_than_it_has_batches():
     loader = sw.Loader(TABLE, PADDED, batch_size=200, steps=2, rank=2, world_size=3)
-    with pytest.raises(ValueError, match="share of rank 2 of 3 is empty"):
-        list(loader)
+    assert ids(loader) == (np.arange(1200) % ROWS).reshape(6, 200)[2::3].tolist()
+
+
+def test_under_steps_an_empty_table_raises():
+    with pytest.raises(ValueError, match="empty"):
+        sw.Loader(TABLE, PADDED, batch_size=2, steps=2, indices=[])
 
 
 @pytest.mark.parametrize("steps", [None, 60])
@@ -186,7 +188,7 @@ def test_the_repr_shows_the_options_that_were_chosen():
     loader = sw.Loader({"id": [5, 6, 7]}, {"id": Field()}, **options)
     assert repr(loader) == (
         "<Loader: ['id'] of 3 rows, epoch 0; "
-        "batch_size=2, shuffle=True, world_size=2, rank=1, indices=<2 rows>>"
+        "batch_size=2, shuffle=True, rank=1, world_size=2, indices=<2 rows>>"
     )
 
 

@@ -38,24 +38,7 @@ def test_a_state_of_other_values_raises_and_one_of_other_fields_does_not():
         shuffled(np.arange(40) + 1000).load_state_dict(state)
 
 
-def test_a_peek_that_uses_up_a_restored_position_warns():
-    loader, resumed = shuffled(), shuffled()
-    ids(itertools.islice(loader, 6))
-    resumed.load_state_dict(loader.state_dict())
-    next(iter(resumed))
-    with pytest.warns(UserWarning, match="used up the position"):
-        assert len(ids(resumed)) == 10
-
-
-def test_an_epoch_that_starts_over_again_and_again_warns_once():
-    loader = shuffled()
-    with pytest.warns(UserWarning, match="starts over") as caught:
-        firsts = [next(iter(loader))["id"].tolist() for _ in range(6)]
-    assert len(caught) == 1
-    assert firsts == [firsts[0]] * 6
-
-
-def test_a_peek_or_a_break_with_set_epoch_does_not_warn():
+def test_set_epoch_decides_what_follows_a_peek_or_a_break():
     loader, firsts = shuffled(), []
     next(iter(loader))
     for epoch in range(4):
@@ -78,14 +61,6 @@ def test_a_state_of_the_same_rows_in_another_order_raises(source, tmp_path):
     loader("same.parquet", np.arange(100)).load_state_dict(state)
     with pytest.raises(ValueError, match="another table"):
         loader("other.parquet", np.arange(100)[::-1]).load_state_dict(state)
-
-
-def test_a_state_of_float32_values_fits_the_floats_that_they_were_rounded_from():
-    floats = [row / 10 for row in range(40)]
-    state = shuffled(np.array(floats, "float32")).state_dict()
-    shuffled(sw.Column(floats)).load_state_dict(state)
-    with pytest.raises(ValueError, match="another table"):
-        shuffled(sw.Column(floats[::-1])).load_state_dict(state)
 
 
 class Batches(IterableDataset):

@@ -113,7 +113,7 @@ def test_an_error_names_the_source(sources):
         list(sw.Loader(sw.Mix({"code": rows_of(CODE)}), {"id": Field(dtype="uint8")}, batch_size=9))
     with pytest.raises(KeyError, match='source "b".*no column "x"'):
         sw.Loader(sw.Mix({"a": sources["web"], "b": {"id": [1]}}), PADDED, batch_size=1)
-    mapped = sw.Mix({"web": sources["web"].map(lambda piece: piece)})
+    mapped = sw.Mix(sources | {"web": sources["web"].map(lambda piece: piece)})
     with pytest.raises(ValueError, match='"web" is mapped.*weights and steps'):
         sw.Loader(mapped, PADDED, batch_size=1, steps=1)
 

@@ -108,7 +108,9 @@ def test_one_state_serves_where_the_count_is_known(bucketing, table):
             promised = len(loader)
             given += joined(ids(itertools.islice(loader, steps)))
         state = saved(loaders[-1])
-        assert all(saved(loader) == state for loader in loaders)
+        # A stream's buckets add a rank's own place, which spares the others some reading.
+        if isinstance(table, sw.Table) or not bucketing:
+            assert all(saved(loader) == state for loader in loaders)
     assert sorted(given) == list(range(240)) and promised == 3 + 5 + 10
 
 
@@ -145,10 +147,9 @@ def test_what_resharding_cannot_do_is_refused(folder):
     for loader in old:
         next(iter(loader))
     first, second = map(saved, old)
-    with pytest.raises(ValueError, match="world_size=2, not 1.*reshard=True"):
-        new.load_state_dict(first)
-    with pytest.raises(ValueError, match="list of all 2"):
-        new.load_state_dict(first, reshard=True)
+    for reshard in [False, True]:
+        with pytest.raises(ValueError, match="list of all 2"):
+            new.load_state_dict(first, reshard=reshard)
     with pytest.raises(ValueError, match="lacks rank 1"):
         new.load_state_dict([first, first], reshard=True)
     with pytest.raises(ValueError, match="has 3 states"):

@@ -123,6 +123,21 @@ def test_ranks_that_share_one_row_group_fetch_little_more_than_their_shares(
     assert sorted(seen) == list(range(ROWS))
 
 
+def test_a_rank_that_reshards_buckets_fetches_little_more_than_its_share(table, relay):
+    def make(rank, ranks):
+        options = {"batch_size": 8, "bucket_by": "x", "shuffle": True, "prefetch": 0}
+        return sw.Loader(table, FIELDS, rank=rank, world_size=ranks, **options)
+
+    old = [make(rank, 16) for rank in range(16)]
+    for loader in old:
+        next(iter(loader))
+    relay.reset_counts()
+    new = make(0, 15)
+    new.load_state_dict([loader.state_dict() for loader in old], reshard=True)
+    assert len(ids(itertools.islice(new, 1))) == 1
+    assert relay.sent < 4 * ROWS * ROW_BYTES / 16
+
+
 def test_over_a_thousand_keys_with_odd_letters_each_come_once_and_no_folder_does(bucket, relay):
     stems = itertools.cycle(["a b", "c+d", "100%", "%20", "größe", "数据"])
     names = [f"{next(stems)}/{number} +%é.txt" for number in range(1010)]

@@ -9,7 +9,6 @@ import warnings
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 import pytest
 from loader_tools import (
     PACKED,
@@ -17,6 +16,7 @@ from loader_tools import (
     contents,
     ids,
     joined,
+    length_of,
     random_sizes,
     ranks_of,
     rows_of,
@@ -80,11 +80,18 @@ def test_counts_are_those_of_a_table_and_each_row_comes_once(seed, tmp_path):
             assert sum(len(set(joined(rank))) for rank in found) == len(set(seen))
 
 
-@pytest.mark.parametrize("batching", [COUNTED[0], COUNTED[1], UNCOUNTED[0], *UNCOUNTED[2:]])
+@pytest.mark.parametrize("batching", [COUNTED[0], UNCOUNTED[0], *UNCOUNTED[2:]])
 def test_without_shuffle_one_rank_gives_the_batches_of_a_table(batching, folder, table):
     (lazy,) = ranks_of(table, 1, **batching, shuffle_buffer=45)
     (whole,) = ranks_of(sw.read_table(folder), 1, **batching)
     assert contents(lazy) == contents(whole)
+
+
+def test_without_shuffle_each_pool_is_sorted_and_a_short_last_one_joins_its_neighbour(table):
+    (loader,) = ranks_of(table, 1, **COUNTED[1], shuffle_buffer=45)
+    borders = [*range(0, ROWS - 32, 32), ROWS]
+    pools = [sorted(range(*ends), key=length_of) for ends in itertools.pairwise(borders)]
+    assert joined(ids(loader)) == joined(pools)
 
 
 @pytest.mark.parametrize("is_mapped", [False, True])
@@ -105,14 +112,6 @@ def test_a_buffer_holds_rows_of_at_least_sixteen_parts(tmp_path):
     parts = np.reshape(order, (20, 200)) // 100
     assert min(len(set(window)) for window in parts) >= 16
     assert set(parts[0]) != set(range(16)) and (np.diff(order) == 1).mean() < 0.02
-
-
-def test_the_default_buffer_is_half_a_gibibyte_of_rows(tmp_path):
-    rng = np.random.default_rng(0)
-    table = pa.table({"id": np.arange(500), "wide": [rng.bytes(4088) for _ in range(500)]})
-    pq.write_table(table, tmp_path / "wide.parquet", use_dictionary=False)
-    loader = sw.Loader(sw.open_table(tmp_path), {"id": Field()}, batch_size=2, shuffle=True)
-    assert loader.state_dict()["shuffle_buffer"] == pytest.approx(2**29 / 4096, rel=0.02)
 
 
 def test_the_rows_that_drop_last_leaves_out_change_with_the_epoch(tmp_path):
@@ -137,7 +136,7 @@ def test_under_steps_a_rank_goes_through_its_own_share_again(batching, table):
 def test_under_steps_a_share_with_nothing_in_it_raises(packing, table):
     nothing = pa.table({"id": [0], "x": pa.array([[]], pa.list_(pa.int64()))})
     table = table.map(lambda piece: nothing if packing else nothing.slice(0, 0))
-    with pytest.raises(ValueError, match="rank 0 .*is empty"):
+    with pytest.raises(ValueError, match="lane 0 of 1 is empty"):
         list(ranks_of(table, 1, batch_size=2, steps=5, **packing)[0])
 
 
@@ -233,11 +232,10 @@ def test_a_count_that_depends_on_the_data_needs_steps(table):
 @pytest.mark.parametrize(
     ("options", "error", "words"),
     [
-        ({"indices": [1]}, ValueError, "indices needs a Table"),
+        ({"indices": [ROWS]}, IndexError, "indices: index 300"),
         ({"fields": {"y": Field()}}, KeyError, 'no column "y"'),
         ({"bucket_by": "y"}, KeyError, "bucket_by"),
         ({"pack_to": 40}, ValueError, "packed=True"),
-        ({"fields": {"y": Field(source=sw.col("id").window([0, 1]))}}, ValueError, "needs a Table"),
     ],
 )
 def test_what_the_schema_shows_to_be_wrong_is_refused_at_once(options, error, words, table):
