@@ -8,7 +8,7 @@ use stridewise_table::column::Column;
 
 use super::dtypes::dtype_with;
 use super::program::Node;
-use super::{Draws, Evaluator, Expr, Geometry, Outline, Value};
+use super::{Draws, Evaluator, Expr, Geometry, Move, Outline, Placement, Value};
 
 /// One step at one row.
 #[derive(Clone, Copy)]
@@ -100,7 +100,7 @@ impl<'a> Context<'a> {
     }
 
     /// Rows and columns that hold all that is ever read of this step's picture, of `shape`, if
-    /// only crops read it.
+    /// only crops read it, perhaps after flips.
     #[cfg_attr(not(feature = "image"), allow(dead_code))]
     pub fn part_read(&self, shape: &[usize]) -> Option<[Range<usize>; 2]> {
         if self.node().is_result {
@@ -109,7 +109,7 @@ impl<'a> Context<'a> {
         let mut all: Option<[Range<usize>; 2]> = None;
         for (node, reader) in self.evaluator.program.nodes.iter().enumerate() {
             if reader.inputs.contains(&self.node) {
-                let part = reader.expr.step()?.part_read(shape, Self { node, ..*self }.draws())?;
+                let part = Self { node, ..*self }.part_of_input_read(shape)?;
                 let known = all.unwrap_or(part.clone());
                 all = Some([0, 1].map(|axis| {
                     part[axis].start.min(known[axis].start)..part[axis].end.max(known[axis].end)
@@ -117,6 +117,29 @@ impl<'a> Context<'a> {
             }
         }
         all
+    }
+
+    /// [`Context::part_read`] of this step's input, as far as this step reads it.
+    #[cfg_attr(not(feature = "image"), allow(dead_code))]
+    fn part_of_input_read(&self, shape: &[usize]) -> Option<[Range<usize>; 2]> {
+        let step = self.expr().step()?;
+        if let Some(part) = step.part_read(shape, self.draws()) {
+            return Some(part);
+        }
+        // A decoder gives only the height and the width, from which a negative axis cannot be told.
+        if !matches!(step.placement(), Placement::Picked)
+            || self.outline().rank != Some(shape.len())
+        {
+            return None;
+        }
+        let mut part = self.part_read(shape)?;
+        for moved in step.moves(shape, shape, self.draws()).ok()? {
+            let Move::Flip { axis } = moved else { return None };
+            if let Some(range) = part.get_mut(axis) {
+                *range = shape[axis] - range.end..shape[axis] - range.start;
+            }
+        }
+        Some(part)
     }
 
     /// How the pixels of an input have moved since they were read or decoded.

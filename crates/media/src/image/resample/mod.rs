@@ -8,7 +8,7 @@
 mod bytes;
 mod weights;
 
-use std::ops::{AddAssign, Mul};
+use std::ops::{AddAssign, Mul, Range};
 
 use stridewise_core::convert::{Convert, Take};
 use stridewise_core::dtype::{DType, Element, Kind};
@@ -29,39 +29,63 @@ pub fn check_dtype(dtype: DType, interpolation: Interpolation) -> Result<()> {
     Ok(())
 }
 
+/// What becomes of one axis: its new extent, and the range of that which is wanted.
+#[derive(Clone)]
+struct Axis {
+    extent: usize,
+    kept: Range<usize>,
+}
+
+impl Axis {
+    fn index(&self) -> Index {
+        (self.kept.start as isize..self.kept.end as isize).into()
+    }
+}
+
 /// A `[height, width]` or `[height, width, channel]` image with pixels, at another size.
 pub fn resample(image: &Tensor, size: [usize; 2], interpolation: Interpolation) -> Result<Tensor> {
+    resample_part(image, size, size.map(|extent| 0..extent), interpolation)
+}
+
+/// The rows and the columns in `part` of what [`resample`] gives, without the others being made.
+pub fn resample_part(
+    image: &Tensor,
+    size: [usize; 2],
+    part: [Range<usize>; 2],
+    interpolation: Interpolation,
+) -> Result<Tensor> {
     check_dtype(image.dtype(), interpolation)?;
+    let axes = [0, 1].map(|axis| Axis { extent: size[axis], kept: part[axis].clone() });
     if image.shape()[..2] == size {
-        return Ok(image.clone());
+        return image.index(&axes.map(|axis| axis.index()));
     }
     let filter = match interpolation {
-        Interpolation::Nearest => return nearest(image, size),
+        Interpolation::Nearest => return nearest(image, axes),
         Interpolation::Bilinear => Filter::Triangle,
         Interpolation::Bicubic => Filter::Cubic,
     };
     let resize = if image.dtype() == DType::UInt8 { as_stored } else { through_floats };
     match image.shape() {
         [_, _] => {
-            let resized = resize(&image.index(&[Index::Ellipsis, Index::NewAxis])?, size, filter)?;
+            let resized = resize(&image.index(&[Index::Ellipsis, Index::NewAxis])?, axes, filter)?;
             resized.index(&[Index::Ellipsis, Index::At(0)])
         }
-        [_, _, 0] => Tensor::zeros(&[size[0], size[1], 0], image.dtype()),
-        _ => resize(image, size, filter),
+        [_, _, 0] => Tensor::zeros(&[part[0].len(), part[1].len(), 0], image.dtype()),
+        _ => resize(image, axes, filter),
     }
 }
 
-fn nearest(image: &Tensor, [height, width]: [usize; 2]) -> Result<Tensor> {
+fn nearest(image: &Tensor, [height, width]: [Axis; 2]) -> Result<Tensor> {
     let rows = Take::new().run(image, &nearest_places(image.shape()[0], height)?)?;
     Take::new().axis(1).run(&rows, &nearest_places(image.shape()[1], width)?)
 }
 
 /// The pixel under the centre of each new one. The roundings to float32 are torch's, and decide
 /// where a centre falls between two pixels.
-fn nearest_places(from: usize, to: usize) -> Result<Vec<i64>> {
+fn nearest_places(from: usize, Axis { extent: to, kept }: Axis) -> Result<Vec<i64>> {
     let scale = f64::from(from as f32 / to as f32);
-    let mut places = try_vec(to)?;
-    places.extend((0..to).map(|place| {
+    let mut places = try_vec(kept.len())?;
+    places.extend(kept.map(|place| {
         let centre = ((scale * (place as f64 + 0.5) - 0.5) as f32).max(0.0);
         ((centre + 0.5) as i64).min(from as i64 - 1)
     }));
@@ -70,22 +94,23 @@ fn nearest_places(from: usize, to: usize) -> Result<Vec<i64>> {
 
 /// Resizes a transposed or mirrored view in the order of its memory, and turns the result instead,
 /// which spares a copy of a photograph that was taken sideways.
-fn as_stored(image: &Tensor, [height, width]: [usize; 2], filter: Filter) -> Result<Tensor> {
+fn as_stored(image: &Tensor, [height, width]: [Axis; 2], filter: Filter) -> Result<Tensor> {
     let (strides, pixel) = (image.layout().strides(), image.shape()[2]);
     if strides[0].unsigned_abs() == pixel && strides[1].unsigned_abs() > pixel {
         as_stored(&image.permute(&[1, 0, 2])?, [width, height], filter)?.permute(&[1, 0, 2])
     } else if strides[1] < 0 {
-        mirrored(&both_axes(&mirrored(image, 1)?, [height, width], filter)?, 1)
+        let kept = width.extent - width.kept.end..width.extent - width.kept.start;
+        mirrored(&both_axes(&mirrored(image, 1)?, [height, Axis { kept, ..width }], filter)?, 1)
     } else {
         both_axes(image, [height, width], filter)
     }
 }
 
-fn through_floats(image: &Tensor, size: [usize; 2], filter: Filter) -> Result<Tensor> {
+fn through_floats(image: &Tensor, axes: [Axis; 2], filter: Filter) -> Result<Tensor> {
     let dtype = image.dtype();
     let fits_float32 = dtype.size() <= 2 || dtype == DType::Float32;
     let wide = Convert::new().dtype(if fits_float32 { DType::Float32 } else { DType::Float64 });
-    let resized = both_axes(&wide.run(image)?, size, filter)?;
+    let resized = both_axes(&wide.run(image)?, axes, filter)?;
     if resized.dtype() == dtype {
         return Ok(resized);
     }
@@ -100,21 +125,21 @@ fn through_floats(image: &Tensor, size: [usize; 2], filter: Filter) -> Result<Te
     Convert::new().dtype(dtype).saturate(true).run(&rounded)
 }
 
-fn both_axes(image: &Tensor, [height, width]: [usize; 2], filter: Filter) -> Result<Tensor> {
+fn both_axes(image: &Tensor, [height, width]: [Axis; 2], filter: Filter) -> Result<Tensor> {
     let columns = first_axis(image, height, filter)?.permute(&[1, 2, 0])?;
     first_axis(&columns, width, filter)?.permute(&[2, 0, 1])
 }
 
-/// A tensor of uint8, float32 or float64 and of rank 3, with its first axis resampled to `extent`.
-fn first_axis(tensor: &Tensor, extent: usize, filter: Filter) -> Result<Tensor> {
+/// A tensor of uint8, float32 or float64 and of rank 3, with its first axis resampled.
+fn first_axis(tensor: &Tensor, axis: Axis, filter: Filter) -> Result<Tensor> {
     let (shape, dtype) = (tensor.shape(), tensor.dtype());
-    if shape[0] == extent {
-        return Ok(tensor.clone());
+    if shape[0] == axis.extent {
+        return tensor.index(&[axis.index()]);
     }
     let has_dense_rows = tensor.index(&[Index::At(0)])?.layout().is_contiguous(Order::C);
     let source = if has_dense_rows { tensor.clone() } else { tensor.to_contiguous()? };
-    let mut result = scratch(&[extent, shape[1], shape[2]], dtype)?;
-    let weights = Weights::new(shape[0], extent, filter)?;
+    let mut result = scratch(&[axis.kept.len(), shape[1], shape[2]], dtype)?;
+    let weights = Weights::new(shape[0], axis.extent, axis.kept, filter)?;
 
     // All that the view spans, with whatever lies between its rows.
     let memory = source.to_buffer();

@@ -1,5 +1,7 @@
 //! How much each old pixel along an axis gives to each new one.
 
+use std::ops::Range;
+
 use stridewise_core::error::Result;
 use stridewise_core::memory::try_vec;
 
@@ -36,16 +38,22 @@ pub(super) struct Weights {
     runs: Vec<(usize, usize)>,
     /// The weights of all the runs, end to end.
     values: Vec<f64>,
+    /// The greatest weight on the whole axis. It decides how weights are rounded, so a pixel is the
+    /// same whichever others are kept.
+    greatest: f64,
 }
 
 impl Weights {
-    pub fn new(from: usize, to: usize, filter: Filter) -> Result<Self> {
+    /// Those of the new pixels in `kept`, on an axis that is resized `from` an extent `to` another.
+    pub fn new(from: usize, to: usize, kept: Range<usize>, filter: Filter) -> Result<Self> {
         let scale = from as f64 / to as f64;
         // Widening the filter as the image shrinks is what antialiases it.
         let stretch = scale.max(1.0);
         let radius = filter.radius() * stretch;
         let longest_run = (2.0 * radius) as usize + 1;
-        let (mut runs, mut values) = (try_vec(to)?, try_vec(to.saturating_mul(longest_run))?);
+        let mut runs = try_vec(kept.len())?;
+        let mut values = try_vec((kept.len() + 1).saturating_mul(longest_run))?;
+        let mut greatest = 0.0;
         for new in 0..to {
             let centre = (new as f64 + 0.5) * scale;
             let first = (centre - radius + 0.5).max(0.0) as usize;
@@ -54,9 +62,15 @@ impl Weights {
             values.extend((first..end).map(|old| filter.at((old as f64 + 0.5 - centre) / stretch)));
             let total: f64 = values[start..].iter().sum();
             values[start..].iter_mut().for_each(|weight| *weight /= total);
-            runs.push((first, end - first));
+            greatest =
+                values[start..].iter().fold(greatest, |most, weight: &f64| weight.abs().max(most));
+            if kept.contains(&new) {
+                runs.push((first, end - first));
+            } else {
+                values.truncate(start);
+            }
         }
-        Ok(Self { runs, values })
+        Ok(Self { runs, values, greatest })
     }
 
     /// The first old pixel of each run, and the run's weights.
@@ -70,7 +84,7 @@ impl Weights {
     }
 
     pub fn greatest(&self) -> f64 {
-        self.values.iter().fold(0.0, |greatest, weight| weight.abs().max(greatest))
+        self.greatest
     }
 
     pub fn longest_run(&self) -> usize {

@@ -1,9 +1,13 @@
 //! `resize`.
 
+use std::ops::Range;
+
+use stridewise_core::convert::Convert;
 use stridewise_core::error::{Result, bail};
-use stridewise_core::layout::Dims;
+use stridewise_core::layout::{Dims, Layout};
+use stridewise_core::tensor::Tensor;
 use stridewise_media::image::Interpolation;
-use stridewise_media::image::resample::{check_dtype, resample};
+use stridewise_media::image::resample::{check_dtype, resample, resample_part};
 
 use super::file::interpolation_for;
 use crate::expr::{Argument, Call, Context, Draws, Expr, Move, Outline, Properties, Step, Value};
@@ -118,12 +122,52 @@ impl Step for Resize {
     fn run(&self, row: &Context<'_>) -> Result<Value> {
         let image = row.input(0).tensor()?;
         let interpolation = interpolation_for(row, self.interpolation)?;
-        resample(&image, self.size_for(image.shape())?, interpolation).map(Value::from)
+        let size = self.size_for(image.shape())?;
+        let shape = self.shape(&[image.shape()])?;
+        let pixels = |extents: [usize; 2]| extents[0].saturating_mul(extents[1]);
+        // A part costs one more copy, which a crop that keeps most pixels does not repay.
+        let is_small = |part: &[Range<usize>; 2]| {
+            (1..pixels(size) / 2).contains(&pixels([part[0].len(), part[1].len()]))
+        };
+        let resized = match row.part_read(&shape).filter(is_small) {
+            Some(part) => {
+                as_whole(&resample_part(&image, size, part.clone(), interpolation)?, &part, &shape)
+            }
+            None => resample(&image, size, interpolation),
+        };
+        resized.map(Value::from)
     }
 
     fn moves(&self, _: &[usize], after: &[usize], _: Draws) -> Result<Vec<Move>> {
         Ok([0, 1].map(|axis| Move::Resize { axis, extent: after[axis] }).into())
     }
+}
+
+/// A picture of `shape` that has `pixels` in `part`, and nothing of meaning elsewhere.
+///
+/// A thin image that is resized by its shorter side can take gigabytes. Here the lines along the
+/// longer axis overlap, each starting only the part's extent after the last, so that the memory is
+/// one whole line and the part's extent for each other line.
+fn as_whole(pixels: &Tensor, part: &[Range<usize>; 2], shape: &[usize]) -> Result<Tensor> {
+    let long = usize::from(shape[1] >= shape[0]);
+    let channels = shape.get(2).copied().unwrap_or(1);
+    let mut strides: Dims<isize> = Dims::from_elem(1, shape.len());
+    strides[long] = channels as isize;
+    strides[1 - long] = (part[long].len() * channels) as isize;
+    let len = (shape[1 - long] * part[long].len()).saturating_add(shape[long]);
+    let mut memory = Tensor::zeros(&[len.saturating_mul(channels)], pixels.dtype())?;
+
+    let first = part[0].start as isize * strides[0] + part[1].start as isize * strides[1];
+    let lines = if long == 1 { pixels.clone() } else { transposed(pixels)? };
+    let lines = lines.to_contiguous()?.reshape(&[-1])?;
+    let range = first..first + lines.shape()[0] as isize;
+    Convert::new().run_into(&lines, &mut memory.to_mut()?.index(&[range.into()])?)?;
+    let layout = Layout::with_strides(shape, &strides, pixels.dtype())?;
+    Tensor::from_buffer(memory.to_buffer().into_readonly(), 0, layout)
+}
+
+fn transposed(picture: &Tensor) -> Result<Tensor> {
+    picture.permute(&[1, 0, 2][..picture.shape().len()])
 }
 
 fn check_rank(rank: usize) -> Result<()> {
