@@ -188,14 +188,6 @@ impl Folder {
         Ok(())
     }
 
-    /// Where large temporary files may go: on the disk that is to hold the output, if it is local.
-    pub fn scratch(&self) -> PathBuf {
-        match &self.waiting {
-            Waiting::Staged(stage) => stage.path().to_owned(),
-            Waiting::Parked(_) => std::env::temp_dir(),
-        }
-    }
-
     /// Sets a file's name aside, and gives it. Whatever `stem` holds, the file is a visible one
     /// directly in the folder: what would say otherwise is spelled as in a URL.
     pub fn reserve(&mut self, stem: &str, extension: &str) -> Result<String> {

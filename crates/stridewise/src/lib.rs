@@ -57,6 +57,8 @@ pub use expr::{Cell, CropSize, Edge, Expr, ListItem, RowFunction, col, concat_li
 pub use loader::{Batches, Loader};
 pub use order::{BadRows, LoaderOptions, PackMethod, TooLong, Uneven};
 pub use source::{LazyTable, Mix, MixSource, open_files, open_table};
+#[doc(hidden)]
+pub use source::{PartSource, PieceReader, with_row_index};
 pub use stridewise_core::along::{Along, AlongKey, SubTensors};
 pub use stridewise_core::convert::{Constant, Convert, Take};
 pub use stridewise_core::dlpack;

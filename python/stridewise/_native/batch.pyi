@@ -33,12 +33,12 @@ class _PackOptions(TypedDict, total=False):
     std: _ArrayLike | None
     channel_axis: int
     saturate: bool
+    multiple_of: _Extents | None
+    pad_value: SupportsFloat
 
 class _CollateOptions(_PackOptions, total=False):
-    pad_value: SupportsFloat
     pad_side: _Side
     pad_to: _Extents | None
-    multiple_of: _Extents | None
 
 @final
 class Padded:
@@ -56,6 +56,8 @@ class Packed:
     def values(self) -> Tensor: ...
     @property
     def offsets(self) -> Tensor: ...
+    @property
+    def lengths(self) -> Tensor: ...
     @property
     def max_length(self) -> int: ...
     def positions(self) -> Tensor: ...

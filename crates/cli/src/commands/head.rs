@@ -1,6 +1,7 @@
 //! `stridewise head`
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use stridewise::{ErrorKind, Result, Table};
@@ -8,7 +9,7 @@ use stridewise_core::error::bail;
 use stridewise_table::format::bundle::StoredType;
 use stridewise_table::table::Value as Cell;
 
-use crate::input::{Access, Arranged, Arrays, Input, Named, RowsAre, Selection, Tables};
+use crate::input::{Access, ArrayTable, Arrays, Input, Named, RowsAre, Selection, Tables};
 use crate::terminal::Report;
 use crate::terminal::numbers::{counted, grouped};
 use crate::terminal::preview::{self, Extent};
@@ -71,7 +72,7 @@ impl Head {
     }
 
     fn of_tables(&self, tables: &Tables) -> Result<FirstRows> {
-        let names = tables.model.column_names();
+        let names = tables.schema.column_names();
         let table = tables.read_rows(0..self.count, &names)?;
         for name in tables.tensor_names() {
             // This refuses a column that breaks the promise of its type.
@@ -80,12 +81,11 @@ impl Head {
         Ok(FirstRows { table, total: tables.rows })
     }
 
-    fn of_samples(&self, arrays: &Arrays) -> Result<FirstRows> {
-        let dtypes = Arranged::dtypes_of(arrays)?;
-        let arranged = Arranged::new(arrays, &dtypes, self.rows)?;
-        arranged.require_whole_rows()?;
-        let table = arranged.slice(0..self.count.min(arranged.rows))?;
-        Ok(FirstRows { table, total: arranged.rows })
+    fn of_samples(&self, arrays: &Arc<Arrays>) -> Result<FirstRows> {
+        let all = ArrayTable::new(arrays, arrays.dtypes()?, self.rows)?;
+        all.require_whole_rows()?;
+        let table = all.slice(0..self.count.min(all.rows))?;
+        Ok(FirstRows { table, total: all.rows })
     }
 
     fn of_tensors(&self, arrays: &Arrays) -> Result<Report> {

@@ -117,10 +117,10 @@ fn list_columns(tables: &Tables, reads_rows: bool) -> Result<Listing> {
     let mut columns = Columns::find(tables, reads_rows)?;
     let (others, mut described) = (tables.other_names(), Vec::new());
     let others: HashSet<_> = others.into_iter().collect();
-    for name in tables.model.column_names() {
+    for name in tables.schema.column_names() {
         let mut column = columns.describe(name, "")?;
         let children =
-            if others.contains(name) { stored::children(&tables.model, name) } else { Vec::new() };
+            if others.contains(name) { stored::children(&tables.schema, name) } else { Vec::new() };
         if !children.is_empty() {
             let children = children.iter().map(|child| columns.describe(child, "  "));
             column["children"] = children.collect::<Result<_>>()?;
@@ -163,7 +163,7 @@ impl<'a> Columns<'a> {
         names.extend(children.iter().map(String::as_str));
         let (mut survey, mut images) = (Survey::new(tables, &names)?, Images::candidates(tables));
         if reads_rows {
-            tables.for_each("reading", &tables.model.column_names(), |rows| {
+            tables.for_each("reading", &tables.schema.column_names(), |rows| {
                 images.iter_mut().try_for_each(|images| images.add(&rows).map(drop))?;
                 survey.add(&rows)
             })?;
@@ -176,7 +176,7 @@ impl<'a> Columns<'a> {
 
     /// Adds the line of a column, and gives the same as JSON.
     fn describe(&mut self, name: &str, indent: &str) -> Result<Value> {
-        let stored = self.tables.model.stored_type(name)?.unwrap_or_default();
+        let stored = self.tables.schema.stored_type(name)?.unwrap_or_default();
         let mut json = json!({ "name": name, "stored_as": stored, "dtype": null });
         let mut cells = [const { String::new() }; 4];
         if let Some(found @ Surveyed { dtype, shapes, .. }) = self.tensors.get(name) {
@@ -210,7 +210,7 @@ impl<'a> Columns<'a> {
 
     /// What the type of a column of tensors says of its rows' shapes.
     fn declared_shape(&self, name: &str) -> Result<Option<Vec<Option<usize>>>> {
-        let column = self.tables.model.column(name)?;
+        let column = self.tables.schema.column(name)?;
         Ok(match column.row_shape() {
             Some(shape) => Some(shape.iter().copied().map(Some).collect()),
             None => column.rank().ok().flatten().map(|rank| vec![None; rank]),

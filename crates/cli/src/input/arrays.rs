@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use stridewise::{Bundle, Result, Tensor};
+use stridewise::{Bundle, DType, Result, Tensor};
 use stridewise_core::error::bail;
 use stridewise_core::threads::lock;
 use stridewise_store::file::StoredFile;
@@ -38,7 +38,7 @@ pub(crate) struct Arrays {
 
 /// A file of arrays, or an index of shards.
 pub(crate) struct BundleFile {
-    file: StoredFile,
+    pub file: StoredFile,
     pub format: Format,
     /// The path without its extension, and without the folder that all the files share.
     pub stem: String,
@@ -129,6 +129,14 @@ impl Arrays {
         self.entries.retain(|_| for_entries.next() == Some(&true));
         self.origins.retain(|_| for_origins.next() == Some(&true));
         Ok(())
+    }
+
+    /// The dtype that each array has, all of which must be ours.
+    pub fn dtypes(&self) -> Result<Vec<DType>> {
+        let dtype = |(index, entry): (usize, &Entry)| {
+            entry.stored.dtype().map_err(|error| error.within(self.place(index)))
+        };
+        self.entries.iter().enumerate().map(dtype).collect()
     }
 
     /// The array at `index`, which must be of one of our dtypes.

@@ -7,7 +7,7 @@ use stridewise::{Collate, Column, Result, Tensor};
 use stridewise_core::error::{bail, error};
 use stridewise_table::format::bundle::Entry;
 
-use super::arranged::NAME_COLUMN;
+use super::array_table::NAME_COLUMN;
 use super::{Named, RowsAre, Scan, Survey, Surveyed, Tables, blame};
 use crate::shapes::for_each_shape;
 
@@ -55,7 +55,7 @@ impl<'a> Flattened<'a> {
             let is_split = names.is_some() || rows == Some(RowsAre::Arrays);
             let shape = match shapes.common() {
                 None if tables.rows == 0 => {
-                    Some(tables.model.column(name)?.row_shape().unwrap_or_default().to_vec())
+                    Some(tables.schema.column(name)?.row_shape().unwrap_or_default().to_vec())
                 }
                 shape => shape.filter(|_| !is_split),
             };
@@ -172,7 +172,7 @@ fn shapes_of(tables: &Tables, name: &str) -> Result<Vec<(usize, Vec<usize>)>> {
 fn row_names(tables: &Tables, columns: &[Surveyed]) -> Result<Option<Vec<String>>> {
     let tensors: usize =
         columns.iter().map(|column| column.shapes.rows - column.shapes.nulls).sum();
-    if tensors != tables.rows || !tables.model.holds_strings(NAME_COLUMN).unwrap_or(false) {
+    if tensors != tables.rows || !tables.schema.holds_strings(NAME_COLUMN).unwrap_or(false) {
         return Ok(None);
     }
     let mut names = Vec::new();

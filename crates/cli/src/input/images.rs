@@ -134,7 +134,7 @@ pub(crate) fn decode(
     name: &str,
     how: DecodeImage,
 ) -> Result<Vec<Option<Tensor>>> {
-    let field = Field::new().expression(col(name).decode_image(how)).as_list(true);
+    let field = Field::new().source(col(name).decode_image(how)).as_list(true);
     let field = field.collate(Collate::new().nulls(Nulls::Pad));
     match Collator::new([(name, field)])?.run(rows, Some(picks))?.into_outputs().pop() {
         Some(Output::List(images)) => Ok(images),

@@ -1,9 +1,9 @@
 //! What the command reads: tables or named arrays, and each of them seen as the other.
 
 mod access;
-mod arranged;
+mod array_column;
+mod array_table;
 mod arrays;
-mod cells;
 mod flattened;
 pub(crate) mod images;
 mod listing;
@@ -16,11 +16,12 @@ mod tables;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub(crate) use access::Access;
-pub(crate) use arranged::Arranged;
+pub(crate) use array_column::ArrayColumn;
+pub(crate) use array_table::ArrayTable;
 pub(crate) use arrays::Arrays;
-pub(crate) use cells::Cells;
 pub(crate) use flattened::Flattened;
 pub(crate) use images::Images;
 pub(crate) use listing::is_hidden;
@@ -70,7 +71,7 @@ pub(crate) trait Named {
 
 pub(crate) enum Input {
     Tables(Tables),
-    Arrays(Arrays),
+    Arrays(Arc<Arrays>),
 }
 
 impl Input {
@@ -104,7 +105,7 @@ impl Input {
         let format = BundlePlan::format_for(first.location().path());
         let is_checkpoint = format == Some(Format::SafetensorsIndex);
         let is_collection = bundles.len() > 1 || (are_listed && !is_checkpoint);
-        Arrays::open(label, bundles, is_collection, selection).map(Self::Arrays)
+        Arrays::open(label, bundles, is_collection, selection).map(Arc::new).map(Self::Arrays)
     }
 
     pub fn open_one(source: &Path, selection: &Selection, access: &Access) -> Result<Self> {
@@ -131,16 +132,6 @@ impl Input {
         match self {
             Self::Tables(tables) => &tables.files,
             Self::Arrays(arrays) => &arrays.files,
-        }
-    }
-
-    /// How an error refers to a row: by its number in the whole input, and by its file.
-    pub fn name_of_row(&self, row: usize) -> String {
-        match self {
-            Self::Tables(tables) if let Some(file) = tables.file_of(row) => {
-                format!("row {row} (in {file})")
-            }
-            _ => format!("row {row}"),
         }
     }
 

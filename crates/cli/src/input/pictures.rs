@@ -18,7 +18,7 @@ const LABEL_COLUMN: &str = "label";
 const STEP_ROWS: usize = 64;
 
 #[derive(Clone)]
-pub(super) struct PictureFiles(LazyTable);
+pub(super) struct PictureFiles(pub LazyTable);
 
 impl PictureFiles {
     pub fn open(files: Vec<Listed>, access: &Access) -> Result<Self> {
@@ -35,7 +35,7 @@ impl PictureFiles {
 
     /// The chosen columns, without rows. Labels that would be wrong are an error if they are among
     /// them, but a mere look goes on without them.
-    pub fn chosen_model(&self, selection: &Selection, access: &Access) -> Result<Table> {
+    pub fn chosen_schema(&self, selection: &Selection, access: &Access) -> Result<Table> {
         let stored = self.0.column_names()?;
         let mut names: Vec<_> = stored
             .iter()
@@ -62,8 +62,7 @@ impl PictureFiles {
     }
 
     fn read(&self, rows: Range<usize>, columns: &[String]) -> Result<Table> {
-        let stored =
-            columns.iter().map(|name| if name == IMAGE_COLUMN { BYTES_COLUMN } else { name });
+        let stored = columns.iter().map(|name| library_name(name));
         let mut table = self.0.select(stored)?.slice(rows)?;
         if columns.iter().any(|name| name == IMAGE_COLUMN) {
             let files = table.bytes(BYTES_COLUMN, None)?;
@@ -71,4 +70,9 @@ impl PictureFiles {
         }
         table.select(columns)
     }
+}
+
+/// What `open_files` calls a column.
+pub(super) fn library_name(column: &str) -> &str {
+    if column == IMAGE_COLUMN { BYTES_COLUMN } else { column }
 }

@@ -3,8 +3,8 @@
 use arrow_schema::{DataType, FieldRef, Fields};
 use stridewise::Table;
 
-fn field(model: &Table, name: &str) -> Option<FieldRef> {
-    model.cells(name).ok()?.field().cloned()
+fn field(schema: &Table, name: &str) -> Option<FieldRef> {
+    schema.cells(name).ok()?.field().cloned()
 }
 
 /// The children of a struct, or of the structs within lists.
@@ -19,33 +19,33 @@ fn struct_fields(data_type: &DataType) -> Option<&Fields> {
 }
 
 /// Whether a column's type is only numbers or lists, and so makes no promise of tensors.
-pub(super) fn is_plain(model: &Table, name: &str) -> bool {
-    field(model, name).is_some_and(|field| {
+pub(super) fn is_plain(schema: &Table, name: &str) -> bool {
+    field(schema, name).is_some_and(|field| {
         field.extension_type_name().is_none() && struct_fields(field.data_type()).is_none()
     })
 }
 
-pub(crate) fn holds_tensors(model: &Table, name: &str) -> bool {
-    model.select([name]).is_ok_and(|alone| !alone.tensor_names().is_empty())
+pub(crate) fn holds_tensors(schema: &Table, name: &str) -> bool {
+    schema.select([name]).is_ok_and(|alone| !alone.tensor_names().is_empty())
 }
 
 /// Whether a column is bytes, or Hugging Face's struct of `bytes` and `path`.
-pub(super) fn may_hold_images(model: &Table, name: &str) -> bool {
-    match field(model, name).as_ref().map(|field| field.data_type()) {
+pub(super) fn may_hold_images(schema: &Table, name: &str) -> bool {
+    match field(schema, name).as_ref().map(|field| field.data_type()) {
         Some(DataType::Struct(children)) => {
             children.len() == 2 && ["bytes", "path"].iter().all(|&n| children.find(n).is_some())
         }
-        _ => model.holds_bytes(name).unwrap_or(false),
+        _ => schema.holds_bytes(name).unwrap_or(false),
     }
 }
 
 /// The full names of a struct's children, such as `audio.array`, at any depth. A child that holds
 /// tensors or images is not taken apart, nor is a column that may hold images.
-pub(crate) fn children(model: &Table, name: &str) -> Vec<String> {
-    let Some(field) = field(model, name).filter(|_| !may_hold_images(model, name)) else {
+pub(crate) fn children(schema: &Table, name: &str) -> Vec<String> {
+    let Some(field) = field(schema, name).filter(|_| !may_hold_images(schema, name)) else {
         return Vec::new();
     };
-    let columns = model.column_names();
+    let columns = schema.column_names();
     let mut names = Vec::new();
     for child in struct_fields(field.data_type()).into_iter().flatten() {
         let child = format!("{name}.{}", child.name());
@@ -54,7 +54,7 @@ pub(crate) fn children(model: &Table, name: &str) -> Vec<String> {
             continue;
         }
         let deeper =
-            if holds_tensors(model, &child) { Vec::new() } else { children(model, &child) };
+            if holds_tensors(schema, &child) { Vec::new() } else { children(schema, &child) };
         if deeper.is_empty() { names.push(child) } else { names.extend(deeper) }
     }
     names

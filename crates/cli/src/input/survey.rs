@@ -35,7 +35,7 @@ impl<'a> Survey<'a> {
     pub fn new(tables: &'a Tables, names: &[&str]) -> Result<Self> {
         let mut columns = Vec::new();
         for &name in names {
-            if let Some(column) = tables.tensors(&tables.model, name)? {
+            if let Some(column) = tables.tensors(&tables.schema, name)? {
                 let (name, dtype) = (name.to_owned(), column.dtype());
                 let found = Surveyed { name, dtype, shapes: Shapes::default() };
                 columns.push(Tally { found, empty_lists: (0, 0) });
@@ -59,7 +59,7 @@ impl<'a> Survey<'a> {
                 let (label, other) = (&self.tables.label, column.dtype());
                 bail!(Format, "{label}: column {name:?} holds {dtype}, and then {other}");
             }
-            if has_values(&column)? || !stored::is_plain(&self.tables.model, name) {
+            if has_values(&column)? || !stored::is_plain(&self.tables.schema, name) {
                 shapes.add_column(&column)?;
                 continue;
             }

@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
-use stridewise::{Column, Compression, Error, ErrorKind, Result, Table, TableReader};
+use stridewise::{Column, Compression, Error, ErrorKind, LazyTable, Result, Table, TableReader};
 use stridewise_store::file::StoredFile;
 use stridewise_store::walk::Listed;
 use stridewise_table::format::Format;
 use stridewise_table::format::tables::Shards;
 
-use super::pictures::PictureFiles;
+use super::pictures::{PictureFiles, library_name};
 use super::{Access, Metadata, Selection, blame, stored};
 use crate::terminal::Progress;
 
@@ -23,7 +23,7 @@ pub(crate) struct Tables {
     pub rows: usize,
     pub metadata: Metadata,
     /// The chosen columns, without rows.
-    pub model: Table,
+    pub schema: Table,
     origin: Origin,
     /// The columns that `--only` spells out in full.
     asked_for: HashSet<String>,
@@ -57,8 +57,8 @@ impl Tables {
             Err(error) => return Err(error),
         };
         let files = shards.files().iter().map(|shard| shard.file.clone()).collect();
-        let (rows, model) = (shards.rows(), shards.schema().select(names)?);
-        Ok(Ok(Self::new(label, files, rows, model, Origin::Shards(shards), selection)))
+        let (rows, schema) = (shards.rows(), shards.schema().select(names)?);
+        Ok(Ok(Self::new(label, files, rows, schema, Origin::Shards(shards), selection)))
     }
 
     /// A table with a row for each file of an image.
@@ -70,28 +70,28 @@ impl Tables {
     ) -> Result<Self> {
         let name_source = |error: Error| error.within(&label);
         let pictures = PictureFiles::open(listed, access).map_err(name_source)?;
-        let model = pictures.chosen_model(selection, access).map_err(name_source)?;
+        let schema = pictures.chosen_schema(selection, access).map_err(name_source)?;
         let files = pictures.files();
         let rows = files.len();
-        Ok(Self::new(label, files, rows, model, Origin::Pictures(pictures), selection))
+        Ok(Self::new(label, files, rows, schema, Origin::Pictures(pictures), selection))
     }
 
     fn new(
         label: String,
         files: Vec<StoredFile>,
         rows: usize,
-        model: Table,
+        schema: Table,
         origin: Origin,
         selection: &Selection,
     ) -> Self {
-        let metadata = model.metadata().map(|(key, value)| (key.into(), value.into())).collect();
+        let metadata = schema.metadata().map(|(key, value)| (key.into(), value.into())).collect();
         let asked_for = selection.only.iter().map(|pattern| pattern.text.clone()).collect();
         Self {
             label,
             files,
             rows,
             metadata,
-            model,
+            schema,
             origin,
             asked_for,
             irregular: RefCell::default(),
@@ -111,8 +111,13 @@ impl Tables {
         matches!(self.origin, Origin::Pictures(_))
     }
 
-    /// The file that holds a row, if there is any doubt.
-    pub fn file_of(&self, row: usize) -> Option<&StoredFile> {
+    /// How an error refers to a row: by its number in the whole table, and by its file if there is
+    /// any doubt.
+    pub fn name_of_row(&self, row: usize) -> String {
+        self.file_of(row).map_or(format!("row {row}"), |file| format!("row {row} (in {file})"))
+    }
+
+    fn file_of(&self, row: usize) -> Option<&StoredFile> {
         let Origin::Shards(shards) = &self.origin else { return self.files.get(row) };
         let mut end = 0;
         let holder = shards.files().iter().find(|shard| {
@@ -136,6 +141,18 @@ impl Tables {
             shard.file.is_local() && shard.format != Format::Parquet && shard.compression.is_none()
         });
         can_be_mapped.then(|| shards.read()).transpose()
+    }
+
+    /// The table for a Loader to stream. Its columns go by [`Tables::lazy_name`].
+    pub fn lazy(&self) -> Result<LazyTable> {
+        match &self.origin {
+            Origin::Shards(shards) => LazyTable::of_shards(shards.clone()),
+            Origin::Pictures(pictures) => Ok(pictures.0.clone()),
+        }
+    }
+
+    pub fn lazy_name<'a>(&self, column: &'a str) -> &'a str {
+        if self.are_image_files() { library_name(column) } else { column }
     }
 
     /// The rows of some columns, a few at a time.
@@ -189,8 +206,8 @@ impl Tables {
         if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Memory | ErrorKind::Io) {
             return Err(error);
         }
-        let is_chosen = self.model.column_names().contains(&name);
-        if is_chosen && !stored::is_plain(&self.model, name) {
+        let is_chosen = self.schema.column_names().contains(&name);
+        if is_chosen && !stored::is_plain(&self.schema, name) {
             let remedy = format!("{error}; --skip leaves the column out");
             return Err(Error::new(error.kind(), remedy));
         }
@@ -224,7 +241,7 @@ impl Tables {
 
     /// The chosen columns that hold tensors, for all that is known so far.
     pub fn tensor_names(&self) -> Vec<&str> {
-        let mut names = self.model.tensor_names();
+        let mut names = self.schema.tensor_names();
         names.retain(|name| !self.is_irregular(name));
         names
     }
@@ -232,7 +249,7 @@ impl Tables {
     /// The other chosen columns.
     pub fn other_names(&self) -> Vec<&str> {
         let tensors: HashSet<_> = self.tensor_names().into_iter().collect();
-        let mut names = self.model.column_names();
+        let mut names = self.schema.column_names();
         names.retain(|name| !tensors.contains(name));
         names
     }
@@ -242,9 +259,9 @@ impl Tables {
         let mut names = Vec::new();
         for name in self.other_names() {
             names.push(name.to_owned());
-            names.extend(stored::children(&self.model, name));
+            names.extend(stored::children(&self.schema, name));
         }
-        names.retain(|name| stored::may_hold_images(&self.model, name));
+        names.retain(|name| stored::may_hold_images(&self.schema, name));
         names
     }
 
@@ -252,8 +269,8 @@ impl Tables {
     pub fn tensor_children(&self) -> Vec<String> {
         let parents = self.other_names().into_iter();
         let mut names: Vec<_> =
-            parents.flat_map(|name| stored::children(&self.model, name)).collect();
-        names.retain(|name| stored::holds_tensors(&self.model, name));
+            parents.flat_map(|name| stored::children(&self.schema, name)).collect();
+        names.retain(|name| stored::holds_tensors(&self.schema, name));
         names
     }
 }

@@ -61,7 +61,8 @@ pub(super) fn collate_layout(
 
 /// Joins rows along `length_axis` without padding, converting each on the way.
 ///
-/// The arguments are those of `collate`. Under `nulls="pad"` a null row takes no room.
+/// The arguments are those of `collate`, but `multiple_of` pads each row, with `pad_value`. Under
+/// `nulls="pad"` a null row takes no room.
 ///
 /// >>> packed = sw.pack([[1, 2, 3], [4]])
 /// >>> packed.values.tolist(), packed.offsets.tolist(), packed.positions().tolist()
@@ -71,7 +72,7 @@ pub(super) fn collate_layout(
     signature = (rows, indices=None, *, out=None, **options),
     text_signature = "(rows, indices=None, *, truncate_to=None, truncate_side='right', \
         nulls='error', permute=None, dtype=None, scale=None, mean=None, std=None, \
-        channel_axis=-1, saturate=False, out=None, length_axis=0)"
+        channel_axis=-1, saturate=False, out=None, length_axis=0, multiple_of=None, pad_value=0)"
 )]
 pub(super) fn pack(
     rows: &Bound<'_, PyAny>,

@@ -88,6 +88,12 @@ impl PyPacked {
         self.packing.offsets().map(PyTensor).or_raise()
     }
 
+    /// Each row's length without the padding of `multiple_of`: int64 `[batch]`.
+    #[getter]
+    fn lengths(&self) -> PyResult<PyTensor> {
+        self.packing.lengths().map(PyTensor).or_raise()
+    }
+
     /// The length of the longest row.
     #[getter]
     fn max_length(&self) -> usize {

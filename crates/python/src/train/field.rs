@@ -140,7 +140,7 @@ fn with_option(field: Field, name: &str, value: &Bound<'_, PyAny>) -> PyResult<O
         Ok(names.into_iter().fold(field, add))
     };
     let change: &dyn Fn(Field) -> PyResult<Field> = match name {
-        "source" => &|field| Ok(field.expression(value.extract::<ColumnArgument>()?.0)),
+        "source" => &|field| Ok(field.source(value.extract::<ColumnArgument>()?.0)),
         "documents" => &|field| Ok(field.documents(value.extract::<ColumnArgument>()?.0)),
         "packed" => &|field| Ok(field.packed(value.extract()?)),
         "batch_axis" => &|field| Ok(field.batch_axis(value.extract()?)),

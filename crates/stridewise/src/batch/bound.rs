@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use stridewise_core::error::{Result, bail};
+use stridewise_core::error::{Result, bail, error};
 use stridewise_core::memory::try_vec;
 use stridewise_table::column::Rows;
 use stridewise_table::table::Table;
@@ -11,7 +11,8 @@ use super::assembly::Made;
 use super::collator::in_field;
 use super::form::Form;
 use super::input::row_numbers;
-use super::{Batch, Collator, Input, Known, Side};
+use super::sequences::padded_documents;
+use super::{Batch, Collator, Field, Input, Known, Side};
 use crate::expr::{Evaluator, Leaf, StoredColumn};
 
 /// A collator, and what it reads of one table.
@@ -41,7 +42,7 @@ pub(crate) struct Packs {
     /// The pick after each pack's last.
     pub ends: Vec<usize>,
     /// For each pick, the part of its truncated row that the pack holds.
-    pub stretches: Vec<Range<usize>>,
+    pub fragments: Vec<Range<usize>>,
 }
 
 impl Collator {
@@ -66,6 +67,32 @@ impl Collator {
         Ok(Bound { collator: self.clone(), rows: table.len(), columns, evaluator })
     }
 
+    /// Refuses multiples that packs of this length cannot keep. A pack is planned once for all its
+    /// fields, and a sequence that it cuts must end on a multiple too.
+    pub(crate) fn check_multiples(&self, pack_to: usize) -> Result<()> {
+        let mut packed = self.fields.iter().filter(|(_, field)| field.packed);
+        let Some((first_name, first)) = packed.next() else { return Ok(()) };
+        let multiple = first.sequence_multiple();
+        for (name, field) in packed {
+            let option = match field.sequence_multiple() {
+                own if own != multiple => "multiple_of",
+                2.. if field.documents != first.documents => "documents",
+                _ => continue,
+            };
+            bail!(
+                Value,
+                "fields {first_name:?} and {name:?} would be padded in different places: under \
+                 pack_to, give every packed field the same {option}"
+            );
+        }
+        if !pack_to.is_multiple_of(multiple) {
+            let error =
+                error!(Value, "pack_to={pack_to} must be a multiple of multiple_of={multiple}");
+            return Err(in_field(error, first_name));
+        }
+        Ok(())
+    }
+
     /// Refuses fields that cannot be made under `pack_to`.
     pub(crate) fn check_packable(&self, bound: &Bound) -> Result<()> {
         for (number, ((name, field), plan)) in self.fields.iter().zip(&*self.plans).enumerate() {
@@ -84,7 +111,7 @@ impl Collator {
                     )
                 }
                 Form::Packed { .. } => {
-                    field.collate.check_unpadded("a packed batch")?;
+                    field.collate.check_joinable()?;
                     if bound.computed_node(number).is_none() {
                         bound.lengths(number, Some(&[]))?;
                     }
@@ -117,13 +144,36 @@ impl Bound {
         self.has_axis(field) && outline.is_none_or(|o| o.is_measurable || o.rank.is_some())
     }
 
-    /// A field's length after truncation, in the listed rows or in all, from stored shapes. Errors
-    /// do not name the field.
+    /// A field's length after truncation, in the listed rows or in all, from stored shapes. It counts
+    /// the padding between a row's documents. Errors do not name the field.
     pub fn lengths(&self, field: usize, rows: Option<&[i64]>) -> Result<Vec<usize>> {
+        let (_, own @ Field { collate, .. }) = &self.collator.fields[field];
+        let mut lengths = self.whole_lengths(field, rows)?;
+        let Some(node) = self.collator.plans[field].documents.filter(|_| own.pads_documents())
+        else {
+            lengths.iter_mut().for_each(|length| *length = collate.kept_range(*length).len());
+            return Ok(lengths);
+        };
+        if self.collator.program.any_in(node, |step| step.is_random) {
+            bail!(
+                Value,
+                "documents that multiple_of pads decide a row's length, so cannot be random"
+            );
+        }
+        for (length, row) in lengths.iter_mut().zip(row_numbers(rows, self.rows)?) {
+            let documents = self.evaluator.run(&[node], &[row], &[])?;
+            *length =
+                padded_documents(collate, &documents[0][0], *length).map_err(|e| e.at_row(row))?;
+        }
+        Ok(lengths)
+    }
+
+    fn whole_lengths(&self, field: usize, rows: Option<&[i64]>) -> Result<Vec<usize>> {
         let collate = &self.collator.fields[field].1.collate;
         let node = match (&self.columns[field], self.collator.plans[field].node) {
             (Some(column @ StoredColumn::Tensors(_)), _) => {
-                return collate.kept_lengths(&Input::read(column, rows)?.into_numbers()?);
+                let rows = Input::read(column, rows)?.into_numbers()?;
+                return rows.map_shapes(|shape| collate.length_of(shape));
             }
             (_, Some(node)) => node,
             (Some(StoredColumn::Bytes(..)), _) => bail!(Type, "the rows are bytes, not sequences"),
@@ -132,7 +182,7 @@ impl Bound {
         let rows = row_numbers(rows, self.rows)?;
         let mut lengths = try_vec(rows.len())?;
         self.evaluator.for_each_shape(node, rows.into_iter(), |shape| {
-            lengths.push(collate.window(collate.length_of(shape)?).len());
+            lengths.push(collate.length_of(shape)?);
             Ok(())
         })?;
         Ok(lengths)
@@ -140,22 +190,18 @@ impl Bound {
 
     /// The batch of `picks`. Errors name rows of the bound table.
     pub fn batch(&self, picks: &Picks) -> Result<Batch> {
-        if let Some(Packs { ends, stretches, .. }) = &picks.packs {
+        if let Some(Packs { ends, fragments, .. }) = &picks.packs {
             let count = picks.rows.len();
             assert!(
-                stretches.len() == count && ends.is_sorted() && ends.last().unwrap_or(&0) == &count
+                fragments.len() == count && ends.is_sorted() && ends.last().unwrap_or(&0) == &count
             );
         }
-        self.make(Some(&picks.rows), &picks.draws, picks.packs.as_ref(), &picks.known)
+        let with_long_rows = self.make_long_rows(picks)?;
+        let known = with_long_rows.as_ref().unwrap_or(&picks.known);
+        self.make(Some(&picks.rows), &picks.draws, picks.packs.as_ref(), known)
     }
 
-    /// The batch of the listed rows or of all, with draws from `seed` or fresh ones.
-    pub(super) fn run(&self, rows: Option<&[i64]>, seed: Option<u64>) -> Result<Batch> {
-        let draws = self.collator.draws(rows.map_or(self.rows, <[i64]>::len), seed);
-        self.make(rows, &draws, None, &Known::default())
-    }
-
-    fn make(
+    pub(super) fn make(
         &self,
         rows: Option<&[i64]>,
         draws: &[u64],

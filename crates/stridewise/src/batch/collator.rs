@@ -33,6 +33,7 @@ pub struct Collator {
     /// The steps of all the fields' expressions.
     pub(super) program: Arc<Program>,
     pub(super) names: Arc<[String]>,
+    pub(crate) seed: Option<u64>,
 }
 
 /// How one field is made.
@@ -60,16 +61,22 @@ impl Collator {
         let mut program = Program::default();
         let plans = Self::plans(&fields, &mut program)?;
         let mut names = Vec::new();
+        let mut seen = HashSet::new();
         for (name, field) in fields.iter() {
             for output in [name].into_iter().chain(field.extras.iter().map(|(name, _)| name)) {
-                if names.contains(output) {
+                if !seen.insert(output) {
                     bail!(Value, "two outputs are named {output:?}");
                 }
                 names.push(output.clone());
             }
         }
-        let collator =
-            Self { fields, plans: plans.into(), program: program.into(), names: names.into() };
+        let collator = Self {
+            fields,
+            plans: plans.into(),
+            program: program.into(),
+            names: names.into(),
+            seed: None,
+        };
         if collator.fields.iter().any(|(_, field)| field.batch_axis) {
             collator.check_document_boundaries()?;
         }
@@ -93,22 +100,19 @@ impl Collator {
         Ok(plans)
     }
 
-    /// The batch of the listed rows of `table`, or of all of them. Random steps draw afresh.
+    /// Makes the draws of [`Collator::run`] depend only on `seed` and on a row's place in the batch.
+    #[must_use]
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = Some(seed);
+        self
+    }
+
+    /// The batch of the listed rows of `table`, or of all of them. Without a
+    /// [`seed`](Self::seed), random steps draw afresh.
     pub fn run(&self, table: &Table, indices: Option<&[i64]>) -> Result<Batch> {
         self.check_alone()?;
-        self.bind(table)?.run(indices, None)
-    }
-
-    /// [`Collator::run`], with draws that depend only on `seed` and on a row's place in the batch.
-    pub fn run_seeded(&self, table: &Table, indices: Option<&[i64]>, seed: u64) -> Result<Batch> {
-        self.check_alone()?;
-        self.bind(table)?.run(indices, Some(seed))
-    }
-
-    /// The batch of one input for each of [`Collator::sources`].
-    #[doc(hidden)]
-    pub fn run_inputs<'a>(&self, inputs: impl Iterator<Item = Result<Input<'a>>>) -> Result<Batch> {
-        self.run_found(inputs, Vec::new(), None)
+        let draws = self.draws(indices.map_or(table.len(), <[i64]>::len), self.seed);
+        self.bind(table)?.make(indices, &draws, None, &Known::default())
     }
 
     /// The batch of all rows that a front has found: an input for each of [`Collator::sources`], and
@@ -158,7 +162,7 @@ impl Collator {
         Ok(evaluator)
     }
 
-    pub(super) fn draws(&self, rows: usize, seed: Option<u64>) -> Vec<u64> {
+    fn draws(&self, rows: usize, seed: Option<u64>) -> Vec<u64> {
         if self.is_random() { Draws::for_rows(rows, seed) } else { Vec::new() }
     }
 
@@ -177,8 +181,8 @@ impl Collator {
     /// The stored columns that the fields read, each once.
     pub(crate) fn columns(&self) -> Vec<String> {
         let plain = self.sources().map(|(_, column)| column);
-        let (all, mut seen) =
-            (plain.chain(self.program.leaves().map(|leaf| leaf.name)), HashSet::new());
+        let all = plain.chain(self.program.leaves().map(|leaf| leaf.name));
+        let mut seen = HashSet::new();
         all.filter(|name| seen.insert(*name)).map(String::from).collect()
     }
 

@@ -2,12 +2,14 @@
 //!
 //! An expression is known here by its *node*: its last step's number in the collator's program.
 
+use std::ops::Range;
+
 use stridewise_core::convert::Convert;
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail};
 use twox_hash::XxHash3_128;
 
-use super::{Bound, Collator, Field};
+use super::{Bound, Collator, Field, Picks};
 use crate::expr::{Expr, Program, Value};
 
 /// For some nodes, the value in each row of a batch, which the batch then does not make again.
@@ -77,16 +79,63 @@ impl Bound {
     ) -> Result<Vec<Vec<Value>>> {
         self.evaluator.run(nodes, rows, draws)
     }
+
+    /// What is known of `picks`, and also the packed fields' rows, if the batch has a fragment of a
+    /// row that spans many packs. Only the fragment is worked out: making the whole row for each of
+    /// its batches would take a time that grows with the square of its length.
+    pub(super) fn make_long_rows(&self, picks: &Picks) -> Result<Option<Known>> {
+        let Some(packs) = &picks.packs else { return Ok(None) };
+        let is_far_in = |fragment: &Range<usize>| fragment.start >= packs.pack_to;
+        if self.collator.program.is_empty() || !packs.fragments.iter().any(is_far_in) {
+            return Ok(None);
+        }
+        let mut known = picks.known.clone();
+        let fields = self.collator.fields.iter().map(|(_, field)| field).zip(&*self.collator.plans);
+        for node in self.collator.batch_nodes() {
+            let readers = fields.clone().filter(|(_, plan)| plan.node == Some(node));
+            let readers: Vec<_> = readers.map(|(field, _)| field).collect();
+            let reads_fragments = |field: &&Field| {
+                field.packed && field.collate.length_axis == 0 && !field.pads_documents()
+            };
+            if readers.is_empty()
+                || !readers.iter().all(reads_fragments)
+                || fields.clone().any(|(_, plan)| plan.documents == Some(node))
+                || known.of(node).is_some()
+                || !self.evaluator.can_make_fragments(node)
+            {
+                continue;
+            }
+            let make = |pick: usize| {
+                let fragment = &packs.fragments[pick];
+                let read = |length| {
+                    let starts = readers.iter().map(|field| field.collate.kept_range(length).start);
+                    let least = starts.clone().min().unwrap_or(0);
+                    least + fragment.start..starts.max().unwrap_or(0) + fragment.end
+                };
+                let draw = picks.draws.get(pick).copied().unwrap_or(0);
+                self.evaluator.run_fragment(node, picks.rows[pick] as usize, draw, read)
+            };
+            known.0.push((node, (0..picks.rows.len()).map(make).collect::<Result<_>>()?));
+        }
+        Ok(Some(known))
+    }
 }
 
 impl Field {
     /// The length of a row of this field after truncation, unless it is a scalar.
     pub(crate) fn length_of(&self, row: &Value) -> Result<Option<usize>> {
+        if self.pads_documents() {
+            bail!(
+                Value,
+                "a Loader can pad documents to multiple_of only in rows whose lengths are stored: \
+                 make the rows with map, and not with a step"
+            );
+        }
         let shape = if row.is_null() { None } else { Some(row.form()?.1) };
         if shape.is_some_and(<[_]>::is_empty) {
             return Ok(None);
         }
-        Ok(Some(self.collate.window(self.collate.length_of(shape)?).len()))
+        Ok(Some(self.collate.kept_range(self.collate.length_of(shape)?).len()))
     }
 }
 

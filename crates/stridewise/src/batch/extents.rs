@@ -37,7 +37,7 @@ impl Collate {
 
     /// What truncation keeps of a row of `length`.
     #[inline]
-    pub(super) fn window(&self, length: usize) -> Range<usize> {
+    pub(super) fn kept_range(&self, length: usize) -> Range<usize> {
         let kept = length.min(self.limit(Axis::Length));
         match self.truncate_side {
             Side::Left => length - kept..length,
@@ -47,7 +47,7 @@ impl Collate {
 
     /// What truncation keeps of each row's length.
     pub(super) fn kept_lengths(&self, rows: &BatchRows<'_>) -> Result<Vec<usize>> {
-        rows.map_shapes(|shape| Ok(self.window(self.length_of(shape)?).len()))
+        rows.map_shapes(|shape| Ok(self.kept_range(self.length_of(shape)?).len()))
     }
 
     /// The most that is kept of each axis.
@@ -60,6 +60,38 @@ impl Collate {
         self.padded_extent(Axis::Length, longest)
     }
 
+    /// What `multiple_of` says of the length axis.
+    pub(super) fn multiple(&self) -> usize {
+        self.entry(&self.multiple_of, Axis::Length).unwrap_or(1)
+    }
+
+    /// Refuses padding that joined rows cannot have: any but that of each sequence to a multiple.
+    pub(super) fn check_joinable(&self) -> Result<()> {
+        if self.pad_to.is_some() {
+            bail!(
+                Value,
+                "pad_to does not apply to a packed batch, which is not padded to a length"
+            );
+        }
+        let Some(multiples) = &self.multiple_of else { return Ok(()) };
+        if let Extents::PerAxis(multiples) = multiples
+            && let axis = self.length_axis_in(multiples.len())?
+            && multiples.iter().enumerate().any(|(at, multiple)| at != axis && multiple.is_some())
+        {
+            bail!(
+                Value,
+                "multiple_of pads a packed batch only on its length axis: give one number"
+            );
+        }
+        if self.pad_side == Side::Left {
+            bail!(
+                Value,
+                "pad_side does not apply to a packed batch, which pads sequences at their end"
+            );
+        }
+        self.padded_length(0).map(drop)
+    }
+
     /// The extents of a batch whose rows keep at most `longest`.
     pub(super) fn padded_extents(&self, longest: &[usize], length_axis: usize) -> Result<Dims> {
         let padded = |(axis, &extent)| self.padded_extent(Axis::new(axis, length_axis), extent);
@@ -68,8 +100,8 @@ impl Collate {
 
     fn padded_extent(&self, axis: Axis, longest: usize) -> Result<usize> {
         let extent = longest.max(self.entry(&self.pad_to, axis).unwrap_or(0));
-        let (multiple, limit) =
-            (self.entry(&self.multiple_of, axis).unwrap_or(1), self.limit(axis));
+        let multiple = self.entry(&self.multiple_of, axis).unwrap_or(1);
+        let limit = self.limit(axis);
         match extent.checked_next_multiple_of(multiple) {
             None if multiple == 0 => bail!(Value, "multiple_of must be 1 or more, not 0"),
             None => bail!(Overflow, "multiple_of={multiple} overflows extent {extent}"),

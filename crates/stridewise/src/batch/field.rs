@@ -23,6 +23,9 @@ pub struct Field {
     pub(super) mask_axes: Option<Vec<isize>>,
     pub(super) mask_dtype: Option<DType>,
     pub(super) documents: Option<Expr>,
+    /// If any field says so, `max_tokens` bounds those and no others, unless there is a `bucket_by`.
+    #[doc(hidden)]
+    pub holds_tokens: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,14 +45,10 @@ impl Field {
         Self::default()
     }
 
-    /// The column to read, which may be a struct's child, like `"objects.bbox"`.
-    pub fn source(self, column: impl Into<String>) -> Self {
-        self.expression(Expr::from(column))
-    }
-
-    /// The expression that makes each row, in the place of a [`source`](Self::source).
-    pub fn expression(mut self, expression: Expr) -> Self {
-        self.source = Some(expression);
+    /// The column to read, which may be a struct's child like `"objects.bbox"`, or the expression
+    /// that makes each row.
+    pub fn source(mut self, source: impl Into<Expr>) -> Self {
+        self.source = Some(source.into());
         self
     }
 
@@ -77,7 +76,8 @@ impl Field {
         self
     }
 
-    /// Adds a mask: one on real data, zero on padding. A packed field has one only under `pack_to`.
+    /// Adds a mask: one on real data, zero on padding. A packed field has one only under `pack_to`
+    /// or with [`Collate::multiple_of`].
     pub fn mask(self, name: impl Into<String>) -> Self {
         self.with(name.into(), Extra::Mask)
     }
@@ -143,9 +143,13 @@ impl Field {
     }
 
     pub(super) fn check_without_packs(&self) -> Result<()> {
-        match self.extras.iter().find(|(_, extra)| self.packed && *extra == Extra::Mask) {
+        let is_unpadded = self.packed && self.collate.multiple_of.is_none();
+        match self.extras.iter().find(|(_, extra)| is_unpadded && *extra == Extra::Mask) {
             Some((name, _)) => {
-                bail!(Value, "mask={name:?} applies only to a padded field, or under pack_to")
+                bail!(
+                    Value,
+                    "mask={name:?} applies only to a padded field, or under pack_to or multiple_of"
+                )
             }
             None => Ok(()),
         }
@@ -159,7 +163,12 @@ impl Field {
 
     /// What the length of each packed sequence is padded to a multiple of.
     pub(crate) fn sequence_multiple(&self) -> usize {
-        1
+        self.collate.multiple().max(1)
+    }
+
+    /// Whether padding may lie within a row, after each of its documents.
+    pub(super) fn pads_documents(&self) -> bool {
+        self.documents.is_some() && self.sequence_multiple() > 1
     }
 
     pub(crate) fn is_packed(&self) -> bool {

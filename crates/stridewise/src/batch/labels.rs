@@ -15,10 +15,13 @@ impl Field {
         let tells_padding = |(_, extra): &(String, Extra)| {
             matches!(extra, Extra::Mask | Extra::Lengths | Extra::Shapes)
         };
-        let ignores_some = self.source.iter().any(|rows| rows.inserts(Scalar::Int(IGNORED_LABEL)));
-        (name == "labels" || ignores_some)
+        (name == "labels" || self.ignores_some())
             && self.collate.pad_value.or(self.collate.first_value).is_none()
             && !self.extras.iter().any(tells_padding)
+    }
+
+    fn ignores_some(&self) -> bool {
+        self.source.iter().any(|rows| rows.inserts(Scalar::Int(IGNORED_LABEL)))
     }
 }
 
@@ -35,6 +38,17 @@ pub(super) fn refuse_padded_labels(dtype: DType) -> Result<()> {
 }
 
 impl Collator {
+    /// The same fields for wrapped packs, where labels that are built with the ignored one are padded
+    /// with it too. Only an epoch's last pack has padding, so a refusal would come after all its work.
+    pub(crate) fn for_wrapping(&self) -> Result<Self> {
+        Self::new(self.fields.iter().cloned().map(|(name, mut field)| {
+            if field.packed && field.ignores_some() && field.lacks_label_padding(&name) {
+                field.collate.pad_value = Some(Scalar::Int(IGNORED_LABEL));
+            }
+            (name, field)
+        }))
+    }
+
     /// Refuses outputs for a batch in which several documents share a sequence, if transformers
     /// would not keep them apart: it looks for their boundaries in `position_ids` only when it is
     /// given no `attention_mask`.

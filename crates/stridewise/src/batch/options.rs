@@ -170,8 +170,8 @@ impl Collate {
         self
     }
 
-    /// Rounds the padded extents up to a multiple of this. Rounding past
-    /// [`truncate_to`](Self::truncate_to) is an error.
+    /// Rounds the padded extents up to a multiple of this, or in a packed batch the length of each
+    /// sequence. Rounding past [`truncate_to`](Self::truncate_to) is an error.
     pub fn multiple_of(mut self, extents: impl Into<Extents>) -> Self {
         self.multiple_of = Some(extents.into());
         self
@@ -236,10 +236,10 @@ impl Collate {
         Ok(())
     }
 
-    /// Refuses the options that ask for padding, on behalf of an operation that does none.
-    pub(super) fn check_unpadded(&self, operation: &str) -> Result<()> {
+    /// Refuses the options that ask for padding, on behalf of a list of rows.
+    pub(super) fn check_unpadded(&self) -> Result<()> {
         if let Some((name, _)) = self.extents().find(|(name, _)| *name != "truncate_to") {
-            bail!(Value, "{name} does not apply to {operation}, which is not padded");
+            bail!(Value, "{name} does not apply to a list, which is not padded");
         }
         Ok(())
     }

@@ -25,8 +25,8 @@ pub struct Packed {
     pub packing: Packing,
 }
 
-/// Where surveyed rows go.
-struct Places {
+/// Where each surveyed row begins in the values.
+struct Offsets {
     packing: Packing,
     /// Those of the joined rows, or of one pack, in a row's own order of axes.
     extents: Dims,
@@ -38,11 +38,12 @@ impl Collate {
     /// The layout of the values that [`Collate::pack`] would give.
     pub fn pack_layout<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Layout> {
         let survey = self.survey_packed(BatchRows::stored(rows), None)?;
-        Layout::new(&Places::new(&survey, None, false)?.shape(&survey), survey.dtype)
+        Layout::new(&Offsets::new(&survey, None, false)?.shape(&survey), survey.dtype)
     }
 
-    /// Joins the rows along their length axis, without padding. Their other extents must agree,
-    /// and their lengths must add up to what int32 offsets can hold.
+    /// Joins the rows along their length axis, with no padding but that of
+    /// [`multiple_of`](Self::multiple_of). Their other extents must agree, and their lengths must add
+    /// up to what int32 offsets can hold.
     pub fn pack<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Packed> {
         self.pack_rows(BatchRows::stored(rows), None, false)
     }
@@ -60,13 +61,13 @@ impl Collate {
         };
         let mut survey = self.survey_packed(rows, None)?;
         if let Some(sequences) = sequences {
-            survey.keep_stretches(&sequences.stretches)?;
+            survey.keep_fragments(&sequences.fragments)?;
         }
-        let places = Places::new(&survey, sequences, pack_axis)?;
-        let shape = places.shape(&survey);
+        let offsets = Offsets::new(&survey, sequences, pack_axis)?;
+        let shape = offsets.shape(&survey);
         // SAFETY: the sequences that `write` joins cover the shape.
-        let values = unsafe { survey.allocate(&shape, |survey, out| places.write(survey, out))? };
-        Ok(Packed { values, packing: places.packing })
+        let values = unsafe { survey.allocate(&shape, |survey, out| offsets.write(survey, out))? };
+        Ok(Packed { values, packing: offsets.packing })
     }
 
     /// Joins the rows into `out`, which sets the dtype and must have the shape that
@@ -77,11 +78,11 @@ impl Collate {
         out: &mut TensorMut<'_>,
     ) -> Result<Packing> {
         let mut survey = self.survey_packed(BatchRows::stored(rows), Some(out.layout().dtype()))?;
-        let places = Places::new(&survey, None, false)?;
-        let shape = places.shape(&survey);
+        let offsets = Offsets::new(&survey, None, false)?;
+        let shape = offsets.shape(&survey);
         // SAFETY: the rows that `write` joins cover the shape.
-        unsafe { survey.fill(&shape, out, |survey, out| places.write(survey, out))? };
-        Ok(places.packing)
+        unsafe { survey.fill(&shape, out, |survey, out| offsets.write(survey, out))? };
+        Ok(offsets.packing)
     }
 
     /// Truncates and converts each row into a tensor of its own. A null row, if allowed, is `None`.
@@ -90,7 +91,7 @@ impl Collate {
     }
 
     pub(super) fn each_row(&self, rows: BatchRows<'_>) -> Result<Vec<Option<Tensor>>> {
-        self.check_unpadded("a list")?;
+        self.check_unpadded()?;
         self.check_unpacked()?;
         let mut survey = Survey::new(self, rows, None)?;
         let mut tensors = try_vec(survey.rows.len())?;
@@ -116,7 +117,7 @@ impl Collate {
     }
 
     fn survey_packed<'a>(&'a self, rows: BatchRows<'a>, out: Option<DType>) -> Result<Survey<'a>> {
-        self.check_unpadded("a packed batch")?;
+        self.check_joinable()?;
         let survey = Survey::new(self, rows, out)?;
         if survey.rank == 0 {
             bail!(Value, "the rows are scalars, which have no axis to be joined along");
@@ -154,7 +155,7 @@ impl Destination {
     }
 }
 
-impl Places {
+impl Offsets {
     fn new(survey: &Survey<'_>, sequences: Option<&Sequences>, pack_axis: bool) -> Result<Self> {
         let ends = sequences.and_then(|sequences| sequences.packs.as_ref());
         let (mut extents, packing) = (shared_extents(survey)?, Packing::new(survey, ends)?);
@@ -169,10 +170,12 @@ impl Places {
 
     /// `out` has the batch's shape, and is apart from the rows.
     fn write(&self, survey: &mut Survey<'_>, out: &mut TensorMut<'_>) -> Result<()> {
-        let (options, packing, nbytes) = (survey.options, &self.packing, out.layout().nbytes());
+        let options = survey.options;
+        let packing = &self.packing;
+        let nbytes = out.layout().nbytes();
         let offset = |row: usize| packing.offsets[row] as usize;
-        let is_plain = options.first_value.is_none() && !packing.has_packs();
-        // SAFETY: without packs, the offsets are those of the rows.
+        let is_plain = options.first_value.is_none() && !packing.may_be_padded();
+        // SAFETY: without padding, the offsets are those of the rows.
         if is_plain && unsafe { survey.write_short(out, offset)? } {
             return Ok(());
         }
@@ -185,16 +188,18 @@ impl Places {
             filler.map_err(|error| error.within(name))
         };
         let first_value = filler(options.first_value, "first_value")?;
-        let pad_value = filler(packing.has_packs().then_some(options.padding()), "pad_value")?;
+        let pad_value = filler(packing.may_be_padded().then_some(options.padding()), "pad_value")?;
         if nbytes == 0 {
             return Ok(());
         }
-        let (axis, size) = (survey.length_axis, survey.dtype.size() as isize);
+        let axis = survey.length_axis;
+        let size = survey.dtype.size() as isize;
         let (of_packs, of_rows) = out.layout().strides().split_at(self.packs.is_some().into());
-        let (pack_step, strides) =
-            (of_packs.first().map(|step| step * size), survey.unpermuted(of_rows));
-        let (item, step, pack_to) =
-            (survey.run_item(&strides), strides[axis] * size, self.extents[axis]);
+        let pack_step = of_packs.first().map(|step| step * size);
+        let strides = survey.unpermuted(of_rows);
+        let item = survey.run_item(&strides);
+        let step = strides[axis] * size;
+        let pack_to = self.extents[axis];
         let start = Destination(out.as_mut_ptr());
         for_each_row(survey.engine(), packing.len(), nbytes, |sequence| {
             let offset = packing.offsets[sequence] as usize;
@@ -204,20 +209,23 @@ impl Places {
                 }
                 None => offset as isize * step,
             });
-            let (filler, items) = match packing.row(sequence) {
-                Some(row) => {
-                    // SAFETY: from its offset the row has its own stretch of `out`, of the shape
-                    // that it keeps.
-                    unsafe { survey.write_run(row, dst, &strides, item)? };
-                    (&first_value, packing.length(sequence).min(1))
-                }
-                None => (&pad_value, packing.length(sequence)),
-            };
-            let Some(filler) = filler else { return Ok(()) };
-            let mut shape = Dims::from_slice(&self.extents);
-            shape[axis] = items;
-            // SAFETY: this is the sequence's own stretch, or the start of it.
-            unsafe { filler.fill(dst, &shape, &strides) }
+            let member = packing.member(sequence);
+            if let Some(row) = member.row {
+                // SAFETY: from its offset the row has its own range of `out`, of the shape that it
+                // keeps.
+                unsafe { survey.write_run(row, dst, &strides, item)? };
+            }
+            let padding = member.length..packing.length(sequence);
+            for (filler, items) in [(&first_value, 0..member.length.min(1)), (&pad_value, padding)]
+            {
+                let Some(filler) = filler.as_ref().filter(|_| !items.is_empty()) else { continue };
+                let mut shape = Dims::from_slice(&self.extents);
+                shape[axis] = items.len();
+                let dst = dst.wrapping_offset(items.start as isize * step);
+                // SAFETY: these items lie in the sequence's own range of `out`.
+                unsafe { filler.fill(dst, &shape, &strides)? };
+            }
+            Ok(())
         })
     }
 }

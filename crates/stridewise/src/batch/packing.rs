@@ -4,7 +4,7 @@ use std::iter::repeat_n;
 
 use stridewise_core::convert::Convert;
 use stridewise_core::dtype::{DType, Element};
-use stridewise_core::error::{Result, bail, error};
+use stridewise_core::error::{Error, Result, bail, error};
 use stridewise_core::memory::{SharedAllocator, try_vec};
 use stridewise_core::tensor::Tensor;
 
@@ -12,58 +12,61 @@ use super::sequences::PackEnds;
 use super::survey::Survey;
 
 /// Where the rows of a packed batch begin.
+///
+/// Padding from [`multiple_of`](super::Collate::multiple_of) belongs to the row before it, in all but
+/// [`lengths`](Self::lengths): attention kernels split each sequence evenly among devices.
 #[derive(Clone, Debug)]
 pub struct Packing {
     /// Where each sequence begins in the flattened batch, and where the last ends.
     pub(super) offsets: Vec<i32>,
-    /// What each sequence is, if there are packs. Otherwise sequence `i` is row `i`.
+    /// What each sequence is, if any may hold padding. Otherwise sequence `i` is row `i`.
     members: Option<Vec<Member>>,
     allocator: SharedAllocator,
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Member {
-    /// With its number in its pack, from 1.
-    Row {
-        row: usize,
-        segment: i32,
-    },
-    Padding,
+/// A row with any padding after it, or the padding at the end of a pack.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Member {
+    pub row: Option<usize>,
+    /// The items before its padding.
+    pub length: usize,
+    /// A row's number in its pack, from 1.
+    segment: i32,
 }
 
 impl Packing {
-    /// The surveyed rows end to end, with padding after each of `packs` that they do not fill.
+    /// The surveyed rows end to end, each padded to its multiple, with more padding after each of
+    /// `packs` that they do not fill.
     pub(super) fn new(survey: &Survey<'_>, packs: Option<&PackEnds>) -> Result<Self> {
         let count = survey.rows.len();
-        let mut packing = Self {
-            offsets: try_vec(count + 1 + packs.map_or(0, |packs| packs.ends.len()))?,
-            members: None,
-            allocator: survey.options.convert.batch_allocator(),
-        };
+        let most = count + packs.map_or(0, |packs| packs.ends.len());
+        let allocator = survey.options.convert.batch_allocator();
+        let mut packing = Self { offsets: try_vec(most + 1)?, members: None, allocator };
         packing.offsets.push(0);
         let length = |row| survey.kept(row)[survey.length_axis];
-        let Some(PackEnds { pack_to, ends }) = packs else {
-            for row in 0..count {
-                packing.add(length(row)).map_err(|error| error.at_row(survey.rows.number(row)))?;
-            }
+        let blame = |row, error: Error| error.at_row(survey.rows.number(row));
+        if packs.is_none() && survey.options.multiple() == 1 {
+            (0..count).try_for_each(|row| packing.add(length(row)).map_err(|e| blame(row, e)))?;
             return Ok(packing);
-        };
-        let (mut members, mut start) = (Vec::with_capacity(count + ends.len()), 0);
-        for &end in ends {
-            let mut room = *pack_to;
+        }
+        let mut members = try_vec(most)?;
+        let mut start = 0;
+        for &end in packs.map_or(&[count][..], |packs| &packs.ends) {
+            let pack_start = packing.total();
             for (row, segment) in (start..end).zip(1..) {
-                let Some(left) = room.checked_sub(length(row)) else {
-                    bail!(Value, "the rows of a pack take more than pack_to={pack_to}");
-                };
-                packing.add(length(row))?;
-                members.push(Member::Row { row, segment });
-                room = left;
-            }
-            if room > 0 {
-                packing.add(room)?;
-                members.push(Member::Padding);
+                let padded = survey.options.padded_length(length(row));
+                padded.and_then(|padded| packing.add(padded)).map_err(|e| blame(row, e))?;
+                members.push(Member { row: Some(row), length: length(row), segment });
             }
             start = end;
+            let Some(PackEnds { pack_to, .. }) = packs else { continue };
+            let Some(room) = pack_to.checked_sub(packing.total() - pack_start) else {
+                bail!(Value, "the rows of a pack take more than pack_to={pack_to}");
+            };
+            if room > 0 {
+                packing.add(room)?;
+                members.push(Member::default());
+            }
         }
         Ok(Self { members: Some(members), ..packing })
     }
@@ -84,12 +87,12 @@ impl Packing {
         self.offsets.last().map_or(0, |&total| total as usize)
     }
 
-    pub(super) fn has_packs(&self) -> bool {
+    pub(super) fn may_be_padded(&self) -> bool {
         self.members.is_some()
     }
 
     pub(super) fn has_padding(&self) -> bool {
-        self.members.iter().flatten().any(|member| matches!(member, Member::Padding))
+        (0..self.len()).any(|sequence| self.member(sequence).length < self.length(sequence))
     }
 
     /// The number of sequences, padding included.
@@ -97,21 +100,19 @@ impl Packing {
         self.offsets.len() - 1
     }
 
-    /// The row that a sequence is, unless it is padding.
     #[inline]
-    pub(super) fn row(&self, sequence: usize) -> Option<usize> {
-        match self.member(sequence) {
-            Member::Row { row, .. } => Some(row),
-            Member::Padding => None,
+    pub(super) fn member(&self, sequence: usize) -> Member {
+        match &self.members {
+            Some(members) => members[sequence],
+            None => Member {
+                row: Some(sequence),
+                length: self.length(sequence),
+                segment: (sequence + 1) as i32,
+            },
         }
     }
 
-    #[inline]
-    fn member(&self, sequence: usize) -> Member {
-        let own = Member::Row { row: sequence, segment: (sequence + 1) as i32 };
-        self.members.as_ref().map_or(own, |members| members[sequence])
-    }
-
+    /// With its padding.
     #[inline]
     pub(super) fn length(&self, sequence: usize) -> usize {
         (self.offsets[sequence + 1] - self.offsets[sequence]) as usize
@@ -133,34 +134,34 @@ impl Packing {
         (0..self.len()).map(|sequence| self.length(sequence)).max().unwrap_or(0)
     }
 
-    /// The length of each real sequence: int64.
-    pub(super) fn lengths(&self) -> Result<Tensor> {
-        let real = (0..self.len()).filter(|&sequence| self.row(sequence).is_some());
-        let lengths = real.clone().map(|sequence| self.length(sequence) as i64);
-        Tensor::from_values(lengths, &[real.count()], &self.allocator)
+    /// The length of each row, without its padding: int64 `[batch]`.
+    pub fn lengths(&self) -> Result<Tensor> {
+        let rows = (0..self.len()).map(|at| self.member(at)).filter(|member| member.row.is_some());
+        let lengths = rows.clone().map(|member| member.length as i64);
+        Tensor::from_values(lengths, &[rows.count()], &self.allocator)
     }
 
     /// Each item's sequence number in its pack, or 0 on padding: int32.
     pub(super) fn segments(&self) -> Result<Tensor> {
-        self.spread(|member| match member {
-            Member::Row { segment, .. } => segment,
-            Member::Padding => 0,
-        })
+        self.spread(|member| member.segment)
     }
 
     /// One on real items, and zero on padding.
     pub(super) fn mask(&self, dtype: DType) -> Result<Tensor> {
-        let mask = self.spread(|member| matches!(member, Member::Row { .. }))?;
+        let mask = self.spread(|_| true)?;
         match dtype {
             DType::Bool => Ok(mask),
             _ => Convert::new().with_allocator(self.allocator.clone()).dtype(dtype).run(&mask),
         }
     }
 
-    /// For each item, the value of its sequence.
-    fn spread<T: Element>(&self, value: impl Fn(Member) -> T) -> Result<Tensor> {
-        let items =
-            (0..self.len()).flat_map(|at| repeat_n(value(self.member(at)), self.length(at)));
+    /// The value of its sequence for each real item, and zero for padding.
+    fn spread<T: Element + Default>(&self, value: impl Fn(Member) -> T) -> Result<Tensor> {
+        let items = (0..self.len()).flat_map(|sequence| {
+            let member = self.member(sequence);
+            let padding = repeat_n(T::default(), self.length(sequence) - member.length);
+            repeat_n(value(member), member.length).chain(padding)
+        });
         Tensor::from_values(items, &[self.total()], &self.allocator)
     }
 }

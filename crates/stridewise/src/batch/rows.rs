@@ -1,5 +1,6 @@
 //! The rows of one batch: stored ones, or those that an expression made.
 
+use stridewise_core::convert::Convert;
 use stridewise_core::dtype::DType;
 use stridewise_core::error::Result;
 use stridewise_core::interrupt::checkpoint;
@@ -143,10 +144,16 @@ impl MadeRows {
         Ok(common.unwrap_or(DType::Float32))
     }
 
-    /// Makes each row that is in pieces one tensor.
-    pub(super) fn join_pieces(&mut self) -> Result<()> {
+    /// Makes one tensor of each row whose pieces `convert` cannot normalise one by one: its
+    /// precision goes by the row's dtype, and its constants by the place on the channel axis.
+    pub(super) fn join_for_arithmetic(&mut self, convert: &Convert) -> Result<()> {
         for value in self.values.iter_mut().filter(|value| matches!(value, Value::Joined(_))) {
-            *value = value.tensor()?.into();
+            let (dtype, shape) = value.form()?;
+            if value.pieces().iter().any(|piece| piece.dtype() != dtype)
+                || convert.followed_axis(shape.len()).is_ok_and(|axis| axis == Some(0))
+            {
+                *value = value.tensor()?.into();
+            }
         }
         Ok(())
     }

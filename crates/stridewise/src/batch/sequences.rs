@@ -15,7 +15,7 @@ pub(super) struct Sequences {
     /// The batch's row that each is a part of, unless each row is one sequence.
     pub rows: Option<Vec<i64>>,
     /// Where each lies in its truncated row.
-    pub stretches: Vec<Range<usize>>,
+    pub fragments: Vec<Range<usize>>,
     pub packs: Option<PackEnds>,
 }
 
@@ -27,10 +27,10 @@ pub(super) struct PackEnds {
 }
 
 impl Sequences {
-    /// Each stretch of `packs` as one sequence.
+    /// Each fragment of `packs` as one sequence.
     pub fn of_packs(packs: &Packs) -> Self {
         let ends = PackEnds { pack_to: packs.pack_to, ends: packs.ends.clone() };
-        Self { rows: None, stretches: packs.stretches.clone(), packs: Some(ends) }
+        Self { rows: None, fragments: packs.fragments.clone(), packs: Some(ends) }
     }
 
     /// The parts of each row's `documents` that truncation and `packs` keep.
@@ -49,35 +49,73 @@ impl Sequences {
             );
         }
         let lengths = rows.map_shapes(|shape| collate.length_of(shape))?;
-        let (mut owners, mut stretches, mut row_ends) = (Vec::new(), Vec::new(), vec![0]);
+        let mut owners = Vec::new();
+        let mut fragments = Vec::new();
+        let mut row_ends = vec![0];
         for (row, (&length, documents)) in lengths.iter().zip(documents).enumerate() {
-            let window = collate.window(length);
-            let wanted = packs.map_or(0..window.len(), |packs| packs.stretches[row].clone());
-            let (from, to) = (window.start + wanted.start, window.start + wanted.end);
-            let spans = document_spans(documents, length);
-            for span in spans.map_err(|error| error.within("documents").at_row(rows.number(row)))? {
-                let (start, end) = (span.start.max(from), span.end.min(to));
-                // An empty document belongs to the stretch that it starts, or that ends its row.
-                if start < end || (span.is_empty() && start == end && (end < to || to == length)) {
-                    stretches.push(start - window.start..end - window.start);
+            let ranges = kept_documents(collate, documents, length);
+            let ranges = ranges.map_err(|error| error.at_row(rows.number(row)))?;
+            // Packs were planned with each document padded, so their fragments count that padding.
+            let total = padded_sum(collate, &ranges);
+            let wanted = packs.map_or(0..total, |packs| packs.fragments[row].clone());
+            let mut start = 0;
+            for range in ranges {
+                let from = wanted.start.max(start);
+                let to = wanted.end.min(start + range.len());
+                // An empty document belongs to the fragment that it starts, or that ends its row.
+                if from < to || (range.is_empty() && from == to && (to < wanted.end || to == total))
+                {
+                    fragments.push(range.start + (from - start)..range.start + (to - start));
                 }
+                start += padded_sum(collate, &[range]);
             }
-            if stretches.len() == owners.len() {
-                stretches.push(wanted);
+            if fragments.len() == owners.len() {
+                fragments.push(0..0);
             }
-            owners.resize(stretches.len(), row as i64);
-            row_ends.push(stretches.len());
+            owners.resize(fragments.len(), row as i64);
+            row_ends.push(fragments.len());
         }
         let packs = packs.map(|packs| PackEnds {
             pack_to: packs.pack_to,
             ends: packs.ends.iter().map(|&end| row_ends[end]).collect(),
         });
-        Ok(Self { rows: Some(owners), stretches, packs })
+        Ok(Self { rows: Some(owners), fragments, packs })
     }
 }
 
+/// The room that a row of `length` takes in a pack, if each of its `documents` is padded.
+pub(super) fn padded_documents(
+    collate: &Collate,
+    documents: &Value,
+    length: usize,
+) -> Result<usize> {
+    Ok(padded_sum(collate, &kept_documents(collate, documents, length)?))
+}
+
+fn padded_sum(collate: &Collate, ranges: &[Range<usize>]) -> usize {
+    let multiple = collate.multiple().max(1);
+    ranges.iter().fold(0, |sum, range| sum.saturating_add(range.len().next_multiple_of(multiple)))
+}
+
+/// Where each document lies in what truncation keeps of a row of `length`.
+fn kept_documents(
+    collate: &Collate,
+    documents: &Value,
+    length: usize,
+) -> Result<Vec<Range<usize>>> {
+    let kept = collate.kept_range(length);
+    let clip = |range: Range<usize>| {
+        let start = range.start.max(kept.start);
+        let end = range.end.min(kept.end);
+        let is_kept_empty = range.is_empty() && start == end && (end < kept.end || end == length);
+        (start < end || is_kept_empty).then(|| start - kept.start..end - kept.start)
+    };
+    let ranges = document_ranges(documents, length).map_err(|error| error.within("documents"))?;
+    Ok(ranges.into_iter().filter_map(clip).collect())
+}
+
 /// Where each document lies in a row of `length`. A row without a list of them is one document.
-fn document_spans(documents: &Value, length: usize) -> Result<Vec<Range<usize>>> {
+fn document_ranges(documents: &Value, length: usize) -> Result<Vec<Range<usize>>> {
     if documents.is_null() {
         return Ok(Vec::from_iter(Some(0..length)));
     }
@@ -96,10 +134,10 @@ fn document_spans(documents: &Value, length: usize) -> Result<Vec<Range<usize>>>
         bail!(Value, "the lengths add up to {total}, but the row has {length} items");
     }
     let mut end = 0;
-    let span = |&length: &i64| {
+    let range = |&length: &i64| {
         let start = end;
         end += length as usize;
         start..end
     };
-    Ok(lengths.iter().map(span).collect())
+    Ok(lengths.iter().map(range).collect())
 }

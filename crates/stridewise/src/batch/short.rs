@@ -64,8 +64,9 @@ impl Survey<'_> {
             let (first, others) = self.shapes.split_at_mut(rank);
             truncate(layout.shape(), limits, first, &mut self.longest);
             others.iter_mut().zip(first.iter().cycle()).for_each(|(kept, first)| *kept = *first);
-            let (window, item) = (self.options.window(length), bytes.end / length);
-            bytes = window.start * item..window.end * item;
+            let kept = self.options.kept_range(length);
+            let item = bytes.end / length;
+            bytes = kept.start * item..kept.end * item;
         }
         self.runs = Some(Runs::Even(even, bytes));
         Ok(Some(layout.dtype()))
@@ -166,7 +167,7 @@ impl Survey<'_> {
                 && total == count * longest
             {
                 let (dst, starts) = (place(rows.start), &starts[rows]);
-                // SAFETY: each start is followed by `longest` elements, and this stretch of `out`
+                // SAFETY: each start is followed by `longest` elements, and this range of `out`
                 // is this task's.
                 return unsafe {
                     transform.gather_rows(starts.len(), longest, |at| starts[at].0, dst)
@@ -188,7 +189,7 @@ impl Survey<'_> {
                 let length = offset(block.end) - offset(block.start);
                 try_reserve(&mut scratch, length * size)?;
                 gather(block.clone(), scratch.as_mut_ptr());
-                // SAFETY: the scratch now holds the block, whose stretch of `out` is this task's.
+                // SAFETY: the scratch now holds the block, whose range of `out` is this task's.
                 unsafe { transform.copy_run(scratch.as_ptr(), place(block.start), length)? };
             }
             Ok(())

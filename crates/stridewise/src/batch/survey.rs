@@ -1,4 +1,4 @@
-//! The first pass over the rows: every check, and the window that each keeps.
+//! The first pass over the rows: every check, and what each keeps after truncation.
 
 use std::ops::Range;
 
@@ -29,7 +29,7 @@ pub(super) struct Survey<'a> {
     /// The largest of those on each axis.
     pub longest: Dims,
     /// The part of each truncated row that is wanted, unless all of it is.
-    stretches: Option<&'a [Range<usize>]>,
+    fragments: Option<&'a [Range<usize>]>,
     /// Where the rows lie, if what each keeps is one run, and all are of one dtype.
     pub runs: Option<Runs<'a>>,
     /// The result's dtype.
@@ -50,9 +50,8 @@ impl<'a> Survey<'a> {
             (BatchRows::Stored(rows), Some(shape)) => {
                 BatchRows::Stored(rows.with_bare_shape(shape))
             }
-            // The arithmetic depends on the whole row's dtype, and may count its channels.
             (BatchRows::Made(mut made), _) if convert.normalises() => {
-                made.join_pieces()?;
+                made.join_for_arithmetic(convert)?;
                 BatchRows::Made(made)
             }
             (rows, _) => rows,
@@ -76,7 +75,7 @@ impl<'a> Survey<'a> {
             length_axis,
             shapes: try_vec(rows.len().saturating_mul(rank))?,
             longest: (0..rank).map(|axis| fixed(axis).min(limits[axis])).collect(),
-            stretches: None,
+            fragments: None,
             runs: None,
             dtype,
             axes: convert.axes(rank)?,
@@ -139,23 +138,23 @@ impl<'a> Survey<'a> {
         dtypes.into_iter().try_for_each(|dtype| self.add_transform(dtype, limits))
     }
 
-    /// Narrows each row to its stretch, which counts from the start of what truncation keeps.
-    pub fn keep_stretches(&mut self, stretches: &'a [Range<usize>]) -> Result<()> {
-        assert_eq!(stretches.len(), self.rows.len());
+    /// Narrows each row to its fragment, which counts from the start of what truncation keeps.
+    pub fn keep_fragments(&mut self, fragments: &'a [Range<usize>]) -> Result<()> {
+        assert_eq!(fragments.len(), self.rows.len());
         let has_channels = self.options.convert.followed_axis(self.rank)? == Some(self.length_axis);
-        for (row, stretch) in stretches.iter().enumerate() {
+        for (row, fragment) in fragments.iter().enumerate() {
             let length = &mut self.shapes[row * self.rank + self.length_axis];
-            let error = if stretch.end > *length || stretch.start > stretch.end {
-                error!(Value, "it has {length} items, but items {stretch:?} were to be packed")
-            } else if has_channels && stretch.len() != *length {
+            let error = if fragment.end > *length || fragment.start > fragment.end {
+                error!(Value, "it has {length} items, but items {fragment:?} were to be packed")
+            } else if has_channels && fragment.len() != *length {
                 error!(Value, "it cannot be cut, since scale, mean or std follow its length axis")
             } else {
-                *length = stretch.len();
+                *length = fragment.len();
                 continue;
             };
             return Err(error.at_row(self.rows.number(row)));
         }
-        self.stretches = Some(stretches);
+        self.fragments = Some(fragments);
         self.runs = None;
         Ok(())
     }
@@ -164,10 +163,10 @@ impl<'a> Survey<'a> {
     #[inline(always)]
     pub fn first_kept(&self, row: usize, length: usize) -> usize {
         let dropped = match self.options.truncate_side {
-            Side::Left => self.options.window(length).start,
+            Side::Left => self.options.kept_range(length).start,
             Side::Right => 0,
         };
-        dropped + self.stretches.map_or(0, |stretches| stretches[row].start)
+        dropped + self.fragments.map_or(0, |fragments| fragments[row].start)
     }
 
     fn add_transform(&mut self, from: DType, limits: &[usize]) -> Result<()> {

@@ -117,7 +117,7 @@ impl Survey<'_> {
             BatchRows::Stored(rows) => rows.visit(row, |found| {
                 let Some(found) = found else { return Ok(()) };
                 let first = found.shape.get(self.length_axis).map(|&n| self.first_kept(row, n));
-                // SAFETY: the survey found this window in the row; the caller vouches for the rest.
+                // SAFETY: the survey found this range in the row; the caller vouches for the rest.
                 unsafe {
                     self.write_box(
                         found,
@@ -152,7 +152,7 @@ impl Survey<'_> {
                 self.write_box((&scalar.to_ref()).into(), &[], kept, dst, dst_strides)
             };
         }
-        // The window's start on the first axis, along which the pieces lie, and on any other.
+        // Where the kept range starts on the first axis, along which the pieces lie, and on any other.
         let first = self.first_kept(row, shape[axis]);
         let (start, aside) = if axis == 0 { (first, 0) } else { (0, first) };
         let (mut part, mut piece_start) = (Dims::from_slice(kept), 0);
@@ -164,7 +164,7 @@ impl Survey<'_> {
                 let skipped = (from - start) as isize * dst_strides[0];
                 let dst = dst.wrapping_offset(skipped * self.dtype.size() as isize);
                 let corner = [(0, from - piece_start), (axis, aside)];
-                // SAFETY: this is where the piece and the window meet, at its place in the window.
+                // SAFETY: this is where the piece and the kept range overlap, at its place in that range.
                 unsafe {
                     self.write_box((&piece.to_ref()).into(), &corner, &part, dst, dst_strides)?
                 };

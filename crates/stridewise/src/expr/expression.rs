@@ -26,7 +26,7 @@ const MAX_DEPTH: usize = 200;
 /// let table = Table::from_columns([("prompt", column(vec![5, 6])?), ("answer", column(vec![7, 8])?)])?;
 ///
 /// let labels = concat_list([col("prompt").full_like(-100).into(), "answer".into(), 2.into()]);
-/// let batch = Collator::new([("labels", Field::new().expression(labels))])?.run(&table, None)?;
+/// let batch = Collator::new([("labels", Field::new().source(labels))])?.run(&table, None)?;
 /// assert_eq!(batch.tensor("labels")?.as_slice::<i32>()?, [-100, -100, 7, 8, 2]);
 /// # Ok::<(), stridewise::Error>(())
 /// ```

@@ -12,6 +12,7 @@ mod draws;
 mod dtypes;
 mod evaluator;
 mod expression;
+mod fragment;
 #[cfg(feature = "image")]
 mod image;
 mod lists;

@@ -50,6 +50,11 @@ pub(crate) trait Step: Any + Send + Sync {
         Placement::Other
     }
 
+    /// Where each input of these shapes begins on the first axis, if a row is its inputs end to end.
+    fn input_starts(&self, _inputs: &[&[usize]]) -> Option<Vec<usize>> {
+        None
+    }
+
     /// A row's shape, if the outline is measurable. An input that is not has an empty shape here.
     fn shape(&self, inputs: &[&[usize]]) -> Result<Dims> {
         Ok(inputs[0].into())

@@ -73,7 +73,7 @@ pub(super) fn make(pipeline: &Pipeline, selection: &Selection, repeats: u64) -> 
         let mut ends = vec![0; packs];
         places().for_each(|(pack, _)| ends[pack] += 1);
         (1..packs).for_each(|pack| ends[pack] += ends[pack - 1]);
-        Packs { pack_to, ends, stretches: places().map(|(_, elements)| elements).collect() }
+        Packs { pack_to, ends, fragments: places().map(|(_, elements)| elements).collect() }
     });
     let is_random = pipeline.schema.collator.is_random();
     let draws = if is_random { picks.iter().map(|pick| pick.draw).collect() } else { Vec::new() };

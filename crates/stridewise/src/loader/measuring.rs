@@ -210,8 +210,14 @@ impl Measuring<'_> {
         (0..self.collator.fields.len()).filter(|&number| self.bound.has_axis(number))
     }
 
-    /// Each field whose lengths vary or may vary, or if none does, the first that has an axis.
+    /// The fields that say that they hold tokens. Without any, each field whose lengths vary or may
+    /// vary, or if none does, the first that has an axis.
     fn bounded(&self, pending: &mut Pending) -> Result<Vec<Measure>> {
+        let fields = &self.collator.fields;
+        if fields.iter().any(|(_, field)| field.holds_tokens) {
+            let marked = (0..fields.len()).filter(|&number| fields[number].1.holds_tokens);
+            return marked.filter_map(|number| self.lengths(number, pending).transpose()).collect();
+        }
         if self.with_axis().next().is_none() {
             bail!(Value, "max_tokens needs a field whose rows have an axis, or bucket_by");
         }

@@ -36,6 +36,11 @@ pub(super) struct Schema {
 impl Schema {
     /// Checks the fields against all the columns that are known already.
     pub fn new(mix: &Mix, collator: &Collator, options: &LoaderOptions) -> Result<Self> {
+        if collator.seed.is_some() {
+            bail!(Value, "a Loader draws from the seed of its options: give the Collator none");
+        }
+        options.pack_to.map(|pack_to| collator.check_multiples(pack_to)).transpose()?;
+        let collator = if options.is_wrapped() { &collator.for_wrapping()? } else { collator };
         let probes = [(options.group_by.as_ref(), "group_by"), (mix.by.as_ref(), "by")];
         let (collator, [group, amount]) = collator.with_probes(probes)?;
         if collator.uses_windows() && mix.sources.iter().any(MixSource::is_mapped) {
@@ -140,13 +145,15 @@ impl Schema {
 }
 
 /// Refuses sources whose columns differ in more than the width of their numbers.
-fn check_agreement(names: &[&str], models: &[Table], widest: &Table) -> Result<()> {
-    let kind = |model: &Table, column: &str| -> Result<String> {
-        let own = model.stated_dtype(column)?;
-        let model = model.widened_to(widest)?;
-        Ok(match model.column(column).map(|tensors| tensors.dtype()) {
-            _ if model.holds_strings(column)? => "text".into(),
-            _ if model.holds_bytes(column)? => "bytes".into(),
+fn check_agreement(names: &[&str], schemas: &[Table], widest: &Table) -> Result<()> {
+    let widened = schemas.iter().map(|schema| schema.widened_to(widest));
+    let widened = widened.collect::<Result<Vec<_>>>()?;
+    let kind = |source: usize, column: &str| -> Result<String> {
+        let own = schemas[source].stated_dtype(column)?;
+        let schema = &widened[source];
+        Ok(match schema.column(column).map(|tensors| tensors.dtype()) {
+            _ if schema.holds_strings(column)? => "text".into(),
+            _ if schema.holds_bytes(column)? => "bytes".into(),
             Ok(wide) => {
                 own.filter(|&own| wider_dtype(own, wide).is_none()).unwrap_or(wide).to_string()
             }
@@ -154,9 +161,9 @@ fn check_agreement(names: &[&str], models: &[Table], widest: &Table) -> Result<(
         })
     };
     for column in widest.column_names() {
-        let first = kind(&models[0], column)?;
-        for (name, model) in names.iter().zip(models) {
-            let other = kind(model, column)?;
+        let first = kind(0, column)?;
+        for (source, name) in names.iter().enumerate().skip(1) {
+            let other = kind(source, column)?;
             if other != first {
                 bail!(
                     Type,

@@ -18,7 +18,6 @@ mod division;
 mod due;
 mod ending;
 mod forming;
-mod listing;
 mod measure;
 mod mixer;
 mod options;
@@ -34,7 +33,6 @@ pub(crate) use division::{BufferSize, DEFAULT_RANK_BYTES, Division, Sources, Wei
 pub(crate) use due::{Due, Selected};
 pub(crate) use ending::{Ending, Tail, Turns};
 pub(crate) use forming::{Forming, Item, Units};
-pub use listing::plan_batches;
 pub(crate) use measure::{Cost, Fill, Measure};
 pub(crate) use mixer::{Mixer, Schedule};
 pub use options::LoaderOptions;

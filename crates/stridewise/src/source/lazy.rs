@@ -166,7 +166,7 @@ impl LazyTable {
     pub fn classes(&self) -> Option<&[String]> {
         match &self.origin {
             Origin::Files(files) => files.classes(),
-            Origin::Shards(_) => None,
+            Origin::Shards(_) | Origin::Custom(_) => None,
         }
     }
 
@@ -236,6 +236,7 @@ impl LazyTable {
         match &self.origin {
             Origin::Shards(shards) => shards.row_bytes(columns),
             Origin::Files(files) => Ok(files.row_bytes(columns)),
+            Origin::Custom(source) => source.row_bytes(columns),
         }
     }
 
@@ -333,6 +334,7 @@ impl fmt::Debug for LazyTable {
                 }
                 (!self.ends.is_empty()).then(|| files.file(0))
             }
+            Origin::Custom(_) => write!(f, "LazyTable({rows}").map(|()| None)?,
         };
         write!(f, ", columns={:?}", self.stored.column_names())?;
         if let Some(file) = first_file {

@@ -11,6 +11,7 @@ impl LazyTable {
         match &self.origin {
             Origin::Shards(shards) => shards.files().iter().map(|shard| &shard.file).collect(),
             Origin::Files(files) => (0..files.parts().len()).map(|row| files.file(row)).collect(),
+            Origin::Custom(source) => source.files(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod ahead;
 mod classes;
+mod custom;
 mod files;
 mod lazy;
 mod local;
@@ -11,6 +12,7 @@ mod origin;
 mod take;
 mod withheld;
 
+pub use custom::{PartSource, PieceReader, with_row_index};
 pub use lazy::{LazyTable, open_files, open_table};
 pub use mix::{Mix, MixSource};
 pub(crate) use origin::Pieces;

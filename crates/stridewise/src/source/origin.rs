@@ -1,15 +1,16 @@
-//! The two kinds of stored rows behind a lazy table, made to look alike.
+//! The kinds of stored rows behind a lazy table, made to look alike.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use stridewise_core::error::{Result, error};
+use stridewise_core::error::{Result, bail, error};
 use stridewise_store::storage::Storage;
 use stridewise_table::format::tables::{Part, PartReader, Shards};
 use stridewise_table::table::Table;
 
 use super::classes::Classes;
+use super::custom::{PartSource, PieceReader};
 use super::files::{Files, OpenRow, SavedFiles};
 
 #[derive(Clone)]
@@ -18,6 +19,7 @@ pub(super) enum Origin {
     Shards(Shards),
     /// Any files, each a part of one row.
     Files(Arc<Files>),
+    Custom(Arc<dyn PartSource>),
 }
 
 /// Pickles hold this as JSON, so every later release must read it.
@@ -36,6 +38,7 @@ impl Origin {
         match self {
             Self::Shards(shards) => Ok(shards.schema().clone()),
             Self::Files(files) => files.schema(),
+            Self::Custom(source) => source.schema(),
         }
     }
 
@@ -43,6 +46,7 @@ impl Origin {
         match self {
             Self::Shards(shards) => shards.parts(),
             Self::Files(files) => files.parts(),
+            Self::Custom(source) => source.parts(),
         }
     }
 
@@ -51,6 +55,7 @@ impl Origin {
             _ if rows.is_empty() => Reading::Ended,
             Self::Shards(shards) => Reading::Part(Box::new(shards.open(part, rows, columns)?)),
             Self::Files(files) => Reading::File(Box::new(files.open(part, columns))),
+            Self::Custom(source) => Reading::Custom(source.open(part, rows, columns)?),
         }))
     }
 
@@ -61,6 +66,7 @@ impl Origin {
                 format!("{file}: row {}", first_row + row)
             }
             Self::Files(files) => format!("{}: row {part}", files.file(part)),
+            Self::Custom(source) => source.place(part, row),
         }
     }
 
@@ -68,6 +74,7 @@ impl Origin {
         match self {
             Self::Shards(shards) => shards.fingerprint(),
             Self::Files(files) => files.fingerprint(),
+            Self::Custom(_) => "custom".into(),
         }
     }
 
@@ -78,6 +85,7 @@ impl Origin {
                 (files, Some(classes)) => Saved::Labelled(files, classes),
                 (files, None) => Saved::Files(files),
             },
+            Self::Custom(_) => bail!(Type, "a table whose parts its maker reads cannot be saved"),
         };
         serde_json::to_string(&saved).map_err(|cause| {
             error!(Value, "the files' names cannot be saved: {cause}").caused_by(cause)
@@ -104,14 +112,17 @@ pub(crate) struct Pieces(Reading);
 enum Reading {
     Part(Box<PartReader>),
     File(Box<OpenRow>),
+    Custom(Box<dyn PieceReader>),
     Ended,
 }
 
 impl Pieces {
     /// Asks for more than the first bytes. Call it once all that are read together are open.
     pub fn fetch_ahead(&mut self) {
-        if let Reading::Part(reader) = &mut self.0 {
-            reader.fetch_ahead();
+        match &mut self.0 {
+            Reading::Part(reader) => reader.fetch_ahead(),
+            Reading::Custom(reader) => reader.fetch_ahead(),
+            Reading::File(_) | Reading::Ended => {}
         }
     }
 }
@@ -120,8 +131,10 @@ impl Iterator for Pieces {
     type Item = Result<Table>;
 
     fn next(&mut self) -> Option<Result<Table>> {
-        if let Reading::Part(reader) = &mut self.0 {
-            return reader.next();
+        match &mut self.0 {
+            Reading::Part(reader) => return reader.next(),
+            Reading::Custom(reader) => return reader.next(),
+            Reading::File(_) | Reading::Ended => {}
         }
         match std::mem::replace(&mut self.0, Reading::Ended) {
             Reading::File(row) => Some(row.wait()),

@@ -45,7 +45,7 @@ impl LazyTable {
     pub fn withheld(&self) -> Result<String> {
         let withheld = match &self.origin {
             Origin::Shards(shards) => Withheld::Shards(shards.withheld()?),
-            Origin::Files(_) => {
+            Origin::Files(_) | Origin::Custom(_) => {
                 let mut saved = serde_json::from_str(&self.saved()?).map_err(damaged)?;
                 remove_secrets(&mut saved)?;
                 Withheld::Files(saved)

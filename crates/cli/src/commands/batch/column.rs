@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use stridewise::{Batch, Collate, Collator, DType, Error, Expr, Field, Result, Tensor};
+use stridewise::{Collate, DType, Expr, Field, Result, Tensor};
 use stridewise_core::error::bail;
 
 use crate::shapes::Shapes;
@@ -31,7 +31,8 @@ impl Found {
                  the column out"
             );
         }
-        let (fixed, has_nulls) = (shapes.fixed(), shapes.nulls > 0);
+        let fixed = shapes.fixed();
+        let has_nulls = shapes.nulls > 0;
         let holds_numbers = fixed.as_ref().is_none_or(Vec::is_empty);
         Ok(Self {
             name: name.to_owned(),
@@ -85,15 +86,10 @@ pub(super) struct Batched {
     pub found: Found,
     /// Of its batches.
     pub dtype: DType,
+    /// Its outputs are the values, the `extras`, and the rows' shapes, which are only for the tally.
     pub field: Field,
-    /// Of that one field, so that an error can be traced to its column's files.
-    pub collator: Collator,
-    /// The most that is kept of a row's first axis.
-    pub limit: Option<usize>,
     /// The names of its mask and of its lengths or shapes, if it may be padded.
     pub extras: Vec<String>,
-    /// The name of an output that is only for the tally: the shapes of the rows.
-    tally_name: String,
     /// The shapes of its batches so far, and how many of their values are not padding.
     pub batches: Shapes,
     filled: usize,
@@ -106,13 +102,13 @@ impl Batched {
         collate: Collate,
         dtype: DType,
         padded_axes: usize,
-        limit: Option<usize>,
         names: &Names,
-    ) -> Result<Self> {
+    ) -> Self {
         let extra = |kind: &str| names.free(format!("{}_{kind}", found.name));
-        let (mut field, mut extras) = (Field::new().collate(collate), Vec::new());
+        let mut field = Field::new().collate(collate);
+        let mut extras = Vec::new();
         if let Some(expression) = &found.decoded_by {
-            field = field.expression(expression.clone());
+            field = field.source(expression.clone());
         }
         if padded_axes > 0 || found.has_nulls {
             let axes: Vec<_> = (0..padded_axes as isize).collect();
@@ -126,32 +122,29 @@ impl Batched {
             field = field.shapes(extra("shapes"));
             extras.push(extra("shapes"));
         }
-        let tally_name = extra("tally");
-        let collator = Collator::new([(&found.name, field.clone().shapes(&tally_name))])?;
-        let (batches, filled) = (Shapes::default(), 0);
-        Ok(Self { found, dtype, field, collator, limit, extras, tally_name, batches, filled })
+        let field = field.shapes(extra("tally"));
+        Self { found, dtype, field, extras, batches: Shapes::default(), filled: 0 }
     }
 
-    /// Counts a batch of its collator in, and gives the tensors to be saved.
-    pub fn record(&mut self, batch: &Batch) -> Result<Vec<(String, Tensor)>> {
-        let values = batch.tensor(&self.found.name)?;
+    /// Takes its field's outputs off the front of a batch's, counts them in, and gives those that
+    /// are to be saved.
+    pub fn record(
+        &mut self,
+        outputs: &mut impl Iterator<Item = (String, Tensor)>,
+    ) -> Result<Vec<(String, Tensor)>> {
+        let saved: Vec<_> = outputs.take(1 + self.extras.len()).collect();
+        let (_, shapes) = outputs.next().expect("the field ends with the rows' shapes");
+        let (_, values) = &saved[0];
         self.batches.add(Some(values.shape()));
-        self.filled += match (values.shape().len() - 1, self.extras.first()) {
+        self.filled += match (values.shape().len() - 1, saved.get(1)) {
             (0, None) => values.layout().size(),
-            (0, Some(mask)) => batch.tensor(mask)?.to_vec::<bool>()?.iter().filter(|&&v| v).count(),
+            (0, Some((_, mask))) => mask.to_vec::<bool>()?.iter().filter(|&&v| v).count(),
             (rank, _) => {
-                let shapes = batch.tensor(&self.tally_name)?.as_slice::<i64>()?.chunks(rank);
+                let shapes = shapes.as_slice::<i64>()?.chunks(rank);
                 shapes.map(|shape| shape.iter().product::<i64>() as usize).sum()
             }
         };
-        let names = [&self.found.name].into_iter().chain(&self.extras);
-        names.map(|name| Ok((name.clone(), batch.tensor(name)?.clone()))).collect()
-    }
-
-    /// An error of its collator without the name of the field, which the user knows as a column.
-    pub fn unnamed(&self, error: Error) -> Error {
-        let field = format!("field {:?}: ", self.found.name);
-        Error::new(error.kind(), error.to_string().replacen(&field, "", 1))
+        Ok(saved)
     }
 
     /// The share of its batches' values that are padding.

@@ -67,12 +67,13 @@ impl Decoding {
         Ok(())
     }
 
-    /// A column of images as the rows of pixels that these options make of it.
-    pub fn column(&self, images: Images) -> Result<Found> {
+    /// A column of images as the rows of pixels that these options make of it. The Loader's
+    /// source has it under the name `stored`.
+    pub fn column(&self, stored: String, images: Images) -> Result<Found> {
         let mode = self.image_mode.as_deref().unwrap_or("RGB");
         let errors = if self.allow_broken { OnBroken::Null } else { OnBroken::Raise };
         let how = DecodeImage::new().mode(mode.parse::<ImageMode>()?).errors(errors);
-        let mut pixels = col(&images.name).decode_image(how);
+        let mut pixels = col(stored).decode_image(how);
 
         // The least and the greatest height, and the same of the width.
         let stored = images.shapes.ranges().unwrap_or(&[(0, usize::MAX); 2]);

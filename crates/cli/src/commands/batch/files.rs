@@ -1,7 +1,7 @@
 //! The files of the batches, and those of an earlier run that they replace.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::ops::RangeInclusive;
 
 use stridewise::{Bundle, DType, ErrorKind, Result, Tensor};
 use stridewise_core::interrupt::checkpoint;
@@ -45,10 +45,11 @@ struct Name {
 }
 
 impl<'a> BatchFiles<'a> {
-    /// Prepares for so many batches, unless a file of the user's would be replaced or read with them.
+    /// Prepares for a count of `batches` in this range, unless a file of the user's would be replaced
+    /// or read with them.
     pub fn create(
         output: &Location,
-        batches: usize,
+        batches: RangeInclusive<usize>,
         extension: &'a str,
         inputs: Protected,
         replacing: Replacing,
@@ -57,14 +58,14 @@ impl<'a> BatchFiles<'a> {
             folder: Folder::create(output)?,
             inputs,
             extension,
-            digits: batches.saturating_sub(1).to_string().len().max(MIN_DIGITS),
+            digits: batches.end().saturating_sub(1).to_string().len().max(MIN_DIGITS),
             count: 0,
             nbytes: 0,
             waiting: Vec::new(),
             threads: overlap::at_once(output),
             stale: Vec::new(),
         };
-        files.find_earlier_run(batches)?;
+        files.find_earlier_run(*batches.start())?;
         if files.stale.is_empty() {
             files.folder.check_empty(replacing)?;
         }
@@ -72,7 +73,8 @@ impl<'a> BatchFiles<'a> {
     }
 
     /// An earlier run is known by its files, which hold row numbers and count up from 0 without a
-    /// gap. Anything else may be the user's, such as a copy of a batch under a date.
+    /// gap. Anything else may be the user's, such as a copy of a batch under a date, unless the
+    /// first `batches` of this run replace it.
     fn find_earlier_run(&mut self, batches: usize) -> Result<()> {
         let named = self.folder.earlier.iter().filter_map(|file| Some((Name::of(file)?, file)));
         let named: Vec<_> = named.collect::<BTreeMap<_, _>>().into_iter().collect();
@@ -99,10 +101,6 @@ impl<'a> BatchFiles<'a> {
             }
         }
         Ok(())
-    }
-
-    pub fn scratch(&self) -> PathBuf {
-        self.folder.scratch()
     }
 
     /// Adds the next batch.

@@ -1,4 +1,4 @@
-//! `stridewise batch`
+//! `stridewise batch`: a survey of the rows, a Loader over them, and a file for each batch.
 
 mod column;
 mod decoding;
@@ -7,26 +7,39 @@ mod order;
 mod report;
 mod rows;
 mod shaping;
-mod spill;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use stridewise::{DType, Result, Tensor};
+use stridewise::{Collator, DType, Error, ErrorKind, Field, Loader, Output, Result};
 use stridewise_core::error::bail;
-use stridewise_store::location::Location;
+use stridewise_table::column::wider_dtype;
 use stridewise_table::format::Format;
 
 use super::require_regular;
-use crate::input::{Access, Arranged, Arrays, Input, Named, RowsAre, Selection, Tables, blame};
+use crate::input::{Access, ArrayTable, Arrays, Input, Named, RowsAre, Selection, Tables, blame};
 use crate::output::{Protected, Replacing};
-use column::{Batched, Found, Names};
+use crate::terminal::Progress;
+use column::{Found, Names};
 use decoding::Decoding;
 use files::BatchFiles;
-use order::{Lengths, Order};
+use order::Order;
 use report::Outcome;
 use rows::Rows;
 use shaping::Shaping;
+
+/// What the library's errors say, and what a user of the command knows that as.
+const SPELLINGS: [(&str, &str); 8] = [
+    ("field \"", "column \""),
+    ("bucket_by: ", "--bucket-by: "),
+    ("pad_value: ", "--pad-value: "),
+    ("max_tokens=", "--max-tokens "),
+    ("multiple_of=", "--multiple-of "),
+    ("truncate_to=", "--truncate-to "),
+    ("nulls=\"pad\"", "--nulls pad"),
+    ("errors=\"null\"", "--allow-broken"),
+];
 
 /// Turn a table or a folder of arrays into padded batches, a file for each
 #[derive(clap::Args)]
@@ -90,13 +103,17 @@ impl Batch {
         Protected::new([&self.access.locate(&self.input)?]).check(&output)?;
         let input = Input::open_one(&self.input, &self.selection, &self.access)?;
         let label = input.label();
-        if self.rows.is_some() && matches!(input, Input::Tables(_)) {
-            bail!(Value, "{label}: --rows is for arrays, and this is a table; leave it out");
-        }
-        let (dtypes, mut lengths) = (self.dtypes(&input)?, self.order.lengths());
+        let must_stream = self.order.shuffle_buffer.is_some();
         let (rows, found) = match &input {
-            Input::Tables(tables) => Rows::of_tables(tables, &self.decoding, &mut lengths)?,
-            Input::Arrays(arrays) => self.of_arrays(arrays, &dtypes, &mut lengths)?,
+            Input::Tables(_) if self.rows.is_some() => {
+                bail!(Value, "{label}: --rows is for arrays, and this is a table; leave it out")
+            }
+            Input::Tables(tables) => Rows::of_tables(tables, &self.decoding, must_stream)?,
+            Input::Arrays(arrays) => {
+                self.decoding.require_images(label, &[])?;
+                let table = ArrayTable::new(arrays, self.dtypes(arrays)?, self.rows)?;
+                Rows::of_arrays(table, must_stream)?
+            }
         };
         let left_out = match &input {
             Input::Tables(tables) => left_out(tables, &found)?,
@@ -111,84 +128,77 @@ impl Batch {
         }
         let names = Names::new(&found);
         let mut columns = self.shaping.plan(found, &names).map_err(|e| blame(e, label))?;
-        let plan = self.order.plan(rows.len(), &columns, lengths).map_err(|e| blame(e, label))?;
+        self.order.mark_tokens(&mut columns).map_err(|e| blame(e, label))?;
         let row_index = names.free("row_index".into());
-        let nbytes = self.write(&input, &output, rows, &plan, &mut columns, &row_index)?;
-        let outcome = Outcome {
-            rows: plan.iter().map(Vec::len).sum(),
-            batches: plan.len(),
-            nbytes,
-            seconds: started.elapsed().as_secs_f64(),
-            columns,
-            row_index,
-            left_out,
-        };
-        if self.json { outcome.json().print() } else { outcome.text(label, &output).print() }
-    }
+        let fields = columns.iter().map(|column| (&column.found.name, column.field.clone()));
+        let collator = Collator::new(fields.chain([(&row_index, Field::new())]))?;
+        let explain = |error| in_flags(rows.blame(error), label);
+        let options = self.order.options(rows.buffer());
+        let loader = Loader::new(rows.source(&row_index)?, collator, options).map_err(explain)?;
 
-    /// If the input is arrays, the dtype that each is to have.
-    fn dtypes(&self, input: &Input) -> Result<Vec<DType>> {
-        let Input::Arrays(arrays) = input else { return Ok(Vec::new()) };
-        // Samples that differ in dtype can share a column once they are cast.
-        let are_samples = arrays.are_rows()
-            && arrays.bundles[0].format == Format::Npy
-            && self.rows != Some(RowsAre::FirstAxis);
-        let common = self.shaping.dtype.filter(|_| are_samples);
-        Ok(Arranged::dtypes_of(arrays)?.into_iter().map(|own| common.unwrap_or(own)).collect())
-    }
-
-    fn of_arrays<'a>(
-        &self,
-        arrays: &'a Arrays,
-        dtypes: &'a [DType],
-        lengths: &mut Lengths,
-    ) -> Result<(Rows<'a>, Vec<Found>)> {
-        self.decoding.require_images(&arrays.label, &[])?;
-        let arranged = Arranged::new(arrays, dtypes, self.rows)?;
-        arranged.require_whole_rows()?;
-        let mut found = Vec::new();
-        for (name, cells) in &arranged.columns {
-            if let Some(lengths) = lengths.of(name) {
-                cells.for_each_shape(|shape| lengths.add(shape))?;
-            }
-            let column = Found::of_tensors(name, cells.dtype(), cells.shapes()?);
-            found.push(column.map_err(|error| blame(error, &arrays.label))?);
-        }
-        Ok((Rows::Arrays(arranged), found))
-    }
-
-    /// Makes the batch of each list of rows in `plan`, and gives the size of their files.
-    fn write(
-        &self,
-        input: &Input,
-        output: &Location,
-        rows: Rows<'_>,
-        plan: &[Vec<i64>],
-        columns: &mut [Batched],
-        row_index: &str,
-    ) -> Result<usize> {
         let needs_npz = columns.iter().any(|column| column.dtype == DType::Complex128);
         let extension =
             self.format.as_deref().unwrap_or(if needs_npz { "npz" } else { "safetensors" });
-        let inputs = input.protected();
-        let mut files = BatchFiles::create(output, plan.len(), extension, inputs, self.replacing)?;
-        rows.for_each_batch(plan, &files.scratch(), &mut |picked| {
+        // Under --max-tokens a stream cannot count its batches, but each has a row at least.
+        let batches = loader.len().map_or(0..=rows.len, |len| len..=len);
+        let mut files =
+            BatchFiles::create(&output, batches, extension, input.protected(), self.replacing)?;
+        let mut outcome = Outcome { columns, row_index, left_out, ..Outcome::default() };
+        let progress = Progress::of_rows("batching", rows.len);
+        for batch in &loader {
+            let batch = batch.map_err(explain)?;
+            let mut outputs = batch.iter().map(|(name, output)| match output {
+                Output::Tensor(tensor) => (name.to_owned(), tensor.clone()),
+                _ => unreachable!("padded numbers give only tensors"),
+            });
             let mut tensors = Vec::new();
-            for (at, column) in columns.iter_mut().enumerate() {
-                let batch = picked.collate(at, &column.collator, input);
-                let place = format_args!("{}: column {:?}", input.label(), column.found.name);
-                let batch = batch.map_err(|error| match column.unnamed(error) {
-                    // A decoder sees only bytes, so it has named no file.
-                    error if column.found.is_decoded() => error.within(place),
-                    error => blame(error, place),
-                })?;
-                tensors.extend(column.record(&batch)?);
+            for column in &mut outcome.columns {
+                tensors.extend(column.record(&mut outputs)?);
             }
-            let numbers = Tensor::from_vec(picked.numbers.to_vec(), &[picked.numbers.len()])?;
-            tensors.push((row_index.to_owned(), numbers));
-            files.add(tensors)
-        })?;
-        files.commit()
+            tensors.extend(outputs);
+            let len = tensors[0].1.shape()[0];
+            files.add(tensors)?;
+            outcome.rows += len;
+            outcome.batches += 1;
+            progress.advance(len)?;
+        }
+        drop(progress);
+        outcome.nbytes = files.commit()?;
+        outcome.seconds = started.elapsed().as_secs_f64();
+        if self.json { outcome.json().print() } else { outcome.text(label, &output).print() }
+    }
+
+    /// The dtype that each array is to have in its column.
+    ///
+    /// Under `--dtype`, samples of one rank share a column whatever their dtypes. They are widened to
+    /// get there, and not cast, since `--scale` and `--saturate` must see their own values.
+    fn dtypes(&self, arrays: &Arrays) -> Result<Vec<DType>> {
+        let stored = arrays.dtypes()?;
+        let are_samples = arrays.are_rows()
+            && arrays.bundles[0].format == Format::Npy
+            && self.rows != Some(RowsAre::FirstAxis);
+        if !are_samples || self.shaping.dtype.is_none() {
+            return Ok(stored);
+        }
+        let ranks = arrays.entries().iter().map(|entry| entry.shape.len());
+        let mut widest = HashMap::new();
+        for (rank, dtype) in ranks.clone().zip(stored) {
+            let wide = widest.entry(rank).or_insert(dtype);
+            *wide = wider_dtype(*wide, dtype).unwrap_or(DType::Float64);
+        }
+        Ok(ranks.map(|rank| widest[&rank]).collect())
+    }
+}
+
+/// A Loader's error about the input called `label`, in the command's words.
+fn in_flags(error: Error, label: &str) -> Error {
+    let message = error.to_string();
+    let spelled = SPELLINGS.iter().fold(message.clone(), |text, (from, to)| text.replace(from, to));
+    let error = Error::new(error.kind(), spelled);
+    // A decoder sees only bytes, so unlike a reader it has named no file.
+    match error.kind() {
+        ErrorKind::Format if message.starts_with("field ") => error.within(label),
+        _ => blame(error, label),
     }
 }
 

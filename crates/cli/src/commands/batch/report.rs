@@ -7,6 +7,7 @@ use super::column::Batched;
 use crate::terminal::Report;
 use crate::terminal::numbers::{counted, grouped, size};
 
+#[derive(Default)]
 pub(super) struct Outcome<'a> {
     pub rows: usize,
     pub batches: usize,

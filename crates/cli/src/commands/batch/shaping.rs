@@ -156,9 +156,9 @@ impl Shaping {
 
     /// How many leading axes of a column's rows may be padded.
     fn padded_axes(&self, column: &Found, is_shaped: bool) -> usize {
-        let stretched = [&self.pad_to, &self.multiple_of].into_iter().flatten();
-        let stretched_axes = stretched.filter(|_| is_shaped).map(PerAxis::axes).max().unwrap_or(0);
-        stretched_axes.max(column.uneven_axes()).min(column.rank())
+        let padding = [&self.pad_to, &self.multiple_of].into_iter().flatten();
+        let asked_axes = padding.filter(|_| is_shaped).map(PerAxis::axes).max().unwrap_or(0);
+        asked_axes.max(column.uneven_axes()).min(column.rank())
     }
 
     /// Fails if the zeros that fill a column by default would pass for its values: a loss reads
@@ -205,8 +205,7 @@ impl Shaping {
             Some(value) => collate = collate.pad_value(value),
             None => self.check_zeros(&column, padded_axes)?,
         }
-        let limit = self.truncate_to.as_ref().filter(|_| is_shaped).and_then(PerAxis::first);
-        Batched::new(column, collate, dtype, padded_axes, limit, names)
+        Ok(Batched::new(column, collate, dtype, padded_axes, names))
     }
 
     fn collate(&self) -> Collate {
@@ -233,13 +232,6 @@ impl Shaping {
 struct PerAxis(Extents);
 
 impl PerAxis {
-    fn first(&self) -> Option<usize> {
-        match &self.0 {
-            Extents::First(extent) => Some(*extent),
-            Extents::PerAxis(extents) => extents[0],
-        }
-    }
-
     /// How many leading axes it reaches.
     fn axes(&self) -> usize {
         match &self.0 {

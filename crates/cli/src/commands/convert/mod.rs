@@ -128,7 +128,7 @@ impl Convert {
             (Input::Arrays(arrays), _) => {
                 let entries = arrays.entries().iter();
                 let names: Vec<_> = entries.map(|entry| entry.name.as_str()).collect();
-                self.write_arrays(arrays, &names, input, output, target)
+                self.write_arrays(&**arrays, &names, input, output, target)
             }
         }
     }

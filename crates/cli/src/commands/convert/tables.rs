@@ -1,5 +1,7 @@
 //! Writes a table, some rows at a time.
 
+use std::sync::Arc;
+
 use stridewise::{Compression, Dialect, Error, Result, Table, TableWriter, WriteOptions};
 use stridewise_core::warnings::warn;
 use stridewise_store::location::Location;
@@ -7,7 +9,7 @@ use stridewise_table::format::Format;
 use stridewise_table::format::tables::Written;
 
 use super::Convert;
-use crate::input::{Arranged, Arrays, Input, Named, Tables, blame};
+use crate::input::{ArrayTable, Arrays, Input, Named, Tables, blame};
 use crate::terminal::Progress;
 use crate::terminal::numbers::{counted, size};
 
@@ -75,11 +77,11 @@ impl Convert {
     }
 
     fn copy_rows(&self, tables: &Tables, output: &mut Output) -> Result<()> {
-        let names = tables.model.tensor_names();
-        let dtype = |name: &&str| Some(tables.model.column(name).ok()?.dtype());
+        let names = tables.schema.tensor_names();
+        let dtype = |name: &&str| Some(tables.schema.column(name).ok()?.dtype());
         let dtypes: Vec<_> = names.iter().map(dtype).collect();
         let casts = self.casts.plan(&names, &dtypes).map_err(|e| e.within(&tables.label))?;
-        tables.for_each("converting", &tables.model.column_names(), |mut rows| {
+        tables.for_each("converting", &tables.schema.column_names(), |mut rows| {
             for (&name, &cast) in names.iter().zip(&casts) {
                 // What the user asks to keep as it came is not looked into.
                 if cast.is_some() || self.dialect != Some(Dialect::Keep) {
@@ -96,16 +98,16 @@ impl Convert {
         })
     }
 
-    fn copy_arrays(&self, arrays: &Arrays, output: &mut Output) -> Result<()> {
+    fn copy_arrays(&self, arrays: &Arc<Arrays>, output: &mut Output) -> Result<()> {
         let names: Vec<_> = arrays.entries().iter().map(|entry| entry.name.as_str()).collect();
-        let stored = Arranged::dtypes_of(arrays)?;
+        let stored = arrays.dtypes()?;
         let known: Vec<_> = stored.iter().copied().map(Some).collect();
         let casts = self.casts.plan(&names, &known).map_err(|e| e.within(&arrays.label))?;
         let dtypes: Vec<_> =
             casts.iter().zip(stored).map(|(cast, old)| cast.unwrap_or(old)).collect();
-        let arranged = Arranged::new(arrays, &dtypes, self.rows)?;
-        let progress = Progress::of_rows("converting", arranged.rows);
-        arranged.for_each_part(|part| {
+        let table = ArrayTable::new(arrays, dtypes, self.rows)?;
+        let progress = Progress::of_rows("converting", table.rows);
+        table.for_each_part(|part| {
             progress.advance(part.len())?;
             output.write(part.with_metadata(arrays.metadata.clone()))
         })

@@ -15,7 +15,7 @@ use stridewise_table::format::bundle::StoredType;
 use crate::input::{Access, Arrays, Flattened, Input, Named, Selection, Tables};
 use crate::terminal::numbers::{counted, grouped};
 use crate::terminal::{Progress, Report, tell};
-use values::{Difference, Place, Tolerance};
+use values::{Difference, Position, Tolerance};
 
 /// Compare two files: which tensors differ, where first, and by how much
 #[derive(clap::Args)]
@@ -62,7 +62,7 @@ impl Diff {
         let b = Input::open_one(&self.b, &self.selection, &self.access)?;
         let (noun, all) = match (&a, &b) {
             (Input::Tables(a), Input::Tables(b)) => ("column", self.of_tables(a, b)?),
-            (Input::Arrays(a), Input::Arrays(b)) => ("tensor", self.of_arrays(a, b, false)?),
+            (Input::Arrays(a), Input::Arrays(b)) => ("tensor", self.of_arrays(&**a, &**b, false)?),
             (Input::Tables(a), Input::Arrays(b)) => ("tensor", self.across(a, b, false)?),
             (Input::Arrays(a), Input::Tables(b)) => ("tensor", self.across(b, a, true)?),
         };
@@ -149,7 +149,7 @@ impl Diff {
             if a.shape != b.shape {
                 difference.reasons.push(format!("shape {:?} against {:?}", a.shape, b.shape));
             } else if are_ours {
-                let mut place = Place { row: None, shape: &a.shape, before: 0 };
+                let mut place = Position { row: None, shape: &a.shape, before: 0 };
                 let mut start = 0;
                 left.visit(index, &mut |part| {
                     let end = start + part.shape().first().map_or(0, |&rows| rows as isize);

@@ -6,19 +6,19 @@ use stridewise::{Column, Result, Table, Tensor};
 use stridewise_core::error::error;
 
 use super::Diff;
-use super::values::{Difference, Place};
+use super::values::{Difference, Position};
 use crate::input::{Scan, Tables};
 use crate::terminal::numbers::{counted, grouped};
 use crate::terminal::{Progress, preview};
 
 impl Diff {
     pub(super) fn of_tables(&self, a: &Tables, b: &Tables) -> Result<Vec<Difference>> {
-        let [in_a, in_b] = [a, b].map(|tables| tables.model.column_names());
+        let [in_a, in_b] = [a, b].map(|tables| tables.schema.column_names());
         let names_of_b: HashSet<_> = in_b.iter().collect();
         let shared: Vec<_> =
             in_a.iter().copied().filter(|name| names_of_b.contains(name)).collect();
         let mut all: Vec<_> = shared.iter().map(|name| Difference::new(name)).collect();
-        let tensors = [a, b].map(|tables| HashSet::<_>::from_iter(tables.model.tensor_names()));
+        let tensors = [a, b].map(|tables| HashSet::<_>::from_iter(tables.schema.tensor_names()));
         let mut sides = [Side::new(a, &shared)?, Side::new(b, &shared)?];
         let total = if shared.is_empty() { 0 } else { a.rows.min(b.rows) };
         let (progress, mut row) = (Progress::of_rows("comparing", total), 0);
@@ -49,7 +49,7 @@ impl Diff {
                 ));
             }
             let dtype = |side: usize| {
-                tensors[side].contains(name).then(|| [a, b][side].model.column(name)).transpose()
+                tensors[side].contains(name).then(|| [a, b][side].schema.column(name)).transpose()
             };
             match [dtype(0)?, dtype(1)?].map(|column| column.map(|column| column.dtype())) {
                 [Some(a), Some(b)] if a != b && !self.may_differ_in_dtype() => {
@@ -83,7 +83,7 @@ impl Diff {
             match [a.get(at)?, b.get(at)?] {
                 [None, None] => {}
                 [Some(a), Some(b)] if a.shape() == b.shape() => {
-                    let place = Place { row: Some(first + at), shape: a.shape(), before: 0 };
+                    let place = Position { row: Some(first + at), shape: a.shape(), before: 0 };
                     difference.compare([&a, &b], place, self.tolerance())?;
                 }
                 rows => difference.add_row(first + at, || {

@@ -42,7 +42,7 @@ struct Number(Scalar, f64);
 
 /// Where the elements being compared lie.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(super) struct Position<'a> {
     pub row: Option<usize>,
     /// Of the whole tensor, and how many of its elements come before these.
     pub shape: &'a [usize],
@@ -68,7 +68,7 @@ impl Difference {
     pub fn compare(
         &mut self,
         tensors: [&Tensor; 2],
-        mut place: Place<'_>,
+        mut position: Position<'_>,
         within: Tolerance,
     ) -> Result<()> {
         for_each_piece(tensors, &mut |[a, b]| {
@@ -77,17 +77,26 @@ impl Difference {
             if a.dtype() != b.dtype() || bytes_a != bytes_b {
                 let pairs = numbers(a.dtype(), bytes_a).zip(numbers(b.dtype(), bytes_b));
                 for (at, (a, b)) in pairs.enumerate() {
-                    self.add_pair([a, b], Place { before: place.before + at, ..place }, within);
+                    self.add_pair(
+                        [a, b],
+                        Position { before: position.before + at, ..position },
+                        within,
+                    );
                 }
             }
-            place.before += a.layout().size();
+            position.before += a.layout().size();
             self.compared += a.layout().size();
             checkpoint()
         })
     }
 
     #[inline]
-    fn add_pair(&mut self, values @ [a, b]: [Number; 2], place: Place<'_>, within: Tolerance) {
+    fn add_pair(
+        &mut self,
+        values @ [a, b]: [Number; 2],
+        position: Position<'_>,
+        within: Tolerance,
+    ) {
         let (real, imaginary) = (gap(a.0, b.0), gap(a.1.into(), b.1.into()));
         let (distance, size) = (norm(real, imaginary), norm(b.0.to_f64(), b.1));
         if distance == 0.0
@@ -99,7 +108,11 @@ impl Difference {
         self.max_absolute = self.max_absolute.max(distance);
         self.max_relative =
             self.max_relative.max(if size.is_finite() { distance / size } else { distance });
-        self.first.get_or_insert_with(|| First { row: place.row, index: place.index(), values });
+        self.first.get_or_insert_with(|| First {
+            row: position.row,
+            index: position.index(),
+            values,
+        });
     }
 
     /// Everything that differs, in words.
@@ -136,7 +149,7 @@ impl Difference {
     }
 }
 
-impl Place<'_> {
+impl Position<'_> {
     fn index(&self) -> Vec<usize> {
         let (mut index, mut rest) = (self.shape.to_vec(), self.before);
         for extent in index.iter_mut().rev() {

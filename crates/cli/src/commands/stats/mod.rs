@@ -14,7 +14,7 @@ use stridewise_core::warnings::warn;
 use stridewise_table::format::bundle::StoredType;
 
 use crate::input::{
-    Access, Arranged, Arrays, Images, Input, Named, Selection, Survey, Tables, blame, images,
+    Access, ArrayTable, Arrays, Images, Input, Named, Selection, Survey, Tables, blame, images,
 };
 use crate::shapes::Shapes;
 use crate::terminal::numbers::counted;
@@ -58,10 +58,9 @@ impl Stats {
             Input::Tables(tables) => (Some(tables.rows), self.of_tables(tables)?),
             Input::Arrays(arrays) => {
                 // A folder of samples is a table, and any other arrays are taken one by one.
-                let dtypes = Arranged::dtypes_of(arrays).ok().filter(|_| arrays.is_collection);
-                let arranged = dtypes.as_ref().and_then(|d| Arranged::new(arrays, d, None).ok());
-                match arranged.filter(|table| table.rows == arrays.bundles.len() && table.rows > 1)
-                {
+                let dtypes = arrays.dtypes().ok().filter(|_| arrays.is_collection);
+                let table = dtypes.and_then(|dtypes| ArrayTable::new(arrays, dtypes, None).ok());
+                match table.filter(|table| table.rows == arrays.bundles.len() && table.rows > 1) {
                     Some(table) => (Some(table.rows), self.of_samples(&table, input.label())?),
                     None => (None, self.of_arrays(arrays)?),
                 }
@@ -180,20 +179,20 @@ impl Stats {
         Ok(())
     }
 
-    fn of_samples(&self, table: &Arranged<'_>, label: &str) -> Result<Vec<Subject>> {
+    fn of_samples(&self, table: &ArrayTable, label: &str) -> Result<Vec<Subject>> {
         let all: Vec<_> = (0..table.rows as i64).collect();
         let mut subjects = Vec::new();
-        for (name, cells) in &table.columns {
+        for (name, column) in &table.columns {
             let progress = Progress::of_rows("reading", table.rows);
             let mut figures = None;
             for some in all.chunks(STEP_ROWS) {
                 let place = format_args!("{label}: column {name:?}");
-                cells
+                column
                     .with_rows(some, |rows| self.add(&mut figures, rows))
                     .map_err(|e| blame(e, place))?;
                 progress.advance(some.len())?;
             }
-            subjects.push(Subject::new(name, cells.dtype(), cells.shapes()?, figures));
+            subjects.push(Subject::new(name, column.dtype(), column.shapes()?, figures));
         }
         Ok(subjects)
     }

@@ -115,7 +115,7 @@ impl Expr {
     ///     view.to_string(),
     ///     "col('image').decode_image().random_resized_crop((224, 224), scale=(0.2, 1.0))"
     /// );
-    /// let pixels = Field::new().expression(view);
+    /// let pixels = Field::new().source(view);
     /// ```
     pub fn decode_image(&self, options: DecodeImage) -> Self {
         let (request, default) = (options.request, DecodeImage::new());

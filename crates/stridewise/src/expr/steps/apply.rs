@@ -76,7 +76,7 @@ impl Expr {
     ///     Tensor::from_vec(vec![total], &[]).map(Cell::Tensor)
     /// };
     /// let pairs = Column::from_tensor(Tensor::from_vec(vec![1, 2, 30, 40], &[2, 2])?)?;
-    /// let field = Field::new().expression(col("x").apply(Arc::new(sum), &[], false, 0));
+    /// let field = Field::new().source(col("x").apply(Arc::new(sum), &[], false, 0));
     /// let batch = Collator::new([("sum", field)])?.run(&Table::from_columns([("x", pairs)])?, None)?;
     /// assert_eq!(batch.tensor("sum")?.as_slice::<i32>()?, [3, 70]);
     /// # Ok::<(), stridewise::Error>(())

@@ -110,6 +110,18 @@ impl Step for ConcatList {
         Ok(Outline { is_measurable, ..Outline::measurable(dtype, rank) })
     }
 
+    fn input_starts(&self, inputs: &[&[usize]]) -> Option<Vec<usize>> {
+        let mut starts = Vec::with_capacity(inputs.len());
+        let mut end = 0;
+        for item in &self.items {
+            end += item.numbers().map(<[_]>::len).unwrap_or_else(|| {
+                starts.push(end);
+                inputs[starts.len() - 1].first().copied().unwrap_or(1)
+            });
+        }
+        Some(starts)
+    }
+
     fn shape(&self, inputs: &[&[usize]]) -> Result<Dims> {
         let of_numbers = [self.numbers.len()];
         let shapes = inputs.iter().map(|&shape| if shape.is_empty() { &[1] } else { shape });

@@ -3,32 +3,34 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::ops::Range;
+use std::sync::Arc;
 
 use stridewise::{Column, DType, Result, Table};
 use stridewise_core::error::bail;
 use stridewise_table::format::Format;
 use stridewise_table::format::bundle::Entry;
+use stridewise_table::format::tables::Part;
 
-use super::{Arrays, Cells, Named, RowsAre, blame};
+use super::{ArrayColumn, Arrays, Named, RowsAre, blame};
 use crate::shapes::Shapes;
 
 /// The columns of a table in which each array is a row.
 pub(super) const NAME_COLUMN: &str = "name";
 const ARRAY_COLUMN: &str = "array";
 /// About how much is copied into one part of the table.
-const PART_BYTES: usize = 32 << 20;
+const PART_BYTES: u64 = 32 << 20;
 /// Such rows cost time and memory here, but nothing in a file, which may claim any number.
 const MAX_EMPTY_ROWS: usize = 1 << 24;
 
 /// Columns whose rows are read when they are wanted.
-pub(crate) struct Arranged<'a> {
+pub(crate) struct ArrayTable {
     pub rows: usize,
-    pub columns: Vec<(String, Cells<'a>)>,
+    pub columns: Vec<(String, ArrayColumn)>,
     /// What each row was called, if it had a name.
-    pub names: Option<Vec<&'a str>>,
-    arrays: &'a Arrays,
+    names: Option<Vec<String>>,
+    pub arrays: Arc<Arrays>,
     /// The dtype that each array is to have.
-    dtypes: &'a [DType],
+    dtypes: Vec<DType>,
     /// What a row takes in the columns that are one array each.
     stacked_bytes: usize,
 }
@@ -39,43 +41,40 @@ enum Members {
     Numbered(Vec<(usize, usize)>),
 }
 
-impl<'a> Arranged<'a> {
-    /// Arranges `arrays`, each of which is to have its dtype in `dtypes`. Unless `rows` says how,
-    /// this takes the first way that suits them, and the docs list those ways.
-    pub fn new(arrays: &'a Arrays, dtypes: &'a [DType], rows: Option<RowsAre>) -> Result<Self> {
-        let empty =
-            || Self { rows: 0, columns: Vec::new(), names: None, arrays, dtypes, stacked_bytes: 0 };
-        let (count, kinds) = (dtypes.len(), empty().kinds().len());
-        match rows {
-            Some(RowsAre::Arrays) => return Ok(empty().by_array()),
-            Some(RowsAre::Files) => return empty().by_file(),
-            Some(RowsAre::FirstAxis) => return empty().by_first_axis(),
-            None => {}
+impl ArrayTable {
+    /// The table of `arrays`, each of which is to have its dtype in `dtypes`. Unless `rows` says what
+    /// a row is, this takes the first way that suits them, in the order of the manual's list.
+    pub fn new(arrays: &Arc<Arrays>, dtypes: Vec<DType>, rows: Option<RowsAre>) -> Result<Self> {
+        let arrays = arrays.clone();
+        let table =
+            Self { rows: 0, columns: Vec::new(), names: None, arrays, dtypes, stacked_bytes: 0 };
+        match rows.map_or_else(|| table.suitable_rows(), Ok)? {
+            RowsAre::Arrays => Ok(table.by_array()),
+            RowsAre::Files => table.by_file(),
+            RowsAre::FirstAxis => table.by_first_axis(),
         }
-        if arrays.is_collection && empty().files_agree() {
-            return empty().by_file();
+    }
+
+    fn suitable_rows(&self) -> Result<RowsAre> {
+        let arrays = &self.arrays;
+        if arrays.is_collection && self.files_agree() {
+            return Ok(RowsAre::Files);
         }
+        let count = self.dtypes.len();
+        let kinds = self.kinds().len();
         let are_columns = match arrays.is_collection {
             true => count > 1 && kinds == count,
             false => {
                 count == 1 || kinds > 1 || arrays.entries().iter().all(|e| numbered(e).is_some())
             }
         };
-        if are_columns && empty().first_axes().is_ok() {
-            return empty().by_first_axis();
+        if are_columns && self.first_axes().is_ok() {
+            return Ok(RowsAre::FirstAxis);
         }
         if arrays.are_rows() {
-            empty().require_alike(0..count)?;
+            self.require_alike(0..count)?;
         }
-        Ok(empty().by_array())
-    }
-
-    /// The dtype that each array has, all of which must be ours.
-    pub fn dtypes_of(arrays: &Arrays) -> Result<Vec<DType>> {
-        let dtype = |(index, entry): (usize, &Entry)| {
-            entry.stored.dtype().map_err(|error| error.within(arrays.place(index)))
-        };
-        arrays.entries().iter().enumerate().map(dtype).collect()
+        Ok(RowsAre::Arrays)
     }
 
     /// The dtype and the rank, which the rows of a column must share.
@@ -104,18 +103,19 @@ impl<'a> Arranged<'a> {
     }
 
     fn add_listed(&mut self, name: &str, members: &[(usize, usize)]) {
-        let (arrays, mut rows, mut shapes) =
-            (self.arrays, vec![None; self.rows], Shapes::default());
+        let arrays = self.arrays.clone();
+        let mut rows = vec![None; self.rows];
+        let mut shapes = Shapes::default();
         members.iter().for_each(|&(row, index)| rows[row] = Some(index));
         rows.iter().for_each(|row| shapes.add(row.map(|i| arrays.entries()[i].shape.as_slice())));
         let dtype = self.dtypes[members[0].1];
-        self.columns.push((name.to_owned(), Cells::Listed { arrays, rows, dtype, shapes }));
+        self.columns.push((name.to_owned(), ArrayColumn::Listed { arrays, rows, dtype, shapes }));
     }
 
     /// Arrays of differing kinds go to differing columns, and are null in the others.
     fn by_array(mut self) -> Self {
         self.rows = self.dtypes.len();
-        self.names = Some(self.arrays.entries().iter().map(|entry| entry.name.as_str()).collect());
+        self.names = Some(self.arrays.entries().iter().map(|entry| entry.name.clone()).collect());
         let kinds = self.kinds();
         for &(dtype, rank) in &kinds {
             let members = (0..self.rows).filter(|&i| self.kind(i) == (dtype, rank)).map(|i| (i, i));
@@ -127,8 +127,8 @@ impl<'a> Arranged<'a> {
     }
 
     /// For each name within the files, the files that have it and their arrays.
-    fn by_key(&self) -> Vec<(&'a str, Vec<(usize, usize)>)> {
-        let origins = self.arrays.origins.iter().enumerate();
+    fn by_key(arrays: &Arrays) -> Vec<(&str, Vec<(usize, usize)>)> {
+        let origins = arrays.origins.iter().enumerate();
         grouped(origins.map(|(index, (file, key))| (key.as_str(), (*file, index))))
     }
 
@@ -137,16 +137,16 @@ impl<'a> Arranged<'a> {
         let files = &self.arrays.bundles;
         files.len() > 1
             && files.iter().all(|file| file.format != Format::Npy)
-            && self.by_key().iter().all(|(_, members)| members.len() == files.len())
+            && Self::by_key(&self.arrays).iter().all(|(_, members)| members.len() == files.len())
     }
 
     fn by_file(mut self) -> Result<Self> {
         self.rows = self.arrays.bundles.len();
-        for (key, members) in self.by_key() {
+        for (key, members) in Self::by_key(&self.arrays.clone()) {
             self.require_alike(members.iter().map(|&(_, index)| index))?;
             self.add_listed(key, &members);
         }
-        let stems = self.arrays.bundles.iter().map(|file| file.stem.as_str());
+        let stems = self.arrays.bundles.iter().map(|file| file.stem.clone());
         let is_free = self.columns.iter().all(|(name, _)| name != NAME_COLUMN);
         self.names = is_free.then(|| stems.collect());
         Ok(self)
@@ -154,7 +154,7 @@ impl<'a> Arranged<'a> {
 
     /// The count of rows, and the arrays of each column. Those named like `x.0` and `x.1` are the
     /// rows of a column `x`, which is how a ragged column is written.
-    fn first_axes(&self) -> Result<(usize, Vec<(&'a str, Members)>)> {
+    fn first_axes(&self) -> Result<(usize, Vec<(String, Members)>)> {
         let entries = self.arrays.entries();
         let keyed = entries.iter().enumerate().map(|(index, entry)| match numbered(entry) {
             Some((column, row)) => ((column, true), (row, index)),
@@ -183,7 +183,7 @@ impl<'a> Arranged<'a> {
             self.require_alike(members.iter().map(|&(_, index)| index))?;
             let first = members[0].1;
             columns.push((
-                name,
+                name.to_owned(),
                 if is_numbered { Members::Numbered(members) } else { Members::Stacked(first) },
             ));
         }
@@ -202,11 +202,11 @@ impl<'a> Arranged<'a> {
         self.rows = rows;
         for (name, members) in columns {
             match members {
-                Members::Numbered(members) => self.add_listed(name, &members),
+                Members::Numbered(members) => self.add_listed(&name, &members),
                 Members::Stacked(index) => {
                     self.stacked_bytes += self.arrays.entries()[index].nbytes / rows.max(1);
                     let column = Column::from_tensor(self.arrays.get(index)?)?;
-                    self.columns.push((name.to_owned(), Cells::Stored(column, self.dtypes[index])));
+                    self.columns.push((name, ArrayColumn::Stacked(column, self.dtypes[index])));
                 }
             }
         }
@@ -219,19 +219,36 @@ impl<'a> Arranged<'a> {
         if is_split { self.require_alike(0..self.rows) } else { Ok(()) }
     }
 
-    fn end_of_part(&self, start: usize) -> usize {
-        let entries = self.arrays.entries();
-        let listed = |row: usize| {
-            let arrays = self.columns.iter().filter_map(|(_, cells)| cells.array_at(row));
-            // A mapped file takes a page at least, and only so many may be mapped at once.
-            arrays.map(|index| entries[index].nbytes.max(4096)).sum::<usize>()
-        };
-        let (mut end, mut held) = (start, 0);
-        while end < self.rows && held < PART_BYTES {
-            held += self.stacked_bytes.max(1) + listed(end);
-            end += 1;
+    /// The arrays that are a row of some column.
+    fn arrays_at(&self, row: usize) -> impl Iterator<Item = usize> {
+        self.columns.iter().filter_map(move |(_, column)| column.array_at(row))
+    }
+
+    /// How an error refers to a row: by its number, and by its file if there is any doubt.
+    pub fn name_of_row(&self, row: usize) -> String {
+        let Arrays { bundles, origins, .. } = &*self.arrays;
+        match self.arrays_at(row).next().filter(|_| bundles.len() > 1) {
+            Some(index) => format!("row {row} (in {})", bundles[origins[index].0].file),
+            None => format!("row {row}"),
         }
-        end
+    }
+
+    /// Divides the rows into parts of a bounded size, and of at most `most_rows`: one part at least.
+    pub fn parts(&self, most_rows: usize) -> Vec<Part> {
+        let entries = self.arrays.entries();
+        let empty = Part { rows: 0, bytes: 0, piece_rows: most_rows, is_seekable: true };
+        let mut parts = vec![empty];
+        for row in 0..self.rows {
+            if parts.last().is_some_and(|part| part.rows == most_rows || part.bytes >= PART_BYTES) {
+                parts.push(empty);
+            }
+            // A mapped file takes a page at least, and only so many may be mapped at once.
+            let listed = self.arrays_at(row).map(|index| entries[index].nbytes.max(4096));
+            let part = parts.last_mut().expect("there is one from the start");
+            part.rows += 1;
+            part.bytes += (self.stacked_bytes.max(1) + listed.sum::<usize>()) as u64;
+        }
+        parts
     }
 
     /// Some of the rows, as a table.
@@ -240,9 +257,9 @@ impl<'a> Arranged<'a> {
         if let Some(names) = &self.names {
             table = table.with_strings(NAME_COLUMN, names[rows.clone()].iter().map(Some))?;
         }
-        for (name, cells) in &self.columns {
+        for (name, column) in &self.columns {
             let place = format_args!("{}: column {name:?}", self.arrays.label);
-            let column = cells.slice(rows.clone()).map_err(|error| blame(error, place))?;
+            let column = column.slice(rows.clone()).map_err(|error| blame(error, place))?;
             table = table.with_column(name, column)?;
         }
         Ok(table)
@@ -250,15 +267,11 @@ impl<'a> Arranged<'a> {
 
     /// The rows as tables of a bounded size: one at least.
     pub fn for_each_part(&self, mut each: impl FnMut(Table) -> Result<()>) -> Result<()> {
-        let mut start = 0;
-        loop {
-            let end = self.end_of_part(start);
-            each(self.slice(start..end)?)?;
-            start = end;
-            if start == self.rows {
-                return Ok(());
-            }
-        }
+        let mut end = 0;
+        self.parts(usize::MAX).into_iter().try_for_each(|part| {
+            end += part.rows;
+            each(self.slice(end - part.rows..end)?)
+        })
     }
 }
 

@@ -1,43 +1,37 @@
-//! The rows of a column, in a table or in arrays of their own.
+//! A column whose rows lie along the first axis of one array, or are an array each.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use stridewise::{Collate, Column, Convert, DType, Result, Row, Rows, Tensor};
 use stridewise_core::error::error;
 
 use super::{Arrays, Named};
-use crate::shapes::{Shapes, for_each_shape};
+use crate::shapes::Shapes;
 
 /// The rows of one column.
-pub(crate) enum Cells<'a> {
-    /// A column as it is stored, and the dtype that it is to have.
-    Stored(Column, DType),
+pub(crate) enum ArrayColumn {
+    /// The one array's rows, and the dtype that it is to have.
+    Stacked(Column, DType),
     /// The index of each row's array; a row without one is null.
-    Listed { arrays: &'a Arrays, rows: Vec<Option<usize>>, dtype: DType, shapes: Shapes },
+    Listed { arrays: Arc<Arrays>, rows: Vec<Option<usize>>, dtype: DType, shapes: Shapes },
 }
 
-impl Cells<'_> {
+impl ArrayColumn {
     /// The dtype that the rows are to have.
     pub fn dtype(&self) -> DType {
-        let (Self::Stored(_, dtype) | Self::Listed { dtype, .. }) = self;
+        let (Self::Stacked(_, dtype) | Self::Listed { dtype, .. }) = self;
         *dtype
     }
 
     pub fn shapes(&self) -> Result<Shapes> {
-        let mut shapes = Shapes::default();
-        self.for_each_shape(|shape| shapes.add(shape))?;
-        Ok(shapes)
-    }
-
-    /// Passes each row's shape to `each`, or `None` for a null row.
-    pub fn for_each_shape(&self, mut each: impl FnMut(Option<&[usize]>)) -> Result<()> {
         match self {
-            Self::Stored(column, _) => return for_each_shape(column, each),
-            Self::Listed { arrays, rows, .. } => {
-                rows.iter().for_each(|row| each(row.map(|i| arrays.entries()[i].shape.as_slice())));
+            Self::Stacked(column, _) => {
+                let mut shapes = Shapes::default();
+                shapes.add_column(column).map(|()| shapes)
             }
+            Self::Listed { shapes, .. } => Ok(shapes.clone()),
         }
-        Ok(())
     }
 
     /// What `work` makes of some of the rows, which are read in place and have their stored dtypes.
@@ -47,7 +41,7 @@ impl Cells<'_> {
         work: impl FnOnce(Rows<'_>) -> Result<T>,
     ) -> Result<T> {
         match self {
-            Self::Stored(column, _) => work(Rows::from(column).select(chosen)?),
+            Self::Stacked(column, _) => work(Rows::from(column).select(chosen)?),
             Self::Listed { arrays, rows, .. } => {
                 let indices: Vec<_> = chosen.iter().map(|&row| rows[row as usize]).collect();
                 let tensors = arrays.get_all(&indices)?;
@@ -69,7 +63,7 @@ impl Cells<'_> {
     /// Some of the rows, as a column whose Arrow type is right for all of them.
     pub(super) fn slice(&self, range: Range<usize>) -> Result<Column> {
         let (dtype, shapes) = match self {
-            Self::Stored(column, dtype) => return column.slice(range)?.cast(*dtype),
+            Self::Stacked(column, dtype) => return column.slice(range)?.cast(*dtype),
             Self::Listed { dtype, shapes, .. } => (*dtype, shapes),
         };
         let chosen: Vec<_> = range.map(|row| row as i64).collect();
@@ -80,8 +74,8 @@ impl Cells<'_> {
         // Two rows of differing shapes, sliced off again, tell the rank and that the column is ragged.
         let rank = shapes.ranges().ok_or_else(|| error!(Value, "the rows differ in rank"))?.len();
         let [small, large] = [0, 1].map(|extent| Tensor::zeros(&vec![extent; rank], dtype));
-        let models = Column::from_rows(&[Row::from(&small?), Row::from(&large?)], None)?;
+        let examples = Column::from_rows(&[Row::from(&small?), Row::from(&large?)], None)?;
         let column = self.with_rows(&chosen, |rows| Column::from_rows(rows, Some(dtype)))?;
-        Column::concat(&[models, column])?.slice(2..)
+        Column::concat(&[examples, column])?.slice(2..)
     }
 }
