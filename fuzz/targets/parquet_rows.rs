@@ -14,6 +14,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersi
 use stridewise::{Table, TableReader};
 use stridewise_core::guard::silence_caught_panics;
 use stridewise_fuzz::{file_of, storage_of, unless_refused};
+use stridewise_table::format::tables::Demand;
 
 /// Enough that the reader seeks to the later rows of each column, and does not read up to them.
 const ROWS: usize = 1000;
@@ -88,7 +89,7 @@ fn read(reader: &TableReader, rows: Range<usize>) -> Option<Table> {
         return None;
     }
     let pieces: stridewise::Result<Vec<_>> =
-        shards.open(0, rows, &names).and_then(Iterator::collect);
+        shards.open(0, rows, &names, Demand::all(&shards.parts()[0])).and_then(Iterator::collect);
     unless_refused(pieces.and_then(|pieces| Table::concat(&pieces)))
 }
 

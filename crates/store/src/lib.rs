@@ -10,12 +10,14 @@
 //! public for the other stridewise crates, and changes without notice.
 
 pub mod atomic;
+pub mod budget;
 #[cfg(feature = "cloud")]
 mod cloud;
 pub mod fetch;
 pub mod file;
 pub mod foreign;
 mod glob;
+pub mod in_flight;
 mod local;
 pub mod location;
 mod map;

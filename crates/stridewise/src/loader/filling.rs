@@ -164,8 +164,9 @@ impl Filling {
             // What a function keeps of a piece is often a view of all of it.
             false => schema.conform(&piece)?.compact(),
         };
-        let scale = self.plan.extents[self.source].scale();
-        let reading = Reading { table, columns: &schema.columns, scale, shape: &shape };
+        let extent = &self.plan.extents[self.source];
+        let (scale, row_bytes) = (extent.scale(), extent.row_bytes);
+        let reading = Reading { table, columns: &schema.columns, scale, row_bytes, shape: &shape };
         let slices = self.slices(gathered.end..end);
         let next_end = self.run.units.end.min(end + (end - gathered.end));
         let next = if source.is_counted() { self.slices(end..next_end) } else { Vec::new() };

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use stridewise_core::error::{Error, ErrorKind, Result, bail};
 use stridewise_core::interrupt::checkpoint;
 use stridewise_core::threads::lock;
-use stridewise_table::format::tables::Allowance;
+use stridewise_table::format::tables::Demand;
 use stridewise_table::table::Table;
 
 use super::task::on_threads;
@@ -22,8 +22,10 @@ const SLICES_IN_TURN: usize = 16;
 /// Of the next buffer, only slices of this many bytes together are.
 const NEXT_BUFFER_BYTES: usize = 32 << 20;
 
-/// A large buffer has up to half its bytes on their way, and at most this many more than a small one.
-const MOST_ALLOWED_BYTES: usize = 128 << 20;
+/// An idle reader holds about one piece beside the buffer. So the pieces of a buffer's slices take
+/// this many bytes together, unless they would be too small to be worth their cost.
+const ALL_PIECES_BYTES: usize = 64 << 20;
+const LEAST_PIECE_BYTES: usize = 256 << 10;
 
 /// Where a stretch of a buffer's rows came from.
 #[derive(Clone, Copy)]
@@ -60,6 +62,8 @@ pub(super) struct Reading<'a> {
     pub columns: &'a [String],
     /// The units in a stored row.
     pub scale: usize,
+    /// About what a stored row decodes to.
+    pub row_bytes: f64,
     /// What is done to each piece that has rows.
     pub shape: &'a (dyn Fn(Table) -> Result<Table> + Sync),
 }
@@ -70,6 +74,8 @@ struct Work<'a> {
     /// The buffer's slices, and then those of the next that may be opened early.
     upcoming: Vec<&'a Slice>,
     opened: usize,
+    /// The most rows in a piece, unless a function is given them.
+    piece_rows: usize,
     /// What each slice that has been begun gave.
     results: Vec<(Stretches, Option<Failure>)>,
     /// The slices that have been begun, and wait for a thread.
@@ -94,13 +100,13 @@ impl Reading<'_> {
         readers: &mut Readers,
         threads: usize,
     ) -> (Stretches, Option<Failure>) {
-        let bytes = slices.iter().map(|slice| self.bytes_of(slice.part, slice.units.len()));
-        let _allowance =
-            Allowance::new((bytes.fold(0, usize::saturating_add) / 2).min(MOST_ALLOWED_BYTES));
         let end = slices.len();
+        let piece_bytes = (ALL_PIECES_BYTES / end.max(1)).max(LEAST_PIECE_BYTES);
+        let piece_rows = ((piece_bytes as f64 / self.row_bytes) as usize).max(1);
         let upcoming = slices.iter().chain(self.early_slices(next)).collect();
         let (results, turns) = Default::default();
-        let work = Mutex::new(Work { readers, upcoming, opened: 0, results, turns, end });
+        let work =
+            Mutex::new(Work { readers, upcoming, opened: 0, piece_rows, results, turns, end });
         on_threads(threads.min(end), &|| self.serve(&work));
         let mut all = Vec::new();
         let work = work.into_inner().unwrap_or_else(PoisonError::into_inner);
@@ -123,30 +129,26 @@ impl Reading<'_> {
             if bytes >= NEXT_BUFFER_BYTES {
                 break;
             }
-            bytes += self.bytes_of(slice.part, slice.segment.len());
+            bytes += (self.row_bytes * slice.units.len() as f64 / self.scale as f64) as usize;
             early.push(slice);
         }
         early
-    }
-
-    /// About what so many units of a part decode to.
-    fn bytes_of(&self, part: usize, units: usize) -> usize {
-        let part = &self.table.parts()[part];
-        portion(part.bytes as usize, units, part.rows * self.scale)
     }
 
     fn serve(&self, shared: &Mutex<Work<'_>>) {
         let mut work = lock(shared);
         while let Some(Turn { number, unit, reader }) = self.next_turn(&mut work) {
             let slice = work.upcoming[number];
+            let piece_rows = work.piece_rows;
             drop(work);
 
             let mut stretches = Vec::new();
-            let reader = reader.map_or_else(|| self.open(slice), Ok).and_then(|mut reader| {
-                let unit = self.read_piece(&mut reader, slice, unit, &mut stretches)?;
-                // A finished reader frees its memory here, outside the lock.
-                Ok((unit, (unit < slice.segment.end).then_some(reader)))
-            });
+            let reader =
+                reader.map_or_else(|| self.open(slice, piece_rows), Ok).and_then(|mut reader| {
+                    let unit = self.read_piece(&mut reader, slice, unit, &mut stretches)?;
+                    // A finished reader frees its memory here, outside the lock.
+                    Ok((unit, (unit < slice.segment.end).then_some(reader)))
+                });
 
             work = lock(shared);
             work.results[number].0.append(&mut stretches);
@@ -185,10 +187,11 @@ impl Reading<'_> {
         while work.opened < work.upcoming.len().min(number + SLICES_AHEAD) {
             let slice = work.upcoming[work.opened];
             work.opened += 1;
-            // A slice that cannot be opened is tried again in its turn, and fails then.
-            if !work.readers.contains_key(&key(slice))
-                && let Ok(reader) = self.open(slice)
-            {
+            if let Some(reader) = work.readers.get_mut(&key(slice)) {
+                let due_end = self.rows_of(slice, slice.units.end).end;
+                reader.pieces.expect(due_end.saturating_sub(reader.stored.end));
+            } else if let Ok(reader) = self.open(slice, work.piece_rows) {
+                // A slice that cannot be opened is tried again in its turn, and fails then.
                 work.readers.insert(key(slice), reader);
             }
         }
@@ -201,15 +204,26 @@ impl Reading<'_> {
         }
     }
 
-    fn open(&self, slice: &Slice) -> Result<Reader> {
+    /// The stored rows that must be read for the units from the start of `slice` to `end`.
+    fn rows_of(&self, slice: &Slice, end: usize) -> Range<usize> {
         let part = &self.table.parts()[slice.part];
-        let mut rows = slice.units.start / self.scale..slice.segment.end.div_ceil(self.scale);
+        let mut rows = slice.units.start / self.scale..end.div_ceil(self.scale);
         // A function must see the same pieces however the rows are shared out.
         if self.table.is_mapped() {
             rows.start -= rows.start % part.piece_rows;
             rows.end = rows.end.next_multiple_of(part.piece_rows).min(part.rows);
         }
-        let pieces = self.table.open(slice.part, rows.clone(), self.columns)?;
+        rows
+    }
+
+    fn open(&self, slice: &Slice, most_piece_rows: usize) -> Result<Reader> {
+        let mut demand = Demand::all(&self.table.parts()[slice.part]);
+        demand.rows_due = self.rows_of(slice, slice.units.end).len();
+        if !self.table.is_mapped() {
+            demand.piece_rows = demand.piece_rows.min(most_piece_rows);
+        }
+        let rows = self.rows_of(slice, slice.segment.end);
+        let pieces = self.table.open(slice.part, rows.clone(), self.columns, demand)?;
         Ok(Reader { pieces, stored: rows.start..rows.start, piece: Table::default() })
     }
 
@@ -222,7 +236,7 @@ impl Reading<'_> {
         stretches: &mut Stretches,
     ) -> Result<usize> {
         while reader.stored.end * self.scale <= unit {
-            self.next_piece(reader, slice.part)?;
+            self.next_piece(reader, slice)?;
         }
         let stored = reader.stored.start * self.scale..reader.stored.end * self.scale;
         let end = stored.end.min(slice.units.end);
@@ -236,14 +250,19 @@ impl Reading<'_> {
             let origin = Origin { part: slice.part, stored_row, first_made };
             stretches.push((reader.piece.slice(given(unit)..given(end))?, origin));
         }
+        if end == stored.end {
+            reader.piece = Table::default();
+        }
         Ok(end)
     }
 
-    fn next_piece(&self, reader: &mut Reader, part: usize) -> Result<()> {
+    /// Reads no row past the end of `slice` that it can leave, so that an idle reader holds none.
+    fn next_piece(&self, reader: &mut Reader, slice: &Slice) -> Result<()> {
         checkpoint()?;
+        let part = slice.part;
         let start = reader.stored.end;
-        reader.piece = Table::default();
-        let Some(stored) = reader.pieces.next().transpose()? else {
+        let rows_due = self.rows_of(slice, slice.units.end).end - start;
+        let Some(stored) = reader.pieces.next_rows(rows_due).transpose()? else {
             bail!(
                 Format,
                 "{}: the file has fewer rows than it says",

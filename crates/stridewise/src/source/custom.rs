@@ -8,7 +8,7 @@ use stridewise_core::error::Result;
 use stridewise_core::tensor::Tensor;
 use stridewise_store::file::StoredFile;
 use stridewise_table::column::Column;
-use stridewise_table::format::tables::{Part, Shards};
+use stridewise_table::format::tables::{Demand, Part, Shards};
 use stridewise_table::table::Table;
 
 use super::origin::Origin;
@@ -36,6 +36,11 @@ pub trait PartSource: Send + Sync {
         Ok(bytes / self.parts().iter().map(|part| part.rows).sum::<usize>().max(1) as f64)
     }
 
+    /// About what an open reader of these `columns` holds while it is idle.
+    fn reader_bytes(&self, _columns: &[String]) -> Result<usize> {
+        Ok(0)
+    }
+
     /// What an error calls a row of a part.
     fn place(&self, part: usize, row: usize) -> String;
 
@@ -47,6 +52,9 @@ pub trait PartSource: Send + Sync {
 
 /// Rows of one part, a piece at a time.
 pub trait PieceReader: Iterator<Item = Result<Table>> + Send {
+    /// Notes that the next `rows` will be read without a break.
+    fn expect(&mut self, _rows: usize) {}
+
     /// Asks for more than the first bytes.
     fn fetch_ahead(&mut self) {}
 }
@@ -110,12 +118,17 @@ impl PartSource for Numbered {
         columns: &[String],
     ) -> Result<Box<dyn PieceReader>> {
         let next_row = self.table.ends()[part] - self.parts()[part].rows + rows.start;
-        let pieces = self.table.origin.open(part, rows, &self.stored(columns))?;
+        let demand = Demand::all(&self.parts()[part]);
+        let pieces = self.table.origin.open(part, rows, &self.stored(columns), demand)?;
         Ok(Box::new(NumberedPieces { pieces, name: self.name.clone(), next_row }))
     }
 
     fn row_bytes(&self, columns: &[String]) -> Result<f64> {
         Ok(self.table.row_bytes(&self.stored(columns))? + size_of::<i64>() as f64)
+    }
+
+    fn reader_bytes(&self, columns: &[String]) -> Result<usize> {
+        self.table.reader_bytes(&self.stored(columns))
     }
 
     fn place(&self, part: usize, row: usize) -> String {
@@ -137,6 +150,10 @@ impl Iterator for NumberedPieces {
 }
 
 impl PieceReader for NumberedPieces {
+    fn expect(&mut self, rows: usize) {
+        self.pieces.expect(rows);
+    }
+
     fn fetch_ahead(&mut self) {
         self.pieces.fetch_ahead();
     }

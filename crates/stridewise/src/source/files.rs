@@ -14,6 +14,7 @@ use stridewise_core::error::{Result, bail, error};
 use stridewise_core::memory::{Buffer, try_vec};
 use stridewise_store::fetch::Fetch;
 use stridewise_store::file::{SavedFile, StoredFile};
+use stridewise_store::in_flight::overlap;
 use stridewise_store::storage::Storage;
 use stridewise_store::walk::Listed;
 use stridewise_table::column::ArrowData;
@@ -22,7 +23,6 @@ use stridewise_table::format::tables::{Part, Spelling, spelled};
 use stridewise_table::table::{Labels, Origin, Table};
 use twox_hash::XxHash3_128;
 
-use super::ahead::overlapped;
 use super::classes::{Classes, distinct_names, is_special};
 
 const PATH: &str = "path";
@@ -177,12 +177,12 @@ impl Files {
         if wants_bytes(columns) {
             let sizes = rows.iter().map(|&row| self.file(row).size());
             contents = try_vec(sizes.fold(0, usize::saturating_add))?;
-            let jobs = rows.iter().map(|&row| (row, self.parts[row].bytes));
+            let files = rows.iter().map(|&row| self.file(row));
             let append = |read: FileRead| {
                 contents.extend_from_slice(read.wait()?.as_slice());
                 Ok(())
             };
-            overlapped(jobs, |row| Ok(FileRead::start(self.file(row))), append)?;
+            overlap(files.map(|file| Ok((FileRead::start(file), file.size()))), append)?;
         }
         self.table(rows, columns, &Buffer::from_vec(contents))
     }

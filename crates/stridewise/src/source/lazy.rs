@@ -1,5 +1,6 @@
 //! A table whose rows stay in their files until they are used.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::ops::{Range, RangeBounds};
@@ -12,7 +13,7 @@ use stridewise_store::file::StoredFile;
 use stridewise_store::storage::Storage;
 use stridewise_store::walk::Listed;
 use stridewise_table::column::parts::{resolve_range, running_ends, wrap_indices};
-use stridewise_table::format::tables::{Part, Spelling, TableReader};
+use stridewise_table::format::tables::{Demand, Part, Spelling, TableReader};
 use stridewise_table::table::Table;
 
 use super::classes::check_one_split;
@@ -232,11 +233,20 @@ impl LazyTable {
     /// About what a stored row decodes to in these `columns`, wherever the files are. A mapped table
     /// counts every selected column, whatever `columns` says.
     pub(crate) fn row_bytes(&self, columns: &[String]) -> Result<f64> {
-        let columns = if self.is_mapped() { &self.stored_names() } else { columns };
+        let columns = &self.columns_to_read(columns);
         match &self.origin {
             Origin::Shards(shards) => shards.row_bytes(columns),
             Origin::Files(files) => Ok(files.row_bytes(columns)),
             Origin::Custom(source) => source.row_bytes(columns),
+        }
+    }
+
+    /// About what an open reader of these `columns` holds while it is idle, wherever the files are.
+    pub(crate) fn reader_bytes(&self, columns: &[String]) -> Result<usize> {
+        match &self.origin {
+            Origin::Shards(shards) => shards.reader_bytes(&self.columns_to_read(columns)),
+            Origin::Files(_) => Ok(0),
+            Origin::Custom(source) => source.reader_bytes(columns),
         }
     }
 
@@ -261,8 +271,8 @@ impl LazyTable {
         if !self.is_mapped() {
             return Ok(self.stored.clone());
         }
-        let results = self.parts().iter().enumerate().flat_map(|(part, Part { rows, .. })| {
-            let (pieces, failure) = match self.open(part, 0..*rows, &[]) {
+        let results = self.parts().iter().enumerate().flat_map(|(part, own)| {
+            let (pieces, failure) = match self.open(part, 0..own.rows, &[], Demand::all(own)) {
                 Ok(pieces) => (Some(pieces), None),
                 Err(failure) => (None, Some(Err(failure))),
             };
@@ -283,11 +293,14 @@ impl LazyTable {
         part: usize,
         rows: Range<usize>,
         columns: &[String],
+        demand: Demand,
     ) -> Result<Pieces> {
-        if self.is_mapped() {
-            return self.origin.open(part, rows, &self.stored_names());
-        }
-        self.origin.open(part, rows, columns)
+        self.origin.open(part, rows, &self.columns_to_read(columns), demand)
+    }
+
+    /// A function is given every selected column, whichever of its results are wanted.
+    fn columns_to_read<'a>(&self, wanted: &'a [String]) -> Cow<'a, [String]> {
+        if self.is_mapped() { self.stored_names().into() } else { wanted.into() }
     }
 
     /// What the maps make of a stored piece. If they leave no row, it has no columns either.

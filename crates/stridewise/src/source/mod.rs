@@ -1,6 +1,5 @@
 //! Where a Loader's rows are, when they are not one table in memory.
 
-mod ahead;
 mod classes;
 mod custom;
 mod files;

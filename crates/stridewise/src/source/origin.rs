@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use stridewise_core::error::{Result, bail, error};
 use stridewise_store::storage::Storage;
-use stridewise_table::format::tables::{Part, PartReader, Shards};
+use stridewise_table::format::tables::{Demand, Part, PartReader, Shards};
 use stridewise_table::table::Table;
 
 use super::classes::Classes;
@@ -50,12 +50,24 @@ impl Origin {
         }
     }
 
-    pub fn open(&self, part: usize, rows: Range<usize>, columns: &[String]) -> Result<Pieces> {
+    pub fn open(
+        &self,
+        part: usize,
+        rows: Range<usize>,
+        columns: &[String],
+        demand: Demand,
+    ) -> Result<Pieces> {
         Ok(Pieces(match self {
             _ if rows.is_empty() => Reading::Ended,
-            Self::Shards(shards) => Reading::Part(Box::new(shards.open(part, rows, columns)?)),
+            Self::Shards(shards) => {
+                Reading::Part(Box::new(shards.open(part, rows, columns, demand)?))
+            }
             Self::Files(files) => Reading::File(Box::new(files.open(part, columns))),
-            Self::Custom(source) => Reading::Custom(source.open(part, rows, columns)?),
+            Self::Custom(source) => {
+                let mut reader = source.open(part, rows, columns)?;
+                reader.expect(demand.rows_due);
+                Reading::Custom(reader)
+            }
         }))
     }
 
@@ -117,12 +129,35 @@ enum Reading {
 }
 
 impl Pieces {
-    /// Asks for more than the first bytes. Call it once all that are read together are open.
+    /// See [`PartReader::expect`].
+    pub fn expect(&mut self, rows: usize) {
+        match &mut self.0 {
+            Reading::Part(reader) => reader.expect(rows),
+            Reading::Custom(reader) => reader.expect(rows),
+            Reading::File(_) | Reading::Ended => {}
+        }
+    }
+
+    /// See [`PartReader::fetch_ahead`].
     pub fn fetch_ahead(&mut self) {
         match &mut self.0 {
             Reading::Part(reader) => reader.fetch_ahead(),
             Reading::Custom(reader) => reader.fetch_ahead(),
             Reading::File(_) | Reading::Ended => {}
+        }
+    }
+
+    /// The rest of the current piece, but no more than `rows`, which is at least 1. A front's own
+    /// source gives whole pieces.
+    pub fn next_rows(&mut self, rows: usize) -> Option<Result<Table>> {
+        match &mut self.0 {
+            Reading::Part(reader) => return reader.next_rows(rows),
+            Reading::Custom(reader) => return reader.next(),
+            Reading::File(_) | Reading::Ended => {}
+        }
+        match std::mem::replace(&mut self.0, Reading::Ended) {
+            Reading::File(row) => Some(row.wait()),
+            _ => None,
         }
     }
 }
@@ -131,14 +166,6 @@ impl Iterator for Pieces {
     type Item = Result<Table>;
 
     fn next(&mut self) -> Option<Result<Table>> {
-        match &mut self.0 {
-            Reading::Part(reader) => return reader.next(),
-            Reading::Custom(reader) => return reader.next(),
-            Reading::File(_) | Reading::Ended => {}
-        }
-        match std::mem::replace(&mut self.0, Reading::Ended) {
-            Reading::File(row) => Some(row.wait()),
-            _ => None,
-        }
+        self.next_rows(usize::MAX)
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Mutex;
 
 use stridewise_core::error::Result;
 use stridewise_core::interrupt::checkpoint;
+use stridewise_store::in_flight::overlap;
 use stridewise_table::column::parts::position;
+use stridewise_table::format::tables::Demand;
 use stridewise_table::table::Table;
 
-use super::ahead::overlapped;
 use super::origin::{Origin, Pieces};
 
 /// A piece, and the table's row at which it begins.
@@ -102,17 +103,15 @@ impl Taker<'_> {
 
     /// Ascending `rows`, as a table for each piece.
     fn read(&self, mut rows: &[usize]) -> Result<Vec<Table>> {
-        let jobs = self.stretches(rows).into_iter().map(|stretch| {
-            let part = &self.origin.parts()[stretch.part];
+        let reads = self.stretches(rows).into_iter().map(|Stretch { part, part_start, rows }| {
+            let own = &self.origin.parts()[part];
             // However long a stretch is, its reader holds only a piece or two.
-            let nbytes = part.bytes / part.rows.div_ceil(part.piece_rows) as u64;
-            (stretch, nbytes)
+            let nbytes = own.bytes as usize / own.rows.div_ceil(own.piece_rows);
+            let first_row = part_start + rows.start;
+            Ok(((first_row, self.origin.open(part, rows, self.columns, Demand::all(own))?), nbytes))
         });
-        let start = |Stretch { part, part_start, rows }| {
-            Ok((part_start + rows.start, self.origin.open(part, rows, self.columns)?))
-        };
         let mut tables = Vec::new();
-        overlapped(jobs, start, |(mut first_row, pieces): (usize, Pieces)| {
+        overlap(reads, |(mut first_row, pieces): (usize, Pieces)| {
             for table in pieces {
                 checkpoint()?;
                 let piece = Piece { first_row, table: table? };

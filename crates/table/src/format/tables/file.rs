@@ -11,7 +11,7 @@ use stridewise_store::atomic::AtomicFile;
 use stridewise_store::file::StoredFile;
 
 use super::Compression;
-use super::pace::Pace;
+use super::read_ahead::ReadAhead;
 
 /// About the bytes that a piece decodes to. Shuffled orders depend on it, so it never changes.
 pub(super) const PIECE_BYTES: usize = 2 << 20;
@@ -76,6 +76,8 @@ pub(super) trait TableFile: Send + Sync {
 pub(super) struct Cost {
     pub fetched: usize,
     pub allocated: usize,
+    /// What a reader of pieces keeps from one to the next. It is the same wherever the file is.
+    pub held: usize,
 }
 
 /// The bytes that one column of a part decodes to.
@@ -106,23 +108,23 @@ impl Selection {
     }
 }
 
-/// Which rows of a file to read, and at what pace.
+/// Which rows of a file to read, and how far ahead.
 #[derive(Clone)]
 pub(super) struct Request {
     pub selection: Arc<Selection>,
     pub part: usize,
     /// Within the part, and not empty.
     pub rows: Range<usize>,
-    pub pace: Pace,
+    pub read_ahead: ReadAhead,
 }
 
 /// The rows of a [`Request`], front to back. After an error it can only be dropped.
 pub(super) trait BatchReader: Send + Sync {
-    /// Asks for as many bytes as its pace allows by now, and does not wait. On opening it asked only
+    /// Asks for as many bytes as its read-ahead allows by now, and does not wait. On opening it asked only
     /// for the first, since it could not tell how many readers would share the budget.
     fn fetch_ahead(&mut self);
 
-    /// Waits for the first bytes. At [`Pace::Whole`] nothing is left to wait for, so that the
+    /// Waits for the first bytes. With [`ReadAhead::Whole`] nothing is left to wait for, so that the
     /// pool's threads, which Ctrl-C does not reach, may decode the rest.
     fn arrive(&mut self) -> Result<()>;
 

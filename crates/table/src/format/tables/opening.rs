@@ -1,12 +1,12 @@
 //! Reads the metadata of many files, overlapped.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
 use stridewise_core::error::{Error, Result, bail};
 use stridewise_core::interrupt::checkpoint;
 use stridewise_store::file::StoredFile;
+use stridewise_store::in_flight::InFlight;
 
 use super::errand::Errand;
 use super::file::{SAMPLE_BYTES, TableFile};
@@ -53,14 +53,15 @@ pub(super) fn open_files(files: &[StoredFile]) -> Result<(Vec<OpenFile>, Option<
 
 fn open_run(files: &[StoredFile]) -> (Vec<OpenFile>, Option<Error>) {
     let (mut opened, mut previous) = (Vec::new(), Previous::default());
-    let (mut errands, mut unstarted) = (VecDeque::new(), files.iter());
+    let (mut tasks, mut unstarted) = (InFlight::default(), files.iter());
     for file in files {
-        for next in unstarted.by_ref().take(OVERLAP - errands.len()) {
+        let start = |next: &StoredFile| {
             let (own, guess) = (next.clone(), previous.guess_tail(next));
-            errands.push_back(Errand::start(next, move || Metadata::fetch(&own, guess)));
-        }
-        let errand = errands.pop_front().expect("each file has an errand");
-        match checkpoint().and_then(|()| errand.wait()?.parse(file, &mut previous)) {
+            Errand::start(next, move || Metadata::fetch(&own, guess))
+        };
+        tasks.fill_to(OVERLAP, || unstarted.next().map(start));
+        let task = tasks.pop().expect("each file has a task");
+        match checkpoint().and_then(|()| task.wait()?.parse(file, &mut previous)) {
             Ok(file) => opened.push(file),
             Err(failure) => return (opened, Some(failure.into_format().within(file))),
         }

@@ -2,64 +2,123 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use stridewise_core::error::{Result, bail};
+use stridewise_store::budget::{self, Claim};
 
 use super::file::{BatchReader, PIECE_BYTES, Part};
-use super::pace::{Pace, Sharer};
+use super::measure::share;
 use super::projection::Projection;
+use super::read_ahead::ReadAhead;
 use super::shards::Place;
 use crate::table::Table;
 
 /// What to decode at a time. It is well over a piece's size, so that its rows mostly decide.
 const STEP_BYTES: usize = 8 * PIECE_BYTES;
+/// This much on its way keeps one reader as busy as it can decode.
+const MOST_AHEAD_BYTES: usize = 24 << 20;
 
-/// Gives the stretch of each of a part's pieces that lies in the rows asked for. It ends at its
-/// first error.
+/// How a [`PartReader`] is going to be used.
+#[derive(Clone, Copy, Debug)]
+pub struct Demand {
+    /// Pieces end at the multiples of this, which is at least 1. Little more than a piece is decoded
+    /// before it is asked for, so small pieces keep an idle reader small.
+    pub piece_rows: usize,
+    /// See [`PartReader::expect`].
+    pub rows_due: usize,
+}
+
+impl Demand {
+    /// For all the rows without a break, in the part's own pieces.
+    pub fn all(part: &Part) -> Self {
+        Self { piece_rows: part.piece_rows, rows_due: part.rows }
+    }
+}
+
+/// Gives what each of a part's pieces has of the rows asked for. It ends at its first error.
+///
+/// It fetches ahead for the rows that are due. For later ones it has only what the budget can spare,
+/// so any number of idle readers hold little more than a page and a dictionary for each column.
 pub struct PartReader {
     projection: Projection,
     /// Dropped as soon as it is done, with what it holds.
     reader: Option<Box<dyn BatchReader>>,
-    /// The part's rows that are still to come.
+    /// The part's rows that are still to come, and where those that are due end.
     rows: Range<usize>,
+    due_end: usize,
     piece_rows: usize,
     row_in_file: usize,
-    _sharer: Sharer,
+    /// All the rows of the part, and what they take in the file.
+    all_rows: usize,
+    stored_bytes: usize,
+    claim: Arc<Claim>,
+    /// The part of the claim that is for rows after those that are due.
+    spare_bytes: usize,
 }
 
 impl PartReader {
     pub(super) fn new(
         projection: Projection,
         place: Place,
-        part: &Part,
+        all_rows: usize,
         rows: Range<usize>,
+        Demand { piece_rows, rows_due }: Demand,
     ) -> Result<Self> {
-        let piece_rows = part.piece_rows;
-        let reader = if rows.is_empty() {
-            None
-        } else {
-            Some(projection.open(place.part_in_file, rows.clone(), Pace::Pieces(piece_rows))?)
-        };
-        Ok(Self {
+        let mut this = Self {
+            stored_bytes: projection.cost(place.part_in_file)?.fetched,
             projection,
-            reader,
-            rows,
+            reader: None,
+            rows: rows.clone(),
+            due_end: 0,
             piece_rows,
             row_in_file: place.row_in_file,
-            _sharer: Sharer::new(),
-        })
+            all_rows,
+            claim: Arc::default(),
+            spare_bytes: 0,
+        };
+        if !rows.is_empty() {
+            this.expect(rows_due);
+            let read_ahead = ReadAhead::Pieces(piece_rows, this.claim.clone());
+            this.reader = Some(this.projection.open(place.part_in_file, rows, read_ahead)?);
+        }
+        Ok(this)
     }
 
-    /// See `BatchReader::fetch_ahead`.
+    /// Notes that the next `rows` will be read without a break, and claims their bytes.
+    pub fn expect(&mut self, rows: usize) {
+        self.due_end = self.rows.start + rows.min(self.rows.len());
+        self.spare_bytes = 0;
+        self.update_claim();
+    }
+
+    /// Starts to fetch the rows that are due, and later ones if the budget has bytes to spare. Call
+    /// it once all the readers that are used together have made their claims.
     pub fn fetch_ahead(&mut self) {
+        let later = share(self.stored_bytes, self.rows.end - self.due_end, self.all_rows);
+        self.spare_bytes = budget::spare().min(later);
+        self.update_claim();
         if let Some(reader) = &mut self.reader {
             reader.fetch_ahead();
         }
     }
 
-    fn read_piece(&mut self, mut reader: Box<dyn BatchReader>) -> Result<Table> {
+    fn update_claim(&self) {
+        let rows_due = self.due_end.saturating_sub(self.rows.start);
+        let due = share(self.stored_bytes, rows_due, self.all_rows);
+        self.claim.set(due.saturating_add(self.spare_bytes).min(MOST_AHEAD_BYTES));
+    }
+
+    /// The rest of the current piece, but no more than `rows`, which is at least 1.
+    pub fn next_rows(&mut self, rows: usize) -> Option<Result<Table>> {
+        let reader = self.reader.take()?;
+        let to_piece_end = self.piece_rows - self.rows.start % self.piece_rows;
+        Some(self.read(reader, rows.min(to_piece_end).min(self.rows.len())))
+    }
+
+    fn read(&mut self, mut reader: Box<dyn BatchReader>, rows: usize) -> Result<Table> {
         let start = self.rows.start;
-        let end = (start + 1).next_multiple_of(self.piece_rows).min(self.rows.end);
+        let end = start + rows;
         let mut batches = Vec::new();
         while self.rows.start < end {
             let batch = reader.next(end - self.rows.start, STEP_BYTES);
@@ -69,6 +128,7 @@ impl PartReader {
             self.rows.start += batch.num_rows();
             batches.push(batch);
         }
+        self.update_claim();
         let table = self.projection.table(batches, self.row_in_file + start)?;
         self.reader = (!self.rows.is_empty()).then_some(reader);
         Ok(table)
@@ -79,8 +139,7 @@ impl Iterator for PartReader {
     type Item = Result<Table>;
 
     fn next(&mut self) -> Option<Result<Table>> {
-        let reader = self.reader.take()?;
-        Some(self.read_piece(reader))
+        self.next_rows(usize::MAX)
     }
 }
 

@@ -13,7 +13,7 @@ use stridewise_store::file::StoredFile;
 
 use super::file::{BatchReader, ColumnSize, Cost, Request, Selection, TableFile};
 use super::listing::{HiveColumn, HiveValues};
-use super::pace::Pace;
+use super::read_ahead::ReadAhead;
 use crate::column::ArrowData;
 use crate::table::{Origin, Table};
 
@@ -116,9 +116,9 @@ impl Projection {
         &self,
         part: usize,
         rows: Range<usize>,
-        pace: Pace,
+        read_ahead: ReadAhead,
     ) -> Result<Box<dyn BatchReader>> {
-        let request = Request { selection: self.selection.clone(), part, rows, pace };
+        let request = Request { selection: self.selection.clone(), part, rows, read_ahead };
         self.contents.clone().open(request).map_err(|failure| self.blame(failure))
     }
 

@@ -1,4 +1,4 @@
-//! Estimates what a row decodes to, so that a buffer's size in bytes can be turned into rows.
+//! Estimates the memory that rows and their readers take, by which a Loader sizes its buffers.
 
 use stridewise_core::error::{ErrorKind, Result};
 
@@ -18,14 +18,12 @@ impl Shards {
     /// About what a row decodes to in these `columns`. Orders depend on it, so it is the same
     /// wherever the files are. It reads one small sample if the footers do not tell.
     pub fn row_bytes(&self, columns: &[String]) -> Result<f64> {
-        let parts = self.parts();
-        let filled = || (0..parts.len()).filter(|&part| parts[part].rows > 0);
         let mut rows = 0.0;
         let mut known_bytes = 0.0;
         let mut guesses = Vec::new();
-        for part in filled().step_by(filled().count().div_ceil(MOST_PARTS).max(1)) {
+        for part in self.typical_parts() {
             let place = self.places()[part];
-            let own_rows = parts[part].rows as f64;
+            let own_rows = self.parts()[part].rows as f64;
             let projection = self.projection(place.file, Some(columns), None)?;
             let mut guess = Guess { part, columns: Vec::new(), row_bytes: 0.0 };
             let sizes = unless_damaged(projection.sizes(place.part_in_file))?;
@@ -42,6 +40,21 @@ impl Shards {
             guesses.extend((!guess.columns.is_empty()).then_some(guess));
         }
         Ok((known_bytes + self.corrected_bytes(guesses)?) / f64::max(rows, 1.0))
+    }
+
+    /// About what a reader of these `columns` holds while it is idle, wherever the files are.
+    pub fn reader_bytes(&self, columns: &[String]) -> Result<usize> {
+        let mut held = Vec::new();
+        for place in self.typical_parts().map(|part| self.places()[part]) {
+            let cost = self.projection(place.file, Some(columns), None)?.cost(place.part_in_file);
+            held.extend(unless_damaged(cost)?.map(|cost| cost.held));
+        }
+        Ok(held.iter().map(|bytes| bytes / held.len()).sum())
+    }
+
+    fn typical_parts(&self) -> impl Iterator<Item = usize> {
+        let filled = || (0..self.parts().len()).filter(|&part| self.parts()[part].rows > 0);
+        filled().step_by(filled().count().div_ceil(MOST_PARTS).max(1))
     }
 
     /// What `guesses` come to, if all are as far off as a sample shows the median one to be.

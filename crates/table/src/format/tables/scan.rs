@@ -1,22 +1,20 @@
 //! Reads a table front to back, in bounded memory.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
 use stridewise_core::error::{Error, Result, bail};
+use stridewise_store::in_flight::{InFlight, Limit};
 
 use super::file::BatchReader;
 use super::listing::Listing;
 use super::measure::{batch_bytes, share};
-use super::pace::Pace;
 use super::projection::Projection;
+use super::read_ahead::ReadAhead;
 use super::shards::Shards;
 use crate::table::Table;
 
-/// The most parts that are being fetched at a time.
-const MOST_OPEN_PARTS: usize = 64;
 const LEAST_AHEAD_BYTES: usize = 8 << 20;
 /// A scan for a few rows at a time still decodes this much, since each step has its cost.
 const LEAST_STEP_BYTES: usize = 1 << 20;
@@ -42,7 +40,9 @@ pub struct TableScan {
     sizes: ScanSizes,
     /// The table's rows whose parts have yet to be opened.
     unopened: Range<usize>,
-    open: VecDeque<OpenPart>,
+    /// The part that is being decoded, and those after it that are being fetched.
+    current: Option<OpenPart>,
+    next: InFlight<OpenPart>,
     /// The file of the part that was opened last.
     latest: Option<(usize, Arc<Projection>)>,
     /// What comes after the rows of the parts.
@@ -58,7 +58,6 @@ struct OpenPart {
     reader: Box<dyn BatchReader>,
     /// The file's rows that it has yet to give.
     rows: Range<usize>,
-    fetched_bytes: usize,
     row_bytes: usize,
 }
 
@@ -83,7 +82,8 @@ impl TableScan {
             model,
             sizes,
             unopened: rows,
-            open: VecDeque::new(),
+            current: None,
+            next: InFlight::default(),
             latest: None,
             fault: None,
             held: Vec::new(),
@@ -116,22 +116,30 @@ impl TableScan {
         self.sizes.batch_bytes.max(LEAST_AHEAD_BYTES)
     }
 
-    /// Opens the next part if none is open, and then as many remote ones as may be fetched ahead.
+    /// Opens the next part if none is open, and then as many as may be fetched ahead of a remote one.
     fn open_ahead(&mut self) {
-        while !self.unopened.is_empty() {
-            let is_local = self.open.back().is_some_and(|part| part.projection.is_local());
-            let on_the_way: usize = self.open.iter().skip(1).map(|part| part.fetched_bytes).sum();
-            if is_local || on_the_way >= self.bytes_ahead() || self.open.len() >= MOST_OPEN_PARTS {
-                return;
-            }
-            match self.open_next_part() {
-                Ok(part) => self.open.push_back(part),
-                Err(failure) => (self.fault, self.unopened) = (Some(failure), 0..0),
-            }
+        let mut next = std::mem::take(&mut self.next);
+        if let Err(failure) = self.open_into(&mut next) {
+            (self.fault, self.unopened) = (Some(failure), 0..0);
         }
+        self.next = next;
     }
 
-    fn open_next_part(&mut self) -> Result<OpenPart> {
+    fn open_into(&mut self, next: &mut InFlight<OpenPart>) -> Result<()> {
+        if self.current.is_none() {
+            self.current = next.pop();
+        }
+        if self.current.is_none() && !self.unopened.is_empty() {
+            self.current = Some(self.open_next_part()?.0);
+        }
+        next.fill(Limit { bytes: self.bytes_ahead(), ..Limit::DEFAULT }, || {
+            let is_local = self.latest.as_ref().is_some_and(|(_, latest)| latest.is_local());
+            (!is_local && !self.unopened.is_empty()).then(|| self.open_next_part())
+        })
+    }
+
+    /// The part, and about how many bytes it has asked for.
+    fn open_next_part(&mut self) -> Result<(OpenPart, usize)> {
         let (first, places) = (self.unopened.start, self.shards.places());
         // Of the parts that begin at one row, all but the last are empty.
         let number = places.partition_point(|place| place.row_in_table <= first) - 1;
@@ -150,20 +158,20 @@ impl TableScan {
         };
         self.latest = Some((place.file, projection.clone()));
         let (cost, ahead) = (projection.cost(place.part_in_file)?, self.bytes_ahead());
-        Ok(OpenPart {
+        let open = OpenPart {
             file: place.file,
-            reader: projection.open(place.part_in_file, rows.clone(), Pace::Ahead(ahead))?,
+            reader: projection.open(place.part_in_file, rows.clone(), ReadAhead::Scan(ahead))?,
             projection,
-            fetched_bytes: share(cost.fetched, rows.len(), part.rows).min(ahead),
             row_bytes: cost.fetched.max(cost.allocated) / part.rows,
             rows: place.row_in_file + rows.start..place.row_in_file + rows.end,
-        })
+        };
+        Ok((open, share(cost.fetched, rows.len(), part.rows).min(ahead)))
     }
 
     /// The next rows of one file, from as many of its parts as it takes to fill half a step.
     fn decode_step(&mut self) -> Result<Option<Table>> {
         self.open_ahead();
-        let Some(first) = self.open.front() else { return self.fault.take().map_or(Ok(None), Err) };
+        let Some(first) = &self.current else { return self.fault.take().map_or(Ok(None), Err) };
         let (file, projection, first_row) =
             (first.file, first.projection.clone(), first.rows.start);
         let enough =
@@ -172,13 +180,13 @@ impl TableScan {
 
         let (mut batches, mut nbytes) = (Vec::new(), 0);
         while nbytes <= step_bytes / 2
-            && let Some(part) = self.open.front_mut().filter(|part| part.file == file)
+            && let Some(part) = self.current.as_mut().filter(|part| part.file == file)
         {
             let batch = part.reader.next(usize::MAX, step_bytes - nbytes);
             let batch = batch.map_err(|failure| projection.blame(failure))?;
             part.rows.start += batch.as_ref().map_or(part.rows.len(), |batch| batch.num_rows());
             if part.rows.is_empty() {
-                self.open.pop_front();
+                self.current = None;
                 self.open_ahead();
             }
             nbytes += batch.as_ref().map_or(0, |batch| batch_bytes(batch, batch.num_rows()));
@@ -210,7 +218,8 @@ impl TableScan {
 
     fn end(&mut self) {
         self.unopened = 0..0;
-        self.open.clear();
+        self.current = None;
+        self.next = InFlight::default();
         self.held.clear();
         self.fault = None;
         self.has_yielded = true;

@@ -15,7 +15,7 @@ use super::Compression;
 use super::file::{Part, TableFile};
 use super::listing::{HiveColumn, HiveValues, Listing};
 use super::opening::{OpenFile, open_files};
-use super::part::PartReader;
+use super::part::{Demand, PartReader};
 use super::projection::Projection;
 use super::scan::{ScanSizes, TableScan};
 use crate::format::Format;
@@ -161,13 +161,20 @@ impl Shards {
     }
 
     /// Starts fetching these `columns` of some `rows` of a part, and does not wait.
-    pub fn open(&self, part: usize, rows: Range<usize>, columns: &[String]) -> Result<PartReader> {
+    pub fn open(
+        &self,
+        part: usize,
+        rows: Range<usize>,
+        columns: &[String],
+        demand: Demand,
+    ) -> Result<PartReader> {
         let Some(own) = self.parts().get(part).filter(|own| rows.end <= own.rows) else {
             bail!(Index, "the table has no rows {rows:?} in a part {part}");
         };
         let place = self.0.places[part];
         let model = self.schema().select(columns)?;
-        PartReader::new(self.projection(place.file, Some(columns), Some(&model))?, place, own, rows)
+        let projection = self.projection(place.file, Some(columns), Some(&model))?;
+        PartReader::new(projection, place, own.rows, rows, demand)
     }
 
     /// These `columns` of some `rows` of the table, a few at a time. Little else is fetched.

@@ -3,19 +3,20 @@
 use arrow_array::RecordBatch;
 use stridewise_core::error::{Error, Result};
 use stridewise_core::guard::require_memory;
+use stridewise_store::in_flight::{InFlight, Limit};
 
 use super::file::{BatchReader, Cost};
 use super::measure::saturating_sum;
-use super::pace::Pace;
 use super::parallel::nested_map;
 use super::projection::Projection;
+use super::read_ahead::ReadAhead;
 use super::shards::Shards;
 use crate::table::Table;
 
 /// How much of a part is decoded at a time, which keeps lists within 32-bit offsets.
 const STEP_BYTES: usize = 1 << 30;
 /// Remote parts are read in waves of about this size. One is fetched while another is decoded.
-const WAVE_BYTES: usize = 64 << 20;
+const WAVE: Limit = Limit { reads: usize::MAX, bytes: 64 << 20 };
 
 /// A part that has rows.
 struct Job<'a> {
@@ -65,7 +66,7 @@ impl Shards {
 
 impl Job<'_> {
     fn open(&self) -> Result<Box<dyn BatchReader>> {
-        self.projection.open(self.part, 0..self.rows, Pace::Whole)
+        self.projection.open(self.part, 0..self.rows, ReadAhead::Whole)
     }
 
     fn decode(&self, mut reader: Box<dyn BatchReader>) -> Result<Vec<RecordBatch>> {
@@ -89,30 +90,23 @@ fn require_room(jobs: &[Job<'_>]) -> Result<()> {
         return Ok(());
     };
     // If a damaged size is the cause, the first row is likely to show it.
-    let mut reader = largest.projection.open(largest.part, 0..largest.rows, Pace::Pieces(1))?;
+    let mut reader = largest.projection.open(largest.part, 0..largest.rows, ReadAhead::none(1))?;
     reader.next(1, 1).map_err(|failure| largest.blame(failure))?;
     Err(largest.blame(too_large.within("too large to load whole, but it can be scanned")))
 }
 
-fn decode_in_waves<'a>(mut jobs: &'a [Job<'a>]) -> Result<Vec<Vec<RecordBatch>>> {
-    let mut start_wave = || {
-        let (mut wave, mut nbytes) = (Vec::new(), 0_usize);
-        while nbytes < WAVE_BYTES
-            && let Some(job) = jobs.split_off_first()
-        {
-            nbytes = nbytes.saturating_add(job.cost.fetched);
-            wave.push((job, job.open()?));
-        }
-        Result::<_>::Ok(wave)
-    };
-    let (mut decoded, mut wave) = (Vec::new(), start_wave()?);
-    while !wave.is_empty() {
-        let next_wave = start_wave()?;
+fn decode_in_waves(jobs: &[Job<'_>]) -> Result<Vec<Vec<RecordBatch>>> {
+    let mut unstarted = jobs.iter().map(|job| Ok(((job, job.open()?), job.cost.fetched)));
+    let mut in_flight = InFlight::default();
+    let mut decoded = Vec::new();
+    while decoded.len() < jobs.len() {
+        let mut wave: Vec<(&Job<'_>, Box<dyn BatchReader>)> =
+            std::iter::from_fn(|| in_flight.pop()).collect();
+        in_flight.fill(WAVE, || unstarted.next())?;
         for (job, reader) in &mut wave {
             reader.arrive().map_err(|failure| job.blame(failure))?;
         }
         decoded.extend(nested_map(wave.into_iter(), |(job, reader)| job.decode(reader))?);
-        wave = next_wave;
     }
     Ok(decoded)
 }

@@ -1,6 +1,5 @@
 //! Record batches from an IPC file or stream: views of a local one, or fetched by column and row.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ use stridewise_core::interrupt::checkpoint;
 use stridewise_core::memory::Buffer;
 use stridewise_store::fetch::Fetch;
 use stridewise_store::file::StoredFile;
+use stridewise_store::in_flight::InFlight;
 
 use super::dictionaries::{Dictionaries, Values};
 use super::frames::Contents;
@@ -27,7 +27,7 @@ use crate::format::tables::file::{
     BatchReader, ColumnSize, Cost, Part, Request, Selection, TableFile,
 };
 use crate::format::tables::measure::{batch_bytes, greatest, saturating_sum, share, split_front};
-use crate::format::tables::pace::{LEAST_AHEAD_BYTES, Pace};
+use crate::format::tables::read_ahead::{FIRST_BYTES, ReadAhead};
 
 /// A scan unpacks a compressed batch in memory up to this size, or up to its budget.
 const SPILL_FROM: usize = 128 << 20;
@@ -98,9 +98,9 @@ impl IpcFile {
 
     /// All of the file, if it is local.
     fn mapping(&self, request: &Request) -> Result<Option<Buffer>> {
-        match request.pace {
+        match request.read_ahead {
             // A stream over very many small files would run out of mappings, so it copies those.
-            Pace::Pieces(_) if self.file.is_local() => {
+            ReadAhead::Pieces(..) if self.file.is_local() => {
                 self.file.read(0..self.file.size()).map(Some)
             }
             _ => request.selection.mapping_of(&self.file),
@@ -131,13 +131,18 @@ impl TableFile for IpcFile {
 
     fn cost(&self, part: usize, columns: &[usize]) -> Result<Cost> {
         let frame = &self.batches[part].frame;
+        // A reader of some rows holds one step, and the next is on its way.
+        let held = frame.body.len().min(FIRST_BYTES);
         if self.file.is_local() && frame.codec.is_none() {
-            return Ok(Cost { fetched: frame.body.len(), allocated: 0 });
+            return Ok(Cost { fetched: frame.body.len(), allocated: 0, held });
         }
         let nodes = self.nodes(part, columns)?;
         let fetched = nodes.iter().map(Node::stored_bytes).sum();
-        let inflated = |_| saturating_sum(nodes.iter().map(Node::inflated_bytes));
-        Ok(Cost { fetched, allocated: frame.codec.map_or(fetched, inflated) })
+        if frame.codec.is_none() {
+            return Ok(Cost { fetched, allocated: fetched, held });
+        }
+        let allocated = saturating_sum(nodes.iter().map(Node::inflated_bytes));
+        Ok(Cost { fetched, allocated, held: allocated })
     }
 
     fn sizes(&self, part: usize, columns: &[usize]) -> Result<Vec<ColumnSize>> {
@@ -175,21 +180,21 @@ impl TableFile for IpcFile {
 
         let nodes = self.nodes(request.part, &request.selection.columns)?;
         let nbytes: usize = nodes.iter().map(Node::stored_bytes).sum();
-        if is_plain
-            && (!is_all || nbytes > request.pace.first_bytes())
-            && nodes.iter().all(can_slice)
-        {
+        let first_bytes = request.read_ahead.first_bytes();
+        if is_plain && (!is_all || nbytes > first_bytes) && nodes.iter().all(can_slice) {
             // A step takes half of the bytes that may be on their way, or else whole pieces.
-            let rows =
-                share(part.rows, request.pace.first_bytes() / 2, nbytes.max(1)).clamp(1, part.rows);
-            let step_rows = match request.pace {
-                Pace::Pieces(piece_rows) => (rows / piece_rows).max(1) * piece_rows,
-                _ => rows,
+            let rows = share(part.rows, first_bytes / 2, nbytes.max(1)).clamp(1, part.rows);
+            let piece_rows = request.read_ahead.piece_rows().unwrap_or(1);
+            let step_rows = (rows / piece_rows).max(1) * piece_rows;
+            let mut steps = Steps {
+                nodes: nodes.into(),
+                mapping,
+                step_rows,
+                step_bytes: share(nbytes, step_rows, part.rows).max(1),
+                unstarted: request.rows.clone(),
+                started: InFlight::default(),
             };
-            let unstarted = request.rows.clone();
-            let (nodes, started) = (nodes.into(), VecDeque::new());
-            let mut steps = Steps { nodes, mapping, step_rows, unstarted, started };
-            steps.start_more(&self, &request, request.pace.first_bytes());
+            steps.start_more(&self, &request, first_bytes.min(request.read_ahead.bytes()));
             return Ok(Box::new(IpcReader::new(self, request, Supply::Steps(steps))));
         }
 
@@ -227,30 +232,32 @@ struct Steps {
     mapping: Option<Buffer>,
     /// Steps end at the multiples of this.
     step_rows: usize,
+    step_bytes: usize,
     unstarted: Range<usize>,
-    started: VecDeque<Errand<RecordBatch>>,
+    started: InFlight<Errand<RecordBatch>>,
 }
 
 impl Steps {
     /// Starts as many steps as suit `bytes_ahead`.
     fn start_more(&mut self, file: &Arc<IpcFile>, request: &Request, bytes_ahead: usize) {
-        let most =
-            if let Pace::Pieces(_) = request.pace { bytes_ahead / LEAST_AHEAD_BYTES } else { 2 };
-        while self.started.len() < most && !self.unstarted.is_empty() {
-            let Range { start, end } = self.unstarted;
-            let rows = start..(start + 1).next_multiple_of(self.step_rows).min(end);
+        let is_in_pieces = request.read_ahead.piece_rows().is_some();
+        let most = if is_in_pieces { bytes_ahead.div_ceil(self.step_bytes) } else { 2 };
+        self.started.fill_to(most, || {
+            let start = self.unstarted.clone().next()?;
+            let rows = start..(start + 1).next_multiple_of(self.step_rows).min(self.unstarted.end);
             self.unstarted.start = rows.end;
             let (own, request) = (file.clone(), request.clone());
             let (nodes, mapping) = (self.nodes.clone(), self.mapping.clone());
-            self.started.push_back(Errand::start(&file.file, move || {
+            let step = Errand::start(&file.file, move || {
                 let dictionaries = own.dictionaries(&request)?;
                 let arrays =
                     read_rows(&own.file, mapping.as_ref(), &nodes, &dictionaries, rows.clone())?;
                 let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
                 let schema = request.selection.schema.clone();
                 guarded(|| RecordBatch::try_new_with_options(schema, arrays, &options))
-            }));
-        }
+            });
+            Some(step)
+        });
     }
 }
 
@@ -274,13 +281,15 @@ impl IpcReader {
         match std::mem::replace(&mut self.supply, Supply::Spent) {
             Supply::Mapped(body) => self.decode(&frame.header, &body).map(Some),
             Supply::Buffers(stored) => {
-                let is_whole = self.request.pace == Pace::Whole;
+                let is_whole = matches!(self.request.read_ahead, ReadAhead::Whole);
                 let spill_from = if is_whole { usize::MAX } else { nbytes.max(SPILL_FROM) };
                 let Inflated { header, body } = inflate(frame, &stored, spill_from)?;
                 self.decode(&header, &body).map(Some)
             }
             Supply::Steps(mut steps) => {
-                let batch = steps.started.pop_front().map(Errand::wait).transpose()?;
+                // The step that is needed now is read whatever the budget says.
+                steps.start_more(&self.file, &self.request, 1);
+                let batch = steps.started.pop().map(Errand::wait).transpose()?;
                 self.supply = Supply::Steps(steps);
                 self.fetch_ahead();
                 Ok(batch)
@@ -308,7 +317,7 @@ impl IpcReader {
 impl BatchReader for IpcReader {
     fn fetch_ahead(&mut self) {
         if let Supply::Steps(steps) = &mut self.supply {
-            steps.start_more(&self.file, &self.request, self.request.pace.bytes_ahead());
+            steps.start_more(&self.file, &self.request, self.request.read_ahead.bytes());
         }
     }
 
@@ -332,8 +341,8 @@ impl BatchReader for IpcReader {
         let Some(mut rest) = rest else { return Ok(None) };
         let most = rows.min(rest.num_rows());
         // The rows are decoded already, so only a scan has a reason to mind their bytes.
-        let count = match self.request.pace {
-            Pace::Ahead(_) => greatest(most, |count| batch_bytes(&rest, count) <= nbytes),
+        let count = match self.request.read_ahead {
+            ReadAhead::Scan(_) => greatest(most, |count| batch_bytes(&rest, count) <= nbytes),
             _ => most,
         };
         if count == rest.num_rows() {

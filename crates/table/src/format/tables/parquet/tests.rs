@@ -18,7 +18,7 @@ use stridewise_store::location::Location;
 use super::ParquetWriter;
 use crate::format::tables::file::{Request, Selection, TableSink};
 use crate::format::tables::opening::open_files;
-use crate::format::tables::pace::Pace;
+use crate::format::tables::read_ahead::ReadAhead;
 
 const CASES: u64 = 150;
 
@@ -105,7 +105,7 @@ fn read(
     path: &Path,
     columns: &[usize],
     rows: Range<usize>,
-    pace: Pace,
+    read_ahead: ReadAhead,
     nbytes: usize,
 ) -> RecordBatch {
     let (mut opened, _) = open_files(&[Location::local(path).open().unwrap()]).unwrap();
@@ -121,7 +121,7 @@ fn read(
         let rows = rows.start.saturating_sub(first)..rows.end.saturating_sub(first).min(own.rows);
         first += own.rows;
         if !rows.is_empty() {
-            let request = Request { selection: selection.clone(), part, rows, pace };
+            let request = Request { selection: selection.clone(), part, rows, read_ahead };
             let mut reader = file.clone().open(request).unwrap();
             batches.extend(std::iter::from_fn(|| reader.next(usize::MAX, nbytes).unwrap()));
         }
@@ -159,13 +159,17 @@ fn we_read_what_the_parquet_crate_writes() {
         writer.close().unwrap();
 
         let (path, len) = (file.path(), batch.num_rows());
-        assert_eq!(read(path, &[0, 1, 2], 0..len, Pace::Whole, 1 << 30), batch, "seed {seed}");
+        assert_eq!(read(path, &[0, 1, 2], 0..len, ReadAhead::Whole, 1 << 30), batch, "seed {seed}");
         let (nbytes, expected) = (random.pick(&[1, 200, 3000]), batch.project(&[0, 2]).unwrap());
-        assert_eq!(read(path, &[0, 2], 0..len, Pace::Ahead(1), nbytes), expected, "seed {seed}");
+        assert_eq!(
+            read(path, &[0, 2], 0..len, ReadAhead::Scan(1), nbytes),
+            expected,
+            "seed {seed}"
+        );
         let start = random.below(len);
         let rows = start..start + 1 + random.below(len - start);
         let expected = expected.slice(start, rows.len());
-        assert_eq!(read(path, &[0, 2], rows, Pace::Pieces(9), nbytes), expected, "seed {seed}");
+        assert_eq!(read(path, &[0, 2], rows, ReadAhead::none(9), nbytes), expected, "seed {seed}");
     }
 }
 

@@ -8,13 +8,16 @@ use stridewise_core::memory::{Buffer, PooledBytes};
 use stridewise_store::fetch::Fetch;
 use stridewise_store::file::StoredFile;
 
+use super::seek::Span;
 use crate::format::tables::measure::share;
-use crate::format::tables::pace::Pace;
+use crate::format::tables::read_ahead::ReadAhead;
 
 /// A request for less than this would be mostly waiting.
 const LEAST_WINDOW_BYTES: usize = 64 << 10;
 /// What is added to a request past the likely end, so that it brings the next page's header too.
 const HEADER_BYTES: usize = 1 << 10;
+/// A footer may not say how many pages there are, so no more than this is fetched on its word.
+const MOST_MARGIN_BYTES: usize = 2 << 20;
 
 pub(super) struct ByteStream {
     file: StoredFile,
@@ -24,8 +27,11 @@ pub(super) struct ByteStream {
     likely_end: usize,
     /// Where the bytes that have been asked for end.
     requested: usize,
-    pace: Pace,
-    /// The streams of a request divide the pace's budget by the bytes that each is likely to take.
+    read_ahead: ReadAhead,
+    /// What is fetched beyond the read-ahead: a page, since the last row that is due is of no use
+    /// without the rest of its page.
+    margin_bytes: usize,
+    /// The streams of a request divide its read-ahead by the bytes that each is likely to take.
     likely_bytes: usize,
     all_likely_bytes: usize,
     /// In the file's order: the bytes at hand, then windows that have come, then those to come.
@@ -35,30 +41,34 @@ pub(super) struct ByteStream {
 }
 
 impl ByteStream {
-    /// A stream of `range`, among streams of `all_bytes` likely bytes together, and its first
+    /// A stream of the pages of `span`, among streams of `all_bytes` likely bytes together, and its first
     /// window. The caller fetches that, along with the others', and gives it to [`begin`](Self::begin).
     pub fn new(
         file: &StoredFile,
-        range: Range<usize>,
-        likely_end: usize,
-        pace: Pace,
+        span: &Span,
+        page_bytes: usize,
+        read_ahead: ReadAhead,
         all_bytes: usize,
     ) -> (Self, Range<usize>) {
-        let likely = likely_end - range.start;
-        let len = share(pace.first_bytes(), likely, all_bytes).max(LEAST_WINDOW_BYTES);
-        let first = range.start..window_end(range.start, len, likely_end);
-        let stream = Self {
+        let start = span.pages.start;
+        let likely_bytes = span.likely_end - start;
+        let most = share(read_ahead.first_bytes(), likely_bytes, all_bytes);
+        let mut stream = Self {
             file: file.clone(),
-            rest: range,
-            likely_end,
-            requested: first.end,
-            pace,
-            likely_bytes: likely,
+            rest: span.pages.clone(),
+            likely_end: span.likely_end,
+            requested: start,
+            margin_bytes: read_ahead.piece_rows().map_or(0, |_| page_bytes.min(MOST_MARGIN_BYTES)),
+            read_ahead,
+            likely_bytes,
             all_likely_bytes: all_bytes,
             front: Buffer::from_vec(Vec::<u8>::new()),
             arrived: VecDeque::new(),
             coming: VecDeque::new(),
         };
+        let len = stream.bytes_ahead().min(most).max(LEAST_WINDOW_BYTES);
+        stream.requested = window_end(start, len, span.likely_end);
+        let first = start..stream.requested;
         (stream, first)
     }
 
@@ -128,10 +138,14 @@ impl ByteStream {
         Ok(())
     }
 
-    /// Keeps its share of the pace's bytes on their way, in windows of half that.
+    fn bytes_ahead(&self) -> usize {
+        let own = share(self.read_ahead.bytes(), self.likely_bytes, self.all_likely_bytes);
+        own.saturating_add(self.margin_bytes)
+    }
+
+    /// Keeps its share of the read-ahead on its way, in windows of half that.
     pub fn fetch_ahead(&mut self) {
-        let ahead = share(self.pace.bytes_ahead(), self.likely_bytes, self.all_likely_bytes);
-        let window = (ahead / 2).max(LEAST_WINDOW_BYTES);
+        let window = (self.bytes_ahead() / 2).max(LEAST_WINDOW_BYTES);
         while self.requested < self.likely_end && self.requested - self.rest.start <= window {
             self.request(window_end(self.requested, window, self.likely_end));
         }

@@ -1,6 +1,6 @@
 //! Our pages, in the form that the parquet crate's reader takes.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow_schema::{DataType, TimeUnit};
 use parquet::basic::{Encoding, Type};
@@ -10,6 +10,7 @@ use parquet::schema::types::ColumnDescPtr;
 use stridewise_core::error::{Error, Result, error};
 use stridewise_core::guard::{OutOfRange, require_memory};
 use stridewise_core::memory::{Buffer, try_vec};
+use stridewise_core::threads::lock;
 
 use super::delta;
 use super::header::{PageHeader, PageKind, PerLevel};
@@ -23,7 +24,7 @@ const NANOSECONDS_PER_DAY: i128 = 24 * 60 * 60 * 1_000_000_000;
 const EPOCH_DAY: i128 = 2_440_588;
 
 pub(super) struct PageFeed {
-    pages: PageStream,
+    pages: SharedPages,
     leaf: ColumnDescPtr,
     /// The rows before the first page. The reader is shown them as one page, which it skips.
     rows_before: usize,
@@ -32,12 +33,15 @@ pub(super) struct PageFeed {
     failure: FirstFailure,
 }
 
+/// The crate's reader takes the pages, and we keep a way to have more of them fetched.
+pub(super) type SharedPages = Arc<Mutex<PageStream>>;
+
 /// The error that stopped a reader's pages. The crate hands on only its text.
 pub(super) type FirstFailure = Arc<OnceLock<Error>>;
 
 impl PageFeed {
     pub fn new(
-        pages: PageStream,
+        pages: SharedPages,
         schema: &FileSchema,
         leaf: usize,
         rows_before: usize,
@@ -183,7 +187,7 @@ impl PageReader for PageFeed {
         if self.rows_before > 0 {
             return Err(ParquetError::General("rows were read that have not been fetched".into()));
         }
-        let page = self.pages.take().map_err(|failure| self.fail(failure))?;
+        let page = lock(&self.pages).take().map_err(|failure| self.fail(failure))?;
         page.map(|page| self.convert(&page)).transpose().map_err(|failure| self.fail(failure))
     }
 
@@ -193,7 +197,7 @@ impl PageReader for PageFeed {
             let num_rows = Some(self.rows_before);
             return Ok(Some(PageMetadata { num_rows, num_levels: None, is_dict: false }));
         }
-        let header = self.pages.peek().map(Option::<&PageHeader>::copied);
+        let header = lock(&self.pages).peek().map(Option::<&PageHeader>::copied);
         Ok(header.map_err(|failure| self.fail(failure))?.map(|header| PageMetadata {
             num_rows: None,
             num_levels: Some(header.entries),
@@ -205,7 +209,7 @@ impl PageReader for PageFeed {
         if self.rows_before > 0 {
             self.rows_before = 0;
         } else {
-            self.pages.take().map_err(|failure| self.fail(failure))?;
+            lock(&self.pages).take().map_err(|failure| self.fail(failure))?;
         }
         Ok(())
     }
@@ -213,6 +217,6 @@ impl PageReader for PageFeed {
     /// The default takes a page for the start of a row only if it is of version 2, whose writers
     /// have not all kept to that.
     fn at_record_boundary(&mut self) -> ParquetResult<bool> {
-        Ok(self.pages.is_done())
+        Ok(lock(&self.pages).is_done())
     }
 }

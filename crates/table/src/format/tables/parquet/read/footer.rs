@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use parquet::basic::{CompressionCodec, ConvertedType, Encoding, EncodingMask, Type};
+use parquet::basic::{CompressionCodec, ConvertedType, Encoding, EncodingMask, PageType, Type};
 use parquet::file::metadata::{
     ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
     ParquetStatisticsPolicy, RowGroupMetaData,
@@ -22,6 +22,8 @@ use crate::format::tables::tail::RawFooter;
 
 /// More than the parquet crate makes of any one struct in a footer.
 const STRUCT_BYTES: usize = 512;
+/// About what an offset index takes for each page: a place, a size and a first row.
+const INDEXED_PAGE_BYTES: usize = 14;
 /// These store once what several strings have in common.
 const SHARING_ENCODINGS: [Encoding; 3] =
     [Encoding::PLAIN_DICTIONARY, Encoding::RLE_DICTIONARY, Encoding::DELTA_BYTE_ARRAY];
@@ -49,6 +51,10 @@ pub(super) struct Chunk {
     pub decoded_bytes: usize,
     /// Whether that is only the size of encoded strings, each of which may stand for many rows.
     pub is_size_a_guess: bool,
+    /// About what one data page takes in the file.
+    pub page_bytes: usize,
+    /// About what a reader holds between two pieces.
+    pub held_bytes: usize,
     pub encodings: EncodingMask,
     compression: CompressionCodec,
 }
@@ -59,7 +65,7 @@ impl Footer {
         let bytes = raw.bytes.as_slice();
         let options = ParquetMetaDataOptions::new()
             .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
-            .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll);
+            .with_encoding_stats_as_mask(false);
         let decode = || ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options));
         let metadata =
             look_over(bytes).and_then(|()| guarded(decode)).map_err(|e| e.within("footer"))?;
@@ -103,8 +109,19 @@ impl Chunk {
             ),
         };
         let index = chunk.offset_index_offset().zip(chunk.offset_index_length());
+        let pages = count_data_pages(chunk);
+        let dictionary_bytes = (chunk.data_page_offset() as usize).saturating_sub(bytes.start);
+        let dictionary_bytes = dictionary_bytes.min(bytes.len());
+        let page_bytes = (bytes.len() - dictionary_bytes) / pages;
+        // A page of numbers is decoded whole, but one of strings only decompressed.
+        let open_bytes = match chunk.column_type() {
+            Type::BYTE_ARRAY => chunk.uncompressed_size().max(0) as usize,
+            _ => decoded_bytes(chunk),
+        };
         Ok(Self {
             bytes,
+            page_bytes,
+            held_bytes: saturating_sum([dictionary_bytes, open_bytes / pages, page_bytes]),
             offset_index: index
                 .and_then(|(start, len)| in_data(start, len.into()))
                 .unwrap_or_default(),
@@ -137,6 +154,17 @@ impl Chunk {
 /// The error for pages that contradict the footer, which gives their row group `claimed` rows.
 pub(super) fn wrong_row_count(claimed: usize) -> Error {
     error!(Format, "its pages do not hold the {claimed} rows that the footer claims")
+}
+
+/// One at least. A writer that neither counts nor lists its pages is taken to make them huge, as
+/// DuckDB does.
+fn count_data_pages(chunk: &ColumnChunkMetaData) -> usize {
+    let counted = chunk.page_encoding_stats().map(|kinds| {
+        let data = kinds.iter().filter(|kind| kind.page_type != PageType::DICTIONARY_PAGE);
+        saturating_sum(data.map(|kind| kind.count.max(0) as usize))
+    });
+    let listed = chunk.offset_index_length().map(|len| len.max(0) as usize / INDEXED_PAGE_BYTES);
+    counted.or(listed).unwrap_or(1).max(1)
 }
 
 /// A chunk's own "uncompressed" size is of its encoded pages, which a dictionary makes far smaller.

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use arrow_array::RecordBatch;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelector};
@@ -17,7 +17,7 @@ use stridewise_core::error::Result;
 use stridewise_core::guard::{guarded, require_memory};
 use stridewise_core::threads::lock;
 
-use super::feed::{FirstFailure, PageFeed};
+use super::feed::{FirstFailure, PageFeed, SharedPages};
 use super::footer::{Chunk, RowGroup, wrong_row_count};
 use super::header::{PageKind, take_length};
 use super::pages::PageStream;
@@ -46,6 +46,7 @@ pub(super) struct GeneralLeaves {
 pub(super) struct GeneralReader {
     /// The mutex only makes it `Sync`.
     reader: Mutex<ParquetRecordBatchReader>,
+    pages: Vec<SharedPages>,
     failure: FirstFailure,
     /// The most that a batch should take.
     batch_bytes: usize,
@@ -69,11 +70,14 @@ impl GeneralLeaves {
         let imagined = if is_all { 0 } else { IMAGINED_ROWS };
         let (mut row_bytes, mut feeds) = (self.null_bytes.max(1), HashMap::new());
         let failure = FirstFailure::default();
+        let mut all_pages = Vec::new();
         for (number, (mut pages, span)) in self.pages {
             let leaf = schema.leaf(number);
             let worst = worst_bytes(&leaf, &group.chunks[number], &mut pages)?;
             row_bytes = row_bytes.saturating_add(worst.div_ceil(group.rows));
             let rows_before = imagined + span.rows.start;
+            let pages = Arc::new(Mutex::new(pages));
+            all_pages.push(pages.clone());
             feeds
                 .insert(number, PageFeed::new(pages, schema, number, rows_before, failure.clone()));
         }
@@ -95,6 +99,7 @@ impl GeneralLeaves {
         })?;
         Ok(GeneralReader {
             reader: Mutex::new(reader),
+            pages: all_pages,
             failure,
             batch_bytes: batch_rows * row_bytes,
             rows_left: rows.len(),
@@ -105,6 +110,10 @@ impl GeneralLeaves {
 }
 
 impl GeneralReader {
+    pub fn fetch_ahead(&self) {
+        self.pages.iter().for_each(|pages| lock(pages).fetch_ahead());
+    }
+
     /// How many rows can be taken now. If none, it first decodes a batch.
     pub fn ready(&mut self) -> Result<usize> {
         if let Some(rest) = &self.rest {

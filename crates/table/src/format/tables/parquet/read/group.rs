@@ -20,7 +20,6 @@ use super::seek::Span;
 use super::supply::Supply;
 use crate::format::tables::file::{BatchReader, Request};
 use crate::format::tables::measure::{saturating_sum, share};
-use crate::format::tables::pace::Pace;
 use crate::format::tables::parallel::nested_map;
 use crate::format::tables::parquet::nesting::{Nesting, Number, numeric_leaves};
 use crate::format::tables::parquet::times::retimed;
@@ -132,9 +131,8 @@ impl GroupReader {
     /// How many rows, from 1 to `rows`, the other columns have ready.
     fn ready_others(&mut self, rows: usize, nbytes: usize) -> Result<usize> {
         if !self.unstarted.pages.is_empty() {
-            let Request { part, rows, pace, .. } = &self.request;
-            let most_rows =
-                if let Pace::Pieces(piece_rows) = *pace { piece_rows } else { usize::MAX };
+            let Request { part, rows, read_ahead, .. } = &self.request;
+            let most_rows = read_ahead.piece_rows().unwrap_or(usize::MAX);
             let (leaves, group) = (std::mem::take(&mut self.unstarted), &self.file.groups[*part]);
             self.general =
                 Some(leaves.start(&self.file.schema, group, rows.clone(), most_rows, nbytes)?);
@@ -148,6 +146,8 @@ impl BatchReader for GroupReader {
         if let Some(Supply::Fetching(windows)) = &mut self.supply {
             windows.fetch_ahead();
         }
+        self.numeric.iter_mut().flat_map(|column| &mut column.leaves).for_each(Leaf::fetch_ahead);
+        self.general.iter().for_each(GeneralReader::fetch_ahead);
     }
 
     fn arrive(&mut self) -> Result<()> {

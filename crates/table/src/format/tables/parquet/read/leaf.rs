@@ -97,6 +97,10 @@ impl Leaf {
         self.entries.saturating_mul(self.decoder.entry_bytes())
     }
 
+    pub fn fetch_ahead(&mut self) {
+        self.pages.fetch_ahead();
+    }
+
     /// How many rows can be taken now: no more than 32-bit offsets can reach.
     pub fn ready(&self) -> usize {
         greatest(self.whole_rows(), |rows| {

@@ -83,6 +83,8 @@ impl ParquetFile {
             let least =
                 null_bytes(self.schema.arrow.field(column).data_type()).saturating_mul(group.rows);
             cost.allocated = cost.allocated.saturating_add(decoded.max(least));
+            let held = saturating_sum(chunks.iter().map(|chunk| chunk.held_bytes));
+            cost.held = cost.held.saturating_add(held);
             cost.fetched += chunks.iter().map(|chunk| chunk.bytes.len()).sum::<usize>();
         }
         cost

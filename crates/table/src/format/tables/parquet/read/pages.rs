@@ -91,8 +91,12 @@ impl PageStream {
 
     pub fn take(&mut self) -> Result<Option<Page>> {
         self.peek()?;
-        self.bytes.fetch_ahead();
+        self.fetch_ahead();
         Ok(self.parsed.pop_front())
+    }
+
+    pub fn fetch_ahead(&mut self) {
+        self.bytes.fetch_ahead();
     }
 
     /// The header of the next data page.

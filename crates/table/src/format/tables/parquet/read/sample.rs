@@ -11,7 +11,7 @@ use super::group::GroupReader;
 use crate::column::arrow::measure::array_bytes;
 use crate::format::tables::file::{BatchReader, Request, Selection};
 use crate::format::tables::measure::share;
-use crate::format::tables::pace::Pace;
+use crate::format::tables::read_ahead::ReadAhead;
 
 /// The sample ends after this many rows, or at the first multiple of [`ROWS_AT_ONCE`] rows that
 /// reaches this many bytes. Neither depends on how the reader happens to cut its batches.
@@ -26,7 +26,7 @@ pub(super) fn size_by_first_rows(
 ) -> Result<usize> {
     let all_rows = file.groups[part].rows;
     let rows = 0..all_rows.min(MOST_ROWS);
-    let request = Request { selection, part, rows, pace: Pace::Pieces(ROWS_AT_ONCE) };
+    let request = Request { selection, part, rows, read_ahead: ReadAhead::none(ROWS_AT_ONCE) };
     let mut reader = GroupReader::open(file, request)?;
     let (mut rows, mut bytes) = (0, 0);
     while (bytes < ENOUGH_BYTES || rows % ROWS_AT_ONCE != 0)

@@ -13,7 +13,7 @@ use super::pages::{FarDictionary, PageStream};
 use super::seek::{Span, Target};
 use crate::format::tables::errand::Errand;
 use crate::format::tables::file::Request;
-use crate::format::tables::pace::Pace;
+use crate::format::tables::read_ahead::ReadAhead;
 
 /// A dictionary up to this size is fetched without waiting to see whether a page uses it.
 const EAGER_DICTIONARY_BYTES: usize = 256 << 10;
@@ -88,19 +88,20 @@ impl FirstWindows {
         let mut spans = target(file, request, leaves).spans()?;
         // A Loader keeps many readers of pieces open for long, and the pages of a mapping would all
         // count as its memory. So those read even a local file in windows.
-        let mapping = match request.pace {
-            Pace::Pieces(_) => None,
+        let mapping = match request.read_ahead {
+            ReadAhead::Pieces(..) => None,
             _ => request.selection.mapping_of(&file.file)?,
         };
-        let pace = if mapping.is_some() { Pace::Whole } else { request.pace };
+        let read_ahead = if mapping.is_some() { &ReadAhead::Whole } else { &request.read_ahead };
         if mapping.is_some() {
             spans.iter_mut().for_each(|span| span.likely_end = span.pages.end);
         }
         let all_bytes = spans.iter().map(|span| span.likely_end - span.pages.start).sum();
+        let chunks = leaves.iter().map(|&leaf| &file.groups[request.part].chunks[leaf]);
         let (mut leaves, mut ranges) = (Vec::new(), Vec::<Range<usize>>::new());
-        for span in spans {
+        for (span, chunk) in spans.into_iter().zip(chunks) {
             let (bytes, window) =
-                ByteStream::new(&file.file, span.pages.clone(), span.likely_end, pace, all_bytes);
+                ByteStream::new(&file.file, &span, chunk.page_bytes, read_ahead.clone(), all_bytes);
             let is_eager = span.dictionary.len() <= EAGER_DICTIONARY_BYTES;
             ranges.extend([if is_eager { span.dictionary.clone() } else { 0..0 }, window]);
             leaves.push((bytes, span));
@@ -114,7 +115,7 @@ impl FirstWindows {
         Ok(Self { leaves, windows })
     }
 
-    /// Asks for the windows after the first, as far as the pace allows.
+    /// Asks for the windows after the first, as far as the read-ahead allows.
     pub fn fetch_ahead(&mut self) {
         self.leaves.iter_mut().for_each(|(bytes, _)| bytes.fetch_ahead());
     }
