@@ -70,19 +70,20 @@ impl Source {
         let name = mix.names.get(number).cloned();
         let options = &schema.options;
         let blame = |error| in_source(error, name.as_deref());
-        let (rows, kind, parts, row_bytes) = match &mix.sources[number] {
+        let (rows, kind, parts, bytes) = match &mix.sources[number] {
             MixSource::Table(table) => {
                 let rows = InMemory::new(table, (number, name.is_none()), selection, schema)
                     .map_err(blame)?;
                 let len = rows.held.len();
                 let part = PartSize { len, piece: len.max(1), is_seekable: true };
-                (SourceRows::Memory(rows), Kind::Memory, vec![part], 0.0)
+                (SourceRows::Memory(rows), Kind::Memory, vec![part], (0.0, 0))
             }
             MixSource::Lazy(table) => {
                 let (rows, parts) = Lazy::new(table, selection, options.shuffle)?;
                 let kind = if table.is_mapped() { Kind::Uncounted } else { Kind::Counted };
                 let row_bytes = table.row_bytes(&schema.columns).map_err(blame)?;
-                (SourceRows::Lazy(rows), kind, parts, row_bytes)
+                let reader_bytes = table.reader_bytes(&schema.columns).map_err(blame)?;
+                (SourceRows::Lazy(rows), kind, parts, (row_bytes, reader_bytes))
             }
         };
         let pending = match &rows {
@@ -91,8 +92,7 @@ impl Source {
         };
         let key =
             name.iter().flat_map(|name| name.bytes()).fold(0, |key, b| hash(key, &[b.into()]));
-        let extent =
-            Extent::new(kind, key, parts, row_bytes, options.shuffle.then_some(options.seed))?;
+        let extent = Extent::new(kind, key, parts, bytes, options.shuffle.then_some(options.seed))?;
         let source = Self {
             name,
             stored_rows: mix.sources[number].stored_rows(),

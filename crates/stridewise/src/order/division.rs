@@ -22,10 +22,11 @@ const SMALL_BUFFER_ROWS: usize = 16;
 const MOST_BUFFERED_FILES: usize = 1024;
 
 /// A buffer has rows from at least this many places in its share. It has more while each can give
-/// it [`STRAND_BYTES`], which is about what a strand's reader holds beside the buffer.
+/// it [`STRAND_BYTES`], and fewer if their open readers would hold more than [`READERS_BYTES`].
 const FEWEST_STRANDS: usize = 16;
 const MOST_STRANDS: usize = 192;
 const STRAND_BYTES: usize = 2 * MIB;
+const READERS_BYTES: usize = 128 * MIB;
 
 /// Best-fit packs of a pool of this many rows are over 99% full.
 const MOST_POOL_ROWS: usize = 8192;
@@ -142,6 +143,7 @@ fn buffer_size(extent: &Extent, share: f64, lanes: usize, options: &LoaderOption
         |bytes: usize| ((bytes as f64 / (extent.row_bytes + PLACE_BYTES)) as usize).max(1);
     let asked = options.shuffle_buffer.map(its);
     let bytes = its(default_bytes(lanes));
+    let readers_in = |bytes: usize| (bytes / extent.reader_bytes.max(1)).max(1);
     let are_files = extent.parts().iter().all(|part| part.len <= 1);
     match extent.kind {
         Kind::Memory => BufferSize::default(),
@@ -152,6 +154,7 @@ fn buffer_size(extent: &Extent, share: f64, lanes: usize, options: &LoaderOption
             // Each strand's reader holds all that a function made of one piece.
             let piece_rows = extent.piece_units() / extent.scale();
             let strands = (rows_in(bytes) / piece_rows).clamp(1, its(FEWEST_STRANDS));
+            let strands = strands.min(readers_in(its(READERS_BYTES)));
             BufferSize { rows: asked, bytes: asked.is_none().then_some(bytes), strands }
         }
         // If each part has one row, the order of the parts is a whole shuffle already.
@@ -166,13 +169,18 @@ fn buffer_size(extent: &Extent, share: f64, lanes: usize, options: &LoaderOption
             // Shares of whole batches differ from the mean by up to a batch.
             let slack = if lanes > 1 { options.rows_per_batch().unwrap_or(1) } else { 0 };
             let holds_share = rows >= extent.units().div_ceil(lanes).saturating_add(slack);
+            if holds_share {
+                return BufferSize { rows: Some(rows), bytes: None, strands: 0 };
+            }
             let affordable = (rows as f64 * extent.row_bytes) as usize / STRAND_BYTES;
             let strands = affordable.clamp(its(FEWEST_STRANDS), its(MOST_STRANDS));
-            BufferSize {
-                rows: Some(rows),
-                bytes: None,
-                strands: if holds_share { 0 } else { strands },
-            }
+            // More places mix better than more rows do, so a default buffer gives up to half of its
+            // room to readers. Two buffers are held at a time, so what it gives counts twice.
+            let spare = if asked.is_none() { bytes } else { 0 };
+            let strands = strands.min(readers_in(its(READERS_BYTES) + spare));
+            let given = (strands * extent.reader_bytes).saturating_sub(its(READERS_BYTES));
+            let rows = asked.unwrap_or(rows_in(bytes - given.min(spare) / 2));
+            BufferSize { rows: Some(rows), bytes: None, strands }
         }
     }
 }

@@ -52,6 +52,8 @@ pub(crate) struct Extent {
     pub key: u64,
     /// About what a stored row decodes to, in the columns that are used.
     pub row_bytes: f64,
+    /// About what the open reader of a strand holds between buffers.
+    pub reader_bytes: usize,
     parts: Vec<PartSize>,
     /// The parts, in the order in which they are dealt to lanes.
     line: Slices,
@@ -78,10 +80,11 @@ impl Extent {
         kind: Kind,
         key: u64,
         parts: Vec<PartSize>,
-        row_bytes: f64,
+        (row_bytes, reader_bytes): (f64, usize),
         seed: Option<u64>,
     ) -> Result<Self> {
-        let mut extent = Self { kind, key, row_bytes, parts, line: Slices::default() };
+        let mut extent =
+            Self { kind, key, row_bytes, reader_bytes, parts, line: Slices::default() };
         let whole = |part| Slice::new(part, 0..extent.part_units(part));
         let mut line: Vec<_> = (0..extent.parts.len()).map(whole).collect();
         if let Some(seed) = seed {
