@@ -7,9 +7,7 @@ use serde_json::{Value, json};
 use stridewise::Result;
 use stridewise_table::format::Format;
 
-use crate::input::{
-    Access, Arrays, Images, Input, Named, Selection, Survey, Surveyed, Tables, stored,
-};
+use crate::input::{Access, Arrays, Images, Input, Named, Selection, Surveyed, Tables, stored};
 use crate::terminal::Report;
 use crate::terminal::numbers::{counted, grouped, size};
 
@@ -159,18 +157,12 @@ struct Columns<'a> {
 
 impl<'a> Columns<'a> {
     fn find(tables: &'a Tables, reads_rows: bool) -> Result<Self> {
-        let (children, mut names) = (tables.tensor_children(), tables.tensor_names());
-        names.extend(children.iter().map(String::as_str));
-        let (mut survey, mut images) = (Survey::new(tables, &names)?, Images::candidates(tables));
+        let mut survey = tables.survey_all()?;
         if reads_rows {
-            tables.for_each("reading", &tables.schema.column_names(), |rows| {
-                images.iter_mut().try_for_each(|images| images.add(&rows).map(drop))?;
-                survey.add(&rows)
-            })?;
+            tables.for_each("reading", &tables.schema.column_names(), |rows| survey.add(&rows))?;
         }
-        images.retain(Images::are_images);
-        let tensors =
-            survey.finish().into_iter().map(|found| (found.name.clone(), found)).collect();
+        let (tensors, images) = survey.finish();
+        let tensors = tensors.into_iter().map(|found| (found.name.clone(), found)).collect();
         Ok(Self { tables, reads_rows, tensors, images, lines: Vec::new(), remarks: Vec::new() })
     }
 

@@ -3,12 +3,12 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use stridewise::{Collate, Column, Result, Tensor};
+use stridewise::{Collate, Result, Tensor};
 use stridewise_core::error::{bail, error};
 use stridewise_table::format::bundle::Entry;
 
 use super::array_table::NAME_COLUMN;
-use super::{Named, RowsAre, Scan, Survey, Surveyed, Tables, blame};
+use super::{Cursor, Named, RowsAre, Survey, Surveyed, Tables, blame};
 use crate::shapes::for_each_shape;
 
 /// A column whose rows all have one shape is one array. Any other gives an array for each row,
@@ -25,16 +25,8 @@ pub(crate) struct Flattened<'a> {
     origins: Vec<(usize, Option<usize>)>,
     /// Whether the entries are the rows of the only column.
     are_rows: bool,
-    cursor: RefCell<Option<Cursor>>,
-}
-
-/// A scan of one column, kept since its rows are asked for in order.
-struct Cursor {
-    column: usize,
-    scan: Scan,
-    part: Option<Column>,
-    /// The number of the first row of `part`.
-    start: usize,
+    /// A column and how far it has been read, kept since its rows are asked for in order.
+    cursor: RefCell<Option<(usize, Cursor<'a>)>>,
 }
 
 impl<'a> Flattened<'a> {
@@ -104,26 +96,20 @@ impl<'a> Flattened<'a> {
     fn row(&self, column: usize, row: usize) -> Result<Tensor> {
         let name = self.columns[column].name.as_str();
         let mut slot = self.cursor.borrow_mut();
-        let cursor = match slot.take().filter(|at| at.column == column && at.start <= row) {
+        let (_, cursor) = match slot.take().filter(|(own, at)| *own == column && at.row <= row) {
             Some(cursor) => slot.insert(cursor),
-            None => slot.insert(Cursor {
-                column,
-                scan: self.tables.scan(&[name])?,
-                part: None,
-                start: 0,
-            }),
+            None => slot.insert((column, Cursor::new(self.tables, &[name])?)),
         };
-        let changed =
-            || error!(Format, "{}: the file changed while it was read", self.tables.label);
-        loop {
-            if let Some(part) = &cursor.part {
-                if row < cursor.start + part.len() {
-                    return part.get(row - cursor.start)?.ok_or_else(changed);
-                }
-                cursor.start += part.len();
-            }
-            cursor.part = Some(cursor.scan.next().ok_or_else(changed)??.column(name)?);
+        while let held = cursor.peek()?.len()
+            && row >= cursor.row + held
+        {
+            cursor.take(held)?;
         }
+        let place = row - cursor.row;
+        let tensor = cursor.peek()?.column(name)?.get(place)?;
+        tensor.ok_or_else(|| {
+            error!(Format, "{}: the file changed while it was read", self.tables.label)
+        })
     }
 }
 

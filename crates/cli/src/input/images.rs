@@ -31,6 +31,8 @@ pub(crate) struct Images {
     unfollowed: usize,
     /// The size of the rows, still encoded.
     pub nbytes: usize,
+    /// Those among the rows that were added last that have a sound header.
+    pub last_sound: Vec<i64>,
 }
 
 impl Images {
@@ -42,23 +44,23 @@ impl Images {
     /// The columns in which these rows hold images.
     pub fn among(tables: &Tables, rows: &Table) -> Result<Vec<Self>> {
         let mut all = Self::candidates(tables);
-        all.iter_mut().try_for_each(|images| images.add(rows).map(drop))?;
+        all.iter_mut().try_for_each(|images| images.add(rows))?;
         all.retain(Self::are_images);
         Ok(all)
     }
 
-    /// Counts these rows in, and gives the numbers of those among them that have a sound header.
-    pub fn add(&mut self, rows: &Table) -> Result<Vec<i64>> {
-        let (cells, mut sound) = (rows.cells(&self.name)?, Vec::new());
+    pub fn add(&mut self, rows: &Table) -> Result<()> {
+        let cells = rows.cells(&self.name)?;
+        self.last_sound.clear();
         for row in 0..cells.len() {
             checkpoint()?;
             let nulls = self.shapes.nulls;
             self.add_row(&cells.value(row)?, cells.is_remote(row));
             if self.shapes.nulls == nulls {
-                sound.push(row as i64);
+                self.last_sound.push(row as i64);
             }
         }
-        Ok(sound)
+        Ok(())
     }
 
     fn add_row(&mut self, row: &Cell<'_>, is_remote: bool) {

@@ -1,9 +1,9 @@
-//! Sums up the shapes in columns of tensors as their rows pass.
+//! Sums up the shapes in columns of tensors and of encoded images as their rows pass.
 
 use stridewise::{Column, DType, Result, Table};
 use stridewise_core::error::bail;
 
-use super::{Tables, stored};
+use super::{Images, Tables, stored};
 use crate::shapes::{Shapes, for_each_shape};
 
 /// A column of tensors, read through once.
@@ -16,6 +16,8 @@ pub(crate) struct Surveyed {
 pub(crate) struct Survey<'a> {
     tables: &'a Tables,
     columns: Vec<Tally>,
+    /// The columns that may turn out to hold images.
+    pub images: Vec<Images>,
 }
 
 struct Tally {
@@ -41,7 +43,18 @@ impl<'a> Survey<'a> {
                 columns.push(Tally { found, empty_lists: (0, 0) });
             }
         }
-        Ok(Self { tables, columns })
+        Ok(Self { tables, columns, images: Vec::new() })
+    }
+
+    /// Also looks for columns of encoded images.
+    pub fn with_images(self) -> Self {
+        Self { images: Images::candidates(self.tables), ..self }
+    }
+
+    /// The columns that it must be given.
+    pub fn names(&self) -> Vec<String> {
+        let tensors = self.columns.iter().map(|column| &column.found.name);
+        tensors.chain(self.images.iter().map(|images| &images.name)).cloned().collect()
     }
 
     /// Reads through every chosen column of tensors.
@@ -49,10 +62,11 @@ impl<'a> Survey<'a> {
         let names = tables.tensor_names();
         let mut survey = Self::new(tables, &names)?;
         tables.for_each("reading", &names, |rows| survey.add(&rows))?;
-        Ok(survey.finish())
+        Ok(survey.finish().0)
     }
 
     pub fn add(&mut self, rows: &Table) -> Result<()> {
+        self.images.iter_mut().try_for_each(|images| images.add(rows))?;
         for Tally { found: Surveyed { name, dtype, shapes }, empty_lists } in &mut self.columns {
             let Some(column) = self.tables.tensors(rows, name)? else { continue };
             if column.dtype() != *dtype {
@@ -71,8 +85,9 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    /// The columns that did hold tensors.
-    pub fn finish(self) -> Vec<Surveyed> {
+    /// The columns that did hold tensors, and those that did hold images.
+    pub fn finish(mut self) -> (Vec<Surveyed>, Vec<Images>) {
+        self.images.retain(Images::are_images);
         let mut columns = Vec::new();
         for Tally { mut found, empty_lists: (count, rank) } in self.columns {
             if count > 0 {
@@ -82,7 +97,7 @@ impl<'a> Survey<'a> {
                 columns.push(found);
             }
         }
-        columns
+        (columns, self.images)
     }
 }
 

@@ -11,7 +11,7 @@ use stridewise_table::format::Format;
 use stridewise_table::format::tables::Shards;
 
 use super::pictures::{PictureFiles, library_name};
-use super::{Access, Metadata, Selection, blame, stored};
+use super::{Access, Metadata, Selection, Survey, blame, stored};
 use crate::terminal::Progress;
 
 /// Rows in order, a few at a time: one table at least.
@@ -156,14 +156,14 @@ impl Tables {
     }
 
     /// The rows of some columns, a few at a time.
-    pub fn scan(&self, columns: &[&str]) -> Result<Scan> {
+    pub fn scan(&self, columns: &[impl AsRef<str>]) -> Result<Scan> {
         self.scan_rows(0..self.rows, columns)
     }
 
     /// As [`Tables::scan`], reading little but these rows. Those past the end are left out.
-    pub fn scan_rows(&self, rows: Range<usize>, columns: &[&str]) -> Result<Scan> {
+    pub fn scan_rows(&self, rows: Range<usize>, columns: &[impl AsRef<str>]) -> Result<Scan> {
         let rows = rows.start.min(self.rows)..rows.end.min(self.rows);
-        let columns: Vec<_> = columns.iter().map(|&name| name.to_owned()).collect();
+        let columns: Vec<_> = columns.iter().map(|name| name.as_ref().to_owned()).collect();
         match &self.origin {
             Origin::Shards(shards) => Ok(Box::new(shards.scan(rows, &columns)?)),
             Origin::Pictures(pictures) => pictures.scan(rows, columns),
@@ -179,7 +179,7 @@ impl Tables {
     pub fn for_each(
         &self,
         verb: &'static str,
-        columns: &[&str],
+        columns: &[impl AsRef<str>],
         mut each: impl FnMut(Table) -> Result<()>,
     ) -> Result<()> {
         let progress = Progress::of_rows(verb, self.rows);
@@ -263,6 +263,14 @@ impl Tables {
         }
         names.retain(|name| stored::may_hold_images(&self.schema, name));
         names
+    }
+
+    /// A survey of all that holds tensors or images, structs' children included.
+    pub fn survey_all(&self) -> Result<Survey<'_>> {
+        let children = self.tensor_children();
+        let mut names = self.tensor_names();
+        names.extend(children.iter().map(String::as_str));
+        Ok(Survey::new(self, &names)?.with_images())
     }
 
     /// The structs' children whose type is that of tensors.

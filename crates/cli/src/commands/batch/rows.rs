@@ -12,7 +12,7 @@ use stridewise_table::format::tables::Part;
 
 use super::column::Found;
 use super::decoding::Decoding;
-use crate::input::{ArrayColumn, ArrayTable, Images, Named, Survey, Tables, blame};
+use crate::input::{ArrayColumn, ArrayTable, Named, Survey, Tables, blame};
 
 /// About the most of an input that is kept whole, and that a stream shuffles among.
 const HELD_BYTES: usize = 128 << 20;
@@ -42,18 +42,15 @@ impl<'a> Rows<'a> {
         decoding: &Decoding,
         must_stream: bool,
     ) -> Result<(Self, Vec<Found>)> {
-        let decodes = decoding.is_wanted() || tables.are_image_files();
-        let mut images = if decodes { Images::candidates(tables) } else { Vec::new() };
-        let binary_names: Vec<_> = images.iter().map(|images| images.name.clone()).collect();
-        let mut read = tables.tensor_names();
-        let mut survey = Survey::new(tables, &read)?;
-        read.extend(binary_names.iter().map(String::as_str));
-
+        let mut survey = Survey::new(tables, &tables.tensor_names())?;
+        if decoding.is_wanted() || tables.are_image_files() {
+            survey = survey.with_images();
+        }
+        let read = survey.names();
         let mut held = Vec::new();
         let mut nbytes = 0;
         tables.for_each("reading", &read, |rows| {
             survey.add(&rows)?;
-            images.iter_mut().try_for_each(|images| images.add(&rows).map(drop))?;
             nbytes += rows.approximate_bytes()? + rows.len() * read.len() * CELL_BYTES;
             held.push(rows);
             if must_stream || nbytes > HELD_BYTES {
@@ -67,7 +64,7 @@ impl<'a> Rows<'a> {
             _ => Some(Table::concat(&held)?),
         };
 
-        images.retain(Images::are_images);
+        let (tensors, images) = survey.finish();
         decoding.require_images(&tables.label, &images)?;
         let mut found = Vec::new();
         for images in images {
@@ -75,7 +72,7 @@ impl<'a> Rows<'a> {
                 if whole.is_some() { &images.name } else { tables.lazy_name(&images.name) };
             found.push(decoding.column(stored.to_owned(), images)?);
         }
-        for column in survey.finish() {
+        for column in tensors {
             let column = Found::of_tensors(&column.name, column.dtype, column.shapes);
             let mut column = column.map_err(|error| blame(error, &tables.label))?;
             let typed = tables.schema.column(&column.name).and_then(|rows| rows.shapes());

@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 
 use stridewise::{Column, Result, Table, Tensor};
-use stridewise_core::error::error;
 
 use super::Diff;
 use super::values::{Difference, Position};
-use crate::input::{Scan, Tables};
+use crate::input::{Cursor, Tables};
 use crate::terminal::numbers::{counted, grouped};
 use crate::terminal::{Progress, preview};
 
@@ -19,11 +18,11 @@ impl Diff {
             in_a.iter().copied().filter(|name| names_of_b.contains(name)).collect();
         let mut all: Vec<_> = shared.iter().map(|name| Difference::new(name)).collect();
         let tensors = [a, b].map(|tables| HashSet::<_>::from_iter(tables.schema.tensor_names()));
-        let mut sides = [Side::new(a, &shared)?, Side::new(b, &shared)?];
+        let mut sides = [Cursor::new(a, &shared)?, Cursor::new(b, &shared)?];
         let total = if shared.is_empty() { 0 } else { a.rows.min(b.rows) };
         let (progress, mut row) = (Progress::of_rows("comparing", total), 0);
         while row < total {
-            let count = sides[0].available()?.min(sides[1].available()?);
+            let count = sides[0].peek()?.len().min(sides[1].peek()?.len());
             let parts = [sides[0].take(count)?, sides[1].take(count)?];
             for (name, difference) in shared.iter().zip(&mut all) {
                 match tensors.each_ref().map(|names| names.contains(name)) {
@@ -105,33 +104,6 @@ fn compare_exactly(difference: &mut Difference, parts: &[Table; 2], first: usize
         difference.add_row(first + at, || contents(parts, &name, at));
     }
     Ok(())
-}
-
-/// A scan that gives as many rows as the other file's has ready.
-struct Side<'a> {
-    label: &'a str,
-    scan: Scan,
-    held: Table,
-}
-
-impl<'a> Side<'a> {
-    fn new(tables: &'a Tables, columns: &[&str]) -> Result<Self> {
-        Ok(Self { label: &tables.label, scan: tables.scan(columns)?, held: Table::default() })
-    }
-
-    fn available(&mut self) -> Result<usize> {
-        while self.held.is_empty() {
-            let short = || error!(Format, "{}: it has fewer rows than it claims", self.label);
-            self.held = self.scan.next().ok_or_else(short)??;
-        }
-        Ok(self.held.len())
-    }
-
-    fn take(&mut self, count: usize) -> Result<Table> {
-        let first = self.held.slice(..count)?;
-        self.held = self.held.slice(count..)?;
-        Ok(first)
-    }
 }
 
 /// What two rows that hold no tensors hold instead.

@@ -14,7 +14,7 @@ use stridewise_core::warnings::warn;
 use stridewise_table::format::bundle::StoredType;
 
 use crate::input::{
-    Access, ArrayTable, Arrays, Images, Input, Named, Selection, Survey, Tables, blame, images,
+    Access, ArrayTable, Arrays, Images, Input, Named, Selection, Tables, blame, images,
 };
 use crate::shapes::Shapes;
 use crate::terminal::numbers::counted;
@@ -119,35 +119,32 @@ impl Stats {
     }
 
     fn of_tables(&self, tables: &Tables) -> Result<Vec<Subject>> {
-        let (children, mut names) = (tables.tensor_children(), tables.tensor_names());
-        names.extend(children.iter().map(String::as_str));
-        let (mut survey, mut encoded) = (Survey::new(tables, &names)?, Images::candidates(tables));
-        let binary_names = tables.binary_names();
-        let read: Vec<_> =
-            names.iter().copied().chain(binary_names.iter().map(String::as_str)).collect();
+        let mut survey = tables.survey_all()?;
+        let read = survey.names();
+        let names = &read[..read.len() - survey.images.len()];
         let mut figures: HashMap<String, Option<Figures>> = HashMap::new();
         tables.for_each("reading", &read, |rows| {
             survey.add(&rows)?;
-            for &name in &names {
+            for name in names {
                 let Some(column) = tables.tensors(&rows, name)? else { continue };
                 let place = format_args!("{}: column {name:?}", tables.label);
                 let figures = figures.entry(name.into()).or_default();
                 self.add(figures, (&column).into()).map_err(|error| blame(error, place))?;
             }
-            for images in &mut encoded {
-                let sound = images.add(&rows)?;
+            for images in &survey.images {
                 let figures = figures.entry(images.name.clone()).or_default();
-                self.add_pixels(figures, &rows, &sound, &images.name)
+                self.add_pixels(figures, &rows, images)
                     .map_err(|error| blame(error, &tables.label))?;
             }
             Ok(())
         })?;
         let mut subjects = Vec::new();
-        for found in survey.finish() {
+        let (tensors, encoded) = survey.finish();
+        for found in tensors {
             let figures = figures.remove(&found.name).flatten();
             subjects.push(Subject::new(&found.name, found.dtype, found.shapes, figures));
         }
-        for images in encoded.into_iter().filter(Images::are_images) {
+        for images in encoded {
             let figures = figures.remove(&images.name).flatten();
             let mut subject = Subject::new(&images.name, "image", images.shapes.clone(), figures);
             subject.images = Some(images);
@@ -160,17 +157,16 @@ impl Stats {
         Ok(subjects)
     }
 
-    /// Merges in the pixels of the picked rows of a column of images.
+    /// Merges in the pixels of the sound images among `rows`, which were the last to be surveyed.
     fn add_pixels(
         &self,
         figures: &mut Option<Figures>,
         rows: &Table,
-        picks: &[i64],
-        name: &str,
+        found: &Images,
     ) -> Result<()> {
-        for some in picks.chunks(STEP_ROWS) {
+        for some in found.last_sound.chunks(STEP_ROWS) {
             let how = DecodeImage::new().errors(OnBroken::Null);
-            let pixels = images::decode(rows, some, name, how)?;
+            let pixels = images::decode(rows, some, &found.name, how)?;
             let list: Vec<_> = pixels.iter().flatten().map(Row::from).collect();
             if !list.is_empty() {
                 self.add(figures, (&list).into())?;
