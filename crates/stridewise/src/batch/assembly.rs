@@ -6,14 +6,13 @@ use stridewise_core::error::{Error, Result, bail, error};
 use stridewise_core::threads::parallel_for;
 use stridewise_table::column::Column;
 
-use super::collator::{Collator, Plan, in_field};
-use super::form::Form;
+use super::collator::{Collator, in_field};
 use super::rows::{BatchRows, MadeRows};
 use super::sequences::Sequences;
 use super::{Batch, Field, Input, Known, Output, Packs};
 use crate::expr::{Evaluator, Value};
 
-/// Small fields are dealt out to threads once they have this many rows between them.
+/// Small fields are divided among threads once they have this many rows between them.
 const SHARED_ROWS: usize = 16 << 10;
 /// The elements of the largest row of a small field.
 const SMALL_FIELD_ROW: usize = 64;
@@ -86,7 +85,8 @@ impl Collator {
                 if stack(field).is_some() { error.renumber_row(|at| rows[at]) } else { error };
             in_field(error, &self.fields[field].0)
         };
-        let (mut others, mut documents) = (others.into_iter(), documents.into_iter());
+        let mut others = others.into_iter();
+        let mut documents = documents.into_iter();
         let mut all: Vec<Gathered<'_>> = Vec::with_capacity(self.fields.len());
         for (field, plan) in self.plans.iter().enumerate() {
             let input = match (stack(field), plan.node) {
@@ -124,11 +124,9 @@ impl Collator {
                     .run_field(field, input, sequences.as_ref(), &mut outputs)
                     .map_err(|e| blame(field, e))?,
             }
-            let plan = &self.plans[field];
-            if let Some(depths) = plan.depths.and_then(|_| depths.next()) {
-                let collate = &self.fields[field].1.collate;
+            if let Some(depths) = self.plans[field].depths.and_then(|_| depths.next()) {
                 let masked =
-                    plan.form.mask_inner_lists(collate, depths, &mut outputs[first_extra..]);
+                    self.fields[field].1.mask_inner_lists(depths, &mut outputs[first_extra..]);
                 masked.map_err(|error| blame(field, error))?;
             }
         }
@@ -147,7 +145,7 @@ impl Collator {
         if let Some(expected) = first.map(|(first, _)| first.len()).filter(|&n| n != input.len()) {
             bail!(Value, "{} rows, but field {:?} has {expected}", input.len(), self.names[0]);
         }
-        let (_, Field { collate, .. }) = &self.fields[field];
+        let (_, Field { collate, packed, .. }) = &self.fields[field];
         match (&input, collate.option_for_numbers()) {
             (Input::Strings(_), Some(option)) => bail!(
                 Type,
@@ -161,12 +159,11 @@ impl Collator {
             ),
             _ => {}
         }
-        let sequences = match (documents, &self.plans[field].form) {
-            (Some(lengths), _) => {
+        let sequences = match documents {
+            Some(lengths) => {
                 Some(Sequences::of_documents(collate, &input.numbers()?, &lengths, packs)?)
             }
-            (None, Form::Packed { .. }) => packs.map(Sequences::of_packs),
-            (None, _) => None,
+            None => packs.filter(|_| *packed).map(Sequences::of_packs),
         };
         Ok((input, sequences))
     }
@@ -178,8 +175,7 @@ impl Collator {
         sequences: Option<&Sequences>,
         outputs: &mut Vec<Output>,
     ) -> Result<()> {
-        let Plan { form, refuses_padding, .. } = &self.plans[field];
-        form.run(&self.fields[field].1.collate, input, sequences, *refuses_padding, outputs)
+        self.fields[field].1.run(input, sequences, self.plans[field].refuses_padding, outputs)
     }
 
     /// Makes the fields of small rows side by side, if there are enough: each is too quick to be
@@ -196,7 +192,8 @@ impl Collator {
         let is_small = |&field: &usize| {
             let Input::Rows(input) = &all[field].0 else { return false };
             let size = |row| input.peek(row).map_or(0, |found| found.shape.iter().product());
-            // Only this thread knows of any other allocator than the pool.
+            // A workspace or pinned memory is set for the calling thread alone, so a worker would
+            // put the field in the pool instead.
             self.fields[field].1.collate.convert.batch_allocator().is_pool()
                 && [0, rows / 2, rows - 1].into_iter().all(|row| size(row) <= SMALL_FIELD_ROW)
         };

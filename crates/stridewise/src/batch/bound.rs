@@ -15,6 +15,10 @@ use super::sequences::padded_documents;
 use super::{Batch, Collator, Field, Input, Known, Side};
 use crate::expr::{Evaluator, Leaf, StoredColumn};
 
+/// A column of text that says where each row came from, for the warnings of steps. As a column it
+/// stays with its rows when they are copied or joined with others. No user's column has this name.
+pub(crate) const ROW_NAMES: &str = "\0row names";
+
 /// A collator, and what it reads of one table.
 pub(crate) struct Bound {
     pub(super) collator: Collator,
@@ -63,7 +67,11 @@ impl Collator {
         let find = |Leaf { name, user, is_mended }| {
             StoredColumn::find_for_steps(table, name, is_mended).map_err(|error| error.within(user))
         };
-        let evaluator = self.evaluator(self.program.leaves().map(find).collect::<Result<_>>()?)?;
+        let mut leaves = self.program.leaves().map(find).collect::<Result<Vec<_>>>()?;
+        if self.uses_images() {
+            leaves.extend(StoredColumn::find(table, ROW_NAMES).ok());
+        }
+        let evaluator = self.evaluator(leaves)?;
         Ok(Bound { collator: self.clone(), rows: table.len(), columns, evaluator })
     }
 
@@ -95,29 +103,29 @@ impl Collator {
 
     /// Refuses fields that cannot be made under `pack_to`.
     pub(crate) fn check_packable(&self, bound: &Bound) -> Result<()> {
-        for (number, ((name, field), plan)) in self.fields.iter().zip(&*self.plans).enumerate() {
-            let check = || match plan.form {
-                Form::Padded(_) if bound.is_known_to_have_axis(number) => bail!(
+        for (number, (name, field)) in self.fields.iter().enumerate() {
+            let check = || match field.form() {
+                Form::Padded if bound.is_known_to_have_axis(number) => bail!(
                     Value,
                     "under pack_to, a field whose rows have an axis must say packed=True or as_list=True"
                 ),
-                Form::Packed { .. } if !bound.has_axis(number) => {
+                Form::Packed if !bound.has_axis(number) => {
                     bail!(Value, "the rows have no axis to be packed along")
                 }
-                Form::Packed { .. } if field.collate.pad_side == Side::Left => {
+                Form::Packed if field.collate.pad_side == Side::Left => {
                     bail!(
                         Value,
                         "pad_side does not apply under pack_to, which pads a pack at its end"
                     )
                 }
-                Form::Packed { .. } => {
+                Form::Packed => {
                     field.collate.check_joinable()?;
                     if bound.computed_node(number).is_none() {
                         bound.lengths(number, Some(&[]))?;
                     }
                     Ok(())
                 }
-                Form::Padded(_) | Form::List(_) => Ok(()),
+                Form::Padded | Form::List => Ok(()),
             };
             check().map_err(|error| in_field(error, name))?;
         }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use stridewise_core::error::{Error, Result, bail};
 use stridewise_table::table::Table;
 
-use super::form::Form;
 use super::{Batch, Field, Input, Known};
 use crate::expr::{Draws, Evaluator, Expr, Leaf, Program, StoredColumn};
 
@@ -39,7 +38,6 @@ pub struct Collator {
 /// How one field is made.
 #[derive(Debug)]
 pub(super) struct Plan {
-    pub form: Form,
     /// The program's node that makes its rows, unless they are a stored column as it is.
     pub node: Option<usize>,
     /// The node that gives the lengths of each row's documents.
@@ -87,15 +85,15 @@ impl Collator {
     pub(super) fn plans(fields: &[(String, Field)], program: &mut Program) -> Result<Vec<Plan>> {
         let mut plans = Vec::new();
         for (name, field) in fields {
-            let form = Form::of(field).map_err(|error| in_field(error, name))?;
+            field.check().map_err(|error| in_field(error, name))?;
             let mut add = |expr: &Expr| program.add(expr, &format!("field {name:?}"));
             let node =
                 field.source.as_ref().filter(|expr| expr.as_column().is_none()).map(&mut add);
             let documents = field.documents.as_ref().map(&mut add);
-            let masked = field.source.as_ref().filter(|_| form.masks_inner_lists());
+            let masked = field.source.as_ref().filter(|_| field.inner_mask_axes().is_some());
             let depths = masked.and_then(Expr::real_depths).as_ref().map(add);
             let refuses_padding = field.lacks_label_padding(name);
-            plans.push(Plan { form, node, documents, depths, refuses_padding });
+            plans.push(Plan { node, documents, depths, refuses_padding });
         }
         Ok(plans)
     }
@@ -194,6 +192,10 @@ impl Collator {
     /// Whether rows are decoded, or pass through the user's code.
     pub(crate) fn is_costly(&self) -> bool {
         self.program.any(|step| step.is_costly)
+    }
+
+    pub(crate) fn uses_images(&self) -> bool {
+        self.program.any(|step| step.is_image)
     }
 
     /// Whether a row is made from its neighbours in the table.

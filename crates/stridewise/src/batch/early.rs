@@ -89,6 +89,11 @@ impl Bound {
         if self.collator.program.is_empty() || !packs.fragments.iter().any(is_far_in) {
             return Ok(None);
         }
+        let is_long =
+            |fragment: &Range<usize>| is_far_in(fragment) || fragment.len() == packs.pack_to;
+        let short = (0..picks.rows.len()).filter(|&pick| !is_long(&packs.fragments[pick]));
+        let short_rows: Vec<_> = short.clone().map(|pick| picks.rows[pick] as usize).collect();
+        let short_draws: Vec<_> = short.filter_map(|pick| picks.draws.get(pick).copied()).collect();
         let mut known = picks.known.clone();
         let fields = self.collator.fields.iter().map(|(_, field)| field).zip(&*self.collator.plans);
         for node in self.collator.batch_nodes() {
@@ -101,12 +106,17 @@ impl Bound {
                 || !readers.iter().all(reads_fragments)
                 || fields.clone().any(|(_, plan)| plan.documents == Some(node))
                 || known.of(node).is_some()
-                || !self.evaluator.can_make_fragments(node)
+                || !self.evaluator.gains_by_fragments(node)
             {
                 continue;
             }
+            let mut values =
+                self.evaluator.run(&[node], &short_rows, &short_draws)?.remove(0).into_iter();
             let make = |pick: usize| {
                 let fragment = &packs.fragments[pick];
+                if !is_long(fragment) {
+                    return Ok(values.next().expect("each short row has been made"));
+                }
                 let read = |length| {
                     let starts = readers.iter().map(|field| field.collate.kept_range(length).start);
                     let least = starts.clone().min().unwrap_or(0);

@@ -1,10 +1,9 @@
-//! What a user asks of one entry of a batch. [`Form`] is what that comes to.
+//! What a user asks of one entry of a batch. `form` makes it.
 
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail};
 
 use super::Collate;
-use super::form::Form;
 use crate::expr::Expr;
 
 /// One entry of a batch, with the extra outputs that describe it.
@@ -134,12 +133,6 @@ impl Field {
     fn with(mut self, name: String, extra: Extra) -> Self {
         self.extras.push((name, extra));
         self
-    }
-
-    /// Refuses options that contradict each other.
-    #[doc(hidden)]
-    pub fn check(&self) -> Result<()> {
-        Form::of(self).map(drop)
     }
 
     pub(super) fn check_without_packs(&self) -> Result<()> {

@@ -5,40 +5,30 @@ use stridewise_core::error::Result;
 use stridewise_core::layout::Dims;
 use stridewise_core::tensor::Tensor;
 
-use super::form::{Form, PaddedExtra};
+use super::field::{Extra, Field};
 use super::rows::{BatchRows, MadeRows};
 use super::{Collate, Output};
 
-impl Form {
-    /// Whether it has a mask over several axes, which is where inner lists show their lengths.
-    pub(super) fn masks_inner_lists(&self) -> bool {
-        let is_deep =
-            |extra: &_| matches!(extra, PaddedExtra::Mask(Some(axes), _) if axes.len() > 1);
-        matches!(self, Self::Padded(extras) if extras.iter().any(is_deep))
+impl Field {
+    /// The axes of its mask if they are several, which is where inner lists show their lengths.
+    pub(super) fn inner_mask_axes(&self) -> Option<&[isize]> {
+        self.mask_axes.as_deref().filter(|axes| axes.len() > 1)
     }
 
     /// Clears the padding of inner lists in the masks among the field's extra `outputs`. `depths`
     /// are the rows of [`Expr::real_depths`](crate::Expr::real_depths).
-    pub(super) fn mask_inner_lists(
-        &self,
-        collate: &Collate,
-        depths: MadeRows,
-        outputs: &mut [Output],
-    ) -> Result<()> {
-        let Self::Padded(extras) = self else { return Ok(()) };
+    pub(super) fn mask_inner_lists(&self, depths: MadeRows, outputs: &mut [Output]) -> Result<()> {
         // Cut and padded as the rows are, each depth lies where its element does.
-        let alike = Collate { pad_value: None, convert: Convert::new(), ..collate.clone() };
+        let alike = Collate { pad_value: None, convert: Convert::new(), ..self.collate.clone() };
         let depths = alike.pad_rows(BatchRows::Made(Box::new(depths)))?;
-        if depths.values.layout().size() == 0 {
+        let Some(axes) = self.inner_mask_axes().filter(|_| depths.values.layout().size() > 0)
+        else {
             return Ok(());
-        }
-        let convert = Convert::new().with_allocator(collate.convert.batch_allocator());
-        for (extra, output) in extras.iter().zip(outputs) {
-            if let PaddedExtra::Mask(Some(axes), dtype) = extra
-                && axes.len() > 1
-            {
-                let mask = mask_over(&depths.values, &depths.padding.mask_axes(axes)?)?;
-                *output = Output::Tensor(convert.clone().dtype(*dtype).run(&mask)?);
+        };
+        let mask = mask_over(&depths.values, &depths.padding.mask_axes(axes)?)?;
+        for ((_, extra), output) in self.extras.iter().zip(outputs) {
+            if *extra == Extra::Mask {
+                *output = Output::Tensor(self.as_mask(&mask)?);
             }
         }
         Ok(())

@@ -26,7 +26,7 @@ mod slot;
 mod survey;
 mod writing;
 
-pub(crate) use bound::{Bound, Packs, Picks};
+pub(crate) use bound::{Bound, Packs, Picks, ROW_NAMES};
 pub use collator::Collator;
 pub(crate) use early::Known;
 pub use field::Field;

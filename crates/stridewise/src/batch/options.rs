@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use stridewise_core::choices::choices;
 use stridewise_core::convert::Convert;
 use stridewise_core::dtype::Scalar;
 use stridewise_core::error::{Error, Result, bail};
@@ -29,26 +30,13 @@ impl FromStr for Side {
     }
 }
 
-/// What a null row does to a batch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Nulls {
-    /// It is an error.
-    #[default]
-    Error,
-    /// It is all padding, or takes no room in a packed batch.
-    Pad,
-}
-
-impl FromStr for Nulls {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "error" => Ok(Self::Error),
-            "pad" => Ok(Self::Pad),
-            _ => bail!(Value, "nulls is \"error\" or \"pad\", not {name:?}"),
-        }
+choices! {
+    /// What a null row does to a batch.
+    Nulls for "nulls" {
+        /// It is an error.
+        Error = "error",
+        /// It is all padding, or takes no room in a packed batch.
+        Pad = "pad",
     }
 }
 

@@ -179,7 +179,8 @@ impl Offsets {
         if is_plain && unsafe { survey.write_short(out, offset)? } {
             return Ok(());
         }
-        // Streamed bytes must not be written again before a fence.
+        // A large output is written with streaming stores, which a later store may overtake. That
+        // rules them out if `first_value` is then written over the start of each row.
         if options.first_value.is_none() {
             survey.expect_output(nbytes);
         }

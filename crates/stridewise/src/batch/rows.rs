@@ -87,7 +87,7 @@ impl<'a> BatchRows<'a> {
                 Ok(rows.rank_hint())
             }
             Self::Made(made) => {
-                // A bare `[]` may not know its rank.
+                // A bare `[]` has the shape `[0]` whatever the rank of its column, so it cannot tell.
                 let mut shapes =
                     made.values.iter().filter_map(Value::shape).filter(|&shape| shape != [0]);
                 Ok(shapes.next().map(<[usize]>::len).or(made.outline.rank))

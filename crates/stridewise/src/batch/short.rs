@@ -17,7 +17,7 @@ use super::rows::BatchRows;
 use super::survey::{CHECKPOINT_ROWS, Survey, truncate};
 use crate::expr::SMALL_ROW;
 
-/// Fewer rows than this do not repay the search for their places.
+/// Finding where all the rows lie takes a pass and an allocation, which fewer rows do not repay.
 const FEW_ROWS: usize = 16;
 /// The rows that are gathered before they are converted, which stay in the nearest cache.
 const BLOCK_ROWS: usize = 256;

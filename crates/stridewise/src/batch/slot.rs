@@ -9,7 +9,8 @@ use stridewise_core::tensor::TensorMut;
 
 /// Filling a slot this small in one go is quicker than working out its margins.
 const SMALL_SLOT: usize = 1024;
-/// Rows this large are better split between threads than dealt out whole.
+/// Rows this large are written one after another, each by all threads: a batch has few of them, so
+/// with a row for each thread some threads would have none.
 const LARGE_ROW: usize = 4 << 20;
 
 /// Finding a row and its slot takes as long as copying this many bytes.

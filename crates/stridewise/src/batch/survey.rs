@@ -124,7 +124,8 @@ impl<'a> Survey<'a> {
                 }),
                 BatchRows::Made(made) if made.values[row].is_null() => check_null(options),
                 BatchRows::Made(made) => made.values[row].form().and_then(|(_, shape)| {
-                    // A bare `[]` may not know its rank, and keeps nothing.
+                    // A bare `[]` has the shape `[0]` whatever the rank of its column, so it
+                    // is not checked against that rank. It keeps nothing.
                     if shape != [0] || rank <= 1 {
                         check_row(options, shape, rank, channel_axis)?;
                         made.values[row].pieces().iter().for_each(|piece| note(piece.dtype()));

@@ -86,6 +86,15 @@ impl<'a> Context<'a> {
         self.evaluator.columns[self.of_input(index).node().column?].place(self.row)
     }
 
+    /// What messages call the row, if the evaluator has a column of such names after its leaves'.
+    #[cfg(feature = "image")]
+    pub fn row_name(&self) -> Option<String> {
+        match self.evaluator.columns.get(self.evaluator.program.leaves.len())?.get(self.row) {
+            Ok(Value::Text(name)) => Some(name),
+            _ => None,
+        }
+    }
+
     /// The value of an input in another row of the table.
     pub fn input_at(&self, index: usize, row: usize) -> Result<Value> {
         let (evaluator, input) = (self.evaluator, self.node().inputs[index]);

@@ -15,15 +15,23 @@ use super::value::filled_with;
 use super::{Draws, Evaluator, Move, Placement, Value};
 
 impl Evaluator {
-    /// Whether [`Evaluator::run_fragment`] takes `node`: whether it is made from its own row of
-    /// stored tensors, by cheap steps whose shapes are known before they run.
-    pub fn can_make_fragments(&self, node: usize) -> bool {
-        self.program.needed_for(&[node]).into_iter().all(|node| {
+    /// Whether [`Evaluator::run_fragment`] takes `node`, and saves work on it. It must be made from its
+    /// own row of stored tensors, by cheap steps whose shapes are known before they run, and of which
+    /// one at least does more than view its inputs.
+    pub fn gains_by_fragments(&self, node: usize) -> bool {
+        let needed = self.program.needed_for(&[node]);
+        let can_run = |&node: &usize| {
             let Node { properties, column, .. } = &self.program.nodes[node];
             self.outlines[node].is_measurable
                 && !(properties.is_costly || properties.reads_neighbours)
                 && (column.is_none() || self.stored_tensors(node).is_some())
-        })
+        };
+        needed.iter().all(can_run) && needed.iter().any(|&node| self.is_elementwise(node))
+    }
+
+    fn is_elementwise(&self, node: usize) -> bool {
+        let step = self.program.nodes[node].expr.step();
+        step.is_some_and(|step| matches!(step.placement(), Placement::Same))
     }
 
     /// The value of `node` in `row`, which is right only in the range that is `read` of a row of its
@@ -119,12 +127,11 @@ impl Evaluator {
         range: Range<usize>,
         values: &[Value],
     ) -> Result<Value> {
-        let Node { expr, inputs, .. } = &self.program.nodes[node];
+        let inputs = &self.program.nodes[node].inputs;
         let shape = |input: &usize| values[*input].form().ok().map(|(_, shape)| shape);
         let first = inputs.first().and_then(shape);
         let is_narrowed =
-            expr.step().is_some_and(|step| matches!(step.placement(), Placement::Same))
-                && inputs.iter().all(|input| shape(input) == first);
+            self.is_elementwise(node) && inputs.iter().all(|input| shape(input) == first);
         let Some(&[length, ..]) = first.filter(|_| is_narrowed) else {
             return self.run_node(node, row, draw, values);
         };

@@ -10,10 +10,10 @@ use stridewise_table::table::Table;
 
 use super::held::{Held, Ids};
 use super::measuring::{Measuring, Pending, check_column};
-use super::source::in_source;
-use crate::batch::Collator;
+use super::source::{describe, in_source};
+use crate::batch::{Collator, ROW_NAMES};
 use crate::order::LoaderOptions;
-use crate::source::{Mix, MixSource};
+use crate::source::{LazyTable, Mix, MixSource};
 
 /// What is done to the rows of every source.
 pub(super) struct Schema {
@@ -31,6 +31,9 @@ pub(super) struct Schema {
     widest: Option<Table>,
     /// The column of source numbers, if it is used.
     number_column: Option<String>,
+    /// If images are decoded, each source that is mapped. What a function makes has lost track of its
+    /// files, so the warning for a broken image needs [`ROW_NAMES`].
+    mapped: Vec<Option<LazyTable>>,
 }
 
 impl Schema {
@@ -57,7 +60,14 @@ impl Schema {
         let number_column = mix.column.clone().filter(|name| columns.contains(name));
         columns.retain(|name| Some(name) != number_column.as_ref());
         mix.check_classes(&columns)?;
+        let mapped = mix.sources.iter().map(|source| match source {
+            MixSource::Lazy(table) if table.is_mapped() && collator.uses_images() => {
+                Some(table.clone())
+            }
+            _ => None,
+        });
         let mut schema = Self {
+            mapped: mapped.collect(),
             collator,
             group,
             amount,
@@ -126,13 +136,23 @@ impl Schema {
         rows: Option<Arc<Vec<i64>>>,
         ids: Ids,
     ) -> Result<Held> {
-        let table = self.numbered(table, source)?;
+        let table = self.named(self.numbered(table, source)?, source, &ids)?;
         let bound = self.collator.bind(&table)?;
         let listed = rows.as_deref().map(Vec::as_slice);
         let measuring =
             Measuring { collator: &self.collator, bound: &bound, table: &table, rows: listed };
         let (sizes, pending) = measuring.sizes(self)?;
         Ok(Held { table, bound, rows, ids, sizes, pending })
+    }
+
+    /// Every source of a mix gets the column if one does, since a batch may join their rows.
+    fn named(&self, table: Table, source: usize, ids: &Ids) -> Result<Table> {
+        if self.mapped.iter().all(Option::is_none) {
+            return Ok(table);
+        }
+        let name = |row| Some(describe(self.mapped[source].as_ref()?, ids.get(row, row)));
+        let names = (0..table.len()).map(name);
+        table.with_strings(ROW_NAMES, names)
     }
 
     fn numbered(&self, table: Table, source: usize) -> Result<Table> {

@@ -280,11 +280,15 @@ impl Lazy {
 
     /// Where a user would find a row.
     pub fn describe(&self, id: RowId) -> String {
-        let (part, row) = position(self.table.ends(), id.row);
-        let place = self.table.place(part, row);
-        match id.made {
-            Some(made) => format!("row {made} of what map gave for the piece at {place}"),
-            None => place,
-        }
+        describe(&self.table, id)
+    }
+}
+
+pub(super) fn describe(table: &LazyTable, id: RowId) -> String {
+    let (part, row) = position(table.ends(), id.row);
+    let place = table.place(part, row);
+    match id.made {
+        Some(made) => format!("row {made} of what map gave for the piece at {place}"),
+        None => place,
     }
 }

@@ -153,13 +153,18 @@ impl Step for DecodeImage {
             Ok(pixels) => return Ok(pixels.into()),
             Err(error) => error,
         };
-        let mut advice = " (errors=\"raise\" would name the row)";
-        if let Some(place) = row.stored_place(0) {
-            (error, advice) = (error.within(place), "");
+        let place = row.stored_place(0);
+        if let Some(place) = &place {
+            error = error.within(place);
         }
         match (error.kind(), self.errors) {
             (ErrorKind::Format, OnBroken::Null) => {
-                warn(format!("decode_image made a broken image a null row: {error}{advice}"));
+                let message = match (place, row.row_name()) {
+                    (Some(_), _) => error.to_string(),
+                    (None, Some(name)) => format!("{name}: {error}"),
+                    (None, None) => format!("{error} (errors=\"raise\" would name the row)"),
+                };
+                warn(format!("decode_image made a broken image a null row: {message}"));
                 Ok(Value::Null)
             }
             (ErrorKind::Format, OnBroken::Raise) => {
