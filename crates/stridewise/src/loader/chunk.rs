@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use stridewise_core::error::{Error, ErrorKind, Result, error};
+use stridewise_store::retry::is_transient;
 
 use super::buffer::Buffer;
 use super::held::Held;
@@ -97,7 +98,10 @@ pub(super) fn make_early(
     side_by_side(threads, samples.len(), &|place| {
         let draws = draws.get(place..=place).unwrap_or_default();
         match make_row(held, &pending.nodes, samples[place], draws) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
+            // Neither is the row's fault, so the chunk is made again by the next call.
+            Err(error) if error.kind() == ErrorKind::Interrupted || is_transient(&error) => {
+                return Err(error);
+            }
             row => _ = made[place].set(row),
         }
         Ok(())

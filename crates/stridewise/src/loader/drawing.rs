@@ -9,7 +9,7 @@ use stridewise_core::interrupt::checkpoint;
 use super::chunk::{BadStreak, Chunk};
 use super::feeder::{Feeder, FeederMark, Next};
 use super::lane::Context;
-use crate::order::{Cursor, Fill, Mixer, Schedule, Selected};
+use crate::order::{Cursor, Due, Fill, Mixer, Schedule, Selected};
 
 /// Rows between two looks at whether the host wants to stop.
 const CHECKPOINT_ROWS: usize = 4096;
@@ -51,6 +51,8 @@ pub(super) struct Draft {
     pub bad_rows: Vec<String>,
     /// The rows that the lane had drawn before it.
     pub drawn_before: usize,
+    /// How often its goal has been doubled, since no group filled a batch.
+    pub doublings: u32,
     is_complete: bool,
     /// The sweep that each source was in when the lap began.
     sweeps: Vec<u64>,
@@ -58,6 +60,14 @@ pub(super) struct Draft {
     /// The elements that its wrapped packs have, and that they are to have.
     elements: usize,
     room: Option<usize>,
+}
+
+impl Draft {
+    /// Lets a draft that has met its goal be drawn into again, for a larger one.
+    pub fn reopen(&mut self) {
+        self.is_complete = false;
+        self.doublings += 1;
+    }
 }
 
 pub(super) struct Drawer {
@@ -339,6 +349,8 @@ impl Drawer {
     /// Takes back `items` of `chunk`, to draw them again before any other row of their source.
     pub fn give_back(&mut self, chunk: &Chunk, items: Vec<Selected>) -> Result<()> {
         let source = chunk.buffer.source;
+        // Fragments that touch are drawn again as one.
+        let items = Due::from_iter(items).entries().to_vec();
         for item in items.iter().flat_map(Selected::places) {
             self.drawn = self.drawn.saturating_sub(1);
             self.mixer.count(source, -self.amount(chunk, item));

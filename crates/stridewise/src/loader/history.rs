@@ -15,7 +15,7 @@ use stridewise_core::interrupt::checkpoint;
 use super::lane::{Context, Lane};
 use super::migration;
 use super::pipeline::Pipeline;
-use crate::order::{Bookmark, Cursor, Division, Mixer, Plan, SourceCursor, Stage, Turns, Unseen};
+use crate::order::{Bookmark, Cursor, Division, Mixer, Plan, Stage, Turns, Uneven, Unseen};
 
 pub(super) type Bookmarks = BTreeMap<usize, Bookmark>;
 
@@ -52,6 +52,7 @@ pub(super) struct Ended {
 /// Where a stage's last ranks stopped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Stop {
+    /// Under `steps` it is the pass, which only a next stage without them goes by.
     pub epoch: u64,
     #[serde(flatten)]
     pub turns: Turns,
@@ -96,7 +97,33 @@ impl History {
         }
     }
 
-    /// Where `lanes` were when the last stage began. If that was the first, it began for `epoch`.
+    /// Whether its only stage begins with an epoch.
+    pub fn is_fresh(&self) -> bool {
+        self.ended.is_empty() && self.root == Root::Start
+    }
+
+    /// The epoch in which the last stage began.
+    pub fn first_epoch(&self) -> u64 {
+        self.ended.last().map_or(0, |ended| ended.stop.epoch).max(self.plan.stage.epoch)
+    }
+
+    /// Whether [`History::starts`] would have to read all the rows of some stage, or would fail.
+    pub fn is_costly(&self, pipeline: &Pipeline) -> bool {
+        let can_jump =
+            |ended: &Ended| pipeline.plan(ended.division.clone(), ended.stage).can_jump();
+        self.root == Root::Forgotten || !self.ended.iter().all(can_jump)
+    }
+
+    /// The same, with another rule for the ends of the epochs to come.
+    pub fn with_uneven(&self, pipeline: &Pipeline, uneven: Uneven) -> Self {
+        let Plan { division, stage, .. } = &*self.plan;
+        let stage = Stage { shared_by: stage.shared_by.or(Some(division.uneven)), ..*stage };
+        let plan = pipeline.plan(Division { uneven, ..division.clone() }, stage);
+        Self { root: self.root.clone(), ended: self.ended.clone(), plan }
+    }
+
+    /// Where `lanes`, which ascend, were when the last stage began. If that was the first, it began
+    /// for `epoch`.
     pub fn starts(
         &self,
         pipeline: &Arc<Pipeline>,
@@ -134,7 +161,7 @@ impl History {
             let next = plan_of(stage + 1);
             (_, bookmarks) = ended.hand_on(pipeline, bookmarks, &next.division)?;
         }
-        bookmarks.retain(|lane, _| lanes.contains(lane));
+        bookmarks.retain(|lane, _| lanes.binary_search(lane).is_ok());
         Ok(bookmarks)
     }
 }
@@ -149,13 +176,15 @@ impl Ended {
         division: &Division,
     ) -> Result<(Arc<Plan>, Bookmarks)> {
         let old = pipeline.plan(self.division.clone(), self.stage);
-        let mut stopped = Stopped { ended: self, pipeline, plan: old.clone(), measuring: None };
+        let mut stopped =
+            Stopped { ended: self, pipeline, plan: old.clone(), jumping: None, drawing: None };
         let bounds = self.stop.bounds(old.lanes());
         let bounds = |lane: usize| bounds[lane % bounds.len()];
         if self.redivides {
             let unseen = |(lane, bookmark)| stopped.unseen(bookmark, bounds(lane));
-            let unseen =
-                Unseen::new(&old, &bookmarks.into_iter().map(unseen).collect::<Result<Vec<_>>>()?);
+            let cursors = bookmarks.into_iter().map(unseen).collect::<Result<Vec<_>>>()?;
+            let mut unseen = Unseen::new(&old, &cursors);
+            unseen.add_new_sources(division, &old.extents);
             let stage = unseen.stage(
                 &old,
                 self.stop.epoch,
@@ -197,8 +226,9 @@ struct Stopped<'a> {
     ended: &'a Ended,
     pipeline: &'a Arc<Pipeline>,
     plan: Arc<Plan>,
-    /// For lanes that must draw rows to get there, once one has had to.
-    measuring: Option<Arc<Context>>,
+    /// For lanes that jump there, and for those that must draw rows. Each is made when it is needed.
+    jumping: Option<Arc<Context>>,
+    drawing: Option<Arc<Context>>,
 }
 
 impl Stopped<'_> {
@@ -207,65 +237,56 @@ impl Stopped<'_> {
         Context::new(pipeline, self.plan.clone(), epoch, turns, false)
     }
 
-    /// `bookmark` at its lane's batch `batch` if that takes no drawing, and else a lane that is there.
-    fn seek(&mut self, mut bookmark: Bookmark, batch: usize) -> Result<Result<Bookmark, Lane>> {
+    /// Moves `bookmark` towards its lane's batch `batch`, and says whether it is there, and knows
+    /// which rows are left.
+    fn jump(&mut self, bookmark: &mut Bookmark, batch: usize) -> Result<bool> {
         checkpoint()?;
-        if self.measuring.is_none() {
-            self.measuring = Some(self.context(self.pipeline.clone())?);
-        }
-        let mut context = self.measuring.clone().expect("it has just been made");
-        context.jump(&mut bookmark, batch);
+        let context = match &self.jumping {
+            Some(context) => context,
+            None => self.jumping.insert(self.context(self.pipeline.clone())?),
+        };
+        context.jump(bookmark, batch);
         let is_there = (bookmark.epoch, bookmark.batches) == (context.epoch, batch);
-        if is_there && (bookmark.units == 0 || bookmark.unseen.is_some()) {
-            return Ok(Ok(bookmark));
-        }
-        if Arc::ptr_eq(&context.pipeline, self.pipeline) {
-            context = self.context(self.pipeline.measuring_for(&self.plan.division)?)?;
-            self.measuring = Some(context.clone());
-        }
-        let mut lane = Lane::new(context, bookmark, batch);
-        lane.seek(batch)?;
-        Ok(Err(lane))
+        Ok(is_there && (bookmark.units == 0 || bookmark.unseen.is_some()))
+    }
+
+    /// A context whose rows are measured as the ended stage had them measured.
+    fn drawing(&mut self) -> Result<Arc<Context>> {
+        let context = match self.drawing.take() {
+            Some(context) => context,
+            None => self.context(self.pipeline.measuring_for(&self.plan.division)?)?,
+        };
+        Ok(self.drawing.insert(context).clone())
     }
 
     /// Where a lane is after `batch` batches.
-    fn bookmark(&mut self, bookmark: Bookmark, batch: usize) -> Result<Bookmark> {
-        let moved = |lane: Lane| lane.mark().map(|mark| mark.bookmark(bookmark.lane));
-        // A lane without a mark is a table's, whose one pool begins where `bookmark` does.
-        Ok(self.seek(bookmark.clone(), batch)?.unwrap_or_else(|lane| {
-            let (batches, units) = (lane.batches, lane.given);
-            moved(lane).unwrap_or_else(|| Bookmark {
-                batches,
-                units,
-                unseen: None,
-                ..bookmark.clone()
-            })
-        }))
+    fn bookmark(&mut self, mut bookmark: Bookmark, batch: usize) -> Result<Bookmark> {
+        if self.jump(&mut bookmark, batch)? {
+            return Ok(bookmark);
+        }
+        let mut lane = Lane::new(self.drawing()?.with_marks(), bookmark.clone(), batch);
+        lane.seek(batch)?;
+        // A lane that has drawn nothing has no mark, and has not moved.
+        Ok(lane.mark().map(|mark| mark.bookmark(bookmark.lane)).unwrap_or(bookmark))
     }
 
     /// The rows that a lane has not given, whose ranks have these [`Stop::bounds`].
     fn unseen(
         &mut self,
-        bookmark: Bookmark,
+        mut bookmark: Bookmark,
         (first, end): (Option<usize>, usize),
     ) -> Result<Cursor> {
         let number = bookmark.lane;
         if first.is_none() && !self.plan.goes_on() {
-            let ended = |source: SourceCursor| SourceCursor { runs: Vec::new(), ..source };
-            let sources = bookmark.cursor.sources.into_iter().map(ended).collect();
-            return Ok(Cursor { sources, ..bookmark.cursor });
+            return Ok(self.plan.end(number, self.ended.stop.epoch).cursor);
         }
         let first = self.plan.slots_of(number, first.unwrap_or(usize::MAX));
         let end = self.plan.slots_of(number, end);
-        let mut lane = match self.seek(bookmark, first)? {
-            Ok(bookmark) if end <= first => return Ok(bookmark.unseen.unwrap_or(bookmark.cursor)),
-            Ok(bookmark) => Lane::new(
-                self.context(self.pipeline.measuring_for(&self.plan.division)?)?,
-                bookmark,
-                first,
-            ),
-            Err(lane) => lane,
-        };
+        if self.jump(&mut bookmark, first)? && end <= first {
+            return Ok(bookmark.unseen.unwrap_or(bookmark.cursor));
+        }
+        let mut lane = Lane::new(self.drawing()?, bookmark, first);
+        lane.seek(first)?;
         // Ranks that share the lane and stopped at different steps have left holes in it.
         let mut skipped = Vec::new();
         for batch in first..end {

@@ -89,7 +89,8 @@ impl Pipeline {
             bail!(
                 Value,
                 "each rank's count of batches depends on its data (max_tokens, pack_to, group_by or \
-                 map), and ranks with more would wait for ever: give steps, or uneven=\"allow\""
+                 map, or bad_rows with bucket_by), and ranks with more would wait for ever: give \
+                 steps, or uneven=\"allow\""
             );
         }
         Ok(())

@@ -109,6 +109,7 @@ impl Items {
     /// Puts the items of all but the first `given` units back before the rows of `cursor`.
     pub fn put_back(&self, given: usize, cursor: &mut Cursor) {
         let items = &self.items[self.starts.get(given).copied().unwrap_or(self.items.len())..];
+        let open_before = cursor.open_items();
         let mut of_buffers = vec![Vec::new(); self.buffers.len()];
         for (buffer, selected) in items {
             of_buffers[*buffer].push(selected.clone());
@@ -119,8 +120,10 @@ impl Items {
             }
         }
         cursor.sources.iter_mut().for_each(|source| source.join_buffers());
-        cursor.drawn = cursor.drawn.saturating_sub(items.len());
-        cursor.mixer.total = (cursor.mixer.total - items.len() as f64 * self.mean_amount).max(0.0);
+        // The stretches of a row that packs have cut are one item again where they touch.
+        let count = cursor.open_items().saturating_sub(open_before);
+        cursor.drawn = cursor.drawn.saturating_sub(count);
+        cursor.mixer.total = (cursor.mixer.total - count as f64 * self.mean_amount).max(0.0);
     }
 }
 

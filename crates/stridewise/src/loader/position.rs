@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use stridewise_core::error::{Result, bail};
 
-use super::history::History;
+use super::history::{History, Root};
 use super::pipeline::Pipeline;
 use super::pool::Mark;
 use super::sampler::{Advance, Sampler};
@@ -98,7 +98,7 @@ impl Position {
     /// How the epoch ends, if that is known.
     pub fn ending(&self, pipeline: &Arc<Pipeline>) -> Result<Option<Ending>> {
         let plan = self.plan();
-        if plan.batch_rows.is_some() || plan.division.pool.is_some() || plan.division.is_endless {
+        if plan.batch_rows.is_some() || !plan.is_formed_whole() {
             return Ending::counted(plan, self.epoch, self.turns);
         }
         // Not `get_or_init`, whose lock a fork could catch held.
@@ -136,14 +136,22 @@ impl Position {
         }
         let plan = self.plan();
         // A weighted mix goes on from epoch to epoch, so it keeps what its history has made of it.
-        if plan.goes_on() && (plan.stage.number == 0 || epoch > plan.stage.epoch) {
+        let can_go_there = match self.history.root {
+            Root::Forgotten => epoch > self.epoch,
+            _ => self.history.is_fresh() || epoch > self.history.first_epoch(),
+        };
+        // A loaded state's rule for uneven ends lasts only for its epoch.
+        let uneven = pipeline.options.uneven;
+        if plan.goes_on() && can_go_there {
             let mut marks = self.marks.clone();
             marks.retain(|_, mark| mark.place().0 < epoch);
-            return Self { marks, ..Self::new(pipeline, self.history.clone(), epoch) };
+            let history = match plan.division.uneven == uneven {
+                true => self.history.clone(),
+                false => self.history.with_uneven(pipeline, uneven).into(),
+            };
+            return Self { marks, ..Self::new(pipeline, history, epoch) };
         }
-        // A loaded state's rule for uneven ends lasts only for its epoch.
-        let division = Division { uneven: pipeline.options.uneven, ..plan.division.clone() };
-        Self::fresh(pipeline, division, epoch)
+        Self::fresh(pipeline, Division { uneven, ..plan.division.clone() }, epoch)
     }
 
     /// The position after `step` batches of `epoch`. Under `steps`, those may be more than a pass has.
@@ -155,7 +163,8 @@ impl Position {
             return Self { epoch, step, ..from.at_turn(turn) };
         };
         let total = (epoch as usize).saturating_mul(steps).saturating_add(step);
-        let from = match total >= self.steps_before {
+        let earliest_turn = if self.history.root == Root::Forgotten { self.turn } else { 0 };
+        let from = match total >= self.steps_before.saturating_add(earliest_turn) {
             true => self.clone(),
             false => Self::fresh(pipeline, self.plan().division.clone(), 0),
         };

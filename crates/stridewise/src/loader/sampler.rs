@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use stridewise_core::error::Result;
+use stridewise_core::warnings::warn;
 
+use super::history::Root;
 use super::lane::{Context, Lane, Selection};
 use super::pipeline::Pipeline;
 use super::pool::Mark;
 use super::position::Position;
-use crate::order::{Ending, Purpose, Random};
+use crate::order::{Bookmark, Ending, Purpose, Random};
 
 pub(super) struct Sampler {
     context: Arc<Context>,
@@ -100,6 +102,7 @@ impl Sampler {
                     let batch = slot / plan.lanes();
                     let selection = if own.has_run_out { None } else { own.lane.batch(batch)? };
                     own.has_run_out = selection.is_none();
+                    own.lane.take_bad_rows().into_iter().for_each(warn);
                     let mark = own.lane.mark().map(|mark| (number, mark));
                     if ending.is_some_and(|end| {
                         end.given > end.filled && slot + plan.lanes() >= end.filled
@@ -128,7 +131,7 @@ impl Sampler {
     /// The batch that is given again in `slot`, which comes after the `filled` ones. A table begins
     /// again from its first. A stream's lane repeats its last, whose rows the rank has at hand.
     fn repeated(&mut self, slot: usize, filled: usize) -> Result<Option<Selection>> {
-        let Context { pipeline, plan, .. } = &*self.context;
+        let plan = &self.context.plan;
         let lanes = plan.lanes();
         let original = match plan.slots_of(slot % lanes, filled) {
             batches @ 1.. if lanes > 1 => slot % lanes + (batches - 1) * lanes,
@@ -137,12 +140,26 @@ impl Sampler {
         let selection = match self.last.take_if(|(last, _)| *last == original) {
             Some((_, selection)) => Some(selection),
             None => {
-                let start =
-                    self.from.history.starts(pipeline, self.context.epoch, &[original % lanes])?;
-                let start = start.into_values().next().expect("one lane was asked for");
-                Lane::new(self.context.clone(), start, original / lanes).batch(original / lanes)?
+                let (start, batch) = self.start_before(original)?;
+                // A table whose packs outlived a change of the batch size begins with a later batch.
+                let first = start.batches;
+                let batch =
+                    if first > 0 { first + (slot - filled) % (filled - first) } else { batch };
+                Lane::new(self.context.clone(), start, batch).batch(batch)?
             }
         };
         Ok(selection.map(|selection| Selection { bad_rows: Vec::new(), ..selection }))
+    }
+
+    /// Where the lane of `slot` began, and which of its batches the slot is. If that has been
+    /// forgotten, the first batch of its share does as well for a repeat.
+    fn start_before(&self, slot: usize) -> Result<(Bookmark, usize)> {
+        let Context { pipeline, plan, epoch, .. } = &*self.context;
+        let lane = slot % plan.lanes();
+        if self.from.history.root == Root::Forgotten {
+            return Ok((Bookmark { epoch: *epoch, ..plan.start(lane, *epoch) }, 0));
+        }
+        let start = self.from.history.starts(pipeline, *epoch, &[lane])?.remove(&lane);
+        Ok((start.expect("it was asked for"), slot / plan.lanes()))
     }
 }

@@ -149,6 +149,14 @@ impl Rows {
     }
 }
 
+impl Cursor {
+    /// The count of items that are left in its open buffers.
+    pub fn open_items(&self) -> usize {
+        let runs = self.sources.iter().flat_map(|source| &source.runs);
+        runs.filter_map(|run| run.due.as_ref()).map(Due::len).sum()
+    }
+}
+
 impl SourceCursor {
     pub fn len(&self) -> usize {
         self.runs.iter().map(Run::len).sum()

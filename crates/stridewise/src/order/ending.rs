@@ -31,7 +31,8 @@ impl Turns {
 
     /// The distance between the lanes that one rank takes from, of `lanes` in all.
     pub fn lane_stride(self, lanes: usize) -> usize {
-        let (mut divisor, mut rest) = (lanes, self.world_size);
+        let mut divisor = lanes;
+        let mut rest = self.world_size;
         while rest > 0 {
             (divisor, rest) = (rest, divisor % rest);
         }
@@ -99,18 +100,31 @@ impl Ending {
 
     /// The end of `epoch`, if the plan counts its batches.
     pub fn counted(plan: &Plan, epoch: u64, turns: Turns) -> Result<Option<Self>> {
-        let Some((natural, size)) = plan.batches(epoch).zip(plan.batch_rows) else {
-            return Ok(None);
-        };
+        let Some(natural) = plan.batches(epoch) else { return Ok(None) };
         let can_spread = |ending: Self| {
-            (0..plan.lanes()).all(|lane| {
-                let rows = plan.quota(lane, epoch).unwrap_or(0);
-                ending.tail(plan, lane, rows.div_ceil(size)).is_none_or(|Tail { fixed, .. }| {
-                    rows.saturating_sub(fixed * size) + fixed >= plan.slots_of(lane, ending.filled)
-                })
-            })
+            (0..plan.lanes()).all(|lane| ending.uncut_batches(plan, epoch, lane).is_some())
         };
         Self::new(&plan.options, natural, turns, can_spread).map(Some)
+    }
+
+    /// How many batches of a counted `lane` stay as they are, unless it has too few rows for its slots.
+    /// A bucketed lane's short batch may come sooner than is assumed here, and more may then stay.
+    fn uncut_batches(self, plan: &Plan, epoch: u64, lane: usize) -> Option<usize> {
+        let size = plan.batch_rows?;
+        let rows = plan.quota(lane, epoch)?;
+        let batches = rows.div_ceil(size);
+        let Some(tail) = self.tail(plan, lane, batches) else { return Some(batches) };
+        let first = tail.fixed.max(plan.last_pool_start(size, rows, Some(tail)) / size);
+        let length = tail.length((first..batches).map(|batch| size.min(rows - batch * size)))?;
+        Some(batches - length)
+    }
+
+    /// The first slot of a counted `epoch` whose batch other ranks might not have had.
+    pub fn first_recut(self, plan: &Plan, epoch: u64) -> Option<usize> {
+        let has_more_slots =
+            |&lane: &usize| plan.slots_of(lane, self.filled) > plan.slots_of(lane, self.natural);
+        let slot = |lane| Some(lane + self.uncut_batches(plan, epoch, lane)? * plan.lanes());
+        (0..plan.lanes()).filter(has_more_slots).filter_map(slot).min()
     }
 
     /// What `lane`, whose rows make so many `batches`, must do to fill its slots.
@@ -132,13 +146,18 @@ impl Tail {
         2 * (self.extra + self.step)
     }
 
-    /// How many of `batches` must be cut anew, if they have the rows: those of as few steps as can be.
-    pub fn length(self, units: &Units, batches: &[Range<usize>]) -> Option<usize> {
+    /// How many of the last batches, which have these `sizes` in rows, must be cut anew: those of as
+    /// few steps as can be. None if all have too few rows.
+    pub fn length(
+        self,
+        sizes: impl DoubleEndedIterator<Item = usize> + ExactSizeIterator,
+    ) -> Option<usize> {
+        let batches = sizes.len();
         let mut rows = 0;
-        for (length, batch) in (1..).zip(batches.iter().rev()) {
-            rows += units.spans[batch.clone()].iter().map(Range::len).sum::<usize>();
+        for (length, size) in (1..).zip(sizes.rev()) {
+            rows += size;
             let count = length + self.extra;
-            if rows >= count && (count % self.step == 0 || length == batches.len()) {
+            if rows >= count && (count % self.step == 0 || length == batches) {
                 return Some(length);
             }
         }

@@ -44,6 +44,17 @@ impl Units {
         border.filter(|&&border| border <= end).map_or((end, false), |&border| (border, true))
     }
 
+    /// The count of entries in some `units`.
+    pub fn entries_in(&self, units: &Range<usize>) -> usize {
+        self.spans[units.clone()].iter().map(Range::len).sum()
+    }
+
+    /// Adds the spans of one batch, which no other pack joins.
+    pub fn add_batch(&mut self, spans: Vec<Range<usize>>) {
+        self.spans.extend(spans);
+        self.borders.push(self.spans.len());
+    }
+
     /// The units of each batch from `start` on, if a batch has `size` of them.
     pub fn batches(&self, mut start: usize, size: usize) -> Vec<Range<usize>> {
         let mut batches = Vec::new();
@@ -255,14 +266,6 @@ impl<'m, F: Fn(usize) -> Item<'m>> Forming<'_, F> {
         }
         whole.into_iter().for_each(|batch| units.add_batch(batch));
         Ok(short)
-    }
-}
-
-impl Units {
-    /// Adds the spans of one batch, which no other pack joins.
-    pub fn add_batch(&mut self, spans: Vec<Range<usize>>) {
-        self.spans.extend(spans);
-        self.borders.push(self.spans.len());
     }
 }
 

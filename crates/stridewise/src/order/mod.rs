@@ -7,6 +7,7 @@
 //! | Which rows are a lane's, and how many batches do they make? | `plan` |
 //! | In what order are a share's rows read? | `sequence` |
 //! | What has a lane not given yet? | `cursor`, `due` |
+//! | Where is it after so many batches? | `jumping` |
 //! | Which source is next? | `mixer` |
 //! | Which rows of a pool form a batch or a pack? | `forming`, `packing`, `measure` |
 //! | How does an epoch end evenly? | `ending` |
@@ -18,6 +19,7 @@ mod division;
 mod due;
 mod ending;
 mod forming;
+mod jumping;
 mod measure;
 mod mixer;
 mod options;

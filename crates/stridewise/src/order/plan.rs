@@ -11,9 +11,8 @@ use stridewise_core::error::Result;
 
 use super::sequence::ceil_portion;
 use super::{
-    Bookmark, BufferSize, Cursor, Division, Due, Extent, Kind, Layout, LoaderOptions, Mixer,
-    Purpose, Random, Rows, Run, Schedule, Selected, Sequence, Slice, SourceCursor, Tail, Uneven,
-    apportion,
+    Bookmark, BufferSize, Cursor, Division, Extent, Kind, Layout, LoaderOptions, Mixer, Purpose,
+    Random, Rows, Run, Schedule, Sequence, Slice, SourceCursor, Uneven, apportion,
 };
 
 /// A stretch of training under one division. A reshard, or new weights, begins another.
@@ -24,6 +23,10 @@ pub(crate) struct Stage {
     /// The epoch in which it began, and the rows that were left of that, if they are counted.
     pub epoch: u64,
     pub rows: Option<usize>,
+    /// The rule that its epochs' rows are shared out by, if a later epoch has had another for its end.
+    /// A weighted mix finds its place from the rows of all earlier epochs, so this cannot change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_by: Option<Uneven>,
 }
 
 /// The order of one stage.
@@ -38,6 +41,13 @@ pub(crate) struct Plan {
     pub is_table: bool,
     /// The rows of a whole batch, if the count of batches follows from the count of stored rows.
     pub batch_rows: Option<usize>,
+}
+
+impl Division {
+    /// See [`Plan::goes_on`].
+    pub fn goes_on(&self) -> bool {
+        self.is_endless || self.weights.is_some()
+    }
 }
 
 /// How the rows of a counted epoch are shared out.
@@ -79,10 +89,21 @@ impl Plan {
         !(0..self.extents.len()).any(|source| self.units_of(source) > 0 && is_uncounted(source))
     }
 
+    /// Whether drawing a row may have to wait for a file.
+    pub fn is_lazy(&self) -> bool {
+        let mut sources = self.division.buffers.iter().zip(&*self.extents);
+        sources.any(|(buffer, extent)| buffer.is_some() && extent.kind != Kind::Memory)
+    }
+
     /// Whether a lane goes through its share again when it has come to its end. Otherwise that ends
     /// its epoch, and each epoch is one sweep.
     pub fn goes_on(&self) -> bool {
-        self.division.is_endless || self.division.weights.is_some()
+        self.division.goes_on()
+    }
+
+    /// Whether an epoch's rows are one pool, as a table's are.
+    pub fn is_formed_whole(&self) -> bool {
+        self.division.pool.is_none() && !self.division.is_endless
     }
 
     /// Whether a lane's place after any count of batches is known without reading a row.
@@ -98,7 +119,7 @@ impl Plan {
         self.division.buffers[source].map_or(0, |_| self.extents[source].units())
     }
 
-    fn all_units(&self) -> usize {
+    pub(super) fn all_units(&self) -> usize {
         (0..self.extents.len()).map(|source| self.units_of(source)).sum()
     }
 
@@ -111,7 +132,8 @@ impl Plan {
         let Some(size) = self.batch_rows.filter(|_| !self.division.is_endless) else {
             return Sharing::Unknown;
         };
-        let LoaderOptions { uneven, drop_last, .. } = self.options;
+        let drop_last = self.options.drop_last;
+        let uneven = self.stage.shared_by.unwrap_or(self.division.uneven);
         let batches = rows.div_ceil(self.lanes()).div_ceil(size);
         // Even the smallest share needs a row for each of its batches.
         if uneven == Uneven::Spread && !drop_last && rows / self.lanes() >= batches {
@@ -193,10 +215,20 @@ impl Plan {
         let epoch = if self.goes_on() { 0 } else { epoch };
         let begin = |(source, share): (usize, &Range<usize>)| {
             let runs = (!share.is_empty()).then(|| self.sweep(source, share, epoch));
-            SourceCursor { runs: runs.into_iter().collect(), next_sweep: epoch.wrapping_add(1) }
+            // A source that is added in a later stage has yet to begin its first sweep.
+            let next_sweep = self.division.buffers[source].map_or(0, |_| epoch.wrapping_add(1));
+            SourceCursor { runs: runs.into_iter().collect(), next_sweep }
         };
         let sources = self.shares(lane).iter().enumerate().map(begin).collect();
         let cursor = Cursor { sources, mixer: Mixer::new(self.extents.len(), 0.0), drawn: 0 };
+        Bookmark { lane, epoch, batches: 0, cursor, units: 0, unseen: None }
+    }
+
+    /// Where `lane` is when it has given all of `epoch`, if that is one sweep.
+    pub fn end(&self, lane: usize, epoch: u64) -> Bookmark {
+        let drawn = self.quota(lane, epoch).unwrap_or(0);
+        let sources = vec![SourceCursor::default(); self.extents.len()];
+        let cursor = Cursor { sources, mixer: Mixer::new(self.extents.len(), drawn as f64), drawn };
         Bookmark { lane, epoch, batches: 0, cursor, units: 0, unseen: None }
     }
 
@@ -253,121 +285,5 @@ impl Plan {
         };
         let coordinates = [self.extents[source].key, share as u64, unit as u64];
         Random::at(self.options.seed, run.sweep, purpose, &coordinates)
-    }
-
-    /// The rows of the next buffer of a counted source, of which a run has `left`. The last two
-    /// buffers are of one size, since a small last one would be poorly shuffled.
-    pub fn next_buffer_rows(&self, source: usize, left: usize) -> usize {
-        match self.buffer(source).rows {
-            Some(rows) if left / 2 >= rows => rows,
-            Some(rows) if left > rows => left.div_ceil(2),
-            _ => left,
-        }
-    }
-
-    /// The rows that a counted lane draws at a time.
-    pub fn counted_pool_rows(&self, size: usize) -> usize {
-        if self.options.bucket_by.is_none() {
-            return size;
-        }
-        // A pool that is larger than the lane's rows would go through them many times.
-        let own_rows = self.all_units().div_ceil(self.lanes()).max(1);
-        self.options.whole_batches(self.division.pool.unwrap_or(usize::MAX).min(own_rows))
-    }
-
-    /// How many rows a counted lane has drawn when it begins the pool that ends its epoch. That pool
-    /// takes all the rest, so that there is enough in it to cut its `tail` anew.
-    pub fn last_pool_start(&self, size: usize, quota: usize, tail: Option<Tail>) -> usize {
-        let pool = self.counted_pool_rows(size);
-        let for_tail = tail.map_or(0, |tail| tail.most_batches().saturating_mul(size));
-        let kept = if self.options.bucket_by.is_some() { for_tail.max(pool) } else { for_tail };
-        quota.saturating_sub(kept) / pool * pool
-    }
-
-    /// The rows that a lane has yet to draw from `bookmark` on, before `epoch` begins.
-    pub fn rows_before(&self, bookmark: &Bookmark, epoch: u64) -> usize {
-        let quota = |epoch| self.quota(bookmark.lane, epoch).unwrap_or(0);
-        let Some(between) = epoch.checked_sub(bookmark.epoch).and_then(|n| n.checked_sub(1)) else {
-            return 0;
-        };
-        let whole = (between as usize).saturating_mul(quota(bookmark.epoch + 1));
-        quota(bookmark.epoch).saturating_sub(bookmark.cursor.drawn).saturating_add(whole)
-    }
-
-    /// Moves `bookmark` as far towards its lane's batch `batch` of `epoch` as needs no reading.
-    pub fn jump(&self, bookmark: &mut Bookmark, epoch: u64, batch: usize, tail: Option<Tail>) {
-        if bookmark.epoch < epoch {
-            if self.division.by_length {
-                return;
-            }
-            let rows = self.rows_before(bookmark, epoch);
-            self.skip(bookmark, rows);
-            (bookmark.epoch, bookmark.batches, bookmark.cursor.drawn) = (epoch, 0, 0);
-        }
-        let Some(size) = self.batch_rows.filter(|_| self.can_jump()) else { return };
-        let pool = self.counted_pool_rows(size);
-        let first = bookmark.batches.saturating_sub(bookmark.units);
-        let mut rows = batch.saturating_sub(first).saturating_mul(size) / pool * pool;
-        if let Some(quota) = self.quota(bookmark.lane, epoch) {
-            let last_start = self.last_pool_start(size, quota, tail);
-            rows = rows.min(last_start.saturating_sub(bookmark.cursor.drawn));
-        }
-        if rows > 0 {
-            self.skip(bookmark, rows);
-            bookmark.batches = first + rows / size;
-        }
-    }
-
-    /// Passes over `rows` of counted sources, from the start of the open pool.
-    fn skip(&self, bookmark: &mut Bookmark, rows: usize) {
-        let Bookmark { lane, cursor, .. } = bookmark;
-        let schedule = self.schedule(*lane, cursor);
-        let counts = cursor.mixer.skip(&schedule, rows);
-        for (source, share) in self.shares(*lane).iter().enumerate() {
-            self.skip_in_source(source, share, &mut cursor.sources[source], counts[source]);
-        }
-        cursor.drawn = cursor.drawn.saturating_add(rows);
-        (bookmark.units, bookmark.unseen) = (0, None);
-    }
-
-    fn skip_in_source(
-        &self,
-        source: usize,
-        share: &Range<usize>,
-        cursor: &mut SourceCursor,
-        mut rows: usize,
-    ) {
-        let is_passed = |run: &&Run| rows.checked_sub(run.len()).map(|left| rows = left).is_some();
-        let passed = cursor.runs.iter().take_while(is_passed).count();
-        cursor.runs.drain(..passed);
-        if cursor.runs.is_empty() && self.goes_on() && !share.is_empty() && rows > 0 {
-            let sweep = cursor.next_sweep.wrapping_add((rows / share.len()) as u64);
-            rows %= share.len();
-            cursor.runs.push(self.sweep(source, share, sweep));
-            cursor.next_sweep = sweep.wrapping_add(1);
-        }
-        let Some(run) = cursor.runs.first_mut().filter(|_| rows > 0) else { return };
-        if run.due.is_some() {
-            *run = run.keeping([Selected::Whole(rows..run.len())]);
-            return;
-        }
-        // All buffers but the last two are of the full size.
-        if let Some(size) = self.buffer(source).rows {
-            let whole = (rows / size).min((run.len() / size).saturating_sub(1)) * size;
-            run.units.start += whole;
-            rows -= whole;
-        }
-        let mut size = self.next_buffer_rows(source, run.len());
-        if rows >= size {
-            run.units.start += size;
-            rows -= size;
-            size = self.next_buffer_rows(source, run.len());
-        }
-        if rows > 0 {
-            let due = Some(Due::from_iter([Selected::Whole(rows..size)]));
-            let open = run.cut(0..size).map(|buffer| Run { due, ..buffer });
-            let later = run.cut(size..run.len());
-            cursor.runs.splice(..1, open.into_iter().chain(later));
-        }
     }
 }

@@ -4,7 +4,11 @@
 //! it would of a source's parts. A run still refers to the share that it was cut from, so nothing is
 //! read here, and a chain of reshards nests nothing.
 
-use super::{Bookmark, Cursor, Mixer, Plan, Run, SourceCursor, Stage};
+use std::ops::Range;
+
+use super::{
+    Bookmark, Cursor, Division, Extent, Layout, Mixer, Plan, Rows, Run, SourceCursor, Stage,
+};
 
 /// Lanes may be in different sweeps of a source. What is unseen of this many, from the earliest, is
 /// handed on. More could only come of shares so small that they repeat all the time.
@@ -29,11 +33,13 @@ impl Unseen {
         for source in 0..plan.extents.len() {
             let own = || cursors.iter().map(|cursor| &cursor.sources[source]);
             let next_sweep = own().map(|cursor| cursor.next_sweep).max().unwrap_or(0);
-            let first = |cursor: &SourceCursor| {
-                let later = plan.goes_on().then_some(cursor.next_sweep);
+            // A lane with no share of the source never begins another sweep, and holds none back.
+            let first = |(cursor, shares): (&SourceCursor, &Vec<Range<usize>>)| {
+                let sweeps_on = plan.goes_on() && !shares[source].is_empty();
+                let later = sweeps_on.then_some(cursor.next_sweep);
                 cursor.runs.iter().map(|run| run.sweep).chain(later).min()
             };
-            let earliest = own().filter_map(first).min().unwrap_or(next_sweep);
+            let earliest = own().zip(&shares).filter_map(first).min().unwrap_or(next_sweep);
             let of_sweep = |sweep: u64| {
                 let mut unseen = Vec::new();
                 for (cursor, shares) in own().zip(&shares) {
@@ -53,6 +59,19 @@ impl Unseen {
         Self { runs, next_sweeps, drawn, total }
     }
 
+    /// Adds all the rows of each source that no lane has begun, if an epoch of `next` is one sweep.
+    /// Other lanes come to their shares of it by themselves.
+    pub fn add_new_sources(&mut self, next: &Division, extents: &[Extent]) {
+        for (source, sweeps) in self.runs.iter_mut().enumerate() {
+            if !next.goes_on() && self.next_sweeps[source] == 0 && sweeps[0].is_empty() {
+                let rows = Rows::Share(0, extents[source].units());
+                let strands = next.buffers[source].unwrap_or_default().strands;
+                sweeps[0].push(Run::new(0, Layout { rows, strands }));
+                self.next_sweeps[source] = 1;
+            }
+        }
+    }
+
     /// The stage that follows `old` in `epoch`. `is_weighted` and `is_endless` are its own.
     pub fn stage(&self, old: &Plan, epoch: u64, is_weighted: bool, is_endless: bool) -> Stage {
         let rows = match is_weighted {
@@ -61,7 +80,8 @@ impl Unseen {
             true => Some(old.epoch_rows(epoch).saturating_sub(self.drawn)),
             false => Some(self.runs.iter().flat_map(|sweeps| &sweeps[0]).map(Run::len).sum()),
         };
-        Stage { number: old.stage.number + 1, epoch: if is_endless { 0 } else { epoch }, rows }
+        let epoch = if is_endless { 0 } else { epoch };
+        Stage { number: old.stage.number + 1, epoch, rows, shared_by: None }
     }
 
     /// Where each lane of `plan` begins.
@@ -78,19 +98,31 @@ impl Unseen {
             let mut lines: Vec<_> =
                 self.runs.iter().map(|sweeps| Line::new(&sweeps[sweep])).collect();
             let sizes: Vec<_> = lines.iter().map(|line| line.len).collect();
-            for Bookmark { lane, cursor, .. } in &mut bookmarks {
-                for (source, range) in plan.divide(*lane, &sizes).into_iter().enumerate() {
+            for lane in 0..plan.lanes() {
+                for (source, range) in plan.divide(lane, &sizes).into_iter().enumerate() {
                     let mut runs = lines[source].take(range.len());
                     // Reading the short runs first keeps them from piling up over many reshards.
                     if plan.options.shuffle && !plan.is_table {
                         runs.sort_by_cached_key(Run::len);
                     }
-                    cursor.sources[source].runs.extend(runs);
+                    if !runs.is_empty() {
+                        bookmarks[heir(plan, lane, source)].cursor.sources[source]
+                            .runs
+                            .extend(runs);
+                    }
                 }
             }
         }
         bookmarks
     }
+}
+
+/// The lane that takes the runs of `source` that fall to `lane`. Under `steps`, a mix without weights
+/// draws in proportion to a lane's own shares, so one that has no share would never give them.
+fn heir(plan: &Plan, lane: usize, source: usize) -> usize {
+    let needs_share = plan.division.is_endless && plan.division.weights.is_none();
+    let draws_from_it = |&other: &usize| !needs_share || !plan.shares(other)[source].is_empty();
+    (lane..plan.lanes()).chain(0..lane).find(draws_from_it).unwrap_or(lane)
 }
 
 /// Runs end to end, which are taken from the front.

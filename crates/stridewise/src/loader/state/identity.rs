@@ -1,0 +1,131 @@
+//! What tells a state of this Loader's rows and options from a state of others.
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use stridewise_core::error::{Result, bail, error};
+
+use super::{object, read};
+use crate::loader::pipeline::Pipeline;
+use crate::loader::source::Source;
+use crate::order::{Measure, fingerprint};
+
+/// The options that a state must share with the Loader that loads it.
+pub(in crate::loader) fn settings(pipeline: &Pipeline) -> Map<String, Value> {
+    let options = &pipeline.options;
+    let indices =
+        options.indices.as_ref().map(|rows| fingerprint(rows.iter().map(|&row| row as usize)));
+    object(&json!({
+        "shuffle": options.shuffle,
+        "seed": options.seed,
+        "indices": indices,
+        "drop_last": options.drop_last,
+        "bucket_by": options.bucket_by,
+        "bucket_pool": options.bucket_pool,
+        "group_by": options.group_by.as_ref().map(|key| key.as_column().unwrap_or("an expression")),
+        "pack_to": options.pack_to,
+        "packing": options.pack_to.map(|_| options.packing.name()),
+    }))
+}
+
+/// A fingerprint of a table's sizes, which may change with the fields though the rows do not.
+pub(in crate::loader) fn lengths(pipeline: &Pipeline) -> Option<String> {
+    let held = &pipeline.sources[0].in_memory().filter(|_| pipeline.is_table)?.held;
+    // Padding and packing decide where a budget cuts, as much as the lengths do.
+    let sizes = held.sizes.measures.iter().flat_map(|measure: &Measure| {
+        let pair = move |size| measure.cost_of(2, size, size).unwrap_or(0.0);
+        measure.sizes.iter().flat_map(move |&size| [size, pair(size)])
+    });
+    let as_number = |size: f64| match size as usize {
+        whole if whole as f64 == size => whole,
+        _ => size.to_bits() as usize,
+    };
+    let groups = held.sizes.groups.iter().map(|&group| group as usize);
+    let is_measured = !held.sizes.measures.is_empty() || pipeline.options.sorts();
+    is_measured.then(|| fingerprint(sizes.map(as_number).chain(groups)))
+}
+
+pub(super) fn sources(pipeline: &Pipeline) -> Vec<Value> {
+    let describe = |source: &Source| {
+        let identity = source.identity(&pipeline.schema.columns, &pipeline.files);
+        json!({ "name": source.name, "rows": source.stored_rows, "identity": identity })
+    };
+    pipeline.sources.iter().map(describe).collect()
+}
+
+pub(in crate::loader) fn check_settings(
+    settings: &Map<String, Value>,
+    state: &Value,
+) -> Result<()> {
+    match settings.iter().find(|(key, ours)| state[key] != **ours) {
+        Some((key, ours)) => {
+            bail!(Value, "the state was saved with {key}={}, not {ours}", state[key])
+        }
+        None => Ok(()),
+    }
+}
+
+/// For each source of `state`, its number among the pipeline's.
+pub(super) fn match_sources(pipeline: &Pipeline, state: &Value) -> Result<Vec<usize>> {
+    #[derive(Deserialize)]
+    struct SavedSource {
+        name: Option<String>,
+        rows: usize,
+        identity: Value,
+    }
+
+    let saved: Vec<SavedSource> = read(&state["sources"], "sources")?;
+    let find = |SavedSource { name, rows, identity }: &SavedSource| {
+        let Some(number) = pipeline.sources.iter().position(|source| source.name == *name) else {
+            match name {
+                Some(name) => bail!(
+                    Value,
+                    "the state was saved with a source {name:?}: keep it in the Mix, with a weight \
+                     of 0 if it is no longer wanted"
+                ),
+                None => bail!(Value, "the state was saved for a table on its own, not for a Mix"),
+            }
+        };
+        check_rows(pipeline, number, *rows, identity).map(|()| number)
+    };
+    let places = saved.iter().map(find).collect::<Result<Vec<_>>>()?;
+    // Their order decides their shares, and which comes first when two are due at once.
+    if !places.is_sorted_by(|a, b| a < b) {
+        let names: Vec<_> = saved.iter().flat_map(|source| &source.name).collect();
+        bail!(
+            Value,
+            "the state was saved with the sources {names:?}: keep them in that order in the Mix, with \
+             any new ones before, between or after them"
+        );
+    }
+    Ok(places)
+}
+
+/// Refuses the count of `rows` and the `identity` of another source than the pipeline's `number`.
+pub(in crate::loader) fn check_rows(
+    pipeline: &Pipeline,
+    number: usize,
+    rows: usize,
+    identity: &Value,
+) -> Result<()> {
+    let source = &pipeline.sources[number];
+    let ours = source.identity(&pipeline.schema.columns, &pipeline.files);
+    let mut columns = ours.as_object().into_iter().flatten();
+    let differs = |(name, ours): &(&String, &Value)| identity.get(name).is_some_and(|s| s != *ours);
+    let error = if rows != source.stored_rows {
+        error!(Value, "the state was saved with rows={rows}, not {}", source.stored_rows)
+    } else if ours.is_object() != identity.is_object() {
+        error!(Value, "the state was saved for another table: one is lazy, and the other in memory")
+    } else if !ours.is_object() && ours != *identity {
+        error!(Value, "the state was saved for another table: its files hold other rows")
+    } else if let Some((name, _)) = columns.find(differs) {
+        error!(
+            Value,
+            "the state was saved for another table of the same length: the values of column \
+             {name:?}, or their order, differ, so resuming would repeat or miss rows. Give the \
+             Loader the same rows in the same order, or leave the state out and call set_epoch"
+        )
+    } else {
+        return Ok(());
+    };
+    Err(source.blame(error))
+}
