@@ -1,4 +1,4 @@
-//! The Loader from Rust. Its batching and its order are tested in depth from Python.
+//! One pass over a plain table: its order, its interruption and its batches.
 
 use stridewise::{
     Batch, Collator, Column, ErrorKind, Field, Loader, LoaderOptions, Output, Result, Table, Tensor,
