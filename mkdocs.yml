@@ -56,6 +56,7 @@ nav:
       - Overview: index.md
       - training.md
       - streaming.md
+      - loader.md
   - Recipes:
       - Text, audio and features: recipes.md
       - images.md
