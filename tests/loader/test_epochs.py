@@ -195,19 +195,26 @@ def test_a_loop_that_goes_on_after_errors_gives_each_batch_once(shuffle, prefetc
     given, errors = [], 0
     while loader.epoch == 0:
         try:
-            for batch in loader:
-                given.append(batch)
+            given.extend(loader)
         except OSError:
             errors += 1
     assert ids(given) == ids(make(shuffle=shuffle)) and errors > 0
+
+
+@pytest.mark.parametrize("source", ["table", "lazy", "mapped"], indirect=True)
+def test_steps_may_be_given_or_taken_away_in_the_middle_of_a_sweep(make):
+    for before, after in [({"steps": 7}, {}), ({}, {"steps": 20})]:
+        loader, later = make(**before), make(**after)
+        head = first(loader, 5)
+        later.load_state_dict(saved(loader))
+        assert sorted(joined(ids(head + list(later)))) == list(range(ROWS))
 
 
 def test_skip_gets_past_a_batch_that_always_fails(source, make):
     fields = {"id": Field(source=col("id").apply(lambda row: row + 0 // (row - 12)))}
     loader, given = sw.Loader(source, fields, batch_size=5, shuffle_buffer=30), []
     with pytest.raises(ZeroDivisionError):
-        for batch in loader:
-            given.append(batch)
+        given.extend(loader)
     loader.skip(1)
     assert ids(given + list(loader)) == [
         rows for rows in ids(make(shuffle=False)) if 12 not in rows

@@ -115,7 +115,7 @@ def test_packs_follow_the_length_axis_and_a_permutation():
         ({"y": Field()}, 'field "y".*packed=True or as_list=True'),
         ({"y": Field(packed=True)}, 'row 1.*field "x".*equal lengths'),
         ({"y": Field(source="x", packed=True, pad_side="left")}, "pad_side"),
-        ({"y": Field(source=col("x").apply(np.abs), packed=True)}, "apply.*map"),
+        ({"y": Field(source=col("y").apply(np.abs), packed=True)}, "row 1.*equal lengths"),
     ],
 )
 def test_fields_that_cannot_be_packed_are_refused(fields, words):
@@ -210,8 +210,12 @@ def test_labels_equal_those_of_trl(model, tokenizer, completions, padding_free, 
         np.testing.assert_array_equal(ours[name], theirs[other].numpy(), strict=True)
 
 
-@pytest.mark.parametrize("packing", ["wrapped", "best_fit"])
-def test_raw_text_is_tokenised_packed_and_resumed_on_two_ranks(tokenizer, packing, tmp_path):
+@pytest.mark.parametrize(
+    ("packing", "shuffle"), [("wrapped", False), ("wrapped", True), ("best_fit", True)]
+)
+def test_raw_text_is_tokenised_packed_and_resumed_on_two_ranks(
+    tokenizer, packing, shuffle, tmp_path
+):
     texts = [f"{copy}. {text}" for copy in range(6) for text in PARAGRAPHS]
     for shard in range(3):
         part = pa.table({"text": texts[shard::3]})
@@ -223,7 +227,7 @@ def test_raw_text_is_tokenised_packed_and_resumed_on_two_ranks(tokenizer, packin
 
     def loader(rank):
         fields = {"ids": Field(source=concat_list(["ids", eos]), packed=True, **EXTRAS)}
-        options = {"pack_to": 320, "packing": packing, "shuffle": True, "shuffle_buffer": 30}
+        options = {"pack_to": 320, "packing": packing, "shuffle": shuffle, "shuffle_buffer": 30}
         table = sw.open_table(tmp_path).map(tokenise)
         share = {"rank": rank, "world_size": 2, "uneven": "allow"}
         return sw.Loader(table, fields, batch_size=2, **options, **share)
@@ -231,7 +235,7 @@ def test_raw_text_is_tokenised_packed_and_resumed_on_two_ranks(tokenizer, packin
     def tokens(batches):
         return [token for batch in batches for token in batch["ids"][batch["mask"]].tolist()]
 
-    documents = Counter()
+    documents, given = Counter(), Counter()
     for rank in range(2):
         stopped, resumed = loader(rank), loader(rank)
         stream = tokens(itertools.islice(stopped, 3))
@@ -239,4 +243,7 @@ def test_raw_text_is_tokenised_packed_and_resumed_on_two_ranks(tokenizer, packin
         stream += tokens(resumed)
         assert stream == tokens(loader(rank))
         documents.update(tokenizer.decode(stream).split(tokenizer.eos_token)[:-1])
-    assert documents == Counter(texts)
+        given.update(stream)
+    assert given == Counter(token for ids in tokenizer(texts)["input_ids"] for token in [*ids, eos])
+    # Shuffling wrapped packs parts the two ends of a document that was cut.
+    assert documents == Counter(texts) or (packing, shuffle) == ("wrapped", True)
