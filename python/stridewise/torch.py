@@ -248,7 +248,7 @@ class _Steps(data.Dataset[_Batch]):
         loader = Loader(
             self._table, self._fields, rank=rank, world_size=world_size, **self._options
         )
-        if not loader._has_steady_len():
+        if loader._steady_len() is None:
             try:
                 hint = f"rank {rank} of {world_size} has {len(loader)} in the first"
             except TypeError:

@@ -1,8 +1,11 @@
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, final
 
+import numpy as np
+
+from .expr import _Column
 from .tensor import _ArrayLike
 from .train import Field, _Format
 
@@ -14,8 +17,9 @@ class Mix:
         cls,
         sources: Mapping[str, object],
         *,
-        weights: Mapping[str, float] | None = None,
+        weights: Mapping[str, float] | Sequence[tuple[float, Mapping[str, float]]] | None = None,
         column: str | None = None,
+        by: _Column | None = None,
     ) -> Mix: ...
 
 @final
@@ -26,7 +30,7 @@ class Loader:
         fields: Mapping[str, Field],
         *,
         batch_size: int | None = None,
-        max_tokens: int | None = None,
+        max_tokens: float | None = None,
         shuffle: bool = False,
         seed: int = 0,
         indices: _ArrayLike | None = None,
@@ -34,7 +38,7 @@ class Loader:
         bucket_by: str | None = None,
         rank: int | None = None,
         world_size: int | None = None,
-        uneven: Literal["repeat", "drop", "allow"] = "repeat",
+        uneven: Literal["spread", "repeat", "drop", "allow"] = "spread",
         prefetch: int = 4,
         pin_memory: bool = False,
         format: _Format = "numpy",
@@ -43,6 +47,11 @@ class Loader:
         pack_to: int | None = None,
         packing: Literal["best_fit", "wrapped"] = "best_fit",
         bucket_pool: int | None = None,
+        lanes: int | None = None,
+        group_by: _Column | None = None,
+        too_long: Literal["raise", "split"] = "raise",
+        bad_rows: Literal["raise", "drop", "replace"] = "raise",
+        transform: Callable[[dict[str, Any], np.random.Generator], Any] | None = None,
     ) -> Loader: ...
     @property
     def epoch(self) -> int: ...
@@ -51,13 +60,20 @@ class Loader:
     def load_state_dict(
         self, state: Mapping[str, Any] | Sequence[Mapping[str, Any]], *, reshard: bool = False
     ) -> None: ...
+    def skip(self, n: int) -> None: ...
     def _common_state_dict(self) -> dict[str, Any]: ...
+    def _settings(self) -> dict[str, Any]: ...
+    @property
+    def _step(self) -> int: ...
     def _seek(self, epoch: int, step: int) -> None: ...
+    def _seeks_by_replay(self) -> bool: ...
+    def _renumber(self, epoch: int, step: int) -> None: ...
+    def _last_step(self) -> tuple[bool, bool, int | None]: ...
     @property
     def _table(self) -> Any: ...
-    def _has_steady_len(self) -> bool: ...
+    def _steady_len(self) -> int | None: ...
     def __bool__(self) -> bool: ...
     def __len__(self) -> int: ...
-    def __iter__(self) -> Iterator[dict[str, Any]]: ...
+    def __iter__(self) -> Iterator[Any]: ...
 
 def _table_files(sources: Sequence[str | PathLike[str]]) -> list[Path]: ...

@@ -1,9 +1,11 @@
 //! A Loader's iterator.
 
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::{PyTraverseError, PyVisit};
 use stridewise::Batches;
 
+use super::class::PyLoader;
+use super::transform::result_of;
 use crate::glue::{OrRaise, detached, raise_warnings};
 use crate::train::format::Format;
 
@@ -13,6 +15,8 @@ pub(super) struct PyBatches {
     pub batches: Batches,
     pub format: Format,
     pub pinned: bool,
+    /// It owns the user's functions, which the batches know only weakly.
+    pub loader: Py<PyLoader>,
 }
 
 #[pymethods]
@@ -21,7 +25,7 @@ impl PyBatches {
         this
     }
 
-    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         // The loader's position changes only with the GIL held, so no fork can catch it locked.
         if !self.batches.is_ready() {
             detached(py, || self.batches.prepare())?;
@@ -32,8 +36,21 @@ impl PyBatches {
         // A loop that never runs Python code, such as `list(loader)`, must stop on Ctrl-C too.
         py.check_signals()?;
         raise_warnings(py)?;
-        let batch = self.batches.next().transpose().or_raise()?;
-        batch.map(|batch| self.format.dict(py, &batch, self.pinned)).transpose()
+        let (batch, leftovers) = self.batches.take_prepared();
+        if leftovers.is_some() {
+            py.detach(|| drop(leftovers));
+        }
+        let Some(batch) = batch.transpose().or_raise()? else { return Ok(None) };
+        // Those of this batch's bad rows.
+        raise_warnings(py)?;
+        match result_of(py, &batch) {
+            Some(result) => Ok(Some(result)),
+            None => Ok(Some(self.format.dict(py, &batch, self.pinned)?.into_any())),
+        }
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.loader)
     }
 }
 
@@ -46,6 +63,11 @@ impl PyBatches {
 
 impl Drop for PyBatches {
     fn drop(&mut self) {
-        Python::try_attach(|py| self.stop_threads(py));
+        Python::try_attach(|py| {
+            self.stop_threads(py);
+            if let Some(leftovers) = self.batches.leave() {
+                py.detach(|| drop(leftovers));
+            }
+        });
     }
 }

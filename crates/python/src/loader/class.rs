@@ -2,13 +2,16 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use pyo3::exceptions::{PyTypeError, PyUserWarning, PyValueError};
+use pyo3::exceptions::{PyBaseException, PyTypeError, PyUserWarning, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyBool, PyDict, PyTuple};
+use pyo3::{PyTraverseError, PyVisit};
 use stridewise::{Loader, LoaderOptions, Tensor};
 
 use super::batches::PyBatches;
+use super::function::Function;
 use super::mix::loader_of;
+use super::transform;
 use super::traps::{check_process_group, check_worker};
 use crate::batch::Options;
 use crate::expr::ColumnArgument;
@@ -21,21 +24,29 @@ use crate::train::format::Format;
 /// what a Collator of `fields` and `format` would give.
 ///
 /// batch_size, max_tokens: the rows in a batch, and a bound on rows x padded length (the sum of
-///     the lengths if packed). Give one of them, or both.
-/// shuffle, seed: an order for each epoch, which is the same in every release.
-/// shuffle_buffer: about how many stored rows of a LazyTable are shuffled together; by default
-///     those of 512 MiB.
-/// indices: the rows of a Table to use; by default all.
+///     the lengths if packed), which may be a float. Give one of them, or both.
+/// shuffle, seed: an order for each epoch, which never depends on threads or timing.
+/// shuffle_buffer: about how many rows of a stream a lane shuffles among; by default those of
+///     4 GiB / `lanes`, but from 64 to 512 MiB.
+/// indices: the rows to use; by default all.
 /// drop_last: leave out the rows that do not fill a whole `batch_size`.
 /// bucket_by, bucket_pool: a field whose similar lengths go together, or a column of numbers, and
-///     how many rows are sorted at a time.
+///     how many rows are sorted, grouped or packed by best fit at a time.
+/// group_by: a column or an expression, of which every batch holds one value.
 /// pack_to, packing: pack rows into sequences of this length, which `batch_size` counts.
 ///     "best_fit" keeps rows whole, and "wrapped" joins them end to end and cuts them.
-/// steps: make every pass exactly this many batches, going through the rows again if need be.
+/// too_long: under best fit, "split" cuts a row that is longer than a pack, in place of raising.
+/// steps: make every pass this many batches. The next pass goes on where it stopped.
 /// rank, world_size: this process's share; by default all rows. A `world_size` above 1 needs
 ///     `rank`, and in a process group of several ranks one of the two must be given.
-/// uneven: where batches do not divide evenly among the ranks, "repeat" and "drop" keep the counts
-///     equal, and "allow" gives each row once.
+/// lanes: how many shares a stream is divided into; by default `world_size`. With the same lanes,
+///     any number of ranks gives the same sequence of batches.
+/// uneven: where batches do not divide evenly among the ranks, "spread" cuts the last rows into
+///     smaller batches, "repeat" and "drop" add or drop batches, and "allow" lets the counts differ.
+/// bad_rows: "drop" leaves out a row that cannot be decoded, and "replace" repeats a good row of its
+///     batch. Both warn, and raise after 100 in a row.
+/// transform: `fn(batch, rng)`, whose result is given in the place of each batch. It runs on several
+///     threads, and the NumPy Generator depends only on `seed` and the batch's place.
 /// prefetch: how many batches are made ahead; with 0 there is no thread. There are no worker
 ///     processes, and so no `num_workers`: `set_num_threads` says how many cores are used.
 /// pin_memory: give batches in torch's pinned memory.
@@ -46,16 +57,22 @@ use crate::train::format::Format;
 /// [[[1, 2], [3, 0]], [[4]]]
 #[pyclass(name = "Loader", module = "stridewise", frozen, weakref)]
 pub(super) struct PyLoader {
-    loader: Loader,
+    /// Or why there is none, which `__init__` raises. Unpickling does not call that, so a stored
+    /// Loader opens even if its arguments have since been found unsafe, and raises when it is used.
+    engine: Result<Loader, Py<PyBaseException>>,
     format: Format,
     pinned: bool,
     /// Whether it was given neither `rank` nor `world_size`.
     lacks_ranks: bool,
+    /// A `world_size` above 1 that came without `rank`. In a pickle of 0.1 or 0.2 it means rank 0.
+    lone_world_size: Option<usize>,
     /// Whether it shuffles, and its epoch was never set.
     lacks_epoch: AtomicBool,
-    /// The arguments, for pickles.
+    /// The arguments, for pickles. They own the functions that the engine knows only weakly.
     table: Py<PyAny>,
     fields: Py<PyDict>,
+    group_by: Option<Py<PyAny>>,
+    transform: Option<Py<Function>>,
 }
 
 #[pymethods]
@@ -67,20 +84,20 @@ impl PyLoader {
             indices=None, drop_last=false, bucket_by=None, rank=None, world_size=None,
             uneven="spread", prefetch=Count::new(4), pin_memory=false, format="numpy",
             shuffle_buffer=None, steps=None, pack_to=None, packing="best_fit", bucket_pool=None,
-            lanes=None, group_by=None, too_long="raise", bad_rows="raise"
+            lanes=None, group_by=None, too_long="raise", bad_rows="raise", transform=None
         ),
         text_signature = "(table, fields, *, batch_size=None, max_tokens=None, shuffle=False, \
             seed=0, indices=None, drop_last=False, bucket_by=None, rank=None, world_size=None, \
             uneven='spread', prefetch=4, pin_memory=False, format='numpy', shuffle_buffer=None, \
             steps=None, pack_to=None, packing='best_fit', bucket_pool=None, lanes=None, group_by=None, \
-            too_long='raise', bad_rows='raise')"
+            too_long='raise', bad_rows='raise', transform=None)"
     )]
     #[expect(clippy::too_many_arguments, reason = "Python's keywords")]
     fn new(
         table: &Bound<'_, PyAny>,
         fields: &Bound<'_, PyAny>,
         batch_size: Option<Count>,
-        max_tokens: Option<f64>,
+        max_tokens: Option<Budget>,
         shuffle: bool,
         seed: i128,
         indices: Option<Indices>,
@@ -101,16 +118,12 @@ impl PyLoader {
         group_by: Option<ColumnArgument>,
         too_long: &str,
         bad_rows: &str,
+        transform: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Self> {
         let (py, format) = (table.py(), format.parse()?);
         let lacks_ranks = rank.is_none() && world_size.is_none();
         let world_size = world_size.map_or(Ok(1), |count| count.get("world_size"))?;
-        if world_size > 1 && rank.is_none() {
-            return Err(PyValueError::new_err(format!(
-                "world_size={world_size} needs rank, or every process would read the first share \
-                 and none the others"
-            )));
-        }
+        let lone_world_size = (world_size > 1 && rank.is_none()).then_some(world_size);
         let mut options = LoaderOptions::new()
             .shuffle(shuffle)
             .seed(unsigned("seed", seed)?)
@@ -135,9 +148,11 @@ impl PyLoader {
                 options = set(options, count.get(name)?);
             }
         }
-        options = max_tokens.into_iter().fold(options, LoaderOptions::max_tokens_f64);
-        if let Some(key) = group_by {
-            options = options.group_by(key.0);
+        if let Some(Budget(tokens)) = max_tokens {
+            options = options.max_tokens_f64(tokens);
+        }
+        if let Some(key) = &group_by {
+            options = options.group_by(key.0.clone());
         }
         if let Some(Indices(rows)) = indices {
             options = options.indices(rows);
@@ -146,31 +161,57 @@ impl PyLoader {
             options = options.bucket_by(field);
         }
         let fields = Fields::new(fields, Options::default)?;
-        let (loader, table) = loader_of(table, &fields, options)?;
-        if lacks_ranks {
-            check_process_group(py)?;
-        }
         let pinned = pin_memory && can_pin(py)?;
+        let function = transform.map(|given| Function::new(given, "transform")).transpose()?;
+        if let Some(function) = &function {
+            options = options.transform(transform::transform(function, format, pinned)?);
+        }
+        let (engine, table) = match loader_of(table, &fields, options) {
+            Ok((engine, table)) => (Ok(engine), table),
+            Err(error) if is_refusal(py, &error) => (Err(error.into_value(py)), table.clone()),
+            Err(error) => return Err(error),
+        };
         Ok(Self {
-            loader,
+            engine,
             format,
             pinned,
             lacks_ranks,
+            lone_world_size,
             lacks_epoch: shuffle.into(),
             table: table.unbind(),
             fields: fields.given,
+            group_by: group_by.map(|key| key.into_pyobject(py)).transpose()?.map(Bound::unbind),
+            transform: function.map(Bound::unbind),
         })
+    }
+
+    #[pyo3(signature = (*_arguments, **_keywords))]
+    fn __init__(
+        &self,
+        py: Python<'_>,
+        _arguments: &Bound<'_, PyTuple>,
+        _keywords: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<()> {
+        if let Some(world_size) = self.lone_world_size {
+            return Err(PyValueError::new_err(format!(
+                "world_size={world_size} needs rank, or every process would read the first share \
+                 and none the others"
+            )));
+        }
+        self.engine(py)?;
+        if self.lacks_ranks { check_process_group(py) } else { Ok(()) }
     }
 
     /// The current epoch, from 0. A finished pass advances it.
     #[getter]
-    fn epoch(&self) -> u64 {
-        self.loader.epoch()
+    fn epoch(&self, py: Python<'_>) -> PyResult<u64> {
+        Ok(self.engine(py)?.epoch())
     }
 
-    /// Makes the next pass that of `epoch`. If a loaded state is in it, the position is kept.
-    fn set_epoch(&self, epoch: i128) -> PyResult<()> {
-        self.loader.set_epoch(unsigned("epoch", epoch)?);
+    /// Makes the next pass that of `epoch`, which under `steps` starts where it would in an unbroken
+    /// run. If a loaded state is in that epoch, its position is kept.
+    fn set_epoch(&self, py: Python<'_>, epoch: i128) -> PyResult<()> {
+        self.engine(py)?.set_epoch(unsigned("epoch", epoch)?);
         self.lacks_epoch.store(false, Ordering::Relaxed);
         Ok(())
     }
@@ -178,54 +219,88 @@ impl PyLoader {
     /// The epoch, the count of its batches that have been yielded, and the settings, as a dict
     /// that JSON can hold.
     fn state_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        py.import("json")?.call_method1("loads", (self.loader.state(),))
+        from_json(py, self.engine(py)?.state())
     }
 
-    /// Makes the next pass go on from the `state_dict` of any rank, or from the list of all ranks'
-    /// states. It raises ValueError if the rows, the seed, the batching or `world_size` differ.
+    /// Makes the next pass go on from a `state_dict`, or from the list of all ranks' states, with the
+    /// same sequence of batches. `world_size`, `steps` and a Mix's weights may differ, and a Mix may
+    /// have more sources. It raises ValueError if the rows, the seed or the batching differ.
     ///
-    /// reshard: let `world_size`, `batch_size` and `max_tokens` differ. The rest of the epoch then
-    ///     has each row that was not yet given once.
+    /// reshard: let `batch_size`, `max_tokens` and `shuffle_buffer` differ too, and divide what is
+    ///     left into this Loader's lanes. Each row that was not yet given then comes once.
     #[pyo3(signature = (state, *, reshard=false))]
     fn load_state_dict(&self, state: &Bound<'_, PyAny>, reshard: bool) -> PyResult<()> {
         let py = state.py();
+        let engine = self.engine(py)?;
         let json: String = py.import("json")?.call_method1("dumps", (state,))?.extract()?;
-        self.loader.move_to(detached(py, || self.loader.read_state(&json, reshard))?);
+        engine.move_to(detached(py, || engine.read_state(&json, reshard))?);
         Ok(())
     }
 
     /// Passes over this rank's next `n` batches without making them, also in the middle of a pass.
+    /// Without `steps` it goes no further than the end of the epoch.
     fn skip(&self, py: Python<'_>, n: Count) -> PyResult<()> {
         let batches = n.get("n")?;
-        self.loader.skip_to(detached(py, || self.loader.after_skipping(batches))?);
+        let engine = self.engine(py)?;
+        let from = engine.place_for_skip().or_raise()?;
+        engine.skip_to(detached(py, || engine.after_skipping(from, batches))?);
         Ok(())
     }
 
-    /// A state that is equal on all ranks, for `stridewise.torch`.
+    // The names with an underscore are for `stridewise.torch`. Rust's `Loader` says what they do.
+
     fn _common_state_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        py.import("json")?.call_method1("loads", (self.loader.common_state(),))
+        from_json(py, self.engine(py)?.common_state())
     }
 
-    /// Makes the next pass go on from `step` of `epoch`, for `stridewise.torch`.
-    fn _seek(&self, epoch: i128, step: Count) -> PyResult<()> {
-        self.loader.seek(unsigned("epoch", epoch)?, step.get("step")?);
+    fn _settings<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        from_json(py, self.engine(py)?.settings())
+    }
+
+    #[getter]
+    fn _step(&self, py: Python<'_>) -> PyResult<usize> {
+        Ok(self.engine(py)?.step())
+    }
+
+    fn _seek(&self, py: Python<'_>, epoch: i128, step: Count) -> PyResult<()> {
+        self.engine(py)?.seek(unsigned("epoch", epoch)?, step.get("step")?);
         self.lacks_epoch.store(false, Ordering::Relaxed);
         Ok(())
     }
 
-    /// The Table, LazyTable or Mix that it reads, for `stridewise.torch`.
+    fn _seeks_by_replay(&self, py: Python<'_>) -> PyResult<bool> {
+        Ok(self.engine(py)?.seeks_by_replay())
+    }
+
+    fn _renumber(&self, py: Python<'_>, epoch: u64, step: usize) -> PyResult<()> {
+        self.engine(py)?.renumber(epoch, step).or_raise()
+    }
+
+    /// `(is_even, is_repeat, rows)`.
+    fn _last_step(&self, py: Python<'_>) -> PyResult<(bool, bool, Option<usize>)> {
+        let engine = self.engine(py)?;
+        let at = engine.place_for_len();
+        let last = detached(py, || engine.last_step(&at))?;
+        Ok((last.is_even, last.is_repeat, last.rows))
+    }
+
+    /// The Table, LazyTable or Mix that it reads.
     #[getter]
     fn _table(&self) -> &Py<PyAny> {
         &self.table
     }
 
-    /// Whether `len` exists and is the same in every epoch, for `stridewise.torch`.
-    fn _has_steady_len(&self) -> bool {
-        self.loader.has_steady_len()
+    /// The `len` of every epoch that these ranks go through whole, if they all have the same.
+    fn _steady_len(&self, py: Python<'_>) -> PyResult<Option<usize>> {
+        let engine = self.engine(py)?;
+        let len = || engine.len_at(&engine.first_place());
+        detached(py, || engine.has_steady_len().then(len).transpose())
     }
 
     fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
-        detached(py, || self.loader.len())
+        let engine = self.engine(py)?;
+        let at = engine.place_for_len();
+        detached(py, || engine.len_at(&at))
     }
 
     /// Without this, `if loader:` would raise where `len` does.
@@ -236,22 +311,33 @@ impl PyLoader {
         }
     }
 
-    fn __iter__(&self, py: Python<'_>) -> PyResult<PyBatches> {
-        check_worker(py, self.lacks_epoch.load(Ordering::Relaxed))?;
-        if self.lacks_ranks {
+    fn __iter__(this: &Bound<'_, Self>) -> PyResult<PyBatches> {
+        let py = this.py();
+        let loader @ &Self { format, pinned, .. } = this.get();
+        check_worker(py, loader.lacks_epoch.load(Ordering::Relaxed))?;
+        if loader.lacks_ranks {
             check_process_group(py)?;
         }
-        let mut batches = self.loader.iter();
-        if self.pinned {
-            batches.allocate_from(pinned_allocator(py)?);
+        let allocator = pinned.then(|| pinned_allocator(py)).transpose()?;
+        let mut batches = loader.engine(py)?.iter();
+        if let Some(allocator) = allocator {
+            batches.allocate_from(allocator);
         }
-        raise_warnings(py)?;
-        Ok(PyBatches { batches, format: self.format, pinned: self.pinned })
+        let batches = PyBatches { batches, format, pinned, loader: this.clone().unbind() };
+        raise_warnings(py).map(|()| batches)
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(self.engine.as_ref().err())?;
+        visit.call(&self.table)?;
+        visit.call(&self.fields)?;
+        visit.call(&self.group_by)?;
+        visit.call(&self.transform)
     }
 
     fn __getnewargs_ex__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let keywords = self.keywords(py)?;
-        let indices = self.loader.options().indices.as_ref();
+        let indices = self.engine(py)?.options().indices.as_ref();
         let indices = indices.map(|rows| Tensor::from_vec(rows.to_vec(), &[rows.len()]));
         keywords.set_item("indices", indices.transpose().or_raise()?.map(PyTensor))?;
         ((&self.table, self.fields.bind(py).copy()?), keywords).into_pyobject(py)
@@ -265,13 +351,22 @@ impl PyLoader {
     }
 
     fn __setstate__(&self, state: &Bound<'_, PyAny>) -> PyResult<()> {
-        if !state.call_method1("get", ("lacks_epoch",))?.is_truthy()? {
+        let lacks_epoch = state.call_method1("get", ("lacks_epoch",))?;
+        // Only the pickles of 0.1 and 0.2 lack that entry. What refuses a later one is its data.
+        if self.engine.is_err() && lacks_epoch.is_none() {
+            return Ok(());
+        }
+        if !lacks_epoch.is_truthy()? {
             self.lacks_epoch.store(false, Ordering::Relaxed);
         }
         self.load_state_dict(state, false)
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let engine = match &self.engine {
+            Ok(engine) => engine,
+            Err(refusal) => return Ok(format!("<Loader that cannot be used: {}>", refusal.bind(py))),
+        };
         let signature =
             py.import("inspect")?.call_method1("signature", (py.get_type::<Self>(),))?;
         let parameters = signature.getattr("parameters")?;
@@ -281,19 +376,31 @@ impl PyLoader {
                 chosen.push(format!("{name}={}", value.repr()?));
             }
         }
-        if let Some(indices) = &self.loader.options().indices {
+        if let Some(indices) = &engine.options().indices {
             chosen.push(format!("indices=<{} rows>", indices.len()));
         }
-        let (rows, fields) = (self.loader.stored_rows(), self.fields.bind(py).keys());
-        let (epoch, chosen) = (self.epoch(), chosen.join(", "));
+        let (rows, fields) = (engine.stored_rows(), self.fields.bind(py).keys());
+        let (epoch, chosen) = (engine.epoch(), chosen.join(", "));
         Ok(format!("<Loader: {fields} of {rows} rows, epoch {epoch}; {chosen}>"))
     }
 }
 
+impl Drop for PyLoader {
+    fn drop(&mut self) {
+        if let Some(leftovers) = self.engine.as_ref().ok().and_then(Loader::take_leftovers) {
+            Python::try_attach(|py| py.detach(|| drop(leftovers)));
+        }
+    }
+}
+
 impl PyLoader {
+    fn engine(&self, py: Python<'_>) -> PyResult<&Loader> {
+        self.engine.as_ref().map_err(|refusal| PyErr::from_value(refusal.bind(py).clone().into_any()))
+    }
+
     /// The constructor's keywords, but for `indices`, which may be long.
     fn keywords<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let options = self.loader.options();
+        let options = self.engine(py)?.options();
         let keywords = PyDict::new(py);
         keywords.set_item("batch_size", options.batch_size)?;
         match options.max_tokens {
@@ -317,14 +424,38 @@ impl PyLoader {
         keywords.set_item("pack_to", options.pack_to)?;
         keywords.set_item("packing", options.packing.name())?;
         keywords.set_item("lanes", options.lanes)?;
-        keywords.set_item("group_by", options.group_by.clone().map(ColumnArgument))?;
+        keywords.set_item("group_by", &self.group_by)?;
         keywords.set_item("too_long", options.too_long.name())?;
         keywords.set_item("bad_rows", options.bad_rows.name())?;
+        keywords.set_item("transform", self.transform.as_ref().map(|f| &f.get().callable))?;
         keywords.set_item("prefetch", options.prefetch)?;
         keywords.set_item("pin_memory", self.pinned)?;
         keywords.set_item("format", self.format.name())?;
         Ok(keywords)
     }
+}
+
+/// `max_tokens`: any number, but not True or False.
+struct Budget(f64);
+
+impl FromPyObject<'_, '_> for Budget {
+    type Error = PyErr;
+
+    fn extract(obj: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        if obj.is_instance_of::<PyBool>() {
+            return Err(PyTypeError::new_err(format!("expected a number, not {}", obj.repr()?)));
+        }
+        obj.extract().map(Self)
+    }
+}
+
+/// Whether `error` finds fault with the arguments, and not with the machine.
+fn is_refusal(py: Python<'_>, error: &PyErr) -> bool {
+    error.is_instance_of::<PyValueError>(py) || error.is_instance_of::<PyTypeError>(py)
+}
+
+fn from_json(py: Python<'_>, text: String) -> PyResult<Bound<'_, PyAny>> {
+    py.import("json")?.call_method1("loads", (text,))
 }
 
 fn unsigned(name: &str, value: i128) -> PyResult<u64> {

@@ -3,6 +3,7 @@
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyList, PyMapping, PyString, PyTuple};
+use pyo3::{PyTraverseError, PyVisit};
 use stridewise::{Loader, LoaderOptions, Mix, MixSource};
 
 use crate::column::{PyTable, table_for};
@@ -15,8 +16,11 @@ use crate::train::field::Fields;
 /// A Loader's table, drawn from several: a dict of names to Tables or LazyTables.
 ///
 /// weights: each name's share of the rows; by default its size. An epoch has as many rows as the
-///     sources together, and a rank goes through its whole share of a source before it repeats a
-///     row. A mapped source needs weights, and the Loader's `steps`.
+///     sources together, and a lane goes through its whole share of a source before it repeats a
+///     row. A mapped source needs weights, and the Loader's `steps`. A list such as
+///     `[(0, {...}), (10**9, {...})]` is a schedule: each entry starts after that many rows in all.
+/// by: a column or an expression. The weights are then shares of its lengths, such as tokens, and a
+///     schedule counts those.
 /// column: a name for an int64 column of each row's source number.
 ///
 /// >>> mix = sw.Mix({"a": {"x": [1, 2]}, "b": {"x": [3, 4]}}, column="source")
@@ -79,6 +83,11 @@ impl PyMix {
 
     fn __getnewargs_ex__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         ((self.sources.bind(py).copy()?,), self.keywords.bind(py).copy()?).into_pyobject(py)
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.sources)?;
+        visit.call(&self.keywords)
     }
 
     fn __repr__(&self, py: Python<'_>) -> String {
@@ -147,7 +156,7 @@ fn to_source<'py>(
     Ok((rows.clone().into(), Bound::new(table.py(), PyTable(rows))?.into_any()))
 }
 
-/// A loader of any kind of `table`, and the object that pickles that.
+/// A loader of any kind of `table`, and the object that pickles that and owns its functions.
 pub(super) fn loader_of<'py>(
     table: &Bound<'py, PyAny>,
     fields: &Fields,

@@ -1,12 +1,13 @@
 //! What a collator gives.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use stridewise_core::error::{Result, bail, error};
 use stridewise_core::tensor::Tensor;
 
 /// Each field's output, followed by its extra ones.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub(super) names: Arc<[String]>,
     pub(super) outputs: Vec<Output>,
@@ -26,6 +27,9 @@ pub enum Output {
     Length(usize),
     /// The rows of a binary column.
     Bytes(Vec<Option<Vec<u8>>>),
+    /// What a transform in another language has made of a batch.
+    #[doc(hidden)]
+    Foreign(Arc<dyn Any + Send + Sync>),
 }
 
 impl Batch {
@@ -40,6 +44,17 @@ impl Batch {
         match self.get(name)? {
             Output::Tensor(tensor) => Ok(tensor),
             _ => bail!(Type, "output {name:?} is not one tensor"),
+        }
+    }
+
+    /// Replaces the output called `name`, or adds it at the end.
+    pub fn insert(&mut self, name: &str, output: Output) {
+        match self.names.iter().position(|other| other == name) {
+            Some(place) => self.outputs[place] = output,
+            None => {
+                self.names = self.names.iter().cloned().chain([name.into()]).collect();
+                self.outputs.push(output);
+            }
         }
     }
 

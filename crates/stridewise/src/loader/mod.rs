@@ -21,6 +21,7 @@ mod chunk;
 mod drawing;
 mod feeder;
 mod filling;
+mod fronts;
 mod held;
 mod history;
 mod lane;
@@ -47,14 +48,13 @@ mod task;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use stridewise_core::error::{Result, bail};
+use stridewise_core::error::Result;
 use stridewise_core::threads::lock;
 
 pub use self::pass::Batches;
 use self::pipeline::Pipeline;
 use self::position::Position;
 use self::progress::Progress;
-use self::sampler::Sampler;
 use crate::batch::{Batch, Collator};
 use crate::order::LoaderOptions;
 use crate::source::Mix;
@@ -84,10 +84,6 @@ struct Shared {
     progress: Mutex<Progress>,
 }
 
-/// A position that has been worked out and checked, for [`Loader::move_to`].
-#[doc(hidden)]
-pub struct Destination(Position);
-
 impl Loader {
     /// A loader of `collator`'s batches of a [`&Table`](crate::Table), a
     /// [`&LazyTable`](crate::LazyTable) or a [`Mix`].
@@ -106,16 +102,7 @@ impl Loader {
     /// Over a lazy table or a mix, a count that depends on the data (through `max_tokens`,
     /// `pack_to`, `group_by` or `map`) is an error of the kind `Type`, unless there are `steps`.
     pub fn len(&self) -> Result<usize> {
-        let pipeline = &self.0.pipeline;
-        let at = lock(&self.0.progress).for_len(pipeline);
-        let Some(len) = at.len(pipeline)? else {
-            bail!(
-                Type,
-                "this Loader has no len, since its count of batches depends on data that is yet to \
-                 be read (max_tokens, pack_to, group_by or map): give steps to fix the count"
-            );
-        };
-        Ok(len)
+        self.len_at(&self.place_for_len())
     }
 
     /// Whether an epoch has no batch for this rank.
@@ -146,7 +133,7 @@ impl Loader {
     /// Passes over this rank's next `batches` without making them, also in the middle of a pass.
     /// Without `steps` it goes no further than the end of the epoch.
     pub fn skip(&self, batches: usize) -> Result<()> {
-        self.after_skipping(batches).map(|at| self.skip_to(at))
+        self.after_skipping(self.place_for_skip()?, batches).map(|at| self.skip_to(at))
     }
 
     /// The epoch, the count of its batches that have been yielded, and the settings, as JSON.
@@ -171,72 +158,6 @@ impl Loader {
 
     fn position(&self) -> Position {
         lock(&self.0.progress).at.clone()
-    }
-}
-
-/// What the fronts use. Moving takes two calls, so that Python can do the slow one without the GIL,
-/// and the one that takes a lock with it.
-#[doc(hidden)]
-impl Loader {
-    pub fn read_state(&self, state: &str, may_reshard: bool) -> Result<Destination> {
-        resuming::resume(&self.0.pipeline, state, may_reshard).map(Destination)
-    }
-
-    pub fn move_to(&self, to: Destination) {
-        lock(&self.0.progress).load(to.0);
-    }
-
-    pub fn after_skipping(&self, batches: usize) -> Result<Destination> {
-        let pipeline = &self.0.pipeline;
-        let mut at = lock(&self.0.progress).for_skip(pipeline)?;
-        if let Some(len) = at.len(pipeline)? {
-            let step = at.step.saturating_add(batches);
-            let step = if pipeline.options.steps.is_some() { step } else { step.min(len) };
-            return Ok(Destination(at.seek(pipeline, at.epoch, step)));
-        }
-        // Lanes may run out on the way, and only their rows can tell.
-        let mut sampler = Sampler::new(pipeline, &at, false)?;
-        for _ in 0..batches {
-            let Some(planned) = sampler.next()? else { break };
-            at.record(&planned.progress);
-        }
-        Ok(Destination(at))
-    }
-
-    pub fn skip_to(&self, to: Destination) {
-        lock(&self.0.progress).skip_to(to.0);
-    }
-
-    /// A state that is the same on every rank, for frameworks that have all ranks write one file.
-    pub fn common_state(&self) -> String {
-        state::write(&self.0.pipeline, &self.position(), false).to_string()
-    }
-
-    /// Makes the next pass go on from `step` of `epoch`, for frameworks that count steps themselves.
-    pub fn seek(&self, epoch: u64, step: usize) {
-        let mut progress = lock(&self.0.progress);
-        let at = progress.at.seek(&self.0.pipeline, epoch, step);
-        progress.load(at);
-    }
-
-    /// The batches of the current epoch that have been yielded or skipped.
-    pub fn step(&self) -> usize {
-        lock(&self.0.progress).at.step
-    }
-
-    /// Whether [`Loader::len`] exists, and is the same in every epoch.
-    pub fn has_steady_len(&self) -> bool {
-        self.0.pipeline.has_steady_len()
-    }
-
-    /// The options that it was made with.
-    pub fn options(&self) -> &LoaderOptions {
-        &self.0.pipeline.options
-    }
-
-    /// The stored rows of all its sources.
-    pub fn stored_rows(&self) -> usize {
-        self.0.pipeline.stored_rows()
     }
 }
 

@@ -49,6 +49,21 @@ enum Stage {
     Ended,
 }
 
+/// Threads that are no longer needed. Dropping this waits for them, and one that is in a user's
+/// function may need a lock of the front's to come out of it. So the front drops it without that lock.
+#[doc(hidden)]
+#[must_use]
+pub struct Leftovers {
+    _stage: Stage,
+    _sampler: Option<SharedSampler>,
+}
+
+impl From<SharedSampler> for Leftovers {
+    fn from(sampler: SharedSampler) -> Self {
+        Self { _stage: Stage::Ended, _sampler: Some(sampler) }
+    }
+}
+
 /// A batch, and what yielding it entails.
 struct Ready {
     made: Made,
@@ -224,7 +239,7 @@ impl Batches {
     fn crew(&self) -> Crew {
         let pipeline = &self.shared.pipeline;
         let prefetch = pipeline.options.prefetch;
-        let is_costly = pipeline.schema.collator.is_costly();
+        let is_costly = pipeline.schema.collator.is_costly() || pipeline.options.transform.is_some();
         let threads = match prefetch {
             0 => 0,
             _ if is_costly => get_num_threads().min(MAX_MAKERS),
@@ -270,12 +285,44 @@ impl Batches {
     }
 
     /// Leaves the sampler to the next pass, if that can go on with it.
-    fn hand_over_sampler(&mut self) {
+    fn hand_over_sampler(&mut self) -> Option<Leftovers> {
         self.stop_threads();
-        if let Some(sampler) = self.sampler.take() {
-            let unused = lock(&self.shared.progress).sampler.replace(sampler);
-            drop(unused);
+        let sampler = self.sampler.take()?;
+        lock(&self.shared.progress).sampler.replace(sampler).map(Leftovers::from)
+    }
+
+    /// The quick part of `next`, once a batch or the end has been prepared. If
+    /// [`Batches::is_ending`], the caller has stopped the threads, and this waits for none.
+    #[doc(hidden)]
+    pub fn take_prepared(&mut self) -> (Option<Result<Batch>>, Option<Leftovers>) {
+        let accepted = match self.prepared.take() {
+            None => return (None, None),
+            Some(Ok(Some(ready))) => self.accept(ready),
+            Some(Ok(None)) => {
+                let leftovers = self.hand_over_sampler();
+                self.record(|progress, _| progress.finish(&self.shared.pipeline));
+                return (None, leftovers);
+            }
+            Some(Err(error)) => Err(error),
+        };
+        if accepted.is_ok() {
+            return (Some(accepted), None);
         }
+        self.record(|progress, _| progress.fail());
+        let stage = std::mem::replace(&mut self.stage, Stage::Ended);
+        (Some(accepted), Some(Leftovers { _stage: stage, _sampler: self.sampler.take() }))
+    }
+
+    /// What dropping does, but for waiting. The caller has stopped the threads.
+    #[doc(hidden)]
+    pub fn leave(&mut self) -> Option<Leftovers> {
+        // A forked child that merely exits must not wait for a lock of its parent's.
+        if self.process != process_id() {
+            return None;
+        }
+        let leftovers = self.hand_over_sampler();
+        self.record(|progress, _| progress.leave());
+        leftovers
     }
 }
 
@@ -300,12 +347,15 @@ impl Planner<Ready> for BatchPlanner {
                 self.pipeline.options.prefetch > 0,
             )?),
         };
-        let Some(Planned { selection, repeats, progress, .. }) = sampler.next()? else {
+        let Some(Planned { selection, repeats, seed, progress }) = sampler.next()? else {
             return Ok(None);
         };
         let pipeline = self.pipeline.clone();
         let mut job: Job<Ready> = Box::new(move || {
-            let made = making::make(&pipeline, &selection, repeats)?;
+            let mut made = making::make(&pipeline, &selection, repeats)?;
+            if let Some(transform) = &pipeline.options.transform {
+                made.batch = transform.0(made.batch, seed).map_err(|e| e.within("transform"))?;
+            }
             Ok(Ready { made, advance: progress.clone(), left_out: selection.bad_rows.clone() })
         });
         if let Some(allocator) = self.allocator.clone() {
@@ -327,30 +377,13 @@ impl Iterator for Batches {
         {
             self.prepared = Some(Err(error));
         }
-        let accepted = match self.prepared.take()? {
-            Ok(Some(ready)) => self.accept(ready),
-            Ok(None) => {
-                self.hand_over_sampler();
-                self.record(|progress, _| progress.finish(&self.shared.pipeline));
-                return None;
-            }
-            Err(error) => Err(error),
-        };
-        if accepted.is_err() {
-            (self.stage, self.sampler) = (Stage::Ended, None);
-            self.record(|progress, _| progress.fail());
-        }
-        Some(accepted)
+        self.take_prepared().0
     }
 }
 
 impl Drop for Batches {
     fn drop(&mut self) {
-        // A forked child that merely exits must not wait for a lock of its parent's.
-        if self.process == process_id() {
-            self.hand_over_sampler();
-            self.record(|progress, _| progress.leave());
-        }
+        self.leave();
     }
 }
 

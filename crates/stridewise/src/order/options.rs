@@ -1,10 +1,12 @@
 //! How a loader forms its batches, and shares them among ranks.
 
+use std::fmt;
 use std::sync::Arc;
 
 use stridewise_core::error::{Result, bail};
 
 use super::{BadRows, PackMethod, TooLong, Uneven};
+use crate::batch::Batch;
 use crate::expr::Expr;
 
 const MAX_PREFETCH: usize = 1024;
@@ -58,6 +60,16 @@ pub struct LoaderOptions {
     pub too_long: TooLong,
     #[doc(hidden)]
     pub bad_rows: BadRows,
+    pub(crate) transform: Option<Transform>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Transform(pub Arc<dyn Fn(Batch, u64) -> Result<Batch> + Send + Sync>);
+
+impl fmt::Debug for Transform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<function>")
+    }
 }
 
 impl Default for LoaderOptions {
@@ -83,6 +95,7 @@ impl Default for LoaderOptions {
             packing: PackMethod::BestFit,
             too_long: TooLong::Raise,
             bad_rows: BadRows::Raise,
+            transform: None,
         }
     }
 }
@@ -218,6 +231,33 @@ impl LoaderOptions {
     /// What becomes of a row that cannot be decoded.
     pub fn bad_rows(mut self, bad_rows: BadRows) -> Self {
         self.bad_rows = bad_rows;
+        self
+    }
+
+    /// Gives `function(batch, seed)` in the place of each batch. It runs on the loader's threads,
+    /// several at once. The seed depends only on [`seed`](Self::seed) and on the batch's place in the
+    /// sequence, so a resumed run, or one on other ranks, draws the same.
+    ///
+    /// ```
+    /// use stridewise::{Collator, Column, Field, Loader, LoaderOptions, Output, Table, Tensor};
+    ///
+    /// let labels = Column::from_tensor(Tensor::from_vec(vec![1i64, 2], &[2])?)?;
+    /// let table = Table::from_columns([("label", labels)])?;
+    /// let options = LoaderOptions::new().batch_size(2).transform(|mut batch, _seed| {
+    ///     let sum: i64 = batch.tensor("label")?.as_slice::<i64>()?.iter().sum();
+    ///     batch.insert("sum", Output::Tensor(Tensor::from_vec(vec![sum], &[])?));
+    ///     Ok(batch)
+    /// });
+    /// for batch in &Loader::new(&table, Collator::new([("label", Field::new())])?, options)? {
+    ///     assert_eq!(batch?.tensor("sum")?.as_slice::<i64>()?, [3]);
+    /// }
+    /// # Ok::<(), stridewise::Error>(())
+    /// ```
+    pub fn transform(
+        mut self,
+        function: impl Fn(Batch, u64) -> Result<Batch> + Send + Sync + 'static,
+    ) -> Self {
+        self.transform = Some(Transform(Arc::new(function)));
         self
     }
 
