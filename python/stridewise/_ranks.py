@@ -24,6 +24,10 @@ _SHARING_AXES = {"tp", "tensor_parallel", "cp", "context_parallel", "pp", "pipel
 _loaders_made: Counter[str] = Counter()
 
 
+def is_in_group() -> bool:
+    return distributed.is_available() and distributed.is_initialized()
+
+
 def name_loader() -> str:
     """A name that a new loader has on every rank: where it is made, and how many were before it.
 
@@ -66,6 +70,23 @@ def refuse_other_settings(loader_name: str, settings: Mapping[str, Any]) -> None
             "shares would lose some rows and repeat others: give every rank the same table, seed "
             "and options. If each has a table of its own, give world_size=1"
         )
+
+
+def gather_states(state: Mapping[str, Any], share: tuple[int, int]) -> list[Mapping[str, Any]]:
+    """Each data rank's `state`, in their order. Every process of the group must call this."""
+    rank, world_size = share
+    gathered: list[Any] = [(rank, state)]
+    if world_size > 1 and is_in_group():
+        gathered = [None] * distributed.get_world_size()
+        distributed.all_gather_object(gathered, (rank, state))
+    # Processes that work on the same batches have the same rank, and the same state.
+    states = dict(gathered)
+    if len(states) != world_size:
+        raise ValueError(
+            f"only {len(states)} of the loader's {world_size} ranks are in torch.distributed's "
+            "group, so not all states can be gathered: use a DataLoader, and save each rank's state"
+        )
+    return [states[rank] for rank in range(world_size)]
 
 
 def refuse_meshes_that_share_batches() -> None:

@@ -1,6 +1,6 @@
 """What `stridewise.torch.DataLoader` reads of transformers' Trainer, which does not tell it.
 
-tests/frameworks/test_frameworks.py checks these private names against the real one.
+tests/frameworks checks these private names against the real one.
 """
 
 import math
@@ -40,5 +40,6 @@ def refuse_other_place(step: int, steps: int) -> None:
         raise ValueError(
             f"the checkpoint was saved at epoch {saved:.4g}, but Trainer resumes at {resumed:.4g}, "
             "so rows would be lost or repeated: resume with the same rows, batch size, ranks and "
-            "gradient accumulation, or give ignore_data_skip=True to start the epoch again"
+            "gradient accumulation, or give ignore_data_skip=True to start the epoch again. The "
+            "checkpoints of stridewise.torch.Trainer resume on any ranks"
         )

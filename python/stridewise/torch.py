@@ -5,21 +5,31 @@ and accelerate resumes by building a plain DataLoader from the dataset and the s
 lives in those two. They look map-style, but an index is the number of a step in the epoch.
 """
 
+import json
 import warnings
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from itertools import islice
-from typing import Any, NoReturn, TypeAlias
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import torch
 from torch import distributed
 from torch.utils import data
 
-from . import _accelerate, _callers, _ranks, _trainer
+from . import _accelerate, _lightning, _ranks, _trainer
 from ._native import Field, Loader, Mix, Table
 
-__all__ = ["DataLoader"]
+if TYPE_CHECKING:
+    from ._transformers import SaveLoader as SaveLoader  # noqa: PLC0414
+    from ._transformers import Trainer as Trainer  # noqa: PLC0414
 
-_Batch: TypeAlias = dict[str, Any]
+# `Trainer` and `SaveLoader` are left out, so that importing these needs no transformers.
+__all__ = ["DataLoader", "ElasticLoader", "load_loader"]
+
+# A dict of tensors, unless a transform has made something else of it.
+_Batch: TypeAlias = Any
 _State: TypeAlias = Mapping[str, Any]
 
 _NO_WORKERS = "batches are made on threads, not in workers, and prefetch says how many ahead"
@@ -36,13 +46,9 @@ _REPLACED_OPTIONS = {
     "collate_fn": "fields say how rows become a batch",
     "generator": "seed fixes the order",
 }
-_RESHARDED_LENGTH = (
-    "this epoch was resharded, so it has another len than the next. Lightning and Trainer measure "
-    "len once, and would lose rows: with them, reshard only a loader that has steps. In a loop of "
-    "your own, call the loader's set_epoch, not its sampler's"
-)
-# The entries of a state that say where a loader is, and not what it is.
-_PLACE = ("version", "epoch", "position", "stages")
+# With any of these, not only an epoch's last batch may have fewer rows than `batch_size`, or the
+# batch's entries need not have an item for each row.
+_RAGGED_OPTIONS = ("max_tokens", "pack_to", "group_by", "transform")
 
 
 class DataLoader(data.DataLoader[_Batch]):
@@ -55,8 +61,7 @@ class DataLoader(data.DataLoader[_Batch]):
     tensor-parallel. `len` is this rank's count of batches. Frameworks measure it once, so `steps`
     is required where it is unknown or varies by epoch.
 
-    Under accelerate and Trainer, an unshuffled loader with a plain `batch_size` fills its last
-    step, and `gather_for_metrics` trims that to each row once.
+    Evaluation counts each row once, also through accelerate's `gather_for_metrics` and in Trainer.
     """
 
     # accelerate's `save_state` and `load_state` then include this loader.
@@ -97,16 +102,25 @@ class DataLoader(data.DataLoader[_Batch]):
         return loader.state_dict()
 
     def load_state_dict(self, state: _State | Sequence[_State], *, reshard: bool = False) -> None:
-        """Makes the next pass go on from `state`, as `Loader.load_state_dict` does."""
+        """Makes the next pass go on from `state`, on any number of ranks, as a Loader's does.
+
+        It also takes the state of an `ElasticLoader`.
+        """
+        if isinstance(state, Mapping) and "ranks" in state:
+            state = json.loads(state["ranks"])
         try:
             self._steps.load_state_dict(state, reshard)
         except ValueError as error:
-            if "reshard=True" in str(error):
+            if "reshard=True" in str(error) or "list of all" in str(error):
                 error.add_note(
-                    "Where a framework saves and loads the state, override state_dict and "
-                    'load_state_dict: see "Resuming on other ranks" in the manual.'
+                    "Where a framework saves and loads the state, use stridewise.torch."
+                    "ElasticLoader in place of DataLoader. It saves all ranks' states, and reshards."
                 )
             raise
+
+    def skip(self, n: int) -> None:
+        """Passes over this rank's next `n` batches without making them, as `Loader.skip` does."""
+        self._steps.loader().skip(n)
 
     def __len__(self) -> int:
         count = super().__len__()
@@ -136,11 +150,48 @@ class DataLoader(data.DataLoader[_Batch]):
             self._steps.serves_accelerate = True
             if self._has_told_its_share:
                 self._steps.early_length = _accelerate.EarlyLength()
+        _accelerate.let_gather_ragged_batches()
         return True
 
     @_is_accelerate_prepared.setter
     def _is_accelerate_prepared(self, is_prepared: bool) -> None:
         """`Accelerator.prepare` assigns this when it is done."""
+
+
+class ElasticLoader(DataLoader):
+    """A `DataLoader` whose state is that of all ranks, for frameworks that save only one.
+
+    Packed and mapped streams then resume without reading earlier rows again, and on any number of
+    ranks. Every rank must call `state_dict` together, as Lightning, accelerate's `save_state` and
+    torch.distributed.checkpoint do.
+    """
+
+    def state_dict(self) -> dict[str, Any]:
+        """The states of all ranks. It is the same on each."""
+        # As one string, which torch.distributed.checkpoint does not take apart.
+        return {"ranks": json.dumps(self._steps.states_of_all_ranks())}
+
+    def load_state_dict(self, state: _State | Sequence[_State], *, reshard: bool = True) -> None:
+        """As a DataLoader's, but it reshards by default. If `lanes` and the batch's size are as they
+        were, the sequence of batches is kept."""
+        super().load_state_dict(state, reshard=reshard)
+
+
+def load_loader(loader: DataLoader, checkpoint: str | PathLike[str]) -> None:
+    """Makes `loader` go on from the states that `SaveLoader` put into a checkpoint's folder."""
+    files = {path.name for path in Path(checkpoint).glob("loader-*.pt")}
+    if not files:
+        raise FileNotFoundError(f"{checkpoint} has no loader-*.pt: train with SaveLoader")
+    paths = [Path(checkpoint, f"loader-{rank}.pt") for rank in range(len(files))]
+    loader.load_state_dict([torch.load(path, weights_only=True) for path in paths], reshard=True)
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("SaveLoader", "Trainer"):
+        from . import _transformers
+
+        return getattr(_transformers, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 class _Steps(data.Dataset[_Batch]):
@@ -154,7 +205,9 @@ class _Steps(data.Dataset[_Batch]):
         self._checked_share: tuple[int, int] | None = None
         self._rank: int | None = options.pop("rank", None)
         self._world_size: int | None = options.pop("world_size", None)
-        self._table: Any = table
+        # An Arrow stream can be read only once.
+        is_stream = hasattr(table, "__arrow_c_stream__") and not isinstance(table, Sized)
+        self._table: Any = Table(table) if is_stream else table
         # The Loader says what is wrong with fields of another kind.
         self._fields = dict(fields) if isinstance(fields, Mapping) else fields
         self._options = options
@@ -168,8 +221,8 @@ class _Steps(data.Dataset[_Batch]):
         # The pass that `__getitems__` is in, and the step that it gives next.
         self._pass: tuple[Generator[_Batch, None, None], int] | None = None
         self.share = self._find_share(otherwise=(0, 1))
-        self._loader = self._make_loader(self.share)
-        # An Arrow stream can be read only once.
+        self._make_loader(self.share)
+        # The rows of a dict or a list are copied only once.
         self._table = self._loader._table
 
     def _find_share(self, otherwise: tuple[int, int]) -> tuple[int, int]:
@@ -178,7 +231,7 @@ class _Steps(data.Dataset[_Batch]):
             return 0, 1
         if self._world_size is not None and self._rank is not None:
             return self._rank, self._world_size
-        is_in_group = _is_in_group()
+        is_in_group = _ranks.is_in_group()
         found = (distributed.get_rank(), distributed.get_world_size()) if is_in_group else otherwise
         share = (
             found[0] if self._rank is None else self._rank,
@@ -201,7 +254,7 @@ class _Steps(data.Dataset[_Batch]):
         """Refuses a share that was found, and not given, unless it is sure to be this rank's."""
         if self._checked_share == self.share or self.share[1] == 1:
             return
-        if not _is_in_group():
+        if not _ranks.is_in_group():
             if self._rank is None and self._world_size is not None:
                 raise ValueError(
                     f"world_size={self._world_size} needs rank, since there is no process group "
@@ -209,9 +262,7 @@ class _Steps(data.Dataset[_Batch]):
                 )
             return
         if self._rank is None or self._world_size is None:
-            state = self._loader._common_state_dict()
-            settings = {name: value for name, value in state.items() if name not in _PLACE}
-            _ranks.refuse_other_settings(self._name, settings)
+            _ranks.refuse_other_settings(self._name, self._loader._settings())
             _ranks.refuse_meshes_that_share_batches()
         self._checked_share = self.share
 
@@ -221,33 +272,44 @@ class _Steps(data.Dataset[_Batch]):
             self.early_length.refuse_schedulers()
             self.early_length = None
 
-    def _ending(self) -> _accelerate.Ending | None:
-        """How the epoch's rows run out, if their count alone decides that."""
-        state = self._loader.state_dict()
-        is_counted = not any(
-            state.get(name) for name in ("max_tokens", "pack_to", "steps", "stages")
-        )
-        is_in_order = not (state["shuffle"] and state["bucket_by"])
-        if not (is_counted and is_in_order and state["uneven"] == "repeat"):
-            return None
-        if not _accelerate.gathers_from(self.share):
-            return None
-        size, indices = state["batch_size"], self._options.get("indices")
-        rows = state["rows"] if indices is None else len(indices)
-        is_packed = any(f.__getnewargs_ex__()[1].get("packed") for f in self._fields.values())
-        return _accelerate.find_ending(
-            rows - rows % size if state["drop_last"] else rows,
-            size,
-            self.share[1],
-            is_stream=not isinstance(self._table, Table),
-            fills=not (state["shuffle"] or is_packed),
-        )
+    def _has_steps(self) -> bool:
+        return self._options.get("steps") is not None
 
-    def _make_loader(self, share: tuple[int, int]) -> Loader:
-        rank, world_size = share
-        loader = Loader(
-            self._table, self._fields, rank=rank, world_size=world_size, **self._options
+    def _find_fill(self, share: tuple[int, int]) -> int | None:
+        """The rows that the last step's batches are filled to, if that gives accelerate one shape
+        to gather at every step of an evaluation."""
+        options = self._options
+        is_prepared = self.serves_accelerate and _accelerate.is_running()
+        if not (is_prepared and share[1] > 1 and _accelerate.gathers_from(share)):
+            return None
+        is_ragged = (
+            any(options.get(name) is not None for name in _RAGGED_OPTIONS)
+            or options.get("bad_rows") == "drop"
+            or any(field.__getnewargs_ex__()[1].get("packed") for field in self._fields.values())
         )
+        is_evaluation = not (
+            options.get("shuffle") or options.get("drop_last") or self._has_steps()
+        )
+        fills = is_evaluation and not is_ragged and options.get("uneven", "repeat") == "repeat"
+        return int(options["batch_size"]) if fills else None
+
+    def _make_loader(self, share: tuple[int, int]) -> None:
+        rank, world_size = share
+        options = {**self._options, "rank": rank, "world_size": world_size}
+        fill_to = self._find_fill(share)
+        if fill_to is not None:
+            options["uneven"] = "repeat"
+        loader = None
+        refusal = None
+        try:
+            loader = Loader(self._table, self._fields, **options)
+        except ValueError as error:
+            if "cannot be spread" not in str(error) or "uneven" in options:
+                raise
+            # accelerate or Trainer, which may yet take this loader, leave out the repeated rows.
+            refusal = str(error)
+        if loader is None:
+            loader = Loader(self._table, self._fields, **options, uneven="repeat")
         if loader._steady_len() is None:
             try:
                 hint = f"rank {rank} of {world_size} has {len(loader)} in the first"
@@ -256,31 +318,43 @@ class _Steps(data.Dataset[_Batch]):
             raise ValueError(
                 "with these options the number of batches is unknown or varies by epoch, and "
                 "frameworks measure it once, so they would lose rows: give steps, each rank's "
-                f"number of batches in every epoch ({hint})"
+                f"number of batches in every epoch ({hint}). To evaluate on each row once, give "
+                'an unshuffled Table in memory, or iterate a plain Loader with uneven="allow"'
             )
-        return loader
+        self.share = share
+        self._loader: Loader = loader
+        self._fill_to: int | None = fill_to
+        # Why a pass raises, unless a framework gathers its rows.
+        self._refusal: str | None = refusal
 
     def loader(self) -> Loader:
-        """The Loader for the process group of the moment, which may be younger than this object."""
+        """The Loader for the process group and the framework of the moment, which may be younger
+        than this object."""
         share = self._find_share(otherwise=self.share)
-        if share != self.share:
-            loader = self._make_loader(share)
-            if self._loaded is not None:
-                state, reshard = self._loaded
-                loader.load_state_dict(state, reshard=reshard)
-            loader.set_epoch(self._next_epoch())
-            self.share, self._loader = share, loader
+        if (share, self._find_fill(share)) != (self.share, self._fill_to):
+            self._remake_loader(share, self._next_epoch())
         return self._loader
 
-    def _batches_done(self) -> int:
-        return int(self._loader.state_dict()["position"])
+    def _remake_loader(self, share: tuple[int, int], epoch: int) -> None:
+        before = dict(vars(self))
+        try:
+            self._make_loader(share)
+            if self._loaded is None:
+                self._loader.set_epoch(epoch)
+            else:
+                self._load(*self._loaded)
+        except BaseException:
+            # The next call then raises too, and does not go on without the state.
+            vars(self).update(before)
+            raise
 
     def _batches_left(self) -> int:
-        return len(self._loader) - self._batches_done()
+        return len(self._loader) - self._loader._step
 
     def _next_epoch(self) -> int:
         """The current epoch, or the one after it if its last batch has been yielded."""
-        return self._loader.epoch + (self._loaded is None and self._batches_left() == 0)
+        is_done = self._loaded is None and 0 < self._loader._step == len(self._loader)
+        return self._loader.epoch + is_done
 
     def set_epoch(self, epoch: int) -> None:
         loader = self.loader()
@@ -297,25 +371,75 @@ class _Steps(data.Dataset[_Batch]):
         epoch with an "epoch" of one batch or none.
         """
         loader = self.loader()
+        if self._has_steps() and _lightning.is_evaluating():
+            # Validations can be compared only if they are of the same rows.
+            loader._seek(0, 0)
+            return
         if self._loaded is not None:
             # Fabric sets the epoch this way too, but never measures the length.
-            if self._has_odd_length() and not _callers.locals_of("_FabricDataLoader", "__iter__"):
-                raise ValueError(_RESHARDED_LENGTH)
+            if not _lightning.is_fabric():
+                self._refuse_odd_length()
             self._is_resuming = True
-        if self._is_resuming and (self._batches_left() > 0 or count < loader.epoch):
+        taken = len(loader)
+        if (loop := _lightning.fit_loop()) is not None:
+            taken = _lightning.batches_taken(loop, taken)
+            if taken < len(loader) and not (self._options.get("shuffle") or self._has_steps()):
+                _lightning.refuse_the_same_rows(loop, taken)
+        epoch = max(count + self._epoch_shift, 0)
+        is_cut_short = loop is not None and self._has_steps() and 0 < loader._step < len(loader)
+        if self._is_resuming and (loader._step < taken or count < loader.epoch):
             self._epoch_shift = loader.epoch - count
-            loader._seek(loader.epoch, self._batches_done())
+            loader._seek(loader.epoch, loader._step)
+        elif is_cut_short and epoch > loader.epoch and not loop.trainer.overfit_batches:
+            # The steps that Lightning left out of the last epoch come first in this one.
+            loader._renumber(epoch, 0)
         else:
-            loader.set_epoch(max(count + self._epoch_shift, 0))
+            loader.set_epoch(epoch)
 
-    def _has_odd_length(self) -> bool:
-        """Whether a reshard has given this epoch another count of batches than the next."""
-        is_resharded = bool(self._loader.state_dict().get("stages"))
-        return is_resharded and len(self._loader) != len(self._make_loader(self.share))
+    def _refuse_odd_length(self) -> None:
+        if len(self._loader) != self._loader._steady_len():
+            raise ValueError(
+                "more batches are left of this resharded epoch than a whole one has. Lightning and "
+                "Trainer measure len once, and would lose rows: give the loader steps. In a loop "
+                "of your own, call the loader's set_epoch, not its sampler's"
+            )
+
+    def resume_at(self, epoch: int, step: int) -> None:
+        """Makes a loaded state's next batch that of `step` in `epoch`, where Trainer resumes."""
+        loader = self.loader()
+        own = (loader.epoch, loader._step) if self._batches_left() else (loader.epoch + 1, 0)
+        if self._loaded is None or own == (epoch, step):
+            return
+        if not self._has_steps():
+            raise ValueError(
+                f"the loader's state is at step {own[1]} of epoch {own[0]}, but Trainer resumes at "
+                f"step {step} of epoch {epoch}, so rows would be lost or repeated: keep the product "
+                "of the ranks, batch_size and gradient accumulation, or give the loader steps"
+            )
+        loader._renumber(epoch, step)
+
+    def states_of_all_ranks(self) -> list[_State]:
+        return _ranks.gather_states(self.loader().state_dict(), self.share)
 
     def load_state_dict(self, state: _State | Sequence[_State], reshard: bool) -> None:
-        self.loader().load_state_dict(state, reshard=reshard)
+        self.loader()
+        self._load(state, reshard)
         self._loaded = (state, reshard)
+
+    def _load(self, state: _State | Sequence[_State], reshard: bool) -> None:
+        """Loads a state, and counts the steps of its epoch as if these ranks had taken them all.
+
+        Frameworks measure `len` once, so the epoch must have the same as those that follow.
+        """
+        loader = self._loader
+        loader.load_state_dict(state, reshard=reshard)
+        saved_step = loader._step
+        step = (loader._steady_len() or 0) - self._batches_left()
+        if step != saved_step and step >= 0:
+            # Where the step cannot change, `_refuse_odd_length` tells the frameworks that mind.
+            with suppress(ValueError):
+                loader._renumber(loader.epoch, step)
+                _lightning.recount(saved_step, step)
 
     def one_pass(self) -> Generator[_Batch, None, None]:
         """The rest of the epoch. Nothing happens before the first batch is asked for, since
@@ -323,12 +447,19 @@ class _Steps(data.Dataset[_Batch]):
         loader = self.loader()
         self._check_ranks()
         self.check_early_length()
+        is_evaluating = _trainer.is_evaluating()
+        is_gathered = self.serves_accelerate or is_evaluating
+        if self._refusal is not None and not is_gathered:
+            raise ValueError(self._refusal)
+        if is_evaluating and self._has_steps():
+            loader._seek(0, 0)
         batches = iter(loader)
         self._loaded = None
-        if self.serves_accelerate or _trainer.is_evaluating():
-            steps = range(self._batches_done(), len(loader))
+        if is_gathered:
             is_pinned = bool(self._options.get("pin_memory"))
-            batches = _accelerate.as_prepared(batches, steps, self._ending(), is_pinned)
+            batches = _accelerate.as_prepared(
+                loader, batches, share=self.share, fill_to=self._fill_to, is_pinned=is_pinned
+            )
         yield from islice(batches, 1)
         self._is_resuming = False
         yield from batches
@@ -356,7 +487,7 @@ class _Steps(data.Dataset[_Batch]):
         loader = self.loader()
         # A state from the end of an epoch has no step left, so this one is of the next.
         epoch = loader.epoch + (self._batches_left() == 0)
-        done = self._batches_done() if epoch == loader.epoch else 0
+        done = loader._step if epoch == loader.epoch else 0
         if self._loaded is None:
             _trainer.refuse_other_place(step, len(loader))
         elif step != done:
@@ -365,10 +496,10 @@ class _Steps(data.Dataset[_Batch]):
                 "would be lost or repeated: count batches, and resume with the same accumulation"
             )
         self._loaded = None
-        if step not in (0, done) and "bookmark" in loader.state_dict():
+        if step not in (0, done) and loader._seeks_by_replay():
             warnings.warn(
-                f"skipping to step {step} replays the epoch so far, reading its files again: save "
-                "each rank's state_dict with the checkpoint, and load it before training",
+                f"skipping to step {step} replays the batches so far, reading their files again: "
+                "use stridewise.torch.Trainer, or save and load the state of an ElasticLoader",
                 stacklevel=2,
             )
         loader._seek(epoch, step)
@@ -398,13 +529,13 @@ class _Steps(data.Dataset[_Batch]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         epoch = state.pop("_loader")
+        if "_name" not in state:
+            # The pickles of 0.2 leave out the options that had their default of that time.
+            state["_options"] = {"uneven": "repeat", **state["_options"]}
         # A pickle may lack what only the checks of a run need.
         self.early_length, self._name = None, _ranks.name_loader()
         vars(self).update(state, _checked_share=None)
-        self._loader = self._make_loader(self.share)
-        if self._loaded is not None:
-            self.load_state_dict(*self._loaded)
-        self._loader.set_epoch(epoch)
+        self._remake_loader(self.share, epoch)
 
 
 class _StepSampler(data.BatchSampler, data.DistributedSampler[list[int]]):
@@ -433,10 +564,6 @@ class _StepSampler(data.BatchSampler, data.DistributedSampler[list[int]]):
 
     def set_epoch(self, epoch: int) -> None:
         self._steps.follow_epoch(epoch)
-
-
-def _is_in_group() -> bool:
-    return distributed.is_available() and distributed.is_initialized()
 
 
 def _unchanged(batch: Any) -> Any:

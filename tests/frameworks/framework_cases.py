@@ -23,14 +23,15 @@ import lightning
 import numpy as np
 import torch
 from accelerate.state import AcceleratorState
-from framework_tools import FIELDS, ElasticLoader, over_lazy_table, over_packed_stream, over_table
+from framework_tools import FIELDS, over_lazy_table, over_packed_stream, over_table
 from lightning.pytorch.strategies import ModelParallelStrategy
 from torch import distributed
 from torch.distributed import checkpoint
-from transformers import Trainer, TrainingArguments
+from transformers import TrainingArguments
 
 import stridewise as sw
-from stridewise.torch import DataLoader
+import stridewise.torch
+from stridewise.torch import DataLoader, ElasticLoader
 
 RANKS = 2
 SOURCES = {"table": over_table, "lazy": over_lazy_table, "packed": over_packed_stream}
@@ -41,6 +42,7 @@ FRAMEWORKS = {
     "trainer": tools.in_trainer,
 }
 over_elastic_stream = partial(over_packed_stream, kind=ElasticLoader)
+over_pasted_stream = partial(over_packed_stream, kind=tools.PastedElasticLoader)
 
 # How each case trains, what on, and how many batches go into an update.
 RUNS = {
@@ -56,7 +58,10 @@ RUNS = {
     "accelerate skipping": (partial(tools.in_accelerate, skip=True), over_lazy_table, 1),
     "accelerate elastic": (partial(tools.in_accelerate, skip=True), over_elastic_stream, 1),
     "trainer prepared": (partial(tools.in_trainer, prepare=True, accumulation=2), over_table, 2),
-    "trainer elastic": (tools.in_trainer_with_states, over_packed_stream, 1),
+    "trainer elastic": (tools.in_our_trainer, over_packed_stream, 1),
+    "accelerate pasted": (partial(tools.in_accelerate, skip=True), over_pasted_stream, 1),
+    "trainer pasted": (tools.in_trainer_with_states, over_packed_stream, 1),
+    "our trainer": (tools.in_our_trainer, over_table, 1),
     "trainer before 5.17": (tools.in_trainer_before_5_17, over_table, 1),
     "trainer collator": (tools.in_trainer_with_a_collator, sw.read_table, 1),
 }
@@ -70,7 +75,7 @@ def with_complaints(work):
             result = work()
         except ValueError as error:
             return {"error": str(error)}
-    ours = ("replays", "starts over", "peek")
+    ours = ("replays",)
     messages = [str(warning.message) for warning in caught]
     return {**result, "warnings": [word for word in ours if word in " ".join(messages)]}
 
@@ -157,20 +162,84 @@ def gathered_rows(shards, folder):
     return {"gathered": gathered}
 
 
-def evaluation_in_trainer(shards, folder):
-    class Echo(tools.Model):
-        def forward(self, row):
-            return {"logits": row}
+def evaluations(shards):
+    """Unshuffled loaders of 11 rows, or of 3, in each way of batching."""
+    table = sw.read_table(shards)[:11]
+    lazy = sw.open_table(shards)
+    packed = {**FIELDS, "input_ids": sw.Field(packed=True)}
+    odd_or_even = sw.col("row").apply(lambda row: np.int64(row % 2))
+    return {
+        "plain": DataLoader(table, FIELDS, batch_size=4),
+        "spread": DataLoader(table, FIELDS, batch_size=4, uneven="spread"),
+        "stream": DataLoader(lazy, FIELDS, batch_size=4, indices=range(11), lanes=4),
+        "buckets": DataLoader(table, FIELDS, batch_size=4, bucket_by="input_ids"),
+        "streamed buckets": DataLoader(
+            lazy, FIELDS, batch_size=4, indices=range(11), bucket_by="input_ids"
+        ),
+        "groups": DataLoader(table, FIELDS, batch_size=4, group_by=odd_or_even),
+        "budget": DataLoader(table, FIELDS, max_tokens=16),
+        "repeated budget": DataLoader(table, FIELDS, max_tokens=32, uneven="repeat"),
+        "packs": DataLoader(table, packed, batch_size=1, pack_to=24),
+        "too few": DataLoader(table[:3], FIELDS, batch_size=1),
+        "too few for a budget": DataLoader(table[:3], FIELDS, max_tokens=64, batch_size=1),
+    }
 
-    class LoaderTrainer(Trainer):
-        def get_test_dataloader(self, dataset):
-            return DataLoader(dataset, {"row": sw.Field()}, batch_size=4)
+
+def evaluation_in_accelerate(shards, folder):
+    accelerator, gathered = accelerate.Accelerator(cpu=True), {}
+    for name, loader in evaluations(shards).items():
+        tensors, objects = gathered[name] = [], []
+        for batch in accelerator.prepare(loader):
+            tensors += accelerator.gather_for_metrics(batch["row"]).tolist()
+            objects += accelerator.gather_for_metrics(batch["row"].tolist())
+    return {"gathered": gathered}
+
+
+def gathering_uneven_counts(shards, folder):
+    accelerator = accelerate.Accelerator(cpu=True)
+    loader = DataLoader(sw.read_table(shards)[:11], FIELDS, batch_size=4, uneven="allow")
+    return {"rows": [accelerator.gather_for_metrics(b["row"]) for b in accelerator.prepare(loader)]}
+
+
+def evaluation_in_trainer(shards, folder):
+    """The predictions, and a loss that is the mean of the rows' numbers."""
+
+    class Echo(tools.Model):
+        def forward(self, input_ids, row, return_loss=True):
+            return {"loss": row.double().mean(), "logits": row}
 
     arguments = TrainingArguments(
         folder, use_cpu=True, ddp_backend="gloo", disable_tqdm=True, report_to=[]
     )
-    output = LoaderTrainer(Echo(), arguments).predict(sw.read_table(shards)[:11])
-    return {"rows": output.predictions.tolist()}
+    trainer, results = stridewise.torch.Trainer(Echo(), arguments), {}
+    for name, loader in evaluations(shards).items():
+        output = trainer.predict(loader)
+        results[name] = [output.predictions.tolist(), output.metrics["test_loss"]]
+    return {"results": results, "loss": trainer.evaluate(evaluations(shards)["plain"])["eval_loss"]}
+
+
+def evaluation_in_lightning(shards, folder):
+    class Model(tools.Model):
+        def validation_step(self, batch):
+            self(**batch)
+
+    seen = {}
+    for name, loader in evaluations(shards).items():
+        if name in ("plain", "stream", "buckets", "budget", "packs"):
+            tools.lightning_trainer().validate(model := Model(), loader, verbose=False)
+            seen[name] = model.seen
+    return {"seen": seen}
+
+
+def limited_in_lightning(options, shards, folder):
+    """Three epochs of two batches, and the same from a checkpoint at the end of the first."""
+    folder.mkdir(exist_ok=True)
+    runs = []
+    for resume in (0, 2):
+        loader = DataLoader(sw.read_table(shards), FIELDS, batch_size=4, **options)
+        runs.append(tools.in_lightning(loader, folder, resume, limit_train_batches=2)["batches"])
+        distributed.barrier()
+    return {"runs": runs}
 
 
 def differing_ranks(difference, shards, folder):
@@ -178,6 +247,8 @@ def differing_ranks(difference, shards, folder):
     options = {"seed": rank} if difference == "seed" else {}
     if difference == "batch_size":
         options = {"batch_size": 2 + rank}
+    elif difference == "lanes":
+        options = {"lanes": 2 + 2 * rank}
     elif difference == "table":
         table = table[rank::2]
     return {"batches": rows(DataLoader(table, FIELDS, **{"batch_size": 4, **options}))}
@@ -248,10 +319,17 @@ CHECKS = {
     "early schedule": partial(schedule, True),
     "schedule": partial(schedule, False),
     "gathering": gathered_rows,
+    "accelerate evaluating": evaluation_in_accelerate,
+    "gathering uneven counts": gathering_uneven_counts,
     "trainer evaluating": evaluation_in_trainer,
-    "other seeds": partial(differing_ranks, "seed"),
-    "other batch_sizes": partial(differing_ranks, "batch_size"),
-    "other tables": partial(differing_ranks, "table"),
+    "lightning evaluating": evaluation_in_lightning,
+    "limited": partial(limited_in_lightning, {}),
+    "limited shuffle": partial(limited_in_lightning, {"shuffle": True}),
+    "limited steps": partial(limited_in_lightning, {"steps": 5}),
+    "other seed": partial(differing_ranks, "seed"),
+    "other batch_size": partial(differing_ranks, "batch_size"),
+    "other lanes": partial(differing_ranks, "lanes"),
+    "other sources": partial(differing_ranks, "table"),
     "loader of one rank": loader_of_one_rank,
     "half a share": half_a_share,
     "tensor parallelism": tensor_parallelism,
@@ -287,17 +365,25 @@ def run_rank(rank, folder, chosen):
 
 
 def resume_alone(folder, chosen):
-    """Goes on from the middle of the second epoch on one rank, with batches of twice the size."""
-    results = {}
-    for name in ("lightning packed", "lightning elastic", "accelerate elastic", "trainer elastic"):
-        if name in chosen:
-            train, make, _ = RUNS[name]
-            loader = make(folder / "shards", batch_size=4)
-            results[name] = with_complaints(partial(train, loader, folder / name, len(loader) + 2))
-    if "trainer table" in chosen:
-        loader, done = over_table(folder / "shards"), tools.ROWS // (4 * RANKS) + 2
-        resumed = partial(tools.in_trainer, loader, folder / "trainer table", done)
-        results["trainer table"] = with_complaints(resumed)
+    """Goes on from the middle of the second epoch on one rank."""
+    shards, results = folder / "shards", {}
+
+    def resume(name, case, loader, done, **options):
+        if case in chosen:
+            results[name] = with_complaints(
+                partial(RUNS[case][0], loader, folder / case, done, **options)
+            )
+
+    for case in RUNS:
+        if case.endswith(("elastic", "pasted")) or case == "lightning packed":
+            resume(case, case, RUNS[case][1](shards, batch_size=4), 6)
+    resume("trainer table", "trainer table", over_table(shards), 8)
+    resume("another global batch", "our trainer", over_table(shards), 8)
+    resume("our trainer", "our trainer", over_table(shards), 8, accumulation=2)
+    lanes = over_packed_stream(shards, lanes=2, steps=8)
+    resume("our trainer with steps", "trainer elastic", lanes, 6, accumulation=2)
+    resume("lightning table", "lightning table", over_table(shards), 8)
+    resume("lightning table at an end", "lightning table", over_table(shards), 6)
     (folder / "alone.json").write_text(json.dumps(results))
 
 

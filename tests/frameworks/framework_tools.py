@@ -1,7 +1,7 @@
 """A tiny model, its data, and a run of it in each framework, for framework_cases.py."""
 
+import json
 import os
-import re
 from pathlib import Path
 
 import accelerate
@@ -15,27 +15,37 @@ from torch.nn.parallel import DistributedDataParallel
 from transformers import Trainer, TrainerCallback, TrainingArguments
 
 import stridewise as sw
+import stridewise.torch
 from stridewise.torch import DataLoader
 
-PAGES = Path(__file__).parents[2] / "docs/frameworks"
 EPOCHS, ROWS = 3, 48
 # Each row group fills two packs of 16 exactly.
 GROUP_LENGTHS = [8, 4, 4, 8, 4, 4]
 FIELDS = {"input_ids": sw.Field(), "row": sw.Field()}
 
 
-def from_the_manual(page, name):
-    """The class or function that a page defines, since it needs ranks to be tried."""
-    names = {"DataLoader": DataLoader, "TrainerCallback": TrainerCallback}
-    blocks = re.findall("```python\n(.*?)```", (PAGES / page).read_text(), re.DOTALL)
-    [block] = [block for block in blocks if re.search(f"(class|def) {name}", block)]
-    exec(f"import json, torch\nfrom pathlib import Path\n{block}", names)  # noqa: S102
-    return names[name]
+# What the manual of 0.2 had users paste into their programs.
 
 
-ElasticLoader = from_the_manual("pytorch.md", "ElasticLoader")
-SaveLoader = from_the_manual("trainer.md", "SaveLoader")
-load_loader = from_the_manual("trainer.md", "load_loader")
+class PastedElasticLoader(DataLoader):
+    def state_dict(self):
+        states = [None] * torch.distributed.get_world_size()
+        torch.distributed.all_gather_object(states, super().state_dict())
+        return {"ranks": json.dumps(states)}
+
+    def load_state_dict(self, state):
+        super().load_state_dict(json.loads(state["ranks"]), reshard=True)
+
+
+class PastedSaveLoader(TrainerCallback):
+    def on_save(self, args, state, control, train_dataloader, **others):
+        folder = Path(args.output_dir, f"checkpoint-{state.global_step}")
+        torch.save(train_dataloader.state_dict(), folder / f"loader-{args.process_index}.pt")
+
+
+def pasted_load_loader(loader, checkpoint):
+    states = [torch.load(path) for path in Path(checkpoint).glob("loader-*.pt")]
+    loader.load_state_dict(states, reshard=True)
 
 
 def write_shards(folder):
@@ -56,10 +66,11 @@ def over_lazy_table(shards):
     return DataLoader(sw.open_table(shards), FIELDS, batch_size=4, shuffle=True, shuffle_buffer=12)
 
 
-def over_packed_stream(shards, kind=DataLoader, batch_size=2):
+def over_packed_stream(shards, kind=DataLoader, **changes):
     stream = sw.open_table(shards).map(lambda piece: piece)
     fields = {**FIELDS, "input_ids": sw.Field(packed=True)}
-    return kind(stream, fields, batch_size=batch_size, pack_to=16, steps=4, shuffle=True)
+    options = {"batch_size": 2, "pack_to": 16, "steps": 4, "shuffle": True}
+    return kind(stream, fields, **options | changes)
 
 
 class Model(lightning.LightningModule):
@@ -190,7 +201,7 @@ def in_fabric(loader, folder, resume):
 def in_accelerate(loader, folder, resume, skip=False):
     """Either sets each epoch, or skips as the scripts of transformers do, which never set one."""
     accelerator, model = accelerate.Accelerator(cpu=True), Model()
-    if isinstance(loader, ElasticLoader):
+    if isinstance(loader, PastedElasticLoader):
         loader.use_stateful_dataloader = False
         accelerator.register_for_checkpointing(loader)
     loader = accelerator.prepare(loader)
@@ -255,10 +266,14 @@ def in_trainer_before_5_17(loader, folder, resume):
     return train_with(OlderTrainer, folder, resume)
 
 
+def in_our_trainer(loader, folder, resume, **options):
+    return train_with(stridewise.torch.Trainer, folder, resume, train_dataset=loader, **options)
+
+
 def in_trainer_with_states(loader, folder, resume):
     if resume:
-        load_loader(loader, folder / f"checkpoint-{resume}")
-    return in_trainer(loader, folder, resume, callbacks=[SaveLoader])
+        pasted_load_loader(loader, folder / f"checkpoint-{resume}")
+    return in_trainer(loader, folder, resume, callbacks=[PastedSaveLoader])
 
 
 def in_trainer_with_a_collator(table, folder, resume):

@@ -1,6 +1,7 @@
 """stridewise.torch.DataLoader in a plain loop, Lightning, accelerate and Trainer, on two ranks."""
 
 import json
+import re
 import subprocess
 import sys
 from itertools import chain
@@ -12,9 +13,10 @@ TESTS = Path(__file__).parents[1]
 EPOCHS, ROWS = 3, 48
 FRAMEWORKS = ["plain", "lightning", "accelerate", "trainer"]
 ELASTIC = ["lightning elastic", "accelerate elastic", "trainer elastic"]
+ELASTIC += ["accelerate pasted", "trainer pasted"]
 CASES = [f"{name} {source}" for name in FRAMEWORKS for source in ("table", "lazy", "packed")]
 CASES += ["lightning stopped", "lightning validating", "fabric", "accelerate skipping"]
-CASES += ["trainer prepared", "trainer before 5.17", "trainer collator", *ELASTIC]
+CASES += ["trainer prepared", "trainer before 5.17", "trainer collator", "our trainer", *ELASTIC]
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -86,9 +88,34 @@ def test_one_rank_finishes_what_two_began(ranks, alone, case):
     assert sorted(chain(*seen, *batches[:2])) == sorted(chain(*batches[2:])) == list(range(ROWS))
 
 
-def test_another_number_of_ranks_is_otherwise_refused(alone):
-    assert "saved with world_size=2, not 1" in alone["lightning packed"]["error"]
+@pytest.mark.parametrize(
+    ("name", "case", "done"),
+    [
+        ("our trainer", "our trainer", 8),
+        ("our trainer with steps", "trainer elastic", 6),
+        ("lightning table", "lightning table", 8),
+        ("lightning table at an end", "lightning table", 6),
+    ],
+)
+def test_one_rank_goes_on_with_the_very_batches_of_two(ranks, alone, name, case, done):
+    steps = zip(*(rank[case]["unbroken"]["batches"][done:] for rank in ranks), strict=True)
+    assert (alone[name]["batches"], alone[name]["warnings"]) == ([*chain(*steps)], [])
+
+
+def test_another_number_of_ranks_is_refused_where_rows_would_be_lost(alone):
+    assert "reshard=True" in alone["lightning packed"]["error"]
     assert "saved at epoch 1.333, but Trainer resumes at 0.6667" in alone["trainer table"]["error"]
+    assert "keep the product of the ranks" in alone["another global batch"]["error"]
+
+
+def test_lightnings_limit_never_repeats_or_loses_rows(ranks):
+    for number, rank in enumerate(ranks):
+        assert "give the DataLoader steps=2" in rank["limited"]["error"]
+        for case in ("limited shuffle", "limited steps"):
+            unbroken, resumed = rank[case]["runs"]
+            assert (len(unbroken), resumed) == (6, unbroken[2:])
+        batches = [[*range(start, start + 4)] for start in range(4 * number, ROWS, 8)]
+        assert rank["limited steps"]["runs"][0] == batches
 
 
 @pytest.mark.parametrize("case", ["early", "torch collator", "loader of one rank"])
@@ -134,15 +161,43 @@ def test_a_length_taken_before_prepare_is_refused_only_with_a_scheduler(ranks):
 
 def test_evaluation_gathers_each_row_once(ranks):
     for rank in ranks:
-        assert rank["trainer evaluating"]["rows"] == list(range(11))
         for case, (count, numbers, names) in rank["gathering"]["gathered"].items():
             assert sorted(numbers) == list(range(count)), case
             assert names == [str(number) for number in numbers], case
 
 
-@pytest.mark.parametrize("setting", ["seed", "batch_size", "table"])
+def rows_of(evaluation):
+    return list(range(3 if evaluation.startswith("too few") else 11))
+
+
+def test_every_way_of_batching_is_gathered_exactly(ranks):
+    for rank in ranks:
+        for case, (tensors, objects) in rank["accelerate evaluating"]["gathered"].items():
+            assert (sorted(tensors), objects) == (rows_of(case), tensors), case
+        assert "leave out uneven" in rank["gathering uneven counts"]["error"]
+
+
+def test_trainer_predicts_each_row_once_and_weighs_its_loss_by_rows(ranks):
+    for rank in ranks:
+        assert rank["trainer evaluating"]["loss"] == pytest.approx(5)
+        for case, (predictions, loss) in rank["trainer evaluating"]["results"].items():
+            assert sorted(predictions) == rows_of(case), case
+            # A loss is the mean over a batch's first axis, which there counts packs.
+            if case != "packs":
+                assert loss == pytest.approx(sum(predictions) / len(predictions)), case
+
+
+def test_lightning_validates_each_row_once_in_equal_counts_of_batches(ranks):
+    first, second = (rank["lightning evaluating"]["seen"] for rank in ranks)
+    for case, batches in first.items():
+        assert sorted(chain(*batches, *second[case])) == rows_of(case), case
+        assert len(batches) == len(second[case]), case
+
+
+@pytest.mark.parametrize("setting", ["seed", "batch_size", "lanes", "sources"])
 def test_ranks_that_would_divide_different_orders_all_raise(ranks, setting):
-    assert all(f"differ in {setting}," in rank[f"other {setting}s"]["error"] for rank in ranks)
+    for rank in ranks:
+        assert re.search(f"differ in [a-z_, ]*{setting},", rank[f"other {setting}"]["error"])
 
 
 def test_lightnings_tensor_parallel_ranks_need_their_data_rank(ranks):

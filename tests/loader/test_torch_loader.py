@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import stridewise as sw
-from stridewise.torch import DataLoader
+from stridewise.torch import DataLoader, ElasticLoader
 
 TABLE = sw.Table({"ids": [np.full(1 + row % 5, row) for row in range(20)], "row": np.arange(20)})
 FIELDS = {"ids": sw.Field(), "row": sw.Field()}
@@ -79,12 +79,13 @@ def test_a_state_can_be_resharded():
     assert sorted(seen) == unseen
 
 
-def test_a_framework_cannot_resume_an_epoch_that_a_reshard_gave_another_length():
-    halved = OPTIONS | {"batch_size": 2}
-    loader = DataLoader(TABLE, FIELDS, **halved)
+def test_a_resharded_epoch_has_the_len_of_any_other():
+    loader = DataLoader(TABLE, FIELDS, **OPTIONS | {"batch_size": 2})
     loader.load_state_dict(state_after(epoch=1, steps=2), reshard=True)
-    with pytest.raises(ValueError, match="reshard only a loader that has steps"):
-        loader.sampler.set_epoch(1)
+    loader.sampler.set_epoch(1)
+    assert len(loader) == 10
+    rest = rows(rebuilt(loader, [[step] for step in range(4, 10)]))
+    assert [*chain(*rest)] == [*chain(*epoch_of_a_plain_loader(1)[2:])]
 
 
 def test_world_size_needs_rank_outside_a_process_group():
@@ -92,20 +93,50 @@ def test_world_size_needs_rank_outside_a_process_group():
         rows(DataLoader(TABLE, FIELDS, **OPTIONS, world_size=2))
 
 
-def test_the_state_of_other_ranks_names_the_remedy_for_a_framework():
-    loader = DataLoader(TABLE, FIELDS, **OPTIONS, rank=0, world_size=2)
-    with pytest.raises(ValueError, match="(?s)reshard=True.*Resuming on other ranks"):
-        loader.load_state_dict(state_after(epoch=1, steps=1))
-    assert repr(loader).startswith("<DataLoader for rank 0 of 2, over <Loader")
+@pytest.mark.parametrize("done", [1, 3])
+def test_a_state_goes_on_with_the_same_batches_on_other_ranks(done):
+    for rank in range(2):
+        loader = DataLoader(TABLE, FIELDS, **OPTIONS, rank=rank, world_size=2)
+        loader.load_state_dict(state_after(epoch=1, steps=done))
+        loader.sampler.set_epoch(1)
+        assert rows(loader) == epoch_of_a_plain_loader(1)[done + rank :: 2]
+    assert repr(loader).startswith("<DataLoader for rank 1 of 2, over <Loader")
 
 
-def test_a_peek_after_loading_warns_and_loses_no_batch():
+def test_the_state_of_another_batch_size_names_the_remedy_for_a_framework():
+    halved = OPTIONS | {"batch_size": 2}
+    with pytest.raises(ValueError, match="(?s)reshard=True.*ElasticLoader"):
+        DataLoader(TABLE, FIELDS, **halved).load_state_dict(state_after(epoch=1, steps=1))
+    loader = ElasticLoader(TABLE, FIELDS, **halved)
+    loader.load_state_dict(state_after(epoch=1, steps=1))
+    assert len(rows(loader)) == 8
+
+
+def test_an_elastic_loader_needs_a_process_group_to_gather_the_states_of_several_ranks():
+    with pytest.raises(ValueError, match="only 1 of the loader's 2 ranks"):
+        ElasticLoader(TABLE, FIELDS, **OPTIONS, rank=0, world_size=2).state_dict()
+
+
+def test_a_peek_after_loading_is_taken_back():
     loader = DataLoader(TABLE, FIELDS, **OPTIONS)
     loader.load_state_dict(state_after(epoch=3, steps=2))
     next(iter(loader))
     loader.sampler.set_epoch(3)
-    with pytest.warns(UserWarning, match="peek"):
-        assert rows(loader) == epoch_of_a_plain_loader(3)
+    assert rows(loader) == epoch_of_a_plain_loader(3)[2:]
+
+
+def test_it_skips_and_transforms_as_a_loader_does():
+    loader = DataLoader(
+        TABLE, FIELDS, **OPTIONS, transform=lambda batch, rng: batch["row"].tolist()
+    )
+    loader.skip(2)
+    assert list(loader) == epoch_of_a_plain_loader(0)[2:]
+
+
+def test_rows_that_cannot_be_spread_are_not_repeated_in_a_plain_loop():
+    loader = DataLoader(TABLE[:3], FIELDS, batch_size=1, rank=0, world_size=2)
+    with pytest.raises(ValueError, match='cannot be spread.*uneven="allow"'):
+        rows(loader)
 
 
 def rebuilt(loader, steps):

@@ -365,7 +365,9 @@ impl PyLoader {
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
         let engine = match &self.engine {
             Ok(engine) => engine,
-            Err(refusal) => return Ok(format!("<Loader that cannot be used: {}>", refusal.bind(py))),
+            Err(refusal) => {
+                return Ok(format!("<Loader that cannot be used: {}>", refusal.bind(py)));
+            }
         };
         let signature =
             py.import("inspect")?.call_method1("signature", (py.get_type::<Self>(),))?;
@@ -395,7 +397,9 @@ impl Drop for PyLoader {
 
 impl PyLoader {
     fn engine(&self, py: Python<'_>) -> PyResult<&Loader> {
-        self.engine.as_ref().map_err(|refusal| PyErr::from_value(refusal.bind(py).clone().into_any()))
+        self.engine
+            .as_ref()
+            .map_err(|refusal| PyErr::from_value(refusal.bind(py).clone().into_any()))
     }
 
     /// The constructor's keywords, but for `indices`, which may be long.

@@ -239,7 +239,8 @@ impl Batches {
     fn crew(&self) -> Crew {
         let pipeline = &self.shared.pipeline;
         let prefetch = pipeline.options.prefetch;
-        let is_costly = pipeline.schema.collator.is_costly() || pipeline.options.transform.is_some();
+        let is_costly =
+            pipeline.schema.collator.is_costly() || pipeline.options.transform.is_some();
         let threads = match prefetch {
             0 => 0,
             _ if is_costly => get_num_threads().min(MAX_MAKERS),
