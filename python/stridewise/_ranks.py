@@ -28,6 +28,12 @@ def is_in_group() -> bool:
     return distributed.is_available() and distributed.is_initialized()
 
 
+def is_in_distributed_checkpoint() -> bool:
+    """Whether torch.distributed.checkpoint is among the callers."""
+    modules = (str(frame.f_globals.get("__name__")) for frame in _callers.frames())
+    return any(name.startswith("torch.distributed.checkpoint") for name in modules)
+
+
 def name_loader() -> str:
     """A name that a new loader has on every rank: where it is made, and how many were before it.
 

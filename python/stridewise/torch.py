@@ -96,8 +96,10 @@ class DataLoader(data.DataLoader[_Batch]):
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was yielded, as `Loader.state_dict` gives it."""
         loader = self._steps.loader()
-        if self._steps.serves_accelerate and self.use_stateful_dataloader:
-            # accelerate has every rank write its state to the same file at the same time.
+        # accelerate has every rank write its state to the same file at the same time, and
+        # torch.distributed.checkpoint takes each entry from whichever rank it likes.
+        is_one_file = self._steps.serves_accelerate and self.use_stateful_dataloader
+        if is_one_file or _ranks.is_in_distributed_checkpoint():
             return loader._common_state_dict()
         return loader.state_dict()
 

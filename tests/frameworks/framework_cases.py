@@ -298,10 +298,7 @@ def distributed_checkpoint(make, shards, folder):
     batches = iter(loader)
     next(batches)
     checkpoint.save({"loader": loader}, checkpoint_id=folder)
-    try:
-        checkpoint.load({"loader": resumed}, checkpoint_id=folder)
-    except checkpoint.CheckpointException as error:
-        return {"error": str(error)}
+    checkpoint.load({"loader": resumed}, checkpoint_id=folder)
     return {"unbroken": rows(batches), "resumed": rows(resumed)}
 
 

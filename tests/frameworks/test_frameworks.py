@@ -130,8 +130,10 @@ def test_it_resumes_from_a_distributed_checkpoint(ranks, case):
         assert (rank[case]["resumed"], rank[case]["warnings"]) == (rank[case]["unbroken"], [])
 
 
-def test_a_distributed_checkpoint_of_differing_states_does_not_load(ranks):
-    assert all("Missing key" in rank["checkpoint packed"]["error"] for rank in ranks)
+def test_a_packed_stream_replays_to_resume_from_a_distributed_checkpoint(ranks):
+    for rank in ranks:
+        case = rank["checkpoint packed"]
+        assert (case["resumed"], case["warnings"]) == (case["unbroken"], ["replays"])
 
 
 def test_a_rank_that_may_not_be_the_data_rank_is_refused(ranks):
