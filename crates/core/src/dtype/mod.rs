@@ -1,6 +1,7 @@
 //! Element types: one table that yields the enum, its names and its sizes.
 
 pub(crate) mod float;
+mod join;
 mod scalar;
 
 use std::fmt;

@@ -36,14 +36,9 @@ impl Purpose {
 
     /// The dtype that holds Python's floats beside arrays of these two, if nothing is lost to it.
     pub(super) fn common(self, one: DType, other: DType) -> Option<DType> {
-        use DType::{Complex64, Complex128, Float32, Float64};
-        match (self, one, other) {
-            (Self::Store, Float32, Float64) | (Self::Store, Float64, Float32) => Some(Float64),
-            (Self::Store, Complex64, Complex128) | (Self::Store, Complex128, Complex64) => {
-                Some(Complex128)
-            }
-            _ => None,
-        }
+        let is_wide = |dtype: &DType| matches!(dtype.component(), DType::Float32 | DType::Float64);
+        let is_allowed = self == Self::Store && one != other && is_wide(&one) && is_wide(&other);
+        one.join_within_kind(other).filter(|_| is_allowed)
     }
 }
 

@@ -1,9 +1,9 @@
 //! Dtypes that are widened without loss.
 
-use stridewise_core::dtype::{DType, Kind, Scalar};
+use stridewise_core::dtype::{DType, Scalar};
 use stridewise_core::error::{Result, error};
 
-/// What a dtype may be widened to, in order of preference.
+/// What a number may widen a dtype to, in order of preference.
 const WIDER: [DType; 10] = [
     DType::UInt8,
     DType::Int8,
@@ -19,8 +19,7 @@ const WIDER: [DType; 10] = [
 
 /// The narrowest dtype that holds every value of both.
 pub(crate) fn common_dtype(first: DType, second: DType) -> Result<DType> {
-    let holds_both = |&wide: &DType| holds(wide, first) && holds(wide, second);
-    [first, second].into_iter().chain(WIDER).find(holds_both).ok_or_else(|| {
+    first.join(second).ok_or_else(|| {
         error!(Type, "no dtype holds every value of {first} and of {second}; cast one of them")
     })
 }
@@ -29,7 +28,7 @@ pub(crate) fn common_dtype(first: DType, second: DType) -> Result<DType> {
 pub(super) fn dtype_with(dtype: DType, numbers: &[Scalar]) -> Result<DType> {
     let misfit = |dtype| numbers.iter().find(|&&number| !fits(number, dtype));
     let Some(number) = misfit(dtype) else { return Ok(dtype) };
-    let suits = |&wide: &DType| holds(wide, dtype) && misfit(wide).is_none();
+    let suits = |&wide: &DType| wide.holds(dtype) && misfit(wide).is_none();
     WIDER.into_iter().find(suits).ok_or_else(|| {
         error!(Overflow, "{number} does not fit {dtype}, and no dtype holds both; cast the column")
     })
@@ -45,16 +44,4 @@ pub(super) fn own_dtype(numbers: &[Scalar]) -> DType {
 fn fits(number: Scalar, dtype: DType) -> bool {
     let Ok(bytes) = number.encode(dtype) else { return false };
     matches!(number, Scalar::Float(_)) || Scalar::decode(dtype, &bytes).to_f64() == number.to_f64()
-}
-
-/// Whether `wide` has every value of `narrow`.
-pub(super) fn holds(wide: DType, narrow: DType) -> bool {
-    match (wide.kind(), narrow.kind()) {
-        _ if wide == narrow => true,
-        (Kind::Complex, _) | (_, Kind::Complex) | (Kind::Bool, _) => false,
-        (_, Kind::Bool) => true,
-        (Kind::Unsigned, Kind::Signed) | (Kind::Signed | Kind::Unsigned, Kind::Float) => false,
-        // A float of twice an integer's size has the digits for it, and so on for the rest.
-        _ => wide.size() > narrow.size(),
-    }
 }

@@ -11,7 +11,6 @@ use stridewise_core::layout::{Dims, Index, Layout};
 use stridewise_core::memory::{Buffer, Pool, try_vec};
 use stridewise_core::tensor::Tensor;
 
-use super::dtypes::holds;
 use super::loose::Loose;
 
 /// A row.
@@ -97,7 +96,7 @@ impl Value {
     pub(super) fn cast(&self, dtype: DType) -> Result<Self> {
         match self.form()? {
             (own, _) if own == dtype => Ok(self.clone()),
-            (own, shape @ [_, ..]) if holds(dtype, own) => {
+            (own, shape @ [_, ..]) if dtype.holds(own) => {
                 Ok(Self::joined(self.pieces().into(), shape.into(), dtype))
             }
             _ => self.copied_as(dtype).map(Self::Tensor),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::memory::try_vec;
 use stridewise_core::tensor::Tensor;
-use stridewise_table::column::{Column, wider_dtype};
+use stridewise_table::column::Column;
 use stridewise_table::table::Table;
 
 use super::held::{Held, Ids};
@@ -175,7 +175,7 @@ fn check_agreement(names: &[&str], schemas: &[Table], widest: &Table) -> Result<
             _ if schema.holds_strings(column)? => "text".into(),
             _ if schema.holds_bytes(column)? => "bytes".into(),
             Ok(wide) => {
-                own.filter(|&own| wider_dtype(own, wide).is_none()).unwrap_or(wide).to_string()
+                own.filter(|&own| own.join_within_kind(wide).is_none()).unwrap_or(wide).to_string()
             }
             Err(_) => "values that are no tensors".into(),
         })

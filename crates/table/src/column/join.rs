@@ -3,7 +3,7 @@
 //! Numbers are widened without loss. A *blank* part, whose rows are all null or empty, has no say
 //! in the dtype, since whoever made it could only guess.
 
-use stridewise_core::dtype::{DType, Kind};
+use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, error};
 use stridewise_core::layout::Dims;
 use stridewise_core::memory::Buffer;
@@ -24,31 +24,16 @@ impl TensorType {
     /// The type for rows of both. Where no dtype holds both, it has this one's.
     pub(crate) fn join(self, other: Self) -> Self {
         Self {
-            dtype: wider_dtype(self.dtype, other.dtype).unwrap_or(self.dtype),
+            dtype: self.dtype.join_within_kind(other.dtype).unwrap_or(self.dtype),
             rank: self.rank.zip(other.rank).map(|(ours, theirs)| ours.max(theirs)),
         }
     }
 }
 
-/// The narrowest dtype that holds every value of both, if they are both integers, both real or
-/// both complex.
-pub fn wider_dtype(a: DType, b: DType) -> Option<DType> {
-    if a == b {
-        return Some(a);
-    }
-    let holds = |wide: DType, narrow: DType| {
-        let kinds = (wide.kind(), narrow.kind());
-        let is_kin = kinds.0 == kinds.1 || kinds == (Kind::Signed, Kind::Unsigned);
-        wide == narrow || (is_kin && wide.size() > narrow.size())
-    };
-    let candidates = DType::ALL.iter().copied().filter(|&wide| holds(wide, a) && holds(wide, b));
-    candidates.min_by_key(|wide| wide.size())
-}
-
 /// The dtype of the rows so far, once rows of `next` have followed those of `before`.
 pub(super) fn dtype_after(before: Option<DType>, next: DType) -> Result<DType> {
     let before = before.unwrap_or(next);
-    wider_dtype(before, next).ok_or_else(|| {
+    before.join_within_kind(next).ok_or_else(|| {
         error!(Type, "mixed dtypes: rows of {next} follow rows of {before}; cast one to the other")
     })
 }
@@ -76,7 +61,7 @@ impl Column {
             form = Some(form.map_or_else(|| column.form.clone(), |form| form.join(&column.form)));
         }
         let dtype = match (found, whole) {
-            (Some(found), Some(whole)) => wider_dtype(found, whole.dtype).unwrap_or(found),
+            (Some(found), Some(whole)) => found.join_within_kind(whole.dtype).unwrap_or(found),
             (Some(found), None) => found,
             (None, Some(whole)) => whole.dtype,
             (None, None) => {

@@ -32,7 +32,6 @@ use builder::gather;
 use chunk::Chunk;
 pub use even::EvenRows;
 pub(crate) use join::TensorType;
-pub use join::wider_dtype;
 use parts::{overlaps, position, resolve_range, running_ends};
 pub use portable::PortableColumn;
 pub use rechunk::{Remainder, chunk};

@@ -6,7 +6,6 @@ use arrow_schema::{DataType, Field, FieldRef, Fields};
 
 use super::{is_binary, is_text};
 use crate::column::arrow::{SHAPE_KEY, holds_tensors, native_dtype, native_type};
-use crate::column::wider_dtype;
 use crate::table::entry::with_mark_of;
 
 /// Whether an extension says how to read the field's storage as tensors.
@@ -97,7 +96,7 @@ fn common_type(first: &DataType, other: &DataType) -> Option<DataType> {
                 Field::clone(ours).with_data_type(Struct(pair.collect::<Option<Fields>>()?));
             Map(Arc::new(entries), *is_sorted && *also)
         }
-        _ => native_type(wider_dtype(native_dtype(first)?, native_dtype(other)?)?)?,
+        _ => native_type(native_dtype(first)?.join_within_kind(native_dtype(other)?)?)?,
     })
 }
 

@@ -18,7 +18,6 @@ use stridewise_core::error::{Error, Result, bail, error};
 use super::{bytes, is_binary, is_text, require_room, text};
 use crate::column::arrow::measure::{Starts, array_bytes};
 use crate::column::arrow::{arrow_error, cast_numbers, native_dtype};
-use crate::column::wider_dtype;
 
 /// The same rows as exactly the type `wanted`. Values that already have their type are not copied.
 pub(in crate::table) fn conform(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
@@ -72,7 +71,9 @@ pub(in crate::table) fn conform(array: &ArrayRef, wanted: &DataType) -> Result<A
             Arc::new(array.as_primitive::<Decimal128Type>().clone().with_data_type(wanted.clone()))
         }
         _ => match native_dtype(found).zip(native_dtype(wanted)) {
-            Some((from, to)) if wider_dtype(from, to) == Some(to) => cast_numbers(array, from, to)?,
+            Some((from, to)) if from.join_within_kind(to) == Some(to) => {
+                cast_numbers(array, from, to)?
+            }
             _ => return Err(refusal(found, wanted)),
         },
     })
