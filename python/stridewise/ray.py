@@ -142,7 +142,7 @@ def _runs(parts: list[tuple[int, int]], most_bytes: float) -> Iterator[tuple[ran
 
 
 def _blocks(saved: str, rows: range, schema: Table, storage: dict[str, Any]) -> Iterator[pa.Table]:
-    for table in _native._FileScan(saved, rows.start, rows.stop, schema, **storage):
+    for table in _native._scan_file(saved, rows.start, rows.stop, schema, **storage):
         yield table.to_arrow("ray")
 
 

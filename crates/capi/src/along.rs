@@ -10,18 +10,14 @@ use crate::tensor::{self, sw_tensor};
 
 /// The sub-tensors that span some axes (libnd4j's TADs): one layout, and an offset for each. They
 /// are numbered row-major over the other axes.
-pub struct sw_along(pub(crate) Spans);
-
-pub(crate) enum Spans {
-    OfLayout(Along),
-    OfTensor(SubTensors),
+pub struct sw_along {
+    pub(crate) along: Along,
+    /// A layout has none.
+    pub(crate) views: Option<SubTensors>,
 }
 
 fn unwrap(along: Option<&sw_along>) -> Result<&Along> {
-    Ok(match &need(along, "along")?.0 {
-        Spans::OfLayout(along) => along,
-        Spans::OfTensor(views) => views.along(),
-    })
+    Ok(&need(along, "along")?.along)
 }
 
 /// The sub-tensors of a layout that span `axes`, which may be unsorted. No axes give a scalar per
@@ -36,7 +32,7 @@ pub unsafe extern "C" fn sw_layout_along(
 ) -> sw_status {
     create(out, || {
         let along = read_layout(layout)?.along(&per_axis(axes, count, "axes")?, keepdims)?;
-        Ok(sw_along(Spans::OfLayout(along)))
+        Ok(sw_along { along, views: None })
     })
 }
 
@@ -51,7 +47,7 @@ pub unsafe extern "C" fn sw_tensor_along(
 ) -> sw_status {
     create(out, || {
         let views = tensor::unwrap(tensor)?.along(&per_axis(axes, count, "axes")?, keepdims)?;
-        Ok(sw_along(Spans::OfTensor(views)))
+        Ok(sw_along { along: views.along().clone(), views: Some(views) })
     })
 }
 
@@ -110,7 +106,7 @@ pub extern "C" fn sw_along_get(
     out: Option<&mut *mut sw_tensor>,
 ) -> sw_status {
     create(out, || {
-        let Spans::OfTensor(views) = &need(along, "along")?.0 else {
+        let Some(views) = &need(along, "along")?.views else {
             bail!(Value, "the sub-tensors of a layout have no memory to view");
         };
         views.get(index).map(sw_tensor).ok_or_else(|| out_of_range(index, views.along()))

@@ -3,7 +3,7 @@
 use stridewise_core::error::bail;
 use sw::{Order, Result, ShapeInfo, Tensor};
 
-use crate::along::{Spans, sw_along};
+use crate::along::sw_along;
 use crate::arguments::{extents, items, need, per_axis};
 use crate::dtype::{from_code, sw_dtype};
 use crate::layout::{read_layout, sw_layout};
@@ -144,7 +144,7 @@ pub unsafe extern "C" fn sw_shape_info_along(
         let out_info = need(out_info, "out_info")?;
         let (shared, along) = unwrap(info)?.along(&per_axis(axes, count, "axes")?, keepdims)?;
         *out_info = into_handle(sw_shape_info(shared));
-        Ok(sw_along(Spans::OfLayout(along)))
+        Ok(sw_along { along, views: None })
     })
 }
 

@@ -86,6 +86,7 @@ pub fn as_fault_of_file(failure: Error) -> Error {
 
 /// Fails unless `nbytes` can be allocated, before work that would abort or be killed for them.
 pub fn require_memory(nbytes: usize) -> Result<()> {
+    // The compiler may remove an allocation that is never used, which would then never fail.
     try_vec::<u8>(nbytes).map(|room| drop(std::hint::black_box(room)))
 }
 

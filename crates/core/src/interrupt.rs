@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use scopeguard::defer;
+
 use crate::error::{Result, bail};
 
 type Check = Rc<dyn Fn() -> bool>;
@@ -15,14 +17,8 @@ thread_local! {
 ///
 /// Checkpoints come as often as every few microseconds, so a costly check must pace itself.
 pub fn interruptible<R>(should_stop: impl Fn() -> bool + 'static, work: impl FnOnce() -> R) -> R {
-    struct Restore(Option<Check>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            _ = CHECK.try_with(|check| check.replace(self.0.take()));
-        }
-    }
-    let installed = CHECK.try_with(|check| check.replace(Some(Rc::new(should_stop))));
-    let _restore = Restore(installed.ok().flatten());
+    let outer = CHECK.try_with(|check| check.replace(Some(Rc::new(should_stop))));
+    defer! { _ = CHECK.try_with(|check| check.replace(outer.ok().flatten())); }
     work()
 }
 
@@ -33,4 +29,11 @@ pub fn checkpoint() -> Result<()> {
         bail!(Interrupted, "interrupted");
     }
     Ok(())
+}
+
+/// [`checkpoint`] at each `turn` of a loop that is a multiple of `period`. Even a check that finds
+/// nothing costs more than a turn over a short row does.
+#[inline(always)]
+pub fn checkpoint_every(period: usize, turn: usize) -> Result<()> {
+    if turn.is_multiple_of(period) { checkpoint() } else { Ok(()) }
 }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use stridewise_core::convert::Convert;
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail};
-use stridewise_core::interrupt::checkpoint;
+use stridewise_core::interrupt::{checkpoint, checkpoint_every};
 use stridewise_core::layout::{Dims, Layout, wrap_axis};
 use stridewise_core::memory::{Allocator, Buffer, Pool};
 use stridewise_core::reduce::Stats;
@@ -21,6 +21,7 @@ const TRAY_BYTES: usize = 256 << 10;
 /// From here up, reducing a row where it lies is cheaper than copying it to the tray.
 const LONG_ROW_BYTES: usize = 64 << 10;
 const TASK_BYTES: usize = 1 << 20;
+const CHECKPOINT_ROWS: usize = 1024;
 /// What looking at a row costs, as the bytes that take as long.
 const ROW_COST: usize = 128;
 /// The channels, over all tasks, whose statistics wait to be merged.
@@ -71,7 +72,7 @@ fn gather(rows: &Rows<'_>, channel_axis: Option<isize>) -> Result<Stats> {
 fn model_row<'a>(rows: &Rows<'a>) -> Result<Option<(usize, TensorRef<'a>)>> {
     let mut model = None;
     for index in 0..rows.len() {
-        pace(index)?;
+        checkpoint_every(CHECKPOINT_ROWS, index)?;
         let Some(row) = rows.get(index)? else { continue };
         if model.insert((index, row)).1.layout().size() > 0 {
             break;
@@ -87,11 +88,6 @@ fn estimate_bytes(rows: &Rows<'_>) -> Result<usize> {
         let nbytes = rows.get(index)?.map_or(0, |row| row.layout().nbytes());
         Ok(total.saturating_add((nbytes + ROW_COST).saturating_mul(step)))
     })
-}
-
-#[inline]
-fn pace(index: usize) -> Result<()> {
-    if index.is_multiple_of(1024) { checkpoint() } else { Ok(()) }
 }
 
 #[inline]
@@ -117,7 +113,7 @@ impl Job<'_> {
     fn run(&self, range: Range<usize>) -> Result<Stats> {
         let (mut stats, mut tray) = (self.nothing(), Tray::new()?);
         for index in range {
-            pace(index)?;
+            checkpoint_every(CHECKPOINT_ROWS, index)?;
             let Some(row) = self.rows.get(index)? else { continue };
             let nbytes = row.layout().nbytes();
             if nbytes == 0 {

@@ -1,5 +1,5 @@
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Literal, NoReturn, Self, TypeAlias, final, overload
+from typing import Any, ClassVar, Literal, NoReturn, TypeAlias, final, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,10 @@ __all__ = [
     "Column",
     "ColumnBuilder",
     "Table",
-    "_FileScan",
     "_empty_folder",
     "_outline_files",
     "_remove_files",
+    "_scan_file",
     "chunk",
 ]
 
@@ -101,18 +101,6 @@ def _outline_files(
     format: str | None = None,
 ) -> tuple[Table, list[_FileOutline]]: ...
 def _empty_folder(folder: object, *, storage_options: object, filesystem: object) -> str: ...
-
-@final
-class _FileScan:
-    def __new__(
-        cls,
-        saved: str,
-        start: int,
-        stop: int,
-        schema: Table,
-        *,
-        storage_options: object,
-        filesystem: object,
-    ) -> _FileScan: ...
-    def __iter__(self) -> Self: ...
-    def __next__(self) -> Table: ...
+def _scan_file(
+    saved: str, start: int, stop: int, schema: Table, *, storage_options: object, filesystem: object
+) -> Iterator[Table]: ...

@@ -219,12 +219,19 @@ pub(crate) fn dims<T: Copy + Default>(values: &[T]) -> Dims<T> {
 
 #[inline]
 fn check_shape(shape: &[usize], dtype: DType) -> Result<()> {
-    if shape.len() > MAX_RANK {
-        bail!(Value, "rank {} is above the limit of {MAX_RANK}", shape.len());
-    }
+    check_rank(shape.len())?;
     let bytes = shape.iter().try_fold(dtype.size(), |n, &extent| n.checked_mul(extent.max(1)));
     if bytes.is_none_or(|n| n > isize::MAX as usize) {
         bail!(Overflow, "shape {shape:?} of {dtype} overflows the address space");
+    }
+    Ok(())
+}
+
+/// Refuses a rank above [`MAX_RANK`].
+#[inline]
+pub fn check_rank(rank: usize) -> Result<()> {
+    if rank > MAX_RANK {
+        bail!(Value, "rank {rank} is above the limit of {MAX_RANK}");
     }
     Ok(())
 }

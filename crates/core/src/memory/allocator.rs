@@ -5,6 +5,8 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
+use scopeguard::defer;
+
 use super::Buffer;
 use super::block::Block;
 use crate::error::Result;
@@ -86,13 +88,8 @@ impl SharedAllocator {
 
 /// Runs `work`, whose batches on this thread come from `allocator` unless they name a workspace.
 pub fn allocating_from<R>(allocator: &Arc<dyn Allocator>, work: impl FnOnce() -> R) -> R {
-    struct Restore(SharedAllocator);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            SCOPED.replace(std::mem::take(&mut self.0));
-        }
-    }
-    let _restore = Restore(SCOPED.replace(allocator.clone().into()));
+    let outer = SCOPED.replace(allocator.clone().into());
+    defer! { SCOPED.set(outer); }
     work()
 }
 

@@ -6,6 +6,8 @@
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 
+use scopeguard::defer;
+
 /// How many owners may be dropping one inside another. Deeper ones wait for the outermost.
 const MOST_NESTED_DROPS: usize = 16;
 
@@ -19,19 +21,15 @@ pub(super) struct ForeignOwner<T: Any>(pub Option<T>);
 
 impl<T: Any> Drop for ForeignOwner<T> {
     fn drop(&mut self) {
-        struct Restore(usize);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                NESTED_DROPS.set(self.0);
-            }
-        }
-        let (owner, depth) = (self.0.take(), NESTED_DROPS.get());
+        let owner = self.0.take();
+        let depth = NESTED_DROPS.get();
         if depth >= MOST_NESTED_DROPS {
             // A thread that is ending may have lost its list, and then drops the owner here.
             _ = WAITING.try_with(|waiting| waiting.borrow_mut().push(Box::new(owner)));
             return;
         }
-        let _restore = Restore(NESTED_DROPS.replace(depth + 1));
+        NESTED_DROPS.set(depth + 1);
+        defer! { NESTED_DROPS.set(depth); }
         drop(owner);
         while depth == 0
             && let Ok(Some(next)) = WAITING.try_with(|waiting| waiting.borrow_mut().pop())

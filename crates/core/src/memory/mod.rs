@@ -27,6 +27,14 @@ pub fn try_vec<T>(len: usize) -> Result<Vec<T>> {
     Ok(vector)
 }
 
+/// The items as a vector, or an error where `collect` would abort.
+#[inline]
+pub fn try_collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let mut vector = try_vec(items.len())?;
+    vector.extend(items);
+    Ok(vector)
+}
+
 /// Makes room for `more` items, or gives an error where `Vec` would abort.
 pub fn try_reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<()> {
     vector.try_reserve(more).map_err(|_| out_of_memory(more.saturating_mul(size_of::<T>())))

@@ -3,7 +3,7 @@
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
-use stridewise::{Collate, DType, Row, Rows};
+use stridewise::{Collate, DType, Packed, Padded, Row, Rows};
 use stridewise_core::layout::wrap_index;
 
 use super::results::{PyPacked, PyPadded};
@@ -42,8 +42,13 @@ pub(super) fn collate(
 ) -> PyResult<PyPadded> {
     let (collate, dtype) = parse("collate", options, out.as_ref())?;
     with_rows(rows, indices, dtype, |rows| match &out {
-        Some(out) => Ok(PyPadded::new(out.0.clone(), collate.run_into(rows, &mut out.view()?)?)),
-        None => collate.run(rows).map(|padded| PyPadded::new(padded.values, padded.padding)),
+        Some(out) => Ok(PyPadded {
+            values: out.0.clone(),
+            padding: collate.run_into(rows, &mut out.view()?)?,
+        }),
+        None => {
+            collate.run(rows).map(|Padded { values, padding, .. }| PyPadded { values, padding })
+        }
     })
 }
 
@@ -82,8 +87,13 @@ pub(super) fn pack(
 ) -> PyResult<PyPacked> {
     let (collate, dtype) = parse("pack", options, out.as_ref())?;
     with_rows(rows, indices, dtype, |rows| match &out {
-        Some(out) => Ok(PyPacked::new(out.0.clone(), collate.pack_into(rows, &mut out.view()?)?)),
-        None => collate.pack(rows).map(|packed| PyPacked::new(packed.values, packed.packing)),
+        Some(out) => Ok(PyPacked {
+            values: out.0.clone(),
+            packing: collate.pack_into(rows, &mut out.view()?)?,
+        }),
+        None => {
+            collate.pack(rows).map(|Packed { values, packing, .. }| PyPacked { values, packing })
+        }
     })
 }
 

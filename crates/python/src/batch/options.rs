@@ -9,11 +9,9 @@ use pyo3::types::{PyBool, PyString};
 use stridewise::{Collate, Constant, Convert, DType, Extents, MAX_RANK};
 use stridewise_core::dtype::Kind;
 
-use crate::glue::OrRaise;
+use crate::glue::{Object, OrRaise};
 use crate::shape::current_workspace;
 use crate::tensor::{Count, Ints, Number, PyDType, import_for, within};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// A conversion into this thread's workspace, if it is in one.
 #[inline]
@@ -57,20 +55,23 @@ impl Options {
 
     /// Sets the option called `name`, and tells whether there is one. `None` sets nothing.
     pub fn set(&mut self, name: &str, value: &Object<'_>) -> PyResult<bool> {
+        let Self { convert, collate } = self;
         let known = match name {
-            "permute" => self.convert(value, |c| Ok(c.permute(&value.extract::<Ints>()?))),
-            "dtype" => self.convert(value, |c| Ok(c.dtype(value.extract::<PyDType>()?.0))),
-            "scale" | "mean" | "std" => self.convert(value, |c| with_constant(c, name, value)),
-            "channel_axis" => self.convert(value, |c| Ok(c.channel_axis(value.extract()?))),
-            "saturate" => self.convert(value, |c| Ok(c.saturate(value.extract()?))),
-            "pad_value" => self.collate(value, |c| Ok(c.pad_value(value.extract::<Number>()?.0))),
-            "length_axis" => self.collate(value, |c| Ok(c.length_axis(value.extract()?))),
-            "pad_side" => self.collate(value, |c| Ok(c.pad_side(word(value)?))),
-            "pad_to" => self.collate(value, |c| Ok(c.pad_to(extents(name, value)?))),
-            "multiple_of" => self.collate(value, |c| Ok(c.multiple_of(extents(name, value)?))),
-            "truncate_to" => self.collate(value, |c| Ok(c.truncate_to(extents(name, value)?))),
-            "truncate_side" => self.collate(value, |c| Ok(c.truncate_side(word(value)?))),
-            "nulls" => self.collate(value, |c| Ok(c.nulls(word(value)?))),
+            "permute" => change(convert, value, |c| Ok(c.permute(&value.extract::<Ints>()?))),
+            "dtype" => change(convert, value, |c| Ok(c.dtype(value.extract::<PyDType>()?.0))),
+            "scale" | "mean" | "std" => change(convert, value, |c| with_constant(c, name, value)),
+            "channel_axis" => change(convert, value, |c| Ok(c.channel_axis(value.extract()?))),
+            "saturate" => change(convert, value, |c| Ok(c.saturate(value.extract()?))),
+            "pad_value" => {
+                change(collate, value, |c| Ok(c.pad_value(value.extract::<Number>()?.0)))
+            }
+            "length_axis" => change(collate, value, |c| Ok(c.length_axis(value.extract()?))),
+            "pad_side" => change(collate, value, |c| Ok(c.pad_side(word(value)?))),
+            "pad_to" => change(collate, value, |c| Ok(c.pad_to(extents(name, value)?))),
+            "multiple_of" => change(collate, value, |c| Ok(c.multiple_of(extents(name, value)?))),
+            "truncate_to" => change(collate, value, |c| Ok(c.truncate_to(extents(name, value)?))),
+            "truncate_side" => change(collate, value, |c| Ok(c.truncate_side(word(value)?))),
+            "nulls" => change(collate, value, |c| Ok(c.nulls(word(value)?))),
             _ => return Ok(false),
         };
         known.map(|()| true).map_err(|error| within(value.py(), error, name))
@@ -80,33 +81,11 @@ impl Options {
     pub fn set_for_field(&mut self, name: &str, value: &Object<'_>) -> PyResult<bool> {
         let first_value = |c: Collate| Ok(c.first_value(value.extract::<Number>()?.0));
         let known = match name {
-            "shape" => self.collate(value, |c| Ok(c.shape(&per_axis(value)?))),
-            "first_value" => self.collate(value, first_value),
+            "shape" => change(&mut self.collate, value, |c| Ok(c.shape(&per_axis(value)?))),
+            "first_value" => change(&mut self.collate, value, first_value),
             _ => return self.set(name, value),
         };
         known.map(|()| true).map_err(|error| within(value.py(), error, name))
-    }
-
-    fn convert(
-        &mut self,
-        value: &Object<'_>,
-        change: impl FnOnce(Convert) -> PyResult<Convert>,
-    ) -> PyResult<()> {
-        if !value.is_none() {
-            self.convert = change(take(&mut self.convert))?;
-        }
-        Ok(())
-    }
-
-    fn collate(
-        &mut self,
-        value: &Object<'_>,
-        change: impl FnOnce(Collate) -> PyResult<Collate>,
-    ) -> PyResult<()> {
-        if !value.is_none() {
-            self.collate = change(take(&mut self.collate))?;
-        }
-        Ok(())
     }
 
     /// Pads with zeros unless a `pad_value` is set later, whatever the other options.
@@ -122,6 +101,18 @@ impl Options {
     pub fn finish(self) -> Collate {
         self.collate.convert(self.convert)
     }
+}
+
+/// Passes `options` through `step`, one of their builder's, unless its `value` is None.
+fn change<T: Default>(
+    options: &mut T,
+    value: &Object<'_>,
+    step: impl FnOnce(T) -> PyResult<T>,
+) -> PyResult<()> {
+    if !value.is_none() {
+        *options = step(take(options))?;
+    }
+    Ok(())
 }
 
 pub(crate) fn unknown_option(function: &str, name: &str) -> PyErr {

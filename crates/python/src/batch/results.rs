@@ -9,14 +9,8 @@ use crate::tensor::{Ints, PyDType, PyTensor};
 /// What `collate` gives. All but `values` speak of a row's own axes, before `permute`.
 #[pyclass(name = "Padded", module = "stridewise", frozen)]
 pub(super) struct PyPadded {
-    values: Tensor,
-    padding: Padding,
-}
-
-impl PyPadded {
-    pub fn new(values: Tensor, padding: Padding) -> Self {
-        Self { values, padding }
-    }
+    pub values: Tensor,
+    pub padding: Padding,
 }
 
 #[pymethods]
@@ -24,7 +18,7 @@ impl PyPadded {
     /// The rows, along a new first axis. It is writable, and never shares memory with them.
     #[getter]
     fn values(&self) -> PyTensor {
-        self.values.clone().into()
+        PyTensor(self.values.clone())
     }
 
     /// Each row's shape after truncation: int64 `[batch, rank]`, with zeros for a null row.
@@ -64,14 +58,8 @@ impl PyPadded {
 /// What `pack` gives.
 #[pyclass(name = "Packed", module = "stridewise", frozen)]
 pub(super) struct PyPacked {
-    values: Tensor,
-    packing: Packing,
-}
-
-impl PyPacked {
-    pub fn new(values: Tensor, packing: Packing) -> Self {
-        Self { values, packing }
-    }
+    pub values: Tensor,
+    pub packing: Packing,
 }
 
 #[pymethods]
@@ -79,7 +67,7 @@ impl PyPacked {
     /// The rows, end to end. It is writable, and never shares memory with them.
     #[getter]
     fn values(&self) -> PyTensor {
-        self.values.clone().into()
+        PyTensor(self.values.clone())
     }
 
     /// Where each row begins, and where the last ends: int32 `[batch + 1]`.

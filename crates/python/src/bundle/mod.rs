@@ -34,7 +34,7 @@ impl PyBundle {
     fn __getitem__(&self, name: &Bound<'_, PyAny>) -> PyResult<PyTensor> {
         let text: &str =
             name.extract().map_err(|_| PyKeyError::new_err((name.clone().unbind(),)))?;
-        detached(name.py(), || self.0.get(text)).map(PyTensor::from)
+        detached(name.py(), || self.0.get(text)).map(PyTensor)
     }
 
     fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {

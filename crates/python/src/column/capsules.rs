@@ -8,7 +8,7 @@ use pyo3::types::PyCapsule;
 use stridewise_table::column::{ArrowArray, ArrowArrayStream, ArrowData, ArrowSchema};
 
 use crate::glue::{OrRaise, detached};
-use crate::tensor::imported;
+use crate::tensor::is_instance;
 
 const SCHEMA: &CStr = c"arrow_schema";
 const ARRAY: &CStr = c"arrow_array";
@@ -41,11 +41,9 @@ pub(super) fn import(obj: &Bound<'_, PyAny>) -> PyResult<Option<ArrowData>> {
 /// pyarrow's form of a pandas frame or series, whose own export makes a null of every NaN. Any
 /// other object stays as it is.
 fn keeping_nan<'py>(obj: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    if let Some(pandas) = imported(obj.py(), "pandas")? {
-        for (class, maker) in [("DataFrame", "from_frame"), ("Series", "from_series")] {
-            if pandas.getattr_opt(class)?.map_or(Ok(false), |class| obj.is_instance(&class))? {
-                return obj.py().import("stridewise._arrow")?.call_method1(maker, (obj,));
-            }
+    for (class, maker) in [("DataFrame", "from_frame"), ("Series", "from_series")] {
+        if is_instance(obj, "pandas", class)? {
+            return obj.py().import("stridewise._arrow")?.call_method1(maker, (obj,));
         }
     }
     Ok(obj.clone())

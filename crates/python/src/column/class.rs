@@ -6,8 +6,8 @@ use pyo3::pyclass::CompareOp;
 use pyo3::types::{IntoPyDict, PyCapsule, PyList, PySlice, PyTuple, PyType};
 use stridewise::{Column, Dialect, Tensor};
 
-use super::{Sliced, capsules, items_of, pickle, row_index, to_column};
-use crate::glue::{OrRaise, detached};
+use super::{Sliced, capsules, pickle, row_index, to_column};
+use crate::glue::{OrRaise, check_pickle, detached, items_of};
 use crate::tensor::{Indices, PyDType, PyTensor, to_numpy, type_name};
 
 /// A sequence of read-only tensors of one dtype whose shapes may differ. A row may be null.
@@ -24,12 +24,6 @@ use crate::tensor::{Indices, PyDType, PyTensor, to_numpy, type_name};
 /// (3, None, [4])
 #[pyclass(name = "Column", module = "stridewise", frozen, weakref, sequence)]
 pub(crate) struct PyColumn(pub Column);
-
-impl From<Column> for PyColumn {
-    fn from(column: Column) -> Self {
-        Self(column)
-    }
-}
 
 #[pymethods]
 impl PyColumn {
@@ -202,7 +196,7 @@ impl PyColumn {
         version: u32,
         state: &Bound<'_, PyAny>,
     ) -> PyResult<Self> {
-        pickle::check_version("Column", version)?;
+        check_pickle("Column", version, pickle::VERSION)?;
         pickle::restore_column(state).map(Self)
     }
 }

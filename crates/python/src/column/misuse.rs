@@ -2,11 +2,11 @@
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyString, PyTuple};
+use pyo3::types::{PyList, PyTuple};
 
+use crate::glue::Object;
+use crate::store::is_path;
 use crate::tensor::type_name;
-
-type Object<'py> = Bound<'py, PyAny>;
 
 const OPEN_FILES: &str = "open a file with read_table or open_table";
 const MAPPED: &str = "after map only a Loader reads it: to keep the rows, call the function on each \
@@ -23,7 +23,7 @@ pub(super) fn not_a_table(obj: &Object<'_>) -> PyErr {
 }
 
 fn way_to_a_table(obj: &Object<'_>) -> Option<&'static str> {
-    if is_path(obj) {
+    if is_path(obj).ok()? {
         return Some(OPEN_FILES);
     }
     if obj.is_instance_of::<PyList>() || obj.is_instance_of::<PyTuple>() {
@@ -31,7 +31,7 @@ fn way_to_a_table(obj: &Object<'_>) -> Option<&'static str> {
         return Some(match type_name(&first).as_str() {
             "dict" => "pyarrow.Table.from_pylist makes a table of such rows",
             "Table" => "Table.concat joins tables",
-            _ if is_path(&first) => OPEN_FILES,
+            _ if is_path(&first).ok()? => OPEN_FILES,
             _ => NAME_IT,
         });
     }
@@ -47,10 +47,6 @@ fn way_to_a_table(obj: &Object<'_>) -> Option<&'static str> {
         }
         _ => None,
     }
-}
-
-fn is_path(obj: &Object<'_>) -> bool {
-    obj.is_instance_of::<PyString>() || obj.hasattr("__fspath__").unwrap_or(false)
 }
 
 /// `error`, which came of reading `obj` as rows, unless a whole table was taken for a column.

@@ -15,14 +15,17 @@ use std::ops::Range;
 
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyInt, PyRange, PySlice, PyString};
+use pyo3::types::slice::PySliceIndices;
+use pyo3::types::{PyBool, PyInt, PySlice, PyString};
 use stridewise_core::layout::wrap_index;
-use stridewise_core::memory::try_vec;
+use stridewise_core::memory::try_collect;
 
 use crate::glue::{OrRaise, detached};
 use crate::tensor::{Count, Purpose};
 pub(crate) use class::PyColumn;
-pub(crate) use source::{RowSource, copying_arrays, each, table_for, to_column, to_table};
+pub(crate) use source::{
+    RowSource, copying_arrays, each, first_present, table_for, to_column, to_table,
+};
 pub(crate) use table::PyTable;
 pub(crate) use {rows::PyTableRows, values::row_dict};
 
@@ -66,16 +69,14 @@ impl Sliced {
             let start = found.start as usize;
             return Ok(Self::Range(start..start + found.slicelength));
         }
-        let mut rows = try_vec(found.slicelength).or_raise()?;
-        rows.extend((0..found.slicelength as isize).map(|n| (found.start + n * found.step) as i64));
-        Ok(Self::Stepped(rows))
+        rows_of(&found).map(Self::Stepped)
     }
 }
 
-/// An iterator over `sequence[0]` to `sequence[len - 1]`.
-fn items_of<'py>(sequence: &Bound<'py, PyAny>, len: usize) -> PyResult<Bound<'py, PyAny>> {
-    let rows = PyRange::new(sequence.py(), 0, len as isize)?;
-    sequence.py().import("builtins")?.call_method1("map", (sequence.getattr("__getitem__")?, rows))
+/// The number of each row of a slice.
+pub(crate) fn rows_of(slice: &PySliceIndices) -> PyResult<Vec<i64>> {
+    let row = |turn: usize| (slice.start + turn as isize * slice.step) as i64;
+    try_collect((0..slice.slicelength).map(row)).or_raise()
 }
 
 /// The names of some columns. A bare `str` is refused, since its letters would be taken for names.

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use stridewise::{Buffer, Column, DType, Layout, Table, TableReader, Tensor};
@@ -11,22 +10,11 @@ use stridewise_table::column::PortableColumn;
 use stridewise_table::table::{PortableEntry, TableReference};
 
 use super::{PyColumn, PyTable};
-use crate::glue::{OrRaise, detached};
+use crate::glue::{Object, OrRaise, detached};
 use crate::source::PyLazyTable;
 use crate::tensor::{PyDType, PyTensor, import};
 
 pub(super) const VERSION: u32 = 1;
-
-type Object<'py> = Bound<'py, PyAny>;
-
-pub(super) fn check_version(class: &str, version: u32) -> PyResult<()> {
-    if version == VERSION {
-        return Ok(());
-    }
-    Err(PyValueError::new_err(format!(
-        "a {class} pickle of version {version} needs a newer stridewise"
-    )))
-}
 
 /// `(dtype, form, [(shapes, values), ...])`, as [`PortableColumn`] describes them.
 pub(super) fn column_state<'py>(

@@ -7,8 +7,7 @@ use pyo3::types::{PyIterator, PyList, PySequence, PyTuple};
 use stridewise::Table;
 
 use super::values::row_dicts;
-
-type Object<'py> = Bound<'py, PyAny>;
+use crate::glue::Object;
 
 /// Some rows of a table, as a list of dicts that is made only when it is looked at.
 ///

@@ -10,8 +10,8 @@ use stridewise::{Column, DType, Rows, Table};
 use stridewise_table::column::ArrowData;
 
 use super::{PyColumn, PyTable, PyTableRows, capsules, misuse};
-use crate::glue::{OrRaise, detached};
-use crate::tensor::{Indices, Purpose, RowList, import_for, imported, type_name, within};
+use crate::glue::{Object, OrRaise, detached};
+use crate::tensor::{Indices, Purpose, RowList, import_for, is_instance, type_name, within};
 
 thread_local! {
     static COPIES_ARRAYS: Cell<bool> = const { Cell::new(false) };
@@ -167,9 +167,7 @@ impl<'py> Values<'py> {
         let listed = (obj.cast::<PySequence>().is_ok() && !obj.is_instance_of::<PyString>())
             || matches!(numpy_kind(obj)?, Some('O' | 'S' | 'T' | 'U'));
         if listed {
-            let first =
-                obj.try_iter()?.find(|item| !item.as_ref().is_ok_and(|item| item.is_none()));
-            match first.transpose()? {
+            match first_present(obj)? {
                 Some(first) if first.is_instance_of::<PyString>() => {
                     return each(obj, |item| item.extract()).map(Self::Strings);
                 }
@@ -194,6 +192,11 @@ impl<'py> Values<'py> {
     }
 }
 
+/// The first of `values` that is not None.
+pub(crate) fn first_present<'py>(values: &Object<'py>) -> PyResult<Option<Object<'py>>> {
+    values.try_iter()?.find(|item| !item.as_ref().is_ok_and(|item| item.is_none())).transpose()
+}
+
 /// `read` of each item that is not `None`.
 pub(crate) fn each<'py, T>(
     items: &Bound<'py, PyAny>,
@@ -208,13 +211,10 @@ pub(crate) fn each<'py, T>(
 
 /// A view of a Hugging Face Dataset, or `None` for any other object.
 fn from_dataset(obj: &Bound<'_, PyAny>) -> PyResult<Option<Table>> {
-    let Some(datasets) = imported(obj.py(), "datasets")? else { return Ok(None) };
-    let is =
-        |class| datasets.getattr_opt(class)?.map_or(Ok(false), |class| obj.is_instance(&class));
-    if is("DatasetDict")? {
+    if is_instance(obj, "datasets", "DatasetDict")? {
         return Err(PyTypeError::new_err("a DatasetDict holds several tables: choose a split"));
     }
-    if !is("Dataset")? {
+    if !is_instance(obj, "datasets", "Dataset")? {
         return Ok(None);
     }
     if obj.getattr("format")?.get_item("type")?.eq("custom")? {

@@ -9,10 +9,8 @@ use pyo3::types::{PyCapsule, PySlice, PyString, PyTuple, PyType};
 use stridewise::{Dialect, Table};
 
 use super::values::{bytes_list, row_dict, text_list};
-use super::{
-    PyColumn, PyTableRows, Sliced, capsules, column_names, items_of, pickle, row_index, to_table,
-};
-use crate::glue::{OrRaise, detached};
+use super::{PyColumn, PyTableRows, Sliced, capsules, column_names, pickle, row_index, to_table};
+use crate::glue::{OrRaise, check_pickle, detached, items_of};
 use crate::source::PyLazyTable;
 use crate::tensor::{Indices, type_name};
 
@@ -30,12 +28,6 @@ use crate::tensor::{Indices, type_name};
 /// (['ids'], ['a b', 'c'])
 #[pyclass(name = "Table", module = "stridewise", frozen, weakref, mapping)]
 pub(crate) struct PyTable(pub Table);
-
-impl From<Table> for PyTable {
-    fn from(table: Table) -> Self {
-        Self(table)
-    }
-}
 
 #[pymethods]
 impl PyTable {
@@ -158,7 +150,7 @@ impl PyTable {
         version: u32,
         state: &Bound<'_, PyAny>,
     ) -> PyResult<Self> {
-        pickle::check_version("Table", version)?;
+        check_pickle("Table", version, pickle::VERSION)?;
         pickle::restore_table(state).map(Self)
     }
 

@@ -6,11 +6,9 @@ use pyo3::prelude::*;
 use stridewise_table::format::tables::{LoneScan, prepare_shard_folder};
 
 use super::PyTable;
-use crate::files::{FileChoice, reader};
-use crate::glue::{Exclusive, detached};
+use crate::files::{FileChoice, PyTableScan, reader};
+use crate::glue::{Object, detached};
 use crate::store::{Address, to_storage};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// A file's name, its saved form, and the rows and bytes of each of its parts.
 type Outline = (String, String, Vec<(usize, u64)>);
@@ -40,33 +38,20 @@ fn _outline_files(
 }
 
 /// The rows from `start` to `stop` of a saved file, as Tables in the types of `schema`.
-#[pyclass(name = "_FileScan", module = "stridewise._native", frozen)]
-struct PyFileScan(Exclusive<LoneScan>);
-
-#[pymethods]
-impl PyFileScan {
-    #[new]
-    #[pyo3(signature = (saved, start, stop, schema, *, storage_options, filesystem))]
-    fn new(
-        saved: &str,
-        start: usize,
-        stop: usize,
-        schema: &Bound<'_, PyTable>,
-        storage_options: Option<&Object<'_>>,
-        filesystem: Option<&Object<'_>>,
-    ) -> PyResult<Self> {
-        let (storage, columns) = (to_storage(storage_options, filesystem)?, schema.get().0.clone());
-        let scan = detached(schema.py(), || LoneScan::new(saved, start..stop, columns, &storage))?;
-        Ok(Self(Exclusive::new("scan", scan)))
-    }
-
-    fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
-        this
-    }
-
-    fn __next__(&self, py: Python<'_>) -> PyResult<Option<PyTable>> {
-        Ok(self.0.with(py, |scan| scan.next().transpose())?.map(PyTable))
-    }
+#[pyfunction]
+#[pyo3(signature = (saved, start, stop, schema, *, storage_options, filesystem))]
+fn _scan_file(
+    saved: &str,
+    start: usize,
+    stop: usize,
+    schema: &Bound<'_, PyTable>,
+    storage_options: Option<&Object<'_>>,
+    filesystem: Option<&Object<'_>>,
+) -> PyResult<PyTableScan> {
+    let storage = to_storage(storage_options, filesystem)?;
+    let columns = schema.get().0.clone();
+    detached(schema.py(), || LoneScan::new(saved, start..stop, columns, &storage))
+        .map(PyTableScan::new)
 }
 
 /// Makes a folder, or makes sure that it holds no file. Gives its name from any directory.
@@ -113,6 +98,6 @@ pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     // Unlike `add_function`, this keeps the names out of `__all__`.
     module.setattr("_outline_files", wrap_pyfunction!(_outline_files, module)?)?;
     module.setattr("_remove_files", wrap_pyfunction!(_remove_files, module)?)?;
-    module.setattr("_FileScan", module.py().get_type::<PyFileScan>())?;
+    module.setattr("_scan_file", wrap_pyfunction!(_scan_file, module)?)?;
     module.setattr("_empty_folder", wrap_pyfunction!(_empty_folder, module)?)
 }

@@ -11,9 +11,8 @@ use stridewise::{CropSize, Edge, Expr, ListItem, Scalar};
 
 use super::PyExpr;
 use super::function::PyFunction;
+use crate::glue::Object;
 use crate::tensor::{Count, Number, type_name, within};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// A column's name, or an expression.
 pub(crate) struct ColumnArgument(pub Expr);

@@ -10,10 +10,8 @@ use stridewise::{DecodeImage, Edge, Expr, RandomResizedCrop, Resize, Scalar};
 use super::arguments::{self, ColumnArgument, crop_size, to_object, to_objects};
 use super::function::PyFunction;
 use super::image;
-use crate::glue::OrRaise;
+use crate::glue::{Object, OrRaise};
 use crate::tensor::{Count, Indices, Number, PyDType};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// How one row is made from stored columns. A Field takes one as its `source`.
 ///
@@ -218,7 +216,7 @@ impl PyExpr {
     ) -> PyResult<Self> {
         let others = with_columns.map_or(Ok(Vec::new()), arguments::columns)?;
         let pictures = [&self.0].into_iter().chain(&others).map(Expr::is_image).collect();
-        let function = PyFunction::new(r#fn, as_.parse()?, pictures)?;
+        let function = PyFunction::new(r#fn, as_.parse().or_raise()?, pictures)?;
         Self::checked(self.0.apply(Arc::new(function), &others, random, key))
     }
 

@@ -1,48 +1,27 @@
 //! The types in which the function of `apply` takes and gives rows.
 
-use std::str::FromStr;
-
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use stridewise::Tensor;
+use stridewise_core::choices::choices;
 
-use crate::glue::OrRaise;
-use crate::tensor::{PyTensor, import, imported, to_numpy, to_torch};
-
-type Object<'py> = Bound<'py, PyAny>;
+use crate::glue::{Object, OrRaise};
+use crate::tensor::{PyTensor, import, is_instance, to_numpy, to_torch};
 
 /// The transforms of torchvision that are meant for NumPy arrays.
 const TAKE_ARRAYS: [&str; 6] =
     ["ToImage", "ToPILImage", "ToTensor", "to_image", "to_pil_image", "to_tensor"];
 
-/// `as_`.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum RowType {
-    Numpy,
-    Pil,
-    Torch,
-}
-
-impl FromStr for RowType {
-    type Err = PyErr;
-
-    fn from_str(name: &str) -> PyResult<Self> {
-        let wrong = || format!("as_ is \"numpy\", \"pil\" or \"torch\", not {name:?}");
-        let found =
-            [Self::Numpy, Self::Pil, Self::Torch].into_iter().find(|own| own.name() == name);
-        found.ok_or_else(|| PyValueError::new_err(wrong()))
+choices! {
+    /// `as_`.
+    #[derive(Clone, Copy, PartialEq)]
+    pub(super) enum RowType for "as_" {
+        Numpy = "numpy",
+        Pil = "pil",
+        Torch = "torch",
     }
 }
 
 impl RowType {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Numpy => "numpy",
-            Self::Pil => "pil",
-            Self::Torch => "torch",
-        }
-    }
-
     /// A row as the function takes it. Only a picture becomes a PIL image, or has its channels put
     /// first for torch.
     pub fn argument(self, py: Python<'_>, row: Tensor, is_picture: bool) -> PyResult<Object<'_>> {
@@ -77,10 +56,6 @@ impl RowType {
             && is_instance(result, "torch", "Tensor")?;
         if is_planar { row.permute(&[1, 2, 0]).or_raise() } else { Ok(row) }
     }
-}
-
-fn is_instance(obj: &Object<'_>, module: &str, class: &str) -> PyResult<bool> {
-    imported(obj.py(), module)?.map_or(Ok(false), |module| obj.is_instance(&module.getattr(class)?))
 }
 
 /// Whether `function` begins with a transform of torchvision's that takes no NumPy array. Those of

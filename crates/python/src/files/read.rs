@@ -1,7 +1,7 @@
 //! `read_table` and `scan_table`.
 
 use pyo3::prelude::*;
-use stridewise::{Storage, TableReader, TableScan};
+use stridewise::{Result, Storage, Table, TableReader};
 
 use super::positive;
 use crate::column::{PyTable, column_names};
@@ -70,12 +70,18 @@ pub(super) fn scan_table(
     if let Some(rows) = batch_rows {
         reader = reader.batch_rows(positive("batch_rows", rows)?);
     }
-    detached(source.py(), || reader.scan()).map(|scan| PyTableScan(Exclusive::new("scan", scan)))
+    detached(source.py(), || reader.scan()).map(PyTableScan::new)
 }
 
 /// The iterator that `scan_table` gives.
 #[pyclass(name = "TableScan", module = "stridewise", frozen)]
-pub(super) struct PyTableScan(Exclusive<TableScan>);
+pub(crate) struct PyTableScan(Exclusive<Box<dyn Iterator<Item = Result<Table>> + Send>>);
+
+impl PyTableScan {
+    pub fn new(tables: impl Iterator<Item = Result<Table>> + Send + 'static) -> Self {
+        Self(Exclusive::new("scan", Box::new(tables)))
+    }
+}
 
 #[pymethods]
 impl PyTableScan {

@@ -11,10 +11,8 @@ use stridewise_store::url::shown;
 
 use super::positive;
 use crate::column::to_table;
-use crate::glue::{Exclusive, OrRaise, detached};
+use crate::glue::{Exclusive, Object, OrRaise, detached};
 use crate::store::{Address, to_storage};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// Writes a Table, or anything that Table takes, to a path or a URL. A failure leaves any old file
 /// whole.

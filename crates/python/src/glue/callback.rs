@@ -12,6 +12,7 @@ use pyo3::exceptions::{PyException, PyRuntimeError, PyStopIteration, PySystemExi
 use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyTuple};
+use scopeguard::defer;
 use stridewise::{Error, ErrorKind};
 use stridewise_core::error::error;
 use stridewise_core::interrupt::checkpoint;
@@ -33,7 +34,10 @@ thread_local! {
 
 /// Runs `call` with the GIL, on any thread. Its exception becomes the error's cause.
 pub(crate) fn callback<T>(call: impl FnOnce(Python<'_>) -> PyResult<T>) -> stridewise::Result<T> {
-    let _counted = Call::begin();
+    CALLS_UNDER_WAY.fetch_add(1, Ordering::SeqCst);
+    // The count stops at zero, which is where a call that has forked finds it in the child.
+    let one_less = |calls: usize| calls.checked_sub(1);
+    defer! { _ = CALLS_UNDER_WAY.fetch_update(Ordering::SeqCst, Ordering::SeqCst, one_less); }
     if IS_EXITING.load(Ordering::SeqCst) && !RUNS_EXIT_HANDLERS.get() {
         return Err(exiting());
     }
@@ -54,22 +58,16 @@ pub(crate) fn call_at_length<'py>(
     unsafe extern "C-unwind" {
         fn PyObject_CallObject(function: *mut PyObject, arguments: *mut PyObject) -> *mut PyObject;
     }
-    let if_unwinding = SleepForEver;
+    let if_unwinding = scopeguard::guard((), |()| {
+        loop {
+            std::thread::sleep(Duration::MAX);
+        }
+    });
     // SAFETY: this thread has the GIL, both objects are alive, and the arguments are a tuple.
     let result = unsafe { PyObject_CallObject(function.as_ptr(), arguments.as_ptr()) };
     std::mem::forget(if_unwinding);
     // SAFETY: the result is a new reference, or else null with an exception set.
     unsafe { Bound::from_owned_ptr_or_err(function.py(), result) }
-}
-
-struct SleepForEver;
-
-impl Drop for SleepForEver {
-    fn drop(&mut self) {
-        loop {
-            std::thread::sleep(Duration::MAX);
-        }
-    }
 }
 
 /// Python gets this as SystemExit, which ends a daemon thread that waits for a batch without a word.
@@ -90,24 +88,6 @@ fn foreign(py: Python<'_>, mut raised: PyErr) -> Error {
     let is_fault = raised.is_instance_of::<PyException>(py);
     let kind = if is_fault { ErrorKind::Value } else { ErrorKind::Interrupted };
     Error::new(kind, raised.to_string()).caused_by(raised)
-}
-
-/// Counts a call until it is dropped.
-struct Call;
-
-impl Call {
-    fn begin() -> Self {
-        CALLS_UNDER_WAY.fetch_add(1, Ordering::SeqCst);
-        Self
-    }
-}
-
-impl Drop for Call {
-    fn drop(&mut self) {
-        // A call that forked finds the child's count at zero.
-        let one_less = |calls: usize| calls.checked_sub(1);
-        _ = CALLS_UNDER_WAY.fetch_update(Ordering::SeqCst, Ordering::SeqCst, one_less);
-    }
 }
 
 #[pyfunction]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
+use scopeguard::defer;
 use stridewise_core::process::process_id;
 use stridewise_core::threads::lock;
 
@@ -36,7 +37,9 @@ impl<T: Send> Exclusive<T> {
         py: Python<'_>,
         work: impl FnOnce(&mut T) -> stridewise::Result<R> + Send,
     ) -> PyResult<R> {
-        let _turn = self.wait_for_turn(py)?;
+        self.wait_for_turn(py)?;
+        // The next call must get its turn even after a panic.
+        defer! { *lock(&self.holder) = None; }
         detached(py, || work(&mut lock(&self.value)))
     }
 
@@ -49,7 +52,7 @@ impl<T: Send> Exclusive<T> {
         }
     }
 
-    fn wait_for_turn(&self, py: Python<'_>) -> PyResult<Turn<'_>> {
+    fn wait_for_turn(&self, py: Python<'_>) -> PyResult<()> {
         let caller = (process_id(), thread::current().id());
         let class = self.class;
         loop {
@@ -57,7 +60,7 @@ impl<T: Send> Exclusive<T> {
             match *holder {
                 None => {
                     *holder = Some(caller);
-                    return Ok(Turn(&self.holder));
+                    return Ok(());
                 }
                 Some(holder) if holder == caller => {
                     return Err(PyRuntimeError::new_err(format!(
@@ -75,14 +78,5 @@ impl<T: Send> Exclusive<T> {
             py.detach(|| thread::sleep(NAP));
             py.check_signals()?;
         }
-    }
-}
-
-/// Lets the next call in when it is dropped, also by a panic.
-struct Turn<'a>(&'a Mutex<Option<(u32, ThreadId)>>);
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        *lock(self.0) = None;
     }
 }

@@ -12,6 +12,7 @@ use pyo3::exceptions::{
     PyOverflowError, PyTypeError, PyUserWarning, PyValueError,
 };
 use pyo3::prelude::*;
+use pyo3::types::PyRange;
 use stridewise::{Error, ErrorKind, take_warnings};
 use stridewise_core::interrupt::interruptible;
 
@@ -19,6 +20,9 @@ pub(crate) use callback::{call_at_length, callback};
 pub(crate) use exclusive::Exclusive;
 
 pyo3::create_exception!(stridewise, FormatError, PyValueError, "A broken or unsupported file.");
+
+/// Any object of Python's.
+pub(crate) type Object<'py> = Bound<'py, PyAny>;
 
 /// Turns our errors into the built-in exceptions that users would catch.
 pub(crate) trait OrRaise<T> {
@@ -78,13 +82,13 @@ pub(crate) fn detached<T: Send>(
     py: Python<'_>,
     work: impl FnOnce() -> stridewise::Result<T> + Send,
 ) -> PyResult<T> {
-    const PACE: Duration = Duration::from_millis(50);
+    const PERIOD: Duration = Duration::from_millis(50);
     crate::tensor::spare_threads_in_worker(py)?;
     let result = py.detach(|| {
         let raised = Rc::new(Cell::new(None));
         let (slot, checked) = (raised.clone(), Cell::new(Instant::now()));
         let should_stop = move || {
-            let due = checked.get().elapsed() >= PACE;
+            let due = checked.get().elapsed() >= PERIOD;
             let signal = due.then(|| Python::try_attach(|py| py.check_signals().err())).flatten();
             if due {
                 checked.set(Instant::now());
@@ -110,6 +114,18 @@ pub(crate) fn detached_if_long<T: Send>(
     }
     let result = work().or_raise();
     raise_warnings(py).and(result)
+}
+
+/// Refuses a pickle of a `class` unless its version is the one that is `known`.
+pub(crate) fn check_pickle(class: &str, version: u32, known: u32) -> PyResult<()> {
+    let message = || format!("a {class} pickle of version {version} needs a newer stridewise");
+    if version == known { Ok(()) } else { Err(PyValueError::new_err(message())) }
+}
+
+/// An iterator over `sequence[0]` to `sequence[len - 1]`.
+pub(crate) fn items_of<'py>(sequence: &Object<'py>, len: usize) -> PyResult<Object<'py>> {
+    let rows = PyRange::new(sequence.py(), 0, len as isize)?;
+    sequence.py().import("builtins")?.call_method1("map", (sequence.getattr("__getitem__")?, rows))
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -6,37 +6,30 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use stridewise::{Along, AlongKey, Layout, SubTensors, Tensor};
 use stridewise_core::layout::wrap_index;
-use stridewise_core::memory::try_vec;
+use stridewise_core::memory::try_collect;
 
 use super::PyLayout;
-use crate::glue::OrRaise;
+use crate::glue::{OrRaise, items_of};
 use crate::tensor::PyTensor;
 
 /// The sub-tensors that span some axes, numbered row-major over the other axes.
 ///
 /// Indexing and iteration give views of a tensor, or for a `Layout` the one layout they share.
 #[pyclass(name = "Along", module = "stridewise", frozen, sequence, generic)]
-pub(crate) struct PyAlong(Parts);
-
-enum Parts {
-    OfLayout(Along),
-    OfTensor(SubTensors),
+pub(crate) struct PyAlong {
+    along: Along,
+    /// A layout has none.
+    views: Option<SubTensors>,
 }
 
 impl PyAlong {
     pub fn of_tensor(tensor: &Tensor, axes: &[isize], keepdims: bool) -> PyResult<Self> {
-        Ok(Self(Parts::OfTensor(tensor.along(axes, keepdims).or_raise()?)))
+        let views = tensor.along(axes, keepdims).or_raise()?;
+        Ok(Self { along: views.along().clone(), views: Some(views) })
     }
 
     pub fn of_layout(layout: &Layout, axes: &[isize], keepdims: bool) -> PyResult<Self> {
-        Ok(Self(Parts::OfLayout(layout.along(axes, keepdims).or_raise()?)))
-    }
-
-    fn along(&self) -> &Along {
-        match &self.0 {
-            Parts::OfLayout(along) => along,
-            Parts::OfTensor(views) => views.along(),
-        }
+        Ok(Self { along: layout.along(axes, keepdims).or_raise()?, views: None })
     }
 }
 
@@ -45,39 +38,36 @@ impl PyAlong {
     /// The layout of every sub-tensor.
     #[getter]
     fn layout(&self) -> PyLayout {
-        self.along().layout().clone().into()
+        PyLayout(self.along.layout().clone())
     }
 
     /// The elements from the whole tensor's first to each sub-tensor's, as a NumPy int64 array.
     #[getter]
     fn offsets<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<i64>>> {
-        let mut offsets = try_vec(self.along().len()).or_raise()?;
-        offsets.extend(self.along().offsets().map(|offset| offset as i64));
+        let offsets = try_collect(self.along.offsets().map(|offset| offset as i64)).or_raise()?;
         Ok(PyArray1::from_vec(py, offsets))
     }
 
     /// A hashable, ordered value that is equal for every spelling of the same axes.
     #[getter]
     fn key(&self) -> PyAlongKey {
-        PyAlongKey(self.along().key().clone())
+        PyAlongKey(self.along.key().clone())
     }
 
     fn __len__(&self) -> usize {
-        self.along().len()
+        self.along.len()
     }
 
     fn __getitem__(&self, py: Python<'_>, index: i64) -> PyResult<Py<PyAny>> {
-        let index = wrap_index(index, self.along().len()).or_raise()?;
-        match &self.0 {
-            Parts::OfLayout(_) => self.layout().into_py_any(py),
-            Parts::OfTensor(views) => views.get(index).map(PyTensor).into_py_any(py),
+        let index = wrap_index(index, self.along.len()).or_raise()?;
+        match &self.views {
+            None => self.layout().into_py_any(py),
+            Some(views) => views.get(index).map(PyTensor).into_py_any(py),
         }
     }
 
     fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
-        let builtins = this.py().import("builtins")?;
-        let indices = builtins.call_method1("range", (this.get().__len__(),))?;
-        builtins.call_method1("map", (this.getattr("__getitem__")?, indices))
+        items_of(this, this.get().__len__())
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
@@ -95,7 +85,7 @@ impl PyAlongKey {
     /// The layout of the whole tensor.
     #[getter]
     fn layout(&self) -> PyLayout {
-        self.0.layout().clone().into()
+        PyLayout(self.0.layout().clone())
     }
 
     /// The axes that a sub-tensor spans, wrapped and ascending.

@@ -16,12 +16,6 @@ use crate::tensor::{Ints, PyDType, Shape};
 #[derive(PartialEq, PartialOrd, Hash)]
 pub(crate) struct PyLayout(pub Layout);
 
-impl From<Layout> for PyLayout {
-    fn from(layout: Layout) -> Self {
-        Self(layout)
-    }
-}
-
 fn order_of(letter: &str) -> PyResult<Order> {
     match letter {
         "C" | "c" => Ok(Order::C),

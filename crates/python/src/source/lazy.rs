@@ -6,10 +6,9 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyRange, PySlice, PyString, PyTuple, PyType};
 use stridewise::{LazyTable, Table};
-use stridewise_core::memory::try_vec;
 
 use super::recipe::{self, Recipe, Step};
-use crate::column::{PyTable, row_dict, row_index, table_for};
+use crate::column::{PyTable, row_dict, row_index, rows_of, table_for};
 use crate::glue::{OrRaise, call_at_length, callback, detached};
 use crate::tensor::{Indices, Purpose, type_name, within};
 
@@ -54,11 +53,7 @@ impl PyLazyTable {
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, len) = (key.py(), self.__len__()?);
         if let Ok(slice) = key.cast::<PySlice>() {
-            let found = slice.indices(len as isize)?;
-            let mut rows = try_vec(found.slicelength).or_raise()?;
-            let places = 0..found.slicelength as isize;
-            rows.extend(places.map(|place| (found.start + place * found.step) as i64));
-            return self.read(py, &rows);
+            return self.read(py, &rows_of(&slice.indices(len as isize)?)?);
         }
         if let Some(row) = row_index(key, len)? {
             return Ok(row_dict(py, &detached(py, || self.0.slice(row..=row))?, 0)?.into_any());

@@ -5,19 +5,16 @@
 
 use std::sync::Arc;
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 use stridewise::LazyTable;
 
 use super::PyLazyTable;
 use crate::column::PyTable;
-use crate::glue::detached;
+use crate::glue::{Object, check_pickle, detached};
 use crate::store::to_storage;
 
 pub(super) const VERSION: u32 = 1;
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// The Python objects that went into a LazyTable, from which its pickle makes it again.
 #[derive(Clone, Default)]
@@ -113,11 +110,7 @@ fn withheld_state<'py>(py: Python<'py>, table: &PyLazyTable) -> PyResult<Bound<'
 }
 
 pub(super) fn restore(version: u32, state: &Object<'_>) -> PyResult<PyLazyTable> {
-    if version != VERSION {
-        return Err(PyValueError::new_err(format!(
-            "a LazyTable pickle of version {version} needs a newer stridewise"
-        )));
-    }
+    check_pickle("LazyTable", version, VERSION)?;
     if state.get_item(1)?.is_instance_of::<PyList>() {
         return restore_withheld(state);
     }

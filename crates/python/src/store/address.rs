@@ -30,7 +30,7 @@ impl<'py> FromPyObject<'_, 'py> for Address {
     }
 }
 
-fn is_path(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+pub(crate) fn is_path(object: &Bound<'_, PyAny>) -> PyResult<bool> {
     Ok(object.is_instance_of::<PyString>() || object.hasattr("__fspath__")?)
 }
 

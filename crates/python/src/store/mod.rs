@@ -12,7 +12,7 @@ use stridewise::Storage;
 use stridewise_store::retry::RETRY_OPTIONS;
 use stridewise_store::storage::set_fallback;
 
-pub(crate) use address::{Address, addresses};
+pub(crate) use address::{Address, addresses, is_path};
 use fsspec::Fsspec;
 
 /// What the arguments `storage_options` and `filesystem` ask for.

@@ -12,7 +12,7 @@ use stridewise::{DType, Layout, Tensor};
 
 use super::arguments::basic_index;
 use super::{Ints, PyDType, Shape, buffer, dlpack, import, to_numpy, to_torch};
-use crate::glue::{OrRaise, detached_if_long};
+use crate::glue::{OrRaise, check_pickle, detached_if_long, items_of};
 use crate::shape::{PyAlong, PyLayout};
 
 /// The form of pickle that this release writes. Every later release must read it.
@@ -28,12 +28,6 @@ const PICKLE_VERSION: u32 = 1;
 /// [[2, 5], [1, 4], [0, 3]]
 #[pyclass(name = "Tensor", module = "stridewise", frozen, weakref)]
 pub(crate) struct PyTensor(pub Tensor);
-
-impl From<Tensor> for PyTensor {
-    fn from(tensor: Tensor) -> Self {
-        Self(tensor)
-    }
-}
 
 #[pymethods]
 impl PyTensor {
@@ -82,7 +76,7 @@ impl PyTensor {
     /// The dtype, shape and strides, as one hashable value.
     #[getter]
     fn layout(&self) -> PyLayout {
-        self.0.layout().clone().into()
+        PyLayout(self.0.layout().clone())
     }
 
     /// The sub-tensors that span `axes`. With `keepdims` the other axes stay, with extent 1.
@@ -167,9 +161,7 @@ impl PyTensor {
     }
 
     fn __iter__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
-        let builtins = slf.py().import("builtins")?;
-        let positions = builtins.call_method1("range", (slf.get().__len__()?,))?;
-        builtins.call_method1("map", (slf.getattr("__getitem__")?, positions))
+        items_of(slf, slf.get().__len__()?)
     }
 
     fn __bool__(slf: &Bound<'_, Self>) -> PyResult<bool> {
@@ -275,10 +267,7 @@ impl PyTensor {
         shape: Shape,
         bytes: &Bound<'_, PyAny>,
     ) -> PyResult<Self> {
-        if version != PICKLE_VERSION {
-            let message = format!("a Tensor pickle of version {version} needs a newer stridewise");
-            return Err(PyValueError::new_err(message));
-        }
+        check_pickle("Tensor", version, PICKLE_VERSION)?;
         let layout = Layout::new(&shape, dtype.0).or_raise()?;
         let bytes = import(bytes, None)?.to_contiguous().or_raise()?.to_buffer();
         if bytes.len() != layout.nbytes() {

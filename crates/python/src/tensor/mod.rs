@@ -26,7 +26,7 @@ pub(crate) use nested::Purpose;
 pub(crate) use numpy::to_numpy;
 pub(crate) use pinned::{pinned_allocator, pinned_view};
 pub(crate) use rows::RowList;
-pub(crate) use torch::{imported, spare_threads_in_worker, to_torch};
+pub(crate) use torch::{imported, is_instance, spare_threads_in_worker, to_torch};
 
 /// A Tensor over the memory of `obj`: a NumPy array (of ml_dtypes too), a DLPack producer such
 /// as a torch tensor, or a buffer.

@@ -17,7 +17,7 @@ use stridewise_core::layout::Dims;
 
 use super::buffer::byte_strides;
 use super::import::Foreign;
-use super::{PyTensor, imported};
+use super::{PyTensor, is_instance};
 
 /// NumPy's own types have numbers below this, and those of ml_dtypes far above.
 const BUILT_IN_TYPES: usize = 24;
@@ -175,9 +175,7 @@ pub(super) fn memory<'a>(obj: &'a Bound<'_, PyAny>) -> PyResult<Option<Foreign<'
 }
 
 fn refuse_masked(array: &Bound<'_, PyAny>) -> PyResult<()> {
-    if let Some(module) = imported(array.py(), "numpy.ma")?
-        && array.is_instance(&module.getattr("MaskedArray")?)?
-    {
+    if is_instance(array, "numpy.ma", "MaskedArray")? {
         let advice = "a masked array would lose its mask: pass its .filled(value) or its .data";
         return Err(PyTypeError::new_err(advice));
     }

@@ -10,6 +10,7 @@ use stridewise_core::threads::default_to_one_thread;
 
 use super::dlpack;
 use super::import::{Imported, copied};
+use crate::glue::Object;
 
 /// A module, if the program has imported it. Until then no object can be of its classes.
 #[expect(unsafe_code, reason = "importing `sys` for every row would cost more than reading it")]
@@ -41,21 +42,26 @@ pub(crate) fn spare_threads_in_worker(py: Python<'_>) -> PyResult<()> {
     Ok(())
 }
 
-/// torch's class called `name`, if `obj` is an instance of it.
-fn class_of<'py>(obj: &Bound<'py, PyAny>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let Some(torch) = imported(obj.py(), "torch")? else { return Ok(None) };
-    let Some(class) = torch.getattr_opt(name)? else { return Ok(None) };
+/// The `class` of a `module`, if `obj` is an instance of it. The module is never imported for this.
+fn class_of<'py>(obj: &Object<'py>, module: &str, class: &str) -> PyResult<Option<Object<'py>>> {
+    let Some(module) = imported(obj.py(), module)? else { return Ok(None) };
+    let Some(class) = module.getattr_opt(class)? else { return Ok(None) };
     Ok(obj.is_instance(&class)?.then_some(class))
+}
+
+/// Whether [`class_of`] finds the class.
+pub(crate) fn is_instance(obj: &Object<'_>, module: &str, class: &str) -> PyResult<bool> {
+    Ok(class_of(obj, module, class)?.is_some())
 }
 
 /// The name of a torch dtype, or `None` for any other object.
 pub(super) fn dtype_name(obj: &Bound<'_, PyAny>) -> PyResult<Option<String>> {
-    Ok(class_of(obj, "dtype")?.map(|_| obj.to_string().replace("torch.", "")))
+    Ok(class_of(obj, "torch", "dtype")?.map(|_| obj.to_string().replace("torch.", "")))
 }
 
 /// The tensor of a torch tensor, or `None` for any other object.
 pub(super) fn import(obj: &Bound<'_, PyAny>) -> PyResult<Option<Imported>> {
-    let Some(class) = class_of(obj, "Tensor")? else { return Ok(None) };
+    let Some(class) = class_of(obj, "torch", "Tensor")? else { return Ok(None) };
     if obj.getattr("requires_grad")?.is_truthy()? {
         let advice = "the tensor requires grad, which would be lost: pass its .detach()";
         return Err(PyBufferError::new_err(advice));

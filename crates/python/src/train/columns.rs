@@ -11,12 +11,10 @@ use stridewise::batch::Input;
 use stridewise::expr::{Leaf, StoredColumn};
 
 use super::field::Reading;
-use super::listed::{self, first_present};
-use crate::column::{PyTableRows, each, table_for, to_table};
-use crate::glue::{OrRaise, detached};
-use crate::tensor::{Purpose, RowList, imported, type_name};
-
-type Object<'py> = Bound<'py, PyAny>;
+use super::listed;
+use crate::column::{PyTableRows, each, first_present, table_for, to_table};
+use crate::glue::{Object, OrRaise, detached};
+use crate::tensor::{Purpose, RowList, imported, is_instance, type_name};
 
 /// What a Collator is called with.
 pub(super) enum Examples<'py> {
@@ -47,9 +45,7 @@ impl<'py> Examples<'py> {
             return Ok(Self::Rows(obj.clone()));
         }
         // Arrow cannot take a frame whose cells hold arrays of several axes, as Ray's do.
-        if let Some(pandas) = imported(obj.py(), "pandas")?
-            && obj.is_instance(&pandas.getattr("DataFrame")?)?
-        {
+        if is_instance(obj, "pandas", "DataFrame")? {
             let columns = obj.py().get_type::<PyDict>().call1((obj,))?;
             return Ok(Self::Columns(columns.cast_into()?));
         }

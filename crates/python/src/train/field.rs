@@ -2,14 +2,14 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyMapping, PyString, PyTuple};
 use stridewise::{Collator, DType, Field};
 
 use crate::batch::{Options, unknown_option};
 use crate::expr::ColumnArgument;
-use crate::glue::OrRaise;
+use crate::glue::{OrRaise, check_pickle};
 use crate::tensor::{Ints, Purpose, PyDType, type_name, within};
 
 /// The state that a pickle holds beside the keywords. Those of 0.1 and 0.2 hold none.
@@ -72,10 +72,7 @@ impl PyField {
     }
 
     fn __setstate__(&self, version: u32) -> PyResult<()> {
-        if version != PICKLE_VERSION {
-            let message = format!("a Field pickle of version {version} needs a newer stridewise");
-            return Err(PyValueError::new_err(message));
-        }
+        check_pickle("Field", version, PICKLE_VERSION)?;
         self.is_initialised.store(true, Ordering::Relaxed);
         Ok(())
     }

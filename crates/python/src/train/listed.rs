@@ -6,16 +6,9 @@ use pyo3::types::{PyBytes, PyMapping, PyString};
 use stridewise::expr::{LooseBuilder, StoredColumn};
 use stridewise::{Column, Row};
 
-use crate::column::each;
-use crate::glue::{OrRaise, detached};
+use crate::column::{each, first_present};
+use crate::glue::{Object, OrRaise, detached};
 use crate::tensor::{Number, RowList, within};
-
-type Object<'py> = Bound<'py, PyAny>;
-
-/// The first of `values` that is not None.
-pub(super) fn first_present<'py>(values: &Object<'py>) -> PyResult<Option<Object<'py>>> {
-    values.try_iter()?.find(|item| !item.as_ref().is_ok_and(|item| item.is_none())).transpose()
-}
 
 /// If a later step `mends` the rows, they may be jagged or hold None.
 pub(super) fn column(values: &Object<'_>, mends: bool) -> PyResult<StoredColumn> {

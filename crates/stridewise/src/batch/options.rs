@@ -1,33 +1,22 @@
 //! The options of a batch.
 
-use std::str::FromStr;
-
 use stridewise_core::choices::choices;
 use stridewise_core::convert::Convert;
 use stridewise_core::dtype::Scalar;
-use stridewise_core::error::{Error, Result, bail};
+use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::MAX_RANK;
 
-/// An end of a row's length axis.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Side {
-    /// Its start.
-    Left,
-    /// Its end.
-    #[default]
-    Right,
-}
-
-impl FromStr for Side {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "left" => Ok(Self::Left),
-            "right" => Ok(Self::Right),
-            _ => bail!(Value, "a side is \"left\" or \"right\", not {name:?}"),
-        }
+choices! {
+    /// An end of a row's length axis.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub enum Side for "a side" {
+        /// Its start.
+        Left = "left",
+        /// Its end.
+        #[default]
+        Right = "right",
     }
+    #[doc(hidden)] fn name;
 }
 
 choices! {

@@ -3,7 +3,7 @@
 use stridewise_core::convert::Convert;
 use stridewise_core::dtype::DType;
 use stridewise_core::error::Result;
-use stridewise_core::interrupt::checkpoint;
+use stridewise_core::interrupt::checkpoint_every;
 use stridewise_core::memory::try_vec;
 use stridewise_table::column::Rows;
 use stridewise_table::column::parts::wrap_indices;
@@ -123,9 +123,7 @@ impl<'a> BatchRows<'a> {
     ) -> Result<Vec<R>> {
         let mut told = try_vec(self.len())?;
         for row in 0..self.len() {
-            if (row + 1).is_multiple_of(CHECKPOINT_ROWS) {
-                checkpoint()?;
-            }
+            checkpoint_every(CHECKPOINT_ROWS, row + 1)?;
             told.push(self.with_shape(row, &tell)?);
         }
         Ok(told)

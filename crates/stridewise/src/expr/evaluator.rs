@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use stridewise_core::error::{Error, Result};
-use stridewise_core::interrupt::checkpoint;
+use stridewise_core::interrupt::{checkpoint, checkpoint_every};
 use stridewise_core::memory::try_vec;
 use stridewise_core::tensor::Tensor;
 use stridewise_core::threads::parallel_for;
@@ -82,9 +82,7 @@ impl Evaluator {
         if !self.program.any(|step| step.is_costly) {
             let mut values = Vec::new();
             for at in 0..rows.len() {
-                if (at + 1).is_multiple_of(CHECKPOINT_ROWS) {
-                    checkpoint()?;
-                }
+                checkpoint_every(CHECKPOINT_ROWS, at + 1)?;
                 // The stretches of a row that packs have cut come one after another.
                 let is_repeat =
                     at > 0 && rows[at] == rows[at - 1] && draws.get(at) == draws.get(at - 1);

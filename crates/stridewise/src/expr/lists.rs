@@ -1,15 +1,13 @@
 //! Arrow's rows that are numbers but no tensors: times, decimals, and lists that are jagged or hold
 //! nulls.
 
-use std::ops::Range;
-
+use arrow_array::Array;
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
 use arrow_schema::{DataType, Field};
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::MAX_RANK;
-use stridewise_table::column::arrow::item_field;
+use stridewise_table::column::arrow::{Lists, item_field, native_dtype};
 use stridewise_table::table::{Cell, Cells};
 
 use super::loose::{Loose, word};
@@ -32,16 +30,11 @@ pub(super) fn outline(mut field: &Field) -> Option<Outline> {
 
 fn element_type(data_type: &DataType) -> Option<(Holds, DType)> {
     match data_type {
-        DataType::Boolean => Some((Holds::Tensors, DType::Bool)),
         DataType::Null => Some((Holds::Tensors, DType::Float32)),
         DataType::Interval(_) => None,
         _ if data_type.is_temporal() => Some((Holds::Times, DType::Int64)),
         _ if decimal_scale(data_type).is_some() => Some((Holds::Decimals, DType::Float64)),
-        // Arrow's names for these are ours, but for their capitals.
-        _ if data_type.is_numeric() => {
-            Some((Holds::Tensors, data_type.to_string().to_lowercase().parse().ok()?))
-        }
-        _ => None,
+        _ => Some((Holds::Tensors, native_dtype(data_type)?)),
     }
 }
 
@@ -92,12 +85,14 @@ fn read_lists(mut array: &dyn Array, row: usize, dtype: DType, rank: usize) -> R
     let (mut places, mut lengths) = (vec![Some(row)], Vec::with_capacity(rank));
     for _ in 0..rank {
         let (mut inner, mut counts) = (Vec::new(), Vec::with_capacity(places.len()));
-        let items = items(array);
+        let lists = Lists::new(array);
         for place in places {
             let before = inner.len();
-            match (place.zip(items), array.data_type()) {
-                (Some((list, items)), _) => {
-                    inner.extend(span(array, list).map(|at| items.is_valid(at).then_some(at)));
+            match (place.zip(lists.as_ref()), array.data_type()) {
+                (Some((list, lists)), _) => {
+                    inner.extend(
+                        lists.range(list)?.map(|at| lists.items.is_valid(at).then_some(at)),
+                    );
                 }
                 (None, DataType::FixedSizeList(_, size)) => {
                     inner.resize(before + *size as usize, None)
@@ -107,42 +102,10 @@ fn read_lists(mut array: &dyn Array, row: usize, dtype: DType, rank: usize) -> R
             counts.push(inner.len() - before);
         }
         lengths.push(counts);
-        (places, array) = (inner, items.map_or(array, |items| items.as_ref()));
+        (places, array) = (inner, lists.map_or(array, |lists| lists.items.as_ref()));
     }
     let (elements, stored) = elements(array, &places)?;
     Loose::new(lengths, elements, stored.unwrap_or(dtype)).cast(dtype)?.into_value()
-}
-
-/// The items of all lists of an array, unless it is no array of lists.
-fn items(array: &dyn Array) -> Option<&ArrayRef> {
-    Some(match array.data_type() {
-        DataType::List(_) => array.as_list::<i32>().values(),
-        DataType::LargeList(_) => array.as_list::<i64>().values(),
-        DataType::ListView(_) => array.as_list_view::<i32>().values(),
-        DataType::LargeListView(_) => array.as_list_view::<i64>().values(),
-        DataType::FixedSizeList(..) => array.as_fixed_size_list().values(),
-        _ => return None,
-    })
-}
-
-/// Where one list lies among [`items`].
-fn span(array: &dyn Array, list: usize) -> Range<usize> {
-    macro_rules! start_and_length {
-        ($lists:expr, $length:ident) => {
-            ($lists.value_offsets()[list] as usize, $lists.$length(list) as usize)
-        };
-    }
-    let (start, length) = match array.data_type() {
-        DataType::List(_) => start_and_length!(array.as_list::<i32>(), value_length),
-        DataType::LargeList(_) => start_and_length!(array.as_list::<i64>(), value_length),
-        DataType::ListView(_) => start_and_length!(array.as_list_view::<i32>(), value_size),
-        DataType::LargeListView(_) => start_and_length!(array.as_list_view::<i64>(), value_size),
-        _ => {
-            let length = array.as_fixed_size_list().value_length() as usize;
-            (list * length, length)
-        }
-    };
-    start..start + length
 }
 
 /// The elements at `places`, and their dtype if the array's type has one.

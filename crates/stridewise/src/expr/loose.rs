@@ -1,5 +1,6 @@
 //! A row of nested lists that is no tensor yet, because it has null elements or is jagged.
 
+use std::iter::repeat_n;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use stridewise_core::convert::Convert;
 use stridewise_core::dtype::{DType, Scalar};
 use stridewise_core::error::{Error, Result, bail, error};
 use stridewise_core::layout::{Dims, Layout, MAX_RANK};
-use stridewise_core::memory::{Buffer, try_vec};
+use stridewise_core::memory::{Buffer, try_collect, try_vec};
 use stridewise_core::tensor::Tensor;
 
 use super::dtypes::{dtype_with, own_dtype};
@@ -114,7 +115,7 @@ impl Loose {
     /// For each element of the padded row, how many of its leading indices name a real item: uint8.
     pub(super) fn real_depths(&self) -> Result<Tensor> {
         let size = Layout::new(&self.shape, DType::UInt8)?.size();
-        let mut depths = repeated(0_u8, size)?;
+        let mut depths = try_collect(repeat_n(0_u8, size))?;
         // Where each list of one depth starts among the padded elements, and how many an item takes.
         let mut starts = vec![0];
         let mut item = size;
@@ -139,10 +140,10 @@ impl Loose {
         for (lengths, &extent) in lengths.iter().zip(&shape) {
             let items = |(place, length): (&usize, &usize)| place * extent..place * extent + length;
             places = places.iter().zip(lengths).flat_map(items).collect();
-            even_lengths.push(repeated(extent, lists)?);
+            even_lengths.push(try_collect(repeat_n(extent, lists))?);
             lists *= extent;
         }
-        let mut padded = repeated(padding, size)?;
+        let mut padded = try_collect(repeat_n(padding, size))?;
         places.into_iter().zip(elements).for_each(|(place, element)| padded[place] = element);
         Ok(Self::new(even_lengths, padded, dtype))
     }
@@ -156,12 +157,6 @@ impl Loose {
         }
         Self::new(lengths, self.elements[kept].to_vec(), self.dtype)
     }
-}
-
-fn repeated<T: Clone>(item: T, count: usize) -> Result<Vec<T>> {
-    let mut items = try_vec(count)?;
-    items.resize(count, item);
-    Ok(items)
 }
 
 /// Up to eight little-endian bytes as one word.

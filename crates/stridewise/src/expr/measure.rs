@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use stridewise_core::error::{Result, bail};
-use stridewise_core::interrupt::checkpoint;
+use stridewise_core::interrupt::checkpoint_every;
 use stridewise_core::layout::Dims;
 
 use super::Outline;
@@ -56,9 +56,7 @@ impl Evaluator {
         needed.retain(|&node| self.outlines[node].is_measurable);
         let mut shapes = vec![Some(Dims::new()); node + 1];
         for (count, row) in rows.enumerate() {
-            if (count + 1).is_multiple_of(CHECKPOINT_ROWS) {
-                checkpoint()?;
-            }
+            checkpoint_every(CHECKPOINT_ROWS, count + 1)?;
             for &node in &needed {
                 shapes[node] = self.shape(node, row, &shapes).map_err(|error| error.at_row(row))?;
             }

@@ -53,7 +53,7 @@ impl Program {
         let inputs = expr.inputs().iter().map(|input| self.add_steps(input, user)).collect();
         let (node, step) = (self.nodes.len(), expr.step());
         let properties = step.map_or_else(Properties::default, |step| step.properties());
-        let key = step.map_or(0, |step| step.key());
+
         self.nodes.push(Node {
             expr: expr.clone(),
             inputs,
@@ -61,7 +61,7 @@ impl Program {
             column: step.is_none().then_some(self.leaves.len()),
             is_mended: false,
             is_result: false,
-            salt: Draws::salt(expr.call().name, expr.earlier_of_its_kind(), key),
+            salt: Draws::salt(expr.call().name, expr.earlier_of_its_kind(), properties.key),
             user: user.into(),
         });
         self.places.insert(expr.clone(), node);

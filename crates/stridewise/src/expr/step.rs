@@ -26,11 +26,6 @@ pub(crate) trait Step: Any + Send + Sync {
         (0, 0)
     }
 
-    /// What sets a random step's draws apart from those of others like it.
-    fn key(&self) -> u64 {
-        0
-    }
-
     /// What all of its rows have in common. It refuses inputs that no row could suit.
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline>;
 
@@ -43,11 +38,6 @@ pub(crate) trait Step: Any + Send + Sync {
     /// The numbers among its arguments that it may put into a row.
     fn inserted(&self) -> &[Scalar] {
         &[]
-    }
-
-    /// Where the elements of its rows come from.
-    fn placement(&self) -> Placement {
-        Placement::Other
     }
 
     /// Where each input of these shapes begins on the first axis, if a row is its inputs end to end.
@@ -86,21 +76,25 @@ pub(crate) trait Step: Any + Send + Sync {
 }
 
 /// How the places of a row's elements follow from those of the step's first input.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) enum Placement {
     /// Each stays where it is.
     Same,
     /// Some are picked, by their places alone. The step has no other input.
     Picked,
+    #[default]
     Other,
 }
 
-/// What a step needs of those who run it.
+/// What those who run a step must know of it.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Properties {
     /// A row takes long enough to be a thread's task.
     pub is_costly: bool,
     pub is_random: bool,
+    /// What sets a random step's draws apart from those of others like it.
+    pub key: u64,
+    pub placement: Placement,
     /// Its rows are pictures.
     pub is_image: bool,
     /// It runs the user's code, which must stay off the thread pool.

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use stridewise_core::error::{Error, Result, bail};
-use stridewise_core::memory::try_vec;
+use stridewise_core::memory::try_collect;
 use stridewise_store::file::StoredFile;
 use stridewise_store::storage::Storage;
 use stridewise_store::walk::Listed;
@@ -122,11 +122,10 @@ impl LazyTable {
         check_one_split(listed)
     }
 
-    /// The files of [`open_files`], one for each row.
+    /// Its files, of which [`open_files`] has one for each row.
     #[doc(hidden)]
     pub fn row_files(&self) -> Vec<StoredFile> {
-        let Origin::Files(files) = &self.origin else { return Vec::new() };
-        (0..self.ends.len()).map(|row| files.file(row).clone()).collect()
+        self.files().into_iter().cloned().collect()
     }
 
     pub(super) fn of(origin: Origin) -> Result<Self> {
@@ -194,10 +193,7 @@ impl LazyTable {
 
     /// Reads a range of rows.
     pub fn slice(&self, rows: impl RangeBounds<usize>) -> Result<Table> {
-        let range = resolve_range(rows, self.len()?)?;
-        let mut rows = try_vec(range.len())?;
-        rows.extend(range);
-        self.read(&rows)
+        self.read(&try_collect(resolve_range(rows, self.len()?)?)?)
     }
 
     /// Reads the listed rows, from only the parts that hold them. Negative indices count from the

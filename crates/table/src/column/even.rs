@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use stridewise_core::error::Result;
 use stridewise_core::kernels::prefetch_far;
 use stridewise_core::layout::{Layout, Order};
-use stridewise_core::memory::try_vec;
+use stridewise_core::memory::try_collect;
 
 use super::parts::overlaps;
 use super::{Column, Rows};
@@ -65,11 +65,7 @@ impl<'a> EvenRows<'a> {
         {
             numbers = Some(match numbers {
                 None => picked[run.clone()].into(),
-                Some(places) => {
-                    let mut numbers = try_vec(places.len())?;
-                    numbers.extend(places.iter().map(|&place| picked[place]));
-                    numbers.into()
-                }
+                Some(places) => try_collect(places.iter().map(|&place| picked[place]))?.into(),
             });
             column = source;
         }

@@ -5,7 +5,7 @@ use std::hint::select_unpredictable;
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::kernels::prefetch;
-use stridewise_core::layout::{Dims, Layout, MAX_RANK};
+use stridewise_core::layout::{Dims, Layout, MAX_RANK, check_rank};
 use stridewise_core::memory::{try_reserve, try_vec};
 
 use super::Form;
@@ -59,6 +59,18 @@ impl RowIndex {
             reach = reach.max(select_unpredictable(length == 0, 0, offset) + length * inner_size);
         }
         Ok(Self { records, len, rank: Some(rank), starts: Vec::new(), reach })
+    }
+
+    /// The index of rows without elements, each of which has a shape unless it is null.
+    pub(super) fn of_empty_rows(shapes: impl Iterator<Item = Option<Dims>>) -> Result<Self> {
+        let mut index = Self::default();
+        for shape in shapes {
+            match shape {
+                Some(shape) => index.push(0, 0, &shape)?,
+                None => index.push_null()?,
+            }
+        }
+        Ok(index)
     }
 
     pub(super) fn all_null(len: usize) -> Self {
@@ -187,24 +199,6 @@ impl RowIndex {
         Ok(index)
     }
 
-    /// The index of rows without elements, each lengthened to the rank of `agreed` by its extents.
-    pub(super) fn with_rank_of(&self, agreed: &[usize]) -> Result<Self> {
-        let mut index = Self::with_capacity(self.len, agreed.len())?;
-        for row in 0..self.len {
-            match self.get(row) {
-                Some((_, shape)) => {
-                    index.push(
-                        0,
-                        0,
-                        &[shape, agreed.get(shape.len()..).unwrap_or(&[])].concat(),
-                    )?;
-                }
-                None => index.push_null()?,
-            }
-        }
-        Ok(index)
-    }
-
     /// The shapes of the rows that are not null.
     pub(super) fn shapes(&self) -> impl Iterator<Item = &[usize]> {
         let rows = if self.is_all_null() { 0 } else { self.len };
@@ -240,9 +234,7 @@ pub(super) fn check_count(shape: &[usize], count: usize) -> Result<()> {
             "shape differs from data length: shape {shape:?} needs {needed} values, found {count}"
         );
     }
-    if shape.len() > MAX_RANK {
-        bail!(Value, "rank {} is above the limit of {MAX_RANK}", shape.len());
-    }
+    check_rank(shape.len())?;
     // Values that exist bound the extents; with none, the extents are bounded here.
     if (count == 0 || count > isize::MAX as usize / 16)
         && Layout::new(shape, DType::Complex128).is_err()

@@ -143,13 +143,10 @@ impl Column {
 
     /// These blank rows as `dtype`, and with `shape` in the place of their own if it is given.
     fn remade_blank(&self, dtype: DType, shape: Option<&Dims>) -> Result<Self> {
-        let (mut index, mut scratch) = (RowIndex::default(), Dims::new());
-        for row in 0..self.len() {
-            match self.shape(row, &mut scratch) {
-                Some(own) => index.push(0, 0, shape.map_or(own, |shape| shape))?,
-                None => index.push_null()?,
-            }
-        }
+        let mut scratch = Dims::new();
+        let remade =
+            |row| self.shape(row, &mut scratch).map(|own| shape.map_or(own, |shape| shape).into());
+        let index = RowIndex::of_empty_rows((0..self.len()).map(remade))?;
         let form = shape.map_or(self.form.clone(), |shape| Form::Ranked(shape.len()));
         Ok(Self::of_blank_rows(dtype, form, index))
     }

@@ -5,7 +5,7 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use stridewise_core::error::Result;
-use stridewise_core::memory::try_vec;
+use stridewise_core::memory::{try_collect, try_vec};
 
 use super::Column;
 use super::chunk::Chunk;
@@ -30,9 +30,7 @@ impl RowNumbers {
 
     /// The numbers at the listed `places`.
     pub(crate) fn at(&self, places: &[usize]) -> Result<Self> {
-        let mut rows = try_vec(places.len())?;
-        rows.extend(places.iter().map(|&place| self[place]));
-        Ok(rows.into())
+        try_collect(places.iter().map(|&place| self[place])).map(Self::from)
     }
 
     /// Tells lists that share their memory from those that do not.

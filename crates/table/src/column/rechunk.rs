@@ -1,33 +1,19 @@
 //! Joins rows and cuts them to one length, as language models are fed.
 
-use std::str::FromStr;
-
+use stridewise_core::choices::choices;
 use stridewise_core::error::{Error, Result, bail, error};
 use stridewise_core::layout::{Dims, Layout};
 use stridewise_core::tensor::Tensor;
 
 use super::{Column, Rows};
 
-/// What [`chunk`] does with a last piece that is too short.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Remainder {
-    /// Leave it out.
-    #[default]
-    Drop,
-    /// Keep it as a shorter row.
-    Keep,
-}
-
-impl FromStr for Remainder {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "drop" => Ok(Self::Drop),
-            "keep" => Ok(Self::Keep),
-            _ => bail!(Value, "remainder must be \"drop\" or \"keep\", not {name:?}"),
-        }
+choices! {
+    /// What [`chunk`] does with a last piece that is too short.
+    Remainder for "remainder" {
+        /// Leave it out.
+        Drop = "drop",
+        /// Keep it as a shorter row.
+        Keep = "keep",
     }
 }
 

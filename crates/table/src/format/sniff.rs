@@ -1,11 +1,9 @@
 //! Tells a file's format from its first bytes.
 
 use std::fmt;
-use std::path::Path;
 
 use stridewise_core::error::{Result, bail};
 use stridewise_store::file::StoredFile;
-use stridewise_store::location::Location;
 
 /// How much of a file's start shows its format.
 pub(crate) const SNIFFED_BYTES: usize = 4096;
@@ -33,11 +31,6 @@ pub enum Format {
 }
 
 impl Format {
-    /// The format that the contents of the file at `path` show. An error names the file.
-    pub fn of_file(path: &Path) -> Result<Self> {
-        Self::of(&Location::local(path).open().map_err(|error| error.within(path.display()))?)
-    }
-
     /// The format that the contents of `file` show. An error names the file.
     pub fn of(file: &StoredFile) -> Result<Self> {
         let head = file.read(0..file.size().min(SNIFFED_BYTES));

@@ -2,11 +2,11 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
-use arrow_schema::DataType;
 use stridewise_core::error::Result;
 use stridewise_core::interrupt::checkpoint;
 
 use super::{Table, arrays};
+use crate::column::arrow::Lists;
 
 impl Table {
     /// The rows in which the column `name`, which holds no tensors, differs from that of `other`.
@@ -57,10 +57,7 @@ fn is_same((a, i): Cell<'_>, (b, j): Cell<'_>) -> bool {
 }
 
 fn items(array: &dyn Array, row: usize) -> Option<ArrayRef> {
-    Some(match array.data_type() {
-        DataType::List(_) => array.as_list::<i32>().value(row),
-        DataType::LargeList(_) => array.as_list::<i64>().value(row),
-        DataType::FixedSizeList(..) => array.as_fixed_size_list().value(row),
-        _ => return None,
-    })
+    let lists = Lists::new(array)?;
+    let items = lists.range(row).ok()?;
+    Some(lists.items.slice(items.start, items.len()))
 }

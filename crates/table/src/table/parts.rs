@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stridewise_core::dtype::DType;
 use stridewise_core::error::Result;
-use stridewise_core::memory::try_vec;
+use stridewise_core::memory::try_collect;
 
 use super::entry::{Entry, Piece, is_fault_of_rows};
 use super::origin::Origin;
@@ -56,8 +56,7 @@ impl Table {
     /// A copy of the rows, which keeps no other row's memory alive.
     #[doc(hidden)]
     pub fn compact(&self) -> Result<Self> {
-        let mut rows = try_vec(self.len)?;
-        rows.extend(0..self.len);
+        let rows = try_collect(0..self.len)?;
         self.map(self.len, |name, entry| {
             let pieces = match entry.row_type.fits_a_column().then(|| entry.column(name)) {
                 Some(Ok(column)) => vec![Piece::Tensors(column.copy()?)],

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use stridewise_core::error::{Error, Result, error};
 use stridewise_core::interrupt::checkpoint;
-use stridewise_core::memory::{Buffer, try_vec};
+use stridewise_core::memory::{Buffer, try_collect};
 
 use super::entry::{Entry, Piece};
 use super::origin::MappedFile;
@@ -237,8 +237,7 @@ impl Describer {
         if let Some(&known) = self.known_numbers.get(&rows.identity()) {
             return Ok(known);
         }
-        let mut words = try_vec(rows.len())?;
-        words.extend(rows.iter().map(|&row| row as u64));
+        let words = try_collect(rows.iter().map(|&row| row as u64))?;
         self.known_numbers.insert(rows.identity(), self.row_numbers.len());
         self.row_numbers.push(Buffer::from_vec(words));
         Ok(self.row_numbers.len() - 1)
@@ -258,9 +257,7 @@ impl Describer {
 
 fn read_row_numbers(words: &Buffer) -> Result<RowNumbers> {
     let (words, _) = words.as_slice().as_chunks();
-    let mut rows = try_vec(words.len())?;
-    rows.extend(words.iter().map(|word| u64::from_ne_bytes(*word) as usize));
-    Ok(rows.into())
+    Ok(try_collect(words.iter().map(|word| u64::from_ne_bytes(*word) as usize))?.into())
 }
 
 fn changed(file: &MappedFile) -> Error {

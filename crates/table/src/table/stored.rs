@@ -16,7 +16,7 @@ use stridewise_core::threads::lock;
 use super::origin::MappedFile;
 use super::{Origin, in_column};
 use crate::column::arrow::measure::{Starts, array_bytes};
-use crate::column::arrow::{Decoder, arrow_error, holds_tensors, item_field};
+use crate::column::arrow::{Decoder, arrow_error, holds_tensors, item_field, with_item};
 
 /// A range of the rows of an array whose offsets, keys and text may not have been checked yet.
 #[derive(Clone)]
@@ -178,13 +178,7 @@ pub(super) fn child_field(field: &Field, name: &str) -> Option<FieldRef> {
 /// Lists of the kind of `like` that hold `item`, under its name.
 fn lists_of(item: FieldRef, like: &DataType) -> Option<FieldRef> {
     let name = item.name().clone();
-    let data_type = match like {
-        DataType::List(_) => DataType::List(item),
-        DataType::LargeList(_) => DataType::LargeList(item),
-        DataType::FixedSizeList(_, size) => DataType::FixedSizeList(item, *size),
-        _ => return None,
-    };
-    Some(Arc::new(Field::new(name, data_type, true)))
+    Some(Arc::new(Field::new(name, with_item(like, item)?, true)))
 }
 
 /// The field and the rows of [`child_field`].

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type};
-use arrow_array::{Array, ArrayRef, OffsetSizeTrait, downcast_dictionary_array};
+use arrow_array::{Array, ArrayRef, downcast_dictionary_array};
 use arrow_schema::{DataType, Field, TimeUnit};
 use stridewise_core::error::{Result, bail};
 use stridewise_core::tensor::Tensor;
@@ -13,7 +13,7 @@ use super::cells::Cells;
 use super::entry::{Entry, Leaf};
 use super::{Table, arrays};
 use crate::column::arrow::measure::Starts;
-use crate::column::arrow::{Decoder, holds, holds_tensors, item_field};
+use crate::column::arrow::{Decoder, Lists, holds, holds_tensors, item_field};
 
 /// What one row of a column holds.
 pub enum Value<'a> {
@@ -107,9 +107,9 @@ fn value<'a>(
     if arrays::is_binary(data_type) {
         return Ok(arrays::bytes(array, row)?.map_or(Value::Null, Value::Bytes));
     }
-    if let Some(((starts, items), item)) = Starts::of_lists(array).zip(item_field(data_type)) {
+    if let Some((lists, item)) = Lists::new(array).zip(item_field(data_type)) {
         let common = common.and_then(|common| item_field(common.data_type())).map(Arc::as_ref);
-        let values = starts.items(row..row + 1).map(|at| value(item, common, items, at));
+        let values = lists.range(row)?.map(|at| value(item, common, lists.items, at));
         return values.collect::<Result<_>>().map(Value::List);
     }
     Ok(match data_type {
@@ -135,8 +135,7 @@ fn value<'a>(
             let pairs = Starts::Small(maps.offsets()).items(row..row + 1);
             Value::List(pairs.map(|at| pair(at).map(Value::List)).collect::<Result<_>>()?)
         }
-        DataType::ListView(item) => viewed_list::<i32>(item, array, row)?,
-        DataType::LargeListView(item) => viewed_list::<i64>(item, array, row)?,
+
         DataType::Timestamp(unit, _) => Value::Instant(count(array, row), unit_name(*unit)),
         DataType::Date32 => Value::Instant(count(array, row), "D"),
         DataType::Date64 => Value::Instant(count(array, row), "ms"),
@@ -163,17 +162,6 @@ fn value<'a>(
             }
         }
     })
-}
-
-fn viewed_list<'a, O: OffsetSizeTrait>(
-    item: &'a Field,
-    array: &'a ArrayRef,
-    row: usize,
-) -> Result<Value<'a>> {
-    let views = array.as_list_view::<O>();
-    let (start, size) = (views.offsets()[row].as_usize(), views.sizes()[row].as_usize());
-    let values = (start..start + size).map(|at| value(item, None, views.values(), at));
-    values.collect::<Result<_>>().map(Value::List)
 }
 
 /// Whether `field` is of lists that no extension promises to be tensors.

@@ -18,7 +18,7 @@ use std::ops::Range;
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Error, ErrorKind, Result, bail, error};
 use stridewise_core::guard::guarded;
-use stridewise_core::memory::try_vec;
+use stridewise_core::memory::{try_collect, try_vec};
 use stridewise_core::tensor::Tensor;
 
 use super::{ImageMode, scratch};
@@ -199,7 +199,5 @@ fn copy_of(bytes: &[u8]) -> Result<Vec<u8>> {
 
 /// `len` zeros, or an error where `vec!` would abort.
 fn zeros(len: usize) -> Result<Vec<u8>> {
-    let mut zeros = try_vec(len)?;
-    zeros.resize(len, 0);
-    Ok(zeros)
+    try_collect(std::iter::repeat_n(0, len))
 }

@@ -133,11 +133,7 @@ impl Step for RandomResizedCrop {
     }
 
     fn properties(&self) -> Properties {
-        Properties { is_random: true, ..self.resize().properties() }
-    }
-
-    fn key(&self) -> u64 {
-        self.key
+        Properties { is_random: true, key: self.key, ..self.resize().properties() }
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

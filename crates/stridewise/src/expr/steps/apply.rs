@@ -108,12 +108,9 @@ impl Step for Apply {
             is_costly: true,
             calls_back: true,
             is_random: self.random,
+            key: self.key,
             ..Properties::default()
         }
-    }
-
-    fn key(&self) -> u64 {
-        self.key
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

@@ -18,11 +18,7 @@ struct Cast(DType);
 
 impl Step for Cast {
     fn properties(&self) -> Properties {
-        Properties { stacks: true, ..Properties::default() }
-    }
-
-    fn placement(&self) -> Placement {
-        Placement::Same
+        Properties { stacks: true, placement: Placement::Same, ..Properties::default() }
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

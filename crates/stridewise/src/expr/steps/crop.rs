@@ -110,15 +110,12 @@ impl Step for Crop {
     }
 
     fn properties(&self) -> Properties {
-        Properties { is_random: self.key.is_some(), ..Properties::default() }
-    }
-
-    fn key(&self) -> u64 {
-        self.key.unwrap_or(0)
-    }
-
-    fn placement(&self) -> Placement {
-        Placement::Picked
+        Properties {
+            is_random: self.key.is_some(),
+            key: self.key.unwrap_or(0),
+            placement: Placement::Picked,
+            ..Properties::default()
+        }
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

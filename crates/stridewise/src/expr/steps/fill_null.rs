@@ -21,15 +21,17 @@ struct FillNull(Scalar);
 
 impl Step for FillNull {
     fn properties(&self) -> Properties {
-        Properties { mends: true, takes_null: true, stacks: true, ..Properties::default() }
+        Properties {
+            mends: true,
+            takes_null: true,
+            stacks: true,
+            placement: Placement::Same,
+            ..Properties::default()
+        }
     }
 
     fn inserted(&self) -> &[Scalar] {
         std::slice::from_ref(&self.0)
-    }
-
-    fn placement(&self) -> Placement {
-        Placement::Same
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

@@ -36,15 +36,12 @@ impl Step for Flip {
     }
 
     fn properties(&self) -> Properties {
-        Properties { is_random: true, ..Properties::default() }
-    }
-
-    fn key(&self) -> u64 {
-        self.key
-    }
-
-    fn placement(&self) -> Placement {
-        Placement::Picked
+        Properties {
+            is_random: true,
+            key: self.key,
+            placement: Placement::Picked,
+            ..Properties::default()
+        }
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

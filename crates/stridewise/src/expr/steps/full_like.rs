@@ -4,7 +4,7 @@ use stridewise_core::dtype::Scalar;
 use stridewise_core::error::Result;
 
 use crate::expr::value::filled_with;
-use crate::expr::{Call, Context, Expr, Outline, Placement, Step, Value};
+use crate::expr::{Call, Context, Expr, Outline, Placement, Properties, Step, Value};
 
 impl Expr {
     /// A row of the same shape, filled with `value`. Its dtype is widened if that does not fit.
@@ -17,12 +17,12 @@ impl Expr {
 struct FullLike(Scalar);
 
 impl Step for FullLike {
-    fn inserted(&self) -> &[Scalar] {
-        std::slice::from_ref(&self.0)
+    fn properties(&self) -> Properties {
+        Properties { placement: Placement::Same, ..Properties::default() }
     }
 
-    fn placement(&self) -> Placement {
-        Placement::Same
+    fn inserted(&self) -> &[Scalar] {
+        std::slice::from_ref(&self.0)
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

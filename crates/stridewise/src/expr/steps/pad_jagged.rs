@@ -30,7 +30,7 @@ impl Expr {
             let items = items.map(|(found, item)| found.unwrap_or_else(|| measured(item)));
             return is_jagged.then(|| concat_list(items.map(ListItem::Column)));
         };
-        match step.placement() {
+        match step.properties().placement {
             _ if self.step_as::<PadJagged>().is_some() => {
                 input.real_depths().or_else(|| Some(measured(input)))
             }

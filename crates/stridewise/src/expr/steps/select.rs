@@ -4,7 +4,7 @@ use stridewise_core::dtype::{DType, Scalar};
 use stridewise_core::error::{Result, bail};
 
 use crate::expr::value::edit_bytes;
-use crate::expr::{Call, Context, Expr, Outline, Placement, Step, Value};
+use crate::expr::{Call, Context, Expr, Outline, Placement, Properties, Step, Value};
 
 impl Expr {
     /// The row where `condition`, which has its shape, is not zero, and `other` elsewhere. The dtype
@@ -26,12 +26,12 @@ fn check_shapes(row: &[usize], condition: &[usize]) -> Result<()> {
 }
 
 impl Step for Where {
-    fn inserted(&self) -> &[Scalar] {
-        std::slice::from_ref(&self.0)
+    fn properties(&self) -> Properties {
+        Properties { placement: Placement::Same, ..Properties::default() }
     }
 
-    fn placement(&self) -> Placement {
-        Placement::Same
+    fn inserted(&self) -> &[Scalar] {
+        std::slice::from_ref(&self.0)
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

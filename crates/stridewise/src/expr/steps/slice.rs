@@ -5,7 +5,7 @@ use std::ops::Range;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::Dims;
 
-use crate::expr::{Call, Context, Draws, Expr, Move, Outline, Placement, Step, Value};
+use crate::expr::{Call, Context, Draws, Expr, Move, Outline, Placement, Properties, Step, Value};
 
 impl Expr {
     /// A part of the first axis, as Python slices it: negative positions count from the end.
@@ -35,8 +35,8 @@ impl Slice {
 }
 
 impl Step for Slice {
-    fn placement(&self) -> Placement {
-        Placement::Picked
+    fn properties(&self) -> Properties {
+        Properties { placement: Placement::Picked, ..Properties::default() }
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

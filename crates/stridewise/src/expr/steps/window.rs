@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use stridewise_core::dtype::{DType, Scalar};
 use stridewise_core::error::{Error, Result, bail};
-use stridewise_core::interrupt::checkpoint;
+use stridewise_core::interrupt::checkpoint_every;
 use stridewise_core::layout::{Dims, Index};
 use stridewise_core::tensor::Tensor;
 use stridewise_table::column::{Column, Rows};
@@ -68,9 +68,7 @@ impl Window {
             let mut reached = 0;
             while reached != limit {
                 let next = (number + reached + limit.signum()) as usize;
-                if next.is_multiple_of(CHECKPOINT_ROWS) {
-                    checkpoint()?;
-                }
+                checkpoint_every(CHECKPOINT_ROWS, next)?;
                 let is_within = match scalars {
                     Some(column) => is_same_scalar(column, row.number(), next)?,
                     None => is_same(episode, &row.input_at(1, next)?)?,
@@ -93,9 +91,7 @@ fn check_episodes_are_whole(table: &Context<'_>, within: &Expr) -> Result<()> {
     let mut seen = HashSet::new();
     let mut current = None;
     for row in 0..table.table_len() {
-        if (row + 1).is_multiple_of(CHECKPOINT_ROWS) {
-            checkpoint()?;
-        }
+        checkpoint_every(CHECKPOINT_ROWS, row + 1)?;
         if let Some(column) = scalars.filter(|_| row > 0)
             && is_same_scalar(column, row - 1, row)?
         {

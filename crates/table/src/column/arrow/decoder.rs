@@ -6,7 +6,7 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field};
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Error, Result, bail};
-use stridewise_core::layout::{Dims, Layout, MAX_RANK};
+use stridewise_core::layout::{Dims, Layout, check_rank};
 use stridewise_core::memory::Buffer;
 use stridewise_core::tensor::Tensor;
 
@@ -185,7 +185,13 @@ impl Ragged {
                     self.index.fill_extents(row, stated, agreed)?;
                 }
                 if self.dtype.is_none() && self.is_open() {
-                    self.index = self.index.with_rank_of(agreed)?;
+                    let lengthened = |own: &[usize]| {
+                        own.iter().chain(agreed.iter().skip(own.len())).copied().collect()
+                    };
+                    let index = &self.index;
+                    self.index = RowIndex::of_empty_rows(
+                        (0..index.len()).map(|row| Some(lengthened(index.get(row)?.1))),
+                    )?;
                     self.form = self.index.ragged_form();
                 }
             }
@@ -266,9 +272,7 @@ impl Reading {
 
     /// Fails unless the type's permutation and extents suit rows of `rank`.
     pub(super) fn check_rank(&self, rank: usize) -> Result<()> {
-        if rank > MAX_RANK {
-            bail!(Value, "rank {rank} is above the limit of {MAX_RANK}");
-        }
+        check_rank(rank)?;
         if let Some(axes) = &self.permutation
             && (axes.len() != rank || !(0..rank as i64).all(|axis| axes.contains(&axis)))
         {

@@ -44,7 +44,7 @@ pub(crate) fn native_type(dtype: DType) -> Option<DataType> {
 }
 
 /// The dtype that one of Arrow's own types is, if it is a number or a boolean.
-pub(crate) fn native_dtype(data_type: &DataType) -> Option<DType> {
+pub fn native_dtype(data_type: &DataType) -> Option<DType> {
     NATIVE.iter().find(|(_, native)| native == data_type).map(|(dtype, _)| *dtype)
 }
 

@@ -7,7 +7,7 @@ use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_K
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail, error};
 use stridewise_core::layout::{Dims, Layout};
-use stridewise_core::memory::{Buffer, try_reserve, try_vec};
+use stridewise_core::memory::{Buffer, try_collect, try_reserve, try_vec};
 use stridewise_core::tensor::Tensor;
 
 use super::dialects::{canonical, numbuf, own, ray};
@@ -249,8 +249,7 @@ impl Survey {
 
     /// A list of each row's extents, as int64.
     pub(super) fn shape_lists(&self) -> Result<ArrayRef> {
-        let mut extents = try_vec(self.extents.len())?;
-        extents.extend(self.extents.iter().map(|&extent| extent as i64));
+        let extents = try_collect(self.extents.iter().map(|&extent| extent as i64))?;
         let extents = elements::write(Buffer::from_vec(extents), DType::Int64, None)?;
         lists::write(Width::Small, &self.ranks, extents, None)
     }

@@ -8,8 +8,8 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::Field;
 use stridewise_core::dtype::{DType, Kind, Scalar};
 use stridewise_core::error::{Result, bail, error};
-use stridewise_core::interrupt::checkpoint;
-use stridewise_core::layout::{Dims, MAX_RANK};
+use stridewise_core::interrupt::checkpoint_every;
+use stridewise_core::layout::{Dims, MAX_RANK, check_rank};
 
 use super::arrow_error;
 use super::decoder::{Part, Reading};
@@ -91,9 +91,7 @@ fn index_rows(
         index.push(elements.place(range.clone())?, range.len(), &shape)
     };
     for row in 0..len {
-        if row % ROWS_PER_CHECKPOINT == 0 {
-            checkpoint()?;
-        }
+        checkpoint_every(ROWS_PER_CHECKPOINT, row)?;
         add(row).map_err(|error| reading.blame(error, row))?;
     }
     Ok(index)
@@ -120,9 +118,7 @@ impl Extents {
     /// Appends the extents in `range` to `shape`.
     #[inline]
     pub(super) fn append(&self, range: Range<usize>, shape: &mut Dims) -> Result<()> {
-        if range.len() > MAX_RANK {
-            bail!(Value, "rank {} is above the limit of {MAX_RANK}", range.len());
-        }
+        check_rank(range.len())?;
         self.elements
             .place(range.clone())
             .map_err(|_| error!(Value, "null dimension in the row's shape"))?;

@@ -24,11 +24,22 @@ pub fn item_field(data_type: &DataType) -> Option<&FieldRef> {
     }
 }
 
+/// Lists of the kind of `like` that hold `item`, unless `like` is a list view or no list at all.
+pub(crate) fn with_item(like: &DataType, item: FieldRef) -> Option<DataType> {
+    match like {
+        DataType::List(_) => Some(DataType::List(item)),
+        DataType::LargeList(_) => Some(DataType::LargeList(item)),
+        DataType::FixedSizeList(_, length) => Some(DataType::FixedSizeList(item, *length)),
+        _ => None,
+    }
+}
+
 /// An array of any list type.
-pub(super) struct Lists<'a> {
+pub struct Lists<'a> {
     bounds: Bounds<'a>,
     pub(super) nulls: Option<&'a NullBuffer>,
-    pub(super) items: &'a dyn Array,
+    /// The items of all the lists.
+    pub items: &'a ArrayRef,
     item_count: usize,
 }
 
@@ -41,7 +52,8 @@ enum Bounds<'a> {
 }
 
 impl<'a> Lists<'a> {
-    pub(super) fn new(array: &'a dyn Array) -> Option<Self> {
+    /// `None` if `array` holds no lists.
+    pub fn new(array: &'a dyn Array) -> Option<Self> {
         let (bounds, items) = match array.data_type() {
             DataType::FixedSizeList(_, size) => {
                 (Bounds::Fixed(usize::try_from(*size).ok()?), array.as_fixed_size_list().values())
@@ -65,7 +77,7 @@ impl<'a> Lists<'a> {
             _ => return None,
         };
         let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
-        Some(Self { bounds, nulls, items: items.as_ref(), item_count: items.len() })
+        Some(Self { bounds, nulls, items, item_count: items.len() })
     }
 
     /// [`Lists::new`], where the column's type promises a list.
@@ -86,7 +98,7 @@ impl<'a> Lists<'a> {
 
     /// The items of one list.
     #[inline]
-    pub(super) fn range(&self, list: usize) -> Result<Range<usize>> {
+    pub fn range(&self, list: usize) -> Result<Range<usize>> {
         let sized = |start: i64, size: i64| (start, start.saturating_add(size));
         let (start, end) = match self.bounds {
             Bounds::Fixed(length) => sized(list.saturating_mul(length) as i64, length as i64),

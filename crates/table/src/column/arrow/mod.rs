@@ -13,70 +13,46 @@ mod nested;
 mod null_type;
 
 use std::fmt;
-use std::str::FromStr;
 
 use arrow_schema::ArrowError;
-use stridewise_core::error::{Error, Result, bail, error};
+use stridewise_core::choices::choices;
+use stridewise_core::error::{Error, error};
 
 pub(crate) use decoder::Decoder;
 pub(crate) use dialects::ray::pickle_to_json;
 pub(crate) use dialects::{Holds, dialect_of, holds, holds_tensors};
-pub use elements::arrow_buffer_of;
-pub(crate) use elements::{cast_numbers, native_dtype, native_type};
+pub use elements::{arrow_buffer_of, native_dtype};
+pub(crate) use elements::{cast_numbers, native_type};
 #[cfg(feature = "parquet")]
 pub(crate) use elements::{pack_bits, unpack_bits};
 pub(crate) use encoding::{Encoding, FixedShapes};
 pub(crate) use extents::{SHAPE_KEY, SharedExtents};
-pub use lists::item_field;
+pub(crate) use lists::with_item;
+pub use lists::{Lists, item_field};
 
-/// A way to write a column in Arrow. Reading needs no such choice.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Dialect {
-    /// Arrow's canonical fixed- and variable-shape tensor types.
-    #[default]
-    Arrow,
-    /// Ray Data's tensor types.
-    Ray,
-    /// A plain list for each axis.
-    List,
-    /// `struct<dims, data>`, the one dialect whose rows may differ in rank.
-    Numbuf,
-    /// Each column of a table in the Arrow type that it came in. Tensors that came in none are
-    /// written as for [`Dialect::Arrow`].
-    Keep,
-}
-
-impl Dialect {
-    const ALL: [Self; 5] = [Self::Arrow, Self::Ray, Self::List, Self::Numbuf, Self::Keep];
-
-    /// The name that [`str::parse`] takes.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Arrow => "arrow",
-            Self::Ray => "ray",
-            Self::List => "list",
-            Self::Numbuf => "numbuf",
-            Self::Keep => "keep",
-        }
+choices! {
+    /// A way to write a column in Arrow. Reading needs no such choice.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    #[non_exhaustive]
+    pub enum Dialect for "dialect" {
+        /// Arrow's canonical fixed- and variable-shape tensor types.
+        #[default]
+        Arrow = "arrow",
+        /// Ray Data's tensor types.
+        Ray = "ray",
+        /// A plain list for each axis.
+        List = "list",
+        /// `struct<dims, data>`, the one dialect whose rows may differ in rank.
+        Numbuf = "numbuf",
+        /// Each column of a table in the Arrow type that it came in. Tensors that came in none are
+        /// written as for [`Dialect::Arrow`].
+        Keep = "keep",
     }
 }
 
 impl fmt::Display for Dialect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
-    }
-}
-
-impl FromStr for Dialect {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        let Some(dialect) = Self::ALL.into_iter().find(|dialect| dialect.name() == name) else {
-            let known = Self::ALL.map(Self::name).join(", ");
-            bail!(Value, "unknown dialect {name:?}; the dialects are {known}");
-        };
-        Ok(dialect)
     }
 }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
 use stridewise_core::error::{Result, bail};
-use stridewise_core::interrupt::checkpoint;
+use stridewise_core::interrupt::checkpoint_every;
 use stridewise_core::layout::Dims;
 use stridewise_core::memory::try_reserve;
 
@@ -26,7 +26,7 @@ pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Part> {
     let rank = reading.rank_of(levels.len());
     reading.check_rank(rank)?;
     let span = levels.iter().fold(0..array.len(), |lists, level| level.span(lists));
-    let items = levels.last().map_or(array, |inner| inner.items);
+    let items = levels.last().map_or(array, |inner| inner.items.as_ref());
     let elements = Elements::read_span(items, span, reading.dtype)?;
     if array.data_type().is_null() {
         return Ok(reading.ragged(elements, RowIndex::all_null(array.len()), Form::Unranked));
@@ -89,9 +89,7 @@ pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Part> {
     let mut index = RowIndex::with_capacity(array.len(), rank)?;
     let mut unstated = Vec::new();
     for row in 0..array.len() {
-        if row % ROWS_PER_CHECKPOINT == 0 {
-            checkpoint()?;
-        }
+        checkpoint_every(ROWS_PER_CHECKPOINT, row)?;
         if is_null(row) {
             index.push_null()?;
             continue;

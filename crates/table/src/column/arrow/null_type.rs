@@ -8,7 +8,7 @@ use arrow_array::ffi::FFI_ArrowArray;
 use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields};
 
-use super::lists::item_field;
+use super::lists::{item_field, with_item};
 
 /// The type under which arrow-rs imports `array`, whose own is `data_type`.
 pub(super) fn stand_in(data_type: &DataType, array: &FFI_ArrowArray) -> DataType {
@@ -18,13 +18,13 @@ pub(super) fn stand_in(data_type: &DataType, array: &FFI_ArrowArray) -> DataType
     };
     match data_type {
         DataType::Null if array.num_buffers() == 1 => DataType::Struct(Fields::empty()),
-        DataType::List(item) => DataType::List(child(0, item)),
-        DataType::LargeList(item) => DataType::LargeList(child(0, item)),
-        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(child(0, item), *size),
+
         DataType::Struct(fields) => {
             DataType::Struct(fields.iter().enumerate().map(|(at, f)| child(at, f)).collect())
         }
-        other => other.clone(),
+        other => item_field(other)
+            .and_then(|item| with_item(other, child(0, item)))
+            .unwrap_or_else(|| other.clone()),
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail, error};
-use stridewise_core::layout::{Layout, MAX_RANK};
+use stridewise_core::layout::{Layout, check_rank};
 
 use super::npz::Zipped;
 use super::stretch::Stretch;
@@ -94,9 +94,7 @@ pub(super) enum Bytes {
 
 /// The bytes that `shape` takes at `bits` an element.
 pub(super) fn byte_count(shape: &[usize], bits: usize) -> Result<usize> {
-    if shape.len() > MAX_RANK {
-        bail!(Value, "rank {} is above the limit of {MAX_RANK}", shape.len());
-    }
+    check_rank(shape.len())?;
     let overflow = || error!(Overflow, "shape overflows: {shape:?} needs more than 2^63 bytes");
     let total = shape.iter().try_fold(bits as u128, |bits, &n| bits.checked_mul(n as u128));
     let total = total.filter(|total| total / 8 <= isize::MAX as u128).ok_or_else(overflow)?;

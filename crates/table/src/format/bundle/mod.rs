@@ -11,7 +11,7 @@ mod save;
 mod stretch;
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Error, Result, bail};
@@ -83,7 +83,7 @@ pub struct Bundle {
     location: Location,
     /// The file that was opened, and then any shards.
     files: Vec<StoredFile>,
-    paths: Vec<PathBuf>,
+
     verify: bool,
 }
 
@@ -119,8 +119,8 @@ impl Bundle {
         let contents = contents.map_err(|error| error.into_format())?;
         let names = contents.members.iter().map(|member| member.entry.name.as_str());
         let positions = entry::positions(names).map_err(|error| error.into_format())?;
-        let paths = files.iter().map(|file| file.location().given()).collect();
-        Ok(Self { contents, positions, location: location.clone(), files, paths, verify: true })
+
+        Ok(Self { contents, positions, location: location.clone(), files, verify: true })
     }
 
     /// Whether an npz member's CRC is checked when it is first read, as it is by default. The
@@ -180,12 +180,6 @@ impl Bundle {
     #[doc(hidden)]
     pub fn entries(&self) -> impl ExactSizeIterator<Item = &Entry> {
         self.contents.members.iter().map(|member| &member.entry)
-    }
-
-    /// The file that was opened, and then any shards.
-    #[doc(hidden)]
-    pub fn files(&self) -> &[PathBuf] {
-        &self.paths
     }
 
     /// The file that was opened, and then any shards.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use stridewise_core::error::{Error, Result, bail};
 use stridewise_core::tensor::TensorRef;
@@ -99,16 +99,6 @@ impl<'a> BundlePlan<'a> {
             Format::Npz => npz::comment(self.metadata).map(drop),
             _ => Ok(()),
         }
-    }
-
-    /// Every file that writing to `path` would replace.
-    pub fn files(&self, path: &Path) -> Vec<PathBuf> {
-        self.locations(&Location::local(path)).iter().map(Location::given).collect()
-    }
-
-    /// [`write_to`](Self::write_to) a local path.
-    pub fn write(&self, path: &Path, fill: &mut Fill<'_>) -> Result<()> {
-        self.write_to(&Location::local(path), fill)
     }
 
     /// Every file that writing to `location` would replace.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, FieldRef, Fields};
 
 use super::{is_binary, is_text};
-use crate::column::arrow::{SHAPE_KEY, holds_tensors, native_dtype, native_type};
+use crate::column::arrow::{
+    SHAPE_KEY, holds_tensors, item_field, native_dtype, native_type, with_item,
+};
 use crate::table::entry::with_mark_of;
 
 /// Whether an extension says how to read the field's storage as tensors.
@@ -115,10 +117,8 @@ fn fixed_lengths(storage: &DataType) -> Vec<i32> {
 pub(in crate::table) fn with_elements(field: &Field, elements: &DataType) -> Option<FieldRef> {
     let data_type = match field.data_type() {
         _ if field.extension_type_name().is_some() => return None,
-        DataType::List(item) => DataType::List(with_elements(item, elements)?),
-        DataType::LargeList(item) => DataType::LargeList(with_elements(item, elements)?),
-        DataType::FixedSizeList(item, length) => {
-            DataType::FixedSizeList(with_elements(item, elements)?, *length)
+        lists if let Some(item) = item_field(lists) => {
+            with_item(lists, with_elements(item, elements)?)?
         }
         other => native_dtype(other).map(|_| elements.clone())?,
     };

@@ -13,7 +13,7 @@ use arrow_array::{Array, ArrayRef, make_array};
 use arrow_schema::DataType;
 use arrow_select::dictionary::garbage_collect_any_dictionary;
 use stridewise_core::error::Result;
-use stridewise_core::memory::try_vec;
+use stridewise_core::guard::require_memory;
 
 use crate::column::arrow::arrow_error;
 use crate::column::arrow::measure::array_bytes;
@@ -27,8 +27,8 @@ pub(super) const COPY_BYTES: usize = 16 << 20;
 
 /// Fails unless there is room to copy `nbytes` into a growing buffer. arrow-rs would abort.
 pub(super) fn require_room(nbytes: usize) -> Result<()> {
-    // An allocation that is never used may be optimised away.
-    try_vec::<u8>(nbytes.saturating_mul(3)).map(|room| drop(std::hint::black_box(room)))
+    // Doubling can ask for twice the bytes while the old buffer, of up to all of them, still lives.
+    require_memory(nbytes.saturating_mul(3))
 }
 
 /// Slices of `array`, each of about [`COPY_BYTES`] at most unless one row has more.

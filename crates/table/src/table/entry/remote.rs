@@ -11,7 +11,7 @@ use arrow_data::ArrayData;
 use arrow_schema::{DataType, Field, FieldRef};
 
 use super::{Entry, Leaf, Piece};
-use crate::column::arrow::item_field;
+use crate::column::arrow::{item_field, with_item};
 use crate::table::stored::with_types;
 use crate::table::{Cells, Table};
 
@@ -96,9 +96,6 @@ fn routes_in(field: &Field) -> Vec<Vec<&str>> {
 /// `field` with every image struct in it marked, if it has any.
 fn marked(field: &Field) -> Option<FieldRef> {
     let data_type = match field.data_type() {
-        DataType::List(item) => DataType::List(marked(item)?),
-        DataType::LargeList(item) => DataType::LargeList(marked(item)?),
-        DataType::FixedSizeList(item, len) => DataType::FixedSizeList(marked(item)?, *len),
         DataType::Struct(children) => {
             let has_bytes = children.find("bytes").is_some();
             let mark = |child: &FieldRef| match has_bytes && child.name() == "path" {
@@ -112,7 +109,7 @@ fn marked(field: &Field) -> Option<FieldRef> {
             let pairs = changes.into_iter().zip(children);
             DataType::Struct(pairs.map(|(new, old)| new.unwrap_or_else(|| old.clone())).collect())
         }
-        _ => return None,
+        lists => with_item(lists, marked(item_field(lists)?)?)?,
     };
     Some(Arc::new(field.clone().with_data_type(data_type)))
 }

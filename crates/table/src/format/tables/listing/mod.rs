@@ -324,17 +324,6 @@ fn refuse_mixing(found: &str, remedy: &str, choice: &Choice) -> Result<()> {
     Ok(())
 }
 
-/// The files in or below `folder` that a reader of it takes for tables, of whatever split.
-/// A folder that does not exist has none.
-pub fn table_files_in(folder: &Location) -> Result<Vec<Listed>> {
-    if !folder.is_folder()? {
-        return Ok(Vec::new());
-    }
-    let mut files = folder.files_in(&|path| !is_hidden(path))?;
-    files.retain(|listed| is_table_name(&listed.relative));
-    Ok(files)
-}
-
 /// Whether a file of this name is taken for a table when its folder is read.
 pub fn is_table_name(path: &Path) -> bool {
     !is_hidden(path) && format_by_name(path).is_some()
