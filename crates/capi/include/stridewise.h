@@ -51,7 +51,7 @@ typedef struct sw_shape_info sw_shape_info;
 // Statistics of all the elements of some rows, with NaN left out.
 typedef struct sw_stats sw_stats;
 
-// Named columns of one length. Columns that hold no tensors are carried along.
+// Named columns of one length. Columns that hold no tensors stay as Arrow has them.
 typedef struct sw_table sw_table;
 
 // A strided view of memory. Memory that the library owns lives until its last view is freed.

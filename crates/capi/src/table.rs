@@ -10,7 +10,7 @@ use crate::arrow::{SW_DIALECT_DEFAULT, dialect_of, sw_dialect};
 use crate::column::{self, sw_column};
 use crate::status::{answer, create, free, guard, sw_status};
 
-/// Named columns of one length. Columns that hold no tensors are carried along.
+/// Named columns of one length. Columns that hold no tensors stay as Arrow has them.
 pub struct sw_table {
     table: Table,
     names: Vec<CString>,

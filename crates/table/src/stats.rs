@@ -17,8 +17,8 @@ use stridewise_core::threads::{lock, parallel_for};
 use crate::column::Rows;
 
 /// Short rows are copied end to end until they fill this, and are then reduced as one tensor.
-const TRAY_BYTES: usize = 256 << 10;
-/// From here up, reducing a row where it lies is cheaper than copying it to the tray.
+const STAGING_BYTES: usize = 256 << 10;
+/// From here up, reducing a row where it lies is cheaper than copying it to the staging memory.
 const LONG_ROW_BYTES: usize = 64 << 10;
 const TASK_BYTES: usize = 1 << 20;
 const CHECKPOINT_ROWS: usize = 1024;
@@ -45,18 +45,19 @@ pub fn stats<'a>(rows: impl Into<Rows<'a>>, channel_axis: Option<isize>) -> Resu
 
 fn gather(rows: &Rows<'_>, channel_axis: Option<isize>) -> Result<Stats> {
     let dtype = rows.dtype(None)?;
-    let Some((first, model)) = model_row(rows)? else {
+    let Some((first, sample)) = sample_row(rows)? else {
         return Ok(Stats::empty(channel_axis.is_some()));
     };
     let at_first = |error: stridewise_core::error::Error| error.at_row(rows.source_index(first));
-    if model.layout().size() == 0 {
-        return Stats::of(model, channel_axis).map_err(at_first);
+    if sample.layout().size() == 0 {
+        return Stats::of(sample, channel_axis).map_err(at_first);
     }
-    let axis = find_channels(&model, channel_axis).map_err(at_first)?;
-    let channels = axis.map_or(1, |axis| model.shape()[axis]);
+    let axis = find_channels(&sample, channel_axis).map_err(at_first)?;
+    let channels = axis.map_or(1, |axis| sample.shape()[axis]);
     let job = Job { rows, dtype, channel_axis, channels, first };
 
-    // The ranges depend on the rows alone, so that the result does not depend on the threads.
+    // Floating sums depend on how the rows are grouped. So the ranges are cut by the rows alone,
+    // never by the number of threads, and are merged in order.
     let most = (WAITING_CHANNELS / channels).max(8);
     let share = rows.len().div_ceil((estimate_bytes(rows)? / TASK_BYTES).clamp(1, most));
     let parts: Vec<_> =
@@ -69,16 +70,16 @@ fn gather(rows: &Rows<'_>, channel_axis: Option<isize>) -> Result<Stats> {
 }
 
 /// The first row that has elements, or else the last that is not null.
-fn model_row<'a>(rows: &Rows<'a>) -> Result<Option<(usize, TensorRef<'a>)>> {
-    let mut model = None;
+fn sample_row<'a>(rows: &Rows<'a>) -> Result<Option<(usize, TensorRef<'a>)>> {
+    let mut sample = None;
     for index in 0..rows.len() {
         checkpoint_every(CHECKPOINT_ROWS, index)?;
         let Some(row) = rows.get(index)? else { continue };
-        if model.insert((index, row)).1.layout().size() > 0 {
+        if sample.insert((index, row)).1.layout().size() > 0 {
             break;
         }
     }
-    Ok(model)
+    Ok(sample)
 }
 
 /// The work in `rows`, judged by a few of them.
@@ -111,7 +112,7 @@ impl Job<'_> {
     }
 
     fn run(&self, range: Range<usize>) -> Result<Stats> {
-        let (mut stats, mut tray) = (self.nothing(), Tray::new()?);
+        let (mut stats, mut staging) = (self.nothing(), Staging::new()?);
         for index in range {
             checkpoint_every(CHECKPOINT_ROWS, index)?;
             let Some(row) = self.rows.get(index)? else { continue };
@@ -126,12 +127,12 @@ impl Job<'_> {
                 stats = stats.merge(&Stats::of(row, self.channel_axis)?)?;
                 continue;
             }
-            if tray.filled + nbytes > TRAY_BYTES {
-                stats = stats.merge(&tray.drain(self)?)?;
+            if staging.filled + nbytes > STAGING_BYTES {
+                stats = stats.merge(&staging.drain(self)?)?;
             }
-            tray.push(&row, axis)?;
+            staging.push(&row, axis)?;
         }
-        stats.merge(&tray.drain(self)?)
+        stats.merge(&staging.drain(self)?)
     }
 
     /// The row's channel axis, if that has the extent that the others have.
@@ -151,25 +152,25 @@ impl Job<'_> {
 }
 
 /// Rows end to end, each with its channels last.
-struct Tray {
+struct Staging {
     memory: Buffer,
     filled: usize,
 }
 
-impl Tray {
+impl Staging {
     fn new() -> Result<Self> {
         // SAFETY: only the `filled` bytes are read.
-        Ok(Self { memory: unsafe { Pool.allocate(TRAY_BYTES)? }, filled: 0 })
+        Ok(Self { memory: unsafe { Pool.allocate(STAGING_BYTES)? }, filled: 0 })
     }
 
     #[inline]
     fn push(&mut self, row: &TensorRef<'_>, channel_axis: Option<usize>) -> Result<()> {
         let (rank, nbytes) = (row.shape().len(), row.layout().nbytes());
-        assert!(self.filled + nbytes <= TRAY_BYTES);
+        assert!(self.filled + nbytes <= STAGING_BYTES);
         let end = self.memory.as_ptr().wrapping_add(self.filled).cast_mut();
         let moved = channel_axis.filter(|&axis| axis + 1 < rank);
         if let (Some(bytes), None) = (row.as_bytes(), moved) {
-            // SAFETY: the tray is ours alone, and has room.
+            // SAFETY: the staging memory is ours alone, and has room.
             unsafe { end.copy_from_nonoverlapping(bytes.as_ptr(), nbytes) };
         } else {
             let others = (0..rank).filter(|&axis| Some(axis) != moved);

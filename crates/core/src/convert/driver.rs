@@ -11,7 +11,7 @@ use super::values::{Run, Values};
 use crate::error::Result;
 use crate::kernels::bands::Overlapping;
 use crate::kernels::gather::Tile;
-use crate::kernels::shuffle::Places;
+use crate::kernels::shuffle::Periods;
 use crate::kernels::store::{Pattern, Store};
 use crate::kernels::{LINE, prefetch, prefetch_bytes, prefetch_partial_line, transpose};
 use crate::memory::try_vec;
@@ -160,7 +160,7 @@ impl Driver<'_> {
                     let last = (start as isize * step, start * plan.along.inner * unit);
                     let last = (!steps.is_multiple_of(*period)).then_some(last);
                     let step = *period as isize * step;
-                    kernel.run(&tile, &Places { count: steps / period, step, last });
+                    kernel.run(&tile, &Periods { count: steps / period, step, last });
                 }
             }
         }
@@ -180,7 +180,7 @@ impl Driver<'_> {
     /// Which elements of the run at `place` this tile writes, if not just `own`. Where tiles overlap,
     /// the border between two moves up to the next cache line, so that both stream whole lines.
     #[inline]
-    fn window(&self, patch: &Patch, place: Offset, own: &Range<usize>) -> Range<usize> {
+    fn written(&self, patch: &Patch, place: Offset, own: &Range<usize>) -> Range<usize> {
         if !patch.follows && patch.moved == patch.own {
             return own.clone();
         }
@@ -200,8 +200,8 @@ impl Driver<'_> {
         }
         let (runs, own) = self.runs(patch, staging);
         for place in runs.iter().map(|&run| patch.at + run) {
-            let window = self.window(patch, place, &own);
-            for edge in [window.start, window.end] {
+            let written = self.written(patch, place, &own);
+            for edge in [written.start, written.end] {
                 let edge = self.dst.wrapping_offset((place + self.plan.step * edge as isize).dst);
                 prefetch_partial_line(edge);
             }
@@ -259,12 +259,16 @@ impl Driver<'_> {
             {
                 self.prefetch_run(patch.at + later, &own);
             }
-            let window = self.window(patch, patch.at + run, &own);
+            let written = self.written(patch, patch.at + run, &own);
             // SAFETY: the mover has just filled these runs, and the caller vouches for the tile.
-            // The tile before this one ends its window where this one starts.
+            // The tile before this one ends what it writes where this one starts.
             unsafe {
-                let from = scratch.add(i * staging.pitch + window.start * self.values.from.size());
-                self.write(from, patch.at + run + plan.step * window.start as isize, window.len())?;
+                let from = scratch.add(i * staging.pitch + written.start * self.values.from.size());
+                self.write(
+                    from,
+                    patch.at + run + plan.step * written.start as isize,
+                    written.len(),
+                )?;
             }
         }
         Ok(())

@@ -218,7 +218,8 @@ fn stage(
         }
         (run_bytes, joined, end) = (run_bytes * extent, joined * extent, end * extent as isize);
     }
-    // An odd number of lines spreads the runs over all cache sets.
+    // A cache has a power of two of sets, so runs that lie an odd number of lines apart are spread
+    // over all of them.
     let pitch = (run_bytes.div_ceil(LINE) | 1) * LINE;
     let mut step = pitch;
     for (axis, outer) in packed.axes.iter_mut().zip(&apart.axes).filter(|(_, a)| a.extent > 1) {
@@ -229,7 +230,8 @@ fn stage(
     let runs = apart.table(apart.block, first_run, |at, step| at + step);
     let rows = if uses_scratch { row_table(&packed, first_row as isize) } else { Table::new() };
     let scratch = if uses_scratch { runs.len() * pitch } else { 0 };
-    // Columns that clash would evict each other before their turn.
+    // Columns that fall in one cache set are not fetched ahead, since they would evict each other
+    // before they were used.
     let fetches_ahead = streams
         && matches!(mover, Mover::Transpose { .. } | Mover::Strips(_))
         && !tiling.columns_clash()

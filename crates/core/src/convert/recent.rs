@@ -34,7 +34,8 @@ thread_local! {
 /// Runs `work` with the plan for `request`, which is only made if it is not this thread's latest.
 #[inline]
 pub(super) fn with_plan<R>(request: Request, work: impl FnOnce(&Plan) -> R) -> R {
-    // The plan is out of its place while it runs, since a signal handler may make another copy.
+    // The plan is taken out of the cell while it runs. A signal handler that runs at a checkpoint
+    // may make another copy on this thread, and would replace it in mid-use.
     let latest = match LATEST.try_with(Cell::take).ok().flatten() {
         Some(latest) if latest.0 == request => latest,
         Some(mut stale) => {

@@ -120,7 +120,8 @@ impl Job {
     /// The rows that a transposing tile should have. They are what it reads in one run.
     fn transposed_rows(&self, unit: usize) -> usize {
         match (self.is_cached(), self.computes) {
-            // Memory is slow to start on each run, so they are as long as the cache has room for.
+            // Each run of the source begins with a wait for memory, so the runs are made as long as
+            // the second-level cache has room for.
             (false, _) => (self.caches.second / 1024 / unit).clamp(16, MOST_ROWS),
             (true, false) => (CACHED_READ / unit).clamp(16, 256),
             // From a cache, short reads are as good, and keep scratch memory in the first level.
@@ -413,7 +414,7 @@ impl Tiling {
             register.div_ceil(bytes)
         };
         let total = self.along.count() * self.across.count() * axes::count(&self.rest) * unit;
-        // A source that repeats itself needs a longer period to span a whole window.
+        // A source that repeats itself needs a longer period to span a whole load.
         let repeats = self.along.axes.iter().any(|axis| axis.step.src == 0);
         let candidates = [shortest, 16].into_iter().take(if repeats { 2 } else { 1 });
         let mut worthwhile = candidates

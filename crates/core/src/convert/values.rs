@@ -61,7 +61,7 @@ pub(super) struct Run<'a> {
 }
 
 /// Where a run begins.
-struct Stretch<'a> {
+struct RunStart<'a> {
     src: *const u8,
     dst: *mut u8,
     channel: usize,
@@ -227,19 +227,19 @@ impl Values {
     ) -> Result<()> {
         let (src_size, size) = (self.from.size(), self.to.size());
         let is_cached = run.store == Store::Cached;
-        let stretch = Stretch { src, dst, channel, run };
+        let origin = RunStart { src, dst, channel, run };
         let is_one_step = self.steps.len() == 1 && !run.cycles;
         if count <= CHUNK || (is_cached && run.dst_step == size as isize && is_one_step) {
             // SAFETY: this function's contract, and the run fits a chunk or needs none.
-            return unsafe { self.pass(&stretch, 0..count) };
+            return unsafe { self.pass(&origin, 0..count) };
         }
         // A short first chunk lets the others start on a cache line.
         let mut done = CHUNK - dst.addr() % LINE / size;
         // SAFETY: this function's contract. Each range is within `count`, and a chunk at most.
         unsafe {
-            self.pass(&stretch, 0..done)?;
+            self.pass(&origin, 0..done)?;
             if !is_cached && run.dst_step == size as isize && src != dst {
-                done += self.stream(&stretch, done..count);
+                done += self.stream(&origin, done..count);
             }
             for start in (done..count).step_by(CHUNK) {
                 let end = count.min(start + CHUNK);
@@ -249,7 +249,7 @@ impl Values {
                         CHUNK * src_size,
                     );
                 }
-                self.pass(&stretch, start..end)?;
+                self.pass(&origin, start..end)?;
             }
         }
         Ok(())
@@ -262,12 +262,10 @@ impl Values {
     ///
     /// They must be valid and dense on both sides, which must be apart.
     #[inline(always)]
-    unsafe fn stream(&self, stretch: &Stretch<'_>, elements: Range<usize>) -> usize {
+    unsafe fn stream(&self, origin: &RunStart<'_>, elements: Range<usize>) -> usize {
         let (src_size, dst_size, first) = (self.from.size(), self.to.size(), elements.start);
-        let (src, dst) = (
-            stretch.src.wrapping_add(first * src_size),
-            stretch.dst.wrapping_add(first * dst_size),
-        );
+        let (src, dst) =
+            (origin.src.wrapping_add(first * src_size), origin.dst.wrapping_add(first * dst_size));
         let run = LongRun { src, dst, count: elements.len(), src_size, dst_size };
         let mut chunks = Chunk::PAIR;
         // SAFETY: this function's contract. A turn fits a chunk, and complex types are never computed.
@@ -275,13 +273,13 @@ impl Values {
             // Turns are so short that the way through a chain would slow a plain cast by a tenth.
             if let [Step::Cast(kernel, _)] = self.steps[..] {
                 let results = chunks[0].0.as_mut_ptr().cast::<u8>();
-                return run.stream(stretch.run.store, |turn| {
+                return run.stream(origin.run.store, |turn| {
                     let overflows = kernel(src.add(turn.start * src_size), results, turn.len());
                     (!overflows || self.saturate).then_some(results.cast_const())
                 });
             }
-            run.stream(stretch.run.store, |turn| {
-                self.chain(stretch, first + turn.start..first + turn.end, &mut chunks, None).ok()
+            run.stream(origin.run.store, |turn| {
+                self.chain(origin, first + turn.start..first + turn.end, &mut chunks, None).ok()
             })
         }
     }
@@ -293,15 +291,15 @@ impl Values {
     /// They must be valid on both sides. They may be more than a chunk only if the chain is one step,
     /// which writes a dense destination through the cache.
     #[inline(always)]
-    unsafe fn pass(&self, stretch: &Stretch<'_>, elements: Range<usize>) -> Result<()> {
-        let (run, len, size) = (stretch.run, elements.len(), self.to.size());
+    unsafe fn pass(&self, origin: &RunStart<'_>, elements: Range<usize>) -> Result<()> {
+        let (run, len, size) = (origin.run, elements.len(), self.to.size());
         let dense = run.dst_step == size as isize;
         let direct = dense && run.store == Store::Cached;
-        let dst = stretch.dst.wrapping_offset(elements.start as isize * run.dst_step);
+        let dst = origin.dst.wrapping_offset(elements.start as isize * run.dst_step);
         let mut chunks = Chunk::PAIR;
         // SAFETY: this function's contract, and these are the results' destinations.
         unsafe {
-            let results = self.chain(stretch, elements, &mut chunks, direct.then_some(dst))?;
+            let results = self.chain(origin, elements, &mut chunks, direct.then_some(dst))?;
             match (direct, dense) {
                 (true, _) => {}
                 (false, true) => run.store.copy(results, dst, len * size),
@@ -320,19 +318,19 @@ impl Values {
     #[inline(always)]
     unsafe fn chain(
         &self,
-        stretch: &Stretch<'_>,
+        origin: &RunStart<'_>,
         elements: Range<usize>,
         chunks: &mut [Chunk; 2],
         place: Option<*mut u8>,
     ) -> Result<*const u8> {
         let chunks = chunks.each_mut().map(|chunk| chunk.0.as_mut_ptr().cast::<u8>());
-        let channel = stretch.channel + if stretch.run.cycles { elements.start } else { 0 };
-        let mut from = stretch.src.wrapping_add(elements.start * self.from.size());
+        let channel = origin.channel + if origin.run.cycles { elements.start } else { 0 };
+        let mut from = origin.src.wrapping_add(elements.start * self.from.size());
         for (index, step) in self.steps.iter().enumerate() {
             let to = place.filter(|_| index + 1 == self.steps.len()).unwrap_or(chunks[index % 2]);
             // SAFETY: `from` holds the step's input, and `to` has room for its output, since no
             // computed type is wider than `f64`.
-            unsafe { self.apply(step, from, to, elements.len(), channel, stretch.run)? };
+            unsafe { self.apply(step, from, to, elements.len(), channel, origin.run)? };
             from = to;
         }
         Ok(from)

@@ -19,7 +19,7 @@ const MAPPED_FROM: usize = 128 << 10;
 const HUGE_FROM: usize = 4 << 20;
 const HUGE_PAGE: usize = 2 << 20;
 const DEFAULT_LIMIT: usize = 512 << 20;
-/// Bounds the search for a block that fits. A stream frees hundreds at a time, with each window.
+/// Bounds the search for a block that fits. A stream frees hundreds at a time, with each buffer.
 const MOST_IDLE_BLOCKS: usize = 512;
 
 static LIMIT: Setting = Setting::new();
@@ -51,7 +51,8 @@ impl Block {
     #[inline]
     pub fn uninit(len: usize) -> Result<(Self, *mut u8)> {
         if len < MAPPED_FROM {
-            // Aligning by hand keeps to the allocator's fast path.
+            // Asking the system's allocator for alignment takes it off its fast path, so a little
+            // more is asked for and the start is rounded up.
             let mut heap = try_vec::<MaybeUninit<u8>>(len + ALIGNMENT)?;
             let start = align(heap.as_mut_ptr().cast(), ALIGNMENT);
             return Ok((Self(Memory::Heap(heap)), start));

@@ -7,7 +7,7 @@ use crate::dtype::DType;
 use crate::kernels::reduce::LANES;
 use crate::layout::{Dims, Layout};
 
-/// A stretch of memory with this many elements is long enough to be folded by itself: starting its
+/// A run of memory with this many elements is long enough to be folded by itself: starting its
 /// lanes and combining them then costs little beside reading it.
 pub(super) const LONG_RUN: usize = 256;
 /// A row of this many channels fills vectors by itself. Narrower rows are read several at a time.

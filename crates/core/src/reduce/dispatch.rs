@@ -102,7 +102,7 @@ impl Dispatch<'_> {
             _ if result == DType::Float32 => {
                 self.write(FloatSum::<f32>::new(divisor), result, result)
             }
-            // The sum behind a mean of wider integers must not wrap.
+            // The mean of wider integers is summed in float64 too, since an integer sum could wrap.
             _ if result == DType::Float64 => {
                 self.write(FloatSum::<f64>::new(divisor), result, result)
             }

@@ -53,7 +53,7 @@ impl Stats {
 
     fn gather(input: &TensorRef<'_>, channel_axis: Option<isize>) -> Result<Self> {
         let (shape, dtype) = (input.shape(), input.dtype());
-        // What has no mean has no statistics.
+        // This refuses complex numbers, with the message that `mean` gives.
         Reduction::Mean.result_type(dtype)?;
         let channel_axis = channel_axis.map(|axis| wrap_axis(axis, shape.len())).transpose();
         let channel_axis = channel_axis.map_err(|error| error.within("channel_axis"))?;
@@ -107,7 +107,8 @@ impl Stats {
     pub fn mean(&self) -> Vec<f64> {
         self.each(|channel| match channel.range.map(|range| range.map(Scalar::to_f64)) {
             None => f64::NAN,
-            // The moments cannot hold an infinity. This sum is that, or NaN if both signs occur.
+            // An infinite value makes the moments NaN, so the mean comes from the range: `min +
+            // max` is that infinity, or NaN if both signs occur.
             Some([min, max]) if min.is_infinite() || max.is_infinite() => min + max,
             Some(_) => channel.moments.origin + channel.moments.offset,
         })

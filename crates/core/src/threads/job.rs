@@ -13,26 +13,26 @@ use crate::interrupt::checkpoint;
 
 type Task<'a> = &'a (dyn Fn(usize) -> Result<()> + Sync);
 
-/// Each thread starts on a stretch of tasks of its own, so that it reads and writes long runs, and
+/// Each thread starts on a range of tasks of its own, so that it reads and writes long runs, and
 /// finds in its cache what it touched in the last such job. Then it helps with the others'.
 pub(super) struct Job<'a> {
     task: Task<'a>,
     /// One for each thread that the job can use. The first is the caller's.
-    stretches: SmallVec<[Stretch; 4]>,
+    ranges: SmallVec<[TaskRange; 4]>,
     /// No task from this one on starts.
     end: AtomicUsize,
     /// Whether every task has been taken.
     is_drained: AtomicBool,
     /// The workers that are inside the job. Changed only under the pool's lock.
     pub helpers: AtomicUsize,
-    /// How often a worker has come in, which gives the next one its stretch.
+    /// How often a worker has come in, which gives the next one its range.
     arrivals: AtomicUsize,
     /// Every failure, with the task from which it stopped the job. None is dropped while the job
     /// runs, since dropping a panic's payload or an error's cause runs foreign code, which may panic.
     failures: Mutex<Vec<(usize, Failure)>>,
 }
 
-struct Stretch {
+struct TaskRange {
     next: AtomicUsize,
     end: usize,
 }
@@ -45,10 +45,10 @@ enum Failure {
 impl<'a> Job<'a> {
     pub fn new(task: Task<'a>, count: usize, threads: usize) -> Self {
         let start = |thread: usize| count / threads * thread + thread.min(count % threads);
-        let stretch = |thread| Stretch { next: start(thread).into(), end: start(thread + 1) };
+        let range = |thread| TaskRange { next: start(thread).into(), end: start(thread + 1) };
         Self {
             task,
-            stretches: (0..threads).map(stretch).collect(),
+            ranges: (0..threads).map(range).collect(),
             end: count.into(),
             is_drained: false.into(),
             helpers: 0.into(),
@@ -59,7 +59,7 @@ impl<'a> Job<'a> {
 
     /// How many more workers would find a task.
     pub fn room(&self) -> usize {
-        let most = self.stretches.len() - 1;
+        let most = self.ranges.len() - 1;
         if self.is_drained.load(Relaxed) { 0 } else { most - self.helpers.load(Relaxed) }
     }
 
@@ -71,15 +71,15 @@ impl<'a> Job<'a> {
     /// Runs tasks until none is left, or until `should_leave` says so after one. Never unwinds.
     pub fn work_as_helper(&self, should_leave: &dyn Fn() -> bool) {
         let arrival = self.arrivals.fetch_add(1, Relaxed);
-        self.work_from(1 + arrival % (self.stretches.len() - 1), should_leave);
+        self.work_from(1 + arrival % (self.ranges.len() - 1), should_leave);
     }
 
-    fn work_from(&self, first_stretch: usize, should_leave: &dyn Fn() -> bool) {
-        let (before, after) = self.stretches.split_at(first_stretch);
-        for stretch in after.iter().chain(before) {
+    fn work_from(&self, first_range: usize, should_leave: &dyn Fn() -> bool) {
+        let (before, after) = self.ranges.split_at(first_range);
+        for range in after.iter().chain(before) {
             loop {
-                let index = stretch.next.fetch_add(1, Relaxed);
-                if index >= stretch.end.min(self.end.load(Relaxed)) {
+                let index = range.next.fetch_add(1, Relaxed);
+                if index >= range.end.min(self.end.load(Relaxed)) {
                     break;
                 }
                 self.run(index);

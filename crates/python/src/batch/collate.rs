@@ -136,7 +136,8 @@ fn with_rows<T: Send>(
             Err(error) if !error.is_instance_of::<PyException>(py) => {
                 return Err(error);
             }
-            // The whole list gives empty rows their shape, and errors their row's number.
+            // Two cases need the whole list, which is read below: empty rows take their shape from
+            // the others, and an error must give a row's number in that list.
             _ => {}
         }
     }

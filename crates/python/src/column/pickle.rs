@@ -23,15 +23,17 @@ pub(super) fn column_state<'py>(
     protocol: u8,
 ) -> PyResult<Bound<'py, PyTuple>> {
     let PortableColumn { dtype, form, chunks } = detached(py, || column.to_portable())?;
-    let carry =
-        |(shapes, values)| Ok((carrier(py, shapes, protocol)?, carrier(py, values, protocol)?));
-    let chunks = chunks.into_iter().map(carry).collect::<PyResult<Vec<_>>>()?;
+    let state_of = |(shapes, values)| {
+        Ok((bytes_state(py, shapes, protocol)?, bytes_state(py, values, protocol)?))
+    };
+    let chunks = chunks.into_iter().map(state_of).collect::<PyResult<Vec<_>>>()?;
     (dtype.name(), form, chunks).into_pyobject(py)
 }
 
 pub(super) fn restore_column(state: &Object<'_>) -> PyResult<Column> {
     let (PyDType(dtype), form, chunks): (_, _, Vec<(Object<'_>, Object<'_>)>) = state.extract()?;
-    let chunks = chunks.iter().map(|(shapes, values)| Ok((carried(shapes)?, carried(values)?)));
+    let chunks =
+        chunks.iter().map(|(shapes, values)| Ok((read_bytes(shapes)?, read_bytes(values)?)));
     let portable = PortableColumn { dtype, form, chunks: chunks.collect::<PyResult<_>>()? };
     detached(state.py(), || Column::from_portable(portable))
 }
@@ -42,8 +44,8 @@ pub(super) fn table_state<'py>(
     table: &Table,
     protocol: u8,
 ) -> PyResult<Bound<'py, PyTuple>> {
-    let carry = |(name, entry)| Ok((name, entry_state(py, entry, protocol)?));
-    let columns = detached(py, || table.to_portable())?.into_iter().map(carry);
+    let state_of = |(name, entry)| Ok((name, entry_state(py, entry, protocol)?));
+    let columns = detached(py, || table.to_portable())?.into_iter().map(state_of);
     let columns: Vec<(String, _)> = columns.collect::<PyResult<_>>()?;
     (table.len(), table.metadata().collect::<BTreeMap<_, _>>(), columns).into_pyobject(py)
 }
@@ -59,14 +61,14 @@ pub(super) fn restore_table(state: &Object<'_>) -> PyResult<Table> {
 fn entry_state(py: Python<'_>, entry: PortableEntry, protocol: u8) -> PyResult<Object<'_>> {
     match entry {
         PortableEntry::Tensors(column) => PyColumn(column).into_bound_py_any(py),
-        PortableEntry::Stream(bytes) => carrier(py, bytes, protocol),
+        PortableEntry::Stream(bytes) => bytes_state(py, bytes, protocol),
     }
 }
 
 fn restore_entry(state: &Object<'_>) -> PyResult<PortableEntry> {
     Ok(match state.cast::<PyColumn>() {
         Ok(column) => PortableEntry::Tensors(column.get().0.clone()),
-        Err(_) => PortableEntry::Stream(carried(state)?),
+        Err(_) => PortableEntry::Stream(read_bytes(state)?),
     })
 }
 
@@ -89,7 +91,7 @@ fn reduce_for_worker<'py>(table: &Bound<'py, PyTable>) -> PyResult<Object<'py>> 
     else {
         return table.call_method1("__reduce_ex__", (PROTOCOL,));
     };
-    let row_numbers = row_numbers.into_iter().map(|words| carrier(py, words, PROTOCOL));
+    let row_numbers = row_numbers.into_iter().map(|words| bytes_state(py, words, PROTOCOL));
     let copies = copies.into_iter().map(|copy| entry_state(py, copy, PROTOCOL));
     let state = (
         outline,
@@ -103,14 +105,14 @@ pub(super) fn map_again(state: &Object<'_>) -> PyResult<Table> {
     let (outline, row_numbers, copies): (_, Vec<Object<'_>>, Vec<Object<'_>>) = state.extract()?;
     let reference = TableReference {
         outline,
-        row_numbers: row_numbers.iter().map(carried).collect::<PyResult<_>>()?,
+        row_numbers: row_numbers.iter().map(read_bytes).collect::<PyResult<_>>()?,
         copies: copies.iter().map(restore_entry).collect::<PyResult<_>>()?,
     };
     detached(state.py(), || TableReader::reopen(reference))
 }
 
 /// Bytes in the form that `protocol` moves best: out of band from 5 on.
-fn carrier(py: Python<'_>, bytes: Buffer, protocol: u8) -> PyResult<Object<'_>> {
+fn bytes_state(py: Python<'_>, bytes: Buffer, protocol: u8) -> PyResult<Object<'_>> {
     let layout = Layout::new(&[bytes.len()], DType::UInt8).or_raise()?;
     let bytes = PyTensor(Tensor::from_buffer(bytes.into_readonly(), 0, layout).or_raise()?);
     let (module, class) =
@@ -118,7 +120,7 @@ fn carrier(py: Python<'_>, bytes: Buffer, protocol: u8) -> PyResult<Object<'_>> 
     py.import(module)?.call_method1(class, (bytes,))
 }
 
-/// A view of the bytes that arrived for a [`carrier`].
-fn carried(carrier: &Object<'_>) -> PyResult<Buffer> {
-    Ok(import(carrier, None)?.to_contiguous().or_raise()?.to_buffer())
+/// A view of the bytes that arrived for a [`bytes_state`].
+fn read_bytes(state: &Object<'_>) -> PyResult<Buffer> {
+    Ok(import(state, None)?.to_contiguous().or_raise()?.to_buffer())
 }

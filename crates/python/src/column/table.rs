@@ -21,7 +21,7 @@ use crate::tensor::{Indices, type_name};
 ///
 /// `t[name]` and `t["struct.child"]` give a Column, or a list for strings and bytes. `t[a:b]` is a
 /// Table and `t[i]` a dict, so that a Table is a map-style torch dataset.
-/// A column is checked when it is first used. Columns of other types are carried along.
+/// A column is checked when it is first used. Columns of other types stay as Arrow has them.
 ///
 /// >>> t = sw.Table({"ids": [[1, 2], [3]], "text": ["a b", "c"]})
 /// >>> t.tensor_names, t["text"]
@@ -40,7 +40,8 @@ impl PyTable {
     /// so may the widths of numbers, which are widened without loss.
     #[staticmethod]
     fn concat(tables: &Bound<'_, PyAny>) -> PyResult<Self> {
-        // Iterating would give its rows, and their arrays would pass for columns.
+        // One table is refused by name. Iterating over it gives a dict for each row, and each of
+        // those would be taken for a table whose columns are the row's arrays.
         if tables.is_instance_of::<Self>() || tables.is_instance_of::<PyLazyTable>() {
             return Err(PyTypeError::new_err("concat takes a list of tables, not one table"));
         }

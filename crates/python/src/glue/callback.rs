@@ -78,7 +78,8 @@ fn exiting() -> Error {
 
 /// The error that carries a user's exception through Rust.
 fn foreign(py: Python<'_>, mut raised: PyErr) -> Error {
-    // Raised again from `__next__`, this one would end the user's loop without a word.
+    // The exception will be raised again from the Loader's `__next__`, where a StopIteration would
+    // pass for the end of the epoch. So it is wrapped, as Python does in a generator.
     if raised.is_instance_of::<PyStopIteration>(py) {
         let replacement = PyRuntimeError::new_err("the function raised StopIteration");
         replacement.set_cause(py, Some(raised));

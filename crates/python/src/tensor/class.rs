@@ -173,7 +173,8 @@ impl PyTensor {
         other: &Bound<'py, PyAny>,
         operation: CompareOp,
     ) -> PyResult<Bound<'py, PyAny>> {
-        // No number equals these, and a search for None among a column's rows needs one answer.
+        // NumPy would compare None or a string with each element, and `None in column` cannot use
+        // an array as its answer. Declining makes Python say that they differ.
         if other.is_none() || other.is_instance_of::<PyString>() {
             return Ok(slf.py().NotImplemented().into_bound(slf.py()));
         }

@@ -32,7 +32,7 @@ pub(super) enum Found<'py> {
 }
 
 /// Where a column's rows are.
-enum Place<'a, 'py> {
+enum Holder<'a, 'py> {
     Table(Cow<'a, Table>),
     List(Object<'py>),
 }
@@ -57,11 +57,11 @@ impl<'py> Examples<'py> {
 
     /// The rows that a field reads as they are.
     pub fn find(&self, py: Python<'py>, name: &str, reading: Reading) -> PyResult<Found<'py>> {
-        let values = match self.place(py, name)? {
-            Place::Table(table) => {
+        let values = match self.holder(py, name)? {
+            Holder::Table(table) => {
                 return detached(py, || StoredColumn::find(&table, name)).map(Found::Stored);
             }
-            Place::List(values) => values,
+            Holder::List(values) => values,
         };
         match first_present(&values)? {
             Some(first) if first.is_instance_of::<PyString>() => {
@@ -77,28 +77,28 @@ impl<'py> Examples<'py> {
 
     /// The rows that expressions read.
     pub fn find_for_steps(&self, py: Python<'py>, leaf: &Leaf<'_>) -> PyResult<StoredColumn> {
-        match self.place(py, leaf.name)? {
-            Place::Table(table) => {
+        match self.holder(py, leaf.name)? {
+            Holder::Table(table) => {
                 detached(py, || StoredColumn::find_for_steps(&table, leaf.name, leaf.is_mended))
             }
-            Place::List(values) => listed::column(&values, leaf.is_mended),
+            Holder::List(values) => listed::column(&values, leaf.is_mended),
         }
     }
 
-    fn place(&self, py: Python<'py>, name: &str) -> PyResult<Place<'_, 'py>> {
+    fn holder(&self, py: Python<'py>, name: &str) -> PyResult<Holder<'_, 'py>> {
         match self {
-            Self::Table(table) => Ok(Place::Table(Cow::Borrowed(table))),
+            Self::Table(table) => Ok(Holder::Table(Cow::Borrowed(table))),
             Self::Rows(rows) => {
-                descend(rows, name, 0).map(Place::List).map_err(|error| blame_trainer(py, error))
+                descend(rows, name, 0).map(Holder::List).map_err(|error| blame_trainer(py, error))
             }
             Self::Columns(columns) => {
                 let (key, values, _) = step(columns, name)?;
                 if is_listed(&values)? || values.cast::<PyMapping>().is_ok() {
-                    return descend(columns, name, 0).map(Place::List);
+                    return descend(columns, name, 0).map(Holder::List);
                 }
                 let alone = PyDict::new(py);
                 alone.set_item(key, values)?;
-                Ok(Place::Table(Cow::Owned(table_for(&alone, &|_| Purpose::Compute)?)))
+                Ok(Holder::Table(Cow::Owned(table_for(&alone, &|_| Purpose::Compute)?)))
             }
         }
     }

@@ -1,5 +1,5 @@
-//! Random numbers that are counted, not carried: each is a hash of its coordinates. Resumed runs
-//! rely on them, so nothing here may ever change.
+//! Random numbers without a generator: each is a hash of its coordinates, so it does not depend
+//! on which thread asks first. Resumed runs rely on them, so nothing here may ever change.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::SystemTime;

@@ -83,7 +83,8 @@ impl Evaluator {
             let mut values = Vec::new();
             for at in 0..rows.len() {
                 checkpoint_every(CHECKPOINT_ROWS, at + 1)?;
-                // The stretches of a row that packs have cut come one after another.
+                // Packs cut a long row into fragments, which are listed one after another. They
+                // share one value, so it is made only for the first.
                 let is_repeat =
                     at > 0 && rows[at] == rows[at - 1] && draws.get(at) == draws.get(at - 1);
                 if !is_repeat {

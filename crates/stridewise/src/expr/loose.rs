@@ -169,10 +169,10 @@ pub(super) fn word(bytes: &[u8]) -> u64 {
 #[derive(Default)]
 pub struct LooseBuilder {
     /// Each row's lists, numbers and nulls, with the depth of each.
-    rows: Vec<Vec<(usize, Told)>>,
+    rows: Vec<Vec<(usize, Token)>>,
 }
 
-enum Told {
+enum Token {
     List(usize),
     Number(Scalar),
     Null,
@@ -184,30 +184,30 @@ impl LooseBuilder {
         if depth >= MAX_RANK {
             bail!(Value, "the lists are nested deeper than the limit of {MAX_RANK}");
         }
-        self.add(depth, Told::List(length));
+        self.add(depth, Token::List(length));
         Ok(())
     }
 
     /// Adds a number, or a null in the place of a number or of a list.
     pub fn number(&mut self, depth: usize, number: Option<Scalar>) {
-        self.add(depth, number.map_or(Told::Null, Told::Number));
+        self.add(depth, number.map_or(Token::Null, Token::Number));
     }
 
-    fn add(&mut self, depth: usize, told: Told) {
+    fn add(&mut self, depth: usize, token: Token) {
         match self.rows.last_mut() {
-            Some(row) if depth > 0 => row.push((depth, told)),
-            _ => self.rows.push(vec![(depth, told)]),
+            Some(row) if depth > 0 => row.push((depth, token)),
+            _ => self.rows.push(vec![(depth, token)]),
         }
     }
 
     /// The column: of int64, or of float32 if any number is a float.
     pub fn finish(self) -> Result<StoredColumn> {
         let (mut rank, mut numbers) = (0, Vec::new());
-        for (depth, told) in self.rows.iter().flatten() {
-            match told {
-                Told::List(_) => rank = rank.max(depth + 1),
-                Told::Number(number) => numbers.push(*number),
-                Told::Null => {}
+        for (depth, token) in self.rows.iter().flatten() {
+            match token {
+                Token::List(_) => rank = rank.max(depth + 1),
+                Token::Number(number) => numbers.push(*number),
+                Token::Null => {}
             }
         }
         let dtype = dtype_with(own_dtype(&numbers), &numbers)?;
@@ -217,18 +217,18 @@ impl LooseBuilder {
         Ok(StoredColumn::Listed(rows, outline))
     }
 
-    fn row(told: &[(usize, Told)], rank: usize, dtype: DType) -> Result<Value> {
+    fn row(tokens: &[(usize, Token)], rank: usize, dtype: DType) -> Result<Value> {
         let (mut lengths, mut elements) = (vec![Vec::new(); rank], Vec::new());
-        for (depth, told) in told {
-            match told {
-                Told::Null if *depth == 0 => return Ok(Value::Null),
-                Told::Null if *depth < rank => lengths[*depth].push(0),
-                Told::Null => elements.push(None),
-                Told::List(length) => lengths[*depth].push(*length),
-                Told::Number(number) if *depth < rank => {
+        for (depth, token) in tokens {
+            match token {
+                Token::Null if *depth == 0 => return Ok(Value::Null),
+                Token::Null if *depth < rank => lengths[*depth].push(0),
+                Token::Null => elements.push(None),
+                Token::List(length) => lengths[*depth].push(*length),
+                Token::Number(number) if *depth < rank => {
                     bail!(Value, "the number {number} stands where other rows have a list")
                 }
-                Told::Number(number) => elements.push(Some(word(&number.encode(dtype)?[..8]))),
+                Token::Number(number) => elements.push(Some(word(&number.encode(dtype)?[..8]))),
             }
         }
         Loose::new(lengths, elements, dtype).into_value()

@@ -21,7 +21,8 @@ impl Evaluator {
         let Some(shape) = is_picture.then(|| self.usual_shape(node)).flatten() else {
             return outline;
         };
-        // What a slice leaves of an unknown extent is unknown too.
+        // A slice takes a little off an unknown extent, which leaves it large. So any extent above
+        // half of `UNKNOWN` counts as unknown, and is given as 0.
         let known = shape.iter().map(|&extent| if extent > UNKNOWN / 2 { 0 } else { extent });
         Outline { rank: Some(shape.len()), shape: Some(known.collect()), ..outline }
     }

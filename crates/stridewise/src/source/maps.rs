@@ -37,7 +37,8 @@ impl Maps {
     /// are not called then: an empty list has no type, and tokenisers refuse it.
     pub fn apply(&self, mut piece: Table) -> Result<Option<Table>> {
         for map in &self.chain {
-            // A function that makes the structs anew would lose their marks.
+            // Image paths from a URL are marked, so that they are never opened as local files. A
+            // function that builds new structs drops the marks, so they are put back on its result.
             let is_remote = !piece.remote_structs().is_empty();
             piece = map(piece)?;
             if is_remote {

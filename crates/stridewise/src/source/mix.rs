@@ -134,7 +134,9 @@ impl Mix {
         for (name, source) in self.names.iter().zip(&self.sources) {
             let stored = match source {
                 MixSource::Table(table) => table,
-                // A function may renumber a stored column, but folders are renumbered by `classes`.
+                // A map may be there to renumber the labels, so a mapped table's stored classes
+                // prove nothing. Folders are still compared, since `classes` is the way to renumber
+                // those.
                 MixSource::Lazy(table) if table.is_mapped() && table.classes().is_none() => {
                     continue;
                 }

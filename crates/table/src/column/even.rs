@@ -14,7 +14,8 @@ use stridewise_core::memory::try_collect;
 use super::parts::overlaps;
 use super::{Column, Rows};
 
-/// Every chunk is looked at first, which pays only if there are this many rows for each.
+/// Setting up looks at every chunk of the column. With fewer rows than this for each chunk, that
+/// costs more than looking up the rows one by one.
 const ROWS_PER_CHUNK: usize = 4;
 /// The rows of several chunks that are found before any of them is copied.
 const FOUND_AT_ONCE: usize = 256;
@@ -173,7 +174,9 @@ impl<'a> EvenRows<'a> {
                 }
             }
             (Err(listed), _) => {
-                // Apart from the search, the loads are close enough for their misses to overlap.
+                // The rows of a block are all found first, and then all copied. With no search
+                // between them, the loads come close enough together for their cache misses to
+                // overlap.
                 let mut starts = [std::ptr::null(); FOUND_AT_ONCE];
                 for block in listed.chunks(FOUND_AT_ONCE) {
                     for (start, &row) in starts.iter_mut().zip(block) {
@@ -199,9 +202,9 @@ pub(super) fn as_run(rows: &[usize]) -> Option<Range<usize>> {
 /// Finds the chunk of a row in a step or two, where a binary search would cost more than the copy.
 struct ChunkFinder<'a> {
     ends: &'a [usize],
-    /// The rows are cut into stretches of `1 << shift`, of about half a mean chunk at most.
+    /// The rows are cut into ranges of `1 << shift`, of about half a mean chunk at most.
     shift: u32,
-    /// For each stretch, the chunk of its first row.
+    /// For each range, the chunk of its first row.
     firsts: SmallVec<[usize; 4]>,
 }
 

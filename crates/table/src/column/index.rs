@@ -235,7 +235,9 @@ pub(super) fn check_count(shape: &[usize], count: usize) -> Result<()> {
         );
     }
     check_rank(shape.len())?;
-    // Values that exist bound the extents; with none, the extents are bounded here.
+    // The product of the extents equals a count of values that exist, so the row fits in memory.
+    // That proves nothing if one extent is 0, or if a cast could widen the values past the address
+    // space. Those shapes are tried with the widest dtype.
     if (count == 0 || count > isize::MAX as usize / 16)
         && Layout::new(shape, DType::Complex128).is_err()
     {

@@ -207,7 +207,8 @@ impl Column {
         if dtype == self.dtype {
             return Ok(self.clone());
         }
-        // If a value does not fit, going row by row finds the row to name.
+        // One tensor is cast in one pass. If a value does not fit, that pass cannot say in which
+        // row, so the slower cast below runs to find it.
         if let Some(Ok(cast)) = self.as_stack().map(|stack| Convert::new().dtype(dtype).run(&stack))
         {
             return Ok(self.with_chunks(dtype, [Chunk::stacked(&cast, None)]));

@@ -26,7 +26,7 @@ pub(crate) struct TableEncoder {
 /// One column, ready to be cut into arrays.
 enum Source<'a> {
     Tensors(Column, &'a Encoding),
-    Carried(Vec<ArrayRef>, Arc<[usize]>),
+    Arrays(Vec<ArrayRef>, Arc<[usize]>),
 }
 
 impl TableEncoder {
@@ -81,7 +81,9 @@ impl TableEncoder {
         for (plan, entry) in self.plans.iter().zip(self.entries_of(table)?) {
             let name = plan.field.name();
             let named = |error| in_column(error, name);
-            // Such lists would be encoded as they came, at a cost for each row.
+            // Rows that are stored in the very lists that the plan asks for are passed on as they
+            // are. Decoding them to tensors and encoding them again would visit each row, and
+            // change nothing.
             let encoding =
                 plan.encoding.as_ref().filter(|_| !entry.is_stored_as_lists(&plan.field));
             sources.push(if let Some(encoding) = encoding {
@@ -92,7 +94,7 @@ impl TableEncoder {
                 let arrays = entry.arrays(name, &plan.field)?;
                 let ends = running_ends(arrays.iter().map(|array| array.len()));
                 cuts.extend(ends.iter());
-                Source::Carried(arrays, ends)
+                Source::Arrays(arrays, ends)
             });
         }
         cuts.sort_unstable();
@@ -112,7 +114,7 @@ impl TableEncoder {
             Source::Tensors(column, encoding) => {
                 encoding.encode(&column.slice(start..end)?).map_err(|e| in_column(e, field.name()))
             }
-            Source::Carried(arrays, ends) => {
+            Source::Arrays(arrays, ends) => {
                 let (at, row) = position(ends, start);
                 Ok(arrays[at].slice(row, end - start))
             }

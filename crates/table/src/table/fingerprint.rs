@@ -63,7 +63,8 @@ fn as_float32(value: Value<'_>) -> Result<Value<'_>> {
 fn add_value(hasher: &mut XxHash3_128, value: Value<'_>) -> Result<()> {
     match value {
         Value::Null => hasher.write(b"null"),
-        // Lists cannot state the extents after a zero.
+        // All empty rows hash alike. Nested lists lose the extents after a zero, so hashing those
+        // would make the digest depend on the file's dialect.
         Value::Tensor(tensor) if tensor.shape().contains(&0) => add_count(hasher, 0),
         Value::Tensor(tensor) => {
             tensor.shape().iter().for_each(|&extent| add_count(hasher, extent));

@@ -1,4 +1,8 @@
-//! Named columns of one length: tensors, and whatever else is carried along.
+//! Named columns of one length: tensor columns, and Arrow columns of any other type.
+//!
+//! A table's column is an `Entry`: a list of chunks, as a [`Column`] is. The two stay apart because
+//! a Column's chunks are checked and of one dtype, so that batching reads a row with no test and no
+//! failure. An entry's may be unchecked, broken or of several types until they are first used.
 
 mod arrays;
 mod arrow60;
@@ -41,7 +45,7 @@ pub use value::Value;
 /// Named columns of one length.
 ///
 /// A column of tensors is checked when it is first used, so a broken one leaves the others usable.
-/// Columns of other types, such as strings, are carried along. No method copies values.
+/// Columns of other types, such as strings, stay as Arrow has them. No method copies values.
 ///
 /// ```
 /// # use stridewise_table::column::Column;

@@ -6,7 +6,7 @@ use stridewise_core::dtype::DType;
 use stridewise_core::error::Result;
 use stridewise_core::memory::try_collect;
 
-use super::entry::{Entry, Piece, is_fault_of_rows};
+use super::entry::{Chunk, Entry, is_fault_of_rows};
 use super::origin::Origin;
 use super::{Table, arrays, in_column};
 use crate::column::ArrowData;
@@ -58,18 +58,18 @@ impl Table {
     pub fn compact(&self) -> Result<Self> {
         let rows = try_collect(0..self.len)?;
         self.map(self.len, |name, entry| {
-            let pieces = match entry.row_type.fits_a_column().then(|| entry.column(name)) {
-                Some(Ok(column)) => vec![Piece::Tensors(column.copy()?)],
+            let chunks = match entry.row_type.fits_a_column().then(|| entry.column(name)) {
+                Some(Ok(column)) => vec![Chunk::Tensors(column.copy()?)],
                 Some(Err(error)) if !is_fault_of_rows(&error) => return Err(error),
                 _ => {
                     let field = entry.arrow_field(name);
                     let copies = entry.gather(name, &rows, &field)?;
                     let copies = copies.iter().map(arrays::without_unused);
                     let copies = ArrowData::new(field, copies.collect::<Result<_>>()?);
-                    Entry::from_arrays(&copies, &Origin::default()).pieces
+                    Entry::from_arrays(&copies, &Origin::default()).chunks
                 }
             };
-            Ok(Entry::new(pieces, entry.row_type.clone()))
+            Ok(Entry::new(chunks, entry.row_type.clone()))
         })
     }
 
@@ -84,7 +84,7 @@ impl Table {
         }
         let cast = column.cast(dtype).map_err(|error| in_column(error, name))?;
         self.clone()
-            .with_entry(name, Entry::new(vec![Piece::Tensors(cast)], entry.row_type.cast(dtype)))
+            .with_entry(name, Entry::new(vec![Chunk::Tensors(cast)], entry.row_type.cast(dtype)))
     }
 
     /// About how many bytes the rows take, uncompressed.

@@ -1,6 +1,6 @@
 //! How one column is written, given the rows that have come so far.
 //!
-//! A column is encoded as tensors while all its rows are tensors, and is otherwise carried along in
+//! A column is encoded as tensors while all its rows are tensors, and is otherwise written in
 //! the Arrow type that it came in. Later rows can only loosen a plan: to a wider dtype, from a fixed
 //! shape to any, or from tensors to lists.
 
@@ -49,7 +49,8 @@ impl Spelling {
         if !style.is_default || matches!(dialect, Dialect::Ray | Dialect::Numbuf) {
             return Ok(Self::Dialect(dialect));
         }
-        // Arrow's own type is kept only for rows that came in it.
+        // Rows of rank 1 become plain lists, which every library reads. The exception is rows that
+        // came in Arrow's tensor type, if types are to be kept.
         let is_kept = style.dialect == Dialect::Keep && dialect == Dialect::Arrow;
         Ok(match sample.rank()?.unwrap_or(1) {
             1.. if extents.has_nulls && extents.fit_lists() => Self::NullableLists,
@@ -71,7 +72,7 @@ impl Spelling {
 
 pub(super) struct Plan {
     pub(super) field: FieldRef,
-    /// `None` if the column is carried along.
+    /// `None` if the column keeps its Arrow type.
     pub(super) encoding: Option<Encoding>,
     spelling: Option<Spelling>,
     /// Of the rows so far, if null ones would change the encoding.
@@ -106,7 +107,8 @@ impl Plan {
             && earlier.is_none_or(|earlier| earlier.sample.is_some());
         let column = match may_be_tensors.then(|| entry.column(name)) {
             Some(Err(error)) if is_kept && is_fault_of_rows(&error) => None,
-            // Plain lists never promised to be tensors.
+            // A tensor type promises rectangular rows, and plain lists do not. So a jagged row
+            // among those is no fault, and the column is written as the lists that it is.
             Some(Err(error))
                 if error.row().is_some() && is_plain_list(&entry.arrow_field(name)) =>
             {
@@ -196,7 +198,8 @@ fn encoding_after(
         return spelling.encoding(column, fixed);
     };
     let check = |encoding: &Encoding, rows: &Column| {
-        // Only blank rows change their shapes to fit.
+        // Rows with elements keep their shapes, so they are checked as they are. Blank ones take
+        // the rank of the sample when they are written, and are checked as they will be then.
         let fitted = rows.is_blank().then(|| fit(rows, sample, encoding)).transpose()?;
         encoding.cuts(fitted.as_ref().unwrap_or(rows))
     };
@@ -214,7 +217,7 @@ fn encoding_after(
     Ok(looser)
 }
 
-/// The field that carries the earlier rows and those of `entry`, which together have `row_type`.
+/// The field that holds the earlier rows and those of `entry`, which together have `row_type`.
 fn arrow_field(
     name: &str,
     entry: &Entry,

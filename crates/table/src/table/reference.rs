@@ -11,7 +11,7 @@ use stridewise_core::error::{Error, Result, error};
 use stridewise_core::interrupt::checkpoint;
 use stridewise_core::memory::{Buffer, try_collect};
 
-use super::entry::{Entry, Piece};
+use super::entry::{Chunk, Entry};
 use super::origin::MappedFile;
 use super::{PortableEntry, Table};
 use crate::column::TensorType;
@@ -40,13 +40,13 @@ struct Outline {
 
 #[derive(Serialize, Deserialize)]
 struct EntryOutline {
-    pieces: Vec<PieceOutline>,
+    chunks: Vec<ChunkOutline>,
     /// The dtype and the rank, which rows outside the entry may have widened.
     tensors: Option<(String, Option<usize>)>,
 }
 
 #[derive(Serialize, Deserialize)]
-enum PieceOutline {
+enum ChunkOutline {
     /// Rows of a file's column, or of the child that the further names lead to.
     Mapped {
         file: usize,
@@ -120,28 +120,28 @@ impl Table {
         let copies = copies.collect::<Result<Vec<_>>>()?;
 
         let mut entries: Vec<Arc<Entry>> = Vec::new();
-        for EntryOutline { pieces: outlines, tensors } in outline.entries {
-            let mut pieces = Vec::new();
-            for piece in outlines {
-                let found = match piece {
-                    PieceOutline::Mapped { file, path, rows } => {
-                        files.get(file).and_then(|table| table.pieces_at(&path, rows))
+        for EntryOutline { chunks: outlines, tensors } in outline.entries {
+            let mut chunks = Vec::new();
+            for chunk in outlines {
+                let found = match chunk {
+                    ChunkOutline::Mapped { file, path, rows } => {
+                        files.get(file).and_then(|table| table.chunks_at(&path, rows))
                     }
-                    PieceOutline::Picked { entry, row_numbers: at } => {
+                    ChunkOutline::Picked { entry, row_numbers: at } => {
                         let picked = entries.get(entry).zip(row_numbers.get(at));
                         let sound =
                             picked.filter(|(from, rows)| rows.iter().all(|&row| row < from.len()));
                         sound
-                            .map(|(source, rows)| vec![Piece::Picked(source.clone(), rows.clone())])
+                            .map(|(source, rows)| vec![Chunk::Picked(source.clone(), rows.clone())])
                     }
-                    PieceOutline::Copied(at) => copies.get(at).map(|copy| copy.pieces.clone()),
+                    ChunkOutline::Copied(at) => copies.get(at).map(|copy| copy.chunks.clone()),
                 };
-                pieces.extend(found.ok_or_else(damaged)?);
+                chunks.extend(found.ok_or_else(damaged)?);
             }
-            if pieces.is_empty() {
+            if chunks.is_empty() {
                 return Err(damaged());
             }
-            let mut entry = Entry::from_pieces(pieces);
+            let mut entry = Entry::from_chunks(chunks);
             if let Some((dtype, rank)) = tensors {
                 entry.row_type.tensors = Some(TensorType { dtype: dtype.parse()?, rank });
                 entry.row_type.holds_tensors = true;
@@ -156,13 +156,13 @@ impl Table {
         Ok(Self::from_entries(outline.len, columns, outline.metadata.into_iter().collect()))
     }
 
-    /// The pieces of some rows of the column, or of its child, that the names in `path` lead to.
-    fn pieces_at(&self, path: &[String], rows: Range<usize>) -> Option<Vec<Piece>> {
+    /// The chunks of some rows of the column, or of its child, that the names in `path` lead to.
+    fn chunks_at(&self, path: &[String], rows: Range<usize>) -> Option<Vec<Chunk>> {
         let (column, children) = path.split_first()?;
         let column = self.entry(column).ok().filter(|column| rows.end <= column.len())?;
         let child =
             children.iter().try_fold(column.slice(rows).ok()?, |at, name| at.child(name))?;
-        Some(child.pieces)
+        Some(child.chunks)
     }
 }
 
@@ -170,8 +170,8 @@ impl Outline {
     /// The columns that are used of each file, which must be as it was.
     fn open_files(&self, read: impl Fn(&Path, &[&str]) -> Result<Table>) -> Result<Vec<Table>> {
         let mut used = vec![Vec::new(); self.files.len()];
-        for piece in self.entries.iter().flat_map(|entry| &entry.pieces) {
-            if let PieceOutline::Mapped { file, path, .. } = piece {
+        for chunk in self.entries.iter().flat_map(|entry| &entry.chunks) {
+            if let ChunkOutline::Mapped { file, path, .. } = chunk {
                 used.get_mut(*file).ok_or_else(damaged)?.extend(path.first().map(String::as_str));
             }
         }
@@ -180,7 +180,8 @@ impl Outline {
             columns.sort_unstable();
             columns.dedup();
             let table = read(&file.path, &columns);
-            // Looking afterwards leaves no moment in which another file could slip in.
+            // The file is compared after it has been mapped. If that were done before, it could be
+            // replaced in between, and the rows of another file would pass.
             if MappedFile::at(&file.path).as_ref() == Some(file) {
                 table
             } else {
@@ -197,36 +198,36 @@ impl Describer {
         if let Some(&known) = self.known_entries.get(&Arc::as_ptr(entry)) {
             return Ok(known);
         }
-        let found = entry.pieces.iter().map(|piece| self.mapped_piece(name, piece));
+        let found = entry.chunks.iter().map(|chunk| self.mapped_chunk(name, chunk));
         let found = found.collect::<Result<Vec<_>>>()?;
         let mut place = None;
         if found.iter().any(Option::is_some) {
-            let mut pieces = Vec::new();
-            for (piece, outline) in entry.pieces.iter().zip(found) {
-                let alone = || Entry::from_pieces(vec![piece.clone()]);
-                pieces.push(outline.map_or_else(|| self.copy(name, &alone()), Ok)?);
+            let mut chunks = Vec::new();
+            for (chunk, outline) in entry.chunks.iter().zip(found) {
+                let alone = || Entry::from_chunks(vec![chunk.clone()]);
+                chunks.push(outline.map_or_else(|| self.copy(name, &alone()), Ok)?);
             }
-            place = Some(self.add(entry, pieces));
+            place = Some(self.add(entry, chunks));
         }
         self.known_entries.insert(Arc::as_ptr(entry), place);
         Ok(place)
     }
 
-    fn mapped_piece(&mut self, name: &str, piece: &Piece) -> Result<Option<PieceOutline>> {
-        Ok(match piece {
-            Piece::Tensors(_) => None,
-            Piece::Stored(stored) => stored.mapped_from().map(|(file, path)| {
+    fn mapped_chunk(&mut self, name: &str, chunk: &Chunk) -> Result<Option<ChunkOutline>> {
+        Ok(match chunk {
+            Chunk::Tensors(_) => None,
+            Chunk::Stored(stored) => stored.mapped_from().map(|(file, path)| {
                 let files = &mut self.outline.files;
                 let file = *self.known_files.entry(file.clone()).or_insert_with(|| {
                     files.push(MappedFile::clone(file));
                     files.len() - 1
                 });
                 let rows = stored.row_number(0)..stored.row_number(stored.len());
-                PieceOutline::Mapped { file, path, rows }
+                ChunkOutline::Mapped { file, path, rows }
             }),
-            Piece::Picked(source, rows) => match self.mapped(name, source)? {
+            Chunk::Picked(source, rows) => match self.mapped(name, source)? {
                 Some(entry) => {
-                    Some(PieceOutline::Picked { entry, row_numbers: self.numbers(rows)? })
+                    Some(ChunkOutline::Picked { entry, row_numbers: self.numbers(rows)? })
                 }
                 None => None,
             },
@@ -243,14 +244,14 @@ impl Describer {
         Ok(self.row_numbers.len() - 1)
     }
 
-    fn copy(&mut self, name: &str, entry: &Entry) -> Result<PieceOutline> {
+    fn copy(&mut self, name: &str, entry: &Entry) -> Result<ChunkOutline> {
         self.copies.push(entry.to_portable(name)?);
-        Ok(PieceOutline::Copied(self.copies.len() - 1))
+        Ok(ChunkOutline::Copied(self.copies.len() - 1))
     }
 
-    fn add(&mut self, entry: &Entry, pieces: Vec<PieceOutline>) -> usize {
+    fn add(&mut self, entry: &Entry, chunks: Vec<ChunkOutline>) -> usize {
         let tensors = entry.row_type.tensors.map(|them| (them.dtype.name().into(), them.rank));
-        self.outline.entries.push(EntryOutline { pieces, tensors });
+        self.outline.entries.push(EntryOutline { chunks, tensors });
         self.outline.entries.len() - 1
     }
 }

@@ -1,4 +1,4 @@
-//! What the types of a column's pieces say together. Views inherit it, so that any rows of a
+//! What the types of a column's chunks say together. Views inherit it, so that any rows of a
 //! column have the type of all.
 
 use arrow_schema::{DataType, FieldRef};
@@ -81,7 +81,8 @@ impl RowType {
         }
         let tensors = joined.tensors.filter(|_| self.holds_tensors || self.is_untyped);
         let holds_tensors = self.holds_tensors || tensors.is_some();
-        // As they came, the rows would lack the width of the others.
+        // If the whole has another dtype, the field that these rows came in no longer describes
+        // them, and would export them narrower than the other parts.
         let dtype = |tensors: Option<TensorType>| tensors.map(|tensors| tensors.dtype);
         let common = self.common.clone().filter(|_| dtype(tensors) == dtype(self.tensors));
         Self { common, holds_tensors, tensors, ..self.clone() }

@@ -61,7 +61,8 @@ fn value_in<'a>(entry: &'a Entry, name: &str, row: usize) -> Result<Value<'a>> {
     if entry.row_type.holds_tensors {
         match entry.column(name) {
             Ok(column) => return column.get(row).map(tensor),
-            // A row that is no tensor leaves the others readable.
+            // One row that is no tensor fails the whole column. This one may be sound, so it is
+            // read alone, below.
             Err(error) if error.row().is_some() => {}
             Err(error) => return Err(error),
         }

@@ -5,7 +5,7 @@
 //! a stage in the cache, and between those reads it streams out the slice before.
 //!
 //! Only whole cache lines can be streamed, and a row may start anywhere in one. So what a band
-//! leaves of a row's last line is *carried*, and goes before the next band's bytes in the stage.
+//! leaves of a row's last line is *held*, and goes before the next band's bytes in the stage.
 #![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only x86 streams"))]
 
 #[cfg(target_arch = "x86_64")]
@@ -31,7 +31,7 @@ const DEEP: Shape = Shape { width: LONGEST_SIDE, depth: LONGEST_SIDE };
 /// Columns that compete for the same cache sets evict each other, unless they are few.
 const NARROW: Shape = Shape { width: LONGEST_SIDE / 2, depth: LONGEST_SIDE };
 const LONGEST_SIDE: usize = 4 * LINE;
-/// A row of a stage: a carried line, and then the band's bytes.
+/// A row of a stage: a held line, and then the band's bytes.
 const PITCH: usize = LINE + LONGEST_SIDE;
 
 /// A band's last slice takes in the rows that would be too few to fill a lane.

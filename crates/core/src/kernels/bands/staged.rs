@@ -99,13 +99,13 @@ impl<'a> Staged<'a> {
         let (now, later) = self.rows.split_at(count.min(self.len()));
         for row in now {
             let to = self.to.wrapping_offset(row.dst);
-            // SAFETY: the carried bytes lie before the band's in the stage, as they do in the row.
+            // SAFETY: the held bytes lie before the band's in the stage, as they do in the row.
             // A band between two others is a whole number of lines wide.
             unsafe {
                 if self.borders == [Border::Band; 2] {
-                    let carried = to.addr() % LINE;
+                    let held = to.addr() % LINE;
                     for line in 0..self.len / LINE {
-                        let at = (line * LINE) as isize - carried as isize;
+                        let at = (line * LINE) as isize - held as isize;
                         stream_line(self.from.offset(at), to.offset(at));
                     }
                 } else {

@@ -100,7 +100,7 @@ unsafe fn by_bands<const UNIT: usize, const SIDE: usize>(
 ) {
     let (tile, cuts) = (&whole.tile, Cuts::new::<UNIT, SIDE>(whole, shape));
     let (mut stage, mut other_stage) = (scratch, scratch.wrapping_add(stage_bytes(UNIT)));
-    let carried = scratch.wrapping_add(2 * stage_bytes(UNIT));
+    let held = scratch.wrapping_add(2 * stage_bytes(UNIT));
     let (mut next, mut waiting) = (cuts.first(), Staged::NOTHING);
     while let Some(slice) = next {
         next = cuts.after(&slice);
@@ -112,12 +112,12 @@ unsafe fn by_bands<const UNIT: usize, const SIDE: usize>(
         };
         let staged = Staged::new(whole, &slice, stage);
         staged.prefetch_partial_lines();
-        // SAFETY: the stage has a row, and `carried` a line, for each of the slice's rows. Lines are
-        // carried as bytes, which need not be initialised. What waits is in the other stage.
+        // SAFETY: the stage has a row, and `held` a line, for each of the slice's rows. Lines are
+        // held as bytes, which need not be initialised. What waits is in the other stage.
         unsafe {
             if cuts.carries && slice.columns.start > 0 {
                 for (i, row) in slice.rows.clone().enumerate() {
-                    copy_nonoverlapping(carried.add(row * LINE), stage.add(i * PITCH), LINE);
+                    copy_nonoverlapping(held.add(row * LINE), stage.add(i * PITCH), LINE);
                 }
             }
             if tile.columns.len() >= __m256i::LANES * SIDE && tile.rows.len() >= SIDE {
@@ -129,7 +129,7 @@ unsafe fn by_bands<const UNIT: usize, const SIDE: usize>(
             if cuts.carries && !slice.is_in_last_band {
                 for (i, row) in slice.rows.enumerate() {
                     let last_line = stage.add(i * PITCH + shape.width);
-                    copy_nonoverlapping(last_line, carried.add(row * LINE), LINE);
+                    copy_nonoverlapping(last_line, held.add(row * LINE), LINE);
                 }
             }
         }
@@ -158,7 +158,7 @@ unsafe fn fill_by_blocks<const UNIT: usize, const SIDE: usize>(
     let turns = columns.len().div_ceil(strip) * rows.len().div_ceil(LINE / UNIT);
     let share = waiting.len().div_ceil(turns);
     for left in columns.clone().step_by(strip) {
-        // The tile's last strip overlaps the one before it, and so may cover carried bytes.
+        // The tile's last strip overlaps the one before it, and so may cover held bytes.
         let left = left.min(tile.columns.len() - strip);
         let starts = strip_starts::<__m256i, SIDE>(tile.src, &tile.columns[left..left + strip]);
         let corner = stage.wrapping_add(LINE + left * UNIT - columns.start * UNIT);

@@ -11,7 +11,7 @@ use crate::kernels::LINE;
 use crate::kernels::reduce::{Fold, Lane, STREAMS, Streams, lane_struct, streams};
 
 /// How much of a run is read again to find where its extreme lies.
-const STRETCH_BYTES: usize = 2048;
+const RANGE_BYTES: usize = 2048;
 
 /// A value after its bits were flipped, so that the wanted extreme is the greatest key. NaN is
 /// above everything, so it wins in both directions.
@@ -193,24 +193,24 @@ impl<T: Key> Fold for Position<T> {
         best.position as i64
     }
 
-    /// Carrying positions along costs more than the comparisons, so this finds the first stretch
+    /// Carrying positions along costs more than the comparisons, so this finds the first range
     /// that has the extreme, and then searches that alone.
     #[inline(always)]
     unsafe fn totals(self, runs: Streams) -> [Self::Total; STREAMS] {
-        let stretch = STRETCH_BYTES / size_of::<T>();
+        let range_len = RANGE_BYTES / size_of::<T>();
         // SAFETY: the runs have a first value, and the parts lie within them.
         unsafe {
-            // Until the search, a position is that of the stretch's start in its run.
+            // Until the search, a position is that of the range's start in its run.
             let first = |run| Best { key: runs.read::<T>(run, 0).flip(self.0), position: 0 };
             let mut found = array::from_fn(first);
-            for at in (0..runs.count).step_by(stretch) {
-                let keys = streams::lanes(Extreme(self.0), runs.part::<T>(at, stretch));
+            for at in (0..runs.count).step_by(range_len) {
+                let keys = streams::lanes(Extreme(self.0), runs.part::<T>(at, range_len));
                 for (earlier, key) in found.iter_mut().zip(keys) {
                     *earlier = self.merge(*earlier, Best { key, position: at });
                 }
             }
             for (run, best) in found.iter_mut().enumerate() {
-                let part = runs.part::<T>(best.position, stretch);
+                let part = runs.part::<T>(best.position, range_len);
                 best.position = part.starts[run] + self.search(best.key, part, run);
             }
             found

@@ -151,7 +151,8 @@ impl Step for ConcatList {
         let dtype = match row.outline().dtype {
             Some(dtype) => dtype,
             None => {
-                // An empty row has a say only if its column has a dtype.
+                // An empty row of a column without a dtype has only a guessed one, float32, which
+                // would turn a row of integers into floats. So it is left out.
                 let has_say = |&input: &usize| {
                     !forms[input].1.contains(&0) || row.of_input(input).outline().dtype.is_some()
                 };

@@ -23,7 +23,8 @@ impl Expr {
         let measured = |rows: &Self| rows.then(Call::new("real_depths"), RealDepths);
         let step = self.step()?;
         let Some(input) = &self.call().receiver else {
-            // Only `concat_list` is called on nothing. One that holds numbers has no inner lists.
+            // A step without a receiver is a `concat_list`, whose depths are those of its items,
+            // joined. If numbers are among the items, its rows have rank 1 and so no padding.
             let found: Vec<_> = self.inputs().iter().map(Self::real_depths).collect();
             let is_jagged = found.iter().any(Option::is_some) && step.inserted().is_empty();
             let items = found.into_iter().zip(self.inputs());

@@ -18,7 +18,7 @@ impl Expr {
 struct Where(Scalar);
 
 fn check_shapes(row: &[usize], condition: &[usize]) -> Result<()> {
-    // An empty list may not know its other extents.
+    // Two empty rows agree whatever their other extents are, since a bare `[]` does not state them.
     if row != condition && (row.first(), condition.first()) != (Some(&0), Some(&0)) {
         bail!(Value, "the condition has shape {condition:?}, but the row has shape {row:?}");
     }

@@ -21,7 +21,7 @@ use crate::column::{Column, DEFAULT_DTYPE, Form, TensorType};
 /// Collects the parts of a column, which may differ in dialect and in shapes.
 #[derive(Default)]
 pub(crate) struct Decoder {
-    parts: Vec<Part>,
+    parts: Vec<Decoded>,
     /// The one that holds the values so far.
     dtype: Option<DType>,
 }
@@ -60,10 +60,10 @@ impl Decoder {
 
     /// Adds rows that need no decoding.
     pub(crate) fn push_column(&mut self, column: &Column) -> Result<()> {
-        self.add(Part::Whole(column.clone()))
+        self.add(Decoded::Whole(column.clone()))
     }
 
-    fn add(&mut self, part: Part) -> Result<()> {
+    fn add(&mut self, part: Decoded) -> Result<()> {
         if let Some(dtype) = part.dtype() {
             self.dtype = Some(dtype_after(self.dtype, dtype)?);
         }
@@ -74,12 +74,12 @@ impl Decoder {
     /// Joins the parts, at least one. What a part could not tell, it takes from the others, or
     /// from the type of the `whole` column that they are rows of.
     pub(crate) fn finish(mut self, whole: Option<TensorType>) -> Result<Column> {
-        if self.parts.iter().any(|part| matches!(part, Part::Ragged(part) if part.is_open())) {
+        if self.parts.iter().any(|part| matches!(part, Decoded::Ragged(part) if part.is_open())) {
             self.fill_unstated()?;
         }
         let finish = |part| match part {
-            Part::Whole(column) => column,
-            Part::Ragged(part) => {
+            Decoded::Whole(column) => column,
+            Decoded::Ragged(part) => {
                 let dtype = part.dtype.unwrap_or(DEFAULT_DTYPE);
                 let chunk = Chunk::ragged(part.values, dtype, part.index, part.permutation);
                 Column::new(dtype, part.form, [chunk])
@@ -91,7 +91,7 @@ impl Decoder {
     fn fill_unstated(&mut self) -> Result<()> {
         let agreed = self.agreed_shape();
         for part in &mut self.parts {
-            if let Part::Ragged(part) = part {
+            if let Decoded::Ragged(part) = part {
                 part.fill_unstated(agreed.as_deref())?;
             }
         }
@@ -103,14 +103,14 @@ impl Decoder {
         let mut agreement = Agreement::default();
         for part in &self.parts {
             match part {
-                Part::Whole(Column { form, .. }) => {
+                Decoded::Whole(Column { form, .. }) => {
                     form.shape().into_iter().for_each(|shape| agreement.add(shape))
                 }
-                Part::Ragged(Ragged { permutation: Some(_), .. }) => {}
-                Part::Ragged(Ragged { unstated: Unstated::Guessed { inner, .. }, .. }) => {
+                Decoded::Ragged(Ragged { permutation: Some(_), .. }) => {}
+                Decoded::Ragged(Ragged { unstated: Unstated::Guessed { inner, .. }, .. }) => {
                     agreement.add(&[&[0], &inner[..]].concat());
                 }
-                Part::Ragged(Ragged { index, .. }) => {
+                Decoded::Ragged(Ragged { index, .. }) => {
                     let filled = index.shapes().filter(|shape| !shape.contains(&0));
                     filled.for_each(|shape| agreement.add(shape));
                 }
@@ -135,7 +135,7 @@ fn remedy(field: &Field) -> String {
 
 /// The rows of one array.
 #[expect(clippy::large_enum_variant, reason = "there is one for each array, not each row")]
-pub(super) enum Part {
+pub(super) enum Decoded {
     Whole(Column),
     Ragged(Ragged),
 }
@@ -201,7 +201,7 @@ impl Ragged {
     }
 }
 
-impl Part {
+impl Decoded {
     pub(super) fn with_unstated(self, unstated: Unstated) -> Self {
         match self {
             Self::Ragged(part) => Self::Ragged(Ragged { unstated, ..part }),
@@ -251,13 +251,13 @@ impl Reading {
         len: usize,
         shape: &[usize],
         nulls: Option<NullBuffer>,
-    ) -> Result<Part> {
+    ) -> Result<Decoded> {
         let layout = Layout::new(&[&[len], shape].concat(), self.dtype)?;
         let axes = self.logical(&(1..=shape.len()).collect::<Dims>());
         let layout = layout.pick(&[&[0], &*axes].concat());
         let stack = Tensor::from_buffer(elements.values, 0, layout)?;
         let form = Form::Declared(self.logical(shape));
-        Ok(Part::Whole(Column::new(self.dtype, form, [Chunk::stacked(&stack, nulls)])))
+        Ok(Decoded::Whole(Column::new(self.dtype, form, [Chunk::stacked(&stack, nulls)])))
     }
 
     /// Names the array's row `row` in `error`.
@@ -307,9 +307,9 @@ impl Reading {
         }
     }
 
-    pub(super) fn ragged(&self, elements: Elements, index: RowIndex, form: Form) -> Part {
+    pub(super) fn ragged(&self, elements: Elements, index: RowIndex, form: Form) -> Decoded {
         let axes = self.permutation.as_ref().map(|axes| axes.iter().map(|&axis| axis as usize));
-        Part::Ragged(Ragged {
+        Decoded::Ragged(Ragged {
             values: elements.values,
             dtype: (!self.untyped).then_some(self.dtype),
             index,

@@ -61,9 +61,11 @@ impl Encoding {
             _ if dialect == Dialect::Ray && elements::native_type(column.dtype).is_none() => None,
             shape => shape.map(Dims::from),
         };
-        // Parquet readers lose count of fixed-size lists that hold nothing.
+        // A shape without elements is not fixed in the type, since Parquet readers then lose count
+        // of the rows: a fixed-size list of length 0 stores nothing.
         let shape = shape.filter(|shape| !shape.contains(&0));
-        // A type without valid rows may declare a shape that no tensor can have.
+        // A shape is checked when a row of it is read. If all rows are null none was, and a
+        // declared shape whose size overflows must be refused here.
         shape.as_deref().map(|shape| Layout::new(shape, column.dtype)).transpose()?;
         Ok(Self { dialect, dtype: column.dtype, shape, rank, is_plain: false })
     }

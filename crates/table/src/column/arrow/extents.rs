@@ -28,7 +28,7 @@ impl SharedExtents {
     /// Counts in the rows of `column`.
     pub(crate) fn with(mut self, column: &Column, fixed: FixedShapes) -> Self {
         match fixed.shape_of(column) {
-            // Null numbers are plain as they are.
+            // Scalars are written as plain numbers, whose nulls every reader understands.
             Some([]) => return self,
             Some(shape) => self.add(shape),
             None => self.is_ragged |= !column.is_blank(),

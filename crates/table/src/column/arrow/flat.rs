@@ -12,7 +12,7 @@ use stridewise_core::interrupt::checkpoint_every;
 use stridewise_core::layout::{Dims, MAX_RANK, check_rank};
 
 use super::arrow_error;
-use super::decoder::{Part, Reading};
+use super::decoder::{Decoded, Reading};
 use super::elements::{self, Elements};
 use super::lists::Lists;
 use crate::column::Form;
@@ -22,7 +22,7 @@ use crate::column::index::{RowIndex, check_count};
 pub(super) const ROWS_PER_CHECKPOINT: usize = 1 << 16;
 
 /// Reads lists that all hold a tensor of `shape`.
-pub(super) fn read_fixed(array: &dyn Array, shape: &[usize], reading: &Reading) -> Result<Part> {
+pub(super) fn read_fixed(array: &dyn Array, shape: &[usize], reading: &Reading) -> Result<Decoded> {
     let lists = Lists::expect(array)?;
     let elements = Elements::read_span(lists.items, lists.span(0..array.len()), reading.dtype)?;
     let form = Form::Declared(reading.logical(shape));
@@ -50,7 +50,7 @@ pub(super) fn read_variable(
     rank: Option<usize>,
     reading: &Reading,
     mut shape_of: impl FnMut(usize, &mut Dims) -> Result<bool>,
-) -> Result<Part> {
+) -> Result<Decoded> {
     let lists = Lists::expect(data)?;
     let elements = Elements::read_span(lists.items, lists.span(0..data.len()), reading.dtype)?;
     let present = |row, shape: &mut Dims| {
@@ -146,7 +146,7 @@ pub(super) fn read_shaped(
     shapes: &dyn Array,
     rank: Option<usize>,
     reading: &Reading,
-) -> Result<Part> {
+) -> Result<Decoded> {
     let shapes = Lists::expect(shapes)?;
     let extents = Extents::new(shapes.items)?;
     let rank = shapes.fixed_length().or(rank).filter(|&rank| rank <= MAX_RANK);

@@ -11,7 +11,7 @@ use stridewise_core::interrupt::checkpoint_every;
 use stridewise_core::layout::Dims;
 use stridewise_core::memory::try_reserve;
 
-use super::decoder::{Part, Reading, Unstated};
+use super::decoder::{Decoded, Reading, Unstated};
 use super::elements::{Elements, check_present};
 use super::encoding::Survey;
 use super::flat::ROWS_PER_CHECKPOINT;
@@ -21,7 +21,7 @@ use crate::column::Form;
 use crate::column::index::RowIndex;
 
 /// Reads nested lists, in which each row must be rectangular.
-pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Part> {
+pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Decoded> {
     let levels: Vec<_> = successors(Lists::new(array), |outer| Lists::new(outer.items)).collect();
     let rank = reading.rank_of(levels.len());
     reading.check_rank(rank)?;

@@ -8,7 +8,7 @@ use stridewise_core::error::{Result, bail, error};
 use stridewise_core::layout::{Layout, check_rank};
 
 use super::npz::Zipped;
-use super::stretch::Stretch;
+use super::range::FileRange;
 
 /// A tensor's name, type and size, without its values.
 #[derive(Clone, Debug)]
@@ -80,7 +80,7 @@ impl Member {
     /// Reads a small npy file's array now, as NumPy does, so that the file may then be written to.
     pub fn keep_if_small(&mut self) -> Result<()> {
         match &mut self.bytes {
-            Bytes::Plain(stretch) => stretch.keep_copy(),
+            Bytes::Plain(range) => range.keep_copy(),
             Bytes::Zipped(_) => Ok(()),
         }
     }
@@ -88,7 +88,7 @@ impl Member {
 
 #[derive(Debug)]
 pub(super) enum Bytes {
-    Plain(Stretch),
+    Plain(FileRange),
     Zipped(Zipped),
 }
 

@@ -17,9 +17,9 @@ use stridewise_store::location::Location;
 use stridewise_store::system::is_absent;
 
 use super::entry::{Member, positions};
+use super::range::FileRange;
 use super::safetensors::{self, MAX_HEADER_BYTES};
 use super::save::{BundlePlan, Fill};
-use super::stretch::Stretch;
 use super::{Contents, Metadata, format_of};
 use crate::format::Format;
 
@@ -50,7 +50,7 @@ fn pairs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, Stri
     deserializer.deserialize_map(Pairs)
 }
 
-fn parse(json: &Stretch) -> Result<Index> {
+fn parse(json: &FileRange) -> Result<Index> {
     if json.len() > MAX_HEADER_BYTES {
         let size = json.len();
         bail!(Format, "{size} bytes of JSON, and an index may have {MAX_HEADER_BYTES} at most");
@@ -64,13 +64,13 @@ fn parse(json: &Stretch) -> Result<Index> {
 
 /// Where the shards of the index in `file` should be, some of them many times over.
 pub(super) fn shards_named_by(file: &StoredFile) -> Result<Vec<Location>> {
-    let index = parse(&Stretch::start(file)()?)?;
+    let index = parse(&FileRange::start(file)()?)?;
     index.weight_map.iter().map(|(_, shard)| shard_location(file.location(), shard)).collect()
 }
 
 /// Opens every shard that the index at `location` names, and adds them to `files`.
 pub(super) fn read(
-    json: &Stretch,
+    json: &FileRange,
     location: &Location,
     files: &mut Vec<StoredFile>,
 ) -> Result<Contents> {
@@ -132,7 +132,7 @@ fn open_shards(
             }
             _ => error.within(format_args!("shard {shard:?}")),
         })?;
-        started.push((Stretch::start(&file), file, shard));
+        started.push((FileRange::start(&file), file, shard));
     }
     let mut shards = Vec::new();
     for (finish, file, shard) in started {

@@ -6,9 +6,9 @@ mod index;
 mod literal;
 mod npy;
 mod npz;
+mod range;
 mod safetensors;
 mod save;
-mod stretch;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -27,8 +27,8 @@ use super::{Format, SNIFFED_BYTES, sniff_head};
 pub use checkpoint::checkpoint_files;
 use entry::{Bytes, Member};
 pub use entry::{Entry, StoredType};
+use range::FileRange;
 pub use save::{BundlePlan, Sink, save, save_with};
-use stretch::Stretch;
 
 type Metadata = BTreeMap<String, String>;
 
@@ -98,17 +98,17 @@ impl Bundle {
     /// The bundle in a file. An error names it.
     #[doc(hidden)]
     pub fn open(file: &StoredFile) -> Result<Self> {
-        let open = || Self::new(Stretch::start(file)()?, file.location(), vec![file.clone()]);
+        let open = || Self::new(FileRange::start(file)()?, file.location(), vec![file.clone()]);
         open().map_err(|error| error.within(file))
     }
 
     /// The bundle in `bytes`, which are those of the file at `path`.
     #[doc(hidden)]
     pub fn parse(bytes: Buffer, path: &Path) -> Result<Self> {
-        Self::new(Stretch::AtHand(bytes), &Location::local(path), Vec::new())
+        Self::new(FileRange::AtHand(bytes), &Location::local(path), Vec::new())
     }
 
-    fn new(bytes: Stretch, location: &Location, mut files: Vec<StoredFile>) -> Result<Self> {
+    fn new(bytes: FileRange, location: &Location, mut files: Vec<StoredFile>) -> Result<Self> {
         let contents = match format_of(&bytes)? {
             Format::Npy => npy::read(&bytes),
             Format::Npz => npz::read(&bytes),
@@ -201,12 +201,12 @@ impl Bundle {
 
     fn bytes_of(&self, member: &Member) -> Result<Buffer> {
         match &member.bytes {
-            Bytes::Plain(stretch) => stretch.bytes(),
+            Bytes::Plain(range) => range.bytes(),
             Bytes::Zipped(zipped) => zipped.values(self.verify),
         }
     }
 }
 
-fn format_of(file: &Stretch) -> Result<Format> {
+fn format_of(file: &FileRange) -> Result<Format> {
     sniff_head(file.first(SNIFFED_BYTES)?.as_slice(), file.len())
 }

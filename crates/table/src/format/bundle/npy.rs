@@ -8,7 +8,7 @@ use stridewise_core::memory::ALIGNMENT;
 
 use super::entry::{Bytes, Member, byte_count};
 use super::literal::{Literal, parse_dict};
-use super::stretch::{Stretch, stores_error_or};
+use super::range::{FileRange, stores_error_or};
 use super::{Contents, Entry, StoredType};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -24,7 +24,7 @@ const KINDS: [(char, Kind); 5] = [
 /// Stands for the `descr` that is a list of fields.
 const STRUCTURED: &str = "structured";
 
-pub(super) fn read(bytes: &Stretch) -> Result<Contents> {
+pub(super) fn read(bytes: &FileRange) -> Result<Contents> {
     let header = Header::read(&mut bytes.reader(), "array", bytes.len())?;
     header.entry.stored.dtype()?;
     // Like NumPy, this ignores whatever follows the values.

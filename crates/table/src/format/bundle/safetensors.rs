@@ -13,8 +13,8 @@ use stridewise_core::error::{Result, bail, error};
 use stridewise_core::memory::ALIGNMENT;
 
 use super::entry::{Bytes, Member, byte_count};
+use super::range::FileRange;
 use super::save::{BundlePlan, Fill, Sink};
-use super::stretch::Stretch;
 use super::{Contents, Entry, Metadata, StoredType};
 
 /// The format's own limit.
@@ -87,7 +87,7 @@ impl<'de> Deserialize<'de> for Header {
     }
 }
 
-pub(super) fn read(bytes: &Stretch) -> Result<Contents> {
+pub(super) fn read(bytes: &FileRange) -> Result<Contents> {
     let start = bytes.first(size_of::<u64>())?;
     let length =
         start.as_slice().first_chunk().ok_or_else(|| error!(Format, "truncated header"))?;
@@ -111,7 +111,7 @@ pub(super) fn read(bytes: &Stretch) -> Result<Contents> {
     Ok(Contents { members, metadata: header.metadata.flatten().unwrap_or_default() })
 }
 
-fn member(name: &str, claim: &Claim, data: &Stretch) -> Result<Member> {
+fn member(name: &str, claim: &Claim, data: &FileRange) -> Result<Member> {
     let Claim { dtype, shape, data_offsets: (begin, end) } = claim;
     let entry = if let Some(&(_, dtype)) = DTYPES.iter().find(|(code, _)| code == dtype) {
         Entry::new(name, dtype, shape)?

@@ -178,7 +178,8 @@ fn conform_lists(
     if rows.clone().filter(is_odd).any(|row| lists.is_valid(row)) {
         return Err(refusal(lists.data_type(), wanted));
     }
-    // Even a null list takes up its length in a list of fixed size.
+    // In a list of fixed size even a null row has its full count of items. Null rows that came with
+    // another count get null items in their place.
     if rows.clone().any(|row| is_odd(&row)) {
         require_room(lists.len().saturating_mul(size).saturating_mul(size_of::<u64>()))?;
         let places = rows.flat_map(|row| {

@@ -8,7 +8,7 @@ use arrow_schema::{DataType, Field, FieldRef};
 use stridewise_core::error::Result;
 use stridewise_core::interrupt::checkpoint;
 
-use super::{Entry, Leaf, Piece};
+use super::{Chunk, Entry, Leaf};
 use crate::column::arrow::holds_tensors;
 use crate::column::parts::{position, running_ends};
 use crate::column::{ArrowData, Column};
@@ -21,7 +21,7 @@ const GATHERED_ROWS: usize = 1 << 16;
 
 impl Entry {
     /// The field that holds the rows as they came, or else as plain lists. If neither does, it is
-    /// the first piece's, and [`Entry::arrays`] says what does not suit it.
+    /// the first chunk's, and [`Entry::arrays`] says what does not suit it.
     pub(in crate::table) fn arrow_field(&self, name: &str) -> FieldRef {
         let row_type = &self.row_type;
         let lists = || arrays::lists_field(row_type.tensors?);
@@ -37,9 +37,9 @@ impl Entry {
             |own: &Field| is_plain_list(own) && own.data_type().equals_datatype(field.data_type());
         is_plain_list(field)
             && self
-                .pieces
+                .chunks
                 .iter()
-                .all(|piece| matches!(piece, Piece::Stored(it) if is_alike(it.field())))
+                .all(|chunk| matches!(chunk, Chunk::Stored(it) if is_alike(it.field())))
     }
 
     /// The rows in the type of [`Entry::arrow_field`].
@@ -51,18 +51,18 @@ impl Entry {
     /// The rows in the type of `field`. Only picked rows, and those of another type, are copied.
     pub(in crate::table) fn arrays(&self, name: &str, field: &FieldRef) -> Result<Vec<ArrayRef>> {
         let mut arrays = Vec::new();
-        for piece in self.pieces.iter().filter(|piece| piece.len() > 0) {
+        for chunk in self.chunks.iter().filter(|chunk| chunk.len() > 0) {
             checkpoint()?;
-            arrays.extend(match piece {
-                Piece::Tensors(column) => {
+            arrays.extend(match chunk {
+                Chunk::Tensors(column) => {
                     from_tensors(column, field).map_err(|e| in_column(e, name))?
                 }
-                Piece::Stored(stored) => {
+                Chunk::Stored(stored) => {
                     let (array, rows) = stored.checked(name)?;
                     let array = array.slice(rows.start, rows.len());
                     converted(stored.field(), array, field).map_err(|e| stored.blame(name, e))?
                 }
-                Piece::Picked(source, rows) => source.gather(name, rows, field)?,
+                Chunk::Picked(source, rows) => source.gather(name, rows, field)?,
             });
         }
         Ok(arrays)
@@ -94,12 +94,12 @@ impl Entry {
     /// Arrays of the type of `field` that hold `rows`, and for each row its array and its place.
     /// Interleaving costs time for every array that it is given, so all of them are used.
     fn sources_of(&self, name: &str, rows: &[usize], field: &FieldRef) -> Result<Sources> {
-        // For each piece: which of `rows` lie in it, and where.
+        // For each chunk: which of `rows` lie in it, and where.
         let (mut groups, mut known) =
             (Vec::<(Leaf<'_>, Vec<usize>, Vec<usize>)>::new(), HashMap::new());
         for (turn, &row) in rows.iter().enumerate() {
-            let (piece, leaf, place) = self.locate(row);
-            let group = *known.entry(std::ptr::from_ref(piece)).or_insert_with(|| {
+            let (chunk, leaf, place) = self.locate(row);
+            let group = *known.entry(std::ptr::from_ref(chunk)).or_insert_with(|| {
                 groups.push((leaf, Vec::new(), Vec::new()));
                 groups.len() - 1
             });

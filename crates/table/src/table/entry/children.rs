@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stridewise_core::threads::lock;
 
-use super::{Entry, Piece};
+use super::{Chunk, Entry};
 use crate::table::row_type::RowType;
 use crate::table::stored::child_field;
 
@@ -23,21 +23,21 @@ impl Entry {
 
     pub(in crate::table) fn child(&self, name: &str) -> Option<Self> {
         let field = child_field(self.row_type.field()?, name)?;
-        let child = |piece: &Piece| {
-            let found = match piece {
-                Piece::Tensors(_) => None,
-                Piece::Stored(stored) => stored.child(name).map(Piece::Stored),
-                Piece::Picked(source, rows) => {
-                    source.descendant(name).map(|child| Piece::Picked(child, rows.clone()))
+        let child = |chunk: &Chunk| {
+            let found = match chunk {
+                Chunk::Tensors(_) => None,
+                Chunk::Stored(stored) => stored.child(name).map(Chunk::Stored),
+                Chunk::Picked(source, rows) => {
+                    source.descendant(name).map(|child| Chunk::Picked(child, rows.clone()))
                 }
             };
             // Where there are only nulls and empty lists, the child has the same.
-            found.or_else(|| piece.row_type().is_untyped.then(|| piece.clone()))
+            found.or_else(|| chunk.row_type().is_untyped.then(|| chunk.clone()))
         };
-        let pieces = self.pieces.iter().map(child).collect::<Option<_>>()?;
+        let chunks = self.chunks.iter().map(child).collect::<Option<_>>()?;
         Some(match self.row_type.common {
-            Some(_) => Self::new(pieces, RowType::of_field(&field)),
-            None => Self::from_pieces(pieces),
+            Some(_) => Self::new(chunks, RowType::of_field(&field)),
+            None => Self::from_chunks(chunks),
         })
     }
 }

@@ -8,7 +8,7 @@ use arrow_data::ArrayData;
 use stridewise_store::file::StoredFile;
 use stridewise_store::mappings::files_holding;
 
-use super::{Entry, Piece};
+use super::{Chunk, Entry};
 use crate::table::Table;
 
 /// The memory of some columns.
@@ -16,7 +16,7 @@ use crate::table::Table;
 struct Memory<'a> {
     tensors: Vec<&'a [u8]>,
     arrays: Vec<Buffer>,
-    /// Many pieces may pick from one entry or one column.
+    /// Many chunks may pick from one entry or one column.
     seen: HashSet<*const ()>,
 }
 
@@ -38,11 +38,11 @@ impl<'a> Memory<'a> {
         if !self.seen.insert(std::ptr::from_ref(entry).cast()) {
             return;
         }
-        for piece in &entry.pieces {
-            match piece {
-                Piece::Tensors(column) => column.list_buffers(&mut self.tensors, &mut self.seen),
-                Piece::Stored(stored) => self.add_array(&stored.unchecked().to_data()),
-                Piece::Picked(source, _) => self.add(source),
+        for chunk in &entry.chunks {
+            match chunk {
+                Chunk::Tensors(column) => column.list_buffers(&mut self.tensors, &mut self.seen),
+                Chunk::Stored(stored) => self.add_array(&stored.unchecked().to_data()),
+                Chunk::Picked(source, _) => self.add(source),
             }
         }
     }

@@ -1,4 +1,4 @@
-//! One column of a table, in the pieces that it came in. Tensors are decoded at their first use.
+//! One column of a table, in the chunks that it came in. Tensors are decoded at their first use.
 
 mod arrays;
 mod children;
@@ -26,7 +26,7 @@ pub(super) use views::Picker;
 
 pub(super) struct Entry {
     /// At least one, so that a column without rows keeps its shapes.
-    pub(super) pieces: Vec<Piece>,
+    pub(super) chunks: Vec<Chunk>,
     ends: Arc<[usize]>,
     pub(super) row_type: RowType,
     /// How many lists of picked rows lie between it and its values, at most.
@@ -39,21 +39,21 @@ pub(super) struct Entry {
 }
 
 #[derive(Clone)]
-pub(super) enum Piece {
+pub(super) enum Chunk {
     Tensors(Column),
     Stored(Stored),
     /// Rows of another entry.
     Picked(Arc<Entry>, RowNumbers),
 }
 
-/// A piece that holds its rows itself.
+/// A chunk that holds its rows itself.
 #[derive(Clone, Copy)]
 pub(super) enum Leaf<'a> {
     Tensors(&'a Column),
     Stored(&'a Stored),
 }
 
-impl Piece {
+impl Chunk {
     fn len(&self) -> usize {
         match self {
             Self::Tensors(column) => column.len(),
@@ -76,11 +76,11 @@ impl Piece {
 }
 
 impl Entry {
-    pub(super) fn new(pieces: Vec<Piece>, row_type: RowType) -> Self {
-        let ends = running_ends(pieces.iter().map(Piece::len));
-        let depth = pieces.iter().map(Piece::depth).max().unwrap_or(0);
+    pub(super) fn new(chunks: Vec<Chunk>, row_type: RowType) -> Self {
+        let ends = running_ends(chunks.iter().map(Chunk::len));
+        let depth = chunks.iter().map(Chunk::depth).max().unwrap_or(0);
         Self {
-            pieces,
+            chunks,
             ends,
             row_type,
             depth,
@@ -89,24 +89,24 @@ impl Entry {
         }
     }
 
-    /// The entry of at least one piece, with the type that they have together.
-    pub(super) fn from_pieces(pieces: Vec<Piece>) -> Self {
-        let row_type = joined_type(&pieces);
-        Self::new(pieces, row_type)
+    /// The entry of at least one chunk, with the type that they have together.
+    pub(super) fn from_chunks(chunks: Vec<Chunk>) -> Self {
+        let row_type = joined_type(&chunks);
+        Self::new(chunks, row_type)
     }
 
     pub(super) fn from_column(column: Column) -> Self {
-        Self::from_pieces(vec![Piece::Tensors(column)])
+        Self::from_chunks(vec![Chunk::Tensors(column)])
     }
 
     pub(super) fn from_arrays(data: &ArrowData, origin: &Origin) -> Self {
         let mut origin = origin.clone();
-        let piece = |array: &ArrayRef| {
+        let chunk = |array: &ArrayRef| {
             let stored = Stored::new(data.field.clone(), array.clone(), origin.clone());
             origin.first_row += stored.len();
-            Piece::Stored(stored)
+            Chunk::Stored(stored)
         };
-        Self::new(data.arrays.iter().map(piece).collect(), RowType::of_arrays(data))
+        Self::new(data.arrays.iter().map(chunk).collect(), RowType::of_arrays(data))
     }
 
     /// So many null rows of no type.
@@ -138,27 +138,27 @@ impl Entry {
         self.ends[self.ends.len() - 1]
     }
 
-    /// The piece that holds a row that is in range, as both types, and the row's place in it.
-    pub(super) fn locate(&self, row: usize) -> (&Piece, Leaf<'_>, usize) {
+    /// The chunk that holds a row that is in range, as both types, and the row's place in it.
+    pub(super) fn locate(&self, row: usize) -> (&Chunk, Leaf<'_>, usize) {
         let (at, row) = position(&self.ends, row);
-        match &self.pieces[at] {
-            piece @ Piece::Tensors(column) => (piece, Leaf::Tensors(column), row),
-            piece @ Piece::Stored(stored) => (piece, Leaf::Stored(stored), row),
-            Piece::Picked(source, rows) => source.locate(rows[row]),
+        match &self.chunks[at] {
+            chunk @ Chunk::Tensors(column) => (chunk, Leaf::Tensors(column), row),
+            chunk @ Chunk::Stored(stored) => (chunk, Leaf::Stored(stored), row),
+            Chunk::Picked(source, rows) => source.locate(rows[row]),
         }
     }
 
     /// About how many bytes these rows take.
     pub(super) fn nbytes(&self, rows: Range<usize>) -> usize {
-        let of_piece = |(at, part): (usize, Range<usize>)| match &self.pieces[at] {
-            Piece::Tensors(column) => column.nbytes(part),
-            Piece::Stored(stored) => stored.nbytes(part),
-            Piece::Picked(source, rows) => rows[part]
+        let of_chunk = |(at, part): (usize, Range<usize>)| match &self.chunks[at] {
+            Chunk::Tensors(column) => column.nbytes(part),
+            Chunk::Stored(stored) => stored.nbytes(part),
+            Chunk::Picked(source, rows) => rows[part]
                 .iter()
                 .map(|&row| source.nbytes(row..row + 1))
                 .fold(0, usize::saturating_add),
         };
-        overlaps(&self.ends, rows).map(of_piece).fold(0, usize::saturating_add)
+        overlaps(&self.ends, rows).map(of_chunk).fold(0, usize::saturating_add)
     }
 
     /// The tensors, checked once. Errors call the column `name`.
@@ -175,11 +175,11 @@ impl Entry {
     fn decode(&self, name: &str) -> Result<Column> {
         let mut decoder = Decoder::default();
         let named = |error| in_column(error, name);
-        for piece in &self.pieces {
-            match piece {
-                Piece::Tensors(column) => decoder.push_column(column).map_err(named)?,
-                Piece::Stored(stored) => stored.decode(name, &mut decoder)?,
-                Piece::Picked(source, rows) => {
+        for chunk in &self.chunks {
+            match chunk {
+                Chunk::Tensors(column) => decoder.push_column(column).map_err(named)?,
+                Chunk::Stored(stored) => stored.decode(name, &mut decoder)?,
+                Chunk::Picked(source, rows) => {
                     decoder.push_column(&source.picked_column(name, rows)?).map_err(named)?;
                 }
             }
@@ -190,7 +190,8 @@ impl Entry {
     fn picked_column(&self, name: &str, rows: &RowNumbers) -> Result<Column> {
         match self.column(name) {
             Ok(column) => column.pick(rows.clone()),
-            // A filter may have left the broken rows out.
+            // One broken row fails the whole source, but it may not be among the picked ones, as
+            // after a filter. So those are copied out and decoded alone.
             Err(error) if error.row().is_some() => {
                 let field = self.arrow_field(name);
                 let copy = self.gather(name, rows, &field).map(|rows| ArrowData::new(field, rows));
@@ -217,7 +218,7 @@ pub(super) fn is_fault_of_rows(error: &Error) -> bool {
     !matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Memory | ErrorKind::Io)
 }
 
-/// The type of at least one piece.
-fn joined_type(pieces: &[Piece]) -> RowType {
-    pieces[1..].iter().fold(pieces[0].row_type(), |joined, piece| joined.join(&piece.row_type()))
+/// The type of at least one chunk.
+fn joined_type(chunks: &[Chunk]) -> RowType {
+    chunks[1..].iter().fold(chunks[0].row_type(), |joined, chunk| joined.join(&chunk.row_type()))
 }

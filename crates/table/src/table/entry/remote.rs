@@ -10,7 +10,7 @@ use arrow_array::{Array, make_array};
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, Field, FieldRef};
 
-use super::{Entry, Leaf, Piece};
+use super::{Chunk, Entry, Leaf};
 use crate::column::arrow::{item_field, with_item};
 use crate::table::stored::with_types;
 use crate::table::{Cells, Table};
@@ -53,15 +53,15 @@ impl Entry {
         if self.row_type.field().and_then(|field| marked(field)).is_none() {
             return self.clone();
         }
-        let piece = |piece: &Piece| match piece {
-            Piece::Stored(stored) if let Some(field) = marked(stored.field()) => {
+        let chunk = |chunk: &Chunk| match chunk {
+            Chunk::Stored(stored) if let Some(field) = marked(stored.field()) => {
                 let array = retyped(stored.unchecked().to_data(), field.data_type());
-                Piece::Stored(stored.with_array(field, make_array(array)))
+                Chunk::Stored(stored.with_array(field, make_array(array)))
             }
-            Piece::Picked(source, rows) => Piece::Picked(source.with_remote_paths(), rows.clone()),
+            Chunk::Picked(source, rows) => Chunk::Picked(source.with_remote_paths(), rows.clone()),
             other => other.clone(),
         };
-        Arc::new(Self::from_pieces(self.pieces.iter().map(piece).collect()))
+        Arc::new(Self::from_chunks(self.chunks.iter().map(chunk).collect()))
     }
 }
 

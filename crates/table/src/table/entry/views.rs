@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use stridewise_core::error::Result;
 
-use super::{Entry, Piece, joined_type};
+use super::{Chunk, Entry, joined_type};
 use crate::column::parts::overlaps;
 use crate::column::pick::{MAX_PICK_DEPTH, RowNumbers, flatten};
 use crate::column::{ArrowData, Column};
@@ -39,40 +39,41 @@ impl Entry {
         if filled().next().is_none() {
             return Ok(Self::empty_like(entries, row_type));
         }
-        let pieces = filled().flat_map(|entry| &entry.pieces).filter(|piece| piece.len() > 0);
-        Ok(Self::new(pieces.map(Piece::shallow).collect::<Result<_>>()?, row_type))
+        let chunks = filled().flat_map(|entry| &entry.chunks).filter(|chunk| chunk.len() > 0);
+        Ok(Self::new(chunks.map(Chunk::shallow).collect::<Result<_>>()?, row_type))
     }
 
     /// An entry without rows that promises no shape but those that all of `entries` do.
     fn empty_like(entries: &[Arc<Self>], row_type: RowType) -> Self {
-        let pieces = match &row_type {
+        let chunks = match &row_type {
             _ if entries.iter().all(|entry| entry.row_type == row_type) => None,
             RowType { stored: Some(_), common: Some(field), .. } => {
                 let no_rows = ArrowData::new(field.clone(), Vec::new());
-                Some(Self::from_arrays(&no_rows, &Origin::default()).pieces)
+                Some(Self::from_arrays(&no_rows, &Origin::default()).chunks)
             }
             RowType { tensors, .. } => {
-                tensors.map(|them| vec![Piece::Tensors(Column::empty(them))])
+                tensors.map(|them| vec![Chunk::Tensors(Column::empty(them))])
             }
         };
-        Self::new(pieces.unwrap_or_else(|| vec![entries[0].pieces[0].clone()]), row_type)
+        Self::new(chunks.unwrap_or_else(|| vec![entries[0].chunks[0].clone()]), row_type)
     }
 
     pub(in crate::table) fn slice(&self, rows: Range<usize>) -> Result<Self> {
         if rows.is_empty() {
-            return Ok(Self::new(vec![self.pieces[0].slice(0..0)?], self.row_type.clone()));
+            return Ok(Self::new(vec![self.chunks[0].slice(0..0)?], self.row_type.clone()));
         }
         let parts = overlaps(&self.ends, rows.clone());
-        let pieces = parts.map(|(at, part)| self.pieces[at].slice(part));
-        let pieces = pieces.collect::<Result<Vec<_>>>()?;
+        let chunks = parts.map(|(at, part)| self.chunks[at].slice(part));
+        let chunks = chunks.collect::<Result<Vec<_>>>()?;
         let row_type = match &self.row_type {
-            // The types that conflict may lie outside the slice.
+            // The chunks have no type in common. Those that conflict may lie outside the slice, so
+            // its type is worked out again from its own.
             whole @ RowType { common: None, tensors: None, .. } => {
-                joined_type(&pieces).within(whole)
+                joined_type(&chunks).within(whole)
             }
             whole => whole.clone(),
         };
-        let mut sliced = Self::new(pieces, row_type);
+        let mut sliced = Self::new(chunks, row_type);
         if let Some(Ok(decoded)) = self.decoded.get() {
             sliced.decoded = Ok(decoded.slice(rows)?).into();
         }
@@ -83,12 +84,12 @@ impl Entry {
     pub(in crate::table) fn within(self: &Arc<Self>, whole: &RowType) -> Arc<Self> {
         match self.row_type.within(whole) {
             same if same == self.row_type => self.clone(),
-            wider => Arc::new(Self::new(self.pieces.clone(), wider)),
+            wider => Arc::new(Self::new(self.chunks.clone(), wider)),
         }
     }
 }
 
-impl Piece {
+impl Chunk {
     fn slice(&self, part: Range<usize>) -> Result<Self> {
         Ok(match self {
             Self::Tensors(column) => Self::Tensors(column.slice(part)?),
@@ -104,8 +105,8 @@ impl Piece {
             return Ok(self.clone());
         };
         let (leaves, rows) = flatten(rows, |row| {
-            let (piece, _, place) = source.locate(row);
-            (piece, piece.len(), place)
+            let (chunk, _, place) = source.locate(row);
+            (chunk, chunk.len(), place)
         })?;
         Ok(Self::Picked(Arc::new(Entry::new(leaves, source.row_type.clone())), rows))
     }
@@ -125,16 +126,16 @@ impl Picker {
 
     /// The rows of `source`, in which they are in range.
     pub(in crate::table) fn pick(&mut self, source: &Arc<Entry>) -> Result<Entry> {
-        let piece = match &*source.pieces {
+        let chunk = match &*source.chunks {
             _ if self.rows.is_empty() => return source.slice(0..0),
-            [Piece::Picked(first, earlier)] => {
+            [Chunk::Picked(first, earlier)] => {
                 if !self.composed.contains_key(&earlier.identity()) {
                     self.composed.insert(earlier.identity(), earlier.at(&self.rows)?);
                 }
-                Piece::Picked(first.clone(), self.composed[&earlier.identity()].clone())
+                Chunk::Picked(first.clone(), self.composed[&earlier.identity()].clone())
             }
-            _ => Piece::Picked(source.clone(), self.rows.clone()),
+            _ => Chunk::Picked(source.clone(), self.rows.clone()),
         };
-        Ok(Entry::new(vec![piece], source.row_type.clone()))
+        Ok(Entry::new(vec![chunk], source.row_type.clone()))
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use stridewise_core::error::{Result, bail, error};
 
 use super::{Description, Storage, extent, metadata, shape, shaped};
-use crate::column::arrow::decoder::{Part, Reading};
+use crate::column::arrow::decoder::{Decoded, Reading};
 use crate::column::arrow::flat::{Extents, read_variable};
 
 pub(super) const NAME: &str = "daft.super_extension";
@@ -54,7 +54,7 @@ pub(in crate::column::arrow) fn read_images(
     rows: &StructArray,
     data: usize,
     reading: &Reading,
-) -> Result<Part> {
+) -> Result<Decoded> {
     let axis = |name| {
         Extents::new(
             rows.column_by_name(name).ok_or_else(|| error!(Value, "images have no {name}"))?,

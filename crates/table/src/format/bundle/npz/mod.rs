@@ -16,7 +16,7 @@ use zip::{CompressionMethod, ZipArchive, ZipReadOptions};
 
 use super::entry::{Bytes, Member};
 use super::npy::Header;
-use super::stretch::{Stretch, StretchReader, stores_error_or};
+use super::range::{FileRange, RangeReader, stores_error_or};
 use super::{Contents, StoredType};
 pub(super) use write::{comment, write};
 
@@ -26,9 +26,9 @@ const MAX_RATIO: u64 = 1032;
 const STEP_BYTES: usize = 4 << 20;
 
 /// Clones share the directory, and each has a position of its own.
-type Archive = ZipArchive<StretchReader>;
+type Archive = ZipArchive<RangeReader>;
 
-pub(super) fn read(bytes: &Stretch) -> Result<Contents> {
+pub(super) fn read(bytes: &FileRange) -> Result<Contents> {
     let reader = bytes.reader();
     let mut archive = Archive::new(reader.clone())
         .map_err(|cause| blame("truncated file, or a damaged ZIP directory", cause))?;
@@ -68,7 +68,7 @@ pub(super) fn read(bytes: &Stretch) -> Result<Contents> {
     })
 }
 
-fn member(archive: &mut Archive, bytes: &Stretch, index: usize, name: &str) -> Result<Member> {
+fn member(archive: &mut Archive, bytes: &FileRange, index: usize, name: &str) -> Result<Member> {
     let mut file = open(archive, index)?;
     let (crc, packed, size) = (file.crc32(), file.compressed_size(), file.size());
     let start = file.data_start().unwrap_or(u64::MAX);
@@ -98,7 +98,7 @@ fn member(archive: &mut Archive, bytes: &Stretch, index: usize, name: &str) -> R
 }
 
 /// A reader of a member that leaves the CRC to [`Zipped::values`].
-fn open(archive: &mut Archive, index: usize) -> Result<zip::read::ZipFile<'_, StretchReader>> {
+fn open(archive: &mut Archive, index: usize) -> Result<zip::read::ZipFile<'_, RangeReader>> {
     archive
         .by_index_with_options(index, ZipReadOptions::new().ignore_crc32(true))
         .map_err(|cause| blame("cannot unpack the member", cause))
@@ -115,15 +115,15 @@ pub(super) struct Zipped {
 
 #[derive(Debug)]
 enum Packing {
-    Stored(Stretch),
-    Deflated { archive: Archive, file: Stretch, index: usize, size: usize },
+    Stored(FileRange),
+    Deflated { archive: Archive, file: FileRange, index: usize, size: usize },
 }
 
 impl Zipped {
     /// The bytes after the header.
     pub fn values(&self, verify: bool) -> Result<Buffer> {
         let bytes = match &self.packing {
-            Packing::Stored(stretch) => stretch.bytes()?,
+            Packing::Stored(range) => range.bytes()?,
             Packing::Deflated { archive, file, index, size } => {
                 file.watching(|| inflate(archive.clone(), *index, *size))?
             }

@@ -54,7 +54,7 @@ impl Unstuffed {
 
     /// The bits from the byte `start` on.
     pub fn bits_from(&self, start: usize) -> Bits<'_> {
-        let mut bits = Bits { bytes: &self.bytes, loaded: start, window: 0, count: 0 };
+        let mut bits = Bits { bytes: &self.bytes, loaded: start, buffer: 0, count: 0 };
         bits.refill();
         bits
     }
@@ -67,7 +67,7 @@ pub(super) struct Bits<'a> {
     bytes: &'a [u8],
     loaded: usize,
     /// The next bits, from the top.
-    window: u64,
+    buffer: u64,
     /// How many of them come before the byte `loaded`.
     count: u32,
 }
@@ -77,21 +77,21 @@ impl Bits<'_> {
     /// so a table can be looked up without waiting for the next refill.
     #[inline(always)]
     pub fn peek(&self, count: u32) -> usize {
-        (self.window >> (u64::BITS - count)) as usize
+        (self.buffer >> (u64::BITS - count)) as usize
     }
 
     #[inline(always)]
     pub fn drop(&mut self, count: u32) {
-        self.window <<= count;
+        self.buffer <<= count;
         self.count -= count;
     }
 
-    /// Brings the window to 56 bits or more.
+    /// Brings the buffer to 56 bits or more.
     #[inline(always)]
     pub fn refill(&mut self) {
         let at = self.loaded.min(self.bytes.len() - WORD);
         let word = self.bytes[at..].first_chunk().copied().unwrap_or_default();
-        self.window |= u64::from_be_bytes(word) >> self.count;
+        self.buffer |= u64::from_be_bytes(word) >> self.count;
         self.loaded += (63 - self.count as usize) / 8;
         self.count |= 56;
     }
@@ -99,7 +99,7 @@ impl Bits<'_> {
     /// Takes a number of `size` bits.
     #[inline(always)]
     pub fn take_number(&mut self, size: u32) -> i16 {
-        let number = number_at_top(self.window, size);
+        let number = number_at_top(self.buffer, size);
         self.drop(size);
         number
     }
@@ -112,8 +112,8 @@ impl Bits<'_> {
 
 /// The number that the top `size` bits stand for. A negative one has its magnitude inverted.
 #[inline(always)]
-pub(super) fn number_at_top(window: u64, size: u32) -> i16 {
-    let digits = (window >> 1 >> (63 - size)) as i64;
-    let if_negative = !(window as i64 >> 63);
+pub(super) fn number_at_top(buffer: u64, size: u32) -> i16 {
+    let digits = (buffer >> 1 >> (63 - size)) as i64;
+    let if_negative = !(buffer as i64 >> 63);
     (digits - (((1 << size) - 1) & if_negative)) as i16
 }

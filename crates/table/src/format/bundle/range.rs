@@ -21,13 +21,13 @@ const COPIED_ARRAY_BYTES: usize = 64 << 20;
 
 /// A range of a file.
 #[derive(Clone, Debug)]
-pub(super) enum Stretch {
+pub(super) enum FileRange {
     AtHand(Buffer),
     Mapped { file: StoredFile, bytes: Buffer, is_copied: bool },
     Remote { file: StoredFile, head: Buffer, range: Range<usize> },
 }
 
-impl Stretch {
+impl FileRange {
     /// Starts to open a whole file. The result, when called, waits for it.
     pub fn start(file: &StoredFile) -> impl FnOnce() -> Result<Self> + use<> {
         let (file, size) = (file.clone(), file.size());
@@ -112,20 +112,20 @@ impl Stretch {
     }
 
     /// A reader from the first byte.
-    pub fn reader(&self) -> StretchReader {
+    pub fn reader(&self) -> RangeReader {
         let block = match self {
             Self::AtHand(bytes) | Self::Mapped { bytes, .. } => Some((0, bytes.clone())),
             Self::Remote { .. } => None,
         };
-        StretchReader { stretch: self.clone(), position: 0, block, glimpses: Arc::default() }
+        RangeReader { range: self.clone(), position: 0, block, glimpses: Arc::default() }
     }
 }
 
-/// Reads a [`Stretch`] in blocks, which grow for as long as it is read in order. An error of the
+/// Reads a [`FileRange`] in blocks, which grow for as long as it is read in order. An error of the
 /// store is inside the `io::Error`.
 #[derive(Clone, Debug)]
-pub(super) struct StretchReader {
-    stretch: Stretch,
+pub(super) struct RangeReader {
+    range: FileRange,
     position: usize,
     /// The latest block and its start.
     block: Option<(usize, Buffer)>,
@@ -133,10 +133,10 @@ pub(super) struct StretchReader {
     glimpses: Arc<OnceLock<BTreeMap<usize, Buffer>>>,
 }
 
-impl StretchReader {
+impl RangeReader {
     /// Fetches a little from each of these places, all at once.
     pub fn expect_reads_at(&self, starts: &[usize]) -> Result<()> {
-        if let Stretch::Remote { file, range, .. } = &self.stretch {
+        if let FileRange::Remote { file, range, .. } = &self.range {
             let starts = starts.iter().copied().filter(|&start| start < range.len());
             let glimpse = |start: usize| {
                 range.start + start..range.end.min(range.start + start + GLIMPSE_BYTES)
@@ -159,14 +159,14 @@ impl StretchReader {
             Some((start, last)) if start + last.len() == self.position => 4 * last.len(),
             _ => 0,
         };
-        let rest = self.stretch.slice(self.position..self.stretch.len())?;
+        let rest = self.range.slice(self.position..self.range.len())?;
         Ok((self.position, rest.first(count.clamp(HEAD_BYTES, LARGEST_BLOCK_BYTES))?))
     }
 }
 
-impl Read for StretchReader {
+impl Read for RangeReader {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        if self.position >= self.stretch.len() {
+        if self.position >= self.range.len() {
             return Ok(0);
         }
         let (start, bytes) = match &self.block {
@@ -179,12 +179,12 @@ impl Read for StretchReader {
     }
 }
 
-impl Seek for StretchReader {
+impl Seek for RangeReader {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let position = match to {
             SeekFrom::Start(position) => Some(position),
             SeekFrom::Current(step) => (self.position as u64).checked_add_signed(step),
-            SeekFrom::End(step) => (self.stretch.len() as u64).checked_add_signed(step),
+            SeekFrom::End(step) => (self.range.len() as u64).checked_add_signed(step),
         };
         let position = position.ok_or(io::ErrorKind::InvalidInput)?;
         self.position = position as usize;
