@@ -136,7 +136,7 @@ impl<'a> Context<'a> {
             return Some(part);
         }
         // A decoder gives only the height and the width, from which a negative axis cannot be told.
-        if !matches!(step.placement(), Placement::Picked)
+        if !matches!(step.properties().placement, Placement::Picked)
             || self.outline().rank != Some(shape.len())
         {
             return None;

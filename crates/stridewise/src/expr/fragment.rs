@@ -31,7 +31,7 @@ impl Evaluator {
 
     fn is_elementwise(&self, node: usize) -> bool {
         let step = self.program.nodes[node].expr.step();
-        step.is_some_and(|step| matches!(step.placement(), Placement::Same))
+        step.is_some_and(|step| matches!(step.properties().placement, Placement::Same))
     }
 
     /// The value of `node` in `row`, which is right only in the range that is `read` of a row of its
@@ -93,7 +93,7 @@ impl Evaluator {
         for (place, &input) in inputs.iter().enumerate() {
             let length = length_of(&shapes[input]);
             let moves = || step.moves(&shapes[input], &shapes[node], Draws::new(draw, *salt)).ok();
-            let read = match (step.placement(), &starts) {
+            let read = match (step.properties().placement, &starts) {
                 (_, Some(starts)) => {
                     let own = |item: usize| item.saturating_sub(starts[place]).min(length);
                     own(wanted.start)..own(wanted.end)
