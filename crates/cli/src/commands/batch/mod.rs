@@ -14,7 +14,6 @@ use std::time::Instant;
 
 use stridewise::{Collator, DType, Error, ErrorKind, Field, Loader, Output, Result};
 use stridewise_core::error::bail;
-use stridewise_table::column::wider_dtype;
 use stridewise_table::format::Format;
 
 use super::require_regular;
@@ -184,7 +183,7 @@ impl Batch {
         let mut widest = HashMap::new();
         for (rank, dtype) in ranks.clone().zip(stored) {
             let wide = widest.entry(rank).or_insert(dtype);
-            *wide = wider_dtype(*wide, dtype).unwrap_or(DType::Float64);
+            *wide = wide.join_within_kind(dtype).unwrap_or(DType::Float64);
         }
         Ok(ranks.map(|rank| widest[&rank]).collect())
     }
