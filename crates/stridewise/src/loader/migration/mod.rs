@@ -111,7 +111,12 @@ fn start_of(epoch: &Epoch, division: Division) -> Saved {
 fn going_on_from(epoch: &Epoch, division: Division, rows: Option<usize>) -> Saved {
     let position = epoch.steps_before(epoch.stages.len());
     Saved {
-        stage: Stage { number: 1, epoch: epoch.of_lanes(), rows: rows.filter(|_| epoch.ends()) },
+        stage: Stage {
+            number: 1,
+            epoch: epoch.of_lanes(),
+            rows: rows.filter(|_| epoch.ends()),
+            shared_by: None,
+        },
         root: Root::Migrated(json!(epoch)),
         position,
         steps_before: epoch.earlier_steps() + position,
