@@ -31,7 +31,7 @@ pub(super) struct Order {
     seed: u64,
 
     /// Stream the rows, and shuffle among this many at a time [default: all of an input that is small
-    /// or can be mapped, else as many as take 128 MiB]
+    /// or can be mapped, else as many as take 32 MiB]
     #[arg(long, value_name = "N", requires = "shuffle", value_parser = clap::value_parser!(u64).range(1..))]
     pub shuffle_buffer: Option<u64>,
 

@@ -14,8 +14,11 @@ use super::column::Found;
 use super::decoding::Decoding;
 use crate::input::{ArrayColumn, ArrayTable, Named, Survey, Tables, blame};
 
-/// About the most of an input that is kept whole, and that a stream shuffles among.
+/// About the most of an input that is kept whole.
 const HELD_BYTES: usize = 128 << 20;
+/// About how much a stream shuffles among. It holds two such buffers, and a page of the file for each
+/// of the places that it draws them from, which together can take ten times as much.
+const BUFFER_BYTES: usize = 32 << 20;
 /// What a row of a column takes besides its values: its offset and its shape.
 const CELL_BYTES: usize = 16;
 /// A bucket answers each request slowly, so this many rows of arrays are asked for together.
@@ -121,7 +124,7 @@ impl<'a> Rows<'a> {
 
     /// How many of them a stream may hold.
     pub fn buffer(&self) -> usize {
-        (HELD_BYTES / self.nbytes.div_ceil(self.len.max(1)).max(1)).max(1)
+        (BUFFER_BYTES / self.nbytes.div_ceil(self.len.max(1)).max(1)).max(1)
     }
 
     /// Names the file of the row in a Loader's error. Over a stream, the Loader has done so itself.
