@@ -102,7 +102,7 @@ def _gather(current: _Pass, data: Any, as_objects: bool) -> Any:
     from accelerate.utils import gather, gather_object, recursively_apply
 
     def rows(tensor: torch.Tensor) -> torch.Tensor:
-        own = torch.atleast_1d(tensor)[: 0 if current.is_repeat else None]
+        own = (tensor if tensor.ndim else tensor[None])[: 0 if current.is_repeat else None]
         counts = gather(torch.tensor([len(own)], device=own.device)).tolist()
         padding = own.new_zeros(max(counts) - len(own), *own.shape[1:])
         parts = gather(torch.cat([own, padding])).tensor_split(len(counts))

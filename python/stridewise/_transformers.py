@@ -69,7 +69,7 @@ class Trainer(transformers.Trainer):
     def train(self, resume_from_checkpoint: Any = None, *arguments: Any, **keywords: Any) -> Any:
         checkpoint = resume_from_checkpoint
         if checkpoint is True:
-            checkpoint = get_last_checkpoint(self.args.output_dir)
+            checkpoint = get_last_checkpoint(self.args.output_dir)  # type: ignore[no-untyped-call]
         # Without states in the checkpoint, Trainer skips as many steps as were done.
         has_states = checkpoint and any(Path(checkpoint).glob("loader-*.pt"))
         loader: Any = self.train_dataset

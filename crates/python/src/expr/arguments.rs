@@ -57,6 +57,15 @@ fn is_column(obj: &Object<'_>) -> bool {
     obj.is_instance_of::<PyString>() || obj.is_instance_of::<PyExpr>()
 }
 
+/// `items`, but a tuple of them if they are made as they are asked for. An expression's functions last
+/// only while some object holds them, so the items must outlive the making of the next expression.
+pub(super) fn held<'py>(items: &Object<'py>) -> PyResult<Object<'py>> {
+    if is_column(items) {
+        return Ok(items.clone());
+    }
+    items.py().get_type::<PyTuple>().call1((items,))
+}
+
 /// One column, or any number of them.
 pub(super) fn columns(obj: &Object<'_>) -> PyResult<Vec<Expr>> {
     let column = |item: Object<'_>| item.extract::<ColumnArgument>().map(|column| column.0);
@@ -122,11 +131,13 @@ pub(super) fn to_object<'py>(py: Python<'py>, argument: &Argument) -> PyResult<O
         Argument::List(items) => to_objects(py, items)?.into_bound_py_any(py),
         Argument::Expr(expression) => match expression.as_bare_name() {
             Some(name) => name.into_bound_py_any(py),
-            None => PyExpr(expression.clone()).into_bound_py_any(py),
+            None => PyExpr::new(py, expression.clone())?.into_bound_py_any(py),
         },
         Argument::Function(function) => {
             match (&**function as &dyn Any).downcast_ref::<PyFunction>() {
-                Some(function) => Ok(function.callable.bind(py).clone()),
+                Some(function) => {
+                    Ok(function.function.upgrade(py)?.get().callable.bind(py).clone())
+                }
                 None => Err(PyTypeError::new_err("the function is not Python's")),
             }
         }

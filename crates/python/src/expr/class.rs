@@ -1,16 +1,18 @@
 //! `Expr`.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
+use pyo3::{PyTraverseError, PyVisit};
 use stridewise::expr::Call;
 use stridewise::{DecodeImage, Edge, Expr, RandomResizedCrop, Resize, Scalar};
 
 use super::arguments::{self, ColumnArgument, crop_size, to_object, to_objects};
-use super::function::PyFunction;
+use super::function::{PyFunction, functions_in};
 use super::image;
-use crate::glue::{Object, OrRaise};
+use crate::glue::{Function, Object, OrRaise};
 use crate::tensor::{Count, Indices, Number, PyDType};
 
 /// How one row is made from stored columns. A Field takes one as its `source`.
@@ -19,12 +21,29 @@ use crate::tensor::{Count, Indices, Number, PyDType};
 /// and pickle. An argument that names a column may be an expression. A number takes the column's
 /// dtype, which is widened if it does not fit.
 #[pyclass(name = "Expr", module = "stridewise", frozen, eq, hash)]
-#[derive(PartialEq, Eq, Hash)]
-pub(crate) struct PyExpr(pub Expr);
+pub(crate) struct PyExpr(pub Expr, Vec<Py<Function>>);
 
 impl PyExpr {
+    /// It owns the functions that `expression` knows only weakly, and must be made while another does.
+    pub(super) fn new(py: Python<'_>, expression: Expr) -> PyResult<Self> {
+        functions_in(py, &expression).map(|functions| Self(expression, functions))
+    }
+
     pub(super) fn checked(expression: Expr) -> PyResult<Self> {
-        expression.check().or_raise().map(|()| Self(expression))
+        expression.check().or_raise()?;
+        Python::attach(|py| Self::new(py, expression))
+    }
+}
+
+impl PartialEq for PyExpr {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl Hash for PyExpr {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.hash(hasher);
     }
 }
 
@@ -214,9 +233,11 @@ impl PyExpr {
         random: bool,
         key: u64,
     ) -> PyResult<Self> {
-        let others = with_columns.map_or(Ok(Vec::new()), arguments::columns)?;
+        let with_columns = with_columns.map(arguments::held).transpose()?;
+        let others = with_columns.as_ref().map_or(Ok(Vec::new()), arguments::columns)?;
         let pictures = [&self.0].into_iter().chain(&others).map(Expr::is_image).collect();
-        let function = PyFunction::new(r#fn, as_.parse().or_raise()?, pictures)?;
+        let owned = Function::new(r#fn, "apply")?;
+        let function = PyFunction::new(&owned, as_.parse().or_raise()?, pictures)?;
         Self::checked(self.0.apply(Arc::new(function), &others, random, key))
     }
 
@@ -234,13 +255,17 @@ impl PyExpr {
         arguments.insert(0, name.into_pyobject(py)?.into_any());
         let caller = py.import("operator")?.getattr("methodcaller")?;
         let caller = caller.call(PyTuple::new(py, arguments)?, Some(&named))?;
-        Ok((caller, PyTuple::new(py, [Self(receiver.clone())])?))
+        Ok((caller, PyTuple::new(py, [Self::new(py, receiver.clone())?])?))
     }
 
     /// An expression never changes, and its functions are known by their identity.
     fn __deepcopy__<'py>(this: Bound<'py, Self>, memo: &Object<'py>) -> Bound<'py, Self> {
         _ = memo;
         this
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.1.iter().try_for_each(|function| visit.call(function))
     }
 
     fn __repr__(&self) -> String {

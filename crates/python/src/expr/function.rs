@@ -1,17 +1,22 @@
 //! A Python function as the function of `apply`.
 
-use pyo3::exceptions::PyTypeError;
+use std::any::Any;
+use std::collections::HashSet;
+
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
-use stridewise::{Buffer, Cell, Result, RowFunction};
+use stridewise::expr::Argument;
+use stridewise::{Buffer, Cell, Expr, Result, RowFunction};
 use stridewise_core::error::bail;
 
 use super::row_type::{RowType, needs_pil_or_torch};
-use crate::glue::{call_at_length, callback};
-use crate::tensor::{type_name, within};
+use crate::glue::{Function, WeakFunction, callback};
+use crate::tensor::within;
 
 pub(super) struct PyFunction {
-    pub callable: Py<PyAny>,
+    pub function: WeakFunction,
+    /// The callable's address.
+    identity: usize,
     name: String,
     row_type: RowType,
     /// For each argument, whether it is a picture.
@@ -21,14 +26,11 @@ pub(super) struct PyFunction {
 
 impl PyFunction {
     pub fn new(
-        callable: &Bound<'_, PyAny>,
+        function: &Bound<'_, Function>,
         row_type: RowType,
         mut pictures: Vec<bool>,
     ) -> PyResult<Self> {
-        if !callable.is_callable() {
-            let message = format!("apply takes a function, not {}", type_name(callable));
-            return Err(PyTypeError::new_err(message));
-        }
+        let callable = function.get().callable.bind(function.py());
         let name = match callable.getattr_opt("__name__")? {
             Some(name) => name.str()?,
             None => callable.repr()?,
@@ -37,7 +39,8 @@ impl PyFunction {
         pictures[0] |= row_type == RowType::Pil;
         let is_misused = row_type == RowType::Numpy && needs_pil_or_torch(callable)?;
         Ok(Self {
-            callable: callable.clone().unbind(),
+            function: WeakFunction::new(function)?,
+            identity: callable.as_ptr().addr(),
             name: name.to_string(),
             row_type,
             pictures,
@@ -64,7 +67,7 @@ impl RowFunction for PyFunction {
             if let Some(seed) = seed {
                 arguments.push(py.import("numpy.random")?.call_method1("default_rng", (seed,))?);
             }
-            let result = call_at_length(self.callable.bind(py), &PyTuple::new(py, arguments)?)?;
+            let result = self.function.call(&PyTuple::new(py, arguments)?)?;
             to_cell(&result, self.row_type, self.pictures[0])
                 .map_err(|error| within(py, error, format_args!("what {} gave", self.name)))
         })
@@ -89,8 +92,38 @@ impl RowFunction for PyFunction {
     }
 
     fn identity(&self) -> usize {
-        self.callable.as_ptr().addr()
+        self.identity
     }
+}
+
+/// A reference to each Python function in `expression`, for the object that holds that.
+pub(super) fn functions_in(py: Python<'_>, expression: &Expr) -> PyResult<Vec<Py<Function>>> {
+    let mut functions = Vec::new();
+    // An expression may use another many times, and each is gone through once.
+    let mut seen = HashSet::new();
+    let whole = Argument::Expr(expression.clone());
+    let mut pending = vec![&whole];
+    while let Some(argument) = pending.pop() {
+        match argument {
+            Argument::Function(function) => {
+                if let Some(own) = (&**function as &dyn Any).downcast_ref::<PyFunction>() {
+                    functions.push(own.function.upgrade(py)?.unbind());
+                }
+            }
+            Argument::Tuple(items) | Argument::List(items) => pending.extend(items),
+            Argument::Expr(last) => {
+                let calls = std::iter::successors(Some(last.call()), |call| {
+                    call.receiver.as_ref().map(Expr::call)
+                });
+                for call in calls.take_while(|&call| seen.insert(std::ptr::from_ref(call))) {
+                    pending.extend(&call.arguments);
+                    pending.extend(call.keywords.iter().map(|(_, value)| value));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(functions)
 }
 
 fn to_object(

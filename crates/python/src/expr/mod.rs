@@ -19,8 +19,8 @@ use class::PyExpr;
 /// >>> sw.Collator({"y": targets})([{"ids": [1, 2, 3]}])["y"].tolist()
 /// [[2, 3]]
 #[pyfunction]
-fn col(name: &str) -> PyExpr {
-    PyExpr(stridewise::col(name))
+fn col(py: Python<'_>, name: &str) -> PyResult<PyExpr> {
+    PyExpr::new(py, stridewise::col(name))
 }
 
 /// The items joined on their first axis.
@@ -33,7 +33,8 @@ fn col(name: &str) -> PyExpr {
 /// [[1, 2, 3, 0]]
 #[pyfunction]
 fn concat_list(items: &Bound<'_, PyAny>) -> PyResult<PyExpr> {
-    PyExpr::checked(stridewise::concat_list(arguments::list_items(items)?))
+    let items = arguments::held(items)?;
+    PyExpr::checked(stridewise::concat_list(arguments::list_items(&items)?))
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

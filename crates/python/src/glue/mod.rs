@@ -2,6 +2,7 @@
 
 mod callback;
 mod exclusive;
+mod function;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -18,6 +19,7 @@ use stridewise_core::interrupt::interruptible;
 
 pub(crate) use callback::{call_at_length, callback};
 pub(crate) use exclusive::Exclusive;
+pub(crate) use function::{Function, WeakFunction};
 
 pyo3::create_exception!(stridewise, FormatError, PyValueError, "A broken or unsupported file.");
 
@@ -130,5 +132,7 @@ pub(crate) fn items_of<'py>(sequence: &Object<'py>, len: usize) -> PyResult<Obje
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("FormatError", module.py().get_type::<FormatError>())?;
+    // PyO3 makes a class under a lock on first use, which a fork could otherwise catch held.
+    module.py().get_type::<Function>();
     callback::register(module)
 }

@@ -2,11 +2,11 @@
 
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
-use stridewise::Batches;
+use stridewise::{Batches, Error, ErrorKind};
 
 use super::class::PyLoader;
 use super::transform::result_of;
-use crate::glue::{OrRaise, detached, raise_warnings};
+use crate::glue::{detached, exception, raise_warnings};
 use crate::train::format::Format;
 
 /// One pass of a Loader. Dropping it stops its threads.
@@ -40,7 +40,9 @@ impl PyBatches {
         if leftovers.is_some() {
             py.detach(|| drop(leftovers));
         }
-        let Some(batch) = batch.transpose().or_raise()? else { return Ok(None) };
+        let Some(batch) = batch.transpose().map_err(|error| with_remedy(py, error))? else {
+            return Ok(None);
+        };
         // Those of this batch's bad rows.
         raise_warnings(py)?;
         match result_of(py, &batch) {
@@ -59,6 +61,18 @@ impl PyBatches {
     fn stop_threads(&mut self, py: Python<'_>) {
         py.detach(|| self.batches.stop_threads());
     }
+}
+
+/// A decoder's error names only the decoder's own option, since a Collator has no other.
+fn with_remedy(py: Python<'_>, error: Error) -> PyErr {
+    let message = error.to_string();
+    let is_bad_row = error.kind() == ErrorKind::Format && message.contains("errors=\"null\"");
+    let raised = exception(error);
+    if is_bad_row {
+        let note = "A Loader with bad_rows=\"drop\" leaves out a broken row among good ones.";
+        _ = raised.value(py).call_method1("add_note", (note,));
+    }
+    raised
 }
 
 impl Drop for PyBatches {

@@ -9,13 +9,12 @@ use pyo3::{PyTraverseError, PyVisit};
 use stridewise::{Loader, LoaderOptions, Tensor};
 
 use super::batches::PyBatches;
-use super::function::Function;
 use super::mix::loader_of;
 use super::transform;
 use super::traps::{check_process_group, check_worker};
 use crate::batch::Options;
 use crate::expr::ColumnArgument;
-use crate::glue::{OrRaise, detached, raise_warnings};
+use crate::glue::{Function, OrRaise, detached, raise_warnings};
 use crate::tensor::{Count, Indices, PyTensor, pinned_allocator};
 use crate::train::field::Fields;
 use crate::train::format::Format;

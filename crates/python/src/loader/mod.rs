@@ -2,7 +2,6 @@
 
 mod batches;
 mod class;
-mod function;
 mod mix;
 mod transform;
 mod traps;
@@ -23,7 +22,6 @@ fn _table_files(py: Python<'_>, sources: Vec<PathBuf>) -> PyResult<Vec<PathBuf>>
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     // PyO3 makes a class under a lock on first use, which a fork could otherwise catch held.
     module.py().get_type::<batches::PyBatches>();
-    module.py().get_type::<function::Function>();
     // Unlike `add_function`, this keeps the name out of `__all__`.
     module.setattr("_table_files", wrap_pyfunction!(_table_files, module)?)?;
     module.add_class::<mix::PyMix>()?;

@@ -6,9 +6,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 use stridewise::{Batch, Output};
 
-use super::function::{Function, WeakFunction};
-use crate::glue::callback;
-use crate::tensor::{PyTensor, import, to_numpy, to_torch};
+use crate::glue::{Function, WeakFunction, callback};
+use crate::tensor::{Owner, PyTensor, import, to_numpy, to_torch};
 use crate::train::format::Format;
 
 /// The one output of a batch that has been through a function.
@@ -33,7 +32,7 @@ pub(super) fn transform(
             let result = function.call(&PyTuple::new(py, [given, rng])?)?;
             let result = if pinned { pin(&result)? } else { result };
             let mut holder = Batch::default();
-            holder.insert(RESULT, Output::Foreign(Arc::new(result.unbind())));
+            holder.insert(RESULT, Output::Foreign(Arc::new(Owner::new(&result))));
             Ok(holder)
         })
     })
@@ -42,7 +41,7 @@ pub(super) fn transform(
 /// What the function returned, if `batch` has been through one.
 pub(super) fn result_of<'py>(py: Python<'py>, batch: &Batch) -> Option<Bound<'py, PyAny>> {
     let (_, Output::Foreign(result)) = batch.iter().next()? else { return None };
-    result.downcast_ref::<Py<PyAny>>().map(|result| result.bind(py).clone())
+    result.downcast_ref::<Owner>().map(|result| result.bind(py).clone())
 }
 
 /// `value` with its arrays in pinned memory, also within dicts, lists and tuples. As in torch's

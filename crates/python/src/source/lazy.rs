@@ -1,15 +1,14 @@
 //! The LazyTable class.
 
-use std::sync::Arc;
-
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyRange, PySlice, PyString, PyTuple, PyType};
+use pyo3::{PyTraverseError, PyVisit};
 use stridewise::{LazyTable, Table};
 
 use super::recipe::{self, Recipe, Step};
 use crate::column::{PyTable, row_dict, row_index, rows_of, table_for};
-use crate::glue::{OrRaise, call_at_length, callback, detached};
+use crate::glue::{Function, OrRaise, WeakFunction, callback, detached};
 use crate::tensor::{Indices, Purpose, type_name, within};
 
 /// A table whose rows stay in their files until they are used. `open_table` and `open_files` make
@@ -82,7 +81,7 @@ impl PyLazyTable {
     /// The LazyTable of the listed columns or children of structs, in the listed order.
     pub(super) fn select(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Self> {
         let selected = detached(py, || self.0.select(&names))?;
-        Ok(Self(selected, self.1.then(Step::Select(names))))
+        Ok(Self(selected, self.1.then(py, Step::Select(names))))
     }
 
     /// The LazyTable whose pieces pass through `fn(Table)` as they are read, on a Loader's threads,
@@ -92,21 +91,21 @@ impl PyLazyTable {
     /// raise. It must give the same for the same piece each time, and the same columns for all.
     /// `select` first, so that unused columns are not fetched.
     pub(super) fn map(&self, r#fn: Bound<'_, PyAny>) -> PyResult<Self> {
-        if !r#fn.is_callable() {
-            let given = type_name(&r#fn);
-            return Err(PyTypeError::new_err(format!("map takes a function, not {given}")));
-        }
-        let function = Arc::new(r#fn.unbind());
-        let recipe = self.1.then(Step::Map(function.clone()));
+        let owned = Function::new(&r#fn, "map")?;
+        let function = WeakFunction::new(&owned)?;
+        let recipe = self.1.then(r#fn.py(), Step::Map(owned.unbind()));
         let call = move |piece: Table| {
             callback(|py| {
-                let result =
-                    call_at_length(function.bind(py), &PyTuple::new(py, [PyTable(piece)])?)?;
+                let result = function.call(&PyTuple::new(py, [PyTable(piece)])?)?;
                 table_for(&result, &|_| Purpose::Compute)
                     .map_err(|error| within(py, error, "what map's function returned"))
             })
         };
         Ok(Self(self.0.map(call), recipe))
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.1.functions().try_for_each(|function| visit.call(function))
     }
 
     fn __repr__(&self) -> String {

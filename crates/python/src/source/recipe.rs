@@ -11,13 +11,13 @@ use stridewise::LazyTable;
 
 use super::PyLazyTable;
 use crate::column::PyTable;
-use crate::glue::{Object, check_pickle, detached};
+use crate::glue::{Function, Object, check_pickle, detached};
 use crate::store::to_storage;
 
 pub(super) const VERSION: u32 = 1;
 
 /// The Python objects that went into a LazyTable, from which its pickle makes it again.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Recipe {
     storage_options: Option<Arc<Py<PyAny>>>,
     filesystem: Option<Arc<Py<PyAny>>>,
@@ -27,10 +27,12 @@ pub(crate) struct Recipe {
 }
 
 /// A call that was made on the table after it was opened.
-#[derive(Clone)]
 pub(super) enum Step {
     Select(Vec<String>),
-    Map(Arc<Py<PyAny>>),
+    /// It owns the function, which the table knows only weakly.
+    Map(Py<Function>),
+    /// Maps that a pickle left out, with its secrets.
+    WithheldMaps,
 }
 
 impl Recipe {
@@ -50,10 +52,31 @@ impl Recipe {
         })
     }
 
-    pub(super) fn then(&self, step: Step) -> Self {
-        let mut recipe = self.clone();
-        recipe.steps.push(step);
-        recipe
+    pub(super) fn then(&self, py: Python<'_>, step: Step) -> Self {
+        let mut steps = self.copy_steps(py);
+        steps.push(step);
+        Self {
+            storage_options: self.storage_options.clone(),
+            filesystem: self.filesystem.clone(),
+            steps,
+            is_withheld: self.is_withheld,
+        }
+    }
+
+    fn copy_steps(&self, py: Python<'_>) -> Vec<Step> {
+        let copy = |step: &Step| match step {
+            Step::Select(names) => Step::Select(names.clone()),
+            Step::Map(function) => Step::Map(function.clone_ref(py)),
+            Step::WithheldMaps => Step::WithheldMaps,
+        };
+        self.steps.iter().map(copy).collect()
+    }
+
+    pub(super) fn functions(&self) -> impl Iterator<Item = &Py<Function>> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Map(function) => Some(function),
+            _ => None,
+        })
     }
 
     fn holds_secret(&self, py: Python<'_>) -> PyResult<bool> {
@@ -74,7 +97,11 @@ pub(super) fn state<'py>(py: Python<'py>, table: &PyLazyTable) -> PyResult<Bound
     }
     if holds_secret {
         // Local files need no options.
-        return whole_state(py, rows, &Recipe { steps: recipe.steps.clone(), ..Recipe::default() });
+        return whole_state(
+            py,
+            rows,
+            &Recipe { steps: recipe.copy_steps(py), ..Recipe::default() },
+        );
     }
     whole_state(py, rows, recipe)
 }
@@ -89,7 +116,8 @@ fn whole_state<'py>(
     let files = detached(py, || table.saved())?;
     let argument = |step: &Step| match step {
         Step::Select(names) => names.into_pyobject(py),
-        Step::Map(function) => Ok(function.bind(py).clone()),
+        Step::Map(function) => Ok(function.get().callable.bind(py).clone()),
+        Step::WithheldMaps => unreachable!("a withheld table has no whole state"),
     };
     let steps = steps.iter().map(argument).collect::<PyResult<Vec<_>>>()?;
     (files, storage_options.as_deref(), filesystem.as_deref(), steps).into_pyobject(py)
@@ -102,7 +130,7 @@ fn withheld_state<'py>(py: Python<'py>, table: &PyLazyTable) -> PyResult<Bound<'
     let files = detached(py, || table.withheld())?;
     let selections = steps.iter().map_while(|step| match step {
         Step::Select(names) => Some(names),
-        Step::Map(_) => None,
+        Step::Map(_) | Step::WithheldMaps => None,
     });
     let selections: Vec<_> = selections.collect();
     let is_mapped = selections.len() < steps.len();
@@ -141,7 +169,7 @@ fn restore_withheld(state: &Object<'_>) -> PyResult<PyLazyTable> {
     }
     if is_mapped {
         let rows = table.0.with_withheld_maps(schema.map(|schema| schema.get().0.clone()));
-        table = PyLazyTable(rows, table.1.then(Step::Map(Arc::new(py.None()))));
+        table = PyLazyTable(rows, table.1.then(py, Step::WithheldMaps));
     }
     Ok(table)
 }

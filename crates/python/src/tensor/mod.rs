@@ -24,6 +24,7 @@ pub(crate) use dtype::PyDType;
 pub(crate) use import::{Destination, Operand, import, import_for};
 pub(crate) use nested::Purpose;
 pub(crate) use numpy::to_numpy;
+pub(crate) use owner::Owner;
 pub(crate) use pinned::{pinned_allocator, pinned_view};
 pub(crate) use rows::RowList;
 pub(crate) use torch::{imported, is_instance, spare_threads_in_worker, to_torch};

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 ///
 /// A bare `Py` dropped without the GIL would wait in PyO3's queue until our next call, behind a
 /// lock that a fork can catch held. This one takes the GIL, or leaks if Python is gone.
-pub(super) struct Owner(Option<Py<PyAny>>);
+pub(crate) struct Owner(Option<Py<PyAny>>);
 
 impl Owner {
     pub fn new(object: &Bound<'_, PyAny>) -> Self {

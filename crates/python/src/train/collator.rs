@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
+use pyo3::{PyTraverseError, PyVisit};
 
 use super::columns::{Examples, Found};
 use super::field::Fields;
@@ -75,6 +76,10 @@ impl PyCollator {
     ) -> PyResult<((Bound<'py, PyDict>,), Bound<'py, PyDict>)> {
         let keywords = [("format", self.format.name())].into_py_dict(py)?;
         Ok(((self.fields.given.bind(py).copy()?,), keywords))
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.fields.given)
     }
 
     fn __repr__(&self, py: Python<'_>) -> String {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyMapping, PyString, PyTuple};
+use pyo3::{PyTraverseError, PyVisit};
 use stridewise::{Collator, DType, Field};
 
 use crate::batch::{Options, unknown_option};
@@ -82,6 +83,10 @@ impl PyField {
         py: Python<'py>,
     ) -> PyResult<(Bound<'py, PyTuple>, Bound<'py, PyDict>)> {
         Ok((PyTuple::empty(py), self.keywords.bind(py).copy()?))
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.keywords)
     }
 
     fn __repr__(&self, py: Python<'_>) -> String {

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyWeakrefReference};
 use pyo3::{PyTraverseError, PyVisit};
 
-use crate::glue::call_at_length;
+use super::call_at_length;
 use crate::tensor::type_name;
 
 /// A callable in a wrapper, since not all take weak references.
@@ -52,7 +52,7 @@ impl WeakFunction {
         })
     }
 
-    /// Calls it, from within a [`callback`](crate::glue::callback).
+    /// Calls it, from within a [`callback`](super::callback).
     pub fn call<'py>(&self, arguments: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
         let py = arguments.py();
         call_at_length(self.upgrade(py)?.get().callable.bind(py), arguments)
