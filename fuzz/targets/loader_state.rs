@@ -1,18 +1,23 @@
 //! The input picks a Loader, and damages the states that its ranks saved after resharding once.
 //! They must be refused as wrong values or give batches. Undamaged, they must be accepted.
+//!
+//! The states' checksums are taken off, or hardly any damage would get past them.
 #![no_main]
 
+use std::cell::Cell;
 use std::sync::LazyLock;
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use serde_json::{Value, json};
 use stridewise::*;
+use stridewise_core::interrupt::interruptible;
 use stridewise_fuzz::own_path;
 
 const ROWS: usize = 60;
 const SETUPS: usize = 8;
-/// A damaged `steps` is refused, so no pass has more batches than this.
 const MOST_BATCHES: usize = ROWS * 8;
+/// A damaged state may name a place that takes years to replay to, so its work is cut short.
+const MOST_CHECKPOINTS: usize = 20_000;
 
 static TABLES: LazyLock<(Table, LazyTable)> = LazyLock::new(|| {
     let row = |n: usize| Tensor::from_vec(vec![n as i64; n % 7 + 1], &[n % 7 + 1]).unwrap();
@@ -32,7 +37,9 @@ static STATES: LazyLock<Vec<Value>> = LazyLock::new(|| {
             earlier.iter().for_each(|states| loader.reshard(&states.to_string()).unwrap());
             let mut pass = loader.iter();
             pass.by_ref().take(2).for_each(|batch| drop(batch.unwrap()));
-            serde_json::from_str::<Value>(&loader.state()).unwrap()
+            let mut state: Value = serde_json::from_str(&loader.state()).unwrap();
+            state.as_object_mut().unwrap().remove("checksum");
+            state
         };
         (0..ranks).map(state_of).collect()
     };
@@ -51,14 +58,14 @@ fn new_loader(setup: usize, rank: usize, ranks: usize) -> Loader {
         0 => Loader::new(table, fields(false), options.max_tokens(10).bucket_by("x")),
         1 => Loader::new(table, fields(true), wrapped(options)),
         2 => Loader::new(table, fields(true), options.pack_to(8).steps(20)),
-        3 => Loader::lazy(lazy, fields(false), stream),
-        4 => Loader::lazy(lazy, fields(true), uneven.pack_to(8)),
-        5 => Loader::lazy(lazy, fields(true), wrapped(stream).steps(20)),
-        6 => Loader::lazy(&lazy.map(|piece| piece.slice(1..)), fields(false), uneven),
+        3 => Loader::new(lazy, fields(false), stream),
+        4 => Loader::new(lazy, fields(true), uneven.pack_to(8)),
+        5 => Loader::new(lazy, fields(true), wrapped(stream).steps(20)),
+        6 => Loader::new(&lazy.map(|piece| piece.slice(1..)), fields(false), uneven),
         _ => {
             let sources = [("a", MixSource::from(table.clone())), ("b", lazy.clone().into())];
             let mix = Mix::new(sources).and_then(|mix| mix.weights([("a", 1.0), ("b", 3.0)]));
-            Loader::mixed(&mix.unwrap(), fields(false), stream.max_tokens(10).steps(20))
+            Loader::new(&mix.unwrap(), fields(false), stream.max_tokens(10).steps(20))
         }
     };
     loader.unwrap()
@@ -75,12 +82,13 @@ fn pointers(value: &Value, own: String, found: &mut Vec<String>) {
 
 /// Replaces one part of one rank's state, or that part of every rank's.
 fn damage(states: &mut [Value], input: &mut Unstructured<'_>) -> Result<()> {
-    let (rank, mut places) = (input.choose_index(states.len())?, Vec::new());
+    let rank = input.choose_index(states.len())?;
+    let mut places = Vec::new();
     pointers(&states[rank], String::new(), &mut places);
     let place = input.choose(&places)?;
     let wrong = match input.int_in_range(0..=5)? {
         0 | 1 => json!(input.int_in_range(0..=ROWS)?),
-        // Any batch size is a possible one, and under `steps` it takes as long to retrace.
+        // Any batch size is a possible one, and under `steps` its rows must be held.
         2 if place.ends_with("batch_size") => return Ok(()),
         2 => json!(u64::MAX >> input.int_in_range(0..=63)?),
         3 => json!(input.arbitrary::<&str>()?),
@@ -95,8 +103,10 @@ fn damage(states: &mut [Value], input: &mut Unstructured<'_>) -> Result<()> {
 }
 
 fn run(mut input: Unstructured<'_>) -> Result<()> {
-    let (setup, ranks) = (input.choose_index(SETUPS)?, input.int_in_range(1..=4)?);
-    let (rank, is_list) = (input.choose_index(ranks)?, input.arbitrary::<bool>()?);
+    let setup = input.choose_index(SETUPS)?;
+    let ranks = input.int_in_range(1..=4)?;
+    let rank = input.choose_index(ranks)?;
+    let is_list: bool = input.arbitrary()?;
     let mut states = STATES[setup].clone();
     for _ in 0..input.int_in_range(0..=3)? {
         damage(states.as_array_mut().unwrap(), &mut input)?;
@@ -104,15 +114,19 @@ fn run(mut input: Unstructured<'_>) -> Result<()> {
     let is_sound = is_list && states == STATES[setup];
     let loader = new_loader(setup, rank, ranks);
     let given = if is_list { &states } else { &states[0] };
-    let outcome = loader.reshard(&given.to_string()).and_then(|()| {
-        let batches = loader.iter().take(MOST_BATCHES + 1).map(|batch| batch.map(drop));
-        batches.collect::<stridewise::Result<Vec<()>>>()
+    let checkpoints = Cell::new(0);
+    let is_too_long = move || checkpoints.replace(checkpoints.get() + 1) > MOST_CHECKPOINTS;
+    let outcome = interruptible(is_too_long, || {
+        loader.reshard(&given.to_string())?;
+        loader.iter().take(MOST_BATCHES).try_for_each(|batch| batch.map(drop))?;
+        _ = (loader.len(), loader.state());
+        stridewise::Result::Ok(())
     });
-    match outcome {
-        Ok(batches) => assert!(batches.len() <= MOST_BATCHES, "{given}"),
-        Err(error) => assert!(!is_sound && error.kind() == ErrorKind::Value, "{error:?}: {given}"),
+    if let Err(error) = outcome {
+        let is_refusal = matches!(error.kind(), ErrorKind::Value | ErrorKind::Interrupted);
+        assert!(!is_sound && is_refusal, "{error:?}: {given}");
     }
-    _ = (loader.len(), loader.state(), take_warnings());
+    take_warnings();
     Ok(())
 }
 

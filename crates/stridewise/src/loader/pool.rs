@@ -156,7 +156,7 @@ impl Mark {
         match self {
             Self::Saved(bookmark) => Bookmark::clone(bookmark),
             Self::Live { end, open: None, .. } => {
-                Bookmark { lane, epoch, batches, cursor: end.cursor(), units: 0, unseen: None }
+                Bookmark { batches, ..Bookmark::new(lane, epoch, end.cursor()) }
             }
             Self::Live { end, open: Some(OpenPool { start, items, given }), .. } => {
                 let mut unseen = end.cursor();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Due, Extent, Kind, Mixer, Selected, portion};
+use super::{Due, Extent, Kind, MAX_LANES, Mixer, Selected, portion};
 
 /// Where a lane goes on from, between two batches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,13 @@ pub(crate) struct Bookmark {
     /// If any have, the rows that are then left. A reshard hands these on without reading them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unseen: Option<Cursor>,
+}
+
+impl Bookmark {
+    /// A lane that has given no batch of `epoch`, and has `cursor` left.
+    pub fn new(lane: usize, epoch: u64, cursor: Cursor) -> Self {
+        Self { lane, epoch, batches: 0, cursor, units: 0, unseen: None }
+    }
 }
 
 fn is_zero(count: &usize) -> bool {
@@ -133,6 +140,7 @@ impl Run {
         let is_counted = extent.kind != Kind::Uncounted;
         let rows = if is_counted { Some(self.units.len()) } else { self.rows };
         rows_fit
+            && self.layout.strands <= MAX_LANES
             && self.units.start <= self.units.end
             && self.units.end <= self.layout.rows.len()
             && !(is_counted && self.rows.is_some())

@@ -221,7 +221,7 @@ impl Plan {
         };
         let sources = self.shares(lane).iter().enumerate().map(begin).collect();
         let cursor = Cursor { sources, mixer: Mixer::new(self.extents.len(), 0.0), drawn: 0 };
-        Bookmark { lane, epoch, batches: 0, cursor, units: 0, unseen: None }
+        Bookmark::new(lane, epoch, cursor)
     }
 
     /// Where `lane` is when it has given all of `epoch`, if that is one sweep.
@@ -229,7 +229,7 @@ impl Plan {
         let drawn = self.quota(lane, epoch).unwrap_or(0);
         let sources = vec![SourceCursor::default(); self.extents.len()];
         let cursor = Cursor { sources, mixer: Mixer::new(self.extents.len(), drawn as f64), drawn };
-        Bookmark { lane, epoch, batches: 0, cursor, units: 0, unseen: None }
+        Bookmark::new(lane, epoch, cursor)
     }
 
     /// The weights that `lane` mixes by from `cursor` on.

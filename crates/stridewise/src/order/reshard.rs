@@ -72,15 +72,15 @@ impl Unseen {
         }
     }
 
-    /// The stage that follows `old` in `epoch`. `is_weighted` and `is_endless` are its own.
-    pub fn stage(&self, old: &Plan, epoch: u64, is_weighted: bool, is_endless: bool) -> Stage {
-        let rows = match is_weighted {
-            _ if is_endless => None,
-            true if old.division.is_endless => None,
-            true => Some(old.epoch_rows(epoch).saturating_sub(self.drawn)),
-            false => Some(self.runs.iter().flat_map(|sweeps| &sweeps[0]).map(Run::len).sum()),
+    /// The stage that follows `old` in `epoch`, and has the division `next`.
+    pub fn stage(&self, old: &Plan, epoch: u64, next: &Division) -> Stage {
+        let rows = match next.weights {
+            _ if next.is_endless => None,
+            Some(_) if old.division.is_endless => None,
+            Some(_) => Some(old.epoch_rows(epoch).saturating_sub(self.drawn)),
+            None => Some(self.runs.iter().flat_map(|sweeps| &sweeps[0]).map(Run::len).sum()),
         };
-        let epoch = if is_endless { 0 } else { epoch };
+        let epoch = if next.is_endless { 0 } else { epoch };
         Stage { number: old.stage.number + 1, epoch, rows, shared_by: None }
     }
 
@@ -91,7 +91,7 @@ impl Unseen {
             let sources = self.next_sweeps.iter().map(source).collect();
             let mixer = Mixer::new(self.runs.len(), self.total / plan.lanes() as f64);
             let cursor = Cursor { sources, mixer, drawn: 0 };
-            Bookmark { lane, epoch: plan.stage.epoch, batches: 0, cursor, units: 0, unseen: None }
+            Bookmark::new(lane, plan.stage.epoch, cursor)
         };
         let mut bookmarks: Vec<_> = (0..plan.lanes()).map(begin).collect();
         for sweep in 0..if plan.goes_on() { SWEEPS_HANDED_ON as usize } else { 1 } {

@@ -142,7 +142,9 @@ impl Case {
             prefetch: dice.pick(&[0, 0, 0, 2]),
         };
         let is_measured = batching != Rows || case.has_buckets;
-        case.has_bad_rows = case.is_computed && is_measured && dice.one_in(2);
+        // Under `steps`, a share of nothing but bad rows is an error.
+        let has_enough = steps.is_none() || case.sources.iter().all(|own| own.ids.len() >= ENOUGH);
+        case.has_bad_rows = case.is_computed && is_measured && dice.one_in(2) && has_enough;
         case.has_windows = batching == Rows && !case.is_mapped() && dice.one_in(6);
         let sorts = case.has_buckets || case.has_groups || matches!(batching, BestFit | Split);
         case.bucket_pool = (sorts && !dice.one_in(3)).then(|| dice.pick(&[7, 16]));

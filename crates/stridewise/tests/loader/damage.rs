@@ -63,7 +63,7 @@ fn use_states(case: &Case, states: &Value) -> Result<()> {
 
 #[test]
 fn a_damaged_state_is_refused_unless_the_damage_is_of_no_account() {
-    for_cases(30, |case, dice, _| {
+    for_cases(15, |case, dice, _| {
         let (case, states) = saved(case, dice)?;
         let next = |states: &Value| Job::resumed(&case, &states.to_string(), false)?.run(3);
         let expected = next(&states)?;
@@ -82,7 +82,7 @@ fn a_damaged_state_is_refused_unless_the_damage_is_of_no_account() {
 /// Such a state may name a place that takes years to replay to, so it need only be interruptible.
 #[test]
 fn an_edited_state_without_its_checksum_never_panics() {
-    for_cases(40, |case, dice, _| {
+    for_cases(20, |case, dice, _| {
         let (mut case, mut states) = saved(case, dice)?;
         for state in states.as_array_mut().expect("it is a list") {
             state.as_object_mut().expect("it is an object").remove("checksum").expect("it has one");

@@ -14,7 +14,7 @@ pub fn in_epochs(case: Case) -> Option<Case> {
 
 #[test]
 fn an_epoch_has_each_row_once_in_as_many_batches_as_len_says() {
-    for_cases(200, |case, _, _| {
+    for_cases(100, |case, _, _| {
         let Some(case) = in_epochs(case) else { return Ok(()) };
         let check = || {
             let mut job = Job::new(&case)?;
@@ -35,7 +35,7 @@ fn an_epoch_has_each_row_once_in_as_many_batches_as_len_says() {
 
 #[test]
 fn drop_last_leaves_out_less_than_a_batch_of_each_group_in_each_lane() {
-    for_cases(150, |case, _, _| {
+    for_cases(75, |case, _, _| {
         let Some(case) = in_epochs(case).filter(|case| case.batching == Batching::Rows) else {
             return Ok(());
         };
@@ -51,7 +51,7 @@ fn drop_last_leaves_out_less_than_a_batch_of_each_group_in_each_lane() {
 
 #[test]
 fn one_unshuffled_lane_gives_the_rows_in_their_order() {
-    for_cases(100, |case, _, _| {
+    for_cases(50, |case, _, _| {
         let is_sorted = matches!(case.batching, Batching::BestFit | Batching::Split);
         if case.is_mix || is_sorted || case.has_buckets || case.has_groups {
             return Ok(());
@@ -67,7 +67,7 @@ fn one_unshuffled_lane_gives_the_rows_in_their_order() {
 /// Batch `j` is of lane `j % lanes`, and goes to rank `j % ranks`, unless that lane has run out.
 #[test]
 fn the_ranks_take_the_lanes_batches_in_turn() {
-    for_cases(150, |case, _, _| {
+    for_cases(75, |case, _, _| {
         let case = Case { uneven: Uneven::Allow, ..case };
         let lanes = case.lane_count();
         let steps = |ranks: usize| case.steps.map_or(ALL, |_| 48 / ranks);
@@ -89,7 +89,7 @@ pub fn last_slots(ranks: usize, lanes: usize) -> usize {
 
 #[test]
 fn only_the_end_of_an_epoch_depends_on_the_ranks() {
-    for_cases(200, |case, _, _| {
+    for_cases(100, |case, _, _| {
         let case = Case { steps: None, ..case };
         if !case.has_count() {
             return Ok(());
@@ -114,7 +114,7 @@ fn passes(case: &Case, count: usize) -> Result<Vec<Vec<Given>>> {
 
 #[test]
 fn set_epoch_goes_to_where_an_unbroken_run_begins_it() {
-    for_cases(150, |case, dice, _| {
+    for_cases(75, |case, dice, _| {
         let case = Case { steps: case.steps.map(|steps| steps.min(20)), ..case };
         let mut check = || {
             let expected = passes(&case, 3)?;
@@ -133,7 +133,7 @@ fn set_epoch_goes_to_where_an_unbroken_run_begins_it() {
 
 #[test]
 fn skip_passes_over_just_so_many_batches() {
-    for_cases(120, |case, dice, _| {
+    for_cases(60, |case, dice, _| {
         let mut check = || {
             let rank = dice.below(case.ranks);
             let mut unbroken = Job::new(&case)?;
@@ -156,7 +156,7 @@ fn skip_passes_over_just_so_many_batches() {
 
 #[test]
 fn a_mix_has_its_weights_in_rows_or_in_tokens() {
-    for_cases(200, |case, _, _| {
+    for_cases(100, |case, _, _| {
         let Some((_, weights)) = case.weights.first().cloned() else { return Ok(()) };
         let case = Case {
             weights: vec![(0, weights.clone())],

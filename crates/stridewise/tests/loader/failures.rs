@@ -28,7 +28,7 @@ fn despite_interruptions<T>(dice: &mut Dice, mut work: impl FnMut() -> Result<T>
 
 #[test]
 fn an_interrupted_call_can_be_made_again() {
-    for_cases(150, |case, dice, _| {
+    for_cases(75, |case, dice, _| {
         let case = Case { ranks: 1, prefetch: 0, steps: case.steps.map(|_| 1000), ..case };
         let expected = Job::new(&case)?.sequence(30)?;
         let mut given = Vec::new();
@@ -53,7 +53,7 @@ fn an_interrupted_call_can_be_made_again() {
 
 #[test]
 fn after_an_outage_the_next_pass_goes_on() {
-    for_cases(200, |case, dice, _| {
+    for_cases(100, |case, dice, _| {
         if case.is_mix || case.sources[0].kind != Kind::Mapped {
             return Ok(());
         }

@@ -147,9 +147,12 @@ impl Job {
         format!("[{}]", self.loaders.iter().map(Loader::state).collect::<Vec<_>>().join(","))
     }
 
-    /// The list, or sometimes one rank's state if that stands for all. They took the same steps.
+    /// The list, or sometimes one rank's state if that stands for all.
     pub fn any_state(&self, dice: &mut Dice) -> String {
-        let is_common = self.case.has_common_state() && !self.has_any_ended();
+        let is_in_step = self.loaders.iter().all(|loader| {
+            (loader.epoch(), loader.step()) == (self.loaders[0].epoch(), self.loaders[0].step())
+        });
+        let is_common = self.case.has_common_state() && is_in_step && !self.has_any_ended();
         match is_common && dice.one_in(2) {
             true => self.loaders[dice.below(self.case.ranks)].state(),
             false => self.states(),

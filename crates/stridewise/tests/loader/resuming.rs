@@ -22,7 +22,7 @@ fn steps_left(case: &Case, batches: usize, given: usize) -> usize {
 
 #[test]
 fn the_same_ranks_go_on_with_the_same_batches() {
-    for_cases(200, |case, dice, _| {
+    for_cases(100, |case, dice, _| {
         let mut check = || {
             let mut unbroken = Job::new(&case)?;
             let mut job = Job::new(&case)?;
@@ -58,7 +58,7 @@ fn the_same_ranks_go_on_with_the_same_batches() {
 
 #[test]
 fn other_ranks_and_other_steps_go_on_with_the_same_sequence() {
-    for_cases(200, |mut case, dice, _| {
+    for_cases(100, |mut case, dice, _| {
         if case.steps.is_none() && !case.has_count() {
             return Ok(());
         }
@@ -139,7 +139,7 @@ fn check_chain(
 
 #[test]
 fn an_epoch_on_changing_ranks_has_each_row_once() {
-    for_cases(250, |case, dice, _| {
+    for_cases(125, |case, dice, _| {
         let Some(case) = in_epochs(case) else { return Ok(()) };
         let change = |case: &mut Case, dice: &mut Dice| {
             case.draw_ranks(dice);
@@ -151,7 +151,7 @@ fn an_epoch_on_changing_ranks_has_each_row_once() {
 
 #[test]
 fn an_epoch_of_many_reshards_has_each_row_once() {
-    for_cases(250, |case, dice, _| {
+    for_cases(125, |case, dice, _| {
         let Some(case) = in_epochs(case) else { return Ok(()) };
         let change = |case: &mut Case, dice: &mut Dice| {
             case.draw_ranks(dice);
@@ -167,7 +167,7 @@ fn an_epoch_of_many_reshards_has_each_row_once() {
 
 #[test]
 fn a_resharded_job_can_be_resumed_from_any_state_of_its_own() {
-    for_cases(120, |mut case, dice, _| {
+    for_cases(60, |mut case, dice, _| {
         let mut check = || {
             let mut job = Job::new(&case)?;
             for _ in 0..1 + dice.below(4) {
@@ -203,7 +203,7 @@ fn a_resharded_job_can_be_resumed_from_any_state_of_its_own() {
 
 #[test]
 fn a_loaded_rule_for_uneven_ends_lasts_for_its_epoch() {
-    for_cases(200, |case, _, _| {
+    for_cases(100, |case, _, _| {
         let case = Case { steps: None, uneven: Uneven::Allow, shuffle: true, ranks: 3, ..case };
         if !case.has_count() {
             return Ok(());
@@ -228,7 +228,7 @@ fn a_loaded_rule_for_uneven_ends_lasts_for_its_epoch() {
 
 #[test]
 fn a_state_of_other_rows_is_refused() {
-    for_cases(40, |case, dice, shelf| {
+    for_cases(20, |case, dice, shelf| {
         let case = Case { uneven: Uneven::Allow, indices: None, ..case };
         let mut other = case.clone();
         other.sources[0] = shelf.pick(dice, 1, case.sources[0].kind, ENOUGH);

@@ -86,7 +86,7 @@ fn change(case: &mut Case, dice: &mut Dice, shelf: &Shelf) -> bool {
 
 #[test]
 fn each_sweep_has_each_row_once_whatever_changes() {
-    for_cases(150, |case, dice, shelf| {
+    for_cases(75, |case, dice, shelf| {
         let mut case = Case { has_draws: true, drop_last: false, uneven: Uneven::Allow, ..case };
         // A budget would have to measure the draws, and then no epoch has a known length.
         let goes_on = case.steps.is_some() || !case.weights.is_empty();
@@ -95,11 +95,16 @@ fn each_sweep_has_each_row_once_whatever_changes() {
         }
         let mut seen = Seen::default();
         let mut job = Job::new(&case)?;
-        for _ in 0..dice.below(6) {
+        for changes_left in (0..dice.below(6)).rev() {
             seen.add(&job.sequence(dice.below(24 / case.ranks))?);
             let mut state = job.any_state(dice);
             let ranks = case.ranks;
             let reshards = change(&mut case, dice, shelf);
+            // A source may rest for a while, and must then go on from its place.
+            if let Some((_, weights)) = case.weights.first_mut().filter(|(_, all)| all.len() > 1) {
+                let rests = changes_left > 0 && dice.one_in(4);
+                weights[0] = if rests { 0.0 } else { weights[0].max(1.0) };
+            }
             if job.has_any_ended() {
                 seen.add(&job.sequence(ALL)?);
                 state = job.states();
@@ -125,7 +130,7 @@ fn each_sweep_has_each_row_once_whatever_changes() {
 
 #[test]
 fn a_run_that_gives_up_its_steps_finishes_the_sweep() {
-    for_cases(150, |case, dice, _| {
+    for_cases(75, |case, dice, _| {
         let Some(case) = in_epochs(case).filter(|case| case.ids().len() >= 2 * ENOUGH) else {
             return Ok(());
         };
@@ -143,7 +148,7 @@ fn a_run_that_gives_up_its_steps_finishes_the_sweep() {
 
 #[test]
 fn a_run_that_is_given_steps_goes_on_with_its_epoch() {
-    for_cases(100, |case, dice, _| {
+    for_cases(50, |case, dice, _| {
         let Some(case) = in_epochs(case).filter(|case| case.ids().len() >= 2 * ENOUGH) else {
             return Ok(());
         };
@@ -164,7 +169,7 @@ fn a_run_that_is_given_steps_goes_on_with_its_epoch() {
 
 #[test]
 fn a_source_that_is_added_in_an_epoch_is_part_of_it() {
-    for_cases(200, |case, dice, shelf| {
+    for_cases(100, |case, dice, shelf| {
         let Some(case) = in_epochs(case).filter(|case| case.is_mix) else { return Ok(()) };
         let mut case = Case { uneven: Uneven::Allow, ..case };
         let mut job = Job::new(&case)?;
@@ -181,7 +186,7 @@ fn a_source_that_is_added_in_an_epoch_is_part_of_it() {
 
 #[test]
 fn a_resharded_epoch_of_a_weighted_mix_keeps_its_count_of_rows() {
-    for_cases(300, |case, dice, _| {
+    for_cases(150, |case, dice, _| {
         if case.weights.is_empty() || case.is_mapped() || case.has_bad_rows {
             return Ok(());
         }

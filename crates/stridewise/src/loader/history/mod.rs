@@ -4,18 +4,19 @@
 //! in a few numbers, and the rows are worked out from that again. Where that would take reading them,
 //! a state also holds its own lanes' bookmarks, and the history is only the last resort.
 
+mod handing_on;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stridewise_core::error::{Result, bail};
-use stridewise_core::interrupt::checkpoint;
 
-use super::lane::{Context, Lane};
+pub(super) use self::handing_on::keeps_packs;
 use super::migration;
 use super::pipeline::Pipeline;
-use crate::order::{Bookmark, Cursor, Division, Mixer, Plan, Stage, Turns, Uneven, Unseen};
+use crate::order::{Bookmark, Division, Plan, Stage, Turns, Uneven};
 
 pub(super) type Bookmarks = BTreeMap<usize, Bookmark>;
 
@@ -163,138 +164,5 @@ impl History {
         }
         bookmarks.retain(|lane, _| lanes.binary_search(lane).is_ok());
         Ok(bookmarks)
-    }
-}
-
-impl Ended {
-    /// The plan of the next stage, which has `division`, and where its lanes begin. `bookmarks` are
-    /// at the stop or before it: those of every lane if it redivides, and else of the lanes wanted.
-    pub fn hand_on(
-        &self,
-        pipeline: &Arc<Pipeline>,
-        bookmarks: Bookmarks,
-        division: &Division,
-    ) -> Result<(Arc<Plan>, Bookmarks)> {
-        let old = pipeline.plan(self.division.clone(), self.stage);
-        let mut stopped =
-            Stopped { ended: self, pipeline, plan: old.clone(), jumping: None, drawing: None };
-        let bounds = self.stop.bounds(old.lanes());
-        let bounds = |lane: usize| bounds[lane % bounds.len()];
-        if self.redivides {
-            let unseen = |(lane, bookmark)| stopped.unseen(bookmark, bounds(lane));
-            let cursors = bookmarks.into_iter().map(unseen).collect::<Result<Vec<_>>>()?;
-            let mut unseen = Unseen::new(&old, &cursors);
-            unseen.add_new_sources(division, &old.extents);
-            let stage = unseen.stage(
-                &old,
-                self.stop.epoch,
-                division.weights.is_some(),
-                division.is_endless,
-            );
-            let plan = pipeline.plan(division.clone(), stage);
-            let dealt = unseen.deal(&plan).into_iter().map(|bookmark| (bookmark.lane, bookmark));
-            return Ok((plan.clone(), dealt.collect()));
-        }
-        let keeps_packs = keeps_packs(&old, division);
-        let number = self.stage.number + u64::from(!keeps_packs);
-        let plan = pipeline.plan(division.clone(), Stage { number, ..self.stage });
-        let mut starts = Bookmarks::new();
-        for (lane, bookmark) in bookmarks {
-            let batches = old.slots_of(lane, bounds(lane).0.unwrap_or(usize::MAX));
-            let start = if keeps_packs {
-                stopped.bookmark(bookmark, batches)?
-            } else {
-                let epoch = bookmark.epoch;
-                let mut cursor = stopped.unseen(bookmark, bounds(lane))?;
-                cursor.mixer = Mixer::new(cursor.sources.len(), cursor.mixer.total);
-                Bookmark { lane, epoch, batches, cursor, units: 0, unseen: None }
-            };
-            starts.insert(lane, start);
-        }
-        Ok((plan, starts))
-    }
-}
-
-/// Whether `division` only puts another count of the same packs in a batch.
-pub(super) fn keeps_packs(old: &Plan, division: &Division) -> bool {
-    let with_old_size = Division { batch_size: old.division.batch_size, ..division.clone() };
-    old.options.pack_to.is_some() && old.options.group_by.is_none() && with_old_size == old.division
-}
-
-/// Brings the lanes of an ended stage to its stop.
-struct Stopped<'a> {
-    ended: &'a Ended,
-    pipeline: &'a Arc<Pipeline>,
-    plan: Arc<Plan>,
-    /// For lanes that jump there, and for those that must draw rows. Each is made when it is needed.
-    jumping: Option<Arc<Context>>,
-    drawing: Option<Arc<Context>>,
-}
-
-impl Stopped<'_> {
-    fn context(&self, pipeline: Arc<Pipeline>) -> Result<Arc<Context>> {
-        let Stop { epoch, turns, .. } = self.ended.stop;
-        Context::new(pipeline, self.plan.clone(), epoch, turns, false)
-    }
-
-    /// Moves `bookmark` towards its lane's batch `batch`, and says whether it is there, and knows
-    /// which rows are left.
-    fn jump(&mut self, bookmark: &mut Bookmark, batch: usize) -> Result<bool> {
-        checkpoint()?;
-        let context = match &self.jumping {
-            Some(context) => context,
-            None => self.jumping.insert(self.context(self.pipeline.clone())?),
-        };
-        context.jump(bookmark, batch);
-        let is_there = (bookmark.epoch, bookmark.batches) == (context.epoch, batch);
-        Ok(is_there && (bookmark.units == 0 || bookmark.unseen.is_some()))
-    }
-
-    /// A context whose rows are measured as the ended stage had them measured.
-    fn drawing(&mut self) -> Result<Arc<Context>> {
-        let context = match self.drawing.take() {
-            Some(context) => context,
-            None => self.context(self.pipeline.measuring_for(&self.plan.division)?)?,
-        };
-        Ok(self.drawing.insert(context).clone())
-    }
-
-    /// Where a lane is after `batch` batches.
-    fn bookmark(&mut self, mut bookmark: Bookmark, batch: usize) -> Result<Bookmark> {
-        if self.jump(&mut bookmark, batch)? {
-            return Ok(bookmark);
-        }
-        let mut lane = Lane::new(self.drawing()?.with_marks(), bookmark.clone(), batch);
-        lane.seek(batch)?;
-        // A lane that has drawn nothing has no mark, and has not moved.
-        Ok(lane.mark().map(|mark| mark.bookmark(bookmark.lane)).unwrap_or(bookmark))
-    }
-
-    /// The rows that a lane has not given, whose ranks have these [`Stop::bounds`].
-    fn unseen(
-        &mut self,
-        mut bookmark: Bookmark,
-        (first, end): (Option<usize>, usize),
-    ) -> Result<Cursor> {
-        let number = bookmark.lane;
-        if first.is_none() && !self.plan.goes_on() {
-            return Ok(self.plan.end(number, self.ended.stop.epoch).cursor);
-        }
-        let first = self.plan.slots_of(number, first.unwrap_or(usize::MAX));
-        let end = self.plan.slots_of(number, end);
-        if self.jump(&mut bookmark, first)? && end <= first {
-            return Ok(bookmark.unseen.unwrap_or(bookmark.cursor));
-        }
-        let mut lane = Lane::new(self.drawing()?, bookmark, first);
-        lane.seek(first)?;
-        // Ranks that share the lane and stopped at different steps have left holes in it.
-        let mut skipped = Vec::new();
-        for batch in first..end {
-            let Some(selection) = lane.batch(batch)? else { break };
-            if !self.ended.stop.is_given(number + batch * self.plan.lanes()) {
-                skipped.push(selection);
-            }
-        }
-        lane.unseen(&skipped)
     }
 }
