@@ -1,6 +1,4 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from os import PathLike
-from pathlib import Path
 from typing import Any, Literal, final
 
 import numpy as np
@@ -9,7 +7,7 @@ from .expr import _Column
 from .tensor import _ArrayLike
 from .train import Field, _Format
 
-__all__ = ["Loader", "Mix", "_table_files"]
+__all__ = ["Loader", "Mix"]
 
 @final
 class Mix:
@@ -75,5 +73,3 @@ class Loader:
     def __bool__(self) -> bool: ...
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[Any]: ...
-
-def _table_files(sources: Sequence[str | PathLike[str]]) -> list[Path]: ...

@@ -119,7 +119,7 @@ impl PyLoader {
         bad_rows: &str,
         transform: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Self> {
-        let (py, format) = (table.py(), format.parse()?);
+        let (py, format) = (table.py(), format.parse().or_raise()?);
         let lacks_ranks = rank.is_none() && world_size.is_none();
         let world_size = world_size.map_or(Ok(1), |count| count.get("world_size"))?;
         let lone_world_size = (world_size > 1 && rank.is_none()).then_some(world_size);

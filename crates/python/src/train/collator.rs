@@ -36,7 +36,7 @@ impl PyCollator {
     fn new(fields: &Bound<'_, PyAny>, format: &str) -> PyResult<Self> {
         let fields = Fields::new(fields, Options::default)?;
         fields.collator.check_alone().or_raise()?;
-        Ok(Self { fields, format: format.parse()? })
+        Ok(Self { fields, format: format.parse().or_raise()? })
     }
 
     #[pyo3(signature = (batch, *, seed=None))]

@@ -1,43 +1,23 @@
 //! A batch as a dict of the arrays that the caller's framework takes.
 
-use std::str::FromStr;
-
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use stridewise::{Batch, Output, Tensor};
+use stridewise_core::choices::choices;
 
 use crate::tensor::{PyTensor, import, pinned_view, to_numpy, to_torch};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Format {
-    NumPy,
-    Torch,
-    DLPack,
-}
-
-impl FromStr for Format {
-    type Err = PyErr;
-
-    fn from_str(name: &str) -> PyResult<Self> {
-        let known = [Self::NumPy, Self::Torch, Self::DLPack];
-        known.into_iter().find(|format| format.name() == name).ok_or_else(|| {
-            let message = format!("format is \"numpy\", \"torch\" or \"dlpack\", not {name:?}");
-            PyValueError::new_err(message)
-        })
+choices! {
+    #[derive(Clone, Copy, PartialEq)]
+    pub(crate) enum Format for "format" {
+        NumPy = "numpy",
+        Torch = "torch",
+        DLPack = "dlpack",
     }
 }
 
 impl Format {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::NumPy => "numpy",
-            Self::Torch => "torch",
-            Self::DLPack => "dlpack",
-        }
-    }
-
     /// With `pinned`, each tensor is in torch's pinned memory. One that was not made there, by the
     /// `pinned_allocator`, is copied.
     pub fn dict<'py>(
@@ -82,7 +62,8 @@ impl Format {
             Some(view) => view,
             None => to_torch(py, tensor, None)?.call_method0("pin_memory")?,
         };
-        // Only torch's own tensor tells its allocator of a transfer that is still under way.
+        // torch gets its own tensor, not a view of ours. Only through that does its allocator learn
+        // of a transfer to the device, and so wait before it reuses the memory.
         if self == Self::Torch { Ok(pinned) } else { self.array(py, &import(&pinned, None)?) }
     }
 }

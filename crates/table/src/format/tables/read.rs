@@ -158,12 +158,6 @@ impl TableReader {
         }
     }
 
-    /// The files that the sources name: one at least.
-    #[doc(hidden)]
-    pub fn files(&self) -> Result<Vec<PathBuf>> {
-        Ok(self.list()?.files.iter().map(|file| file.location().given()).collect())
-    }
-
     fn list(&self) -> Result<Listing> {
         match table_files(&self.sources, &self.storage, &self.choice)? {
             Outcome::Tables(listing) => Ok(listing),
