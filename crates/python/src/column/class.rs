@@ -6,7 +6,7 @@ use pyo3::pyclass::CompareOp;
 use pyo3::types::{IntoPyDict, PyCapsule, PyList, PySlice, PyTuple, PyType};
 use stridewise::{Column, Dialect, Tensor};
 
-use super::{Sliced, capsules, pickle, row_index, to_column};
+use super::{capsules, pickle, range_of, row_index, rows_of, to_column};
 use crate::glue::{OrRaise, check_pickle, detached, items_of};
 use crate::tensor::{Indices, PyDType, PyTensor, to_numpy, type_name};
 
@@ -92,9 +92,10 @@ impl PyColumn {
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let py = key.py();
         if let Ok(slice) = key.cast::<PySlice>() {
-            let part = match Sliced::new(slice, self.0.len())? {
-                Sliced::Range(rows) => self.0.slice(rows).or_raise()?,
-                Sliced::Stepped(rows) => detached(py, || self.0.take(&rows))?,
+            let slice = slice.indices(self.0.len() as isize)?;
+            let part = match range_of(&slice) {
+                Some(rows) => self.0.slice(rows).or_raise()?,
+                None => self.take(py, Indices(rows_of(&slice)?))?.0,
             };
             return Ok(Bound::new(py, Self(part))?.into_any());
         }

@@ -16,7 +16,7 @@ use std::ops::Range;
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::slice::PySliceIndices;
-use pyo3::types::{PyBool, PyInt, PySlice, PyString};
+use pyo3::types::{PyBool, PyInt, PyString};
 use stridewise_core::layout::wrap_index;
 use stridewise_core::memory::try_collect;
 
@@ -56,21 +56,9 @@ pub(crate) fn row_index(key: &Bound<'_, PyAny>, len: usize) -> PyResult<Option<u
     }
 }
 
-/// The rows that a slice selects.
-enum Sliced {
-    Range(Range<usize>),
-    Stepped(Vec<i64>),
-}
-
-impl Sliced {
-    fn new(slice: &Bound<'_, PySlice>, len: usize) -> PyResult<Self> {
-        let found = slice.indices(len as isize)?;
-        if found.step == 1 {
-            let start = found.start as usize;
-            return Ok(Self::Range(start..start + found.slicelength));
-        }
-        rows_of(&found).map(Self::Stepped)
-    }
+/// The rows of a slice, if they are neighbours.
+fn range_of(slice: &PySliceIndices) -> Option<Range<usize>> {
+    (slice.step == 1).then(|| slice.start as usize..slice.start as usize + slice.slicelength)
 }
 
 /// The number of each row of a slice.

@@ -9,7 +9,9 @@ use pyo3::types::{PyCapsule, PySlice, PyString, PyTuple, PyType};
 use stridewise::{Dialect, Table};
 
 use super::values::{bytes_list, row_dict, text_list};
-use super::{PyColumn, PyTableRows, Sliced, capsules, column_names, pickle, row_index, to_table};
+use super::{
+    PyColumn, PyTableRows, capsules, column_names, pickle, range_of, row_index, rows_of, to_table,
+};
 use crate::glue::{OrRaise, check_pickle, detached, items_of};
 use crate::source::PyLazyTable;
 use crate::tensor::{Indices, type_name};
@@ -82,9 +84,10 @@ impl PyTable {
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let py = key.py();
         if let Ok(slice) = key.cast::<PySlice>() {
-            let part = match Sliced::new(slice, self.0.len())? {
-                Sliced::Range(rows) => self.0.slice(rows),
-                Sliced::Stepped(rows) => self.0.take(&rows),
+            let slice = slice.indices(self.0.len() as isize)?;
+            let part = match range_of(&slice) {
+                Some(rows) => self.0.slice(rows),
+                None => self.0.take(&rows_of(&slice)?),
             };
             return Self(part.or_raise()?).into_bound_py_any(py);
         }

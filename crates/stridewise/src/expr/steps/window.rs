@@ -1,5 +1,6 @@
 //! `window` and `in_bounds`.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
@@ -64,6 +65,7 @@ impl Window {
         let ahead = most.min(last - number);
         let Some(episode) = row.inputs().nth(1) else { return Ok(back..=ahead) };
         let scalars = row.stored_input(1).filter(|column| column.row_shape() == Some(&[]));
+        let own_key = if scalars.is_some() { None } else { key_of(episode)? };
         let furthest = |limit: i64| {
             let mut reached = 0;
             while reached != limit {
@@ -71,7 +73,7 @@ impl Window {
                 checkpoint_every(CHECKPOINT_ROWS, next)?;
                 let is_within = match scalars {
                     Some(column) => is_same_scalar(column, row.number(), next)?,
-                    None => is_same(episode, &row.input_at(1, next)?)?,
+                    None => own_key == key_of(&row.input_at(1, next)?)?,
                 };
                 if !is_within {
                     break;
@@ -97,7 +99,8 @@ fn check_episodes_are_whole(table: &Context<'_>, within: &Expr) -> Result<()> {
         {
             continue;
         }
-        let episode = key_of(&table.input_at(1, row)?)?;
+        let value = table.input_at(1, row)?;
+        let episode = key_of(&value)?.map(|(shape, bytes)| (shape, bytes.into_owned()));
         if current.as_ref() != Some(&episode) && !seen.insert(episode.clone()) {
             bail!(
                 Value,
@@ -112,7 +115,7 @@ fn check_episodes_are_whole(table: &Context<'_>, within: &Expr) -> Result<()> {
 }
 
 /// The shape and the bytes of a row, unless it is null.
-fn key_of(value: &Value) -> Result<Option<(Dims, Vec<u8>)>> {
+fn key_of(value: &Value) -> Result<Option<(Dims, Cow<'_, [u8]>)>> {
     Ok(match value {
         Value::Null => None,
         Value::Text(text) => Some((Dims::new(), text.as_bytes().into())),
@@ -120,31 +123,16 @@ fn key_of(value: &Value) -> Result<Option<(Dims, Vec<u8>)>> {
         _ => {
             let tensor = value.tensor()?.to_contiguous()?;
             let bytes = tensor.to_ref().as_bytes().expect("it is contiguous");
-            Some((tensor.shape().into(), bytes.into()))
+            Some((tensor.shape().into(), bytes.to_vec().into()))
         }
     })
 }
 
-/// [`is_same`] for two rows of a column of scalars, which is quicker.
+/// Whether two rows of a column of scalars are equal, without the cost of [`key_of`].
 fn is_same_scalar(column: &Column, first: usize, second: usize) -> Result<bool> {
     let rows = Rows::from(column);
     let bytes = |row| Ok::<_, Error>(rows.get(row)?.and_then(|scalar| scalar.as_bytes()));
     Ok(bytes(first)? == bytes(second)?)
-}
-
-/// Whether two rows have the same shape and bytes, or are both null.
-fn is_same(first: &Value, second: &Value) -> Result<bool> {
-    Ok(match (first, second) {
-        (Value::Null, other) | (other, Value::Null) => other.is_null(),
-        (Value::Text(first), Value::Text(second)) => first == second,
-        (Value::Bytes(first), Value::Bytes(second)) => first.as_slice() == second.as_slice(),
-        _ => {
-            let (first, second) =
-                (first.tensor()?.to_contiguous()?, second.tensor()?.to_contiguous()?);
-            first.shape() == second.shape()
-                && first.to_ref().as_bytes() == second.to_ref().as_bytes()
-        }
-    })
 }
 
 impl Step for Window {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::{BinaryType, ByteArrayType, LargeBinaryType, LargeUtf8Type, Utf8Type};
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
@@ -28,25 +29,18 @@ impl<'a> Starts<'a> {
 
     /// The starts and the bytes of an array of strings or byte strings that lie end to end.
     pub fn of_strings(array: &'a dyn Array) -> Option<(Self, &'a [u8])> {
-        Some(match array.data_type() {
-            DataType::Utf8 => {
-                let strings = array.as_string();
-                (Self::Small(strings.offsets()), strings.value_data())
-            }
-            DataType::LargeUtf8 => {
-                let strings = array.as_string();
-                (Self::Large(strings.offsets()), strings.value_data())
-            }
-            DataType::Binary => {
-                let strings = array.as_binary();
-                (Self::Small(strings.offsets()), strings.value_data())
-            }
-            DataType::LargeBinary => {
-                let strings = array.as_binary();
-                (Self::Large(strings.offsets()), strings.value_data())
-            }
-            _ => return None,
-        })
+        fn parts<T: ByteArrayType>(array: &dyn Array) -> Option<(&[T::Offset], &[u8])> {
+            array.as_bytes_opt::<T>().map(|strings| (strings.value_offsets(), strings.value_data()))
+        }
+        let small = |(starts, bytes)| (Self::Small(starts), bytes);
+        let large = |(starts, bytes)| (Self::Large(starts), bytes);
+        match array.data_type() {
+            DataType::Utf8 => parts::<Utf8Type>(array).map(small),
+            DataType::LargeUtf8 => parts::<LargeUtf8Type>(array).map(large),
+            DataType::Binary => parts::<BinaryType>(array).map(small),
+            DataType::LargeBinary => parts::<LargeBinaryType>(array).map(large),
+            _ => None,
+        }
     }
 
     /// The items of these lists.
