@@ -11,6 +11,10 @@ use stridewise_store::walk::Listed;
 use stridewise_table::format::tables::listing::subfolders;
 use stridewise_table::format::tables::{Spelling, SplitWord, if_reachable, some_of, spelled};
 
+use super::files::LABEL;
+use super::lazy::LazyTable;
+use super::origin::Origin;
+
 /// How far above the class folders a split's folder is looked for, as in `val/images/cat`.
 const SPLIT_LEVELS: usize = 2;
 
@@ -48,6 +52,22 @@ impl Classes {
             )
         });
         Self { names, fault }
+    }
+}
+
+impl LazyTable {
+    /// Its [`classes`](Self::classes), if its `columns` may hold their numbers. A function may have
+    /// put those in any column.
+    pub(crate) fn used_classes(&self, columns: &[String]) -> Option<&[String]> {
+        let is_stored = self.stored().column_names().contains(&LABEL);
+        let is_used = self.is_mapped() || columns.iter().any(|name| name == LABEL);
+        self.classes().filter(|_| is_stored && is_used)
+    }
+
+    /// The classes that have any of its files, sorted.
+    pub(crate) fn listed_classes(&self) -> Option<Vec<String>> {
+        let Origin::Files(files) = &self.origin else { return None };
+        files.listed_classes()
     }
 }
 

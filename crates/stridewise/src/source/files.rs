@@ -27,7 +27,7 @@ use super::classes::{Classes, distinct_names, is_special};
 
 const PATH: &str = "path";
 const BYTES: &str = "bytes";
-const LABEL: &str = "label";
+pub(super) const LABEL: &str = "label";
 
 /// The files of [`open_files`](super::open_files), in the order of their rows.
 pub(super) struct Files {
@@ -115,11 +115,8 @@ impl Files {
     ) -> Result<Self> {
         let restore = |(path, file)| Ok((path, storage.restore(&file)?));
         let files: Vec<(String, _)> = saved.into_iter().map(restore).collect::<Result<_>>()?;
-        let classes = classes.or_else(|| {
-            let folders: BTreeSet<_> =
-                files.iter().map(|(path, _)| top_folder(path)).collect::<Option<_>>()?;
-            Some(Classes { names: folders.into_iter().map(String::from).collect(), fault: None })
-        });
+        let classes =
+            classes.or_else(|| Some(Classes { names: top_folders(&files)?, fault: None }));
         Ok(Self::new(files, classes))
     }
 
@@ -129,6 +126,11 @@ impl Files {
 
     pub fn classes(&self) -> Option<&[String]> {
         self.classes.as_ref().map(|classes| classes.names.as_slice())
+    }
+
+    /// The classes that have any of the files, sorted.
+    pub fn listed_classes(&self) -> Option<Vec<String>> {
+        top_folders(&self.files)
     }
 
     pub fn file(&self, row: usize) -> &StoredFile {
@@ -225,6 +227,13 @@ impl Files {
         }
         table.with_labels(self.labels.clone()).select(columns)
     }
+}
+
+/// The top folders of `files`, sorted, if each is in one.
+fn top_folders(files: &[(String, StoredFile)]) -> Option<Vec<String>> {
+    let folders: BTreeSet<_> =
+        files.iter().map(|(path, _)| top_folder(path)).collect::<Option<_>>()?;
+    Some(folders.into_iter().map(String::from).collect())
 }
 
 fn top_folder(path: &str) -> Option<&str> {

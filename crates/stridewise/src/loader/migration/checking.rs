@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use stridewise_core::error::{Result, bail};
+use stridewise_core::error::{Result, bail, error};
 
 use super::bookmark::OldBookmark;
 use super::damaged;
-use super::epoch::{Epoch, OldSource, OldStage, OldStop, has_huge_number, parse_weights, place_of};
+use super::epoch::{Epoch, OldSource, OldStage, OldStop, has_huge_number, parse_weights};
 use crate::loader::pipeline::Pipeline;
 use crate::loader::source::{Source, SourceRows};
-use crate::loader::state::{check_rows, check_settings, lengths, read, settings};
+use crate::loader::state::{check_rows, check_settings, find_sources, lengths, read, settings};
 use crate::source::LazyTable;
 
 const DEFAULT_BUFFER_BYTES: f64 = (512 << 20) as f64;
@@ -135,7 +135,7 @@ pub(super) fn common_epoch(pipeline: &Pipeline, states: &[OldState]) -> Result<E
 /// A stream's sources, and its `shuffle_buffer` unless that was the default. A table has neither.
 fn read_sources(pipeline: &Pipeline, state: &Value) -> Result<(Vec<OldSource>, Option<usize>)> {
     let Some(described) = read::<Option<Vec<Described>>>(&state["sources"], "sources")? else {
-        let place = place_of(pipeline, &None)?;
+        let place = find_sources(pipeline, [&None].into_iter())?[0];
         // The first release's states had no identity.
         let unknown = Value::Object(Map::new());
         let identity = if state["table"].is_null() { &unknown } else { &state["table"] };
@@ -143,9 +143,9 @@ fn read_sources(pipeline: &Pipeline, state: &Value) -> Result<(Vec<OldSource>, O
         return Ok((Vec::new(), None));
     };
     let mut sources = Vec::new();
-    for (number, Described { name, rows, .. }) in described.iter().enumerate() {
-        let place = place_of(pipeline, name)?;
-        check_source(pipeline, place, *rows, &state["table"][number])?;
+    let places = find_sources(pipeline, described.iter().map(|source| &source.name))?;
+    for (number, place) in places.into_iter().enumerate() {
+        check_source(pipeline, place, described[number].rows, &state["table"][number])?;
         sources.push(&pipeline.sources[place]);
     }
     let rows: usize = sources.iter().map(|source| source.stored_rows).sum();
@@ -210,5 +210,15 @@ fn check_source(pipeline: &Pipeline, place: usize, rows: usize, identity: &Value
                 || rows.held.table.fingerprint_as_float32(name).is_none_or(|f| *saved != f)
         });
     }
-    check_rows(pipeline, place, rows, &identity)
+    check_rows(pipeline, place, rows, &identity)?;
+    let Some(table) = lazy_table(source) else { return Ok(()) };
+    let Some(classes) = table.used_classes(&pipeline.schema.columns) else { return Ok(()) };
+    match table.listed_classes().filter(|listed| !classes.starts_with(listed)) {
+        Some(listed) => Err(source.blame(error!(
+            Value,
+            "the state was saved when only folders with files were classes, in sorted order, so \
+             its labels had other numbers: give open_files classes={listed:?}"
+        ))),
+        None => Ok(()),
+    }
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use stridewise_core::error::{Result, bail, error};
+use stridewise_core::error::{Result, bail};
 
 use super::bookmark::OldBookmark;
 use super::damaged;
 use crate::loader::pipeline::Pipeline;
-use crate::loader::state::MAX_COUNT;
+use crate::loader::state::{MAX_COUNT, find_sources};
 use crate::order::{Division, LoaderOptions, Random, Uneven, hash};
 
 /// The engine's states hold it as their root. Under `steps`, each pass was an epoch.
@@ -97,7 +97,7 @@ impl Epoch {
 
     /// The number that each of its sources has in `pipeline`.
     pub fn places(&self, pipeline: &Pipeline) -> Result<Vec<usize>> {
-        self.sources.iter().map(|source| place_of(pipeline, &source.name)).collect()
+        find_sources(pipeline, self.sources.iter().map(|source| &source.name))
     }
 
     /// Whether only its own state said where a rank of the last stage was, short of a replay.
@@ -200,31 +200,15 @@ impl Epoch {
         if self.steps == Some(0) || self.earlier_steps().saturating_add(position) > most_steps {
             return Err(damaged("position"));
         }
-        let mut places = self.places(pipeline)?;
-        places.sort_unstable();
         let has_pools = !pipeline.is_table && options.sorts();
         let mut counts = self.sources.iter().map(|source| source.window_rows);
         let is_sound = self.uneven != Uneven::Spread
             && self.pool.is_some() == has_pools
             && ![self.pool, self.shuffle_buffer].contains(&Some(0))
             && counts.all(|rows| rows != Some(0))
-            && places.is_empty() == pipeline.is_table
-            && places.is_sorted_by(|a, b| a < b);
+            && self.places(pipeline)?.is_empty() == pipeline.is_table;
         if is_sound { Ok(()) } else { Err(damaged("list of settings")) }
     }
-}
-
-/// The number of the source called `name`.
-pub(super) fn place_of(pipeline: &Pipeline, name: &Option<String>) -> Result<usize> {
-    let place = pipeline.sources.iter().position(|source| source.name == *name);
-    place.ok_or_else(|| match name {
-        Some(name) => error!(
-            Value,
-            "the state was saved with a source {name:?}: keep it in the Mix, with a weight of 0 if \
-             it is no longer wanted"
-        ),
-        None => error!(Value, "the state was saved for a table on its own, not for a Mix"),
-    })
 }
 
 /// The weights that these texts are, if there are any.

@@ -88,11 +88,13 @@ pub(super) fn starts(
 /// The position of a rank that has finished `epoch`, while the others go on from `saved`.
 fn next_epoch(pipeline: &Pipeline, epoch: &Epoch, saved: Saved) -> Saved {
     let number = epoch.number.wrapping_add(1);
+    let division = Division { uneven: pipeline.options.uneven, ..saved.division.clone() };
     // A weighted mix goes on from epoch to epoch.
-    if saved.division.weights.is_some() {
-        return Saved { epoch: number, position: 0, steps_before: 0, ..saved };
+    if division.weights.is_some() {
+        let shared_by = (division.uneven != epoch.uneven).then_some(epoch.uneven);
+        let stage = Stage { shared_by, ..saved.stage };
+        return Saved { division, stage, epoch: number, position: 0, steps_before: 0, ..saved };
     }
-    let division = Division { uneven: pipeline.options.uneven, ..saved.division };
     Saved { epoch: number, rank: saved.rank, ..start_of(epoch, division) }
 }
 
@@ -237,8 +239,11 @@ impl<'a> Ranks<'a> {
         bookmark: Option<&OldBookmark>,
     ) -> Result<Bookmark> {
         let Self { epoch, shares, .. } = self;
-        let finished = SourceCursor { runs: Vec::new(), next_sweep: epoch.number.wrapping_add(1) };
-        let mut sources = vec![finished; plan.extents.len()];
+        // A source that has been added to the mix has yet to begin its first sweep.
+        let mut sources = vec![SourceCursor::default(); plan.extents.len()];
+        for source in &shares.sources {
+            sources[source.place].next_sweep = epoch.number.wrapping_add(1);
+        }
         let mut given_rows = shares.rows_of(rank);
         if let Some(bookmark) = bookmark {
             given_rows = bookmark.given_rows()?;

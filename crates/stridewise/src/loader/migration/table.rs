@@ -14,7 +14,7 @@ use crate::loader::held::Held;
 use crate::loader::pipeline::Pipeline;
 use crate::loader::state::Saved;
 use crate::order::{
-    Bookmark, Cursor, Layout, Listed, Measure, Mixer, Rows, Run, Selected, SourceCursor,
+    Bookmark, Cursor, Layout, Listed, Measure, Mixer, Rows, Run, Selected, SourceCursor, Uneven,
 };
 
 pub(super) fn migrate(pipeline: &Arc<Pipeline>, epoch: &Epoch) -> Result<Vec<Saved>> {
@@ -169,7 +169,7 @@ impl Ranks<'_> {
         alone.world_size = 1;
         alone.drop_last = false;
         loop {
-            sweep += 1;
+            sweep = sweep.wrapping_add(1);
             let mut entries = share.clone();
             let mut random = alone.random(Draws::LaterSweep, &[alone.stage, rank as u64, sweep]);
             entries.shuffle(&mut random)?;
@@ -178,6 +178,12 @@ impl Ranks<'_> {
             let places: Vec<_> = units.spans.iter().flat_map(left).collect();
             if !places.is_empty() {
                 return Ok((sweep, units, places));
+            }
+            // Without a budget, every sweep takes the same amount.
+            if alone.max_tokens.is_none() {
+                let whole = self.rows_to_fill().map_or(units.spans.len(), |_| share.rows.len());
+                sweep = sweep.wrapping_add((amount / whole) as u64);
+                amount %= whole;
             }
         }
     }
@@ -193,12 +199,15 @@ impl Ranks<'_> {
         self.rules.batches_of(units.spans.len(), self.rules.units_per_batch())
     }
 
-    /// The units of `rank`, without those that it repeats, which another rank has too.
+    /// The units of `rank`. To fill the last step, it may repeat the first batches of others.
     fn dealt<'u>(&self, units: &'u Units, rank: usize) -> impl Iterator<Item = &'u Range<usize>> {
-        let rules = &self.rules;
-        let batches = units.spans.chunks(rules.units_per_batch()).skip(rank);
-        let count = rules.own_batches(rank, self.count_batches(units));
-        batches.step_by(rules.world_size).take(count).flatten()
+        let rules = self.rules;
+        let all = self.count_batches(units);
+        let repeats = rules.uneven == Uneven::Repeat && rules.steps.is_none();
+        let steps = rules.own_batches(if repeats { 0 } else { rank }, all);
+        let size = rules.units_per_batch();
+        let batch = move |step| &units.spans[(step * rules.world_size + rank) % all * size..];
+        (0..steps).flat_map(move |step| batch(step).iter().take(size))
     }
 
     /// The rows of a batch, if a short one was filled up from the next sweep. What a rank gave is

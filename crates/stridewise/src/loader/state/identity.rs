@@ -6,7 +6,7 @@ use stridewise_core::error::{Result, bail, error};
 
 use super::{object, read};
 use crate::loader::pipeline::Pipeline;
-use crate::loader::source::Source;
+use crate::loader::source::{Source, SourceRows};
 use crate::order::{Measure, fingerprint};
 
 /// The options that a state must share with the Loader that loads it.
@@ -47,9 +47,23 @@ pub(in crate::loader) fn lengths(pipeline: &Pipeline) -> Option<String> {
 pub(super) fn sources(pipeline: &Pipeline) -> Vec<Value> {
     let describe = |source: &Source| {
         let identity = source.identity(&pipeline.schema.columns, &pipeline.files);
-        json!({ "name": source.name, "rows": source.stored_rows, "identity": identity })
+        let mut described = object(&json!({
+            "name": source.name,
+            "rows": source.stored_rows,
+            "identity": identity,
+        }));
+        described.extend(classes(pipeline, source).map(|names| ("classes".into(), names.into())));
+        described.into()
     };
     pipeline.sources.iter().map(describe).collect()
+}
+
+/// A fingerprint of the classes that a table of files numbers, if the fields use their numbers.
+fn classes(pipeline: &Pipeline, source: &Source) -> Option<String> {
+    let SourceRows::Lazy(rows) = &source.rows else { return None };
+    let names = rows.table.used_classes(&pipeline.schema.columns)?;
+    // No folder's name has a slash.
+    Some(fingerprint(names.join("/").bytes().map(usize::from)))
 }
 
 pub(in crate::loader) fn check_settings(
@@ -71,26 +85,45 @@ pub(super) fn match_sources(pipeline: &Pipeline, state: &Value) -> Result<Vec<us
         name: Option<String>,
         rows: usize,
         identity: Value,
+        classes: Option<String>,
     }
 
     let saved: Vec<SavedSource> = read(&state["sources"], "sources")?;
-    let find = |SavedSource { name, rows, identity }: &SavedSource| {
-        let Some(number) = pipeline.sources.iter().position(|source| source.name == *name) else {
-            match name {
-                Some(name) => bail!(
-                    Value,
-                    "the state was saved with a source {name:?}: keep it in the Mix, with a weight \
-                     of 0 if it is no longer wanted"
-                ),
-                None => bail!(Value, "the state was saved for a table on its own, not for a Mix"),
-            }
-        };
-        check_rows(pipeline, number, *rows, identity).map(|()| number)
+    let places = find_sources(pipeline, saved.iter().map(|source| &source.name))?;
+    for (saved, &number) in saved.iter().zip(&places) {
+        check_rows(pipeline, number, saved.rows, &saved.identity)?;
+        let source = &pipeline.sources[number];
+        if classes(pipeline, source).zip(saved.classes.as_ref()).is_some_and(|(a, b)| a != *b) {
+            return Err(source.blame(error!(
+                Value,
+                "the state was saved with other classes, so its labels had other numbers: give \
+                 open_files the classes= that the table had then"
+            )));
+        }
+    }
+    Ok(places)
+}
+
+/// The number among the pipeline's of each source that a state has, by their `names`.
+pub(in crate::loader) fn find_sources<'a>(
+    pipeline: &Pipeline,
+    names: impl Iterator<Item = &'a Option<String>> + Clone,
+) -> Result<Vec<usize>> {
+    let find = |name: &Option<String>| {
+        let number = pipeline.sources.iter().position(|source| source.name == *name);
+        number.ok_or_else(|| match name {
+            Some(name) => error!(
+                Value,
+                "the state was saved with a source {name:?}: keep it in the Mix, with a weight of 0 \
+                 if it is no longer wanted"
+            ),
+            None => error!(Value, "the state was saved for a table on its own, not for a Mix"),
+        })
     };
-    let places = saved.iter().map(find).collect::<Result<Vec<_>>>()?;
+    let places = names.clone().map(find).collect::<Result<Vec<_>>>()?;
     // Their order decides their shares, and which comes first when two are due at once.
     if !places.is_sorted_by(|a, b| a < b) {
-        let names: Vec<_> = saved.iter().flat_map(|source| &source.name).collect();
+        let names: Vec<_> = names.flatten().collect();
         bail!(
             Value,
             "the state was saved with the sources {names:?}: keep them in that order in the Mix, with \

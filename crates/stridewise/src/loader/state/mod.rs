@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use stridewise_core::error::{Result, bail, error};
 
-pub(super) use self::identity::{check_rows, check_settings, lengths, settings};
+pub(super) use self::identity::{check_rows, check_settings, find_sources, lengths, settings};
 use self::identity::{match_sources, sources};
 pub(super) use self::soundness::check_checksum;
 use self::soundness::checksum;
