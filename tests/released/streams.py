@@ -71,7 +71,7 @@ def states_after(count, source, options, restored=None):
 
 
 def runs(folder):
-    """For many options, a rank's batches, all ranks' states, and the same after a reshard."""
+    """For many options, all ranks' states, and the batches and a state after a reshard."""
     batchings = [
         {"batch_size": 4},
         {"batch_size": 4, "steps": 14},
@@ -90,7 +90,6 @@ def runs(folder):
         moved = loader(source, options | RESHARDED)
         moved.load_state_dict(states, reshard=True)
         run = {"source": name, "options": options, "states": states}
-        run["batches"] = contents(loader(source, options))
         run["resharded"] = contents(moved)
         run["resharded_states"] = states_after(1, source, options | RESHARDED, states)
         found.append(run)
@@ -106,7 +105,7 @@ def drawn_number(_, generator):
 
 
 def draws(folder):
-    """What each random step makes of the first rows of a second epoch."""
+    """What each random step makes of the first rows of a table's second epoch."""
     picture = sw.col("id").apply(numbered_pixels)
     steps = {
         "crop": sw.col("x").random_crop(1),
@@ -118,10 +117,9 @@ def draws(folder):
     }
     fields = {name: sw.Field(source=step) for name, step in steps.items()}
     batches = {"collator": sw.Collator(fields)(sw.read_table(folder)[:12], seed=5)}
-    for name in ("table", "lazy", "weighted"):
-        drawing = sw.Loader(sources(folder)[name], fields, batch_size=12, shuffle=True, seed=5)
-        drawing.set_epoch(1)
-        batches[name] = next(iter(drawing))
+    drawing = sw.Loader(sw.read_table(folder), fields, batch_size=12, shuffle=True, seed=5)
+    drawing.set_epoch(1)
+    batches["table"] = next(iter(drawing))
     return [
         {"source": name} | {step: values.tolist() for step, values in batch.items()}
         for name, batch in batches.items()

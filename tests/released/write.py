@@ -1,7 +1,8 @@
 """Writes what the installed release stores, into a new folder named after its version, or after
 the argument if there is one.
 
-A folder is never written again: tests/test_released.py opens all of them with every later release.
+A folder is never written again: tests/package/test_released.py opens all of them with every later
+release. A stream's order is not promised, so only the rows that its states leave are compared.
 """
 
 import itertools
@@ -59,7 +60,7 @@ def started_loaders() -> dict[str, sw.Loader]:
 
 
 def orders() -> list[dict[str, object]]:
-    """The batches of a second epoch, and the state after the first of them, for many options."""
+    """A table's batches of a second epoch, and the state after the first, for many options."""
     table = {"id": np.arange(230), "ids": [[n] * (n * n % 11 + 1) for n in range(230)]}
     fields = {"id": sw.Field(), "ids": sw.Field(truncate_to=9)}
     batchings = [{"batch_size": 2}, {"batch_size": 7, "drop_last": True}, {"max_tokens": 40}]
@@ -73,9 +74,10 @@ def orders() -> list[dict[str, object]]:
         options = batching | ordering | bucket | share
         loader = sw.Loader(table, fields, **options)
         loader.set_epoch(1)
-        next(iter(loader))
+        one_pass = iter(loader)
+        first = next(one_pass)
         state = loader.state_dict()
-        batches = [batch["id"].tolist() for batch in loader]
+        batches = [batch["id"].tolist() for batch in [first, *one_pass]]
         found.append({"options": options, "state": state, "batches": batches})
     return found
 
