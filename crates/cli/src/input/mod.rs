@@ -72,7 +72,7 @@ pub(crate) trait Named {
 }
 
 pub(crate) enum Input {
-    Tables(Tables),
+    Tables(Box<Tables>),
     Arrays(Arc<Arrays>),
 }
 
@@ -94,7 +94,7 @@ impl Input {
             }
         }
         let Some(first) = bundles.first() else {
-            return open_tables(label, sources, selection, access).map(Self::Tables);
+            return open_tables(label, sources, selection, access).map(Box::new).map(Self::Tables);
         };
         if let Some(table) = table {
             open_tables(label, std::slice::from_ref(table), &Selection::default(), access)?;

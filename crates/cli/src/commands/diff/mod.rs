@@ -62,7 +62,7 @@ impl Diff {
         let b = Input::open_one(&self.b, &self.selection, &self.access)?;
         let (noun, all) = match (&a, &b) {
             (Input::Tables(a), Input::Tables(b)) => ("column", self.of_tables(a, b)?),
-            (Input::Arrays(a), Input::Arrays(b)) => ("tensor", self.of_arrays(&**a, &**b, false)?),
+            (Input::Arrays(a), Input::Arrays(b)) => ("tensor", self.of_arrays(&**a, b, false)?),
             (Input::Tables(a), Input::Arrays(b)) => ("tensor", self.across(a, b, false)?),
             (Input::Arrays(a), Input::Tables(b)) => ("tensor", self.across(b, a, true)?),
         };
