@@ -156,8 +156,8 @@ impl Tail {
         let mut rows = 0;
         for (length, size) in (1..).zip(sizes.rev()) {
             rows += size;
-            let count = length + self.extra;
-            if rows >= count && (count % self.step == 0 || length == batches) {
+            let count: usize = length + self.extra;
+            if rows >= count && (count.is_multiple_of(self.step) || length == batches) {
                 return Some(length);
             }
         }
