@@ -24,7 +24,7 @@ pub(super) struct Made {
     pub bad_rows: Vec<(usize, Error)>,
 }
 
-/// One row of a batch, or one stretch of a row in a pack.
+/// One row of a batch, or one fragment of a row in a pack.
 #[derive(Clone)]
 struct Pick<'a> {
     chunk: &'a Chunk,
@@ -114,7 +114,7 @@ fn picks<'a>(
     for (unit, (pool, span)) in units().enumerate() {
         picks.extend(span.map(|entry| {
             let (chunk, item) = pool.rows.chunk(pool.units.entries[entry]);
-            let packed = pool.units.stretches.get(entry).map(|elements| (unit, elements.clone()));
+            let packed = pool.units.fragments.get(entry).map(|elements| (unit, elements.clone()));
             let draw = if is_random { chunk.buffer.draw(pipeline, item, repeats) } else { 0 };
             Pick { chunk, item, packed, draw }
         }));
@@ -170,7 +170,7 @@ fn make_by_row(
     let mut good: Vec<(Pick<'_>, Arc<[Value]>)> = Vec::new();
     for (place, pick) in picks.iter().enumerate() {
         checkpoint()?;
-        // The stretches of a row that packs have cut come one after another.
+        // The fragments of a row that packs have cut come one after another.
         let is_same = |(last, _): &&(Pick<'_>, _)| {
             std::ptr::eq(last.chunk, pick.chunk) && last.item == pick.item
         };

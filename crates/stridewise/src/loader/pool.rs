@@ -56,8 +56,8 @@ impl PoolRows {
         let row = units.entries[entry];
         let (chunk, item) = self.chunk(row);
         let whole = || chunk.item(item, None).elements();
-        let selected = match units.stretches.get(entry) {
-            Some(stretch) if *stretch != whole() => Selected::Fragment(item, stretch.clone()),
+        let selected = match units.fragments.get(entry) {
+            Some(fragment) if *fragment != whole() => Selected::Fragment(item, fragment.clone()),
             _ => Selected::Whole(item..item + 1),
         };
         (chunk, selected)
@@ -120,7 +120,7 @@ impl Items {
             }
         }
         cursor.sources.iter_mut().for_each(|source| source.join_buffers());
-        // The stretches of a row that packs have cut are one item again where they touch.
+        // The fragments of a row that packs have cut are one item again where they touch.
         let count = cursor.open_items().saturating_sub(open_before);
         cursor.drawn = cursor.drawn.saturating_sub(count);
         cursor.mixer.total = (cursor.mixer.total - count as f64 * self.mean_amount).max(0.0);

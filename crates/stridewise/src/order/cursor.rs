@@ -117,7 +117,7 @@ impl Run {
         }
     }
 
-    /// The stretch of it that a range of its [`len`](Self::len) stands for, unless that is empty.
+    /// The range of it that a range of its [`len`](Self::len) stands for, unless that is empty.
     pub fn cut(&self, range: Range<usize>) -> Option<Self> {
         let Some(due) = &self.due else {
             let units = self.units.start + range.start..self.units.start + range.end;

@@ -19,7 +19,7 @@ pub(crate) struct Units {
     /// The rows, by their numbers in the pool.
     pub entries: Vec<usize>,
     /// When packing, the elements of its row that each entry stands for.
-    pub stretches: Vec<Range<usize>>,
+    pub fragments: Vec<Range<usize>>,
     /// The entries of each unit.
     pub spans: Vec<Range<usize>>,
     /// Counts of units after which a batch ends, even if it has room for more packs. They ascend.
@@ -128,12 +128,12 @@ impl<'m, F: Fn(usize) -> Item<'m>> Forming<'_, F> {
             let Some(&first) = rows.first() else { return Ok(()) };
             let padded = |length| (self.item)(first).measures[0].padded(length);
             let multiple = padded(1);
-            let stretch = |&row: &usize| (row, (self.item)(row).elements());
+            let fragment = |&row: &usize| (row, (self.item)(row).elements());
             if options.is_wrapped() {
-                return wrapped(rows.iter().map(stretch), pack_to, multiple, units);
+                return wrapped(rows.iter().map(fragment), pack_to, multiple, units);
             }
             let pack =
-                |rows: &[usize]| best_fit(rows.iter().map(stretch), pack_to, multiple, units);
+                |rows: &[usize]| best_fit(rows.iter().map(fragment), pack_to, multiple, units);
             return rows.chunks(sorted_together).try_for_each(pack);
         }
         let first = units.entries.len();

@@ -10,19 +10,19 @@ use stridewise_core::memory::try_reserve;
 use super::{CHECKPOINT_ROWS, Units};
 
 /// A row, and the elements of it that are packed.
-type Stretch = (usize, Range<usize>);
+type Fragment = (usize, Range<usize>);
 
 /// Best fit, decreasing: the longest row goes first, into the fullest pack that has room for it,
 /// and of several such into the oldest. Rows of one length keep their order. A row that is longer
 /// than a pack is first cut into whole packs and a rest.
 pub(super) fn best_fit(
-    stretches: impl Iterator<Item = Stretch>,
+    fragments: impl Iterator<Item = Fragment>,
     pack_to: usize,
     multiple: usize,
     units: &mut Units,
 ) -> Result<()> {
-    let mut rows: Vec<Stretch> = Vec::new();
-    for (entry, mut left) in stretches {
+    let mut rows: Vec<Fragment> = Vec::new();
+    for (entry, mut left) in fragments {
         try_reserve(&mut rows, left.len() / pack_to + 1)?;
         while left.len() > pack_to {
             rows.push((entry, left.start..left.start + pack_to));
@@ -58,7 +58,7 @@ pub(super) fn best_fit(
     }
 
     // Each span starts empty, and grows as its rows are put in their places.
-    let Units { entries, stretches, spans, .. } = units;
+    let Units { entries, fragments, spans, .. } = units;
     let first_pack = spans.len();
     let mut start = entries.len();
     try_reserve(spans, row_counts.len())?;
@@ -67,29 +67,29 @@ pub(super) fn best_fit(
         start += count;
     }
     try_reserve(entries, rows.len())?;
-    try_reserve(stretches, rows.len())?;
+    try_reserve(fragments, rows.len())?;
     entries.resize(start, 0);
-    stretches.resize(start, 0..0);
+    fragments.resize(start, 0..0);
     for ((entry, elements), pack) in rows.into_iter().zip(pack_of_row) {
         let span = &mut spans[first_pack + pack];
         entries[span.end] = entry;
-        stretches[span.end] = elements;
+        fragments[span.end] = elements;
         span.end += 1;
     }
     Ok(())
 }
 
-/// Joins stretches of rows end to end, and cuts them every `pack_to` elements. An empty row goes
+/// Joins fragments of rows end to end, and cuts them every `pack_to` elements. An empty row goes
 /// with what came before it, so that no pack begins without need.
 pub(super) fn wrapped(
-    stretches: impl Iterator<Item = Stretch>,
+    fragments: impl Iterator<Item = Fragment>,
     pack_to: usize,
     multiple: usize,
     units: &mut Units,
 ) -> Result<()> {
     let mut room = pack_to;
     let mut pack_start = units.entries.len();
-    for (entry, mut left) in stretches {
+    for (entry, mut left) in fragments {
         loop {
             if (units.entries.len() + 1).is_multiple_of(CHECKPOINT_ROWS) {
                 checkpoint()?;
@@ -101,9 +101,9 @@ pub(super) fn wrapped(
             }
             let taken = left.len().min(room);
             try_reserve(&mut units.entries, 1)?;
-            try_reserve(&mut units.stretches, 1)?;
+            try_reserve(&mut units.fragments, 1)?;
             units.entries.push(entry);
-            units.stretches.push(left.start..left.start + taken);
+            units.fragments.push(left.start..left.start + taken);
             left.start += taken;
             room -= taken.next_multiple_of(multiple);
             if left.is_empty() {

@@ -15,7 +15,7 @@ use super::{
     Random, Rows, Run, Schedule, Sequence, Slice, SourceCursor, Uneven, apportion,
 };
 
-/// A stretch of training under one division. A reshard, or new weights, begins another.
+/// The time spent training under one division. A reshard, or new weights, begins another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stage {
     /// How many came before it.
