@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use stridewise::{Error, Result};
 use stridewise_core::error::{bail, error};
 use stridewise_core::interrupt::{checkpoint, interruptible};
-use stridewise_core::threads::lock;
+use stridewise_core::threads::{lock, map_on_threads};
 use stridewise_store::atomic::ParkedFile;
 use stridewise_store::location::Location;
 use stridewise_store::walk::Listed;
@@ -273,19 +273,20 @@ impl Folder {
         // Stopping from here on would leave a mix of old and new files.
         let threads = overlap::at_once(&self.location);
         let done = AtomicUsize::new(0);
-        overlap::map(&names, threads, |name| {
+        let commit = |name: &&String| {
             let file = lock(parked).remove(*name);
-            interruptible(|| false, || file.map_or(Ok(()), ParkedFile::commit))
-                .map_err(|error| error.within(self.location.join(name)))?;
+            file.map_or(Ok(()), ParkedFile::commit)
+                .map_err(|e| e.within(self.location.join(name)))?;
             Ok(done.fetch_add(1, Ordering::Relaxed))
-        })
-        .map_err(|error| ParkedFile::halfway(error, done.load(Ordering::Relaxed), names.len()))?;
-        overlap::map(&stale, threads, |file| {
-            interruptible(|| false, || file.remove()).map_err(|error| {
+        };
+        let remove = |file: &&Location| {
+            file.remove().map_err(|error| {
                 error.within(format_args!("the old {file} would be read with the new files"))
             })
-        })
-        .map(drop)
+        };
+        let halfway = |error| ParkedFile::halfway(error, done.load(Ordering::Relaxed), names.len());
+        interruptible(|| false, || map_on_threads(threads, &names, commit)).map_err(halfway)?;
+        interruptible(|| false, || map_on_threads(threads, &stale, remove)).map(drop)
     }
 }
 

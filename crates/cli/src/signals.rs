@@ -21,11 +21,6 @@ fn handle(signal: c_int, handler: libc::sighandler_t) -> libc::sighandler_t {
     unsafe { libc::signal(signal, handler) }
 }
 
-/// Runs `work`, whose checkpoints on this thread fail once [`catching`] has caught a signal.
-pub(crate) fn heeding<T>(work: impl FnOnce() -> T) -> T {
-    interruptible(|| CAUGHT.load(Ordering::Relaxed) != 0, work)
-}
-
 /// Runs `work`, whose checkpoints fail once a signal has come, and gives that signal too.
 pub(crate) fn catching<T>(work: impl FnOnce() -> T) -> (T, Option<u8>) {
     let catch = catch as extern "C" fn(c_int) as libc::sighandler_t;
@@ -44,7 +39,7 @@ pub(crate) fn catching<T>(work: impl FnOnce() -> T) -> (T, Option<u8>) {
         }
         (signal, before)
     });
-    let result = heeding(work);
+    let result = interruptible(|| CAUGHT.load(Ordering::Relaxed) != 0, work);
     for (signal, handler) in before {
         handle(signal, handler);
     }

@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use stridewise_core::error::{Result, bail};
 use stridewise_core::memory::{ALIGNMENT, Buffer, PooledBytes};
+use stridewise_core::threads::Task;
 
 use crate::file::StoredFile;
 use crate::local;
 use crate::location::Place;
-use crate::pending::Pending;
 use crate::retry::gave_up_before;
 
 /// A gap of this many bytes costs less than the headers of another request.
@@ -25,7 +25,7 @@ pub struct Fetch {
     /// Ascending stretches that cover the ranges, none of which touch.
     spans: Vec<Range<usize>>,
     /// One for each span, or none if they have yet to be made.
-    requests: Vec<Pending<Buffer>>,
+    requests: Vec<Task<Buffer>>,
 }
 
 impl Fetch {
@@ -67,11 +67,11 @@ impl Fetch {
     /// The bytes of each span. What was given up before this call is asked for again.
     fn receive(&mut self) -> Result<Vec<Buffer>> {
         let due = Instant::now();
-        if self.requests.first().is_none_or(Pending::is_orphaned) {
+        if self.requests.first().is_none_or(Task::is_orphaned) {
             self.request();
         }
         loop {
-            match self.requests.drain(..).map(Pending::wait).collect() {
+            match self.requests.drain(..).map(|request| request.wait()).collect() {
                 Err(error) if gave_up_before(&error, due) => self.request(),
                 result => return result,
             }

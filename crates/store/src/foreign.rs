@@ -3,33 +3,38 @@
 //! Their calls block, so they run on threads of their own. There they overlap, and whoever waits for
 //! one that has stalled can still be interrupted.
 
-use std::collections::VecDeque;
 use std::io::{BufWriter, Write};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
 
 use stridewise_core::error::{Result, bail};
-use stridewise_core::interrupt::interruptible;
 use stridewise_core::memory::Buffer;
 use stridewise_core::process::PerProcess;
-use stridewise_core::threads::lock;
+use stridewise_core::threads::{Task, ThreadKind, Workers};
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::atomic::in_temporary_folder;
 use crate::fetch::Landing;
-use crate::pending::Pending;
 use crate::retry::{RetryLimits, Stage};
 use crate::system::{Contents, FileSystem, Stat, Upload};
 use crate::traffic::{BYTES_READ, BYTES_WRITTEN, REQUESTS};
 
 const MOST_THREADS: usize = 16;
-/// How long a thread waits for more work before it ends.
-const LINGER: Duration = Duration::from_secs(10);
 /// The most that one call reads, since the other library holds a copy of it.
 const STEP_BYTES: usize = 32 << 20;
+
+static CALLERS: PerProcess<Callers> = PerProcess::new();
+
+/// The threads that make the calls.
+struct Callers(Workers);
+
+impl Default for Callers {
+    fn default() -> Self {
+        Self(Workers::new(ThreadKind::Files, MOST_THREADS))
+    }
+}
 
 /// Files that another library reaches. Names are whole URLs, and errors do not repeat them.
 ///
@@ -86,25 +91,15 @@ impl Foreign {
         &self,
         name: &str,
         call: impl FnOnce(&Self, &str) -> Result<T> + Send + 'static,
-    ) -> Pending<T> {
+    ) -> Task<T> {
         let this = self.clone();
         let name = name.to_owned();
-        Pending::start(|sender| {
-            let interest = Arc::new(());
-            let is_wanted = Arc::downgrade(&interest);
-            THREADS.get().run(Box::new(move || {
-                if is_wanted.strong_count() > 0 {
-                    let is_cancelled = move || is_wanted.strong_count() == 0;
-                    _ = sender.send(interruptible(is_cancelled, || call(&this, &name)));
-                }
-            }));
-            interest
-        })
+        CALLERS.get().0.start(move || call(&this, &name))
     }
 }
 
 impl FileSystem for Foreign {
-    fn stat(&self, name: &str) -> Pending<Stat> {
+    fn stat(&self, name: &str) -> Task<Stat> {
         self.call(name, |this, name| this.retry(|system| system.stat(name)))
     }
 
@@ -112,11 +107,11 @@ impl FileSystem for Foreign {
         self.call(name, |this, name| this.retry(|system| system.is_folder(name))).wait()
     }
 
-    fn list(&self, folder: &str, recursive: bool) -> Pending<Contents> {
+    fn list(&self, folder: &str, recursive: bool) -> Task<Contents> {
         self.call(folder, move |this, folder| this.retry(|system| system.list(folder, recursive)))
     }
 
-    fn read(&self, name: &str, stat: &Stat, range: Range<usize>) -> Pending<Buffer> {
+    fn read(&self, name: &str, stat: &Stat, range: Range<usize>) -> Task<Buffer> {
         // The file was opened, if only by the process that sent it here.
         self.has_worked.store(true, Ordering::Relaxed);
         let stat = stat.clone();
@@ -169,55 +164,5 @@ impl Upload for LocalCopy {
         self.system.retry(|system| system.put(&self.path, &self.name))?;
         BYTES_WRITTEN.add(self.size);
         Ok(())
-    }
-}
-
-static THREADS: PerProcess<Threads> = PerProcess::new();
-
-type Job = Box<dyn FnOnce() + Send>;
-
-/// Threads that come as jobs do, and go when there are none.
-#[derive(Default)]
-struct Threads {
-    queue: Mutex<Queue>,
-    has_job: Condvar,
-}
-
-#[derive(Default)]
-struct Queue {
-    jobs: VecDeque<Job>,
-    threads: usize,
-    idle_threads: usize,
-}
-
-impl Threads {
-    fn run(&'static self, job: Job) {
-        let mut queue = lock(&self.queue);
-        queue.jobs.push_back(job);
-        self.has_job.notify_one();
-        if queue.jobs.len() > queue.idle_threads && queue.threads < MOST_THREADS {
-            let builder = std::thread::Builder::new().name("stridewise-files".into());
-            match builder.spawn(|| self.work()) {
-                Ok(_) => queue.threads += 1,
-                // Nobody would ever do the job, and dropping it says so.
-                Err(_) if queue.threads == 0 => queue.jobs.clear(),
-                Err(_) => {}
-            }
-        }
-    }
-
-    fn work(&self) {
-        let mut queue = lock(&self.queue);
-        loop {
-            queue.idle_threads += 1;
-            let waited = self.has_job.wait_timeout_while(queue, LINGER, |q| q.jobs.is_empty());
-            queue = waited.unwrap_or_else(PoisonError::into_inner).0;
-            queue.idle_threads -= 1;
-            let Some(job) = queue.jobs.pop_front() else { break };
-            drop(queue);
-            job();
-            queue = lock(&self.queue);
-        }
-        queue.threads -= 1;
     }
 }

@@ -13,6 +13,7 @@ pub mod atomic;
 pub mod budget;
 #[cfg(feature = "cloud")]
 mod cloud;
+pub mod early_read;
 pub mod fetch;
 pub mod file;
 pub mod foreign;
@@ -23,7 +24,6 @@ pub mod location;
 mod map;
 pub mod mappings;
 mod order;
-mod pending;
 pub mod read_ahead;
 pub mod retry;
 pub mod storage;

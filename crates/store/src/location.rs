@@ -7,10 +7,10 @@ use std::{fmt, fs};
 
 use stridewise_core::error::{Error, Result};
 use stridewise_core::interrupt::checkpoint;
+use stridewise_core::threads::Task;
 
 use crate::atomic::AtomicFile;
 use crate::file::StoredFile;
-use crate::pending::Pending;
 use crate::system::{FileSystem, Stat, is_absent};
 use crate::{local, url};
 
@@ -121,9 +121,9 @@ impl Location {
         })
     }
 
-    fn stat(&self) -> Pending<Stat> {
+    fn stat(&self) -> Task<Stat> {
         match &self.place {
-            Place::Local(path) => Pending::ready(local::stat(path).map_err(|e| self.hint(e))),
+            Place::Local(path) => Task::ready(local::stat(path).map_err(|e| self.hint(e))),
             Place::Remote { system, url } => system.stat(url),
         }
     }

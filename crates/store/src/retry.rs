@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use stridewise_core::error::{Error, Result, error};
 use stridewise_core::interrupt::checkpoint;
+use stridewise_core::threads::CHECKPOINT_INTERVAL;
 
 const MAX_RETRIES: &str = "max_retries";
 const RETRY_SECONDS: &str = "retry_seconds";
@@ -21,8 +22,6 @@ const DEFAULT_TIME: Duration = Duration::from_secs(300);
 const OPENING_TIME: Duration = Duration::from_secs(8);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
-/// How often a pausing thread looks for an interruption.
-const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The cause of an error that may pass.
 #[derive(Debug)]

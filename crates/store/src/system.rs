@@ -5,31 +5,30 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use stridewise_core::error::{Error, Result};
 use stridewise_core::memory::Buffer;
-
-use crate::pending::Pending;
+use stridewise_core::threads::Task;
 
 /// Files behind a network or another library. Names are whole URLs, and errors do not repeat them.
 ///
-/// A method that gives a [`Pending`] starts its work and returns, so that many can overlap.
+/// A method that gives a [`Task`] starts its work and returns, so that many can overlap.
 pub(crate) trait FileSystem: Send + Sync {
     /// Fails with `ENOENT` or `EISDIR` if `name` is no file.
-    fn stat(&self, name: &str) -> Pending<Stat>;
+    fn stat(&self, name: &str) -> Task<Stat>;
 
     /// Whether any name begins with this one and a slash.
     fn is_folder(&self, name: &str) -> Result<bool>;
 
     /// What is directly in a folder, or with `recursive` every file below it. A folder that does
     /// not exist is empty.
-    fn list(&self, folder: &str, recursive: bool) -> Pending<Contents>;
+    fn list(&self, folder: &str, recursive: bool) -> Task<Contents>;
 
     /// Starts to list a name that may be no folder, where that can do no harm and costs little.
-    fn list_on_a_guess(&self, _name: &str) -> Option<Pending<Contents>> {
+    fn list_on_a_guess(&self, _name: &str) -> Option<Task<Contents>> {
         None
     }
 
     /// These bytes of the version that `stat` describes, at an address that equals their offset
     /// modulo the alignment.
-    fn read(&self, name: &str, stat: &Stat, range: Range<usize>) -> Pending<Buffer>;
+    fn read(&self, name: &str, stat: &Stat, range: Range<usize>) -> Task<Buffer>;
 
     fn create(&self, name: &str) -> Result<Box<dyn Upload>>;
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use stridewise::{Bundle, DType, Result, Tensor};
 use stridewise_core::error::bail;
-use stridewise_core::threads::lock;
+use stridewise_core::threads::{lock, map_on_threads};
 use stridewise_store::file::StoredFile;
 use stridewise_table::format::Format;
 use stridewise_table::format::bundle::{Entry, StoredType};
@@ -66,7 +66,7 @@ impl Arrays {
             (Progress::of_files("opening", files.len()), shared_folder(&files));
         for some in files.chunks(STEP_FILES) {
             let open = |file: &StoredFile| Ok((Format::of(file)?, Bundle::open(file)?));
-            let opened = overlap::map(some, overlap::at_once(some[0].location()), open)?;
+            let opened = map_on_threads(overlap::at_once(some[0].location()), some, open)?;
             for (file, (format, bundle)) in some.iter().zip(opened) {
                 let path = file.location().path();
                 let stem = spelled(&path.strip_prefix(folder).unwrap_or(path).with_extension(""));
@@ -155,7 +155,7 @@ impl Arrays {
     /// The arrays at these indices, which must be of our dtypes. An absent index gives none.
     pub fn get_all(&self, indices: &[Option<usize>]) -> Result<Vec<Option<Tensor>>> {
         let threads = overlap::at_once(self.files[0].location());
-        overlap::map(indices, threads, |index| index.map(|index| self.get(index)).transpose())
+        map_on_threads(threads, indices, |index| index.map(|index| self.get(index)).transpose())
     }
 
     fn read(&self, index: usize, get: fn(&Bundle, &str) -> Result<Tensor>) -> Result<Tensor> {

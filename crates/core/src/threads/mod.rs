@@ -1,20 +1,36 @@
-//! Work on several threads: how many there may be, and the loop that uses them.
+//! Work on several threads: how many there may be, and the loops and tasks that use them.
 //!
-//! The caller works too, and waits only for tasks that a worker has begun, never for a worker to
-//! wake. Callers on several threads share the workers evenly.
+//! Kernels run on the `pool`. The caller works too, and waits only for tasks that a worker has begun,
+//! never for a worker to wake. Callers on several threads share the workers evenly. Work that may
+//! block would hold the pool up, so it has [`on_threads`] or [`Workers`] instead.
 
+mod cores;
 mod job;
+mod kind;
 mod placement;
 mod pool;
+mod scoped;
+mod task;
+mod workers;
 
 use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use self::job::Job;
+pub use self::kind::ThreadKind;
+pub use self::scoped::{map_on_threads, on_threads};
+pub use self::task::{Reply, Task};
+pub use self::workers::Workers;
 use crate::error::{Result, bail};
+use crate::interrupt::checkpoint;
 use crate::process::{Setting, count_from_env};
 
 const MAX_THREADS: usize = 1024;
+/// With fewer tasks than this for each thread, the longest would leave the other threads idle.
+const TASKS_PER_THREAD: usize = 4;
+/// The longest that a waiting thread sleeps before it looks for an interruption.
+pub const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The count that the user gave, or 0 if there is none.
 static CHOSEN_THREADS: Setting = Setting::new();
@@ -27,11 +43,10 @@ thread_local! {
 /// How many threads an operation may use, its caller included.
 ///
 /// At first that is `STRIDEWISE_NUM_THREADS`, or else the cores that the process may use, within
-/// its container's CPU quota.
+/// its container's CPU quota. If `LOCAL_WORLD_SIZE` ranks share the machine, each takes its share.
 pub fn get_num_threads() -> usize {
-    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
     let count = match CHOSEN_THREADS.get(|| count_from_env("STRIDEWISE_NUM_THREADS").unwrap_or(0)) {
-        0 => DEFAULT_THREADS.get(cores),
+        0 => DEFAULT_THREADS.get(cores::own_cores),
         chosen => chosen,
     };
     count.min(MAX_THREADS)
@@ -81,6 +96,41 @@ pub fn parallel_for(count: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -
         alone(|| pool::share(&job));
     }
     job.into_result()
+}
+
+/// `task` of each item, in order, by [`parallel_for`].
+pub fn parallel_map<T: Send, U: Send>(
+    items: impl IntoIterator<Item = T>,
+    task: impl Fn(T) -> Result<U> + Sync,
+) -> Result<Vec<U>> {
+    map_by(items, task, parallel_for)
+}
+
+/// [`parallel_map`] for tasks that can use the threads themselves. If they are few they run in
+/// turn, each with all the threads.
+pub fn nested_map<T: Send, U: Send>(
+    items: impl ExactSizeIterator<Item = T>,
+    task: impl Fn(T) -> Result<U> + Sync,
+) -> Result<Vec<U>> {
+    if items.len() >= TASKS_PER_THREAD * get_num_threads() {
+        return parallel_map(items, task);
+    }
+    items.map(|item| checkpoint().and_then(|()| task(item))).collect()
+}
+
+/// A map, made of a loop over numbers.
+fn map_by<T: Send, U: Send>(
+    items: impl IntoIterator<Item = T>,
+    task: impl Fn(T) -> Result<U> + Sync,
+    run_loop: impl FnOnce(usize, &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()>,
+) -> Result<Vec<U>> {
+    let slots: Vec<_> = items.into_iter().map(|item| Mutex::new((Some(item), None))).collect();
+    run_loop(slots.len(), &|index| {
+        let (item, result) = &mut *lock(&slots[index]);
+        *result = item.take().map(&task).transpose()?;
+        Ok(())
+    })?;
+    Ok(slots.iter().filter_map(|slot| lock(slot).1.take()).collect())
 }
 
 /// Locks a mutex whose contents stay valid even if a holder panicked.

@@ -45,6 +45,17 @@ pub(super) fn current_core() -> Option<usize> {
     unsafe { libc::sched_getcpu() }.try_into().ok()
 }
 
+/// The cores that a process is allowed on, where the system tells. 0 stands for this thread.
+#[cfg(target_os = "linux")]
+pub(super) fn allowed_cores(process: u32) -> Option<usize> {
+    // SAFETY: an all-zero set is valid, and the call gets its true size.
+    unsafe {
+        let mut cores: libc::cpu_set_t = std::mem::zeroed();
+        let status = libc::sched_getaffinity(process as _, size_of_val(&cores), &mut cores);
+        (status == 0).then(|| libc::CPU_COUNT(&cores) as usize)
+    }
+}
+
 #[cfg(target_os = "linux")]
 fn keep_off(core: usize, workers: &[JoinHandle<()>]) {
     use std::os::unix::thread::JoinHandleExt;
@@ -69,6 +80,11 @@ fn keep_off(core: usize, workers: &[JoinHandle<()>]) {
 
 #[cfg(not(target_os = "linux"))]
 pub(super) fn current_core() -> Option<usize> {
+    None
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn allowed_cores(_: u32) -> Option<usize> {
     None
 }
 

@@ -6,12 +6,11 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread::Builder;
 use std::time::{Duration, Instant};
 
 use super::job::Job;
 use super::placement::{Placement, current_core};
-use super::{alone, get_num_threads, lock};
+use super::{ThreadKind, alone, get_num_threads, lock};
 use crate::process::PerProcess;
 
 /// Waking a sleeping thread costs about this much, so a thread spins that long before it sleeps.
@@ -95,7 +94,7 @@ impl Pool {
         let serve = || alone(|| self.serve());
         // A worker that cannot be started leaves more for the others.
         while state.workers.len() < state.helping + vacancies
-            && let Ok(worker) = Builder::new().name("stridewise".into()).spawn(serve)
+            && let Ok(worker) = ThreadKind::Kernel.builder().spawn(serve)
         {
             state.workers.add(worker);
         }

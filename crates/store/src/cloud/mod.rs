@@ -25,8 +25,8 @@ use std::ops::Range;
 use object_store::ObjectStoreExt;
 use stridewise_core::error::{Error, Result};
 use stridewise_core::memory::Buffer;
+use stridewise_core::threads::Task;
 
-use crate::pending::Pending;
 use crate::system::{Contents, FileSystem, Stat, Upload};
 use client::Store;
 use object::Object;
@@ -57,10 +57,10 @@ impl Cloud {
         &self,
         url: &str,
         work: impl FnOnce(Object) -> F,
-    ) -> Pending<T> {
+    ) -> Task<T> {
         match Object::at(url, &self.0) {
             Ok(object) => runtime::start(work(object)),
-            Err(error) => Pending::ready(Err(error)),
+            Err(error) => Task::ready(Err(error)),
         }
     }
 
@@ -78,7 +78,7 @@ impl Cloud {
 }
 
 impl FileSystem for Cloud {
-    fn stat(&self, name: &str) -> Pending<Stat> {
+    fn stat(&self, name: &str) -> Task<Stat> {
         self.start(name, read::stat)
     }
 
@@ -86,15 +86,15 @@ impl FileSystem for Cloud {
         self.start(name, list::is_folder).wait()
     }
 
-    fn list(&self, folder: &str, recursive: bool) -> Pending<Contents> {
+    fn list(&self, folder: &str, recursive: bool) -> Task<Contents> {
         self.start(folder, |object| list::contents(object, recursive))
     }
 
-    fn list_on_a_guess(&self, name: &str) -> Option<Pending<Contents>> {
+    fn list_on_a_guess(&self, name: &str) -> Option<Task<Contents>> {
         Some(self.list(name, false))
     }
 
-    fn read(&self, name: &str, stat: &Stat, range: Range<usize>) -> Pending<Buffer> {
+    fn read(&self, name: &str, stat: &Stat, range: Range<usize>) -> Task<Buffer> {
         self.start(name, |object| read::bytes(object, stat.clone(), range))
     }
 

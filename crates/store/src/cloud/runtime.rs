@@ -4,12 +4,10 @@ use std::sync::OnceLock;
 
 use stridewise_core::error::{Error, Result};
 use stridewise_core::process::PerProcess;
-use stridewise_core::threads::get_num_threads;
+use stridewise_core::threads::{Task, get_num_threads};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::AbortHandle;
-
-use crate::pending::Pending;
 
 /// A store answers in tens of milliseconds, and is fast only with this many requests under way.
 const MOST_REQUESTS: usize = 64;
@@ -42,24 +40,24 @@ fn runtime() -> Result<&'static Runtime> {
 /// Starts `work`, which is cancelled if the result is dropped.
 pub(super) fn start<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
-) -> Pending<T> {
+) -> Task<T> {
     match runtime() {
-        Ok(runtime) => Pending::start(|sender| {
-            Canceller(runtime.spawn(async move { _ = sender.send(work.await) }).abort_handle())
+        Ok(runtime) => Task::start(|reply| {
+            Canceller(runtime.spawn(async move { reply.send(work.await) }).abort_handle())
         }),
-        Err(error) => Pending::ready(Err(error)),
+        Err(error) => Task::ready(Err(error)),
     }
 }
 
 /// Starts `work`, which goes on to its end whether or not anyone waits for it.
 pub(super) fn start_for_good<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
-) -> Pending<T> {
+) -> Task<T> {
     match runtime() {
         Ok(runtime) => {
-            Pending::start(|sender| drop(runtime.spawn(async move { _ = sender.send(work.await) })))
+            Task::start(|reply| drop(runtime.spawn(async move { reply.send(work.await) })))
         }
-        Err(error) => Pending::ready(Err(error)),
+        Err(error) => Task::ready(Err(error)),
     }
 }
 

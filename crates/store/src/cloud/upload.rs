@@ -11,6 +11,7 @@ use object_store::{MultipartId, ObjectStoreExt, PutPayload};
 use stridewise_core::error::{Result, bail, error};
 use stridewise_core::interrupt::interruptible;
 use stridewise_core::memory::try_reserve;
+use stridewise_core::threads::Task;
 use tokio::sync::Mutex;
 
 use super::client::Store;
@@ -18,7 +19,6 @@ use super::object::Object;
 use super::provider::PART_BYTES;
 use super::read::head;
 use super::runtime::{start, start_for_good};
-use crate::pending::Pending;
 use crate::retry::Stage;
 use crate::system::Upload;
 use crate::traffic::BYTES_WRITTEN;
@@ -46,7 +46,7 @@ pub(super) struct Multipart {
     id: Arc<Mutex<Option<MultipartId>>>,
     is_dropped: Arc<AtomicBool>,
     sent: Vec<PartId>,
-    under_way: VecDeque<Pending<PartId>>,
+    under_way: VecDeque<Task<PartId>>,
     parts: usize,
     size: usize,
     /// Whether the server may have parts that nobody has joined.

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use stridewise::{Bundle, DType, ErrorKind, Result, Tensor};
 use stridewise_core::interrupt::checkpoint;
+use stridewise_core::threads::map_on_threads;
 use stridewise_store::location::Location;
 use stridewise_store::walk::Listed;
 use stridewise_table::format::bundle::{BundlePlan, Entry};
@@ -85,7 +86,7 @@ impl<'a> BatchFiles<'a> {
         if let Some(other) = self.folder.earlier.iter().find(is_alike) {
             return Err(in_the_way(other));
         }
-        let are_batches = overlap::map(&named, self.threads, |(_, file)| holds_batch(file))?;
+        let are_batches = map_on_threads(self.threads, &named, |(_, file)| holds_batch(file))?;
         let mut last_of_run: Option<&Name> = None;
         for ((name, file), is_batch) in named.iter().zip(are_batches) {
             let is_replaced = name.extension == self.extension
@@ -119,7 +120,7 @@ impl<'a> BatchFiles<'a> {
     fn write_waiting(&mut self) -> Result<()> {
         let waiting = std::mem::take(&mut self.waiting);
         let write = |(name, tensors): &(String, Tensors)| save(&self.folder, name, tensors);
-        self.nbytes += overlap::map(&waiting, self.threads, write)?.into_iter().sum::<usize>();
+        self.nbytes += map_on_threads(self.threads, &waiting, write)?.into_iter().sum::<usize>();
         Ok(())
     }
 

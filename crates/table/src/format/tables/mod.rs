@@ -6,14 +6,12 @@
 
 mod alone;
 mod codec;
-mod errand;
 mod file;
 mod ipc;
 pub mod listing;
 mod measure;
 mod opening;
 mod options;
-mod parallel;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod part;

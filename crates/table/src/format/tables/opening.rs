@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 use stridewise_core::error::{Error, Result, bail};
 use stridewise_core::interrupt::checkpoint;
+use stridewise_core::threads::parallel_map;
+use stridewise_store::early_read::EarlyRead;
 use stridewise_store::file::StoredFile;
 use stridewise_store::in_flight::InFlight;
 
-use super::errand::Errand;
 use super::file::{SAMPLE_BYTES, TableFile};
 use super::ipc::{self, IpcFile};
-use super::parallel::parallel_map;
 #[cfg(feature = "parquet")]
 use super::parquet::{FileSchema, ParquetFile};
 #[cfg(feature = "parquet")]
@@ -53,15 +53,15 @@ pub(super) fn open_files(files: &[StoredFile]) -> Result<(Vec<OpenFile>, Option<
 
 fn open_run(files: &[StoredFile]) -> (Vec<OpenFile>, Option<Error>) {
     let (mut opened, mut previous) = (Vec::new(), Previous::default());
-    let (mut tasks, mut unstarted) = (InFlight::default(), files.iter());
+    let (mut reads, mut unstarted) = (InFlight::default(), files.iter());
     for file in files {
         let start = |next: &StoredFile| {
             let (own, guess) = (next.clone(), previous.guess_tail(next));
-            Errand::start(next, move || Metadata::fetch(&own, guess))
+            EarlyRead::start(next, move || Metadata::fetch(&own, guess))
         };
-        tasks.fill_to(OVERLAP, || unstarted.next().map(start));
-        let task = tasks.pop().expect("each file has a task");
-        match checkpoint().and_then(|()| task.wait()?.parse(file, &mut previous)) {
+        reads.fill_to(OVERLAP, || unstarted.next().map(start));
+        let read = reads.pop().expect("each file has a read");
+        match checkpoint().and_then(|()| read.wait()?.parse(file, &mut previous)) {
             Ok(file) => opened.push(file),
             Err(failure) => return (opened, Some(failure.into_format().within(file))),
         }
@@ -88,7 +88,8 @@ impl Previous {
     }
 }
 
-/// A file's metadata, fetched but not yet parsed: that takes a deeper stack than an errand has.
+/// A file's metadata, fetched but not yet parsed: that takes a deeper stack than an [`EarlyRead`]'s
+/// thread has.
 enum Metadata {
     Ipc(Format, ipc::Contents),
     #[cfg(feature = "parquet")]

@@ -3,11 +3,11 @@
 use arrow_array::RecordBatch;
 use stridewise_core::error::{Error, Result};
 use stridewise_core::guard::require_memory;
+use stridewise_core::threads::nested_map;
 use stridewise_store::in_flight::{InFlight, Limit};
 
 use super::file::{BatchReader, Cost};
 use super::measure::saturating_sum;
-use super::parallel::nested_map;
 use super::projection::Projection;
 use super::read_ahead::ReadAhead;
 use super::shards::Shards;

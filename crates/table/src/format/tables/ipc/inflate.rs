@@ -7,11 +7,11 @@ use std::io::{BufWriter, Write};
 
 use stridewise_core::error::{Result, bail};
 use stridewise_core::memory::{ALIGNMENT, Buffer, PooledBytes};
+use stridewise_core::threads::parallel_map;
 use stridewise_store::location::Location;
 
 use super::message::{Frame, check_lengths, parse};
 use crate::format::tables::codec::Codec;
-use crate::format::tables::parallel::parallel_map;
 
 /// What stands before a plain buffer of a compressed message, in place of its decompressed size.
 const PLAIN: [u8; 8] = [0xff; 8];

@@ -10,6 +10,7 @@ use stridewise_core::error::Result;
 use stridewise_core::guard::guarded;
 use stridewise_core::interrupt::checkpoint;
 use stridewise_core::memory::Buffer;
+use stridewise_store::early_read::EarlyRead;
 use stridewise_store::fetch::Fetch;
 use stridewise_store::file::StoredFile;
 use stridewise_store::in_flight::InFlight;
@@ -22,7 +23,6 @@ use super::slice::{can_slice, read_rows};
 use crate::column::arrow::arrow_buffer_of;
 use crate::format::tables::Compression;
 use crate::format::tables::codec::Codec;
-use crate::format::tables::errand::Errand;
 use crate::format::tables::file::{
     BatchReader, ColumnSize, Cost, Part, Request, Selection, TableFile,
 };
@@ -234,7 +234,7 @@ struct Steps {
     step_rows: usize,
     step_bytes: usize,
     unstarted: Range<usize>,
-    started: InFlight<Errand<RecordBatch>>,
+    started: InFlight<EarlyRead<RecordBatch>>,
 }
 
 impl Steps {
@@ -248,7 +248,7 @@ impl Steps {
             self.unstarted.start = rows.end;
             let (own, request) = (file.clone(), request.clone());
             let (nodes, mapping) = (self.nodes.clone(), self.mapping.clone());
-            let step = Errand::start(&file.file, move || {
+            let step = EarlyRead::start(&file.file, move || {
                 let dictionaries = own.dictionaries(&request)?;
                 let arrays =
                     read_rows(&own.file, mapping.as_ref(), &nodes, &dictionaries, rows.clone())?;
@@ -289,7 +289,7 @@ impl IpcReader {
             Supply::Steps(mut steps) => {
                 // The step that is needed now is read whatever the budget says.
                 steps.start_more(&self.file, &self.request, 1);
-                let batch = steps.started.pop().map(Errand::wait).transpose()?;
+                let batch = steps.started.pop().map(EarlyRead::wait).transpose()?;
                 self.supply = Supply::Steps(steps);
                 self.fetch_ahead();
                 Ok(batch)

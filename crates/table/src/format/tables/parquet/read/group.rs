@@ -9,6 +9,7 @@ use parquet::schema::types::ColumnDescriptor;
 use stridewise_core::error::{Error, Result};
 use stridewise_core::guard::guarded;
 use stridewise_core::interrupt::checkpoint;
+use stridewise_core::threads::nested_map;
 
 use super::ParquetFile;
 use super::assemble::{assemble, null_bytes};
@@ -20,7 +21,6 @@ use super::seek::Span;
 use super::supply::Supply;
 use crate::format::tables::file::{BatchReader, Request};
 use crate::format::tables::measure::{saturating_sum, share};
-use crate::format::tables::parallel::nested_map;
 use crate::format::tables::parquet::nesting::{Nesting, Number, numeric_leaves};
 use crate::format::tables::parquet::times::retimed;
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use parquet::basic::Encoding;
 use stridewise_core::error::Result;
 use stridewise_core::memory::{Buffer, PooledBytes};
+use stridewise_core::threads::parallel_map;
 
 use super::decoder::{PageDecoder, knows_page};
 use super::footer::{Chunk, RowGroup, wrong_row_count};
@@ -14,7 +15,6 @@ use super::pages::{Page, PageStream};
 use super::seek::Span;
 use super::values;
 use crate::format::tables::measure::{greatest, share};
-use crate::format::tables::parallel::parallel_map;
 use crate::format::tables::parquet::nesting::{Nesting, Number};
 
 /// Rows left over from a window are copied to the front of the next if they take less than this.

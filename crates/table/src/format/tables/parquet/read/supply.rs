@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use stridewise_core::error::Result;
 use stridewise_core::memory::Buffer;
+use stridewise_store::early_read::EarlyRead;
 use stridewise_store::fetch::Fetch;
 
 use super::ParquetFile;
 use super::bytes::ByteStream;
 use super::pages::{FarDictionary, PageStream};
 use super::seek::{Span, Target};
-use crate::format::tables::errand::Errand;
 use crate::format::tables::file::Request;
 use crate::format::tables::read_ahead::ReadAhead;
 
@@ -21,7 +21,7 @@ const EAGER_DICTIONARY_BYTES: usize = 256 << 10;
 /// The pages of a request, on their way.
 pub(super) enum Supply {
     /// The first wanted pages have yet to be found.
-    Seeking(Errand<FirstWindows>),
+    Seeking(EarlyRead<FirstWindows>),
     Fetching(FirstWindows),
 }
 
@@ -44,7 +44,7 @@ impl Supply {
             return FirstWindows::start(file, request, &leaves).map(Self::Fetching);
         }
         let (own, request) = (file.clone(), request.clone());
-        Ok(Self::Seeking(Errand::start(&file.file, move || {
+        Ok(Self::Seeking(EarlyRead::start(&file.file, move || {
             // Seeking waits for a reply, and by then the other readers of the budget are open too.
             let mut windows = FirstWindows::start(&own, &request, &leaves)?;
             windows.fetch_ahead();
@@ -55,7 +55,7 @@ impl Supply {
     /// The pages of each leaf of the request's columns, once their first bytes have come.
     pub fn wait(self, file: &ParquetFile, request: &Request) -> Result<Vec<(PageStream, Span)>> {
         let FirstWindows { leaves, windows } = match self {
-            Self::Seeking(errand) => errand.wait()?,
+            Self::Seeking(seeking) => seeking.wait()?,
             Self::Fetching(windows) => windows,
         };
         let fetched = match windows {

@@ -14,13 +14,13 @@ use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::ColumnDescPtr;
 use stridewise_core::error::Result;
 use stridewise_core::memory::try_vec;
+use stridewise_core::threads::parallel_map;
 
 use super::output::Output;
 use super::page::{EncodedPage, check_size, joined, total};
 use super::pieces::Pieces;
 use super::shred::LeafPath;
 use crate::format::tables::measure::greatest;
-use crate::format::tables::parallel::parallel_map;
 use crate::format::tables::parquet::hybrid::{little_endian, put_packed_header};
 use crate::format::tables::parquet::nesting::{Nesting, Number};
 

@@ -24,6 +24,7 @@ use parquet::schema::types::SchemaDescriptor;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::guard::{guarded, require_memory};
 use stridewise_core::interrupt::checkpoint;
+use stridewise_core::threads::nested_map;
 use stridewise_core::warnings::warn;
 use stridewise_store::atomic::AtomicFile;
 
@@ -38,7 +39,6 @@ use super::times::{in_parquet_units, retimed};
 use crate::column::arrow::measure::{Starts, array_bytes};
 use crate::format::tables::file::TableSink;
 use crate::format::tables::measure::{batch_bytes, greatest, split_front};
-use crate::format::tables::parallel::nested_map;
 use crate::format::tables::schema::check_depth;
 use crate::format::tables::types::inner_types;
 

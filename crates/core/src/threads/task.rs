@@ -1,41 +1,50 @@
 //! The result of work that another thread is doing.
 
 use std::any::Any;
+use std::panic::resume_unwind;
 use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
-use std::time::Duration;
+use std::thread;
 
-use stridewise_core::error::{Result, bail};
-use stridewise_core::interrupt::checkpoint;
-use stridewise_core::process::process_id;
-use stridewise_core::threads::lock;
-
-/// How often a waiting thread looks for an interruption.
-const PATIENCE: Duration = Duration::from_millis(20);
+use super::{CHECKPOINT_INTERVAL, lock};
+use crate::error::{Result, bail};
+use crate::interrupt::checkpoint;
+use crate::process::process_id;
 
 /// A result to come. Dropping it cancels the work.
-pub(crate) struct Pending<T> {
+pub struct Task<T> {
     /// Taken only to be dropped.
     link: Option<Link<T>>,
     process: u32,
 }
 
 struct Link<T> {
-    receiver: Mutex<Receiver<Result<T>>>,
+    /// In a mutex only to be `Sync`.
+    receiver: Mutex<Receiver<thread::Result<Result<T>>>>,
     _canceller: Box<dyn Any + Send + Sync>,
 }
 
-impl<T> Pending<T> {
-    /// Calls `start` with the sender of the result. Dropping what it gives must cancel the work.
-    pub fn start<C: Any + Send + Sync>(start: impl FnOnce(SyncSender<Result<T>>) -> C) -> Self {
+/// Where the work puts a [`Task`]'s result.
+pub struct Reply<T>(pub(super) SyncSender<thread::Result<Result<T>>>);
+
+impl<T> Reply<T> {
+    /// Ends the task, whether or not anyone still waits for it.
+    pub fn send(self, result: Result<T>) {
+        _ = self.0.send(Ok(result));
+    }
+}
+
+impl<T> Task<T> {
+    /// Has `start` begin the work. Dropping what it gives must cancel that.
+    pub fn start<C: Any + Send + Sync>(start: impl FnOnce(Reply<T>) -> C) -> Self {
         let (sender, receiver) = sync_channel(1);
-        let link = Link { receiver: Mutex::new(receiver), _canceller: Box::new(start(sender)) };
+        let link = Link { receiver: receiver.into(), _canceller: Box::new(start(Reply(sender))) };
         Self { link: Some(link), process: process_id() }
     }
 
     /// A result that is known already.
     pub fn ready(result: Result<T>) -> Self {
-        Self::start(|sender| _ = sender.send(result))
+        Self::start(|reply| reply.send(result))
     }
 
     /// Whether the work was started before a fork, by threads that this process does not have.
@@ -43,15 +52,16 @@ impl<T> Pending<T> {
         self.process != process_id()
     }
 
-    /// Waits for the result, or for an interruption.
-    pub fn wait(self) -> Result<T> {
+    /// Waits for the result, which is given once. A panic of the work resumes here. After an
+    /// interruption the work goes on, and can be waited for again.
+    pub fn wait(&self) -> Result<T> {
         let Some(link) = self.link.as_ref().filter(|_| !self.is_orphaned()) else {
             bail!(Io, "the request belongs to the process that this one was forked from");
         };
         let receiver = lock(&link.receiver);
         loop {
-            match receiver.recv_timeout(PATIENCE) {
-                Ok(result) => return result,
+            match receiver.recv_timeout(CHECKPOINT_INTERVAL) {
+                Ok(outcome) => return outcome.unwrap_or_else(|payload| resume_unwind(payload)),
                 Err(RecvTimeoutError::Timeout) => checkpoint()?,
                 Err(RecvTimeoutError::Disconnected) => bail!(Io, "the request was abandoned"),
             }
@@ -59,7 +69,7 @@ impl<T> Pending<T> {
     }
 }
 
-impl<T> Drop for Pending<T> {
+impl<T> Drop for Task<T> {
     fn drop(&mut self) {
         // The parent's threads may have held the locks that cancelling takes.
         if self.is_orphaned() {
