@@ -14,7 +14,7 @@ use tempfile::TempPath;
 
 use crate::file::StoredFile;
 use crate::local::require_regular;
-use crate::location::{Location, Place};
+use crate::location::{Location, Target};
 use crate::system::{Upload, is_absent};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -63,15 +63,15 @@ impl AtomicFile {
     }
 
     pub(super) fn start(location: &Location, is_revisable: bool) -> Result<Self> {
-        let draft = match &location.place {
-            Place::Local(path) => Draft::beside(path)?,
-            Place::Remote { system, url } if is_revisable => {
+        let draft = match &location.target {
+            Target::Local(path) => Draft::beside(path)?,
+            Target::Remote { system, url } if is_revisable => {
                 let then = Ending::Upload(system.create(url)?);
                 let copy = tempfile::NamedTempFile::with_prefix("stridewise-");
                 let (file, path) = copy.map_err(in_temporary_folder)?.into_parts();
                 Draft::OnDisk { file: BufWriter::with_capacity(BUFFER_BYTES, file), path, then }
             }
-            Place::Remote { system, url } => Draft::Uploading(system.create(url)?),
+            Target::Remote { system, url } => Draft::Uploading(system.create(url)?),
         };
         Ok(Self { draft: Owned::new(draft), position: 0, size: 0 })
     }

@@ -10,7 +10,7 @@ use stridewise_core::threads::Task;
 
 use crate::file::StoredFile;
 use crate::local;
-use crate::location::Place;
+use crate::location::Target;
 use crate::retry::gave_up_before;
 
 /// A gap of this many bytes costs less than the headers of another request.
@@ -22,23 +22,23 @@ const WANTED_PER_WASTED: usize = 16;
 pub struct Fetch {
     file: StoredFile,
     ranges: Vec<Range<usize>>,
-    /// Ascending stretches that cover the ranges, none of which touch.
-    spans: Vec<Range<usize>>,
-    /// One for each span, or none if they have yet to be made.
+    /// What is fetched: ascending blocks that cover the ranges, none of which touch.
+    blocks: Vec<Range<usize>>,
+    /// One for each block, or none if they have yet to be made.
     requests: Vec<Task<Buffer>>,
 }
 
 impl Fetch {
     /// A fetch that does nothing until it is waited for.
     pub(super) fn on_demand(file: &StoredFile, ranges: Vec<Range<usize>>) -> Self {
-        Self { file: file.clone(), spans: merged(&ranges), ranges, requests: Vec::new() }
+        Self { file: file.clone(), blocks: merged(&ranges), ranges, requests: Vec::new() }
     }
 
     pub(super) fn start(file: &StoredFile, ranges: Vec<Range<usize>>) -> Self {
         let mut fetch = Self::on_demand(file, ranges);
         if fetch.check_bounds().is_ok() {
             match file.location().local_path() {
-                Some(path) => local::read_ahead(path, &fetch.spans),
+                Some(path) => local::read_ahead(path, &fetch.blocks),
                 None => fetch.request(),
             }
         }
@@ -49,22 +49,22 @@ impl Fetch {
     pub fn wait(mut self) -> Result<Vec<Buffer>> {
         self.check_bounds()?;
         let buffers: Vec<Buffer> = if let Some(path) = self.file.location().local_path() {
-            local::read_ranges(&self.file, path, &self.spans)?
+            local::read_ranges(&self.file, path, &self.blocks)?
         } else {
             self.receive()?
         };
         let bytes_of = |range: &Range<usize>| {
             if range.is_empty() {
-                return Landing::new(range.clone())?.finish();
+                return AlignedBlock::new(range.clone())?.finish();
             }
-            let index = self.spans.partition_point(|span| span.end < range.end);
-            let start = range.start - self.spans[index].start;
+            let index = self.blocks.partition_point(|block| block.end < range.end);
+            let start = range.start - self.blocks[index].start;
             buffers[index].slice(start..start + range.len())
         };
         self.ranges.iter().map(bytes_of).collect()
     }
 
-    /// The bytes of each span. What was given up before this call is asked for again.
+    /// The bytes of each block. What was given up before this call is asked for again.
     fn receive(&mut self) -> Result<Vec<Buffer>> {
         let due = Instant::now();
         if self.requests.first().is_none_or(Task::is_orphaned) {
@@ -79,9 +79,9 @@ impl Fetch {
     }
 
     fn request(&mut self) {
-        if let Place::Remote { system, url } = &self.file.location().place {
-            let request = |span: &Range<usize>| system.read(url, self.file.stat(), span.clone());
-            self.requests = self.spans.iter().map(request).collect();
+        if let Target::Remote { system, url } = &self.file.location().target {
+            let request = |block: &Range<usize>| system.read(url, self.file.stat(), block.clone());
+            self.requests = self.blocks.iter().map(request).collect();
         }
     }
 
@@ -98,7 +98,7 @@ impl Fetch {
 
 impl fmt::Debug for Fetch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Fetch").field("file", &self.file).field("spans", &self.spans).finish()
+        f.debug_struct("Fetch").field("file", &self.file).field("blocks", &self.blocks).finish()
     }
 }
 
@@ -106,31 +106,31 @@ impl fmt::Debug for Fetch {
 fn merged(ranges: &[Range<usize>]) -> Vec<Range<usize>> {
     let mut sorted: Vec<_> = ranges.iter().filter(|range| !range.is_empty()).cloned().collect();
     sorted.sort_unstable_by_key(|range| range.start);
-    let mut spans: Vec<Range<usize>> = Vec::new();
+    let mut blocks: Vec<Range<usize>> = Vec::new();
     let mut previous_len = 0_usize;
     for range in sorted {
         let widest_gap = previous_len.saturating_add(range.len()) / WANTED_PER_WASTED;
         previous_len = range.len();
-        match spans.last_mut() {
-            Some(span)
-                if range.start.saturating_sub(span.end) <= widest_gap.max(FREE_GAP_BYTES) =>
+        match blocks.last_mut() {
+            Some(block)
+                if range.start.saturating_sub(block.end) <= widest_gap.max(FREE_GAP_BYTES) =>
             {
-                span.end = span.end.max(range.end);
+                block.end = block.end.max(range.end);
             }
-            _ => spans.push(range),
+            _ => blocks.push(range),
         }
     }
-    spans
+    blocks
 }
 
 /// Memory for a range of a file, aligned as it would be in a mapping, so that values which a format
 /// aligns in its files can be used where they land.
-pub(super) struct Landing {
+pub(super) struct AlignedBlock {
     bytes: PooledBytes,
     used: Range<usize>,
 }
 
-impl Landing {
+impl AlignedBlock {
     pub fn new(range: Range<usize>) -> Result<Self> {
         let skipped = range.start % ALIGNMENT;
         let used = skipped..skipped.saturating_add(range.len());

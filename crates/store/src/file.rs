@@ -12,7 +12,7 @@ use stridewise_core::error::Result;
 use stridewise_core::memory::Buffer;
 
 use crate::fetch::Fetch;
-use crate::location::{Location, Place};
+use crate::location::{Location, Target};
 use crate::system::Stat;
 use crate::watch::Usage;
 use crate::{local, url};
@@ -67,9 +67,9 @@ impl StoredFile {
 
     /// All its bytes. A local file is mapped, however small.
     pub fn whole(&self) -> Result<Buffer> {
-        match &self.location().place {
-            Place::Local(path) => local::map_whole(self, path),
-            Place::Remote { .. } => self.read(0..self.size()),
+        match &self.location().target {
+            Target::Local(path) => local::map_whole(self, path),
+            Target::Remote { .. } => self.read(0..self.size()),
         }
     }
 

@@ -16,7 +16,7 @@ use stridewise_core::threads::{Task, ThreadKind, Workers};
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::atomic::in_temporary_folder;
-use crate::fetch::Landing;
+use crate::fetch::AlignedBlock;
 use crate::retry::{RetryLimits, Stage};
 use crate::system::{Contents, FileSystem, Stat, Upload};
 use crate::traffic::{BYTES_READ, BYTES_WRITTEN, REQUESTS};
@@ -116,13 +116,13 @@ impl FileSystem for Foreign {
         self.has_worked.store(true, Ordering::Relaxed);
         let stat = stat.clone();
         self.call(name, move |this, name| {
-            let mut landing = Landing::new(range.clone())?;
-            let steps = landing.room().chunks_mut(STEP_BYTES);
+            let mut block = AlignedBlock::new(range.clone())?;
+            let steps = block.room().chunks_mut(STEP_BYTES);
             for (start, step) in range.step_by(STEP_BYTES).zip(steps) {
                 this.retry(|system| system.read(name, &stat, start, step))?;
                 BYTES_READ.add(step.len());
             }
-            landing.finish()
+            block.finish()
         })
     }
 

@@ -10,7 +10,7 @@ use stridewise_core::error::{Result, bail};
 use stridewise_core::memory::Buffer;
 
 use super::map;
-use crate::fetch::Landing;
+use crate::fetch::AlignedBlock;
 use crate::file::StoredFile;
 use crate::map::map_stored;
 use crate::system::{Stat, changed};
@@ -67,9 +67,9 @@ pub(super) fn read_ranges(
 }
 
 fn read(file: &File, range: Range<usize>) -> Result<Buffer> {
-    let mut landing = Landing::new(range.clone())?;
-    match file.read_exact_at(landing.room(), range.start as u64) {
-        Ok(()) => landing.finish(),
+    let mut block = AlignedBlock::new(range.clone())?;
+    match file.read_exact_at(block.room(), range.start as u64) {
+        Ok(()) => block.finish(),
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(changed()),
         Err(error) => Err(error.into()),
     }

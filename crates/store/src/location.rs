@@ -18,11 +18,11 @@ use crate::{local, url};
 #[derive(Clone)]
 pub struct Location {
     shown: PathBuf,
-    pub(super) place: Place,
+    pub(super) target: Target,
 }
 
 #[derive(Clone)]
-pub(super) enum Place {
+pub(super) enum Target {
     /// An absolute path, so that a change of directory does no harm.
     Local(PathBuf),
     Remote {
@@ -36,18 +36,18 @@ impl Location {
     pub fn local(path: impl AsRef<Path>) -> Self {
         let shown = path.as_ref().to_owned();
         let absolute = std::path::absolute(&shown).unwrap_or_else(|_| shown.clone());
-        Self { shown, place: Place::Local(absolute) }
+        Self { shown, target: Target::Local(absolute) }
     }
 
     pub(super) fn remote(system: Arc<dyn FileSystem>, url: String) -> Self {
-        Self { shown: url::without_secrets(&url).into(), place: Place::Remote { system, url } }
+        Self { shown: url::without_secrets(&url).into(), target: Target::Remote { system, url } }
     }
 
     /// The absolute path, if this is on the local disk.
     pub fn local_path(&self) -> Option<&Path> {
-        match &self.place {
-            Place::Local(path) => Some(path),
-            Place::Remote { .. } => None,
+        match &self.target {
+            Target::Local(path) => Some(path),
+            Target::Remote { .. } => None,
         }
     }
 
@@ -58,28 +58,28 @@ impl Location {
 
     /// The name to pass on as a source. It may hold secrets.
     pub fn given(&self) -> PathBuf {
-        match &self.place {
-            Place::Local(_) => self.shown.clone(),
-            Place::Remote { url, .. } => url.into(),
+        match &self.target {
+            Target::Local(_) => self.shown.clone(),
+            Target::Remote { url, .. } => url.into(),
         }
     }
 
     /// The name that means this place from any directory. It may hold secrets.
     pub(super) fn absolute(&self) -> &Path {
-        match &self.place {
-            Place::Local(path) => path,
-            Place::Remote { url, .. } => url.as_ref(),
+        match &self.target {
+            Target::Local(path) => path,
+            Target::Remote { url, .. } => url.as_ref(),
         }
     }
 
     /// The place of `name` in this folder.
     pub fn join(&self, name: impl AsRef<Path>) -> Self {
         let name = name.as_ref();
-        match &self.place {
-            Place::Local(path) => {
-                Self { shown: self.shown.join(name), place: Place::Local(path.join(name)) }
+        match &self.target {
+            Target::Local(path) => {
+                Self { shown: self.shown.join(name), target: Target::Local(path.join(name)) }
             }
-            Place::Remote { system, url } => {
+            Target::Remote { system, url } => {
                 Self::remote(system.clone(), url::join(url, &name.to_string_lossy()))
             }
         }
@@ -88,11 +88,11 @@ impl Location {
     /// The folder that holds this.
     pub fn parent(&self) -> Self {
         let above = |path: &Path| path.parent().unwrap_or(path).to_owned();
-        match &self.place {
-            Place::Local(path) => {
-                Self { shown: above(&self.shown), place: Place::Local(above(path)) }
+        match &self.target {
+            Target::Local(path) => {
+                Self { shown: above(&self.shown), target: Target::Local(above(path)) }
             }
-            Place::Remote { system, url } => Self::remote(system.clone(), url::parent(url)),
+            Target::Remote { system, url } => Self::remote(system.clone(), url::parent(url)),
         }
     }
 
@@ -122,9 +122,9 @@ impl Location {
     }
 
     fn stat(&self) -> Task<Stat> {
-        match &self.place {
-            Place::Local(path) => Task::ready(local::stat(path).map_err(|e| self.hint(e))),
-            Place::Remote { system, url } => system.stat(url),
+        match &self.target {
+            Target::Local(path) => Task::ready(local::stat(path).map_err(|e| self.hint(e))),
+            Target::Remote { system, url } => system.stat(url),
         }
     }
 
@@ -138,7 +138,7 @@ impl Location {
 
     /// Whether a file or a folder is here.
     pub fn exists(&self) -> Result<bool> {
-        if let Place::Local(path) = &self.place {
+        if let Target::Local(path) = &self.target {
             return Ok(path.exists());
         }
         match self.open() {
@@ -150,17 +150,17 @@ impl Location {
 
     /// In a bucket, a folder is the start of some file's name.
     pub fn is_folder(&self) -> Result<bool> {
-        match &self.place {
-            Place::Local(path) => Ok(path.is_dir()),
-            Place::Remote { system, url } => system.is_folder(url),
+        match &self.target {
+            Target::Local(path) => Ok(path.is_dir()),
+            Target::Remote { system, url } => system.is_folder(url),
         }
     }
 
     /// Removes the file that is here.
     pub fn remove(&self) -> Result<()> {
-        match &self.place {
-            Place::Local(path) => Ok(fs::remove_file(path)?),
-            Place::Remote { system, url } => system.remove(url),
+        match &self.target {
+            Target::Local(path) => Ok(fs::remove_file(path)?),
+            Target::Remote { system, url } => system.remove(url),
         }
     }
 

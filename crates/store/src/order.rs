@@ -5,18 +5,18 @@ use std::path::Path;
 
 /// Compares paths with each run of digits taken as a number, so `part-2` precedes `part-10`.
 pub fn natural_order(a: &Path, b: &Path) -> Ordering {
-    pieces(a).cmp(pieces(b)).then_with(|| a.cmp(b))
+    tokens(a).cmp(tokens(b)).then_with(|| a.cmp(b))
 }
 
 /// A key for each run of digits and for each other byte. Numbers sort where digits do, and among
 /// themselves by length first, so they may be of any size.
-fn pieces(path: &Path) -> impl Iterator<Item = (u8, usize, &[u8])> {
+fn tokens(path: &Path) -> impl Iterator<Item = (u8, usize, &[u8])> {
     let bytes = path.as_os_str().as_encoded_bytes();
-    bytes.chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(|piece| {
-        if !piece[0].is_ascii_digit() {
-            return (piece[0], 0, piece);
+    bytes.chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(|token| {
+        if !token[0].is_ascii_digit() {
+            return (token[0], 0, token);
         }
-        let digits = &piece[piece.iter().take_while(|&&digit| digit == b'0').count()..];
+        let digits = &token[token.iter().take_while(|&&digit| digit == b'0').count()..];
         (b'0', digits.len(), digits)
     })
 }

@@ -95,14 +95,14 @@ pub(super) fn parent(url: &str) -> String {
 
 /// The URL without its query, and without any user and password.
 pub(super) fn without_secrets(url: &str) -> String {
-    let mut pieces = split_query(url).0.split("://");
-    let mut clean = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
+    let mut sections = split_query(url).0.split("://");
+    let mut clean = sections.next().unwrap_or_default().to_owned();
+    for section in sections {
         let is_web = is_web_scheme(&clean.to_ascii_lowercase());
         clean += "://";
-        clean += match split_before_host(piece) {
+        clean += match split_before_host(section) {
             Some((login, rest)) if is_login(login, is_web) => rest,
-            _ => piece,
+            _ => section,
         };
     }
     clean

@@ -9,7 +9,7 @@ use stridewise_core::interrupt::checkpoint;
 
 use crate::file::StoredFile;
 use crate::glob::{Glob, has_wildcard};
-use crate::location::{Location, Place};
+use crate::location::{Location, Target};
 use crate::order::natural_order;
 use crate::retry::is_transient;
 use crate::system::{Contents, FileSystem, Stat, is_absent};
@@ -71,8 +71,8 @@ impl Location {
         &self,
         enters: &dyn Fn(&Path) -> bool,
     ) -> Result<(Found, Option<Vec<Listed>>)> {
-        let listing = match &self.place {
-            Place::Remote { system, url } if !has_wildcard(self.path()) => {
+        let listing = match &self.target {
+            Target::Remote { system, url } if !has_wildcard(self.path()) => {
                 system.list_on_a_guess(url)
             }
             _ => None,
@@ -180,9 +180,9 @@ impl Location {
 
     /// `top` is what is directly in this folder, if it is remote and has been listed already.
     fn walk_from(&self, top: Option<Contents>, filter: &Filter<'_>) -> Result<Vec<Listed>> {
-        let mut found = match &self.place {
-            Place::Local(path) => walk_disk(path, filter)?,
-            Place::Remote { system, url } => {
+        let mut found = match &self.target {
+            Target::Local(path) => walk_disk(path, filter)?,
+            Target::Remote { system, url } => {
                 let top = top.map_or_else(|| system.list(url, false).wait(), Ok)?;
                 walk_remote(system.as_ref(), url, top, filter)?
             }

@@ -16,7 +16,7 @@ use super::runtime::{Turn, turn};
 use super::transport::Streamed;
 use super::tries::Tries;
 use super::web;
-use crate::fetch::Landing;
+use crate::fetch::AlignedBlock;
 use crate::retry::{Stage, is_transient, transient};
 use crate::system::{Stat, changed};
 use crate::traffic::BYTES_READ;
@@ -101,10 +101,9 @@ pub(super) async fn bytes(object: Object, stat: Stat, range: Range<usize>) -> Re
 async fn in_ranges(object: &Object, stat: &Stat, range: Range<usize>) -> Result<Buffer> {
     // Memory is taken only once it is this range's turn.
     let mut first_turn = turn().await;
-    let mut landing = Landing::new(range.clone())?;
+    let mut block = AlignedBlock::new(range.clone())?;
     let mut requests = Vec::new();
-    for (start, room) in range.step_by(REQUEST_BYTES).zip(landing.room().chunks_mut(REQUEST_BYTES))
-    {
+    for (start, room) in range.step_by(REQUEST_BYTES).zip(block.room().chunks_mut(REQUEST_BYTES)) {
         let turn = first_turn.take();
         requests.push(async move {
             let range = start..start + room.len();
@@ -116,7 +115,7 @@ async fn in_ranges(object: &Object, stat: &Stat, range: Range<usize>) -> Result<
         });
     }
     try_join_all(requests).await?;
-    landing.finish()
+    block.finish()
 }
 
 /// Takes bytes, and their offset in what was asked for.
@@ -164,13 +163,13 @@ impl Transfer<'_> {
         }
         let reply = self.get_rest(store).await?;
         let is_stated = stat_of(&reply).size != UNSTATED;
-        let mut pieces = reply.into_stream();
+        let mut body = reply.into_stream();
         loop {
-            let error = match pieces.try_next().await {
-                Ok(Some(piece)) if piece.len() <= wanted - self.landed => {
-                    BYTES_READ.add(piece.len());
-                    land(self.landed, &piece)?;
-                    self.landed += piece.len();
+            let error = match body.try_next().await {
+                Ok(Some(bytes)) if bytes.len() <= wanted - self.landed => {
+                    BYTES_READ.add(bytes.len());
+                    land(self.landed, &bytes)?;
+                    self.landed += bytes.len();
                     continue;
                 }
                 Ok(None) | Err(_) if self.landed == wanted => return Ok(()),

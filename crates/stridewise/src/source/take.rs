@@ -56,7 +56,7 @@ impl LastPiece {
 }
 
 /// Rows of one part that are read in one go.
-struct Stretch {
+struct PartRange {
     part: usize,
     /// The table's row at which the part begins.
     part_start: usize,
@@ -103,9 +103,9 @@ impl Taker<'_> {
 
     /// Ascending `rows`, as a table for each piece.
     fn read(&self, mut rows: &[usize]) -> Result<Vec<Table>> {
-        let reads = self.stretches(rows).into_iter().map(|Stretch { part, part_start, rows }| {
+        let reads = self.ranges(rows).into_iter().map(|PartRange { part, part_start, rows }| {
             let own = &self.origin.parts()[part];
-            // However long a stretch is, its reader holds only a piece or two.
+            // However long a range is, its reader holds only a piece or two.
             let nbytes = own.bytes as usize / own.rows.div_ceil(own.piece_rows);
             let first_row = part_start + rows.start;
             Ok(((first_row, self.origin.open(part, rows, self.columns, Demand::all(own))?), nbytes))
@@ -128,15 +128,15 @@ impl Taker<'_> {
         Ok(tables)
     }
 
-    /// What to read for ascending `rows`. Rows in neighbouring pieces share a stretch. The last
-    /// stretch is of whole pieces, as the next call is likely to want the rest of its last.
-    fn stretches(&self, rows: &[usize]) -> Vec<Stretch> {
+    /// What to read for ascending `rows`. Rows in neighbouring pieces share a range. The last
+    /// range is of whole pieces, as the next call is likely to want the rest of its last.
+    fn ranges(&self, rows: &[usize]) -> Vec<PartRange> {
         let piece_rows = |part: usize| self.origin.parts()[part].piece_rows;
-        let mut stretches: Vec<Stretch> = Vec::new();
+        let mut ranges: Vec<PartRange> = Vec::new();
         for &table_row in rows {
             let (part, row) = position(self.ends, table_row);
             let piece_of = |row| row / piece_rows(part);
-            match stretches.last_mut() {
+            match ranges.last_mut() {
                 Some(last)
                     if last.part == part && piece_of(row) <= piece_of(last.rows.end - 1) + 1 =>
                 {
@@ -144,16 +144,16 @@ impl Taker<'_> {
                 }
                 _ => {
                     let part_start = table_row - row;
-                    stretches.push(Stretch { part, part_start, rows: row..row + 1 });
+                    ranges.push(PartRange { part, part_start, rows: row..row + 1 });
                 }
             }
         }
-        if let Some(Stretch { part, rows, .. }) = stretches.last_mut() {
+        if let Some(PartRange { part, rows, .. }) = ranges.last_mut() {
             rows.start -= rows.start % piece_rows(*part);
             rows.end =
                 rows.end.next_multiple_of(piece_rows(*part)).min(self.origin.parts()[*part].rows);
         }
-        stretches
+        ranges
     }
 }
 

@@ -43,8 +43,8 @@ impl Shards {
             let saved = serde_json::to_string(&lone).map_err(not_saved)?;
             outlines.push(FileOutline { name: info.file.to_string(), saved, parts: Vec::new() });
         }
-        for (part, place) in self.parts().iter().zip(self.places()) {
-            outlines[place.file].parts.push((part.rows, part.bytes));
+        for (part, position) in self.parts().iter().zip(self.positions()) {
+            outlines[position.file].parts.push((part.rows, part.bytes));
         }
         Ok(outlines)
     }
@@ -53,12 +53,12 @@ impl Shards {
 /// Some rows of one file, a few at a time, in the types of the whole table.
 pub struct LoneScan {
     scan: TableScan,
-    model: Table,
+    schema: Table,
 }
 
 impl LoneScan {
     /// Opens the file that `FileOutline::saved` names. It fails if that has changed.
-    pub fn new(saved: &str, rows: Range<usize>, model: Table, storage: &Storage) -> Result<Self> {
+    pub fn new(saved: &str, rows: Range<usize>, schema: Table, storage: &Storage) -> Result<Self> {
         let LoneFile { file, hive, columns } = serde_json::from_str(saved).map_err(not_saved)?;
         let mut file = storage.restore(&file)?;
         // Each machine may have a copy of its own, whose time tells nothing.
@@ -72,8 +72,8 @@ impl LoneScan {
             Listing { files: vec![file], hive, is_restored: true },
             columns.as_deref(),
         )?;
-        let names: Vec<_> = model.column_names().into_iter().map(String::from).collect();
-        Ok(Self { scan: shards.scan(rows, &names)?, model })
+        let names: Vec<_> = schema.column_names().into_iter().map(String::from).collect();
+        Ok(Self { scan: shards.scan(rows, &names)?, schema })
     }
 }
 
@@ -81,7 +81,7 @@ impl Iterator for LoneScan {
     type Item = Result<Table>;
 
     fn next(&mut self) -> Option<Result<Table>> {
-        Some(self.scan.next()?.and_then(|table| table.widened_to(&self.model)))
+        Some(self.scan.next()?.and_then(|table| table.widened_to(&self.schema)))
     }
 }
 

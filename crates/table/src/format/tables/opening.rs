@@ -22,7 +22,7 @@ use crate::format::{Format, SNIFFED_BYTES, sniff_head};
 /// How many remote files are being opened at a time.
 const OVERLAP: usize = 32;
 /// How many local files a thread opens in a row.
-const LOCAL_RUN: usize = 32;
+const LOCAL_FILES_A_TASK: usize = 32;
 /// A footer is guessed to be this fraction of its file. Every rank reads every footer, so a
 /// generous guess would cost more than the second request that a short one does.
 const FOOTER_FRACTION: usize = 256;
@@ -39,11 +39,13 @@ pub(super) struct OpenFile {
 /// The files in order, up to the first that cannot be opened, whose error names it.
 pub(super) fn open_files(files: &[StoredFile]) -> Result<(Vec<OpenFile>, Option<Error>)> {
     if !files.iter().all(StoredFile::is_local) {
-        return Ok(open_run(files));
+        return Ok(open_in_turn(files));
     }
     let mut opened = Vec::new();
-    for (run, failure) in parallel_map(files.chunks(LOCAL_RUN), |run| Ok(open_run(run)))? {
-        opened.extend(run);
+    for (some, failure) in
+        parallel_map(files.chunks(LOCAL_FILES_A_TASK), |some| Ok(open_in_turn(some)))?
+    {
+        opened.extend(some);
         if failure.is_some() {
             return Ok((opened, failure));
         }
@@ -51,7 +53,7 @@ pub(super) fn open_files(files: &[StoredFile]) -> Result<(Vec<OpenFile>, Option<
     Ok((opened, None))
 }
 
-fn open_run(files: &[StoredFile]) -> (Vec<OpenFile>, Option<Error>) {
+fn open_in_turn(files: &[StoredFile]) -> (Vec<OpenFile>, Option<Error>) {
     let (mut opened, mut previous) = (Vec::new(), Previous::default());
     let (mut reads, mut unstarted) = (InFlight::default(), files.iter());
     for file in files {

@@ -11,7 +11,7 @@ use super::file::{BatchReader, PIECE_BYTES, Part};
 use super::measure::share;
 use super::projection::Projection;
 use super::read_ahead::ReadAhead;
-use super::shards::Place;
+use super::shards::PartPosition;
 use crate::table::Table;
 
 /// What to decode at a time. It is well over a piece's size, so that its rows mostly decide.
@@ -60,19 +60,19 @@ pub struct PartReader {
 impl PartReader {
     pub(super) fn new(
         projection: Projection,
-        place: Place,
+        position: PartPosition,
         all_rows: usize,
         rows: Range<usize>,
         Demand { piece_rows, rows_due }: Demand,
     ) -> Result<Self> {
         let mut this = Self {
-            stored_bytes: projection.cost(place.part_in_file)?.fetched,
+            stored_bytes: projection.cost(position.part_in_file)?.fetched,
             projection,
             reader: None,
             rows: rows.clone(),
             due_end: 0,
             piece_rows,
-            row_in_file: place.row_in_file,
+            row_in_file: position.row_in_file,
             all_rows,
             claim: Arc::default(),
             spare_bytes: 0,
@@ -80,7 +80,7 @@ impl PartReader {
         if !rows.is_empty() {
             this.expect(rows_due);
             let read_ahead = ReadAhead::Pieces(piece_rows, this.claim.clone());
-            this.reader = Some(this.projection.open(place.part_in_file, rows, read_ahead)?);
+            this.reader = Some(this.projection.open(position.part_in_file, rows, read_ahead)?);
         }
         Ok(this)
     }

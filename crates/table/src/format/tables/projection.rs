@@ -27,7 +27,7 @@ pub(super) struct Projection {
     /// The wanted columns that come from the names of its folders.
     constants: Vec<(String, Constant)>,
     /// What to widen its tables to, if other files have other types.
-    model: Option<Table>,
+    widest: Option<Table>,
 }
 
 enum Constant {
@@ -68,13 +68,13 @@ impl Projection {
             contents: contents.clone(),
             names: names.map(<[_]>::to_vec),
             constants,
-            model: None,
+            widest: None,
         })
     }
 
-    /// Makes its tables take the types of `model`, if there is one.
-    pub fn widening_to(self, model: Option<Table>) -> Self {
-        Self { model, ..self }
+    /// Makes its tables take the types of `widest`, if there is one.
+    pub fn widening_to(self, widest: Option<Table>) -> Self {
+        Self { widest, ..self }
     }
 
     pub fn is_local(&self) -> bool {
@@ -150,8 +150,8 @@ impl Projection {
         if let Some(names) = &self.names {
             table = table.select_in_shard(names)?;
         }
-        match &self.model {
-            Some(model) => table.widened_to(model),
+        match &self.widest {
+            Some(widest) => table.widened_to(widest),
             None => Ok(table),
         }
     }

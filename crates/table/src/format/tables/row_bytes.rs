@@ -22,11 +22,11 @@ impl Shards {
         let mut known_bytes = 0.0;
         let mut guesses = Vec::new();
         for part in self.typical_parts() {
-            let place = self.places()[part];
+            let position = self.positions()[part];
             let own_rows = self.parts()[part].rows as f64;
-            let projection = self.projection(place.file, Some(columns), None)?;
+            let projection = self.projection(position.file, Some(columns), None)?;
             let mut guess = Guess { part, columns: Vec::new(), row_bytes: 0.0 };
-            let sizes = unless_damaged(projection.sizes(place.part_in_file))?;
+            let sizes = unless_damaged(projection.sizes(position.part_in_file))?;
             for (name, size) in sizes.into_iter().flatten() {
                 if size.is_guess {
                     guess.columns.push(name.clone());
@@ -45,8 +45,9 @@ impl Shards {
     /// About what a reader of these `columns` holds while it is idle, wherever the files are.
     pub fn reader_bytes(&self, columns: &[String]) -> Result<usize> {
         let mut held = Vec::new();
-        for place in self.typical_parts().map(|part| self.places()[part]) {
-            let cost = self.projection(place.file, Some(columns), None)?.cost(place.part_in_file);
+        for position in self.typical_parts().map(|part| self.positions()[part]) {
+            let cost =
+                self.projection(position.file, Some(columns), None)?.cost(position.part_in_file);
             held.extend(unless_damaged(cost)?.map(|cost| cost.held));
         }
         Ok(held.iter().map(|bytes| bytes / held.len()).sum())
@@ -62,9 +63,9 @@ impl Shards {
         let bytes_of = |guess: &Guess| guess.row_bytes * self.parts()[guess.part].rows as f64;
         guesses.sort_by(|a, b| a.row_bytes.total_cmp(&b.row_bytes));
         let Some(median) = guesses.get(guesses.len() / 2) else { return Ok(0.0) };
-        let place = self.places()[median.part];
-        let projection = self.projection(place.file, Some(&median.columns), None)?;
-        let sampled = unless_damaged(projection.sampled_size(place.part_in_file))?;
+        let position = self.positions()[median.part];
+        let projection = self.projection(position.file, Some(&median.columns), None)?;
+        let sampled = unless_damaged(projection.sampled_size(position.part_in_file))?;
         let factor = sampled.map_or(1.0, |bytes| bytes as f64 / bytes_of(median).max(1.0));
         Ok(factor * guesses.iter().map(bytes_of).sum::<f64>())
     }

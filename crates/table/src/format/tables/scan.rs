@@ -36,7 +36,7 @@ impl Default for ScanSizes {
 pub struct TableScan {
     shards: Shards,
     names: Option<Vec<String>>,
-    model: Table,
+    schema: Table,
     sizes: ScanSizes,
     /// The table's rows whose parts have yet to be opened.
     unopened: Range<usize>,
@@ -72,14 +72,14 @@ impl TableScan {
         if rows.start > rows.end || rows.end > shards.rows() {
             bail!(Index, "rows {rows:?} are outside a table of {}", shards.rows());
         }
-        let model = match names {
+        let schema = match names {
             Some(names) => shards.schema().select(names)?,
             None => shards.schema().clone(),
         };
         Ok(Self {
             names: names.or(shards.names()).map(<[_]>::to_vec),
             shards,
-            model,
+            schema,
             sizes,
             unopened: rows,
             current: None,
@@ -108,7 +108,7 @@ impl TableScan {
     /// The columns and the metadata, without any row.
     #[doc(hidden)]
     pub fn schema(&self) -> Table {
-        self.model.clone()
+        self.schema.clone()
     }
 
     /// The stored bytes to have fetched or on their way.
@@ -140,30 +140,30 @@ impl TableScan {
 
     /// The part, and about how many bytes it has asked for.
     fn open_next_part(&mut self) -> Result<(OpenPart, usize)> {
-        let (first, places) = (self.unopened.start, self.shards.places());
+        let (first, positions) = (self.unopened.start, self.shards.positions());
         // Of the parts that begin at one row, all but the last are empty.
-        let number = places.partition_point(|place| place.row_in_table <= first) - 1;
-        let (place, part) = (places[number], self.shards.parts()[number]);
+        let number = positions.partition_point(|position| position.row_in_table <= first) - 1;
+        let (position, part) = (positions[number], self.shards.parts()[number]);
         let rows =
-            first - place.row_in_table..part.rows.min(self.unopened.end - place.row_in_table);
+            first - position.row_in_table..part.rows.min(self.unopened.end - position.row_in_table);
         self.unopened.start += rows.len();
 
         let projection = match self.latest.take() {
-            Some((file, projection)) if file == place.file => projection,
+            Some((file, projection)) if file == position.file => projection,
             _ => Arc::new(self.shards.projection(
-                place.file,
+                position.file,
                 self.names.as_deref(),
-                Some(&self.model),
+                Some(&self.schema),
             )?),
         };
-        self.latest = Some((place.file, projection.clone()));
-        let (cost, ahead) = (projection.cost(place.part_in_file)?, self.bytes_ahead());
+        self.latest = Some((position.file, projection.clone()));
+        let (cost, ahead) = (projection.cost(position.part_in_file)?, self.bytes_ahead());
         let open = OpenPart {
-            file: place.file,
-            reader: projection.open(place.part_in_file, rows.clone(), ReadAhead::Scan(ahead))?,
+            file: position.file,
+            reader: projection.open(position.part_in_file, rows.clone(), ReadAhead::Scan(ahead))?,
             projection,
             row_bytes: cost.fetched.max(cost.allocated) / part.rows,
-            rows: place.row_in_file + rows.start..place.row_in_file + rows.end,
+            rows: position.row_in_file + rows.start..position.row_in_file + rows.end,
         };
         Ok((open, share(cost.fetched, rows.len(), part.rows).min(ahead)))
     }

@@ -32,20 +32,20 @@ struct Catalogue {
     hive: Vec<HiveColumn>,
     /// The chosen columns, if not all.
     names: Option<Vec<String>>,
-    model: Table,
+    schema: Table,
     /// Whether the files differ in their types.
     is_mixed: bool,
     is_restored: bool,
     /// The first file that names the classes of a column, and its columns.
     labelled: Option<(usize, Table)>,
     parts: Vec<Part>,
-    places: Vec<Place>,
+    positions: Vec<PartPosition>,
     rows: usize,
 }
 
 /// Where a part lies.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct PartPosition {
     pub file: usize,
     pub part_in_file: usize,
     pub row_in_file: usize,
@@ -67,8 +67,8 @@ pub struct ShardInfo {
     pub compression: Option<Compression>,
 }
 
-/// The columns of a run of files that have the same fields.
-struct Model {
+/// The columns of neighbouring files that have the same fields.
+struct SharedSchema {
     table: Table,
     has_rows: bool,
 }
@@ -113,9 +113,9 @@ impl Shards {
             names: names.map(<[_]>::to_vec),
             ..Catalogue::default()
         };
-        let mut models = Vec::new();
+        let mut schemas = Vec::new();
         for (file, opened) in files.into_iter().zip(opened) {
-            if let Err(failure) = catalogue.add(file, opened, &mut models) {
+            if let Err(failure) = catalogue.add(file, opened, &mut schemas) {
                 fault = Some(failure);
                 break;
             }
@@ -127,16 +127,16 @@ impl Shards {
             return Err(fault);
         }
         // A writer that had no rows could only guess at the types.
-        let telling = models.iter().filter(|model| model.has_rows || catalogue.rows == 0);
-        catalogue.model =
-            Table::common_schema(&telling.map(|model| model.table.clone()).collect::<Vec<_>>())?;
-        catalogue.is_mixed = models.len() > 1;
+        let telling = schemas.iter().filter(|schema| schema.has_rows || catalogue.rows == 0);
+        catalogue.schema =
+            Table::common_schema(&telling.map(|schema| schema.table.clone()).collect::<Vec<_>>())?;
+        catalogue.is_mixed = schemas.len() > 1;
         Ok((Self(Arc::new(catalogue)), fault))
     }
 
     /// The columns in their widest types, and the first file's metadata, without any row.
     pub fn schema(&self) -> &Table {
-        &self.0.model
+        &self.0.schema
     }
 
     /// The files, in order: one at least.
@@ -156,8 +156,8 @@ impl Shards {
 
     /// The name of a part's file, and the number there of its first row.
     pub fn place(&self, part: usize) -> (String, usize) {
-        let place = self.0.places[part];
-        (self.0.files[place.file].file.to_string(), place.row_in_file)
+        let position = self.0.positions[part];
+        (self.0.files[position.file].file.to_string(), position.row_in_file)
     }
 
     /// Starts fetching these `columns` of some `rows` of a part, and does not wait.
@@ -171,10 +171,10 @@ impl Shards {
         let Some(own) = self.parts().get(part).filter(|own| rows.end <= own.rows) else {
             bail!(Index, "the table has no rows {rows:?} in a part {part}");
         };
-        let place = self.0.places[part];
-        let model = self.schema().select(columns)?;
-        let projection = self.projection(place.file, Some(columns), Some(&model))?;
-        PartReader::new(projection, place, own.rows, rows, demand)
+        let position = self.0.positions[part];
+        let schema = self.schema().select(columns)?;
+        let projection = self.projection(position.file, Some(columns), Some(&schema))?;
+        PartReader::new(projection, position, own.rows, rows, demand)
     }
 
     /// These `columns` of some `rows` of the table, a few at a time. Little else is fetched.
@@ -228,8 +228,8 @@ impl Shards {
     }
 
     /// Where each of [`parts`](Self::parts) lies.
-    pub(super) fn places(&self) -> &[Place] {
-        &self.0.places
+    pub(super) fn positions(&self) -> &[PartPosition] {
+        &self.0.positions
     }
 
     /// The columns that come from the names of folders.
@@ -242,24 +242,29 @@ impl Shards {
         self.0.names.as_deref()
     }
 
-    /// The columns `names` of a file. They are widened to `model`, if there is one: the same
+    /// The columns `names` of a file. They are widened to `schema`, if there is one: the same
     /// columns of [`schema`](Self::schema).
     pub(super) fn projection(
         &self,
         file: usize,
         names: Option<&[String]>,
-        model: Option<&Table>,
+        schema: Option<&Table>,
     ) -> Result<Projection> {
         let Catalogue { files, contents, hive, is_mixed, .. } = &*self.0;
         let projection = Projection::new(&files[file].file, &contents[file], names, (hive, file))?;
-        Ok(projection.widening_to(model.filter(|_| *is_mixed).cloned()))
+        Ok(projection.widening_to(schema.filter(|_| *is_mixed).cloned()))
     }
 }
 
 impl Catalogue {
     /// Adds a file, or changes nothing. If its fields are not those of the file before, its
-    /// columns join `models`.
-    fn add(&mut self, file: StoredFile, opened: OpenFile, models: &mut Vec<Model>) -> Result<()> {
+    /// columns join `schemas`.
+    fn add(
+        &mut self,
+        file: StoredFile,
+        opened: OpenFile,
+        schemas: &mut Vec<SharedSchema>,
+    ) -> Result<()> {
         checkpoint()?;
         let (OpenFile { format, contents }, number) = (opened, self.files.len());
         let parts = contents.parts();
@@ -267,14 +272,14 @@ impl Catalogue {
         if total.is_none_or(|total| total > isize::MAX as usize) {
             bail!(Format, "{file}: the table claims more rows than can be counted");
         }
-        let schema = contents.schema();
+        let arrow_schema = contents.schema();
         let last = self.contents.last().map(|last| last.schema());
         let empty_table = || {
             let names = self.names.as_deref();
             Projection::new(&file, &contents, names, (&self.hive, number))?.empty_table()
         };
         // The metadata may name the classes of a column.
-        if !self.is_restored && last.is_none_or(|last| last.metadata() != schema.metadata()) {
+        if !self.is_restored && last.is_none_or(|last| last.metadata() != arrow_schema.metadata()) {
             let own = empty_table()?;
             if let Some((other, labelled)) = &self.labelled {
                 labelled.check_same_classes(&own).map_err(|failure| {
@@ -285,26 +290,31 @@ impl Catalogue {
                 self.labelled = Some((number, own));
             }
         }
-        if last.is_none_or(|last| last.fields() != schema.fields()) {
-            let model = empty_table()?;
-            if let Some(first) = models.first() {
-                Table::concat(&[first.table.clone(), model.clone()]).map_err(|failure| {
+        if last.is_none_or(|last| last.fields() != arrow_schema.fields()) {
+            let schema = empty_table()?;
+            if let Some(first) = schemas.first() {
+                Table::concat(&[first.table.clone(), schema.clone()]).map_err(|failure| {
                     failure
                         .into_format()
                         .within(format!("{file} does not match {}", self.files[0].file))
                 })?;
             }
-            models.push(Model { table: model, has_rows: false });
+            schemas.push(SharedSchema { table: schema, has_rows: false });
         }
 
         let mut row_in_file = 0;
         for (part_in_file, part) in parts.iter().enumerate() {
             let row_in_table = self.rows + row_in_file;
-            self.places.push(Place { file: number, part_in_file, row_in_file, row_in_table });
+            self.positions.push(PartPosition {
+                file: number,
+                part_in_file,
+                row_in_file,
+                row_in_table,
+            });
             row_in_file += part.rows;
         }
-        if let Some(model) = models.last_mut() {
-            model.has_rows |= row_in_file > 0;
+        if let Some(schema) = schemas.last_mut() {
+            schema.has_rows |= row_in_file > 0;
         }
         self.rows += row_in_file;
         self.parts.extend(parts);

@@ -34,15 +34,15 @@ impl Shards {
             (0..self.files().len()).map(|file| self.projection(file, self.names(), None));
         let projections = projections.collect::<Result<Vec<_>>>()?;
         let mut jobs = Vec::new();
-        for (part, place) in
-            self.parts().iter().zip(self.places()).filter(|(part, _)| part.rows > 0)
+        for (part, position) in
+            self.parts().iter().zip(self.positions()).filter(|(part, _)| part.rows > 0)
         {
-            let projection = &projections[place.file];
-            let cost = projection.cost(place.part_in_file)?;
+            let projection = &projections[position.file];
+            let cost = projection.cost(position.part_in_file)?;
             jobs.push(Job {
                 projection,
-                file: place.file,
-                part: place.part_in_file,
+                file: position.file,
+                part: position.part_in_file,
                 rows: part.rows,
                 cost,
             });

@@ -58,15 +58,15 @@ impl Contents {
         let places = blocks.map(|block| (block.offset() as usize, block.metaDataLength() as usize));
         let places: Vec<_> = places.collect();
 
-        let mut window = Window::new(&tail.file, raw.start)?;
-        let mut headers = window.fetch_headers(&places)?.into_iter();
+        let mut reader = MessageReader::new(&tail.file, raw.start)?;
+        let mut headers = reader.fetch_headers(&places)?.into_iter();
         let (mut frames, mut total) = (Vec::new(), 0);
         for (at, _) in places {
             if let Some(header) = headers.next() {
-                (window.start, window.held) = (at, header);
+                (reader.start, reader.held) = (at, header);
             }
-            let header = window.header_at(at)?;
-            let frame = window.frame_at(header)?;
+            let header = reader.header_at(at)?;
+            let frame = reader.frame_at(header)?;
             total += frame.header.len() + frame.body.len();
             if total > raw.start {
                 bail!(Format, "the footer lists batches that overlap");
@@ -78,9 +78,9 @@ impl Contents {
 
     pub fn of_stream(tail: &Tail) -> Result<Self> {
         let size = tail.file.size();
-        let mut window = Window::new(&tail.file, size)?;
-        let first = window.header_at(0)?;
-        let schema = StoredSchema::Message(window.bytes(first.start, first.len())?.into());
+        let mut reader = MessageReader::new(&tail.file, size)?;
+        let first = reader.header_at(0)?;
+        let schema = StoredSchema::Message(reader.bytes(first.start, first.len())?.into());
         let (mut frames, mut at) = (Vec::new(), first.end);
         loop {
             if at == size {
@@ -91,7 +91,7 @@ impl Contents {
                 ));
                 break;
             }
-            let header = window.header_at(at)?;
+            let header = reader.header_at(at)?;
             if header.is_empty() {
                 let is_unmarked = header.end - at == size_of::<u32>();
                 if is_unmarked && header.end < size {
@@ -99,8 +99,8 @@ impl Contents {
                 }
                 break;
             }
-            let frame = window.frame_at(header)?;
-            window.expect_more_like(&frame, frames.len());
+            let frame = reader.frame_at(header)?;
+            reader.expect_more_like(&frame, frames.len());
             at = frame.body.end;
             frames.push(frame);
         }
@@ -134,7 +134,7 @@ impl Contents {
 }
 
 /// The bytes of a file that are at hand: all of a local one, or else those last read.
-struct Window<'a> {
+struct MessageReader<'a> {
     file: &'a StoredFile,
     /// Where the messages end.
     end: usize,
@@ -144,7 +144,7 @@ struct Window<'a> {
     read_bytes: usize,
 }
 
-impl<'a> Window<'a> {
+impl<'a> MessageReader<'a> {
     fn new(file: &'a StoredFile, end: usize) -> Result<Self> {
         let held =
             if file.is_local() { file.read(0..end)? } else { Buffer::from_vec(Vec::<u8>::new()) };

@@ -174,8 +174,8 @@ impl TableFile for IpcFile {
         let is_plain = frame.codec.is_none();
         if let Some(mapping) = mapping.as_ref().filter(|_| is_plain && is_all) {
             frame.buffers()?;
-            let supply = Supply::Mapped(mapping.slice(frame.body.clone())?);
-            return Ok(Box::new(IpcReader::new(self, request, supply)));
+            let next_rows = NextRows::Mapped(mapping.slice(frame.body.clone())?);
+            return Ok(Box::new(IpcReader::new(self, request, next_rows)));
         }
 
         let nodes = self.nodes(request.part, &request.selection.columns)?;
@@ -195,7 +195,7 @@ impl TableFile for IpcFile {
                 started: InFlight::default(),
             };
             steps.start_more(&self, &request, first_bytes.min(request.read_ahead.bytes()));
-            return Ok(Box::new(IpcReader::new(self, request, Supply::Steps(steps))));
+            return Ok(Box::new(IpcReader::new(self, request, NextRows::Steps(steps))));
         }
 
         let all = frame.buffers()?;
@@ -203,19 +203,19 @@ impl TableFile for IpcFile {
         for numbers in nodes.iter().map(Node::buffer_numbers) {
             wanted[numbers.clone()].clone_from_slice(&all[numbers]);
         }
-        let supply = match mapping {
-            Some(mapping) if is_plain => Supply::Mapped(mapping.slice(frame.body.clone())?),
-            Some(mapping) => Supply::Buffers(
+        let next_rows = match mapping {
+            Some(mapping) if is_plain => NextRows::Mapped(mapping.slice(frame.body.clone())?),
+            Some(mapping) => NextRows::Buffers(
                 wanted.into_iter().map(|place| mapping.slice(place)).collect::<Result<_>>()?,
             ),
-            None => Supply::Fetching(self.file.fetch(wanted)),
+            None => NextRows::Fetching(self.file.fetch(wanted)),
         };
-        Ok(Box::new(IpcReader::new(self, request, supply)))
+        Ok(Box::new(IpcReader::new(self, request, next_rows)))
     }
 }
 
 /// Where a reader's next rows come from.
-enum Supply {
+enum NextRows {
     /// The whole uncompressed body.
     Mapped(Buffer),
     /// Each of the batch's buffers, of which those that are not wanted are empty.
@@ -264,37 +264,37 @@ impl Steps {
 struct IpcReader {
     file: Arc<IpcFile>,
     request: Request,
-    supply: Supply,
+    next_rows: NextRows,
     dictionaries: Option<Values>,
     /// Rows decoded but not yet given.
     rest: Option<RecordBatch>,
 }
 
 impl IpcReader {
-    fn new(file: Arc<IpcFile>, request: Request, supply: Supply) -> Self {
-        Self { file, request, supply, dictionaries: None, rest: None }
+    fn new(file: Arc<IpcFile>, request: Request, next_rows: NextRows) -> Self {
+        Self { file, request, next_rows, dictionaries: None, rest: None }
     }
 
     fn decode_more(&mut self, nbytes: usize) -> Result<Option<RecordBatch>> {
         self.arrive()?;
         let frame = &self.file.batches[self.request.part].frame;
-        match std::mem::replace(&mut self.supply, Supply::Spent) {
-            Supply::Mapped(body) => self.decode(&frame.header, &body).map(Some),
-            Supply::Buffers(stored) => {
+        match std::mem::replace(&mut self.next_rows, NextRows::Spent) {
+            NextRows::Mapped(body) => self.decode(&frame.header, &body).map(Some),
+            NextRows::Buffers(stored) => {
                 let is_whole = matches!(self.request.read_ahead, ReadAhead::Whole);
                 let spill_from = if is_whole { usize::MAX } else { nbytes.max(SPILL_FROM) };
                 let Inflated { header, body } = inflate(frame, &stored, spill_from)?;
                 self.decode(&header, &body).map(Some)
             }
-            Supply::Steps(mut steps) => {
+            NextRows::Steps(mut steps) => {
                 // The step that is needed now is read whatever the budget says.
                 steps.start_more(&self.file, &self.request, 1);
                 let batch = steps.started.pop().map(EarlyRead::wait).transpose()?;
-                self.supply = Supply::Steps(steps);
+                self.next_rows = NextRows::Steps(steps);
                 self.fetch_ahead();
                 Ok(batch)
             }
-            Supply::Fetching(_) | Supply::Spent => Ok(None),
+            NextRows::Fetching(_) | NextRows::Spent => Ok(None),
         }
     }
 
@@ -316,17 +316,17 @@ impl IpcReader {
 
 impl BatchReader for IpcReader {
     fn fetch_ahead(&mut self) {
-        if let Supply::Steps(steps) = &mut self.supply {
+        if let NextRows::Steps(steps) = &mut self.next_rows {
             steps.start_more(&self.file, &self.request, self.request.read_ahead.bytes());
         }
     }
 
     fn arrive(&mut self) -> Result<()> {
-        if self.dictionaries.is_none() && !matches!(self.supply, Supply::Steps(_)) {
+        if self.dictionaries.is_none() && !matches!(self.next_rows, NextRows::Steps(_)) {
             self.dictionaries = Some(self.file.dictionaries(&self.request)?);
         }
-        self.supply = match std::mem::replace(&mut self.supply, Supply::Spent) {
-            Supply::Fetching(fetch) => Supply::Buffers(fetch.wait()?),
+        self.next_rows = match std::mem::replace(&mut self.next_rows, NextRows::Spent) {
+            NextRows::Fetching(fetch) => NextRows::Buffers(fetch.wait()?),
             other => other,
         };
         Ok(())

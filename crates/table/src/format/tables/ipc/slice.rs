@@ -150,7 +150,7 @@ impl Slicer<'_> {
         Ok(body)
     }
 
-    /// String views, with only the stretch of each buffer of strings that they refer to.
+    /// String views, with only the range of each buffer of strings that they refer to.
     fn views(&mut self, node: &Node, rows: Range<usize>) -> Result<Body> {
         let Some(stored) = self.bytes(&node.buffers[1], scaled(rows, size_of::<u128>()))? else {
             return Ok(Body { buffers: vec![None], children: Vec::new() });

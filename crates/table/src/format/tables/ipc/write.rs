@@ -51,16 +51,16 @@ impl IpcWriter {
         Ok(Self { writer, schema, batch_bytes })
     }
 
-    fn write_piece(&mut self, piece: &RecordBatch) -> Result<(), ArrowError> {
-        let columns = self.schema.fields().iter().zip(piece.columns());
+    fn write_batch(&mut self, batch: &RecordBatch) -> Result<(), ArrowError> {
+        let columns = self.schema.fields().iter().zip(batch.columns());
         let columns = columns
             .map(|(field, column)| stored(field.data_type(), column))
             .collect::<Result<_, _>>();
-        let rows = RecordBatchOptions::new().with_row_count(Some(piece.num_rows()));
-        let piece = RecordBatch::try_new_with_options(self.schema.clone(), columns?, &rows)?;
+        let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        let batch = RecordBatch::try_new_with_options(self.schema.clone(), columns?, &rows)?;
         match &mut self.writer {
-            Writer::File(writer) => writer.write(&piece),
-            Writer::Stream(writer) => writer.write(&piece),
+            Writer::File(writer) => writer.write(&batch),
+            Writer::Stream(writer) => writer.write(&batch),
         }
     }
 }
@@ -68,8 +68,8 @@ impl IpcWriter {
 impl TableSink for IpcWriter {
     fn write(&mut self, mut batch: RecordBatch) -> Result<()> {
         while batch.num_rows() > 0 {
-            let piece = split_bytes(&mut batch, self.batch_bytes);
-            guarded(|| self.write_piece(&piece))?;
+            let front = split_bytes(&mut batch, self.batch_bytes);
+            guarded(|| self.write_batch(&front))?;
         }
         Ok(())
     }

@@ -119,7 +119,7 @@ impl TableWriter {
     }
 
     /// Adds rows. They keep the first rows' columns and ranks. Shapes may differ, and so may the
-    /// widths of numbers; a column that turns out to hold no tensors is carried along.
+    /// widths of numbers; a column that turns out to hold no tensors stays an Arrow column.
     ///
     /// A table that is refused for its types changes nothing. After any other error the file is
     /// lost.

@@ -1,4 +1,4 @@
-//! A range of a file, read front to back with the next windows already on their way.
+//! A range of a file, read front to back with the next blocks already on their way.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -8,12 +8,12 @@ use stridewise_core::memory::{Buffer, PooledBytes};
 use stridewise_store::fetch::Fetch;
 use stridewise_store::file::StoredFile;
 
-use super::seek::Span;
+use super::seek::PageRange;
 use crate::format::tables::measure::share;
 use crate::format::tables::read_ahead::ReadAhead;
 
 /// A request for less than this would be mostly waiting.
-const LEAST_WINDOW_BYTES: usize = 64 << 10;
+const LEAST_BLOCK_BYTES: usize = 64 << 10;
 /// What is added to a request past the likely end, so that it brings the next page's header too.
 const HEADER_BYTES: usize = 1 << 10;
 /// A footer may not say how many pages there are, so no more than this is fetched on its word.
@@ -34,29 +34,29 @@ pub(super) struct ByteStream {
     /// The streams of a request divide its read-ahead by the bytes that each is likely to take.
     likely_bytes: usize,
     all_likely_bytes: usize,
-    /// In the file's order: the bytes at hand, then windows that have come, then those to come.
+    /// In the file's order: the bytes at hand, then blocks that have come, then those to come.
     front: Buffer,
     arrived: VecDeque<Buffer>,
     coming: VecDeque<Fetch>,
 }
 
 impl ByteStream {
-    /// A stream of the pages of `span`, among streams of `all_bytes` likely bytes together, and its first
-    /// window. The caller fetches that, along with the others', and gives it to [`begin`](Self::begin).
+    /// A stream of the pages of `page_range`, among streams of `all_bytes` likely bytes together, and its first
+    /// block. The caller fetches that, along with the others', and gives it to [`begin`](Self::begin).
     pub fn new(
         file: &StoredFile,
-        span: &Span,
+        page_range: &PageRange,
         page_bytes: usize,
         read_ahead: ReadAhead,
         all_bytes: usize,
     ) -> (Self, Range<usize>) {
-        let start = span.pages.start;
-        let likely_bytes = span.likely_end - start;
+        let start = page_range.pages.start;
+        let likely_bytes = page_range.likely_end - start;
         let most = share(read_ahead.first_bytes(), likely_bytes, all_bytes);
         let mut stream = Self {
             file: file.clone(),
-            rest: span.pages.clone(),
-            likely_end: span.likely_end,
+            rest: page_range.pages.clone(),
+            likely_end: page_range.likely_end,
             requested: start,
             margin_bytes: read_ahead.piece_rows().map_or(0, |_| page_bytes.min(MOST_MARGIN_BYTES)),
             read_ahead,
@@ -66,14 +66,14 @@ impl ByteStream {
             arrived: VecDeque::new(),
             coming: VecDeque::new(),
         };
-        let len = stream.bytes_ahead().min(most).max(LEAST_WINDOW_BYTES);
-        stream.requested = window_end(start, len, span.likely_end);
+        let len = stream.bytes_ahead().min(most).max(LEAST_BLOCK_BYTES);
+        stream.requested = block_end(start, len, page_range.likely_end);
         let first = start..stream.requested;
         (stream, first)
     }
 
-    pub fn begin(&mut self, first_window: Buffer) {
-        self.front = first_window;
+    pub fn begin(&mut self, first_block: Buffer) {
+        self.front = first_block;
     }
 
     /// The bytes of the file that have yet to be taken.
@@ -97,7 +97,7 @@ impl ByteStream {
         self.front = self.front.slice(len..self.front.len())?;
         self.rest.start += len;
         if self.front.is_empty() {
-            // An empty view would keep its whole window alive.
+            // An empty view would keep its whole block alive.
             self.front = self.arrived.pop_front().unwrap_or(Buffer::from_vec(Vec::<u8>::new()));
         }
         Ok(taken)
@@ -117,20 +117,20 @@ impl ByteStream {
         }
         self.fetch_ahead();
 
-        // The bytes may span several windows. Then only those that are wanted are joined, and the
-        // rest of the last window is put back.
-        let (mut stretches, mut have) = (vec![self.front.clone()], self.front.len());
+        // The bytes may lie in several blocks. Then only those that are wanted are joined, and the
+        // rest of the last block is put back.
+        let (mut blocks, mut have) = (vec![self.front.clone()], self.front.len());
         while have < len {
-            let window = self.next_window()?;
-            let used = if have == 0 { window.len() } else { window.len().min(len - have) };
-            if used < window.len() {
-                self.arrived.push_front(window.slice(used..window.len())?);
+            let block = self.next_block()?;
+            let used = if have == 0 { block.len() } else { block.len().min(len - have) };
+            if used < block.len() {
+                self.arrived.push_front(block.slice(used..block.len())?);
             }
-            stretches.push(window.slice(0..used)?);
+            blocks.push(block.slice(0..used)?);
             have += used;
         }
-        stretches.retain(|stretch| !stretch.is_empty());
-        self.front = match stretches.as_slice() {
+        blocks.retain(|block| !block.is_empty());
+        self.front = match blocks.as_slice() {
             [only] => only.clone(),
             _ if self.file.is_local() => self.file.read(wanted)?,
             several => joined(several, len)?,
@@ -143,11 +143,11 @@ impl ByteStream {
         own.saturating_add(self.margin_bytes)
     }
 
-    /// Keeps its share of the read-ahead on its way, in windows of half that.
+    /// Keeps its share of the read-ahead on its way, in blocks of half that.
     pub fn fetch_ahead(&mut self) {
-        let window = (self.bytes_ahead() / 2).max(LEAST_WINDOW_BYTES);
-        while self.requested < self.likely_end && self.requested - self.rest.start <= window {
-            self.request(window_end(self.requested, window, self.likely_end));
+        let block = (self.bytes_ahead() / 2).max(LEAST_BLOCK_BYTES);
+        while self.requested < self.likely_end && self.requested - self.rest.start <= block {
+            self.request(block_end(self.requested, block, self.likely_end));
         }
     }
 
@@ -156,7 +156,7 @@ impl ByteStream {
         self.requested = end;
     }
 
-    fn next_window(&mut self) -> Result<Buffer> {
+    fn next_block(&mut self) -> Result<Buffer> {
         if self.arrived.is_empty()
             && let Some(fetch) = self.coming.pop_front()
         {
@@ -166,17 +166,17 @@ impl ByteStream {
     }
 }
 
-/// Where a window of about `len` bytes ends. A short remainder is not worth a request of its own.
-fn window_end(start: usize, len: usize, likely_end: usize) -> usize {
+/// Where a block of about `len` bytes ends. A short remainder is not worth a request of its own.
+fn block_end(start: usize, len: usize, likely_end: usize) -> usize {
     if likely_end - start <= len.saturating_add(len / 4) { likely_end } else { start + len }
 }
 
-/// A copy of `stretches`, one after another.
-fn joined(stretches: &[Buffer], len: usize) -> Result<Buffer> {
+/// A copy of `blocks`, one after another.
+fn joined(blocks: &[Buffer], len: usize) -> Result<Buffer> {
     let (mut bytes, mut at) = (PooledBytes::new(len)?, 0);
-    for stretch in stretches {
-        bytes[at..at + stretch.len()].copy_from_slice(stretch.as_slice());
-        at += stretch.len();
+    for block in blocks {
+        bytes[at..at + block.len()].copy_from_slice(block.as_slice());
+        at += block.len();
     }
     bytes.freeze(0..len)
 }

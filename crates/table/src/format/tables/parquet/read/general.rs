@@ -1,4 +1,4 @@
-//! The parquet crate's reader, for columns that are not all numbers, fed with checked pages.
+//! The parquet crate's reader, for columns that are not all numbers, given checked pages.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -17,12 +17,12 @@ use stridewise_core::error::Result;
 use stridewise_core::guard::{guarded, require_memory};
 use stridewise_core::threads::lock;
 
-use super::feed::{FirstFailure, PageFeed, SharedPages};
+use super::checked::{CheckedPages, FirstFailure, SharedPages};
 use super::footer::{Chunk, RowGroup, wrong_row_count};
 use super::header::{PageKind, take_length};
 use super::pages::PageStream;
 use super::schema::FileSchema;
-use super::seek::Span;
+use super::seek::PageRange;
 use crate::format::tables::measure::split_front;
 use crate::format::tables::parquet::thrift::take;
 
@@ -38,7 +38,7 @@ const IMAGINED_ROWS: usize = 1 << 20;
 #[derive(Default)]
 pub(super) struct GeneralLeaves {
     /// By each leaf's number in the file.
-    pub pages: HashMap<usize, (PageStream, Span)>,
+    pub pages: HashMap<usize, (PageStream, PageRange)>,
     /// The bytes that a row takes even if it is null.
     pub null_bytes: usize,
 }
@@ -68,18 +68,20 @@ impl GeneralLeaves {
     ) -> Result<GeneralReader> {
         let is_all = rows.len() == group.rows;
         let imagined = if is_all { 0 } else { IMAGINED_ROWS };
-        let (mut row_bytes, mut feeds) = (self.null_bytes.max(1), HashMap::new());
+        let (mut row_bytes, mut checked) = (self.null_bytes.max(1), HashMap::new());
         let failure = FirstFailure::default();
         let mut all_pages = Vec::new();
-        for (number, (mut pages, span)) in self.pages {
+        for (number, (mut pages, page_range)) in self.pages {
             let leaf = schema.leaf(number);
             let worst = worst_bytes(&leaf, &group.chunks[number], &mut pages)?;
             row_bytes = row_bytes.saturating_add(worst.div_ceil(group.rows));
-            let rows_before = imagined + span.rows.start;
+            let rows_before = imagined + page_range.rows.start;
             let pages = Arc::new(Mutex::new(pages));
             all_pages.push(pages.clone());
-            feeds
-                .insert(number, PageFeed::new(pages, schema, number, rows_before, failure.clone()));
+            checked.insert(
+                number,
+                CheckedPages::new(pages, schema, number, rows_before, failure.clone()),
+            );
         }
         let batch_rows =
             (most_bytes.min(MAX_BATCH_BYTES) / row_bytes).clamp(1, most_rows.min(rows.len()));
@@ -88,10 +90,10 @@ impl GeneralLeaves {
         let runs = vec![RowSelector::skip(imagined + rows.start), RowSelector::select(rows.len())];
         let descriptor = &*schema.descriptor;
         let reader = guarded(|| {
-            let mask = ProjectionMask::leaves(descriptor, feeds.keys().copied());
+            let mask = ProjectionMask::leaves(descriptor, checked.keys().copied());
             let levels = parquet_to_arrow_field_levels(descriptor, mask, schema.hints.as_ref())?;
             let chunks =
-                Chunks { metadata: &schema.metadata, rows: group.rows, feeds: feeds.into() };
+                Chunks { metadata: &schema.metadata, rows: group.rows, checked: checked.into() };
             let selection = (!is_all).then(|| runs.into());
             ParquetRecordBatchReader::try_new_with_row_groups(
                 &levels, &chunks, batch_rows, selection,
@@ -171,7 +173,7 @@ fn worst_bytes(leaf: &ColumnDescriptor, chunk: &Chunk, pages: &mut PageStream) -
 struct Chunks<'a> {
     metadata: &'a ParquetMetaData,
     rows: usize,
-    feeds: RefCell<HashMap<usize, PageFeed>>,
+    checked: RefCell<HashMap<usize, CheckedPages>>,
 }
 
 impl RowGroups for Chunks<'_> {
@@ -180,8 +182,8 @@ impl RowGroups for Chunks<'_> {
     }
 
     fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
-        match self.feeds.borrow_mut().remove(&leaf) {
-            Some(feed) => Ok(Box::new(OneChunk(Some(feed)))),
+        match self.checked.borrow_mut().remove(&leaf) {
+            Some(pages) => Ok(Box::new(OneChunk(Some(pages)))),
             None => Err(ParquetError::General(format!("leaf {leaf} is not among the columns"))),
         }
     }
@@ -196,7 +198,7 @@ impl RowGroups for Chunks<'_> {
     }
 }
 
-struct OneChunk(Option<PageFeed>);
+struct OneChunk(Option<CheckedPages>);
 
 impl PageIterator for OneChunk {}
 

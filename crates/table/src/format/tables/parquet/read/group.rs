@@ -17,8 +17,8 @@ use super::decoder::PageDecoder;
 use super::general::{GeneralLeaves, GeneralReader};
 use super::leaf::Leaf;
 use super::pages::PageStream;
-use super::seek::Span;
-use super::supply::Supply;
+use super::pending::PendingPages;
+use super::seek::PageRange;
 use crate::format::tables::file::{BatchReader, Request};
 use crate::format::tables::measure::{saturating_sum, share};
 use crate::format::tables::parquet::nesting::{Nesting, Number, numeric_leaves};
@@ -29,7 +29,7 @@ pub(super) struct GroupReader {
     request: Request,
     rows_left: usize,
     /// Until the first bytes have come.
-    supply: Option<Supply>,
+    pending: Option<PendingPages>,
     /// The columns of numbers, which our own code decodes.
     numeric: Vec<NumericColumn>,
     /// The other columns: first their pages, and then their reader.
@@ -49,7 +49,7 @@ struct NumericColumn {
 impl GroupReader {
     pub fn open(file: Arc<ParquetFile>, request: Request) -> Result<Self> {
         Ok(Self {
-            supply: Some(Supply::start(&file, &request)?),
+            pending: Some(PendingPages::start(&file, &request)?),
             rows_left: request.rows.len(),
             file,
             request,
@@ -61,7 +61,7 @@ impl GroupReader {
     }
 
     /// Gives the column at this `place` in the request to our decoder, or else to the general one.
-    fn add_column(&mut self, place: usize, mut pages: Vec<(PageStream, Span)>) -> Result<()> {
+    fn add_column(&mut self, place: usize, mut pages: Vec<(PageStream, PageRange)>) -> Result<()> {
         let (schema, group) = (&self.file.schema, &self.file.groups[self.request.part]);
         let column = self.request.selection.columns[place];
         let (field, numbers) = (&schema.arrow.fields()[column], schema.leaves[column].clone());
@@ -88,10 +88,18 @@ impl GroupReader {
         }
         let mut leaves = Vec::new();
         let chunks = &group.chunks[numbers];
-        for (((number, nesting), chunk), (stream, span)) in forms.into_iter().zip(chunks).zip(pages)
+        for (((number, nesting), chunk), (stream, page_range)) in
+            forms.into_iter().zip(chunks).zip(pages)
         {
             let decoder = PageDecoder::new(number, nesting);
-            leaves.push(Leaf::new(decoder, chunk, group, stream, span, self.request.rows.start)?);
+            leaves.push(Leaf::new(
+                decoder,
+                chunk,
+                group,
+                stream,
+                page_range,
+                self.request.rows.start,
+            )?);
         }
         self.nbytes = self.nbytes.saturating_add(saturating_sum(leaves.iter().map(Leaf::nbytes)));
         self.numeric.push(NumericColumn { place, field: field.clone(), leaves });
@@ -104,21 +112,21 @@ impl GroupReader {
         let (group, all_bytes) = (self.request.part, self.nbytes);
         let mut least = rows;
         loop {
-            let mut windows = Vec::new();
+            let mut gathered = Vec::new();
             for NumericColumn { field, leaves, .. } in &mut self.numeric {
                 for leaf in leaves {
                     let own_bytes = share(nbytes, leaf.nbytes(), all_bytes);
                     if leaf.is_short_of(least, own_bytes) {
                         let pages =
                             leaf.gather(rows, own_bytes).map_err(|e| blame(e, group, field))?;
-                        windows.push((&*field, leaf, pages));
+                        gathered.push((&*field, leaf, pages));
                     }
                 }
             }
-            if windows.is_empty() {
+            if gathered.is_empty() {
                 break;
             }
-            nested_map(windows.into_iter(), |(field, leaf, pages)| {
+            nested_map(gathered.into_iter(), |(field, leaf, pages)| {
                 leaf.decode(pages).map_err(|failure| blame(failure, group, field))
             })?;
             // One round has tried for all the rows. Another is only for a leaf that still has none.
@@ -143,17 +151,17 @@ impl GroupReader {
 
 impl BatchReader for GroupReader {
     fn fetch_ahead(&mut self) {
-        if let Some(Supply::Fetching(windows)) = &mut self.supply {
-            windows.fetch_ahead();
+        if let Some(PendingPages::Fetching(blocks)) = &mut self.pending {
+            blocks.fetch_ahead();
         }
         self.numeric.iter_mut().flat_map(|column| &mut column.leaves).for_each(Leaf::fetch_ahead);
         self.general.iter().for_each(GeneralReader::fetch_ahead);
     }
 
     fn arrive(&mut self) -> Result<()> {
-        let Some(supply) = self.supply.take() else { return Ok(()) };
+        let Some(pending) = self.pending.take() else { return Ok(()) };
         let (group, selection) = (self.request.part, self.request.selection.clone());
-        let streams = supply.wait(&self.file, &self.request);
+        let streams = pending.wait(&self.file, &self.request);
         let mut streams =
             streams.map_err(|e| e.within(format_args!("row group {group}")))?.into_iter();
         for (at, (&column, field)) in

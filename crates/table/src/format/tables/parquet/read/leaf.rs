@@ -1,4 +1,4 @@
-//! Decodes one leaf of numbers, a window of pages at a time and those in parallel.
+//! Decodes one leaf of numbers, several pages at a time, in parallel and into one block.
 
 use std::ops::Range;
 
@@ -12,14 +12,14 @@ use super::footer::{Chunk, RowGroup, wrong_row_count};
 use super::header::{PageHeader, PageKind};
 use super::outline::Outline;
 use super::pages::{Page, PageStream};
-use super::seek::Span;
+use super::seek::PageRange;
 use super::values;
 use crate::format::tables::measure::{greatest, share};
 use crate::format::tables::parquet::nesting::{Nesting, Number};
 
-/// Rows left over from a window are copied to the front of the next if they take less than this.
+/// Rows left over from a block are copied to the front of the next if they take less than this.
 /// Otherwise they make a batch of their own.
-const CARRIED_BYTES: usize = 256 << 10;
+const LEFTOVER_BYTES: usize = 256 << 10;
 
 pub(super) struct Leaf {
     decoder: PageDecoder,
@@ -27,11 +27,11 @@ pub(super) struct Leaf {
     /// The entries and the rows of its whole chunk.
     entries: usize,
     all_rows: usize,
-    /// The rows from the window's first to the end of the pages.
+    /// The rows from the block's first to the end of the pages.
     rows: Range<usize>,
     /// The rows before this one are passed over.
     first_wanted: usize,
-    /// The latest window: its structure, a value for each slot of the last tier, and how many of
+    /// The latest block: its structure, a value for each slot of the last tier, and how many of
     /// its rows have been taken.
     outline: Outline,
     values: Buffer,
@@ -61,20 +61,20 @@ impl Leaf {
         chunk.encodings.encodings().all(is_known) && knows_page(number, nesting, header)
     }
 
-    /// A reader of a `chunk` of `group`, from the row `first_wanted` on. `pages` are those of `span`.
+    /// A reader of a `chunk` of `group`, from the row `first_wanted` on. `pages` are those of `page_range`.
     pub fn new(
         decoder: PageDecoder,
         chunk: &Chunk,
         group: &RowGroup,
         pages: PageStream,
-        span: Span,
+        page_range: PageRange,
         first_wanted: usize,
     ) -> Result<Self> {
         let is_flat = decoder.nesting.max_repetition() == 0;
         if is_flat && chunk.entries != group.rows {
             return Err(wrong_row_count(group.rows));
         }
-        let outline = if span.begins_inside_a_row {
+        let outline = if page_range.begins_inside_a_row {
             Outline::inside_a_row(&decoder.nesting)
         } else {
             Outline::new(&decoder.nesting)
@@ -84,7 +84,7 @@ impl Leaf {
             pages,
             entries: chunk.entries,
             all_rows: group.rows,
-            rows: span.rows,
+            rows: page_range.rows,
             first_wanted,
             outline,
             values: Buffer::from_vec(Vec::<u8>::new()),
@@ -127,7 +127,7 @@ impl Leaf {
     /// Whether to decode more before `rows` are taken, of which `nbytes` may be held.
     pub fn is_short_of(&self, rows: usize, nbytes: usize) -> bool {
         let is_worth_it =
-            self.whole_rows() == 0 || self.untaken_bytes() < CARRIED_BYTES.min(nbytes / 2);
+            self.whole_rows() == 0 || self.untaken_bytes() < LEFTOVER_BYTES.min(nbytes / 2);
         self.whole_rows() < rows && is_worth_it && !self.pages.is_done()
     }
 
@@ -147,15 +147,15 @@ impl Leaf {
         if ready > 0 {
             return estimate;
         }
-        // A row that outlasts the window is copied to the next. Doubling keeps that cost linear.
+        // A row that outlasts the block is copied to the next. Doubling keeps that cost linear.
         estimate.max(self.untaken_bytes() / self.decoder.entry_bytes())
     }
 
     /// The pages that are likely to make `rows` ready, within about `nbytes`, and one at least.
     /// Only this waits for the file.
     pub fn gather(&mut self, rows: usize, nbytes: usize) -> Result<Vec<Page>> {
-        let (wanted, carried) = (self.entries_needed(rows), self.untaken_bytes());
-        let room = nbytes.saturating_sub(carried).max(carried) / self.decoder.entry_bytes();
+        let (wanted, leftover) = (self.entries_needed(rows), self.untaken_bytes());
+        let room = nbytes.saturating_sub(leftover).max(leftover) / self.decoder.entry_bytes();
 
         let (mut pages, mut entries) = (Vec::new(), 0);
         while (entries == 0 || entries < wanted.min(room))
@@ -171,7 +171,7 @@ impl Leaf {
         Ok(pages)
     }
 
-    /// Makes a new window of the rows not yet taken, and of the `pages` that it has gathered.
+    /// Makes a new block of the rows not yet taken, and of the `pages` that it has gathered.
     pub fn decode(&mut self, mut pages: Vec<Page>) -> Result<()> {
         for dictionary in pages.extract_if(.., |page| page.header.kind == PageKind::Dictionary) {
             self.decoder.set_dictionary(&dictionary)?;
@@ -179,13 +179,13 @@ impl Leaf {
         let width = self.decoder.number.width();
         let page_bytes = |page: &Page| page.header.entries * width;
         let mut outline = self.outline.tail(self.taken)?;
-        let carried = outline.values().len * width;
+        let leftover = outline.values().len * width;
 
         // A page has a slot for each entry, unless lists are null or empty. So its values go where
         // they would be without those, and only move if there prove to be some.
-        let mut window = PooledBytes::new(carried + pages.iter().map(page_bytes).sum::<usize>())?;
-        let (front, mut rest) = window.split_at_mut(carried);
-        front.copy_from_slice(&self.values.as_slice()[self.values.len() - carried..]);
+        let mut block = PooledBytes::new(leftover + pages.iter().map(page_bytes).sum::<usize>())?;
+        let (front, mut rest) = block.split_at_mut(leftover);
+        front.copy_from_slice(&self.values.as_slice()[self.values.len() - leftover..]);
         let mut rooms = Vec::new();
         for page in &pages {
             let (room, after) = rest.split_at_mut(page_bytes(page));
@@ -193,11 +193,11 @@ impl Leaf {
             rest = after;
         }
         let outlines = parallel_map(rooms, |(page, out)| self.decoder.decode(page, out))?;
-        let (mut room_start, mut end) = (carried, carried);
+        let (mut room_start, mut end) = (leftover, leftover);
         for (page, own) in pages.iter().zip(outlines) {
             let len = own.values().len * width;
             if room_start != end {
-                window.copy_within(room_start..room_start + len, end);
+                block.copy_within(room_start..room_start + len, end);
             }
             room_start += page_bytes(page);
             end += len;
@@ -207,7 +207,7 @@ impl Leaf {
         self.rows.start += self.taken;
         self.taken = 0;
         self.outline = outline;
-        self.values = window.freeze(0..end)?;
+        self.values = block.freeze(0..end)?;
         let (found, claimed) = (self.outline.tiers[0].len, self.rows.len());
         if found > claimed || (found < claimed && self.pages.is_done()) {
             return Err(wrong_row_count(self.all_rows));

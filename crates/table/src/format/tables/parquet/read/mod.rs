@@ -9,10 +9,10 @@
 
 mod assemble;
 mod bytes;
+mod checked;
 mod decoder;
 mod delta;
 mod dictionary;
-mod feed;
 mod footer;
 mod front;
 mod general;
@@ -22,10 +22,10 @@ mod leaf;
 mod nulls;
 mod outline;
 mod pages;
+mod pending;
 mod sample;
 mod schema;
 mod seek;
-mod supply;
 mod values;
 mod walk;
 
@@ -40,7 +40,7 @@ use self::assemble::null_bytes;
 use self::footer::{Footer, RowGroup};
 use self::group::GroupReader;
 pub(in crate::format::tables) use self::schema::FileSchema;
-use self::seek::KnownLandings;
+use self::seek::KnownSeekPoints;
 use crate::format::tables::Compression;
 use crate::format::tables::codec::Codec;
 use crate::format::tables::file::{
@@ -54,7 +54,7 @@ pub(in crate::format::tables) struct ParquetFile {
     schema: Arc<FileSchema>,
     groups: Vec<RowGroup>,
     digest: u128,
-    landings: KnownLandings,
+    seek_points: KnownSeekPoints,
 }
 
 impl ParquetFile {
@@ -71,7 +71,7 @@ impl ParquetFile {
             schema,
             groups,
             digest: raw.digest,
-            landings: KnownLandings::default(),
+            seek_points: KnownSeekPoints::default(),
         })
     }
 

@@ -10,7 +10,7 @@ use stridewise_store::file::StoredFile;
 
 use super::bytes::ByteStream;
 use super::header::{PageHeader, PageKind};
-use super::seek::Span;
+use super::seek::PageRange;
 use crate::format::tables::codec::Codec;
 
 /// Most headers take a few dozen bytes, but one may hold two whole values as statistics.
@@ -63,7 +63,7 @@ impl PageStream {
     pub fn new(
         bytes: ByteStream,
         codec: Option<Codec>,
-        span: &Span,
+        page_range: &PageRange,
         far_dictionary: Option<FarDictionary>,
     ) -> Self {
         Self {
@@ -71,7 +71,7 @@ impl PageStream {
             codec,
             may_meet_dictionary: far_dictionary.is_none(),
             far_dictionary,
-            entries_left: span.entries,
+            entries_left: page_range.entries,
             parsed: VecDeque::new(),
         }
     }

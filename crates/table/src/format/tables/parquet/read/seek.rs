@@ -23,7 +23,7 @@ const LEAST_SKIP_BYTES: usize = 32 << 10;
 const TOLERATED_FRACTION: usize = 16;
 
 /// The pages of a chunk that are read.
-pub(super) struct Span {
+pub(super) struct PageRange {
     /// In the file. The wanted rows probably end by `likely_end`.
     pub pages: Range<usize>,
     pub likely_end: usize,
@@ -38,7 +38,7 @@ pub(super) struct Span {
 
 /// A data page at which reading can begin.
 #[derive(Clone, Copy)]
-pub(super) struct Landing {
+pub(super) struct SeekPoint {
     /// Its place in the file.
     pub at: usize,
     /// The row of its first entry.
@@ -47,7 +47,7 @@ pub(super) struct Landing {
     pub entries_before: usize,
 }
 
-impl Landing {
+impl SeekPoint {
     /// How many rows begin in earlier pages.
     pub fn rows_begun(&self) -> usize {
         self.row + usize::from(self.is_inside_the_row)
@@ -55,7 +55,7 @@ impl Landing {
 }
 
 /// The first data pages of each chunk that has been walked, by row group and leaf.
-pub(super) type KnownLandings = Mutex<HashMap<(usize, usize), Vec<Landing>>>;
+pub(super) type KnownSeekPoints = Mutex<HashMap<(usize, usize), Vec<SeekPoint>>>;
 
 /// Some rows of some leaves of a row group.
 pub(super) struct Target<'a> {
@@ -66,15 +66,15 @@ pub(super) struct Target<'a> {
 }
 
 impl Target<'_> {
-    /// Whether [`spans`](Self::spans) has to wait for the file.
+    /// Whether [`page_ranges`](Self::page_ranges) has to wait for the file.
     pub fn needs_seeking(&self) -> bool {
         !self.worth_seeking().is_empty()
     }
 
-    /// The span of each leaf.
-    pub fn spans(&self) -> Result<Vec<Span>> {
-        let mut spans: Vec<Span> =
-            (0..self.leaves.len()).map(|at| self.span_from(at, &[])).collect();
+    /// The page range of each leaf.
+    pub fn page_ranges(&self) -> Result<Vec<PageRange>> {
+        let mut page_ranges: Vec<PageRange> =
+            (0..self.leaves.len()).map(|at| self.page_range_from(at, &[])).collect();
         let (indexed, mut unindexed): (Vec<_>, Vec<_>) = self
             .worth_seeking()
             .into_iter()
@@ -83,21 +83,21 @@ impl Target<'_> {
             let indexes =
                 self.file.file.fetch(indexed.iter().map(|&at| self.chunk(at).offset_index.clone()));
             for (&at, index) in indexed.iter().zip(indexes.wait()?) {
-                match self.span_by_index(self.chunk(at), index.as_slice()) {
-                    Some(span) => spans[at] = span,
+                match self.page_range_by_index(self.chunk(at), index.as_slice()) {
+                    Some(page_range) => page_ranges[at] = page_range,
                     None => unindexed.push(at),
                 }
             }
         }
-        for (&at, landings) in unindexed.iter().zip(self.walk(&unindexed)?) {
-            spans[at] = self.span_from(at, &landings);
-            let mut known = lock(&self.file.landings);
+        for (&at, points) in unindexed.iter().zip(self.walk(&unindexed)?) {
+            page_ranges[at] = self.page_range_from(at, &points);
+            let mut known = lock(&self.file.seek_points);
             let own = known.entry((self.group, self.leaves[at])).or_default();
-            if landings.len() > own.len() {
-                *own = landings;
+            if points.len() > own.len() {
+                *own = points;
             }
         }
-        Ok(spans)
+        Ok(page_ranges)
     }
 
     /// The chunk of the leaf at this place in `leaves`.
@@ -121,11 +121,11 @@ impl Target<'_> {
     }
 
     /// Walks the leaves at these `places` side by side, so that they share each round trip.
-    fn walk(&self, places: &[usize]) -> Result<Vec<Vec<Landing>>> {
+    fn walk(&self, places: &[usize]) -> Result<Vec<Vec<SeekPoint>>> {
         let mut walks = Vec::new();
         for &at in places {
             let (leaf, chunk) = (self.leaves[at], self.chunk(at));
-            let known = lock(&self.file.landings).get(&(self.group, leaf)).cloned();
+            let known = lock(&self.file.seek_points).get(&(self.group, leaf)).cloned();
             let max_repetition = self.file.schema.leaf(leaf).max_rep_level() as u8;
             walks.push(Walk::new(
                 chunk,
@@ -140,7 +140,7 @@ impl Target<'_> {
                 .filter_map(|walk| walk.wanted().map(|range| (walk, range)))
                 .unzip();
             if walking.is_empty() {
-                return Ok(walks.into_iter().map(Walk::into_landings).collect());
+                return Ok(walks.into_iter().map(Walk::into_points).collect());
             }
             for (walk, bytes) in walking.into_iter().zip(self.file.file.fetch(ranges).wait()?) {
                 walk.go_on(bytes.as_slice())?;
@@ -148,31 +148,31 @@ impl Target<'_> {
         }
     }
 
-    /// From the last of `landings` that has the whole of the first wanted row, or else from the
+    /// From the last of `points` that has the whole of the first wanted row, or else from the
     /// chunk's start, to the chunk's end.
-    fn span_from(&self, at: usize, landings: &[Landing]) -> Span {
+    fn page_range_from(&self, at: usize, points: &[SeekPoint]) -> PageRange {
         let Chunk { bytes, entries, .. } = self.chunk(at);
-        let passed = landings.partition_point(|landing| landing.rows_begun() <= self.rows.start);
+        let passed = points.partition_point(|point| point.rows_begun() <= self.rows.start);
         let start =
-            Landing { at: bytes.start, row: 0, is_inside_the_row: false, entries_before: 0 };
-        let (landing, dictionary) = match &landings[..passed] {
+            SeekPoint { at: bytes.start, row: 0, is_inside_the_row: false, entries_before: 0 };
+        let (point, dictionary) = match &points[..passed] {
             // Whatever lies before the first data page is the dictionary.
             [first, .., last] => (*last, bytes.start..first.at),
             _ => (start, 0..0),
         };
-        let (len, rows_left) = (bytes.end - landing.at, self.all_rows() - landing.row);
-        Span {
-            pages: landing.at..bytes.end,
-            likely_end: landing.at + share(len, self.rows.end - landing.row, rows_left),
+        let (len, rows_left) = (bytes.end - point.at, self.all_rows() - point.row);
+        PageRange {
+            pages: point.at..bytes.end,
+            likely_end: point.at + share(len, self.rows.end - point.row, rows_left),
             dictionary,
-            rows: landing.row..self.all_rows(),
-            begins_inside_a_row: landing.is_inside_the_row,
-            entries: Some(entries - landing.entries_before),
+            rows: point.row..self.all_rows(),
+            begins_inside_a_row: point.is_inside_the_row,
+            entries: Some(entries - point.entries_before),
         }
     }
 
     /// `None` if the index makes no sense. A page in an index always begins with a row.
-    fn span_by_index(&self, chunk: &Chunk, index: &[u8]) -> Option<Span> {
+    fn page_range_by_index(&self, chunk: &Chunk, index: &[u8]) -> Option<PageRange> {
         let mut pages = parse_offset_index(index).ok()?;
         // A page after the last marks where that ends.
         pages.push(IndexedPage { at: chunk.bytes.end, row: self.all_rows() });
@@ -183,7 +183,7 @@ impl Target<'_> {
         }
         let first = &pages[pages.partition_point(|page| page.row <= self.rows.start) - 1];
         let after = &pages[pages.partition_point(|page| page.row < self.rows.end)];
-        Some(Span {
+        Some(PageRange {
             pages: first.at..after.at,
             likely_end: after.at,
             dictionary: chunk.bytes.start..pages[0].at,

@@ -13,7 +13,7 @@ use stridewise_core::memory::try_reserve;
 
 use super::footer::Chunk;
 use super::header::{PageHeader, PageKind};
-use super::seek::Landing;
+use super::seek::SeekPoint;
 use crate::format::tables::codec::Codec;
 use crate::format::tables::parquet::hybrid::{Levels, little_endian};
 
@@ -27,7 +27,7 @@ pub(super) struct Walk {
     /// The row to find.
     target: usize,
     /// The data pages so far.
-    landings: Vec<Landing>,
+    points: Vec<SeekPoint>,
     /// From the next page to the chunk's end. Empty once the walk is over.
     rest: Range<usize>,
     /// The first bytes of `rest`.
@@ -55,27 +55,27 @@ enum Sight {
 }
 
 impl Walk {
-    /// `landings` are from an earlier walk of the chunk.
+    /// `points` are from an earlier walk of the chunk.
     pub fn new(
         chunk: &Chunk,
         max_repetition: u8,
         target: usize,
-        mut landings: Vec<Landing>,
+        mut points: Vec<SeekPoint>,
     ) -> Result<Self> {
-        let is_over = landings.last().is_some_and(|last| last.rows_begun() > target);
+        let is_over = points.last().is_some_and(|last| last.rows_begun() > target);
         // The walk goes on from the last known page, which it will list again.
-        let resumed = if is_over { None } else { landings.pop() };
-        let start = resumed.map_or(chunk.bytes.start, |landing| landing.at);
+        let resumed = if is_over { None } else { points.pop() };
+        let start = resumed.map_or(chunk.bytes.start, |point| point.at);
         Ok(Self {
             codec: chunk.codec()?,
             max_repetition,
             target,
-            landings,
+            points,
             rest: if is_over { 0..0 } else { start..chunk.bytes.end },
             held: Vec::new(),
             probe_bytes: FIRST_PROBE_BYTES,
-            rows_begun: resumed.map_or(0, |landing| landing.rows_begun()),
-            entries_passed: resumed.map_or(0, |landing| landing.entries_before),
+            rows_begun: resumed.map_or(0, |point| point.rows_begun()),
+            entries_passed: resumed.map_or(0, |point| point.entries_before),
             entries: chunk.entries,
         })
     }
@@ -110,8 +110,8 @@ impl Walk {
         Ok(())
     }
 
-    pub fn into_landings(self) -> Vec<Landing> {
-        self.landings
+    pub fn into_points(self) -> Vec<SeekPoint> {
+        self.points
     }
 
     /// How many bytes to try next. It grows slowly: a guess that falls short costs one more round
@@ -136,7 +136,7 @@ impl Walk {
         };
         if header.has_rows() {
             let entries_before = self.entries_passed;
-            self.landings.push(Landing {
+            self.points.push(SeekPoint {
                 at: self.rest.start,
                 row,
                 is_inside_the_row,

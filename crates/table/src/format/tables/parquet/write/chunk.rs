@@ -16,9 +16,9 @@ use stridewise_core::error::Result;
 use stridewise_core::memory::try_vec;
 use stridewise_core::threads::parallel_map;
 
+use super::blocks::Blocks;
 use super::output::Output;
 use super::page::{EncodedPage, check_size, joined, total};
-use super::pieces::Pieces;
 use super::shred::LeafPath;
 use crate::format::tables::measure::greatest;
 use crate::format::tables::parquet::hybrid::{little_endian, put_packed_header};
@@ -28,8 +28,8 @@ const PAGE_BYTES: usize = 1 << 20;
 /// A dictionary of all the 16-bit integers takes 4 bytes for each, and saves 2 on each value
 /// written. So it pays from this many values.
 const DICTIONARY_FROM: usize = 2 * (1 << 16);
-/// A page's values are copied into one piece if nulls scatter them over more than this many.
-const MAX_PIECES: usize = 64;
+/// A page's values are copied into one block if nulls scatter them over more than this many.
+const MAX_BLOCKS: usize = 64;
 
 pub(super) struct ChunkWriter {
     number: Number,
@@ -138,7 +138,7 @@ impl ChunkWriter {
         if self.compression == Compression::UNCOMPRESSED {
             let pages = &mut self.pages[self.detached..];
             parallel_map(pages, |page| {
-                page.pieces = vec![joined(&page.pieces)?];
+                page.blocks = vec![joined(&page.blocks)?];
                 Ok(())
             })?;
             self.detached = self.pages.len();
@@ -192,7 +192,7 @@ impl ChunkWriter {
             }
             _ => {}
         }
-        if self.compression == Compression::UNCOMPRESSED && body.len() > MAX_PIECES {
+        if self.compression == Compression::UNCOMPRESSED && body.len() > MAX_BLOCKS {
             body = vec![joined(&body)?];
         }
         body.insert(0, head.into());
@@ -205,7 +205,7 @@ impl ChunkWriter {
     fn offset_index(&self) -> OffsetIndexMetaData {
         let (mut index, mut at) = (OffsetIndexBuilder::new(), 0);
         for page in &self.pages {
-            let len = total(&page.pieces);
+            let len = total(&page.blocks);
             if page.rows > 0 {
                 index.append_offset_and_size(at as i64, len as i32);
                 index.append_row_count(page.rows as i64);
@@ -221,9 +221,9 @@ impl ChunkWriter {
         rows: usize,
     ) -> ParquetResult<()> {
         let sum = |of: fn(&EncodedPage) -> usize| self.pages.iter().map(of).sum::<usize>() as i64;
-        let stored = sum(|page| total(&page.pieces));
+        let stored = sum(|page| total(&page.blocks));
         // Offsets count from the chunk's start. The crate moves them to where it lands in the file.
-        let dictionary_len = self.has_dictionary().then(|| total(&self.pages[0].pieces) as i64);
+        let dictionary_len = self.has_dictionary().then(|| total(&self.pages[0].blocks) as i64);
         let metadata = ColumnChunkMetaData::builder(self.descriptor.clone())
             .set_compression(self.compression)
             .set_encodings(vec![
@@ -245,8 +245,8 @@ impl ChunkWriter {
             column_index: None,
             offset_index: Some(self.offset_index()),
         };
-        let pieces = self.pages.into_iter().flat_map(|page| page.pieces);
-        group.append_column(&Pieces::new(pieces), summary)
+        let blocks = self.pages.into_iter().flat_map(|page| page.blocks);
+        group.append_column(&Blocks::new(blocks), summary)
     }
 }
 

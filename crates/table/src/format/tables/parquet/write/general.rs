@@ -20,9 +20,9 @@ use stridewise_core::error::{Result, bail};
 use stridewise_core::guard::guarded;
 use stridewise_core::threads::lock;
 
+use super::blocks::Blocks;
 use super::output::Output;
 use super::page::{checksum, total};
-use super::pieces::Pieces;
 use crate::format::tables::parquet::ids::{page_header, page_type};
 use crate::format::tables::parquet::thrift::{Value, field_header, kind, put_struct, zigzag};
 
@@ -80,7 +80,7 @@ pub(super) struct GeneralWriter {
 }
 
 pub(super) struct GeneralChunk {
-    pieces: Vec<Buffer>,
+    blocks: Vec<Buffer>,
     summary: ColumnCloseResult,
 }
 
@@ -108,8 +108,8 @@ impl GeneralWriter {
             offset += total(page) as i64;
         }
         let dictionary_offset = (!dictionary.is_empty()).then_some(0);
-        let pieces: Vec<_> = dictionary.into_iter().chain(pages.into_iter().flatten()).collect();
-        let stored = total(&pieces) as i64;
+        let blocks: Vec<_> = dictionary.into_iter().chain(pages.into_iter().flatten()).collect();
+        let stored = total(&blocks) as i64;
         let added = stored - summary.metadata.compressed_size();
         let uncompressed = summary.metadata.uncompressed_size() + added;
         let metadata = (summary.metadata.into_builder())
@@ -119,13 +119,13 @@ impl GeneralWriter {
             .set_data_page_offset(first_page);
         summary.metadata = guarded(|| metadata.build())?;
         summary.bytes_written = stored as u64;
-        Ok(GeneralChunk { pieces, summary })
+        Ok(GeneralChunk { blocks, summary })
     }
 }
 
 impl GeneralChunk {
     pub fn append_to(self, group: &mut SerializedRowGroupWriter<'_, Output>) -> ParquetResult<()> {
-        group.append_column(&Pieces::new(self.pieces.into_iter()), self.summary)
+        group.append_column(&Blocks::new(self.blocks.into_iter()), self.summary)
     }
 }
 

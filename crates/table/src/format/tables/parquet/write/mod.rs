@@ -1,10 +1,10 @@
 //! Writes record batches as a Parquet file, in row groups of a size in bytes.
 
+mod blocks;
 mod chunk;
 mod general;
 mod output;
 mod page;
-mod pieces;
 mod shred;
 
 use std::sync::Arc;

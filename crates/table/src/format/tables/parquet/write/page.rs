@@ -17,7 +17,7 @@ use crate::format::tables::parquet::thrift::{Value, put_struct};
 /// A page as it lies in the file.
 pub(super) struct EncodedPage {
     /// Its header, then its contents.
-    pub pieces: Vec<Buffer>,
+    pub blocks: Vec<Buffer>,
     /// Its bytes if it were not compressed, with the header's.
     pub plain_len: usize,
     /// Both are 0 for a dictionary.
@@ -58,27 +58,27 @@ impl EncodedPage {
     fn new(
         page_type: usize,
         details: (usize, Value<'_>),
-        mut pieces: Vec<Buffer>,
+        mut blocks: Vec<Buffer>,
         compression: Compression,
     ) -> Result<Self> {
-        let plain = total(&pieces);
+        let plain = total(&blocks);
         if compression != Compression::UNCOMPRESSED {
-            pieces = vec![compress(&joined(&pieces)?, compression)?.into()];
+            blocks = vec![compress(&joined(&blocks)?, compression)?.into()];
         }
-        let stored = total(&pieces);
+        let stored = total(&blocks);
         check_size(plain.max(stored))?;
         let fields = [
             (page_header::TYPE, Value::I32(page_type)),
             (page_header::UNCOMPRESSED_PAGE_SIZE, Value::I32(plain)),
             (page_header::COMPRESSED_PAGE_SIZE, Value::I32(stored)),
-            (page_header::CRC, Value::Bits(checksum(&pieces))),
+            (page_header::CRC, Value::Bits(checksum(&blocks))),
             details,
         ];
         let mut header = Vec::new();
         put_struct(&mut header, &fields);
         let plain_len = header.len() + plain;
-        pieces.insert(0, header.into());
-        Ok(Self { pieces, plain_len, entries: 0, rows: 0 })
+        blocks.insert(0, header.into());
+        Ok(Self { blocks, plain_len, entries: 0, rows: 0 })
     }
 }
 
@@ -94,22 +94,22 @@ pub(super) fn check_size(nbytes: usize) -> Result<()> {
 }
 
 /// Of a page's bytes as they are stored, without its header.
-pub(super) fn checksum(pieces: &[Buffer]) -> u32 {
+pub(super) fn checksum(blocks: &[Buffer]) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
-    pieces.iter().for_each(|piece| hasher.update(piece));
+    blocks.iter().for_each(|block| hasher.update(block));
     hasher.finalize()
 }
 
-pub(super) fn total(pieces: &[Buffer]) -> usize {
-    pieces.iter().map(Buffer::len).sum()
+pub(super) fn total(blocks: &[Buffer]) -> usize {
+    blocks.iter().map(Buffer::len).sum()
 }
 
-/// A copy of `pieces`, one after another.
-pub(super) fn joined(pieces: &[Buffer]) -> Result<Buffer> {
-    let len = total(pieces);
+/// A copy of `blocks`, one after another.
+pub(super) fn joined(blocks: &[Buffer]) -> Result<Buffer> {
+    let len = total(blocks);
     let mut block = PooledBytes::new(len)?;
     let mut rest = &mut block[..];
-    pieces.iter().try_for_each(|piece| rest.write_all(piece))?;
+    blocks.iter().try_for_each(|block| rest.write_all(block))?;
     Ok(arrow_buffer_of(&block.freeze(0..len)?))
 }
 

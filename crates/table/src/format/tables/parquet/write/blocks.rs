@@ -7,33 +7,33 @@ use arrow_buffer::Buffer;
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::reader::{ChunkReader, Length};
 
-/// Bytes that lie in several places. No piece is empty.
+/// Bytes that lie in several places. No block is empty.
 #[derive(Clone)]
-pub(super) struct Pieces(VecDeque<Buffer>);
+pub(super) struct Blocks(VecDeque<Buffer>);
 
-impl Pieces {
-    pub fn new(pieces: impl Iterator<Item = Buffer>) -> Self {
-        Self(pieces.filter(|piece| !piece.is_empty()).collect())
+impl Blocks {
+    pub fn new(blocks: impl Iterator<Item = Buffer>) -> Self {
+        Self(blocks.filter(|block| !block.is_empty()).collect())
     }
 }
 
-impl Read for Pieces {
+impl Read for Blocks {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let Some(piece) = self.0.front_mut() else { return Ok(0) };
-        let count = piece.as_slice().read(out)?;
-        piece.advance(count);
-        self.0.pop_front_if(|piece| piece.is_empty());
+        let Some(block) = self.0.front_mut() else { return Ok(0) };
+        let count = block.as_slice().read(out)?;
+        block.advance(count);
+        self.0.pop_front_if(|block| block.is_empty());
         Ok(count)
     }
 }
 
-impl Length for Pieces {
+impl Length for Blocks {
     fn len(&self) -> u64 {
-        self.0.iter().map(|piece| piece.len() as u64).sum()
+        self.0.iter().map(|block| block.len() as u64).sum()
     }
 }
 
-impl ChunkReader for Pieces {
+impl ChunkReader for Blocks {
     type T = Self;
 
     fn get_read(&self, start: u64) -> ParquetResult<Self> {

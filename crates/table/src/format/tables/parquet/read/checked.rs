@@ -23,7 +23,7 @@ const NANOSECONDS_PER_DAY: i128 = 24 * 60 * 60 * 1_000_000_000;
 /// The Julian day of 1 January 1970.
 const EPOCH_DAY: i128 = 2_440_588;
 
-pub(super) struct PageFeed {
+pub(super) struct CheckedPages {
     pages: SharedPages,
     leaf: ColumnDescPtr,
     /// The rows before the first page. The reader is shown them as one page, which it skips.
@@ -39,7 +39,7 @@ pub(super) type SharedPages = Arc<Mutex<PageStream>>;
 /// The error that stopped a reader's pages. The crate hands on only its text.
 pub(super) type FirstFailure = Arc<OnceLock<Error>>;
 
-impl PageFeed {
+impl CheckedPages {
     pub fn new(
         pages: SharedPages,
         schema: &FileSchema,
@@ -174,7 +174,7 @@ impl PageFeed {
     }
 }
 
-impl Iterator for PageFeed {
+impl Iterator for CheckedPages {
     type Item = ParquetResult<CratePage>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -182,7 +182,7 @@ impl Iterator for PageFeed {
     }
 }
 
-impl PageReader for PageFeed {
+impl PageReader for CheckedPages {
     fn get_next_page(&mut self) -> ParquetResult<Option<CratePage>> {
         if self.rows_before > 0 {
             return Err(ParquetError::General("rows were read that have not been fetched".into()));

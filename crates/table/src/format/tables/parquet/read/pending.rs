@@ -11,7 +11,7 @@ use stridewise_store::fetch::Fetch;
 use super::ParquetFile;
 use super::bytes::ByteStream;
 use super::pages::{FarDictionary, PageStream};
-use super::seek::{Span, Target};
+use super::seek::{PageRange, Target};
 use crate::format::tables::file::Request;
 use crate::format::tables::read_ahead::ReadAhead;
 
@@ -19,103 +19,117 @@ use crate::format::tables::read_ahead::ReadAhead;
 const EAGER_DICTIONARY_BYTES: usize = 256 << 10;
 
 /// The pages of a request, on their way.
-pub(super) enum Supply {
+pub(super) enum PendingPages {
     /// The first wanted pages have yet to be found.
-    Seeking(EarlyRead<FirstWindows>),
-    Fetching(FirstWindows),
+    Seeking(EarlyRead<FirstBlocks>),
+    Fetching(FirstBlocks),
 }
 
 /// The first bytes of all the leaves are one fetch, in which neighbouring chunks merge.
-pub(super) struct FirstWindows {
-    leaves: Vec<(ByteStream, Span)>,
-    /// Two for each leaf: its dictionary, which is empty unless it is fetched, and its first window.
-    windows: Windows,
+pub(super) struct FirstBlocks {
+    leaves: Vec<(ByteStream, PageRange)>,
+    /// Two for each leaf: its dictionary, which is empty unless it is fetched, and its first block.
+    blocks: Blocks,
 }
 
-enum Windows {
+enum Blocks {
     Mapped(Vec<Buffer>),
     Fetching(Fetch),
 }
 
-impl Supply {
+impl PendingPages {
     pub fn start(file: &Arc<ParquetFile>, request: &Request) -> Result<Self> {
         let leaves = leaves_of(file, request);
         if !target(file, request, &leaves).needs_seeking() {
-            return FirstWindows::start(file, request, &leaves).map(Self::Fetching);
+            return FirstBlocks::start(file, request, &leaves).map(Self::Fetching);
         }
         let (own, request) = (file.clone(), request.clone());
         Ok(Self::Seeking(EarlyRead::start(&file.file, move || {
             // Seeking waits for a reply, and by then the other readers of the budget are open too.
-            let mut windows = FirstWindows::start(&own, &request, &leaves)?;
-            windows.fetch_ahead();
-            Ok(windows)
+            let mut blocks = FirstBlocks::start(&own, &request, &leaves)?;
+            blocks.fetch_ahead();
+            Ok(blocks)
         })))
     }
 
     /// The pages of each leaf of the request's columns, once their first bytes have come.
-    pub fn wait(self, file: &ParquetFile, request: &Request) -> Result<Vec<(PageStream, Span)>> {
-        let FirstWindows { leaves, windows } = match self {
+    pub fn wait(
+        self,
+        file: &ParquetFile,
+        request: &Request,
+    ) -> Result<Vec<(PageStream, PageRange)>> {
+        let FirstBlocks { leaves, blocks } = match self {
             Self::Seeking(seeking) => seeking.wait()?,
-            Self::Fetching(windows) => windows,
+            Self::Fetching(blocks) => blocks,
         };
-        let fetched = match windows {
-            Windows::Mapped(buffers) => buffers,
-            Windows::Fetching(fetch) => fetch.wait()?,
+        let fetched = match blocks {
+            Blocks::Mapped(buffers) => buffers,
+            Blocks::Fetching(fetch) => fetch.wait()?,
         };
         let chunks = &file.groups[request.part].chunks;
         let numbered = leaves_of(file, request).into_iter().zip(leaves);
         let mut streams = Vec::new();
-        for ((number, (mut bytes, span)), [dictionary, window]) in
+        for ((number, (mut bytes, page_range)), [dictionary, block]) in
             numbered.zip(fetched.as_chunks().0)
         {
-            bytes.begin(window.clone());
-            let dictionary = if span.dictionary.is_empty() {
+            bytes.begin(block.clone());
+            let dictionary = if page_range.dictionary.is_empty() {
                 None
             } else if dictionary.is_empty() {
-                Some(FarDictionary::Unfetched(file.file.clone(), span.dictionary.clone()))
+                Some(FarDictionary::Unfetched(file.file.clone(), page_range.dictionary.clone()))
             } else {
                 Some(FarDictionary::Fetched(dictionary.clone()))
             };
-            let pages = PageStream::new(bytes, chunks[number].codec()?, &span, dictionary);
-            streams.push((pages, span));
+            let pages = PageStream::new(bytes, chunks[number].codec()?, &page_range, dictionary);
+            streams.push((pages, page_range));
         }
         Ok(streams)
     }
 }
 
-impl FirstWindows {
+impl FirstBlocks {
     fn start(file: &ParquetFile, request: &Request, leaves: &[usize]) -> Result<Self> {
-        let mut spans = target(file, request, leaves).spans()?;
+        let mut page_ranges = target(file, request, leaves).page_ranges()?;
         // A Loader keeps many readers of pieces open for long, and the pages of a mapping would all
-        // count as its memory. So those read even a local file in windows.
+        // count as its memory. So those read even a local file in blocks.
         let mapping = match request.read_ahead {
             ReadAhead::Pieces(..) => None,
             _ => request.selection.mapping_of(&file.file)?,
         };
         let read_ahead = if mapping.is_some() { &ReadAhead::Whole } else { &request.read_ahead };
         if mapping.is_some() {
-            spans.iter_mut().for_each(|span| span.likely_end = span.pages.end);
+            page_ranges
+                .iter_mut()
+                .for_each(|page_range| page_range.likely_end = page_range.pages.end);
         }
-        let all_bytes = spans.iter().map(|span| span.likely_end - span.pages.start).sum();
+        let all_bytes = page_ranges
+            .iter()
+            .map(|page_range| page_range.likely_end - page_range.pages.start)
+            .sum();
         let chunks = leaves.iter().map(|&leaf| &file.groups[request.part].chunks[leaf]);
         let (mut leaves, mut ranges) = (Vec::new(), Vec::<Range<usize>>::new());
-        for (span, chunk) in spans.into_iter().zip(chunks) {
-            let (bytes, window) =
-                ByteStream::new(&file.file, &span, chunk.page_bytes, read_ahead.clone(), all_bytes);
-            let is_eager = span.dictionary.len() <= EAGER_DICTIONARY_BYTES;
-            ranges.extend([if is_eager { span.dictionary.clone() } else { 0..0 }, window]);
-            leaves.push((bytes, span));
+        for (page_range, chunk) in page_ranges.into_iter().zip(chunks) {
+            let (bytes, block) = ByteStream::new(
+                &file.file,
+                &page_range,
+                chunk.page_bytes,
+                read_ahead.clone(),
+                all_bytes,
+            );
+            let is_eager = page_range.dictionary.len() <= EAGER_DICTIONARY_BYTES;
+            ranges.extend([if is_eager { page_range.dictionary.clone() } else { 0..0 }, block]);
+            leaves.push((bytes, page_range));
         }
-        let windows = match mapping {
-            Some(all) => Windows::Mapped(
+        let blocks = match mapping {
+            Some(all) => Blocks::Mapped(
                 ranges.into_iter().map(|range| all.slice(range)).collect::<Result<_>>()?,
             ),
-            None => Windows::Fetching(file.file.fetch(ranges)),
+            None => Blocks::Fetching(file.file.fetch(ranges)),
         };
-        Ok(Self { leaves, windows })
+        Ok(Self { leaves, blocks })
     }
 
-    /// Asks for the windows after the first, as far as the read-ahead allows.
+    /// Asks for the blocks after the first, as far as the read-ahead allows.
     pub fn fetch_ahead(&mut self) {
         self.leaves.iter_mut().for_each(|(bytes, _)| bytes.fetch_ahead());
     }
