@@ -81,6 +81,19 @@ def test_the_default_thread_count_is_within_a_containers_cpu_quota():
     assert subprocess.check_output(command, text=True) == "1\n"
 
 
+def test_the_ranks_on_a_machine_divide_its_cores_unless_a_count_is_given(tmp_path):
+    def count(script="", **settings):
+        script = f"import os, stridewise as sw; {script}print(sw.get_num_threads())"
+        return int(*output_of(script, tmp_path, **settings))
+
+    cores = count(LOCAL_WORLD_SIZE="1")
+    assert count(LOCAL_WORLD_SIZE="2") == max(cores // 2, 1)
+    assert count(LOCAL_WORLD_SIZE="4096") == 1
+    assert count(LOCAL_WORLD_SIZE="0") == count(LOCAL_WORLD_SIZE="") == cores
+    assert count(LOCAL_WORLD_SIZE="2", STRIDEWISE_NUM_THREADS="6") == 6
+    assert count("sw.set_num_threads(6); ", LOCAL_WORLD_SIZE="2") == 6
+
+
 def test_callers_on_many_threads_each_get_their_own_result():
     def transposes(seed):
         x = np.random.default_rng(seed).integers(0, 99, (500 + seed, 600), "int32")

@@ -71,7 +71,7 @@ impl Storage {
         let options: Vec<_> = options.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
         let foreign = FALLBACK.get().map(|fallback| fallback(&options));
         let storage = Self::with_foreign(options, foreign, false);
-        // Otherwise it takes a name to tell whose options they are.
+        // With another library there, an unknown option may be its own, which only a URL can tell.
         if storage.0.foreign.is_none() {
             storage.check_options()?;
         }

@@ -85,7 +85,7 @@ impl Location {
                     return Ok((Found::Folder, Some(files)));
                 }
                 Err(stopped) if stopped.kind() == ErrorKind::Interrupted => return Err(stopped),
-                // The usual way tells why there is no folder.
+                // A guess that failed proves nothing, so the search below gives the error, if any.
                 _ => {}
             }
         }

@@ -19,8 +19,8 @@ fn set_num_threads(n: Count) -> PyResult<()> {
 
 /// How many threads an operation may use, its caller included.
 ///
-/// At first that is `STRIDEWISE_NUM_THREADS`, or else the cores that the process may use. In a
-/// torch DataLoader's worker it is 1.
+/// At first that is `STRIDEWISE_NUM_THREADS`, or else the cores that the process may use, or its
+/// share of them among `LOCAL_WORLD_SIZE` ranks. In a torch DataLoader's worker it is 1.
 #[pyfunction]
 fn get_num_threads(py: Python<'_>) -> PyResult<usize> {
     crate::tensor::spare_threads_in_worker(py)?;

@@ -164,7 +164,7 @@ fn connect(
     region: &str,
     credentials: Option<Arc<aws::Credentials>>,
 ) -> Result<Store> {
-    // To write `http://` is to ask for it.
+    // object_store refuses plain HTTP unless it is allowed, and whoever wrote `http://` means it.
     let is_http = config.endpoint().unwrap_or(root).starts_with("http://");
     let options = client_options(config)?.with_allow_http(is_http);
     // Our own loop retries, since object_store would send an old signature again.

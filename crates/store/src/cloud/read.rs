@@ -190,7 +190,7 @@ impl Transfer<'_> {
         options.extensions.insert(Streamed);
         let rest = |range: &Range<usize>| (range.start + self.landed) as u64..range.end as u64;
         options.range = self.range.as_ref().map(rest).map(GetRange::Bounded);
-        // A weak ETag never matches.
+        // If-Match compares strongly, so a weak ETag would fail even on an unchanged file.
         let is_strong = !stat.version.starts_with("W/") && !stat.version.starts_with(TIME_MARK);
         options.if_match = is_strong.then(|| stat.version.clone());
         let reply = store.files.get_opts(&object.key, options).await;

@@ -186,7 +186,8 @@ async fn join(object: Object, id: MultipartId, parts: Vec<PartId>, size: usize) 
     let key = &object.key;
     let id = &id;
     let parts = &parts;
-    // A writer may lack the right to read.
+    // What is there now tells a lost reply from a failure, below. A writer may lack the right to
+    // read it, so this may fail.
     let before = head(&object, Stage::Opening).await.ok();
     let complete = |store: Store| async move {
         store.bucket()?.complete_multipart(key, id, parts.clone()).await

@@ -278,7 +278,8 @@ impl Catalogue {
             let names = self.names.as_deref();
             Projection::new(&file, &contents, names, (&self.hive, number))?.empty_table()
         };
-        // The metadata may name the classes of a column.
+        // The metadata may name the classes of a column. Files that differ in those would give one
+        // label two meanings.
         if !self.is_restored && last.is_none_or(|last| last.metadata() != arrow_schema.metadata()) {
             let own = empty_table()?;
             if let Some((other, labelled)) = &self.labelled {

@@ -31,6 +31,8 @@ use crate::format::tables::read_ahead::{FIRST_BYTES, ReadAhead};
 
 /// A scan unpacks a compressed batch in memory up to this size, or up to its budget.
 const SPILL_FROM: usize = 128 << 20;
+/// A step for less than this would be mostly waiting for its round trips.
+const LEAST_STEP_BYTES: usize = 128 << 10;
 
 pub(in crate::format::tables) struct IpcFile {
     file: StoredFile,
@@ -182,15 +184,11 @@ impl TableFile for IpcFile {
         let nbytes: usize = nodes.iter().map(Node::stored_bytes).sum();
         let first_bytes = request.read_ahead.first_bytes();
         if is_plain && (!is_all || nbytes > first_bytes) && nodes.iter().all(can_slice) {
-            // A step takes half of the bytes that may be on their way, or else whole pieces.
-            let rows = share(part.rows, first_bytes / 2, nbytes.max(1)).clamp(1, part.rows);
-            let piece_rows = request.read_ahead.piece_rows().unwrap_or(1);
-            let step_rows = (rows / piece_rows).max(1) * piece_rows;
             let mut steps = Steps {
                 nodes: nodes.into(),
                 mapping,
-                step_rows,
-                step_bytes: share(nbytes, step_rows, part.rows).max(1),
+                all_rows: part.rows,
+                all_bytes: nbytes.max(1),
                 unstarted: request.rows.clone(),
                 started: InFlight::default(),
             };
@@ -230,21 +228,35 @@ enum NextRows {
 struct Steps {
     nodes: Arc<[Node]>,
     mapping: Option<Buffer>,
-    /// Steps end at the multiples of this.
-    step_rows: usize,
-    step_bytes: usize,
+    /// Of the whole batch, in the wanted columns.
+    all_rows: usize,
+    all_bytes: usize,
     unstarted: Range<usize>,
     started: InFlight<EarlyRead<RecordBatch>>,
 }
 
 impl Steps {
+    /// The rows of a step, and how many steps to have under way.
+    fn plan(&self, read_ahead: &ReadAhead, bytes_ahead: usize) -> (usize, usize) {
+        let rows_in = |nbytes| share(self.all_rows, nbytes, self.all_bytes).clamp(1, self.all_rows);
+        let bytes_of = |rows| share(self.all_bytes, rows, self.all_rows).max(1);
+        let Some(piece_rows) = read_ahead.piece_rows() else {
+            return (rows_in(bytes_ahead / 2), 2);
+        };
+        let mut rows = rows_in(bytes_ahead.clamp(LEAST_STEP_BYTES, FIRST_BYTES / 2));
+        // Whole pieces need no joining, but would be too much for a reader that gives a few rows.
+        if self.mapping.is_some() || bytes_of(piece_rows.min(self.unstarted.len())) <= bytes_ahead {
+            rows = (rows / piece_rows).max(1) * piece_rows;
+        }
+        (rows, bytes_ahead.div_ceil(bytes_of(rows)))
+    }
+
     /// Starts as many steps as suit `bytes_ahead`.
     fn start_more(&mut self, file: &Arc<IpcFile>, request: &Request, bytes_ahead: usize) {
-        let is_in_pieces = request.read_ahead.piece_rows().is_some();
-        let most = if is_in_pieces { bytes_ahead.div_ceil(self.step_bytes) } else { 2 };
+        let (step_rows, most) = self.plan(&request.read_ahead, bytes_ahead);
         self.started.fill_to(most, || {
             let start = self.unstarted.clone().next()?;
-            let rows = start..(start + 1).next_multiple_of(self.step_rows).min(self.unstarted.end);
+            let rows = start..(start + 1).next_multiple_of(step_rows).min(self.unstarted.end);
             self.unstarted.start = rows.end;
             let (own, request) = (file.clone(), request.clone());
             let (nodes, mapping) = (self.nodes.clone(), self.mapping.clone());
@@ -288,7 +300,7 @@ impl IpcReader {
             }
             NextRows::Steps(mut steps) => {
                 // The step that is needed now is read whatever the budget says.
-                steps.start_more(&self.file, &self.request, 1);
+                steps.start_more(&self.file, &self.request, self.request.read_ahead.bytes().max(1));
                 let batch = steps.started.pop().map(EarlyRead::wait).transpose()?;
                 self.next_rows = NextRows::Steps(steps);
                 self.fetch_ahead();

@@ -137,7 +137,8 @@ fn parsed<T: DeserializeOwned>(files: &[Listed], name: &str) -> Result<Option<T>
     let json = bytes.as_slice();
     match serde_json::from_slice(json.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(json)) {
         Ok(value) => Ok(Some(value)),
-        // The folder can be read without this one.
+        // JSON of another shape is not Hugging Face's, and dataset_info.json lists no files, so the
+        // folder is read without them.
         Err(fault) if fault.is_data() || name == "dataset_info.json" => Ok(None),
         Err(fault) => Err(error!(Format, "damaged JSON: {fault}").within(file)),
     }

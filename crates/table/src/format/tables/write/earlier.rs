@@ -66,7 +66,7 @@ impl Earlier {
                     return Err(in_the_way(other));
                 }
                 Err(stopped) if stopped.kind() == ErrorKind::Interrupted => return Err(stopped),
-                // A broken file is not read in silence either.
+                // A file that cannot be opened makes a reader of the folder fail, so it adds no rows unseen.
                 _ => {}
             }
         }

@@ -111,7 +111,7 @@ impl ByteStream {
         }
         let wanted = self.rest.start..self.rest.start + len;
         if wanted.end > self.requested {
-            // The further a guess has been missed, the more is asked for.
+            // Asking for more the further the likely end has been missed keeps the requests few.
             let beyond = wanted.end.saturating_sub(self.likely_end) / 8;
             self.request((wanted.end + HEADER_BYTES + beyond).min(self.rest.end));
         }

@@ -121,7 +121,7 @@ impl GeneralReader {
         if let Some(rest) = &self.rest {
             return Ok(rest.num_rows());
         }
-        // Its vectors double as they grow.
+        // The crate's vectors double as they grow, so it may take twice what the batch needs.
         require_memory(self.batch_bytes.saturating_mul(2))?;
         let decode = || {
             let batch = guarded(|| lock(&self.reader).next().transpose());

@@ -171,7 +171,7 @@ impl PageStream {
             self.bytes.have_at_hand(wanted)?;
             let bytes = self.bytes.at_hand();
             match PageHeader::parse(bytes, self.codec) {
-                // It may only be cut short.
+                // A header does not state its length, so it may only be longer than the bytes at hand.
                 Err(_) if bytes.len() < self.bytes.rest().len().min(MAX_HEADER_BYTES) => {
                     wanted = bytes.len() + wanted * HEADER_GROWTH;
                 }
