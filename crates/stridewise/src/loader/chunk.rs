@@ -5,9 +5,10 @@
 //! wait for a whole buffer. They are kept for their batch.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use stridewise_core::error::{Error, ErrorKind, Result, error};
+use stridewise_core::threads::map_on_threads;
 use stridewise_store::retry::is_transient;
 
 use super::buffer::Buffer;
@@ -15,7 +16,6 @@ use super::held::Held;
 use super::measuring::Sizes;
 use super::pipeline::Pipeline;
 use super::schema::Schema;
-use super::task::side_by_side;
 use crate::expr::Value;
 use crate::order::{BadRows, Item, LoaderOptions};
 
@@ -94,19 +94,13 @@ pub(super) fn make_early(
     threads: usize,
 ) -> Result<Early> {
     let pending = held.pending.as_ref().expect("only rows with pending sizes are made early");
-    let made: Vec<_> = samples.iter().map(|_| OnceLock::new()).collect();
-    side_by_side(threads, samples.len(), &|place| {
+    let mut rows = map_on_threads(threads, samples.iter().enumerate(), |(place, &sample)| {
         let draws = draws.get(place..=place).unwrap_or_default();
-        match make_row(held, &pending.nodes, samples[place], draws) {
-            // Neither is the row's fault, so the chunk is made again by the next call.
-            Err(error) if error.kind() == ErrorKind::Interrupted || is_transient(&error) => {
-                return Err(error);
-            }
-            row => _ = made[place].set(row),
+        match make_row(held, &pending.nodes, sample, draws) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+            row => Ok(row),
         }
-        Ok(())
     })?;
-    let mut rows: Vec<_> = made.into_iter().filter_map(OnceLock::into_inner).collect();
     let sizes = pending.measure(held, samples, &mut rows, schema);
     Ok(Early { nodes: pending.nodes.clone(), rows, sizes })
 }

@@ -8,6 +8,7 @@ use std::time::Instant;
 use smallvec::SmallVec;
 use stridewise_core::error::{Error, Result, error};
 use stridewise_core::interrupt::checkpoint;
+use stridewise_core::threads::Task;
 use stridewise_store::retry::gave_up_before;
 
 use super::buffer::Buffer;
@@ -15,7 +16,6 @@ use super::chunk::{Chunk, Early};
 use super::filling::{Filled, Filling};
 use super::held::Held;
 use super::lane::Context;
-use super::read_queue::Ticket;
 use super::reading::Readers;
 use crate::order::{Rows, Run, Selected, Sequence, SourceCursor};
 
@@ -31,7 +31,7 @@ pub(super) struct Feeder {
     /// The sequence of the last run.
     sequence: Option<(Run, Arc<Sequence>)>,
     /// The reading of the first buffer of `later`. It has the readers, and gives them back.
-    ahead: Option<Ticket<(Result<Filled>, Readers)>>,
+    ahead: Option<Task<(Result<Filled>, Readers)>>,
     readers: Readers,
     /// Whether that reading is yet to be begun.
     may_read_ahead: bool,
@@ -287,11 +287,11 @@ impl Feeder {
         }
         self.kept = None;
         self.read_ahead();
-        let Some(ticket) = &self.ahead else {
+        let Some(task) = &self.ahead else {
             let is_needed_again = self.is_needed_again();
             return self.filling()?.fill(&mut self.readers, is_needed_again);
         };
-        let (filled, readers) = ticket.wait()?;
+        let (filled, readers) = task.wait()?;
         self.ahead = None;
         self.readers = readers;
         filled
@@ -316,8 +316,9 @@ impl Feeder {
         {
             let is_needed_again = self.is_needed_again();
             let mut readers = std::mem::take(&mut self.readers);
-            self.ahead =
-                Some(queue.submit(move || (filling.fill(&mut readers, is_needed_again), readers)));
+            self.ahead = Some(
+                queue.start(move || Ok((filling.fill(&mut readers, is_needed_again), readers))),
+            );
         }
     }
 

@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! source    a table, or a lazy table's parts                    `source`, `schema`, `reading`
-//! buffer    the rows that a lane holds and shuffles together    `buffer`, `filling`, `held`, `read_queue`
+//! buffer    the rows that a lane holds and shuffles together    `buffer`, `filling`, `held`
 //! feeder    one lane's rows of one source, one by one           `feeder`, `chunk`, `measuring`
 //! lane      draws pools from its feeders, and forms them        `lane`, `drawing`, `pool`
 //! sampler   gives a rank its lanes' batches in turn             `sampler`
@@ -34,7 +34,6 @@ mod pool;
 mod position;
 mod prefetch;
 mod progress;
-mod read_queue;
 mod reading;
 mod resuming;
 mod rows_ahead;
@@ -43,7 +42,6 @@ mod schema;
 mod shares;
 mod source;
 mod state;
-mod task;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};

@@ -12,10 +12,8 @@ use std::time::{Duration, Instant};
 use stridewise_core::error::{Error, ErrorKind, Result};
 use stridewise_core::interrupt::checkpoint;
 use stridewise_core::process::process_id;
-use stridewise_core::threads::lock;
+use stridewise_core::threads::{CHECKPOINT_INTERVAL, Task, ThreadKind, Workers, lock};
 use stridewise_store::retry::{gave_up_before, is_transient};
-
-use super::task::{NAP, Task};
 
 /// Waking a sleeping thread costs about this much, so a thread spins that long before it sleeps.
 const SPIN: Duration = Duration::from_micros(50);
@@ -49,7 +47,9 @@ pub(super) enum Help {
 
 pub(super) struct Prefetcher<T> {
     shared: Arc<Shared<T>>,
-    threads: Vec<Task<()>>,
+    workers: Workers,
+    /// One for each thread, which serves until its task is dropped or stopped.
+    _tasks: Vec<Task<()>>,
     help: Help,
     process: u32,
 }
@@ -109,13 +109,18 @@ impl<T: Send + 'static> Prefetcher<T> {
             changes: AtomicUsize::new(0),
             changed: Condvar::new(),
         });
-        let spawn = |_| {
+        let workers = Workers::new(ThreadKind::Load, crew.threads);
+        let start = |_| {
             let shared = shared.clone();
-            Task::spawn(move || shared.serve())
+            let serve = move || {
+                shared.serve();
+                Ok(())
+            };
+            workers.try_start(serve).ok()
         };
-        let threads: Vec<_> = (0..crew.threads).map_while(spawn).collect();
-        let help = if threads.is_empty() { Help::PlansAndMakes } else { crew.help };
-        Self { shared, threads, help, process: process_id() }
+        let tasks: Vec<_> = (0..crew.threads).map_while(start).collect();
+        let help = if tasks.is_empty() { Help::PlansAndMakes } else { crew.help };
+        Self { shared, workers, _tasks: tasks, help, process: process_id() }
     }
 
     /// Whether a fork has left this without its threads, and perhaps with its lock held. It can
@@ -156,7 +161,7 @@ impl<T: Send + 'static> Prefetcher<T> {
                 Help::PlansAndMakes => self.shared.work(Role::Consumer)?,
             };
             if !has_worked {
-                self.shared.await_change(seen, NAP);
+                self.shared.await_change(seen, CHECKPOINT_INTERVAL);
             }
         }
     }
@@ -306,11 +311,11 @@ impl<T> Drop for Prefetcher<T> {
     fn drop(&mut self) {
         if self.process != process_id() {
             // The parent's threads may have been in the middle of changing any of it.
-            std::mem::forget((self.shared.clone(), std::mem::take(&mut self.threads)));
+            std::mem::forget(self.shared.clone());
             return;
         }
-        self.threads.iter().for_each(Task::stop);
+        self.workers.stop();
         self.shared.announce(lock(&self.shared.queue));
-        self.threads.clear();
+        self.workers.close();
     }
 }

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use stridewise_core::error::Result;
-use stridewise_core::threads::get_num_threads;
+use stridewise_core::threads::{ThreadKind, Workers, get_num_threads};
 
 use crate::loader::pipeline::Pipeline;
-use crate::loader::read_queue::ReadQueue;
 use crate::order::{Bookmark, Ending, Plan, Tail, Turns};
 
 pub(in crate::loader) struct Context {
@@ -18,7 +17,9 @@ pub(in crate::loader) struct Context {
     /// If the plan counts its batches.
     pub ending: Option<Ending>,
     /// None if the caller's thread is to do all the work.
-    pub queue: Option<ReadQueue>,
+    /// One buffer is read on every core, so a thread for each lane or source would only hold more
+    /// memory.
+    pub queue: Option<Workers>,
     pub threads: usize,
     /// Whether a lane's place is worth keeping, since to find it again would take reading, or going
     /// through all the sweeps so far.
@@ -36,7 +37,7 @@ impl Context {
         let epoch = if plan.division.is_endless { 0 } else { epoch };
         let ending = Ending::counted(&plan, epoch, turns)?;
         let threads = if plan.options.prefetch > 0 { get_num_threads() } else { 1 };
-        let queue = reads_ahead.then(ReadQueue::default);
+        let queue = reads_ahead.then(|| Workers::new(ThreadKind::Load, 1));
         let keeps_marks = match plan.is_lazy() {
             true => !plan.can_jump() || plan.options.sorts(),
             false => !plan.can_jump() && plan.goes_on(),
