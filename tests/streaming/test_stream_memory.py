@@ -74,13 +74,15 @@ def write_noise(path, rows):
 
 @pytest.mark.parametrize("suffix", ["parquet", "arrow"])
 def test_the_idle_readers_of_a_mix_share_what_they_fetch_ahead(web, run_python, suffix):
-    write_noise(web.folder / f"0.{suffix}", 4000)
+    # Hashing the file for each reply would take most of the time.
+    web.has_etags = False
+    write_noise(web.folder / f"0.{suffix}", 2000)
     table = f"sw.open_table('{web.url}/0.{suffix}')"
     mix = f"sw.Mix({{str(number): {table} for number in range(60)}})"
     loader = f"sw.Loader({mix}, {{'x': sw.Field()}}, batch_size=60, shuffle_buffer=600)"
     run_python(GROWTH.format(loader=loader))
-    # Each source has 16 MB, and gives its buffer 40 kB. Idle readers share 48 MiB.
-    assert web.sent < (110 if suffix == "parquet" else 170) << 20
+    # Each source has 8 MB, and gives its buffer 40 kB. 2 MiB ahead for each would be 120 MiB.
+    assert web.sent < 110 << 20
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "arrow"])
