@@ -42,6 +42,7 @@ mod schema;
 mod shares;
 mod source;
 mod state;
+mod task;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};

@@ -6,10 +6,11 @@ use std::sync::{Mutex, PoisonError};
 
 use stridewise_core::error::{Error, ErrorKind, Result, bail};
 use stridewise_core::interrupt::checkpoint;
-use stridewise_core::threads::{lock, on_threads};
+use stridewise_core::threads::lock;
 use stridewise_table::format::tables::Demand;
 use stridewise_table::table::Table;
 
+use super::task::on_threads;
 use crate::order::{Slice, portion};
 use crate::source::LazyTable;
 use crate::source::Pieces;
