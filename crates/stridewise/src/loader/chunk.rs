@@ -97,7 +97,8 @@ pub(super) fn make_early(
     let mut rows = map_on_threads(threads, samples.iter().enumerate(), |(place, &sample)| {
         let draws = draws.get(place..=place).unwrap_or_default();
         match make_row(held, &pending.nodes, sample, draws) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+            // Neither is the row's fault, so the chunk is made again by the next call.
+            Err(error) if error.kind() == ErrorKind::Interrupted || is_transient(&error) => Err(error),
             row => Ok(row),
         }
     })?;

@@ -2,21 +2,53 @@
 //!
 //! Items are planned one after another, and made side by side. A consumer whose item is not ready
 //! may make another in the meantime, so a loop that does little else gets one more thread's speed.
+//!
+//! # States
+//!
+//! Each item under way has a [`Slot`], and only these moves:
+//!
+//! ```text
+//! Planned -> Claimed    a thread takes its job, or has just planned it
+//! Claimed -> Done       the job gave an item, an error or a panic
+//! Claimed -> Planned    the consumer was making it, and was interrupted
+//! Claimed -> Outage     a store was away
+//! Outage  -> Planned    at its turn, if the store was given up on before that
+//! Outage  -> Done       at its turn, otherwise
+//! ```
+//!
+//! Planning that ends or fails leaves a slot that is `Done`, or an `Outage` that holds the planner.
+//!
+//! # Invariants
+//!
+//! 1. **Order.** `slots[i]` is item `taken + i`. Slots are added only at the back, and taken only from
+//!    the front, when they are `Done`. So a claimed slot is still there when its maker comes back.
+//! 2. **One planner.** It is moved out of the queue while it plans, so its holder alone adds a slot.
+//! 3. **Once.** A job is moved out of its slot while it runs. It goes back only by the two moves
+//!    to `Planned`, so nothing else makes an item twice.
+//! 4. **Depth.** The slots and the item being planned are at most `depth`, and none is past `end`.
+//! 5. **No lost wake-up.** Every change that may give another thread work ends in `announce`, which
+//!    counts it under the lock. A thread reads that count before it looks for work, and sleeps only
+//!    if the count is still the same under the lock.
+//! 6. **Drop ends the threads.** It stops them and then announces, so by 5 each comes to its checkpoint.
+//! 7. **No work under the lock.** Neither a job nor the planner runs while it is held.
+//!
+//! `tests/prefetch` checks these with loom, which it puts in the place of `super::sync`.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use stridewise_core::error::{Error, ErrorKind, Result};
-use stridewise_core::interrupt::checkpoint;
 use stridewise_core::process::process_id;
-use stridewise_core::threads::{CHECKPOINT_INTERVAL, Task, ThreadKind, Workers, lock};
+use stridewise_core::threads::{CHECKPOINT_INTERVAL, ThreadKind};
 use stridewise_store::retry::{gave_up_before, is_transient};
 
-/// Waking a sleeping thread costs about this much, so a thread spins that long before it sleeps.
-const SPIN: Duration = Duration::from_micros(50);
+use super::sync::{
+    AtomicUsize, Condvar, Mutex, MutexGuard, Task, Workers, checkpoint, lock, sleep_while,
+    spin_while,
+};
 
 /// Makes one item. It is run again if it was interrupted, or met an outage before its turn.
 pub(super) type Job<T> = Box<dyn Fn() -> Result<T> + Send>;
@@ -101,7 +133,8 @@ enum Role {
 impl<T: Send + 'static> Prefetcher<T> {
     /// Begins on at most `count` items.
     pub fn new(planner: Box<dyn Planner<T>>, count: usize, crew: Crew) -> Self {
-        let (slots, planner) = (VecDeque::new(), Some(planner));
+        let slots = VecDeque::new();
+        let planner = Some(planner);
         let shared = Arc::new(Shared {
             queue: Mutex::new(Queue { slots, taken: 0, planner, end: count, sleepers: 0 }),
             depth: crew.depth.max(1),
@@ -285,16 +318,11 @@ impl<T> Shared<T> {
     }
 
     fn await_change(&self, seen: usize, longest: Duration) {
-        let (unchanged, start) = (|| self.changes.load(Ordering::Relaxed) == seen, Instant::now());
-        while unchanged() {
-            if start.elapsed() > SPIN {
-                let mut queue = lock(&self.queue);
-                queue.sleepers += 1;
-                let woken = self.changed.wait_timeout_while(queue, longest, |_| unchanged());
-                woken.unwrap_or_else(PoisonError::into_inner).0.sleepers -= 1;
-                return;
-            }
-            std::hint::spin_loop();
+        let unchanged = || self.changes.load(Ordering::Relaxed) == seen;
+        if spin_while(unchanged) {
+            let mut queue = lock(&self.queue);
+            queue.sleepers += 1;
+            sleep_while(&self.changed, queue, longest, unchanged).sleepers -= 1;
         }
     }
 }
