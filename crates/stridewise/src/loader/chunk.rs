@@ -98,7 +98,9 @@ pub(super) fn make_early(
         let draws = draws.get(place..=place).unwrap_or_default();
         match make_row(held, &pending.nodes, sample, draws) {
             // Neither is the row's fault, so the chunk is made again by the next call.
-            Err(error) if error.kind() == ErrorKind::Interrupted || is_transient(&error) => Err(error),
+            Err(error) if error.kind() == ErrorKind::Interrupted || is_transient(&error) => {
+                Err(error)
+            }
             row => Ok(row),
         }
     })?;

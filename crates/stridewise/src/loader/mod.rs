@@ -42,11 +42,8 @@ mod schema;
 mod shares;
 mod source;
 mod state;
-<<<<<<< HEAD
-mod task;
-=======
 mod sync;
->>>>>>> 93918b9 (State the prefetcher's invariants, and check them with loom)
+mod task;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
