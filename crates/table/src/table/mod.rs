@@ -19,6 +19,7 @@ mod parts;
 mod plan;
 mod portable;
 mod reference;
+mod retype;
 mod row_type;
 mod stored;
 mod value;

@@ -39,13 +39,19 @@ impl Table {
     }
 
     /// The same rows in the types and the order of the columns of `schema`, which may have more.
-    /// Narrower numbers are copied when their column is first used.
+    /// Narrower numbers are copied when their column is first used, and integers that become
+    /// float64 at once.
     #[doc(hidden)]
     pub fn widened_to(&self, schema: &Self) -> Result<Self> {
         let mut columns = Vec::new();
         for (name, entry) in self.columns() {
             let place = schema.names.find(name)?.unwrap_or(usize::MAX);
-            columns.push((place, name, entry.within(&schema.entry(name)?.row_type)));
+            let whole = schema.entry(name)?;
+            columns.push((
+                place,
+                name,
+                entry.with_floats_of(name, &whole)?.within(&whole.row_type),
+            ));
         }
         columns.sort_by_key(|(place, ..)| *place);
         let mut widened = self.without_columns();

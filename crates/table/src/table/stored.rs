@@ -13,6 +13,7 @@ use arrow_schema::{DataType, Field, FieldRef};
 use stridewise_core::error::{Error, ErrorKind, Result};
 use stridewise_core::threads::lock;
 
+use super::arrays::conform;
 use super::origin::MappedFile;
 use super::{Origin, in_column};
 use crate::column::arrow::measure::{Starts, array_bytes};
@@ -71,6 +72,15 @@ impl Stored {
         let Whole { origin, parents, .. } = &*self.whole;
         let whole = Whole::new(field, array, origin.clone(), parents.clone());
         Self { whole, rows: self.rows.clone() }
+    }
+
+    /// A copy of the rows in the type of `field`. It is no longer a view of their file.
+    pub(super) fn converted(&self, name: &str, field: FieldRef) -> Result<Self> {
+        let (array, rows) = self.checked(name)?;
+        let copy = conform(&array.slice(rows.start, rows.len()), field.data_type());
+        let origin =
+            Origin { first_row: self.row_number(0), mapped: None, ..self.whole.origin.clone() };
+        Ok(Self::new(field, copy.map_err(|error| in_column(error, name).into_format())?, origin))
     }
 
     /// The whole array, whose values must not be read.

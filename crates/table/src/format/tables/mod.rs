@@ -10,6 +10,7 @@ mod file;
 mod ipc;
 pub mod listing;
 mod measure;
+mod numbers;
 mod opening;
 mod options;
 #[cfg(feature = "parquet")]

@@ -71,6 +71,7 @@ pub struct ShardInfo {
 struct SharedSchema {
     table: Table,
     has_rows: bool,
+    parts: Range<usize>,
 }
 
 /// What a pickle holds.
@@ -128,10 +129,17 @@ impl Shards {
         }
         // A writer that had no rows could only guess at the types.
         let telling = schemas.iter().filter(|schema| schema.has_rows || catalogue.rows == 0);
-        catalogue.schema =
-            Table::common_schema(&telling.map(|schema| schema.table.clone()).collect::<Vec<_>>())?;
-        catalogue.is_mixed = schemas.len() > 1;
-        Ok((Self(Arc::new(catalogue)), fault))
+        let (tables, parts): (Vec<_>, Vec<_>) =
+            telling.map(|schema| (schema.table.clone(), schema.parts.clone())).unzip();
+        catalogue.schema = Table::common_schema(&tables)?;
+        let mut shards = Self(Arc::new(catalogue));
+        if schemas.len() > 1 {
+            let schema = Table::common_schema(&shards.reconcile_numbers(&tables, &parts)?)?;
+            let catalogue = Arc::get_mut(&mut shards.0).expect("nothing has cloned it");
+            catalogue.schema = schema;
+            catalogue.is_mixed = true;
+        }
+        Ok((shards, fault))
     }
 
     /// The columns in their widest types, and the first file's metadata, without any row.
@@ -300,7 +308,11 @@ impl Catalogue {
                         .within(format!("{file} does not match {}", self.files[0].file))
                 })?;
             }
-            schemas.push(SharedSchema { table: schema, has_rows: false });
+            schemas.push(SharedSchema {
+                table: schema,
+                has_rows: false,
+                parts: self.parts.len()..0,
+            });
         }
 
         let mut row_in_file = 0;
@@ -316,6 +328,7 @@ impl Catalogue {
         }
         if let Some(schema) = schemas.last_mut() {
             schema.has_rows |= row_in_file > 0;
+            schema.parts.end = self.positions.len();
         }
         self.rows += row_in_file;
         self.parts.extend(parts);

@@ -60,6 +60,7 @@ impl Shards {
         }
         let tables =
             projections.iter().zip(batches).map(|(file, batches)| file.whole_table(batches));
+        let tables = tables.map(|table| table?.with_floats_of(self.schema()));
         Table::concat(&tables.collect::<Result<Vec<_>>>()?)
     }
 }

@@ -124,3 +124,14 @@ pub(in crate::table) fn with_elements(field: &Field, elements: &DataType) -> Opt
     };
     Some(Arc::new(field.clone().with_data_type(data_type)))
 }
+
+/// A struct of `children`, each replaced by what `change` makes of it, if that makes anything of any.
+pub(in crate::table) fn with_children_changed(
+    children: &Fields,
+    change: impl FnMut(&FieldRef) -> Option<FieldRef>,
+) -> Option<DataType> {
+    let changes: Vec<_> = children.iter().map(change).collect();
+    let has_any = changes.iter().any(Option::is_some);
+    let fields = changes.into_iter().zip(children).map(|(new, old)| new.unwrap_or(old.clone()));
+    has_any.then(|| DataType::Struct(fields.collect()))
+}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal128Type, Int64Type};
+use arrow_array::types::{ArrowPrimitiveType, Decimal128Type, Int64Type, UInt64Type};
 use arrow_array::{
     Array, ArrayRef, BinaryArray, BinaryViewArray, FixedSizeListArray, GenericListArray,
     LargeBinaryArray, LargeListViewArray, LargeStringArray, ListViewArray, MapArray,
@@ -13,6 +13,7 @@ use arrow_array::{
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, FieldRef, Fields};
 use arrow_select::take::take;
+use stridewise_core::dtype::DType;
 use stridewise_core::error::{Error, Result, bail, error};
 
 use super::{bytes, is_binary, is_text, require_room, text};
@@ -74,6 +75,11 @@ pub(in crate::table) fn conform(array: &ArrayRef, wanted: &DataType) -> Result<A
             Some((from, to)) if from.join_within_kind(to) == Some(to) => {
                 cast_numbers(array, from, to)?
             }
+            Some((from, to @ DType::Float64)) if from.is_integer() => {
+                check_exact_as_floats::<Int64Type>(array)?;
+                check_exact_as_floats::<UInt64Type>(array)?;
+                cast_numbers(array, from, to)?
+            }
             _ => return Err(refusal(found, wanted)),
         },
     })
@@ -86,6 +92,22 @@ pub(in crate::table) fn refusal(found: &DataType, wanted: &DataType) -> Error {
         "values of type {found} cannot follow values of type {wanted}; give them one type, or \
          leave the column out"
     )
+}
+
+/// Fails if `array` holds integers of the type `T`, and float64 would round one of them.
+fn check_exact_as_floats<T: ArrowPrimitiveType<Native: Into<i128>>>(
+    array: &ArrayRef,
+) -> Result<()> {
+    let mut integers =
+        array.as_primitive_opt::<T>().into_iter().flatten().flatten().map(Into::into);
+    if let Some(integer) = integers.find(|&integer: &i128| integer as f64 as i128 != integer) {
+        bail!(
+            Type,
+            "other rows are floats, and float64 would round the integer {integer}; give them one \
+             type, or leave the column out"
+        );
+    }
+    Ok(())
 }
 
 /// Times or durations as the type `wanted`, which has `factor` units for each of theirs.

@@ -17,7 +17,7 @@ use stridewise_core::guard::require_memory;
 
 use crate::column::arrow::arrow_error;
 use crate::column::arrow::measure::array_bytes;
-pub(super) use common::{common_field, has_tensor_extension, with_elements};
+pub(super) use common::{common_field, has_tensor_extension, with_children_changed, with_elements};
 pub(super) use conform::{conform, refusal};
 pub(super) use strings::{bytes, from_bytes, from_strings, is_binary, is_text, stored_bytes, text};
 pub(super) use tensors::{lists_field, tensor_field, to_lists};

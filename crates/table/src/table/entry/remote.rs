@@ -12,6 +12,7 @@ use arrow_schema::{DataType, Field, FieldRef};
 
 use super::{Chunk, Entry, Leaf};
 use crate::column::arrow::{item_field, with_item};
+use crate::table::arrays::with_children_changed;
 use crate::table::stored::with_types;
 use crate::table::{Cells, Table};
 
@@ -102,12 +103,7 @@ fn marked(field: &Field) -> Option<FieldRef> {
                 true => Some(Arc::new(with_mark(Field::clone(child)))),
                 false => marked(child),
             };
-            let changes: Vec<_> = children.iter().map(mark).collect();
-            if changes.iter().all(Option::is_none) {
-                return None;
-            }
-            let pairs = changes.into_iter().zip(children);
-            DataType::Struct(pairs.map(|(new, old)| new.unwrap_or_else(|| old.clone())).collect())
+            with_children_changed(children, mark)?
         }
         lists => with_item(lists, marked(item_field(lists)?)?)?,
     };
