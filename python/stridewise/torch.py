@@ -22,6 +22,7 @@ from . import _accelerate, _lightning, _ranks, _trainer
 from ._native import Field, Loader, Mix, Table
 
 if TYPE_CHECKING:
+    from ._native.loader import _Report
     from ._transformers import SaveLoader as SaveLoader  # noqa: PLC0414
     from ._transformers import Trainer as Trainer  # noqa: PLC0414
 
@@ -123,6 +124,10 @@ class DataLoader(data.DataLoader[_Batch]):
     def skip(self, n: int) -> None:
         """Passes over this rank's next `n` batches without making them, as `Loader.skip` does."""
         self._steps.loader().skip(n)
+
+    def report(self) -> "_Report":
+        """Where this rank's time went, as `Loader.report` gives it."""
+        return self._steps.loader().report()
 
     def __len__(self) -> int:
         count = super().__len__()

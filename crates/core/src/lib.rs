@@ -20,6 +20,7 @@ pub mod memory;
 pub mod process;
 pub mod reduce;
 pub mod shape_info;
+pub mod stopwatch;
 pub mod tensor;
 pub mod threads;
 pub mod warnings;

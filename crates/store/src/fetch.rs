@@ -12,6 +12,7 @@ use crate::file::StoredFile;
 use crate::local;
 use crate::location::Target;
 use crate::retry::gave_up_before;
+use crate::traffic::count_wait;
 
 /// A gap of this many bytes costs less than the headers of another request.
 const FREE_GAP_BYTES: usize = 1 << 10;
@@ -48,11 +49,12 @@ impl Fetch {
     /// The bytes of each range, in the order in which they were asked for.
     pub fn wait(mut self) -> Result<Vec<Buffer>> {
         self.check_bounds()?;
-        let buffers: Vec<Buffer> = if let Some(path) = self.file.location().local_path() {
-            local::read_ranges(&self.file, path, &self.blocks)?
-        } else {
-            self.receive()?
+        let due = Instant::now();
+        let (buffers, remote_bytes) = match self.file.location().local_path() {
+            Some(path) => (local::read_ranges(&self.file, path, &self.blocks)?, 0),
+            None => (self.receive(due)?, self.blocks.iter().map(Range::len).sum()),
         };
+        count_wait(due.elapsed(), remote_bytes);
         let bytes_of = |range: &Range<usize>| {
             if range.is_empty() {
                 return AlignedBlock::new(range.clone())?.finish();
@@ -64,9 +66,8 @@ impl Fetch {
         self.ranges.iter().map(bytes_of).collect()
     }
 
-    /// The bytes of each block. What was given up before this call is asked for again.
-    fn receive(&mut self) -> Result<Vec<Buffer>> {
-        let due = Instant::now();
+    /// The bytes of each block. What was given up before it was `due` is asked for again.
+    fn receive(&mut self, due: Instant) -> Result<Vec<Buffer>> {
         if self.requests.first().is_none_or(Task::is_orphaned) {
             self.request();
         }

@@ -1,6 +1,8 @@
-//! Counts what goes to and from URLs, for progress bars and benchmarks.
+//! Counts what goes to and from URLs, for progress bars, reports and benchmarks.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 pub(super) static BYTES_READ: Counter = Counter(AtomicU64::new(0));
 pub(super) static BYTES_WRITTEN: Counter = Counter(AtomicU64::new(0));
@@ -36,4 +38,27 @@ pub fn traffic() -> Traffic {
         bytes_written: BYTES_WRITTEN.get(),
         requests: REQUESTS.get(),
     }
+}
+
+/// What one thread has waited for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Waits {
+    /// Until the bytes of files came, from a disk too.
+    pub time: Duration,
+    /// Those that came from URLs.
+    pub bytes: u64,
+}
+
+thread_local! {
+    static WAITS: Cell<Waits> = Cell::default();
+}
+
+/// The calling thread's totals so far.
+pub fn waits_of_this_thread() -> Waits {
+    WAITS.get()
+}
+
+pub(super) fn count_wait(time: Duration, bytes: usize) {
+    let before = WAITS.get();
+    WAITS.set(Waits { time: before.time + time, bytes: before.bytes + bytes as u64 });
 }

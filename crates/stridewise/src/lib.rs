@@ -54,7 +54,7 @@ pub use batch::{
 #[cfg(feature = "image")]
 pub use expr::{BoxFormat, DecodeImage, OnBroken, RandomResizedCrop, Resize};
 pub use expr::{Cell, CropSize, Edge, Expr, ListItem, RowFunction, col, concat_list};
-pub use loader::{Batches, Loader};
+pub use loader::{Batches, Loader, Report, SourceReport};
 pub use order::{BadRows, LoaderOptions, PackMethod, TooLong, Uneven};
 pub use source::{LazyTable, Mix, MixSource, open_files, open_table};
 #[doc(hidden)]

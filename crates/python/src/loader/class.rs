@@ -10,6 +10,7 @@ use stridewise::{Loader, LoaderOptions, Tensor};
 
 use super::batches::PyBatches;
 use super::mix::loader_of;
+use super::report::PyReport;
 use super::transform;
 use super::traps::{check_process_group, check_worker};
 use crate::batch::Options;
@@ -244,6 +245,12 @@ impl PyLoader {
         let from = engine.place_for_skip().or_raise()?;
         engine.skip_to(detached(py, || engine.after_skipping(from, batches))?);
         Ok(())
+    }
+
+    /// Where the time of its passes went, and what they gave. It prints as a short table that names
+    /// the bottleneck, and has `to_dict()`.
+    fn report(&self, py: Python<'_>) -> PyResult<PyReport> {
+        Ok(PyReport(self.engine(py)?.report()))
     }
 
     // The names with an underscore are for `stridewise.torch`. Rust's `Loader` says what they do.

@@ -6,7 +6,7 @@ use stridewise_core::error::{Error, Result, bail, error};
 use stridewise_core::threads::parallel_for;
 use stridewise_table::column::Column;
 
-use super::collator::{Collator, in_field};
+use super::collator::{Collator, Plan, in_field};
 use super::rows::{BatchRows, MadeRows};
 use super::sequences::Sequences;
 use super::{Batch, Field, Input, Known, Output, Packs};
@@ -44,11 +44,12 @@ impl Collator {
         draws: &[u64],
         known: &Known,
     ) -> Result<Made> {
-        let stack = |node| {
-            let stack = known.of(node).is_none().then(|| evaluator.run_stacked(node, &rows));
-            Column::from_tensor(stack??).ok()
+        let stack = |plan: &Plan| {
+            let node = plan.node.filter(|&node| known.of(node).is_none())?;
+            let stack = self.program.time(&plan.time, || evaluator.run_stacked(node, &rows));
+            Column::from_tensor(stack?).ok()
         };
-        let stacks: Vec<_> = self.plans.iter().map(|plan| plan.node.and_then(stack)).collect();
+        let stacks: Vec<_> = self.plans.iter().map(stack).collect();
         let unstacked = self.plans.iter().zip(&stacks).filter(|(_, stack)| stack.is_none());
         let others = unstacked.filter_map(|(plan, _)| plan.node);
         let documents = self.plans.iter().filter_map(|plan| plan.documents);
@@ -175,7 +176,9 @@ impl Collator {
         sequences: Option<&Sequences>,
         outputs: &mut Vec<Output>,
     ) -> Result<()> {
-        self.fields[field].1.run(input, sequences, self.plans[field].refuses_padding, outputs)
+        let Plan { refuses_padding, time, .. } = &self.plans[field];
+        let run = || self.fields[field].1.run(input, sequences, *refuses_padding, outputs);
+        self.program.time(time, run)
     }
 
     /// Makes the fields of small rows side by side, if there are enough: each is too quick to be

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use stridewise_core::error::{Error, Result, bail};
+use stridewise_core::stopwatch::Stopwatch;
 use stridewise_table::table::Table;
 
 use super::{Batch, Field, Input, Known};
@@ -46,6 +47,8 @@ pub(super) struct Plan {
     pub depths: Option<usize>,
     /// Whether padding would pass for a label.
     pub refuses_padding: bool,
+    /// To lay its rows into batches, if the program is timed.
+    pub time: Stopwatch,
 }
 
 impl Collator {
@@ -86,14 +89,20 @@ impl Collator {
         let mut plans = Vec::new();
         for (name, field) in fields {
             field.check().map_err(|error| in_field(error, name))?;
-            let mut add = |expr: &Expr| program.add(expr, &format!("field {name:?}"));
+            let mut add = |expr: &Expr| program.add(expr, &user_name(name));
             let node =
                 field.source.as_ref().filter(|expr| expr.as_column().is_none()).map(&mut add);
             let documents = field.documents.as_ref().map(&mut add);
             let masked = field.source.as_ref().filter(|_| field.inner_mask_axes().is_some());
             let depths = masked.and_then(Expr::real_depths).as_ref().map(add);
             let refuses_padding = field.lacks_label_padding(name);
-            plans.push(Plan { node, documents, depths, refuses_padding });
+            plans.push(Plan {
+                node,
+                documents,
+                depths,
+                refuses_padding,
+                time: Stopwatch::default(),
+            });
         }
         Ok(plans)
     }
@@ -184,6 +193,14 @@ impl Collator {
         all.filter(|name| seen.insert(*name)).map(String::from).collect()
     }
 
+    /// Each field's name and time so far, if the program is timed.
+    pub(crate) fn seconds_of_fields(&self) -> Vec<(String, f64)> {
+        let seconds = |((name, _), plan): (&(String, Field), &Plan)| {
+            (name.clone(), plan.time.seconds() + self.program.seconds_of(&user_name(name)))
+        };
+        self.fields.iter().zip(&*self.plans).map(seconds).collect()
+    }
+
     /// Whether a row depends on its draws.
     pub(crate) fn is_random(&self) -> bool {
         self.program.any(|step| step.is_random)
@@ -219,6 +236,11 @@ impl Collator {
             field.check_without_packs().map_err(|e| in_field(e, name))
         })
     }
+}
+
+/// What the program calls the user of a field's steps.
+fn user_name(field: &str) -> String {
+    format!("field {field:?}")
 }
 
 pub(crate) fn in_field(error: Error, name: &str) -> Error {

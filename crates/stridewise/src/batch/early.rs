@@ -24,15 +24,16 @@ impl Known {
 
 impl Collator {
     /// The same fields, and a node for each of `probes`: expressions that are no part of a batch, but
-    /// share their steps with the fields. Each comes with what errors call it.
+    /// share their steps with the fields. Each comes with what errors call it. The result counts
+    /// the time of each field, from zero.
     pub(crate) fn with_probes<const N: usize>(
         &self,
         probes: [(Option<&Expr>, &str); N],
     ) -> Result<(Self, [Option<usize>; N])> {
-        let mut program = Program::default();
-        Self::plans(&self.fields, &mut program)?;
+        let mut program = Program::timed();
+        let plans = Self::plans(&self.fields, &mut program)?.into();
         let nodes = probes.map(|(probe, user)| probe.map(|probe| program.add(probe, user)));
-        Ok((Self { program: program.into(), ..self.clone() }, nodes))
+        Ok((Self { plans, program: program.into(), ..self.clone() }, nodes))
     }
 
     pub(crate) fn program(&self) -> &Program {

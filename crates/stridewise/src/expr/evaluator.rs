@@ -1,6 +1,7 @@
 //! A program bound to its columns, which makes rows.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use stridewise_core::error::{Error, Result};
 use stridewise_core::interrupt::{checkpoint, checkpoint_every};
@@ -69,17 +70,20 @@ impl Evaluator {
             made.push(try_vec(rows.len())?);
         }
         let needed = self.program.needed_for(wanted);
+        let is_costly = self.program.any(|step| step.is_costly);
         let run_row = |at: usize, values: &mut Vec<Value>| {
             values.resize(self.program.nodes.len(), Value::Null);
             let draw = draws.get(at).copied().unwrap_or(0);
             needed.iter().try_for_each(|&node| {
-                let user = &self.program.nodes[node].user;
-                let value = self.run_node(node, rows[at], draw, values);
+                let Node { user, time, .. } = &self.program.nodes[node];
+                let run = || self.run_node(node, rows[at], draw, values);
+                let value = if is_costly { self.program.time(time, run) } else { run() };
                 values[node] = value.map_err(|error| error.at_row(rows[at]).within(user))?;
                 Ok::<_, Error>(())
             })
         };
-        if !self.program.any(|step| step.is_costly) {
+        if !is_costly {
+            let start = Instant::now();
             let mut values = Vec::new();
             for at in 0..rows.len() {
                 checkpoint_every(CHECKPOINT_ROWS, at + 1)?;
@@ -94,6 +98,9 @@ impl Evaluator {
                     .zip(wanted)
                     .for_each(|(made, &node)| made.push(values[node].clone()));
             }
+            // A cheap step takes no longer than reading the clock does, so all count alike.
+            let each = start.elapsed() / needed.len() as u32;
+            needed.iter().for_each(|&node| self.program.nodes[node].time.add(each));
             return Ok(made);
         }
         let finished: Vec<_> = rows.iter().map(|_| OnceLock::new()).collect();

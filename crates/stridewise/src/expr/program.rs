@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use stridewise_core::stopwatch::Stopwatch;
+
 use super::{Draws, Expr, Properties};
 
 /// Steps, each after those that it reads.
@@ -11,6 +13,8 @@ pub struct Program {
     places: HashMap<Expr, usize>,
     /// The node that reads each stored column.
     pub(super) leaves: Vec<usize>,
+    /// Whether the time of the steps is counted.
+    is_timed: bool,
 }
 
 pub(super) struct Node {
@@ -26,6 +30,7 @@ pub(super) struct Node {
     pub salt: u64,
     /// What errors call the first expression that needs it.
     pub user: String,
+    pub time: Stopwatch,
 }
 
 /// A stored column that a program reads.
@@ -39,6 +44,21 @@ pub struct Leaf<'a> {
 }
 
 impl Program {
+    /// An empty program that counts the time of its steps.
+    pub(crate) fn timed() -> Self {
+        Self { is_timed: true, ..Self::default() }
+    }
+
+    /// Runs `work`, and counts its time on `stopwatch` if the program is timed.
+    pub(crate) fn time<T>(&self, stopwatch: &Stopwatch, work: impl FnOnce() -> T) -> T {
+        if self.is_timed { stopwatch.time(work) } else { work() }
+    }
+
+    /// The time of the steps that `user` was the first to need.
+    pub(crate) fn seconds_of(&self, user: &str) -> f64 {
+        self.nodes.iter().filter(|node| node.user == user).map(|node| node.time.seconds()).sum()
+    }
+
     /// Adds the steps of `expr` that are new, and gives the number of its last.
     pub(crate) fn add(&mut self, expr: &Expr, user: &str) -> usize {
         let node = self.add_steps(expr, user);
@@ -63,6 +83,7 @@ impl Program {
             is_result: false,
             salt: Draws::salt(expr.call().name, expr.earlier_of_its_kind(), properties.key),
             user: user.into(),
+            time: Stopwatch::default(),
         });
         self.places.insert(expr.clone(), node);
         if step.is_none() {

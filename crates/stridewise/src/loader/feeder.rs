@@ -65,9 +65,12 @@ pub(super) struct Next<'a> {
 /// Where a feeder is. It is cheap to make, keeps no rows in memory, and is spelled out only for a state.
 #[derive(Clone)]
 pub(super) struct FeederMark {
-    open: SmallVec<[(Arc<Run>, Range<usize>, Option<Range<usize>>); 1]>,
+    open: SmallVec<[OpenRun; 1]>,
     later: Arc<SourceCursor>,
 }
+
+/// A run that is being given, the units of its open buffer, and the items that are due of those.
+type OpenRun = (Arc<Run>, Range<usize>, Option<Range<usize>>);
 
 impl Next<'_> {
     /// How many items from this one on can be drawn as one.

@@ -166,7 +166,8 @@ impl Filling {
         };
         let extent = &self.plan.extents[self.source];
         let (scale, row_bytes) = (extent.scale(), extent.row_bytes);
-        let reading = Reading { table, columns: &schema.columns, scale, row_bytes, shape: &shape };
+        let (columns, meter) = (&schema.columns, &self.pipeline.meter);
+        let reading = Reading { table, columns, scale, row_bytes, meter, shape: &shape };
         let slices = self.slices(gathered.end..end);
         let next_end = self.run.units.end.min(end + (end - gathered.end));
         let next = if source.is_counted() { self.slices(end..next_end) } else { Vec::new() };
@@ -238,7 +239,8 @@ impl Filling {
             let first = row.saturating_add(back).max(stored.last().map_or(0, |held| held + 1));
             stored.extend(first..=row.saturating_add(ahead).min(last));
         }
-        let table = schema.conform(&rows.table.select(&schema.columns)?.take(&stored)?)?;
+        let read = || rows.table.select(&schema.columns)?.take(&stored);
+        let table = schema.conform(&self.pipeline.meter.read(read)?)?;
         let place = |id: &RowId| stored.partition_point(|&row| row < id.row as i64) as i64;
         let places = Arc::new(ids.iter().map(place).collect());
         let held = schema.hold(table, self.source, Some(places), Ids::Listed(ids));

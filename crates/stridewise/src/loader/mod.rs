@@ -27,6 +27,7 @@ mod history;
 mod lane;
 mod making;
 mod measuring;
+mod meter;
 mod migration;
 mod pass;
 mod pipeline;
@@ -35,6 +36,7 @@ mod position;
 mod prefetch;
 mod progress;
 mod reading;
+mod report;
 mod resuming;
 mod rows_ahead;
 mod sampler;
@@ -43,7 +45,6 @@ mod shares;
 mod source;
 mod state;
 mod sync;
-mod task;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -55,6 +56,7 @@ pub use self::pass::Batches;
 use self::pipeline::Pipeline;
 use self::position::Position;
 use self::progress::Progress;
+pub use self::report::{Report, SourceReport};
 use crate::batch::{Batch, Collator};
 use crate::order::LoaderOptions;
 use crate::source::Mix;
@@ -158,6 +160,11 @@ impl Loader {
 
     fn position(&self) -> Position {
         lock(&self.0.progress).at.clone()
+    }
+
+    /// Where the time of its passes went, and what they gave.
+    pub fn report(&self) -> Report {
+        Report::new(&self.0.pipeline)
     }
 }
 

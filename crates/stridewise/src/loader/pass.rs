@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use stridewise_core::error::Result;
 use stridewise_core::memory::{Allocator, allocating_from};
@@ -13,6 +14,7 @@ use stridewise_store::watch::Watch;
 use super::Shared;
 use super::chunk::BadStreak;
 use super::making::{self, Made};
+use super::meter::{Tallies, tally};
 use super::pipeline::Pipeline;
 use super::position::Position;
 use super::prefetch::{Crew, Help, Job, Planner, Prefetcher};
@@ -37,6 +39,8 @@ pub struct Batches {
     stage: Stage,
     prepared: Option<Result<Option<Ready>>>,
     streak: BadStreak,
+    /// When its time was last counted for the report.
+    counted_at: Instant,
     process: u32,
     allocator: Option<Arc<dyn Allocator>>,
     /// The sampler that the last pass left, until this one starts, and its own after that.
@@ -70,6 +74,7 @@ struct Ready {
     advance: Advance,
     /// A warning for each bad row that was left out before it was formed.
     left_out: Vec<String>,
+    tallies: Tallies,
 }
 
 /// A sampler that outlives its pass. It is made when it is first asked for a batch, since that may
@@ -107,6 +112,7 @@ impl Batches {
             stage: Stage::Unplanned,
             prepared: started.err().map(Err),
             streak: BadStreak::default(),
+            counted_at: Instant::now(),
             process: process_id(),
             allocator: None,
             sampler: progress.sampler.take(),
@@ -171,11 +177,13 @@ impl Batches {
             self.prepared = None;
             self.stage = if self.id.is_some() { Stage::Unplanned } else { Stage::Ended };
         }
+        let mut asked_at = Instant::now();
         if let Stage::Unplanned = self.stage {
             self.stage = self.start()?;
         }
         if let Stage::Running { prefetcher, .. } = &self.stage {
             self.prepared = Some(prefetcher.take()?);
+            self.shared.pipeline.meter.waiting.lap(&mut asked_at);
             self.check_files();
         }
         Ok(())
@@ -266,7 +274,8 @@ impl Batches {
     }
 
     /// Warns of a batch's bad rows, and counts it as yielded.
-    fn accept(&mut self, Ready { made, advance, left_out }: Ready) -> Result<Batch> {
+    fn accept(&mut self, Ready { made, advance, left_out, tallies }: Ready) -> Result<Batch> {
+        let bad_rows = left_out.len() + made.bad_rows.len();
         left_out.into_iter().for_each(warn);
         let mut next_row = 0;
         for (row, error) in made.bad_rows {
@@ -279,6 +288,7 @@ impl Batches {
         if made.rows > next_row {
             self.streak.end();
         }
+        self.shared.pipeline.meter.count_batch(&tallies, bad_rows, &mut self.counted_at);
         let is_last = self.is_last(&advance);
         self.at.record(&advance);
         self.record(|progress, id| progress.record(id, &self.at, &advance, is_last));
@@ -355,9 +365,17 @@ impl Planner<Ready> for BatchPlanner {
         let mut job: Job<Ready> = Box::new(move || {
             let mut made = making::make(&pipeline, &selection, repeats)?;
             if let Some(transform) = &pipeline.options.transform {
-                made.batch = transform.0(made.batch, seed).map_err(|e| e.within("transform"))?;
+                let transformed =
+                    pipeline.meter.transforming.time(|| transform.0(made.batch, seed));
+                made.batch = transformed.map_err(|error| error.within("transform"))?;
             }
-            Ok(Ready { made, advance: progress.clone(), left_out: selection.bad_rows.clone() })
+            let tallies = tally(&selection, pipeline.sources.len());
+            Ok(Ready {
+                made,
+                advance: progress.clone(),
+                left_out: selection.bad_rows.clone(),
+                tallies,
+            })
         });
         if let Some(allocator) = self.allocator.clone() {
             job = Box::new(move || allocating_from(&allocator, &job));

@@ -9,6 +9,7 @@ use stridewise_store::watch::Watch;
 use stridewise_table::column::parts::{position, running_ends};
 
 use super::held::RowId;
+use super::meter::Meter;
 use super::schema::Schema;
 use super::source::Source;
 use crate::batch::Collator;
@@ -27,6 +28,7 @@ pub(super) struct Pipeline {
     pub files: Arc<[StoredFile]>,
     /// Whether it is a lone table in memory.
     pub is_table: bool,
+    pub meter: Meter,
     weights: Option<Weights>,
     /// The arguments, from which the pipeline of an earlier stage can be made.
     mix: Mix,
@@ -54,8 +56,19 @@ impl Pipeline {
         let is_table = mix.names.is_empty() && matches!(mix.sources[0], MixSource::Table(_));
         let weights = weights(&mix, &extents)?;
         let extents = extents.into();
-        let pipeline =
-            Self { options, schema, sources, extents, files, is_table, weights, mix, collator };
+        let meter = Meter::new(sources.len());
+        let pipeline = Self {
+            options,
+            schema,
+            sources,
+            extents,
+            files,
+            is_table,
+            meter,
+            weights,
+            mix,
+            collator,
+        };
         pipeline.check_counts().map(|()| pipeline)
     }
 

@@ -6,11 +6,11 @@ use std::sync::{Mutex, PoisonError};
 
 use stridewise_core::error::{Error, ErrorKind, Result, bail};
 use stridewise_core::interrupt::checkpoint;
-use stridewise_core::threads::lock;
+use stridewise_core::threads::{lock, on_threads};
 use stridewise_table::format::tables::Demand;
 use stridewise_table::table::Table;
 
-use super::task::on_threads;
+use super::meter::Meter;
 use crate::order::{Slice, portion};
 use crate::source::LazyTable;
 use crate::source::Pieces;
@@ -64,6 +64,7 @@ pub(super) struct Reading<'a> {
     pub scale: usize,
     /// About what a stored row decodes to.
     pub row_bytes: f64,
+    pub meter: &'a Meter,
     /// What is done to each piece that has rows.
     pub shape: &'a (dyn Fn(Table) -> Result<Table> + Sync),
 }
@@ -145,7 +146,8 @@ impl Reading<'_> {
             let mut stretches = Vec::new();
             let reader =
                 reader.map_or_else(|| self.open(slice, piece_rows), Ok).and_then(|mut reader| {
-                    let unit = self.read_piece(&mut reader, slice, unit, &mut stretches)?;
+                    let read = || self.read_piece(&mut reader, slice, unit, &mut stretches);
+                    let unit = self.meter.read(read)?;
                     // A finished reader frees its memory here, outside the lock.
                     Ok((unit, (unit < slice.segment.end).then_some(reader)))
                 });
@@ -271,7 +273,11 @@ impl Reading<'_> {
         };
         reader.stored = start..start + stored.len();
         let shaped = |piece: Table| if piece.is_empty() { Ok(piece) } else { (self.shape)(piece) };
-        reader.piece = self.table.apply_maps(stored).and_then(shaped).map_err(|error| {
+        let made = match self.table.is_mapped() {
+            true => self.meter.mapping.time(|| self.table.apply_maps(stored)),
+            false => self.table.apply_maps(stored),
+        };
+        reader.piece = made.and_then(shaped).map_err(|error| {
             error.within(format_args!("the piece at {}", self.table.place(part, start)))
         })?;
         Ok(())

@@ -1,0 +1,106 @@
+//! Counts a Loader's work as it is done, for its report.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use smallvec::SmallVec;
+use stridewise_core::stopwatch::Stopwatch;
+use stridewise_store::traffic::waits_of_this_thread;
+
+use super::lane::Selection;
+
+/// What all the passes of a Loader have done. Work is counted when it is done, by whichever thread.
+/// Rows are counted when their batch is yielded.
+#[derive(Default)]
+pub(super) struct Meter {
+    /// From the start of each pass to its latest batch, and the part of that spent waiting for one.
+    pub running: Stopwatch,
+    pub waiting: Stopwatch,
+    /// Reading pieces, and the parts of that spent waiting for bytes and in `map`.
+    pub reading: Stopwatch,
+    pub fetching: Stopwatch,
+    pub mapping: Stopwatch,
+    pub transforming: Stopwatch,
+    pub fetched_bytes: AtomicU64,
+    pub batches: AtomicU64,
+    pub bad_rows: AtomicU64,
+    pub sources: Vec<SourceMeter>,
+}
+
+#[derive(Default)]
+pub(super) struct SourceMeter {
+    pub rows: AtomicU64,
+    pub tokens: AtomicU64,
+    pub sweeps: AtomicU64,
+}
+
+/// What one batch has of one source.
+pub(super) struct Tally {
+    source: usize,
+    rows: u64,
+    tokens: u64,
+    sweep: u64,
+}
+
+pub(super) type Tallies = SmallVec<[Tally; 1]>;
+
+impl Meter {
+    pub fn new(sources: usize) -> Self {
+        Self { sources: (0..sources).map(|_| SourceMeter::default()).collect(), ..Self::default() }
+    }
+
+    /// Runs `work`, which reads files on this thread.
+    pub fn read<T>(&self, work: impl FnOnce() -> T) -> T {
+        let before = waits_of_this_thread();
+        let result = self.reading.time(work);
+        let after = waits_of_this_thread();
+        self.fetching.add(after.time - before.time);
+        self.fetched_bytes.fetch_add(after.bytes - before.bytes, Relaxed);
+        result
+    }
+
+    /// Counts a batch that is yielded, in a pass that was last counted at `since`.
+    pub fn count_batch(&self, tallies: &Tallies, bad_rows: usize, since: &mut Instant) {
+        self.running.lap(since);
+        self.batches.fetch_add(1, Relaxed);
+        self.bad_rows.fetch_add(bad_rows as u64, Relaxed);
+        for &Tally { source, rows, tokens, sweep } in tallies {
+            let source = &self.sources[source];
+            source.rows.fetch_add(rows, Relaxed);
+            source.tokens.fetch_add(tokens, Relaxed);
+            source.sweeps.fetch_max(sweep.saturating_add(1), Relaxed);
+        }
+    }
+}
+
+/// The rows and the tokens that `selection` has of each of so many `sources`. A row that packs have cut
+/// counts with its first fragment.
+pub(super) fn tally(selection: &Selection, sources: usize) -> Tallies {
+    let mut tallies = Tallies::new();
+    for (pool, units) in &selection.units {
+        let mut entries = pool.units.spans[units.clone()].iter().cloned().flatten();
+        while let Some(entry) = entries.next() {
+            let (chunk, item) = pool.rows.chunk(pool.units.entries[entry]);
+            let source = chunk.buffer.source;
+            let (sizes, place) = chunk.sizes(item);
+            let size = sizes.amounts.get(place).or(sizes.measures.first().map(|m| &m.sizes[place]));
+            let (rows, tokens) = match (pool.units.fragments.get(entry), size) {
+                (Some(fragment), _) => (usize::from(fragment.start == 0), fragment.len() as u64),
+                (None, Some(&size)) => (1, size as u64),
+                // Nothing tells these rows apart, so they are counted at once.
+                (None, None) if sources == 1 => (1 + entries.by_ref().count(), 0),
+                (None, None) => (1, 0),
+            };
+            let place =
+                tallies.iter().position(|tally| tally.source == source).unwrap_or_else(|| {
+                    tallies.push(Tally { source, rows: 0, tokens: 0, sweep: 0 });
+                    tallies.len() - 1
+                });
+            let tally = &mut tallies[place];
+            tally.rows += rows as u64;
+            tally.tokens += tokens;
+            tally.sweep = tally.sweep.max(chunk.buffer.run.sweep);
+        }
+    }
+    tallies
+}
