@@ -106,12 +106,6 @@ impl Location {
         Ok(StoredFile::new(self.clone(), self.stat().wait()?))
     }
 
-    /// The files that are at these places now, asked for all at once. An error names its file.
-    pub fn open_all(locations: &[Self]) -> Result<Vec<StoredFile>> {
-        let results = locations.iter().zip(Self::open_each(locations));
-        results.map(|(location, file)| file.map_err(|error| error.within(location))).collect()
-    }
-
     /// What [`open`](Self::open) gives for each place, asked for all at once.
     pub fn open_each(locations: &[Self]) -> impl Iterator<Item = Result<StoredFile>> {
         let stats: Vec<_> = locations.iter().map(Self::stat).collect();

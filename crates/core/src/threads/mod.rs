@@ -25,6 +25,7 @@ pub use self::workers::Workers;
 use crate::error::{Result, bail};
 use crate::interrupt::checkpoint;
 use crate::process::{Setting, count_from_env};
+use scopeguard::defer;
 
 const MAX_THREADS: usize = 1024;
 /// With fewer tasks than this for each thread, the longest would leave the other threads idle.
@@ -69,13 +70,8 @@ pub fn default_to_one_thread() {
 
 /// Runs `work` without the pool, for a caller whose own threads keep the cores busy.
 pub fn alone<R>(work: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            IS_ALONE.set(self.0);
-        }
-    }
-    let _restore = Restore(IS_ALONE.replace(true));
+    let was_alone = IS_ALONE.replace(true);
+    defer! { IS_ALONE.set(was_alone); }
     work()
 }
 

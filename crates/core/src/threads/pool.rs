@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use scopeguard::defer;
+
 use super::job::Job;
 use super::placement::{Placement, current_core};
 use super::{ThreadKind, alone, get_num_threads, lock};
@@ -46,14 +48,8 @@ struct Offer {
 
 /// Runs `job` on this thread and on any workers that are free, and returns when it is done.
 pub(super) fn share(job: &Job<'_>) {
-    struct Withdraw<'a>(&'static Pool, &'a Job<'a>);
-    impl Drop for Withdraw<'_> {
-        fn drop(&mut self) {
-            self.0.withdraw(self.1);
-        }
-    }
     let pool = POOL.get();
-    let _withdraw = Withdraw(pool, job);
+    defer! { pool.withdraw(job); }
     // SAFETY: however this function ends, the guard first withdraws the offer and waits for every
     // worker that took it, so no use outlives the borrow.
     pool.offer(unsafe { std::mem::transmute::<&Job<'_>, &'static Job<'static>>(job) });
