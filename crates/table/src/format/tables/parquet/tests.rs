@@ -121,7 +121,12 @@ fn read(
         let rows = rows.start.saturating_sub(first)..rows.end.saturating_sub(first).min(own.rows);
         first += own.rows;
         if !rows.is_empty() {
-            let request = Request { selection: selection.clone(), part, rows, read_ahead };
+            let request = Request {
+                selection: selection.clone(),
+                part,
+                rows,
+                read_ahead: read_ahead.clone(),
+            };
             let mut reader = file.clone().open(request).unwrap();
             batches.extend(std::iter::from_fn(|| reader.next(usize::MAX, nbytes).unwrap()));
         }
