@@ -7,8 +7,8 @@ use stridewise_core::error::{Result, bail};
 use stridewise_core::interrupt::checkpoint;
 
 use super::chunk::{BadStreak, Chunk};
-use super::feeder::{Feeder, FeederMark, Next};
 use super::lane::Context;
+use super::lane_source::{LaneSource, LaneSourceMark, Next};
 use crate::order::{Cursor, Due, Fill, Mixer, Schedule, Selected};
 
 /// Rows between two looks at whether the host wants to stop.
@@ -73,7 +73,7 @@ impl Draft {
 pub(super) struct Drawer {
     context: Arc<Context>,
     lane: usize,
-    feeders: Vec<Feeder>,
+    lane_sources: Vec<LaneSource>,
     mixer: Mixer,
     schedule: Schedule,
     /// The sources that have given all their rows of this epoch.
@@ -89,14 +89,14 @@ pub(super) struct Drawer {
 /// Where a drawer is.
 #[derive(Clone)]
 pub(super) struct DrawerMark {
-    feeders: Vec<FeederMark>,
+    lane_sources: Vec<LaneSourceMark>,
     mixer: Mixer,
     drawn: usize,
 }
 
 impl DrawerMark {
     pub fn cursor(&self) -> Cursor {
-        let sources = self.feeders.iter().map(FeederMark::cursor).collect();
+        let sources = self.lane_sources.iter().map(LaneSourceMark::cursor).collect();
         Cursor { sources, mixer: self.mixer.clone(), drawn: self.drawn }
     }
 }
@@ -106,14 +106,15 @@ impl Drawer {
         let schedule = context.plan.schedule(lane, &cursor);
         let Cursor { sources, mixer, drawn } = cursor;
         let shares = context.plan.shares(lane).into_iter().zip(sources).enumerate();
-        let feeder =
-            |(source, (share, cursor))| Feeder::new(context.clone(), (lane, source), share, cursor);
-        let feeders: Vec<_> = shares.map(feeder).collect();
+        let lane_source = |(source, (share, cursor))| {
+            LaneSource::new(context.clone(), (lane, source), share, cursor)
+        };
+        let lane_sources: Vec<_> = shares.map(lane_source).collect();
         Self {
-            has_ended: vec![false; feeders.len()],
+            has_ended: vec![false; lane_sources.len()],
             context,
             lane,
-            feeders,
+            lane_sources,
             mixer,
             schedule,
             drawn,
@@ -124,8 +125,8 @@ impl Drawer {
     }
 
     pub fn mark(&self) -> DrawerMark {
-        let feeders = self.feeders.iter().map(Feeder::mark).collect();
-        DrawerMark { feeders, mixer: self.mixer.clone(), drawn: self.drawn }
+        let lane_sources = self.lane_sources.iter().map(LaneSource::mark).collect();
+        DrawerMark { lane_sources, mixer: self.mixer.clone(), drawn: self.drawn }
     }
 
     fn has_weight(&self, source: usize) -> bool {
@@ -135,16 +136,16 @@ impl Drawer {
     /// Begins to read every source that will be drawn from.
     pub fn read_ahead(&mut self) {
         self.mixer.next(&self.schedule, |_| true);
-        for source in 0..self.feeders.len() {
+        for source in 0..self.lane_sources.len() {
             if self.drawn < self.quota && self.has_weight(source) {
-                self.feeders[source].read_ahead();
+                self.lane_sources[source].read_ahead();
             }
         }
     }
 
     /// A pool that has no rows yet.
     pub fn begin(&self) -> Draft {
-        let sweeps = self.feeders.iter().map(Feeder::sweep).collect();
+        let sweeps = self.lane_sources.iter().map(LaneSource::sweep).collect();
         Draft { drawn_before: self.drawn, sweeps, ..Draft::default() }
     }
 
@@ -205,7 +206,7 @@ impl Drawer {
         while self.drawn < self.quota
             && let Some(source) = self.mixer.next(&self.schedule, |source| !self.has_ended[source])
         {
-            if self.feeders[source].prepare()? {
+            if self.lane_sources[source].prepare()? {
                 return Ok(Some(source));
             }
             self.has_ended[source] = true;
@@ -217,13 +218,15 @@ impl Drawer {
     /// the pool's first. A small source may have finished many by then.
     #[inline]
     fn begins_lap(&mut self, draft: &mut Draft, source: usize) -> Result<bool> {
-        let is_past = |source: usize| self.feeders[source].sweep() > draft.sweeps[source];
+        let is_past = |source: usize| self.lane_sources[source].sweep() > draft.sweeps[source];
         let is_done = |source: usize| !self.has_weight(source) || is_past(source);
-        if !self.context.plan.goes_on() || !is_past(source) || !(0..self.feeders.len()).all(is_done)
+        if !self.context.plan.goes_on()
+            || !is_past(source)
+            || !(0..self.lane_sources.len()).all(is_done)
         {
             return Ok(false);
         }
-        draft.sweeps = self.feeders.iter().map(Feeder::sweep).collect();
+        draft.sweeps = self.lane_sources.iter().map(LaneSource::sweep).collect();
         self.empty_laps += 1;
         // The first lap to end may have been only the rest of one.
         if self.empty_laps > 2 {
@@ -242,28 +245,29 @@ impl Drawer {
     #[inline]
     fn leaves_out(&mut self, draft: &mut Draft, source: usize) -> Result<bool> {
         let Context { pipeline, plan, .. } = &*self.context;
-        let Next { chunk, item, .. } = self.feeders[source].next();
+        let Next { chunk, item, .. } = self.lane_sources[source].next();
         let Some(Err(error)) = chunk.made(item) else {
             self.streak.end();
             return Ok(false);
         };
         let error = pipeline.sources[source].blame_row(error.clone(), chunk.buffer.id(item));
         draft.bad_rows.push(self.streak.add(error, &plan.options)?);
-        self.feeders[source].advance(1, false);
+        self.lane_sources[source].advance(1, false);
         self.count(source, 1, if plan.division.by_length { 0.0 } else { 1.0 });
         Ok(true)
     }
 
     fn take_rows(&mut self, draft: &mut Draft, source: usize, most_rows: usize) -> Result<bool> {
-        let is_alone = self.feeders.len() == 1 && self.context.plan.division.weights.is_none();
+        let is_alone = self.lane_sources.len() == 1 && self.context.plan.division.weights.is_none();
         let wanted = (most_rows - draft.rows).min(self.quota - self.drawn);
-        let count = if is_alone { self.feeders[source].next().run_length().min(wanted) } else { 1 };
+        let count =
+            if is_alone { self.lane_sources[source].next().run_length().min(wanted) } else { 1 };
         self.take(draft, source, count).map(|()| false)
     }
 
     /// Takes the next row, or says that the batch is full.
     fn take_within(&mut self, draft: &mut Draft, source: usize, budget: f64) -> Result<bool> {
-        let Next { chunk, item, .. } = self.feeders[source].next();
+        let Next { chunk, item, .. } = self.lane_sources[source].next();
         let (sizes, place) = chunk.sizes(item);
         if !draft.fill.admits(&sizes.measures, place, budget)? {
             return Ok(true);
@@ -275,7 +279,7 @@ impl Drawer {
     /// row still fits a full pack.
     fn take_elements(&mut self, draft: &mut Draft, source: usize) -> Result<bool> {
         let room = draft.room.unwrap_or(0) - draft.elements;
-        let Next { chunk, item, fragment } = self.feeders[source].next();
+        let Next { chunk, item, fragment } = self.lane_sources[source].next();
         let row = chunk.item(item, fragment);
         let elements = row.elements();
         if elements.len() <= room {
@@ -288,7 +292,7 @@ impl Drawer {
             draft.spans.push(Span { chunk: chunk.clone(), items: item..item + 1, fragment });
             draft.rows += 1;
             draft.elements += room;
-            self.feeders[source].leave(cut..elements.end);
+            self.lane_sources[source].leave(cut..elements.end);
             self.empty_laps = 0;
         }
         Ok(true)
@@ -298,7 +302,7 @@ impl Drawer {
     #[inline]
     fn take(&mut self, draft: &mut Draft, source: usize, count: usize) -> Result<()> {
         let Context { pipeline, plan, .. } = &*self.context;
-        let Next { chunk, item, fragment } = self.feeders[source].next();
+        let Next { chunk, item, fragment } = self.lane_sources[source].next();
         let items = item..item + count;
         let (sizes, _) = chunk.sizes(item);
         let must_fill = plan.options.max_tokens.is_some() || plan.options.pack_to.is_some();
@@ -325,7 +329,7 @@ impl Drawer {
         if has_elements {
             self.empty_laps = 0;
         }
-        self.feeders[source].advance(count, amount > 0.0);
+        self.lane_sources[source].advance(count, amount > 0.0);
         self.count(source, count, amount);
         Ok(())
     }
@@ -356,6 +360,6 @@ impl Drawer {
             self.mixer.count(source, -self.amount(chunk, item));
         }
         self.has_ended[source] = false;
-        self.feeders[source].give_back(chunk, items)
+        self.lane_sources[source].give_back(chunk, items)
     }
 }

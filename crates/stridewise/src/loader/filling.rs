@@ -9,7 +9,7 @@ use stridewise_table::table::Table;
 use super::buffer::{Buffer, check_rows};
 use super::held::{Held, Ids, RowId};
 use super::pipeline::Pipeline;
-use super::reading::{Origin, Readers, Reading, Stretches};
+use super::reading::{Origin, Ranges, Readers, Reading};
 use super::source::{Lazy, Source, SourceRows};
 use crate::order::{BufferSize, Kind, Plan, Rows, Run, Sequence, Slice};
 
@@ -171,7 +171,7 @@ impl Filling {
         let slices = self.slices(gathered.end..end);
         let next_end = self.run.units.end.min(end + (end - gathered.end));
         let next = if source.is_counted() { self.slices(end..next_end) } else { Vec::new() };
-        let (stretches, failure) = reading.read(&slices, &next, readers, self.threads);
+        let (ranges, failure) = reading.read(&slices, &next, readers, self.threads);
         if let Some(failure) = failure {
             // The rows before a failure can be given, unless they are to be shuffled with the others.
             let can_end_early = !self.plan.options.shuffle && self.run.due.is_none();
@@ -184,7 +184,7 @@ impl Filling {
         } else {
             gathered.end = end;
         }
-        gathered.add(stretches, !source.is_counted())
+        gathered.add(ranges, !source.is_counted())
     }
 
     fn hold(&self, gathered: Gathered) -> Result<Option<Held>> {
@@ -251,10 +251,10 @@ impl Filling {
 }
 
 impl Gathered {
-    fn add(&mut self, stretches: Stretches, are_made: bool) -> Result<()> {
+    fn add(&mut self, ranges: Ranges, are_made: bool) -> Result<()> {
         let mut tables = Vec::new();
         let mut bytes = 0;
-        for (table, origin) in stretches {
+        for (table, origin) in ranges {
             self.runs.push((origin, table.len()));
             self.rows += table.len();
             bytes += if are_made { table.approximate_bytes()? } else { 0 };

@@ -6,8 +6,8 @@
 //! ```text
 //! source    a table, or a lazy table's parts                    `source`, `schema`, `reading`
 //! buffer    the rows that a lane holds and shuffles together    `buffer`, `filling`, `held`
-//! feeder    one lane's rows of one source, one by one           `feeder`, `chunk`, `measuring`
-//! lane      draws pools from its feeders, and forms them        `lane`, `drawing`, `pool`
+//! chunk     one lane's rows of one source, one by one           `lane_source`, `chunk`, `measuring`
+//! lane      draws pools from its sources, and forms them        `lane`, `drawing`, `pool`
 //! sampler   gives a rank its lanes' batches in turn             `sampler`
 //! pass      makes those batches ahead of their use              `pass`, `prefetch`, `making`
 //! position  how far the ranks have come, and how they got there `position`, `progress`, `history`
@@ -19,12 +19,12 @@
 mod buffer;
 mod chunk;
 mod drawing;
-mod feeder;
 mod filling;
 mod fronts;
 mod held;
 mod history;
 mod lane;
+mod lane_source;
 mod making;
 mod measuring;
 mod meter;

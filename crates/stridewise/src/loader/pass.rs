@@ -17,7 +17,7 @@ use super::making::{self, Made};
 use super::meter::{Tallies, tally};
 use super::pipeline::Pipeline;
 use super::position::Position;
-use super::prefetch::{Crew, Help, Job, Planner, Prefetcher};
+use super::prefetch::{Help, Job, Planner, Prefetcher, Threading};
 use super::progress::{PassId, Progress};
 use super::sampler::{Advance, Planned, Sampler};
 use crate::batch::Batch;
@@ -229,9 +229,9 @@ impl Batches {
         let sampler =
             sampler.unwrap_or(SharedSampler { sampler: Arc::default(), process: process_id() });
         self.sampler = Some(sampler.clone());
-        let crew = self.crew();
+        let threading = self.threading();
         // A stream's readers keep the cores busy too, so its consumer counts among the makers.
-        let makers = crew.threads + usize::from(crew.help == Help::Makes);
+        let makers = threading.threads + usize::from(threading.help == Help::Makes);
         let planner = BatchPlanner {
             pipeline: pipeline.clone(),
             from: self.at.clone(),
@@ -241,10 +241,13 @@ impl Batches {
         };
         let left =
             pipeline.options.steps.map_or(usize::MAX, |steps| steps.saturating_sub(self.at.step));
-        Ok(Stage::Running { prefetcher: Prefetcher::new(Box::new(planner), left, crew), watch })
+        Ok(Stage::Running {
+            prefetcher: Prefetcher::new(Box::new(planner), left, threading),
+            watch,
+        })
     }
 
-    fn crew(&self) -> Crew {
+    fn threading(&self) -> Threading {
         let pipeline = &self.shared.pipeline;
         let prefetch = pipeline.options.prefetch;
         let is_costly =
@@ -263,7 +266,7 @@ impl Batches {
         };
         // With more room than threads, one slow batch does not hold the others up.
         let depth = if threads > 1 { prefetch.max(threads + 1) } else { prefetch };
-        Crew { threads, depth, help }
+        Threading { threads, depth, help }
     }
 
     fn record(&self, change: impl FnOnce(&mut Progress, PassId)) {

@@ -60,7 +60,7 @@ pub(super) trait Planner<T>: Send {
 
 /// Who does the work.
 #[derive(Clone, Copy)]
-pub(super) struct Crew {
+pub(super) struct Threading {
     pub threads: usize,
     /// How many items may be under way or waiting.
     pub depth: usize,
@@ -132,17 +132,17 @@ enum Role {
 
 impl<T: Send + 'static> Prefetcher<T> {
     /// Begins on at most `count` items.
-    pub fn new(planner: Box<dyn Planner<T>>, count: usize, crew: Crew) -> Self {
+    pub fn new(planner: Box<dyn Planner<T>>, count: usize, threading: Threading) -> Self {
         let slots = VecDeque::new();
         let planner = Some(planner);
         let shared = Arc::new(Shared {
             queue: Mutex::new(Queue { slots, taken: 0, planner, end: count, sleepers: 0 }),
-            depth: crew.depth.max(1),
-            plans_first: crew.help == Help::Makes,
+            depth: threading.depth.max(1),
+            plans_first: threading.help == Help::Makes,
             changes: AtomicUsize::new(0),
             changed: Condvar::new(),
         });
-        let workers = Workers::new(ThreadKind::Load, crew.threads);
+        let workers = Workers::new(ThreadKind::Load, threading.threads);
         let start = |_| {
             let shared = shared.clone();
             let serve = move || {
@@ -151,8 +151,8 @@ impl<T: Send + 'static> Prefetcher<T> {
             };
             workers.try_start(serve).ok()
         };
-        let tasks: Vec<_> = (0..crew.threads).map_while(start).collect();
-        let help = if tasks.is_empty() { Help::PlansAndMakes } else { crew.help };
+        let tasks: Vec<_> = (0..threading.threads).map_while(start).collect();
+        let help = if tasks.is_empty() { Help::PlansAndMakes } else { threading.help };
         Self { shared, workers, _tasks: tasks, help, process: process_id() }
     }
 

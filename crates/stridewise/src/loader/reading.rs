@@ -27,7 +27,7 @@ const NEXT_BUFFER_BYTES: usize = 32 << 20;
 const ALL_PIECES_BYTES: usize = 64 << 20;
 const LEAST_PIECE_BYTES: usize = 256 << 10;
 
-/// Where a stretch of a buffer's rows came from.
+/// Where a range of a buffer's rows came from.
 #[derive(Clone, Copy)]
 pub(super) struct Origin {
     pub part: usize,
@@ -48,7 +48,7 @@ pub(super) struct Reader {
     piece: Table,
 }
 
-pub(super) type Stretches = Vec<(Table, Origin)>;
+pub(super) type Ranges = Vec<(Table, Origin)>;
 
 /// What stopped a read, and at which unit of which of its slices.
 pub(super) struct Failure {
@@ -78,7 +78,7 @@ struct Work<'a> {
     /// The most rows in a piece, unless a function is given them.
     piece_rows: usize,
     /// What each slice that has been begun gave.
-    results: Vec<(Stretches, Option<Failure>)>,
+    results: Vec<(Ranges, Option<Failure>)>,
     /// The slices that have been begun, and wait for a thread.
     turns: VecDeque<Turn>,
     /// No slice from this one on is read.
@@ -100,7 +100,7 @@ impl Reading<'_> {
         next: &[Slice],
         readers: &mut Readers,
         threads: usize,
-    ) -> (Stretches, Option<Failure>) {
+    ) -> (Ranges, Option<Failure>) {
         let end = slices.len();
         let piece_bytes = (ALL_PIECES_BYTES / end.max(1)).max(LEAST_PIECE_BYTES);
         let piece_rows = ((piece_bytes as f64 / self.row_bytes) as usize).max(1);
@@ -111,8 +111,8 @@ impl Reading<'_> {
         on_threads(threads.min(end), &|| self.serve(&work));
         let mut all = Vec::new();
         let work = work.into_inner().unwrap_or_else(PoisonError::into_inner);
-        for (stretches, failure) in work.results {
-            all.extend(stretches);
+        for (ranges, failure) in work.results {
+            all.extend(ranges);
             if failure.is_some() {
                 work.readers.clear();
                 return (all, failure);
@@ -143,17 +143,17 @@ impl Reading<'_> {
             let piece_rows = work.piece_rows;
             drop(work);
 
-            let mut stretches = Vec::new();
+            let mut ranges = Vec::new();
             let reader =
                 reader.map_or_else(|| self.open(slice, piece_rows), Ok).and_then(|mut reader| {
-                    let read = || self.read_piece(&mut reader, slice, unit, &mut stretches);
+                    let read = || self.read_piece(&mut reader, slice, unit, &mut ranges);
                     let unit = self.meter.read(read)?;
                     // A finished reader frees its memory here, outside the lock.
                     Ok((unit, (unit < slice.segment.end).then_some(reader)))
                 });
 
             work = lock(shared);
-            work.results[number].0.append(&mut stretches);
+            work.results[number].0.append(&mut ranges);
             match reader {
                 Ok((unit, reader)) if unit < slice.units.end => {
                     work.turns.push_back(Turn { number, unit, reader });
@@ -235,14 +235,14 @@ impl Reading<'_> {
         reader: &mut Reader,
         slice: &Slice,
         unit: usize,
-        stretches: &mut Stretches,
+        ranges: &mut Ranges,
     ) -> Result<usize> {
         while reader.stored.end * self.scale <= unit {
             self.next_piece(reader, slice)?;
         }
         let stored = reader.stored.start * self.scale..reader.stored.end * self.scale;
         let end = stored.end.min(slice.units.end);
-        // A stretch of a piece stands for the same portion of what a function made of it.
+        // A range of a piece stands for the same portion of what a function made of it.
         let given = |unit: usize| portion(reader.piece.len(), unit - stored.start, stored.len());
         if given(unit) < given(end) {
             let (stored_row, first_made) = match self.table.is_mapped() {
@@ -250,7 +250,7 @@ impl Reading<'_> {
                 false => (unit, None),
             };
             let origin = Origin { part: slice.part, stored_row, first_made };
-            stretches.push((reader.piece.slice(given(unit)..given(end))?, origin));
+            ranges.push((reader.piece.slice(given(unit)..given(end))?, origin));
         }
         if end == stored.end {
             reader.piece = Table::default();

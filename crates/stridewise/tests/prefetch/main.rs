@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use stridewise_core::error::{Error, ErrorKind, Result};
 use stridewise_store::retry::transient;
 
-use crate::prefetch::{Crew, Help, Job, Planner, Prefetcher};
+use crate::prefetch::{Help, Job, Planner, Prefetcher, Threading};
 use crate::sync::{interrupted, is_consumer};
 
 const ITEMS: usize = 3;
@@ -99,8 +99,8 @@ impl Consumer {
         };
         let fault = fault.map(|(phase, fault)| (phase, fault, error(fault)));
         let log = Arc::new(Mutex::new(Log { fault, ..Log::default() }));
-        let crew = Crew { threads, depth: DEPTH, help };
-        let prefetcher = Prefetcher::new(Box::new(Numbers(log.clone())), count, crew);
+        let threading = Threading { threads, depth: DEPTH, help };
+        let prefetcher = Prefetcher::new(Box::new(Numbers(log.clone())), count, threading);
         assert!(!prefetcher.is_inherited());
         Self { prefetcher, log }
     }

@@ -10,8 +10,8 @@ use super::epoch::{Draws, Epoch};
 use super::shares::Share;
 use super::windows::{Open, Slice, Window, joined};
 use crate::loader::buffer::Buffer;
-use crate::loader::feeder::Feeder;
 use crate::loader::lane::Context;
+use crate::loader::lane_source::LaneSource;
 use crate::loader::pipeline::Pipeline;
 use crate::loader::state::MAX_COUNT;
 use crate::order::{
@@ -108,13 +108,13 @@ impl<'a> Reader<'a> {
         let run = window_run(&context.plan, share, window, 0);
         let runs = (!run.units.is_empty()).then_some(run).into_iter().collect();
         let cursor = SourceCursor { runs, next_sweep: 1 };
-        let mut feeder = Feeder::new(context, (0, share.source.place), 0..0, cursor);
-        if !feeder.prepare()? {
+        let mut lane_source = LaneSource::new(context, (0, share.source.place), 0..0, cursor);
+        if !lane_source.prepare()? {
             return Ok(None);
         }
-        let buffer = feeder.next().chunk.buffer.clone();
+        let buffer = lane_source.next().chunk.buffer.clone();
         // If a failure cut the buffer short, it comes after the last row.
-        feeder.advance(buffer.samples.len(), true);
-        feeder.prepare().map(|_| Some(buffer))
+        lane_source.advance(buffer.samples.len(), true);
+        lane_source.prepare().map(|_| Some(buffer))
     }
 }

@@ -19,7 +19,7 @@ use super::lane::Context;
 use super::reading::Readers;
 use crate::order::{Rows, Run, Selected, Sequence, SourceCursor};
 
-pub(super) struct Feeder {
+pub(super) struct LaneSource {
     context: Arc<Context>,
     source: usize,
     lane: usize,
@@ -55,16 +55,16 @@ struct Open {
     chunk: Option<Arc<Chunk>>,
 }
 
-/// The next item of a feeder.
+/// The next item of a lane source.
 pub(super) struct Next<'a> {
     pub chunk: &'a Arc<Chunk>,
     pub item: usize,
     pub fragment: Option<Range<usize>>,
 }
 
-/// Where a feeder is. It is cheap to make, keeps no rows in memory, and is spelled out only for a state.
+/// Where a lane source is. It is cheap to make, keeps no rows in memory, and is spelled out only for a state.
 #[derive(Clone)]
-pub(super) struct FeederMark {
+pub(super) struct LaneSourceMark {
     open: SmallVec<[OpenRun; 1]>,
     later: Arc<SourceCursor>,
 }
@@ -83,7 +83,7 @@ impl Next<'_> {
     }
 }
 
-impl Feeder {
+impl LaneSource {
     pub fn new(
         context: Arc<Context>,
         (lane, source): (usize, usize),
@@ -116,7 +116,7 @@ impl Feeder {
         next.map_or(self.later.next_sweep, |run| run.sweep)
     }
 
-    /// Makes the next item ready for [`Feeder::next`], and says whether there is one. It can be
+    /// Makes the next item ready for [`LaneSource::next`], and says whether there is one. It can be
     /// called again after an interruption or an outage.
     #[inline]
     pub fn prepare(&mut self) -> Result<bool> {
@@ -210,11 +210,11 @@ impl Feeder {
         Ok(())
     }
 
-    pub fn mark(&self) -> FeederMark {
+    pub fn mark(&self) -> LaneSourceMark {
         let left = |Open { buffer, taken, rest, .. }: &Open| {
             (buffer.run.clone(), *taken..buffer.samples.len(), rest.clone())
         };
-        FeederMark { open: self.open.iter().map(left).collect(), later: self.later.clone() }
+        LaneSourceMark { open: self.open.iter().map(left).collect(), later: self.later.clone() }
     }
 
     fn begin_sweep(&mut self) -> Result<()> {
@@ -362,7 +362,7 @@ fn has_same_rows(kept: &Run, next: &Run) -> bool {
         || (is_whole_share && (&kept.units, &kept.layout) == (&next.units, &next.layout))
 }
 
-impl FeederMark {
+impl LaneSourceMark {
     pub fn cursor(&self) -> SourceCursor {
         let mut runs = Vec::new();
         for (run, items, rest) in self.open.iter().filter(|(_, items, _)| !items.is_empty()) {
