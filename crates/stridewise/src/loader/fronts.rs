@@ -1,7 +1,7 @@
 //! What only the fronts ask of a Loader.
 //!
 //! Python takes the position's lock only with the GIL, so that no fork finds it held, and does slow
-//! work only without the GIL. So whatever needs both is two or three calls here, joined by a [`Place`].
+//! work only without the GIL. So whatever needs both is two or three calls here, joined by a [`LoaderPosition`].
 
 use stridewise_core::error::{Result, bail};
 use stridewise_core::threads::lock;
@@ -13,7 +13,7 @@ use super::{Loader, resuming, state};
 use crate::order::{LoaderOptions, Turns, Uneven};
 
 /// A position, apart from the Loader's own.
-pub struct Place(Position);
+pub struct LoaderPosition(Position);
 
 /// How an epoch ends, for a framework that gathers the ranks' results at each step.
 pub struct LastStep {
@@ -28,16 +28,16 @@ pub struct LastStep {
 
 #[doc(hidden)]
 impl Loader {
-    pub fn place_for_len(&self) -> Place {
-        Place(lock(&self.0.progress).for_len(&self.0.pipeline))
+    pub fn place_for_len(&self) -> LoaderPosition {
+        LoaderPosition(lock(&self.0.progress).for_len(&self.0.pipeline))
     }
 
     /// The start of a run that has had this Loader's options all along.
-    pub fn first_place(&self) -> Place {
-        Place(Position::first(&self.0.pipeline))
+    pub fn first_place(&self) -> LoaderPosition {
+        LoaderPosition(Position::first(&self.0.pipeline))
     }
 
-    pub fn len_at(&self, at: &Place) -> Result<usize> {
+    pub fn len_at(&self, at: &LoaderPosition) -> Result<usize> {
         let Some(len) = at.0.len(&self.0.pipeline)? else {
             bail!(
                 Type,
@@ -53,7 +53,7 @@ impl Loader {
         self.0.pipeline.has_steady_len()
     }
 
-    pub fn last_step(&self, Place(at): &Place) -> Result<LastStep> {
+    pub fn last_step(&self, LoaderPosition(at): &LoaderPosition) -> Result<LastStep> {
         let pipeline = &self.0.pipeline;
         let Some(ending) = at.ending(pipeline)?.filter(|_| pipeline.options.steps.is_none()) else {
             return Ok(LastStep { is_even: true, is_repeat: false, rows: None });
@@ -72,24 +72,28 @@ impl Loader {
         })
     }
 
-    pub fn read_state(&self, state: &str, may_reshard: bool) -> Result<Place> {
-        resuming::resume(&self.0.pipeline, state, may_reshard).map(Place)
+    pub fn read_state(&self, state: &str, may_reshard: bool) -> Result<LoaderPosition> {
+        resuming::resume(&self.0.pipeline, state, may_reshard).map(LoaderPosition)
     }
 
-    pub fn move_to(&self, to: Place) {
+    pub fn move_to(&self, to: LoaderPosition) {
         lock(&self.0.progress).load(to.0);
     }
 
-    pub fn place_for_skip(&self) -> Result<Place> {
-        lock(&self.0.progress).for_skip(&self.0.pipeline).map(Place)
+    pub fn place_for_skip(&self) -> Result<LoaderPosition> {
+        lock(&self.0.progress).for_skip(&self.0.pipeline).map(LoaderPosition)
     }
 
-    pub fn after_skipping(&self, Place(mut at): Place, batches: usize) -> Result<Place> {
+    pub fn after_skipping(
+        &self,
+        LoaderPosition(mut at): LoaderPosition,
+        batches: usize,
+    ) -> Result<LoaderPosition> {
         let pipeline = &self.0.pipeline;
         if let Some(len) = at.len(pipeline)? {
             let step = at.step.saturating_add(batches);
             let step = if pipeline.options.steps.is_some() { step } else { step.min(len) };
-            return Ok(Place(at.seek(pipeline, at.epoch, step)));
+            return Ok(LoaderPosition(at.seek(pipeline, at.epoch, step)));
         }
         // Lanes may run out on the way, and only their rows can tell.
         let mut sampler = Sampler::new(pipeline, &at, false)?;
@@ -97,10 +101,10 @@ impl Loader {
             let Some(planned) = sampler.next()? else { break };
             at.record(&planned.progress);
         }
-        Ok(Place(at))
+        Ok(LoaderPosition(at))
     }
 
-    pub fn skip_to(&self, to: Place) {
+    pub fn skip_to(&self, to: LoaderPosition) {
         lock(&self.0.progress).skip_to(to.0);
     }
 

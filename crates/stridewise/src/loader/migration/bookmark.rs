@@ -18,14 +18,14 @@ pub(super) struct OldBookmark {
     /// The rows that the rank drew before `places`.
     pub drawn: usize,
     /// The next row of each source. Within a pool, these are the pool's first rows.
-    pub places: Vec<Place>,
+    pub places: Vec<OldPosition>,
     /// The rows that it had given of that pool.
     pub seen: Vec<Seen>,
 }
 
 /// One row in a rank's sequence of windows.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Place {
+pub(super) struct OldPosition {
     pub sweep: u64,
     pub window: usize,
     pub index: usize,
@@ -49,7 +49,7 @@ pub(super) struct Seen {
 
 impl Seen {
     /// The rows at these ascending `indices`, one at least, of the window that `place` is in.
-    pub fn new(source: usize, place: Place, indices: &[usize]) -> Self {
+    pub fn new(source: usize, place: OldPosition, indices: &[usize]) -> Self {
         let first = indices[0];
         let mut digits = vec![0; (indices[indices.len() - 1] - first) / DIGIT_BITS + 1];
         for index in indices {
@@ -92,8 +92,11 @@ impl OldBookmark {
         // A later sweep can be used up only by the pool, which then lists rows of it.
         let later = if share.repeats() { self.seen.len() as u64 + 1 } else { 0 };
         for sweep in place.sweep..=place.sweep + later {
-            let start =
-                if sweep == place.sweep { place } else { Place { sweep, ..Place::default() } };
+            let start = if sweep == place.sweep {
+                place
+            } else {
+                OldPosition { sweep, ..OldPosition::default() }
+            };
             let unseen = self.unseen_from(start, share, reader)?;
             if !unseen.windows.is_empty() || !unseen.slices.is_empty() {
                 return Ok(Some(unseen));
@@ -103,7 +106,12 @@ impl OldBookmark {
     }
 
     /// What it has not given from `start` to the end of that sweep.
-    fn unseen_from(&self, start: Place, share: &Share<'_>, reader: &Reader<'_>) -> Result<Unseen> {
+    fn unseen_from(
+        &self,
+        start: OldPosition,
+        share: &Share<'_>,
+        reader: &Reader<'_>,
+    ) -> Result<Unseen> {
         let sweep = start.sweep;
         let windows = share.windows(sweep)?;
         if start.window > windows.len() || (!share.repeats() && sweep > 0) {
@@ -111,7 +119,7 @@ impl OldBookmark {
         }
         let mut unseen = Unseen { sweep, ..Unseen::default() };
         for (number, window) in windows.into_iter().enumerate().skip(start.window) {
-            let here = if number == start.window { start } else { Place::default() };
+            let here = if number == start.window { start } else { OldPosition::default() };
             let address = (share.number, sweep, number);
             let seen = self.seen.iter().find(|s| (s.source, s.sweep, s.window) == address);
             if (here.index, here.cut) == (0, 0) && seen.is_none() {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use stridewise_core::error::{Result, error};
 use stridewise_core::interrupt::checkpoint;
 
-use super::bookmark::{OldBookmark, Place, Seen};
+use super::bookmark::{OldBookmark, OldPosition, Seen};
 use super::damaged;
 use super::epoch::Draws;
 use super::forming::{Units, form_pool};
@@ -59,7 +59,7 @@ struct Replay<'a> {
 struct Source<'a> {
     share: Share<'a>,
     /// The next row, and the windows of its sweep.
-    place: Place,
+    place: OldPosition,
     windows: Option<Vec<Window>>,
     buffer: Option<Arc<Buffer>>,
 }
@@ -67,7 +67,7 @@ struct Source<'a> {
 /// A row that has been read.
 struct Row {
     source: usize,
-    place: Place,
+    place: OldPosition,
     buffer: Arc<Buffer>,
 }
 
@@ -113,7 +113,8 @@ impl<'a> Replay<'a> {
     }
 
     fn advance(&mut self, row: &Row) {
-        self.sources[row.source].place = Place { index: row.place.index + 1, cut: 0, ..row.place };
+        self.sources[row.source].place =
+            OldPosition { index: row.place.index + 1, cut: 0, ..row.place };
         self.drawn += 1;
     }
 
@@ -222,7 +223,7 @@ impl<'a> Replay<'a> {
 }
 
 fn seen<'r>(rows: impl Iterator<Item = &'r Row>) -> Vec<Seen> {
-    let mut windows: BTreeMap<_, (Place, Vec<usize>)> = BTreeMap::new();
+    let mut windows: BTreeMap<_, (OldPosition, Vec<usize>)> = BTreeMap::new();
     for &Row { source, place, .. } in rows {
         let window = windows.entry((source, place.sweep, place.window));
         window.or_insert((place, Vec::new())).1.push(place.index);
@@ -238,7 +239,7 @@ impl Source<'_> {
     fn peek(&mut self, reader: &Reader<'_>) -> Result<Option<Row>> {
         let first_sweep = self.place.sweep;
         loop {
-            let Place { sweep, window, index, .. } = self.place;
+            let OldPosition { sweep, window, index, .. } = self.place;
             if let Some(buffer) = self.buffer.clone().filter(|rows| index < rows.samples.len()) {
                 return Ok(Some(Row { source: self.share.number, place: self.place, buffer }));
             }
@@ -254,14 +255,15 @@ impl Source<'_> {
                 }
                 Some(_) => {
                     self.buffer = None;
-                    self.place = Place { sweep, window: window + 1, ..Place::default() };
+                    self.place =
+                        OldPosition { sweep, window: window + 1, ..OldPosition::default() };
                 }
                 None if !self.share.repeats() => return Ok(None),
                 // A whole sweep had no row, so the rank could not have gone on.
                 None if sweep > first_sweep => return Err(damaged("position")),
                 None => {
                     self.windows = None;
-                    self.place = Place { sweep: sweep + 1, ..Place::default() };
+                    self.place = OldPosition { sweep: sweep + 1, ..OldPosition::default() };
                 }
             }
         }

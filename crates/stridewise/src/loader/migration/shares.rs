@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use stridewise_core::error::Result;
 
-use super::bookmark::{Place, Unseen};
+use super::bookmark::{OldPosition, Unseen};
 use super::epoch::{Draws, Epoch, Rules};
 use super::pattern::{Pattern, counts_before};
 use super::windows::{Line, Slice, Window, joined};
@@ -268,10 +268,10 @@ impl Share<'_> {
     }
 
     /// The place after `drawn` rows. If there are any, the source must not be mapped.
-    pub fn place_after(&self, mut drawn: usize) -> Result<Place> {
+    pub fn place_after(&self, mut drawn: usize) -> Result<OldPosition> {
         let mut sweep = self.first_sweep;
         if drawn == 0 {
-            return Ok(Place { sweep, ..Place::default() });
+            return Ok(OldPosition { sweep, ..OldPosition::default() });
         }
         let len = |window: &Window| window.known_len(false).unwrap_or(0);
         let mut windows = self.windows(sweep)?;
@@ -285,10 +285,15 @@ impl Share<'_> {
         }
         for (number, window) in windows.iter().enumerate() {
             if drawn < len(window) {
-                return Ok(Place { sweep, window: number, index: drawn, ..Place::default() });
+                return Ok(OldPosition {
+                    sweep,
+                    window: number,
+                    index: drawn,
+                    ..OldPosition::default()
+                });
             }
             drawn -= len(window);
         }
-        Ok(Place { sweep, window: windows.len(), ..Place::default() })
+        Ok(OldPosition { sweep, window: windows.len(), ..OldPosition::default() })
     }
 }
