@@ -49,7 +49,7 @@ pub(super) fn resume(pipeline: &Arc<Pipeline>, text: &str, may_reshard: bool) ->
 fn parse(pipeline: &Arc<Pipeline>, states: &[Value], is_list: bool) -> Result<Vec<Saved>> {
     let Some(first) = states.first() else { bail!(Value, "the list of states is empty") };
     let is_old = |state: &Value| matches!(state["version"].as_u64(), Some(1..VERSION));
-    let mut saved = match &first["version"] {
+    let saved = match &first["version"] {
         Value::Null => bail!(
             Value,
             "this is no loader's state, as it has no version: give what state_dict() gave"
@@ -71,13 +71,25 @@ fn parse(pipeline: &Arc<Pipeline>, states: &[Value], is_list: bool) -> Result<Ve
     if is_list && states.len() != ranks {
         bail!(Value, "the list has {} states, but was saved by {ranks} ranks", states.len());
     }
-    // States that name their rank may come in any order.
-    saved.sort_by_key(|state| state.rank);
-    let is_misplaced =
-        |(rank, state): &(usize, &Saved)| state.rank.is_some_and(|named| named != *rank);
-    if let Some((rank, _)) = saved.iter().enumerate().find(is_misplaced).filter(|_| saved.len() > 1)
-    {
-        bail!(Value, "the list must hold each rank's state once, and lacks rank {rank}'s");
+    if saved.len() == 1 { Ok(saved) } else { by_rank(saved) }
+}
+
+/// Puts each state that names its rank in that place, and the others in the places left, in their
+/// order. A list may have both kinds, since a rank that has finished its epoch needs no bookmarks.
+fn by_rank(states: Vec<Saved>) -> Result<Vec<Saved>> {
+    let mut places: Vec<Option<Saved>> = vec![None; states.len()];
+    let (named, unnamed): (Vec<_>, Vec<_>) =
+        states.into_iter().partition(|state| state.rank.is_some());
+    for state in named {
+        if let Some(place) = state.rank.and_then(|rank| places.get_mut(rank)) {
+            *place = Some(state);
+        }
     }
-    Ok(saved)
+    let mut unnamed = unnamed.into_iter();
+    let fill = |(rank, place): (usize, Option<Saved>)| {
+        place.or_else(|| unnamed.next()).ok_or_else(|| {
+            error!(Value, "the list must hold each rank's state once, and lacks rank {rank}'s")
+        })
+    };
+    places.into_iter().enumerate().map(fill).collect()
 }
