@@ -86,6 +86,14 @@ def test_each_bad_row_is_warned_of_with_its_file_and_row(kind, batching, policy,
     assert sorted(places) == sorted(divmod(row, 20) for row in BAD)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_bad_rows_that_no_batch_follows_are_warned_of(kind, tmp_path):
+    source = as_source(kind, pictures(9, range(9)), tmp_path / "rows")
+    with pytest.warns(UserWarning) as caught:
+        assert list(sw.Loader(source, FIELDS, max_tokens=12, bad_rows="drop")) == []
+    assert len(caught) == 9
+
+
 @lenient
 def test_a_batch_with_no_good_row_raises(policy, source):
     with pytest.raises(sw.FormatError, match="every row of a batch is bad"):

@@ -75,6 +75,13 @@ def test_an_epoch_has_one_sequence_until_a_lane_runs_out_and_each_row_once(batch
         assert sorted(tokens(batches)) == tokens_of(range(ROWS))
 
 
+@over(["lazy", "mix"])
+def test_small_pools_are_the_same_on_any_ranks_until_the_last_step(source):
+    options = {"batch_size": 4, "lanes": 4, "shuffle": True, "bucket_by": "x", "bucket_pool": 12}
+    alone, many = (ids(in_turn(ranks_of(source, ranks, **options))) for ranks in (1, 8))
+    assert (len(alone), len(many)) == (60, 64) and alone[:56] == many[:56]
+
+
 @over(STREAMS)
 def test_by_default_each_rank_has_a_lane(source):
     options = SHUFFLED | {"batch_size": 5}
@@ -215,7 +222,8 @@ def test_the_default_buffers_share_4_gib_within_bounds(lanes, mib, huge):
         huge, {"wide": Field()}, batch_size=2, shuffle=True, rank=0, world_size=lanes
     )
     (buffer,) = loader.state_dict()["buffers"]
-    assert buffer["rows"] == pytest.approx(mib * 2**20 / 4096, rel=0.02)
+    # Up to half of the room goes to the readers that fill it.
+    assert 0.5 < buffer["rows"] * 4096 / (mib * 2**20) <= 1
 
 
 def test_a_rank_whose_default_buffers_would_pass_4_gib_raises(huge):

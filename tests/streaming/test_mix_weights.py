@@ -95,7 +95,7 @@ def test_each_lane_changes_weights_at_its_part_of_the_count(by, start, sources):
     ("weights", "expected"),
     [
         ({"short": 1, "long": 4}, [40, 160, 0]),
-        ({"third": 2, "long": 1, "short": 1}, [50, 50, 100]),
+        ({"third": 2, "short": 1, "long": 1}, [50, 50, 100]),
     ],
     ids=["weights", "sources"],
 )
@@ -112,7 +112,7 @@ def test_with_other_weights_or_more_sources_each_goes_on(
     assert [loader.state_dict()["position"] for loader in new] == [10 + 20 // ranks] * ranks
 
 
-def test_a_source_of_the_state_must_stay_but_may_lose_its_weight(sources):
+def test_a_source_of_the_state_must_stay_in_its_order_but_may_lose_its_weight(sources):
     def make(weights):
         return ranks_of(mix_of(sources, weights), 1, batch_size=10, steps=9)
 
@@ -120,6 +120,8 @@ def test_a_source_of_the_state_must_stay_but_may_lose_its_weight(sources):
     in_turn(old, 2)
     with pytest.raises(ValueError, match='"long".*weight of 0'):
         resumed(make({"short": 1}), old)
+    with pytest.raises(ValueError, match="keep them in that order"):
+        resumed(make({"long": 1, "short": 1}), old)
     rest = in_turn(resumed(make({"short": 1, "long": 0}), old))
     assert joined(ids(rest)) == list(range(10, 80))
 
