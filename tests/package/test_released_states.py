@@ -143,6 +143,17 @@ def test_a_rank_needs_only_its_own_state_and_keeps_its_rows(tables, run):
         assert order(found) == order(run["rests"][rank])
 
 
+@runs(
+    ends, keeps_its_rows, is_in_step, lambda run: run["source"] != "table" and len(run["rests"]) > 1
+)
+def test_a_list_whose_ranks_had_begun_different_epochs_loads_on_those_ranks(tables, run):
+    first, *others = run["states"]
+    states = [first, *(state | {"epoch": EPOCH + 2} for state in others)]
+    own = loader(tables, run, 0, len(states))
+    own.load_state_dict(states)
+    assert sorted(rests(run, [own])[0]) == sorted(run["rests"][0])
+
+
 @runs(is_in_step, lambda run: run["options"].keys() & {"max_tokens", "pack_to"} == set())
 def test_counted_ranks_have_as_many_batches_left(tables, run):
     found = [len(list(rank)) for rank in resumed(tables, run, run["states"])]

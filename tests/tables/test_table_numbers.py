@@ -95,7 +95,7 @@ def test_a_loader_casts_the_joined_column():
 @pytest.mark.parametrize("large", [pa.array([2**53 + 1]), pa.array([2**64 - 1], pa.uint64())])
 def test_an_integer_that_float64_would_round_raises(route, order, large):
     write(*[large, [0.5]][::order])
-    with pytest.raises(sw.FormatError, match="[01].parquet.*column \"x\".*float"):
+    with pytest.raises(sw.FormatError, match='[01].parquet.*column "x".*float'):
         route("x")
 
 

@@ -7,13 +7,14 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const BUDGET_BYTES: usize = 192 << 20;
-/// Bytes that may be wanted only much later are claimed only while less than this is.
+/// At most this much of it is for bytes that may be wanted only much later.
 const SPARE_BYTES: usize = BUDGET_BYTES / 4;
 /// A larger claim counts as this much. A scan whose user asked for huge batches, or the read of one
 /// huge part, would otherwise leave nothing for the others.
 const MOST_COUNTED_BYTES: usize = BUDGET_BYTES / 3;
 
 static CLAIMED_BYTES: AtomicUsize = AtomicUsize::new(0);
+static CLAIMED_SPARE_BYTES: AtomicUsize = AtomicUsize::new(0);
 static CLAIMS: AtomicUsize = AtomicUsize::new(0);
 
 /// How much of `nbytes` is granted, as things are now.
@@ -24,10 +25,30 @@ pub fn granted(nbytes: usize) -> usize {
     }
 }
 
-/// What one more reader may claim for later: an even share, if the others have left that much.
-pub fn spare() -> usize {
-    let left = SPARE_BYTES.saturating_sub(CLAIMED_BYTES.load(Relaxed));
-    left.min(SPARE_BYTES / CLAIMS.load(Relaxed).max(1))
+/// What a reader has been allowed to add to its claim, for later.
+#[derive(Default)]
+pub struct Spare(usize);
+
+impl Spare {
+    /// Up to `wanted`: an even share, if the others have left that much.
+    pub fn take(wanted: usize) -> Self {
+        let left = SPARE_BYTES.saturating_sub(CLAIMED_SPARE_BYTES.load(Relaxed));
+        let room = BUDGET_BYTES.saturating_sub(CLAIMED_BYTES.load(Relaxed));
+        let nbytes = wanted.min(left).min(room).min(SPARE_BYTES / CLAIMS.load(Relaxed).max(1));
+        CLAIMED_SPARE_BYTES.fetch_add(nbytes, Relaxed);
+        Self(nbytes)
+    }
+
+    /// How much it is.
+    pub fn nbytes(&self) -> usize {
+        self.0
+    }
+}
+
+impl Drop for Spare {
+    fn drop(&mut self) {
+        CLAIMED_SPARE_BYTES.fetch_sub(self.0, Relaxed);
+    }
 }
 
 /// The bytes that one reader would like to have fetched ahead. It starts at none.
@@ -68,11 +89,13 @@ mod tests {
     fn any_number_of_claims_share_one_budget() {
         let claims: Vec<Claim> = std::iter::repeat_with(Claim::default).take(1000).collect();
         claims[0].set(1 << 30);
-        assert_eq!((claims[0].granted(), spare()), (1 << 30, 0));
+        assert_eq!(claims[0].granted(), 1 << 30);
         claims.iter().for_each(|claim| claim.set(2 << 20));
         let together: usize = claims.iter().map(Claim::granted).sum();
         assert!((BUDGET_BYTES - claims.len()..=BUDGET_BYTES).contains(&together));
+        assert_eq!(Spare::take(1).nbytes(), 0);
         drop(claims);
-        assert_eq!(spare(), SPARE_BYTES);
+        let all = Spare::take(usize::MAX);
+        assert_eq!((all.nbytes(), Spare::take(1).nbytes()), (SPARE_BYTES, 0));
     }
 }

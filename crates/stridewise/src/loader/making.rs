@@ -55,6 +55,9 @@ impl Pick<'_> {
 
 /// The batch of `selection`, which may have been given so many times before.
 pub(super) fn make(pipeline: &Pipeline, selection: &Selection, repeats: u64) -> Result<Made> {
+    if let Some(made) = make_stored(pipeline, selection) {
+        return made;
+    }
     let (mut picks, packs) = picks(pipeline, selection, repeats)?;
     let rows = picks.len();
     ask_for_pages(pipeline, &picks);
@@ -95,6 +98,28 @@ pub(super) fn make(pipeline: &Pipeline, selection: &Selection, repeats: u64) -> 
         None => error,
     };
     Ok(Made { batch: batch.map_err(blame)?, rows, bad_rows })
+}
+
+/// The common batch that needs only the numbers of its rows: no step makes them, and one table has them.
+fn make_stored(pipeline: &Pipeline, selection: &Selection) -> Option<Result<Made>> {
+    let has_no_steps = pipeline.schema.collator.program().is_empty();
+    let (Chunk { buffer, .. }, items) = selection.in_one_chunk().filter(|_| has_no_steps)?;
+    let source = &pipeline.sources[buffer.source];
+    let rows: Vec<_> =
+        items.clone().map(|item| buffer.held.row(buffer.samples[item]) as i64).collect();
+    if let Some(in_memory) = source.in_memory() {
+        in_memory.rows_ahead.ask(rows.iter().map(|&row| row as usize));
+    }
+    let chosen = Picks { rows, ..Picks::default() };
+    let blame = |error: Error| {
+        let is_blamed = |&(_, &row): &(usize, &i64)| error.row() == Some(row as usize);
+        match items.zip(&chosen.rows).find(is_blamed) {
+            Some((item, _)) => source.blame_row(error, buffer.id(item)),
+            None => error,
+        }
+    };
+    let batch = buffer.held.bound.batch(&chosen).map_err(blame);
+    Some(batch.map(|batch| Made { batch, rows: chosen.rows.len(), bad_rows: Vec::new() }))
 }
 
 /// The picks of `selection`, and the count of its units.

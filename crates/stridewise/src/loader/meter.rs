@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use stridewise_core::stopwatch::Stopwatch;
 use stridewise_store::traffic::waits_of_this_thread;
 
+use super::chunk::Chunk;
 use super::lane::Selection;
 
 /// What all the passes of a Loader have done. Work is counted when it is done, by whichever thread.
@@ -34,10 +35,10 @@ pub(super) struct SourceMeter {
     pub sweeps: AtomicU64,
 }
 
-/// What one batch has of one source.
+/// What one batch has of one sweep of one source.
 pub(super) struct Tally {
     source: usize,
-    rows: u64,
+    rows: usize,
     tokens: u64,
     sweep: u64,
 }
@@ -66,41 +67,46 @@ impl Meter {
         self.bad_rows.fetch_add(bad_rows as u64, Relaxed);
         for &Tally { source, rows, tokens, sweep } in tallies {
             let source = &self.sources[source];
-            source.rows.fetch_add(rows, Relaxed);
+            source.rows.fetch_add(rows as u64, Relaxed);
             source.tokens.fetch_add(tokens, Relaxed);
             source.sweeps.fetch_max(sweep.saturating_add(1), Relaxed);
         }
     }
 }
 
-/// The rows and the tokens that `selection` has of each of so many `sources`. A row that packs have cut
-/// counts with its first fragment.
-pub(super) fn tally(selection: &Selection, sources: usize) -> Tallies {
+/// The rows and the tokens that `selection` has of each source. A row that packs have cut counts with
+/// its first fragment.
+pub(super) fn tally(selection: &Selection) -> Tallies {
     let mut tallies = Tallies::new();
+    let mut add = |Chunk { buffer, .. }: &Chunk, rows: usize, tokens: u64| {
+        let (source, sweep) = (buffer.source, buffer.run.sweep);
+        match tallies.iter_mut().find(|tally| (tally.source, tally.sweep) == (source, sweep)) {
+            Some(tally) => (tally.rows, tally.tokens) = (tally.rows + rows, tally.tokens + tokens),
+            None => tallies.push(Tally { source, sweep, rows, tokens }),
+        }
+    };
+    if let Some((chunk, items)) = selection.in_one_chunk() {
+        add(chunk, items.len(), items.map_while(|item| length(chunk, item)).sum());
+        return tallies;
+    }
     for (pool, units) in &selection.units {
-        let mut entries = pool.units.spans[units.clone()].iter().cloned().flatten();
-        while let Some(entry) = entries.next() {
+        for entry in pool.units.spans[units.clone()].iter().cloned().flatten() {
             let (chunk, item) = pool.rows.chunk(pool.units.entries[entry]);
-            let source = chunk.buffer.source;
-            let (sizes, place) = chunk.sizes(item);
-            let size = sizes.amounts.get(place).or(sizes.measures.first().map(|m| &m.sizes[place]));
-            let (rows, tokens) = match (pool.units.fragments.get(entry), size) {
-                (Some(fragment), _) => (usize::from(fragment.start == 0), fragment.len() as u64),
-                (None, Some(&size)) => (1, size as u64),
-                // Nothing tells these rows apart, so they are counted at once.
-                (None, None) if sources == 1 => (1 + entries.by_ref().count(), 0),
-                (None, None) => (1, 0),
-            };
-            let place =
-                tallies.iter().position(|tally| tally.source == source).unwrap_or_else(|| {
-                    tallies.push(Tally { source, rows: 0, tokens: 0, sweep: 0 });
-                    tallies.len() - 1
-                });
-            let tally = &mut tallies[place];
-            tally.rows += rows as u64;
-            tally.tokens += tokens;
-            tally.sweep = tally.sweep.max(chunk.buffer.run.sweep);
+            match pool.units.fragments.get(entry) {
+                Some(fragment) => {
+                    add(chunk, usize::from(fragment.start == 0), fragment.len() as u64)
+                }
+                None => add(chunk, 1, length(chunk, item).unwrap_or(0)),
+            }
         }
     }
     tallies
+}
+
+/// None if the Loader measures no row.
+#[inline]
+fn length(chunk: &Chunk, item: usize) -> Option<u64> {
+    let (sizes, place) = chunk.sizes(item);
+    let measured = sizes.measures.first().map(|measure| &measure.sizes[place]);
+    sizes.amounts.get(place).or(measured).map(|&length| length as u64)
 }

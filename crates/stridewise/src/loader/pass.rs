@@ -372,7 +372,7 @@ impl Planner<Ready> for BatchPlanner {
                     pipeline.meter.transforming.time(|| transform.0(made.batch, seed));
                 made.batch = transformed.map_err(|error| error.within("transform"))?;
             }
-            let tallies = tally(&selection, pipeline.sources.len());
+            let tallies = tally(&selection);
             Ok(Ready {
                 made,
                 advance: progress.clone(),

@@ -31,6 +31,11 @@ impl PoolRows {
         self.ends.last().copied().unwrap_or(0)
     }
 
+    /// The chunk and its item that is row 0, if all the rows are neighbours in one chunk.
+    pub fn only_chunk(&self) -> Option<(&Chunk, usize)> {
+        if let [span] = &self.spans[..] { Some((&span.chunk, span.items.start)) } else { None }
+    }
+
     /// The span of a row, and its item.
     #[inline]
     fn locate(&self, row: usize) -> (&Span, usize) {

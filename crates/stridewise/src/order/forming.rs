@@ -146,8 +146,7 @@ impl<'m, F: Fn(usize) -> Item<'m>> Forming<'_, F> {
         for pool in pools.chain(std::iter::once(whole..rows.len())) {
             if options.bucket_by.is_some() {
                 checkpoint()?;
-                let key = |&row: &usize| (self.lap(row), ordered_bits((self.item)(row).size()));
-                rows[pool.clone()].sort_by_cached_key(key);
+                self.sort(&mut rows[pool.clone()])?;
             }
             self.cut(&rows[pool.clone()], first + pool.start, &mut units.spans)?;
         }
@@ -156,6 +155,18 @@ impl<'m, F: Fn(usize) -> Item<'m>> Forming<'_, F> {
         } else {
             units.entries.extend(rows);
         }
+        Ok(())
+    }
+
+    /// Sorts by lap, and then by size. Few sizes differ, and a stable sort is quick on equal keys.
+    fn sort(&self, rows: &mut [usize]) -> Result<()> {
+        let mut keyed = try_vec(rows.len())?;
+        keyed.extend(rows.iter().map(|&row| (ordered_bits((self.item)(row).size()), row)));
+        keyed.sort_by_key(|&(size, _)| size);
+        if !self.laps.is_empty() {
+            keyed.sort_by_key(|&(_, row)| self.lap(row));
+        }
+        rows.iter_mut().zip(keyed).for_each(|(place, (_, row))| *place = row);
         Ok(())
     }
 

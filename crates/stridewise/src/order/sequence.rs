@@ -18,9 +18,14 @@ use super::{Purpose, Random, apportion, portion};
 /// then divide its results in proportion.
 const FRACTIONS: usize = 1 << 20;
 
-/// A share is cut into this many segments even where a part is costly to enter. With fewer, every
-/// sweep would go through the rows in nearly the same order.
+/// A share is cut into at least this many segments. With fewer, every sweep would go through the rows
+/// in nearly the same order.
 const FEWEST_SEGMENTS: usize = 32;
+/// A part that is not seekable is entered by walking from page to page, which in a bucket is a round
+/// trip for each. So one of more than a few pages is cut only for a share that would otherwise have
+/// under half of this many segments.
+const FEWEST_WALKED_SEGMENTS: usize = 16;
+const FEW_PAGES_BYTES: f64 = (4 << 20) as f64;
 
 /// How a source's rows come to be.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -136,13 +141,18 @@ impl Extent {
     /// Cuts a slice of a share that has `total` units, so that the share has about two segments
     /// for each of its `strands`.
     fn segments(&self, slice: &Slice, total: usize, strands: usize) -> Vec<Slice> {
-        let PartSize { piece, is_seekable, .. } = self.parts[slice.part];
+        let PartSize { len, piece, is_seekable } = self.parts[slice.part];
         let piece = piece * self.scale();
         let Range { start, end } = slice.units;
         let its_part_of = |count: usize| ceil_portion(count, end - start, total);
         let pieces = (end - 1) / piece - start / piece + 1;
-        let cheap = if is_seekable { its_part_of(2 * strands).min(pieces) } else { 1 };
-        let count = cheap.max(its_part_of(FEWEST_SEGMENTS));
+        let count = if is_seekable {
+            its_part_of(2 * strands).min(pieces).max(its_part_of(FEWEST_SEGMENTS))
+        } else if len as f64 * self.row_bytes <= FEW_PAGES_BYTES {
+            its_part_of(FEWEST_SEGMENTS)
+        } else {
+            portion(FEWEST_WALKED_SEGMENTS, end - start, total).max(1)
+        };
         // A function must be given whole pieces. Counted rows may be cut anywhere, but a cut within
         // a piece has that piece decoded twice.
         let grain = if self.kind == Kind::Uncounted || count <= pieces { piece } else { 1 };
@@ -237,9 +247,12 @@ impl Sequence {
         let mut segments: Vec<_> = whole.slices.iter().flat_map(cut).collect();
         random.shuffle(&mut segments)?;
         let segments = Slices::new(segments);
-        // If every strand had just one segment, the segments' order would change nothing.
+        // If every strand had just one segment, the segments' order would change nothing. But where
+        // parts are few, it matters more that a buffer has rows of each.
         let count = segments.slices.len();
-        let most = if count < 2 * FEWEST_SEGMENTS { count.div_ceil(2) } else { count };
+        let few_parts = whole.slices.len().min(FEWEST_WALKED_SEGMENTS).min(count);
+        let most =
+            if count < 2 * FEWEST_SEGMENTS { count.div_ceil(2).max(few_parts) } else { count };
         Ok(Self { strands: segments.runs(strands.min(most)), segments })
     }
 

@@ -15,6 +15,7 @@ use stridewise_core::error::Result;
 use stridewise_core::interrupt::checkpoint;
 
 pub(super) use self::context::Context;
+use super::chunk::Chunk;
 use super::drawing::{Draft, Drawer, DrawerMark, Goal};
 use super::pool::{Items, Mark, OpenPool, Pool};
 use crate::order::{Bookmark, Cursor, Ending};
@@ -25,6 +26,16 @@ pub(super) struct Selection {
     pub units: SmallVec<[(Arc<Pool>, Range<usize>); 1]>,
     /// A warning for each row that was left out on the way to it.
     pub bad_rows: Vec<String>,
+}
+
+impl Selection {
+    /// Its chunk and its items, if it is one batch of whole rows from a pool of one chunk.
+    pub fn in_one_chunk(&self) -> Option<(&Chunk, impl ExactSizeIterator<Item = usize> + Clone)> {
+        let [(pool, units)] = &self.units[..] else { return None };
+        let [span] = &pool.units.spans[units.clone()] else { return None };
+        let (chunk, first) = pool.rows.only_chunk().filter(|_| pool.units.fragments.is_empty())?;
+        Some((chunk, pool.units.entries[span.clone()].iter().map(move |row| first + row)))
+    }
 }
 
 pub(super) struct Lane {

@@ -46,8 +46,9 @@ pub(super) fn migrate(
     pipeline: &Arc<Pipeline>,
     states: &[Value],
     is_list: bool,
+    may_reshard: bool,
 ) -> Result<Vec<Saved>> {
-    let states = checking::parse(pipeline, states, is_list)?;
+    let mut states = checking::parse(pipeline, states, is_list)?;
     let options = &pipeline.options;
     let keeps_order = |state: &OldState| {
         let is_plain = state.epoch.steps.is_none() && state.epoch.stages.len() == 1;
@@ -60,7 +61,13 @@ pub(super) fn migrate(
         };
         return states.iter().map(same_place).collect();
     }
-    let epoch = checking::common_epoch(pipeline, &states)?;
+    let mut epoch = checking::common_epoch(pipeline, &states);
+    // Ranks that were in different epochs have no common place, but each can go on from its own.
+    if epoch.is_err() && !may_reshard && states.len() == options.world_size {
+        states = vec![states.swap_remove(options.rank)];
+        epoch = checking::common_epoch(pipeline, &states);
+    }
+    let epoch = epoch?;
     // Under `steps` the engine finds a later pass by going through those before it.
     let would_replay = epoch.had_bookmarks(pipeline) && epoch.steps.is_some() && epoch.number > 0;
     if !epoch.has_begun() && !would_replay {

@@ -28,7 +28,7 @@ pub(super) fn resume(pipeline: &Arc<Pipeline>, text: &str, may_reshard: bool) ->
     let parsed: Value = serde_json::from_str(text)
         .map_err(|cause| error!(Value, "the loader's state is not JSON: {cause}"))?;
     let states = parsed.as_array().map_or(std::slice::from_ref(&parsed), Vec::as_slice);
-    let saved = Ranks::new(pipeline, parse(pipeline, states, parsed.is_array())?)?;
+    let saved = Ranks::new(pipeline, parse(pipeline, states, parsed.is_array(), may_reshard)?)?;
     let division = next_division(pipeline, &saved.first().division, may_reshard)?;
     // The checks so far can say more than this one, and what follows may take long.
     states.iter().try_for_each(state::check_checksum)?;
@@ -46,7 +46,12 @@ pub(super) fn resume(pipeline: &Arc<Pipeline>, text: &str, may_reshard: bool) ->
     Ok(at)
 }
 
-fn parse(pipeline: &Arc<Pipeline>, states: &[Value], is_list: bool) -> Result<Vec<Saved>> {
+fn parse(
+    pipeline: &Arc<Pipeline>,
+    states: &[Value],
+    is_list: bool,
+    may_reshard: bool,
+) -> Result<Vec<Saved>> {
     let Some(first) = states.first() else { bail!(Value, "the list of states is empty") };
     let is_old = |state: &Value| matches!(state["version"].as_u64(), Some(1..VERSION));
     let saved = match &first["version"] {
@@ -55,7 +60,9 @@ fn parse(pipeline: &Arc<Pipeline>, states: &[Value], is_list: bool) -> Result<Ve
             "this is no loader's state, as it has no version: give what state_dict() gave"
         ),
         // A table's rank that had finished a resharded epoch went back from version 2 to 1.
-        _ if states.iter().all(is_old) => migration::migrate(pipeline, states, is_list)?,
+        _ if states.iter().all(is_old) => {
+            migration::migrate(pipeline, states, is_list, may_reshard)?
+        }
         version if states.iter().any(|state| state["version"] != *version) => {
             bail!(Value, "the states in the list are of different versions")
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use stridewise_core::error::{Result, bail};
-use stridewise_store::budget::{self, Claim};
+use stridewise_store::budget::{Claim, Spare};
 
 use super::file::{BatchReader, PIECE_BYTES, Part};
 use super::measure::share;
@@ -54,7 +54,7 @@ pub struct PartReader {
     stored_bytes: usize,
     claim: Arc<Claim>,
     /// The part of the claim that is for rows after those that are due.
-    spare_bytes: usize,
+    spare: Spare,
 }
 
 impl PartReader {
@@ -75,7 +75,7 @@ impl PartReader {
             row_in_file: position.row_in_file,
             all_rows,
             claim: Arc::default(),
-            spare_bytes: 0,
+            spare: Spare::default(),
         };
         if !rows.is_empty() {
             this.expect(rows_due);
@@ -88,7 +88,7 @@ impl PartReader {
     /// Notes that the next `rows` will be read without a break, and claims their bytes.
     pub fn expect(&mut self, rows: usize) {
         self.due_end = self.rows.start + rows.min(self.rows.len());
-        self.spare_bytes = 0;
+        self.spare = Spare::default();
         self.update_claim();
     }
 
@@ -96,7 +96,7 @@ impl PartReader {
     /// it once all the readers that are used together have made their claims.
     pub fn fetch_ahead(&mut self) {
         let later = share(self.stored_bytes, self.rows.end - self.due_end, self.all_rows);
-        self.spare_bytes = budget::spare().min(later);
+        self.spare = Spare::take(later);
         self.update_claim();
         if let Some(reader) = &mut self.reader {
             reader.fetch_ahead();
@@ -106,7 +106,7 @@ impl PartReader {
     fn update_claim(&self) {
         let rows_due = self.due_end.saturating_sub(self.rows.start);
         let due = share(self.stored_bytes, rows_due, self.all_rows);
-        self.claim.set(due.saturating_add(self.spare_bytes).min(MOST_AHEAD_BYTES));
+        self.claim.set(due.saturating_add(self.spare.nbytes()).min(MOST_AHEAD_BYTES));
     }
 
     /// The rest of the current piece, but no more than `rows`, which is at least 1.

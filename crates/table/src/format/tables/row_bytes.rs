@@ -50,7 +50,9 @@ impl Shards {
                 self.projection(position.file, Some(columns), None)?.cost(position.part_in_file);
             held.extend(unless_damaged(cost)?.map(|cost| cost.held));
         }
-        Ok(held.iter().map(|bytes| bytes / held.len()).sum())
+        let pages: usize = held.iter().map(|bytes| bytes / held.len()).sum();
+        // The decoder's own buffers and the allocator's slack come to about half as much again.
+        Ok(pages.saturating_add(pages / 2))
     }
 
     fn typical_parts(&self) -> impl Iterator<Item = usize> {
