@@ -16,7 +16,7 @@ RELEASES = sorted(Path(__file__).parents[1].glob("released/[0-9]*"))
 STREAMING = [folder for folder in RELEASES if not folder.name.startswith("0.1.")]
 GRID = np.array([[0, 1, 2], [3, 4, 5]])
 FLIPPED = np.array([[3, 4, 5], [0, 1, 2]])
-# Worked out from the description of the order in docs/training.md.
+# Worked out from the description of the order in docs/loader.md.
 SECOND_EPOCH = {
     "rows": [[7, 1, 9], [8, 2, 5], [3, 4, 0], [6]],
     "tokens": [[2, 6], [7], [5, 1], [8, 4, 9], [3]],

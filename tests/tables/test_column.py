@@ -172,6 +172,16 @@ def test_chunk_joins_and_cuts():
     assert len(sw.chunk(rows, 12)) == len(sw.chunk([], 3)) == 0
 
 
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_chunk_views_one_mapped_file_unless_it_may_be_written_to(tmp_path, mode):
+    np.arange(100, dtype="uint16").tofile(tmp_path / "train.bin")
+    tokens = np.memmap(tmp_path / "train.bin", "uint16", mode)
+    blocks = np.asarray(sw.chunk([tokens], 8))
+    np.testing.assert_array_equal(blocks, tokens[:96].reshape(12, 8))
+    assert np.shares_memory(blocks, tokens) == (mode == "r")
+    assert_rows(sw.chunk([tokens[::-3]], 17), [tokens[::-3][:17], tokens[::-3][17:]])
+
+
 @pytest.mark.parametrize(
     ("rows", "length", "message"),
     [

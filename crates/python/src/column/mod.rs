@@ -40,7 +40,10 @@ pub(crate) use {rows::PyTableRows, values::row_dict};
 #[pyo3(signature = (rows, length, *, remainder="drop"))]
 fn chunk(rows: &Bound<'_, PyAny>, length: Count, remainder: &str) -> PyResult<PyColumn> {
     let (length, remainder) = (length.get("length")?, remainder.parse().or_raise()?);
-    let source = RowSource::extract(rows, Purpose::Store)?;
+    let source = match source::view_of_only_row(rows) {
+        Some(column) => RowSource::Column(column),
+        None => RowSource::extract(rows, Purpose::Store)?,
+    };
     let view = source.rows();
     detached(rows.py(), || stridewise::chunk(view, length, remainder)).map(PyColumn)
 }

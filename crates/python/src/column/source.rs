@@ -81,6 +81,15 @@ impl<'py> RowSource<'py> {
     }
 }
 
+/// A view of the one row in a list, if that is a read-only array such as a mapped file. Any other
+/// is copied as the rows of a list are, since its owner may fill it again.
+pub(super) fn view_of_only_row(rows: &Bound<'_, PyAny>) -> Option<Column> {
+    let row = rows.cast::<PyList>().ok().filter(|list| list.len() == 1)?.get_item(0).ok()?;
+    numpy_kind(&row).ok()??;
+    let tensor = import_for(&row, Purpose::Store).ok().filter(|tensor| tensor.is_readonly())?;
+    Column::from_tensor(tensor.broadcast_to(&[&[1], tensor.shape()].concat()).ok()?).ok()
+}
+
 /// The `kind` of the dtype of a NumPy array, or of a pandas series that wraps one.
 fn numpy_kind(obj: &Bound<'_, PyAny>) -> PyResult<Option<char>> {
     let Some(dtype) = obj.getattr_opt("dtype")? else { return Ok(None) };
