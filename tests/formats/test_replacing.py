@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("in_empty_folder")
 EIGHT = {"id": np.arange(8)}
 
 
-@pytest.fixture(params=["disk", "fsspec", "s3"])
+@pytest.fixture(params=["disk", "fsspec", pytest.param("s3", marks=pytest.mark.s3)])
 def folder(request, tmp_path):
     if request.param == "s3":
         return request.getfixturevalue("bucket").url + "/out"
