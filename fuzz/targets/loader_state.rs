@@ -120,7 +120,7 @@ fn run(mut input: Unstructured<'_>) -> Result<()> {
         loader.reshard(&given.to_string())?;
         loader.iter().take(MOST_BATCHES).try_for_each(|batch| batch.map(drop))?;
         _ = (loader.len(), loader.state());
-        stridewise::Result::Ok(())
+        Ok::<_, Error>(())
     });
     if let Err(error) = outcome {
         let is_refusal = matches!(error.kind(), ErrorKind::Value | ErrorKind::Interrupted);
