@@ -65,7 +65,7 @@ fn new_loader(setup: usize, rank: usize, ranks: usize) -> Loader {
         _ => {
             let sources = [("a", MixSource::from(table.clone())), ("b", lazy.clone().into())];
             let mix = Mix::new(sources).and_then(|mix| mix.weights([("a", 1.0), ("b", 3.0)]));
-            Loader::new(&mix.unwrap(), fields(false), stream.max_tokens(10).steps(20))
+            Loader::new(mix.unwrap(), fields(false), stream.max_tokens(10).steps(20))
         }
     };
     loader.unwrap()
