@@ -290,7 +290,7 @@ fn ordered_bits(number: f64) -> i64 {
 ///
 /// The step that is not whole must come last. It is taken from a random place, so that
 /// `uneven="drop"` favours no length, and its neighbour comes first, for `"repeat"` to fill it.
-fn shuffle_steps(
+pub(crate) fn shuffle_steps(
     sorted: &[Range<usize>],
     ranks: usize,
     random: &mut Random,

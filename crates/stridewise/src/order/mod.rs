@@ -34,7 +34,7 @@ pub(crate) use cursor::{Bookmark, Cursor, Layout, Listed, Rows, Run, SourceCurso
 pub(crate) use division::{BufferSize, DEFAULT_RANK_BYTES, Division, Sources, Weights};
 pub(crate) use due::{Due, Selected};
 pub(crate) use ending::{Ending, Tail, Turns};
-pub(crate) use forming::{Forming, Item, Units};
+pub(crate) use forming::{Forming, Item, Units, shuffle_steps};
 pub(crate) use measure::{Cost, Fill, Measure};
 pub(crate) use mixer::{Mixer, Schedule};
 pub use options::LoaderOptions;

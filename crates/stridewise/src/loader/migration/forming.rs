@@ -8,7 +8,7 @@ use stridewise_core::error::Result;
 use stridewise_core::interrupt::checkpoint;
 
 use super::epoch::Rules;
-use crate::order::{Fill, Measure, Random};
+use crate::order::{Fill, Measure, Random, shuffle_steps};
 
 /// A table's shuffled rows were sorted this many batches at a time.
 const SORTED_BATCHES: usize = 100;
@@ -86,35 +86,14 @@ pub(super) fn form_table(
     if rules.has_buckets && rules.bucket_pool.is_some() && rules.world_size > 1 {
         let longest = |span: &Range<usize>| size(rows[span.end - 1]);
         spans.sort_by(|a, b| longest(a).total_cmp(&longest(b)));
-        if let Some(random) = random {
-            *spans = shuffle_steps(spans, rules.world_size, random)?;
+        if let Some(mut random) = random {
+            *spans = shuffle_steps(spans, rules.world_size, &mut random)?;
         }
     } else if let Some(mut random) = random.filter(|_| rules.has_buckets || rules.pack_to.is_some())
     {
         random.shuffle(spans)?;
     }
     Ok(units)
-}
-
-/// Shuffles `sorted` batches a step at a time. The step that is not whole comes last, and its
-/// neighbour first.
-fn shuffle_steps(
-    sorted: &[Range<usize>],
-    ranks: usize,
-    mut random: Random,
-) -> Result<Vec<Range<usize>>> {
-    let place = random.below(sorted.len() / ranks + 1);
-    let (before, after) = sorted.split_at(place * ranks);
-    let (partial, after) = after.split_at(sorted.len() % ranks);
-    let mut steps: Vec<_> = before.chunks(ranks).chain(after.chunks(ranks)).collect();
-    let settled = usize::from(!partial.is_empty() && !steps.is_empty());
-    if settled == 1 {
-        let neighbour = place.min(steps.len() - 1);
-        steps.swap(0, neighbour);
-    }
-    random.shuffle(&mut steps[settled..])?;
-    steps.push(partial);
-    Ok(steps.concat())
 }
 
 /// Forms the rows of a stream's pool, numbered from 0. `at` gives a row's measures and its place in
