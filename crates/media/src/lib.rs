@@ -4,5 +4,9 @@
 //! Depend on `stridewise` instead. Only what it re-exports is part of the interface: the rest is
 //! public for the other stridewise crates, and changes without notice.
 
+#[cfg(feature = "audio")]
+pub mod audio;
 #[cfg(feature = "image")]
 pub mod image;
+#[cfg(feature = "text")]
+pub mod text;

@@ -7,13 +7,12 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 use stridewise::expr::Call;
-use stridewise::{DecodeImage, Edge, Expr, RandomResizedCrop, Resize, Scalar};
+use stridewise::{Expr, Scalar};
 
-use super::arguments::{self, ColumnArgument, crop_size, to_object, to_objects};
+use super::arguments::{self, ColumnArgument, to_object, to_objects};
 use super::function::{PyFunction, functions_in};
-use super::image;
 use crate::glue::{Function, Object, OrRaise};
-use crate::tensor::{Count, Indices, Number, PyDType};
+use crate::tensor::{Number, PyDType};
 
 /// How one row is made from stored columns. A Field takes one as its `source`.
 ///
@@ -25,11 +24,11 @@ pub(crate) struct PyExpr(pub Expr, Vec<Py<Function>>);
 
 impl PyExpr {
     /// It owns the functions that `expression` knows only weakly, and must be made while another does.
-    pub(super) fn new(py: Python<'_>, expression: Expr) -> PyResult<Self> {
+    pub(crate) fn new(py: Python<'_>, expression: Expr) -> PyResult<Self> {
         functions_in(py, &expression).map(|functions| Self(expression, functions))
     }
 
-    pub(super) fn checked(expression: Expr) -> PyResult<Self> {
+    pub(crate) fn checked(expression: Expr) -> PyResult<Self> {
         expression.check().or_raise()?;
         Python::attach(|py| Self::new(py, expression))
     }
@@ -82,136 +81,6 @@ impl PyExpr {
     #[pyo3(signature = (value=Number(Scalar::Int(0))), text_signature = "(self, value=0)")]
     fn pad_jagged(&self, value: Number) -> PyResult<Self> {
         Self::checked(self.0.pad_jagged(value.0))
-    }
-
-    /// The table's rows at `offsets` from this one, stacked.
-    ///
-    /// Past the table's end, or a change in the column `within`, the nearest row repeats, or `edge`
-    /// is a number to fill with. A value of `within` that comes back later raises. It applies only
-    /// directly to `col`, in a Loader over a Table.
-    #[pyo3(
-        signature = (offsets, *, within=None, edge=None),
-        text_signature = "(self, offsets, *, within=None, edge='repeat')"
-    )]
-    fn window(
-        &self,
-        offsets: Indices,
-        within: Option<ColumnArgument>,
-        edge: Option<&Object<'_>>,
-    ) -> PyResult<Self> {
-        let edge = edge.map_or(Ok(Edge::Repeat), arguments::edge)?;
-        Self::checked(self.0.window(&offsets, within.map(|column| column.0), edge))
-    }
-
-    /// For each offset of a `window`, whether it is a row of its own: bool `[len(offsets)]`.
-    fn in_bounds(&self) -> PyResult<Self> {
-        Self::checked(self.0.in_bounds())
-    }
-
-    /// The middle of the row, of at most `size`: an int for the first axis, or one for each leading
-    /// axis. A shorter row stays whole.
-    fn center_crop(&self, size: &Object<'_>) -> PyResult<Self> {
-        Self::checked(self.0.center_crop(crop_size(size)?))
-    }
-
-    /// As `center_crop`, from a random place. Another `key` gives other draws.
-    #[pyo3(signature = (size, *, key=0))]
-    fn random_crop(&self, size: &Object<'_>, key: u64) -> PyResult<Self> {
-        Self::checked(self.0.random_crop(crop_size(size)?, key))
-    }
-
-    /// The row reversed on `axis`, with probability `p`. Another `key` gives other draws.
-    #[pyo3(signature = (axis=1, *, p=0.5, key=0))]
-    fn random_flip(&self, axis: isize, p: f64, key: u64) -> PyResult<Self> {
-        Self::checked(self.0.random_flip(axis, p, key))
-    }
-
-    /// The `[height, width, channel]` pixels of a JPEG, PNG, WebP, BMP, TIFF or GIF, from its bytes,
-    /// Hugging Face's image struct or a local file's path.
-    ///
-    /// `mode` is "RGB", "RGBA" or "L", all uint8, or "unchanged", which keeps a palette's indices
-    /// and 16 bits. `exif` turns the image upright. One that is broken, or has over `max_pixels`,
-    /// raises FormatError, or with `errors="null"` becomes a null row, with a warning.
-    #[pyo3(
-        signature = (mode="RGB", *, exif=true, errors="raise", max_pixels=image::MAX_PIXELS),
-        text_signature = "(self, mode='RGB', *, exif=True, errors='raise', max_pixels=178956970)"
-    )]
-    fn decode_image(
-        &self,
-        mode: &str,
-        exif: bool,
-        errors: &str,
-        max_pixels: Count,
-    ) -> PyResult<Self> {
-        let options = DecodeImage::new()
-            .mode(mode.parse().or_raise()?)
-            .exif(exif)
-            .errors(errors.parse().or_raise()?)
-            .max_pixels(max_pixels.get("max_pixels")? as u64);
-        Self::checked(self.0.decode_image(options))
-    }
-
-    /// A `[height, width]` or `[height, width, channel]` row at another size, as torchvision makes
-    /// it with antialiasing.
-    ///
-    /// `size` is `(height, width)`, or an int for the shorter side, beside which `max_size` bounds
-    /// the longer one. `interpolation` is "bilinear", "bicubic", or "nearest" for masks. A
-    /// palette's indices are always resized by "nearest".
-    #[pyo3(signature = (size, *, max_size=None, interpolation="bilinear"))]
-    fn resize(
-        &self,
-        size: &Object<'_>,
-        max_size: Option<Count>,
-        interpolation: &str,
-    ) -> PyResult<Self> {
-        let mut options = match image::size(size)? {
-            (shorter_side, None) => Resize::shorter_side(shorter_side),
-            (height, Some(width)) => Resize::to(height, width),
-        };
-        if let Some(max_size) = max_size {
-            options = options.max_size(max_size.get("max_size")?);
-        }
-        Self::checked(self.0.resize(options.interpolation(interpolation.parse().or_raise()?)))
-    }
-
-    /// A random part of the image, resized to `(height, width)`, as torchvision draws it.
-    ///
-    /// `scale` bounds its share of the area, and `ratio` its width over its height. Another `key`
-    /// gives other draws.
-    #[pyo3(
-        signature = (size, *, scale=None, ratio=None, interpolation="bilinear", key=0),
-        text_signature = "(self, size, *, scale=(0.08, 1.0), ratio=(0.75, 1.3333333333333333), \
-                          interpolation='bilinear', key=0)"
-    )]
-    fn random_resized_crop(
-        &self,
-        size: &Object<'_>,
-        scale: Option<[f64; 2]>,
-        ratio: Option<[f64; 2]>,
-        interpolation: &str,
-        key: u64,
-    ) -> PyResult<Self> {
-        let (height, width) = image::size(size)?;
-        let mut options = RandomResizedCrop::to(height, width.unwrap_or(height))
-            .interpolation(interpolation.parse().or_raise()?)
-            .key(key);
-        if let Some([least, greatest]) = scale {
-            options = options.scale(least, greatest);
-        }
-        if let Some([least, greatest]) = ratio {
-            options = options.ratio(least, greatest);
-        }
-        Self::checked(self.0.random_resized_crop(options))
-    }
-
-    /// These boxes as float32 `[n, 4]`, moved as the expression `image` crops, flips and resizes its
-    /// pixels, and clipped. One that is cropped away stays, with no area.
-    ///
-    /// `format` is "xyxy" or "xywh", for both the stored boxes and the result. An inverted box
-    /// raises, and so does one that fits the image only as it was stored, before EXIF turned it.
-    #[pyo3(signature = (image, *, format="xyxy"))]
-    fn boxes_in(&self, image: ColumnArgument, format: &str) -> PyResult<Self> {
-        Self::checked(self.0.boxes_in(image.0, format.parse().or_raise()?))
     }
 
     /// The array `fn(row, *others)`, with a NumPy Generator last if `random`.

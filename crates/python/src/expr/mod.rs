@@ -1,15 +1,19 @@
 //! Expressions.
 
 mod arguments;
+mod audio;
 mod class;
+mod compute;
 mod function;
 mod image;
 mod row_type;
+mod text;
+mod window;
 
 use pyo3::prelude::*;
 
 pub(crate) use arguments::ColumnArgument;
-use class::PyExpr;
+pub(crate) use class::PyExpr;
 
 /// The column called `name`, as an expression for a Field's `source`.
 ///
@@ -39,6 +43,8 @@ fn concat_list(items: &Bound<'_, PyAny>) -> PyResult<PyExpr> {
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyExpr>()?;
+    compute::register(module)?;
+    text::register(module)?;
     module.add_function(wrap_pyfunction!(col, module)?)?;
     module.add_function(wrap_pyfunction!(concat_list, module)?)
 }

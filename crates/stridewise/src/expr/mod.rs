@@ -6,7 +6,10 @@
 //! To add a step, give it a file in `steps` with a type that implements `Step`, and the method of
 //! [`Expr`] that adds it.
 
+#[cfg(feature = "audio")]
+pub mod audio;
 mod call;
+pub mod compute;
 mod context;
 mod draws;
 mod dtypes;
@@ -24,7 +27,10 @@ mod stack;
 mod step;
 mod steps;
 mod stored;
+#[cfg(feature = "text")]
+pub mod text;
 mod value;
+pub mod window;
 
 pub use call::{Argument, Call};
 pub(crate) use context::Context;
@@ -40,6 +46,7 @@ pub use program::Leaf;
 pub(crate) use program::Program;
 pub(crate) use stack::{SMALL_ROW, Stack};
 pub(crate) use step::{Geometry, Move, Placement, Properties, Step};
-pub use steps::{Cell, CropSize, Edge, ListItem, RowFunction, concat_list};
+pub use steps::{Cell, CropSize, ListItem, RowFunction, concat_list};
 pub use stored::StoredColumn;
 pub(crate) use value::Value;
+pub use window::Edge;

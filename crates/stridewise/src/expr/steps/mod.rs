@@ -10,9 +10,7 @@ mod full_like;
 mod pad_jagged;
 mod select;
 mod slice;
-mod window;
 
 pub use apply::{Cell, RowFunction};
 pub use concat_list::{ListItem, concat_list};
 pub use crop::CropSize;
-pub use window::Edge;

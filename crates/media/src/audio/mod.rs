@@ -1,0 +1,1 @@
+//! Decoding and resampling audio, and its features.

@@ -1,0 +1,1 @@
+//! Operators, and the other steps that compute on whole columns.
