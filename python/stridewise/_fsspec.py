@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import errno
+import hashlib
 import os
 import pickle
 import posixpath
@@ -124,6 +125,15 @@ class Files:
         for secret in _secrets(options, is_secret=False):
             text = text.replace(secret, "***")
         return SECRET_IN_URL.sub("", text)
+
+
+def identity(filesystem: Any) -> str:
+    """What tells a file system from others with the same names in them, for the disk cache."""
+    try:
+        return hashlib.sha256(pickle.dumps(filesystem)).hexdigest()
+    except Exception:  # noqa: BLE001
+        # It holds a connection, so nothing shows that another is the same.
+        return uuid.uuid4().hex
 
 
 def _import_fsspec() -> Any:

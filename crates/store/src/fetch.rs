@@ -8,11 +8,12 @@ use stridewise_core::error::{Result, bail};
 use stridewise_core::memory::{ALIGNMENT, Buffer, PooledBytes};
 use stridewise_core::threads::Task;
 
+use crate::cache::CachedRead;
 use crate::file::StoredFile;
 use crate::local;
 use crate::location::Target;
 use crate::retry::gave_up_before;
-use crate::traffic::count_wait;
+use crate::traffic::{count_bytes, count_wait};
 
 /// A gap of this many bytes costs less than the headers of another request.
 const FREE_GAP_BYTES: usize = 1 << 10;
@@ -26,7 +27,21 @@ pub struct Fetch {
     /// What is fetched: ascending blocks that cover the ranges, none of which touch.
     blocks: Vec<Range<usize>>,
     /// One for each block, or none if they have yet to be made.
-    requests: Vec<Task<Buffer>>,
+    requests: Vec<Request>,
+}
+
+enum Request {
+    Remote(Task<Buffer>),
+    Cached(CachedRead),
+}
+
+impl Request {
+    fn is_orphaned(&self) -> bool {
+        match self {
+            Self::Remote(task) => task.is_orphaned(),
+            Self::Cached(read) => read.is_orphaned(),
+        }
+    }
 }
 
 impl Fetch {
@@ -50,11 +65,14 @@ impl Fetch {
     pub fn wait(mut self) -> Result<Vec<Buffer>> {
         self.check_bounds()?;
         let due = Instant::now();
-        let (buffers, remote_bytes) = match self.file.location().local_path() {
-            Some(path) => (local::read_ranges(&self.file, path, &self.blocks)?, 0),
-            None => (self.receive(due)?, self.blocks.iter().map(Range::len).sum()),
+        let file = self.file.clone();
+        let buffers = match &file.location().target {
+            Target::Local(path) => local::read_ranges(&file, path, &self.blocks)?,
+            Target::Remote { system, url } => {
+                self.receive(due, &|range| system.read(url, file.stat(), range))?
+            }
         };
-        count_wait(due.elapsed(), remote_bytes);
+        count_wait(due.elapsed());
         let bytes_of = |range: &Range<usize>| {
             if range.is_empty() {
                 return AlignedBlock::new(range.clone())?.finish();
@@ -67,12 +85,20 @@ impl Fetch {
     }
 
     /// The bytes of each block. What was given up before it was `due` is asked for again.
-    fn receive(&mut self, due: Instant) -> Result<Vec<Buffer>> {
-        if self.requests.first().is_none_or(Task::is_orphaned) {
+    fn receive(
+        &mut self,
+        due: Instant,
+        fetch: &dyn Fn(Range<usize>) -> Task<Buffer>,
+    ) -> Result<Vec<Buffer>> {
+        if self.requests.is_empty() || self.requests.iter().any(Request::is_orphaned) {
             self.request();
         }
+        let wait = |request| match request {
+            Request::Remote(task) => task.wait().inspect(|bytes| count_bytes(bytes.len(), 0)),
+            Request::Cached(read) => read.wait(fetch),
+        };
         loop {
-            match self.requests.drain(..).map(|request| request.wait()).collect() {
+            match self.requests.drain(..).map(wait).collect() {
                 Err(error) if gave_up_before(&error, due) => self.request(),
                 result => return result,
             }
@@ -81,7 +107,16 @@ impl Fetch {
 
     fn request(&mut self) {
         if let Target::Remote { system, url } = &self.file.location().target {
-            let request = |block: &Range<usize>| system.read(url, self.file.stat(), block.clone());
+            let stat = self.file.stat();
+            let request = |block: &Range<usize>| match CachedRead::start(
+                system.as_ref(),
+                url,
+                stat,
+                block.clone(),
+            ) {
+                Some(read) => Request::Cached(read),
+                None => Request::Remote(system.read(url, stat, block.clone())),
+            };
             self.requests = self.blocks.iter().map(request).collect();
         }
     }

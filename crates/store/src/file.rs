@@ -29,6 +29,11 @@ pub struct StoredFile(Arc<(Location, Stat, Usage)>);
 
 impl StoredFile {
     pub(super) fn new(location: Location, stat: Stat) -> Self {
+        if let Target::Remote { system, url } = &location.target
+            && let Some(cache) = system.cache()
+        {
+            cache.note_opened(url);
+        }
         Self(Arc::new((location, stat, Usage::default())))
     }
 

@@ -16,8 +16,9 @@ use stridewise_core::threads::{Task, ThreadKind, Workers};
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::atomic::in_temporary_folder;
+use crate::cache::Cache;
 use crate::fetch::AlignedBlock;
-use crate::retry::{RetryLimits, Stage};
+use crate::retry::{RETRY_OPTIONS, RetryLimits, Stage};
 use crate::system::{Contents, FileSystem, Stat, Upload};
 use crate::traffic::{BYTES_READ, BYTES_WRITTEN, REQUESTS};
 
@@ -67,11 +68,20 @@ pub(super) struct Foreign {
     limits: Result<RetryLimits>,
     /// Whether a call has succeeded, which shows the address to be right.
     has_worked: Arc<AtomicBool>,
+    cache: Option<Arc<Cache>>,
+    /// The options as text, since any of them may say which store a name is in.
+    store: Arc<str>,
 }
 
 impl Foreign {
-    pub fn new(system: Arc<dyn ForeignFileSystem>, options: &[(String, String)]) -> Self {
-        Self { system, limits: RetryLimits::new(options), has_worked: Arc::default() }
+    pub fn new(
+        system: Arc<dyn ForeignFileSystem>,
+        options: &[(String, String)],
+        cache: Option<Arc<Cache>>,
+    ) -> Self {
+        let theirs = options.iter().filter(|(name, _)| !RETRY_OPTIONS.contains(&name.as_str()));
+        let store = format!("{:?}", Vec::from_iter(theirs)).into();
+        Self { system, limits: RetryLimits::new(options), has_worked: Arc::default(), cache, store }
     }
 
     /// Makes a call on this thread, as often as the limits allow.
@@ -124,6 +134,14 @@ impl FileSystem for Foreign {
             }
             block.finish()
         })
+    }
+
+    fn cache(&self) -> Option<&Arc<Cache>> {
+        self.cache.as_ref()
+    }
+
+    fn store_of(&self, _name: &str) -> Option<String> {
+        Some(self.store.to_string())
     }
 
     fn create(&self, name: &str) -> Result<Box<dyn Upload>> {

@@ -11,6 +11,7 @@
 
 pub mod atomic;
 pub mod budget;
+pub mod cache;
 #[cfg(feature = "cloud")]
 mod cloud;
 pub mod early_read;

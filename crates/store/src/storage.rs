@@ -9,6 +9,7 @@ use stridewise_core::error::{Result, bail};
 
 #[cfg(feature = "cloud")]
 use super::cloud;
+use crate::cache::{CACHE, CACHE_BYTES, Cache};
 #[cfg(feature = "cloud")]
 use crate::cloud::is_known;
 use crate::file::{SavedFile, StoredFile};
@@ -41,7 +42,10 @@ pub fn set_fallback(fallback: Fallback) {
 pub struct Storage(Arc<Systems>);
 
 struct Systems {
+    /// Without those of the cache.
     options: Vec<(String, String)>,
+    /// Bad options are refused when they are first needed.
+    cache: Result<Option<Arc<Cache>>>,
     /// Made for the first URL that needs it, from the environment of that moment.
     #[cfg(feature = "cloud")]
     cloud: OnceLock<Arc<cloud::Cloud>>,
@@ -63,6 +67,9 @@ impl Storage {
     /// `profile`, `anon` and `endpoint_url`, and `retry_seconds`, `max_retries`, `ca_bundle` and
     /// `part_bytes`. They override the environment.
     ///
+    /// `cache` names a folder that keeps what is fetched, for every process of this user that names
+    /// it, and `cache_bytes` is the most that it holds: by default half the free space.
+    ///
     /// An unknown key is an error, and so is one that does nothing for the URLs it is used with. A
     /// key that begins with `aws_`, `google_`, `azure_` or `http_` is for that store alone.
     pub fn new(
@@ -71,6 +78,7 @@ impl Storage {
         let options: Vec<_> = options.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
         let foreign = FALLBACK.get().map(|fallback| fallback(&options));
         let storage = Self::with_foreign(options, foreign, false);
+        storage.cache()?;
         // With another library there, an unknown option may be its own, which only a URL can tell.
         if storage.0.foreign.is_none() {
             storage.check_options()?;
@@ -81,13 +89,17 @@ impl Storage {
     /// A storage that gives the schemes that we do not know to `foreign`, or else every name.
     #[doc(hidden)]
     pub fn with_foreign(
-        options: Vec<(String, String)>,
+        mut options: Vec<(String, String)>,
         foreign: Option<Arc<dyn ForeignFileSystem>>,
         is_all_foreign: bool,
     ) -> Self {
-        let foreign = foreign.map(|system| Arc::new(Foreign::new(system, &options)) as _);
+        let cache = Cache::from_options(&options).map(|cache| cache.map(Arc::new));
+        options.retain(|(name, _)| name != CACHE && name != CACHE_BYTES);
+        let kept = cache.clone().ok().flatten();
+        let foreign = foreign.map(|system| Arc::new(Foreign::new(system, &options, kept)) as _);
         Self(Arc::new(Systems {
             options,
+            cache,
             #[cfg(feature = "cloud")]
             cloud: OnceLock::new(),
             foreign,
@@ -104,6 +116,7 @@ impl Storage {
     }
 
     fn place_of(&self, source: &Path) -> Result<Location> {
+        let cache = self.cache()?;
         let text = source.to_string_lossy();
         let scheme = scheme_of(&text);
         let system: Arc<dyn FileSystem> = match (scheme.as_deref(), &self.0.foreign) {
@@ -138,12 +151,18 @@ impl Storage {
         if let Some(scheme) = &scheme {
             self.cloud().note_scheme(scheme);
         }
+        cache.map_or(Ok(()), |cache| cache.prepare())?;
         Ok(Location::remote(system, text.into_owned()))
+    }
+
+    fn cache(&self) -> Result<Option<Arc<Cache>>> {
+        self.0.cache.clone()
     }
 
     #[cfg(feature = "cloud")]
     fn cloud(&self) -> &Arc<cloud::Cloud> {
-        self.0.cloud.get_or_init(|| Arc::new(cloud::Cloud::new(&self.0.options)))
+        let make = || Arc::new(cloud::Cloud::new(&self.0.options, self.cache().ok().flatten()));
+        self.0.cloud.get_or_init(make)
     }
 
     fn check_options(&self) -> Result<()> {

@@ -46,7 +46,9 @@ pub struct Waits {
     /// Until the bytes of files came, from a disk too.
     pub time: Duration,
     /// Those that came from URLs.
-    pub bytes: u64,
+    pub fetched_bytes: u64,
+    /// Those that the cache gave in their place.
+    pub cached_bytes: u64,
 }
 
 thread_local! {
@@ -58,7 +60,13 @@ pub fn waits_of_this_thread() -> Waits {
     WAITS.get()
 }
 
-pub(super) fn count_wait(time: Duration, bytes: usize) {
-    let before = WAITS.get();
-    WAITS.set(Waits { time: before.time + time, bytes: before.bytes + bytes as u64 });
+pub(super) fn count_wait(time: Duration) {
+    WAITS.with(|waits| waits.update(|before| Waits { time: before.time + time, ..before }));
+}
+
+pub(super) fn count_bytes(fetched: usize, cached: usize) {
+    let mut waits = WAITS.get();
+    waits.fetched_bytes += fetched as u64;
+    waits.cached_bytes += cached as u64;
+    WAITS.set(waits);
 }

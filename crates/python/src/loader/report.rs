@@ -32,6 +32,7 @@ impl PyReport {
         figures.set_item("sources", sources)?;
         figures.set_item("bad_rows", report.bad_rows)?;
         figures.set_item("bytes_fetched", report.bytes_fetched)?;
+        figures.set_item("bytes_cached", report.bytes_cached)?;
         Ok(figures)
     }
 

@@ -11,9 +11,10 @@ use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyTuple};
 use stridewise::{Error, Result};
 use stridewise_core::error::error;
 use stridewise_store::foreign::ForeignFileSystem;
-use stridewise_store::retry::{RETRY_OPTIONS, busy, transient};
+use stridewise_store::retry::{busy, transient};
 use stridewise_store::system::{Contents, Stat};
 
+use super::own_options;
 use crate::glue::{call_at_length, callback};
 
 /// Nothing is imported until a name is given to it.
@@ -50,7 +51,7 @@ impl Fsspec {
                 Options::Objects(options) => options.bind(py).copy()?,
                 Options::Texts(options) => options.iter().cloned().into_py_dict(py)?,
             };
-            for name in RETRY_OPTIONS {
+            for name in own_options() {
                 options.call_method1("pop", (name, py.None()))?;
             }
             class(py)?.call1((options, py.None())).map(Bound::unbind)

@@ -21,35 +21,41 @@ mod upload;
 mod web;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use object_store::ObjectStoreExt;
 use stridewise_core::error::{Error, Result};
 use stridewise_core::memory::Buffer;
 use stridewise_core::threads::Task;
 
+use crate::cache::Cache;
 use crate::system::{Contents, FileSystem, Stat, Upload};
+use crate::url::scheme_of;
 use client::Store;
 use object::Object;
 pub(super) use provider::{Provider, is_known};
 use settings::Settings;
 
 /// Every bucket and web server, under one set of options.
-pub(super) struct Cloud(Settings);
+pub(super) struct Cloud {
+    settings: Settings,
+    cache: Option<Arc<Cache>>,
+}
 
 impl Cloud {
-    pub fn new(options: &[(String, String)]) -> Self {
-        Self(Settings::new(options))
+    pub fn new(options: &[(String, String)], cache: Option<Arc<Cache>>) -> Self {
+        Self { settings: Settings::new(options), cache }
     }
 
     /// Tells that a URL with this scheme is to be used under the same options. An option that the
     /// store of no such URL takes is refused at the first request.
     pub fn note_scheme(&self, scheme: &str) {
-        self.0.note_scheme(scheme);
+        self.settings.note_scheme(scheme);
     }
 
     /// Tells that the options have opened files before, perhaps of other stores, so none is refused.
     pub fn note_restored(&self) {
-        self.0.note_restored();
+        self.settings.note_restored();
     }
 
     /// Starts `work` on the object at `url`.
@@ -58,14 +64,14 @@ impl Cloud {
         url: &str,
         work: impl FnOnce(Object) -> F,
     ) -> Task<T> {
-        match Object::at(url, &self.0) {
+        match Object::at(url, &self.settings) {
             Ok(object) => runtime::start(work(object)),
             Err(error) => Task::ready(Err(error)),
         }
     }
 
     fn writable(&self, url: &str) -> Result<Object> {
-        let object = Object::at(url, &self.0)?;
+        let object = Object::at(url, &self.settings)?;
         if object.web.is_some() {
             let message = "http(s):// is read only: write to a path, or to s3://, gs:// or az://";
             return Err(Error::os(libc::EROFS, message));
@@ -96,6 +102,15 @@ impl FileSystem for Cloud {
 
     fn read(&self, name: &str, stat: &Stat, range: Range<usize>) -> Task<Buffer> {
         self.start(name, |object| read::bytes(object, stat.clone(), range))
+    }
+
+    fn cache(&self) -> Option<&Arc<Cache>> {
+        self.cache.as_ref()
+    }
+
+    fn store_of(&self, name: &str) -> Option<String> {
+        let config = self.settings.of(Provider::of(&scheme_of(name)?)?).ok()?;
+        Some(format!("{:?}", [config.endpoint(), config.get("azure_storage_account_name")]))
     }
 
     fn create(&self, name: &str) -> Result<Box<dyn Upload>> {

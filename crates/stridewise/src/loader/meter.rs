@@ -23,6 +23,7 @@ pub(super) struct Meter {
     pub mapping: Stopwatch,
     pub transforming: Stopwatch,
     pub fetched_bytes: AtomicU64,
+    pub cached_bytes: AtomicU64,
     pub batches: AtomicU64,
     pub bad_rows: AtomicU64,
     pub sources: Vec<SourceMeter>,
@@ -56,7 +57,8 @@ impl Meter {
         let result = self.reading.time(work);
         let after = waits_of_this_thread();
         self.fetching.add(after.time - before.time);
-        self.fetched_bytes.fetch_add(after.bytes - before.bytes, Relaxed);
+        self.fetched_bytes.fetch_add(after.fetched_bytes - before.fetched_bytes, Relaxed);
+        self.cached_bytes.fetch_add(after.cached_bytes - before.cached_bytes, Relaxed);
         result
     }
 

@@ -38,6 +38,8 @@ pub struct Report {
     pub bad_rows: u64,
     /// The bytes that came from URLs.
     pub bytes_fetched: u64,
+    /// The bytes that the disk cache gave in their place.
+    pub bytes_cached: u64,
 }
 
 /// What a Loader's batches had of one source.
@@ -83,6 +85,7 @@ impl Report {
             sources: names.zip(&meter.sources).map(of_source).collect(),
             bad_rows: meter.bad_rows.load(Relaxed),
             bytes_fetched: meter.fetched_bytes.load(Relaxed),
+            bytes_cached: meter.cached_bytes.load(Relaxed),
         }
     }
 
@@ -115,7 +118,7 @@ impl fmt::Display for Report {
         /// Any further kinds of work are shown as one.
         const MOST_LINES: usize = 8;
 
-        let Self { batches, seconds, waited, bad_rows, bytes_fetched, .. } = *self;
+        let Self { batches, seconds, waited, bad_rows, bytes_fetched, bytes_cached, .. } = *self;
         writeln!(f, "{batches} batches in {seconds:.2} s, of which the loop waited {waited:.2} s")?;
         match self.bottleneck() {
             Some(work) => writeln!(f, "The bottleneck is {work}.")?,
@@ -142,6 +145,10 @@ impl fmt::Display for Report {
             let tokens = tokens.map_or("-".into(), |tokens| tokens.to_string());
             writeln!(f, "{name:width$}  {rows:>12}  {tokens:>14}  {sweeps:>6}")?;
         }
-        write!(f, "\n{bad_rows} bad rows, {:.1} MB fetched", bytes_fetched as f64 / 1e6)
+        write!(f, "\n{bad_rows} bad rows, {:.1} MB fetched", bytes_fetched as f64 / 1e6)?;
+        if bytes_cached > 0 {
+            write!(f, ", {:.1} MB from the cache", bytes_cached as f64 / 1e6)?;
+        }
+        Ok(())
     }
 }
