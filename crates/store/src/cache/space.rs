@@ -144,8 +144,8 @@ impl Space {
         let limit = self.limit(&usage, used)?;
         if used + nbytes > limit {
             let wanted = limit.saturating_sub(nbytes.max(limit / PARTS_FREED));
-            evictable.sort_unstable();
-            for (_, size, path) in evictable {
+            evictable.sort_unstable_by_key(|entry| entry.latest_use);
+            for Evictable { size, path, .. } in evictable {
                 if used > wanted && fs::remove_file(&path).is_ok() {
                     used -= size;
                     _ = path.parent().map(fs::remove_dir);
@@ -155,9 +155,9 @@ impl Space {
         usage.set(used)
     }
 
-    /// The bytes of all entries, and the latest use, the bytes and the path of each that may go:
-    /// nobody has used it since this process began, and it is of a group that this one has not opened.
-    fn measure(&self) -> io::Result<(u64, Vec<(SystemTime, u64, PathBuf)>)> {
+    /// The bytes of all entries, and those that may go: nobody has used them since this process began,
+    /// and they are of groups that this one has not opened.
+    fn measure(&self) -> io::Result<(u64, Vec<Evictable>)> {
         let job = JOB.get();
         let mut used = 0;
         let mut evictable = Vec::new();
@@ -172,13 +172,20 @@ impl Space {
                 let Ok(metadata) = entry.metadata() else { continue };
                 let size = metadata.blocks() * 512;
                 used += size;
-                if metadata.modified()? < unused_since {
-                    evictable.push((metadata.modified()?, size, entry.path()));
+                let latest_use = metadata.modified()?;
+                if latest_use < unused_since {
+                    evictable.push(Evictable { latest_use, size, path: entry.path() });
                 }
             }
         }
         Ok((used, evictable))
     }
+}
+
+struct Evictable {
+    latest_use: SystemTime,
+    size: u64,
+    path: PathBuf,
 }
 
 /// The file with the count of bytes, and then its complement, by which damage shows.
