@@ -133,6 +133,8 @@ pub(super) fn to_object<'py>(py: Python<'py>, argument: &Argument) -> PyResult<O
             Some(name) => name.into_bound_py_any(py),
             None => PyExpr::new(py, expression.clone())?.into_bound_py_any(py),
         },
+        Argument::Tokenizer(tokenizer) => super::text::carrier(py, tokenizer),
+        Argument::Json(json) => py.import("json")?.call_method1("loads", (json,)),
         Argument::Function(function) => {
             match (&**function as &dyn Any).downcast_ref::<PyFunction>() {
                 Some(function) => {

@@ -33,6 +33,10 @@ pub enum Argument {
     List(Vec<Argument>),
     Expr(Expr),
     Function(Arc<dyn RowFunction>),
+    #[cfg(feature = "text")]
+    Tokenizer(super::text::Tokenizer),
+    /// Lists and dicts, written as JSON.
+    Json(String),
 }
 
 impl Call {
@@ -136,6 +140,16 @@ impl Argument {
                 (Style::AsWritten, Some(name)) => write_quoted(name, out),
                 (Style::AsWritten, None) => write!(out, "{expression}"),
             },
+            #[cfg(feature = "text")]
+            Self::Tokenizer(tokenizer) => match style {
+                Style::Identifying => write!(out, "@{:x}", tokenizer.digest()),
+                Style::AsWritten => write_quoted(tokenizer.name(), out),
+            },
+            Self::Json(json) => {
+                out.write_str("json.loads(")?;
+                write_quoted(json, out)?;
+                out.write_char(')')
+            }
             Self::Function(function) => match style {
                 Style::Identifying => write!(out, "@{:x}", function.identity()),
                 Style::AsWritten => out.write_str(&function.name()),

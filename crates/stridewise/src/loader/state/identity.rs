@@ -1,5 +1,7 @@
 //! What tells a state of this Loader's rows and options from a state of others.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use stridewise_core::error::{Result, bail, error};
@@ -45,6 +47,7 @@ pub(in crate::loader) fn lengths(pipeline: &Pipeline) -> Option<String> {
 }
 
 pub(super) fn sources(pipeline: &Pipeline) -> Vec<Value> {
+    let tokenizers = tokenizers(pipeline);
     let describe = |source: &Source| {
         let identity = source.identity(&pipeline.schema.columns, &pipeline.files);
         let mut described = object(&json!({
@@ -53,9 +56,39 @@ pub(super) fn sources(pipeline: &Pipeline) -> Vec<Value> {
             "identity": identity,
         }));
         described.extend(classes(pipeline, source).map(|names| ("classes".into(), names.into())));
+        if !tokenizers.is_empty() {
+            described.insert("tokenizers".into(), json!(tokenizers));
+        }
         described.into()
     };
     pipeline.sources.iter().map(describe).collect()
+}
+
+/// The fingerprints of the fields' tokenisers and chat templates.
+#[cfg(feature = "text")]
+fn tokenizers(pipeline: &Pipeline) -> BTreeSet<String> {
+    let fingerprints = pipeline.schema.collator.program().tokenizers();
+    fingerprints.map(|fingerprint| format!("{fingerprint:016x}")).collect()
+}
+
+#[cfg(not(feature = "text"))]
+fn tokenizers(_pipeline: &Pipeline) -> BTreeSet<String> {
+    BTreeSet::new()
+}
+
+/// Refuses the `saved` fingerprints of other tokenisers. Fields may have been added or taken away.
+fn check_tokenizers(pipeline: &Pipeline, saved: &BTreeSet<String>) -> Result<()> {
+    let ours = tokenizers(pipeline);
+    if !ours.is_subset(saved) && !ours.is_superset(saved) {
+        bail!(
+            Value,
+            "the state was saved with another tokenizer, or other arguments of tokenize or chat, so \
+             its place is among other tokens: give the Loader those that it had then, or leave the \
+             state out and call set_epoch. If the chat template writes the day's date, give chat a \
+             template= with the date of that day in the place of strftime_now"
+        );
+    }
+    Ok(())
 }
 
 /// A fingerprint of the classes that a table of files numbers, if the fields use their numbers.
@@ -86,12 +119,15 @@ pub(super) fn match_sources(pipeline: &Pipeline, state: &Value) -> Result<Vec<us
         rows: usize,
         identity: Value,
         classes: Option<String>,
+        #[serde(default)]
+        tokenizers: BTreeSet<String>,
     }
 
     let saved: Vec<SavedSource> = read(&state["sources"], "sources")?;
     let places = find_sources(pipeline, saved.iter().map(|source| &source.name))?;
     for (saved, &number) in saved.iter().zip(&places) {
         check_rows(pipeline, number, saved.rows, &saved.identity)?;
+        check_tokenizers(pipeline, &saved.tokenizers)?;
         let source = &pipeline.sources[number];
         if classes(pipeline, source).zip(saved.classes.as_ref()).is_some_and(|(a, b)| a != *b) {
             return Err(source.blame(error!(

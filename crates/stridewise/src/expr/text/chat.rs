@@ -1,0 +1,151 @@
+//! `chat`.
+
+use std::sync::Arc;
+
+use stridewise_core::dtype::DType;
+use stridewise_core::error::{Result, bail};
+use stridewise_media::text::chat::{ChatTemplate, Conversation, Data};
+use twox_hash::XxHash3_64;
+
+use super::Tokenizer;
+use super::messages::data_of;
+use super::tokenize::ids_as_row;
+use crate::expr::{Argument, Call, Context, Expr, Holds, Outline, Properties, Step, Value};
+
+/// The tools that a conversation may call, each described by a JSON schema.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Tools {
+    /// Each row's own: a list of structs, or its JSON. A null row has none.
+    Column(Expr),
+    /// The JSON of one list for all rows.
+    Json(String),
+}
+
+/// How [`Expr::chat`] renders a conversation.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ChatOptions {
+    template: Option<String>,
+    tools: Option<Tools>,
+    add_generation_prompt: bool,
+}
+
+impl ChatOptions {
+    /// The tokeniser's own template, with no tools and no generation prompt.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The text of a Jinja template, or the name of one of the tokeniser's.
+    pub fn template(self, template: impl Into<String>) -> Self {
+        Self { template: Some(template.into()), ..self }
+    }
+
+    /// What the template is given as `tools`.
+    pub fn tools(self, tools: Tools) -> Self {
+        Self { tools: Some(tools), ..self }
+    }
+
+    /// Whether the text ends with the header of the assistant's next turn.
+    pub fn add_generation_prompt(self, add_generation_prompt: bool) -> Self {
+        Self { add_generation_prompt, ..self }
+    }
+}
+
+impl Expr {
+    /// The int32 ids of a conversation, as transformers' `apply_chat_template` gives them. A row is
+    /// a list of messages, or the JSON of one.
+    pub fn chat(&self, tokenizer: &Tokenizer, options: ChatOptions) -> Self {
+        let mut call = Call::new("chat").argument(Argument::Tokenizer(tokenizer.clone()));
+        call = call.keyword("template", options.template.as_deref(), None);
+        call.keywords.extend(options.tools.clone().map(|tools| match tools {
+            Tools::Column(column) => ("tools", Argument::Expr(column)),
+            Tools::Json(json) => ("tools", Argument::Json(json)),
+        }));
+        call = call.keyword("add_generation_prompt", options.add_generation_prompt, false);
+        self.then(call, Chat(Renderer::new(tokenizer, &options).map(Arc::new)))
+    }
+}
+
+/// It holds the error of a wrong argument, which `check` reports.
+pub(super) struct Chat(pub Result<Arc<Renderer>>);
+
+/// What `chat` shares with its `assistant_mask`.
+pub(super) struct Renderer {
+    pub tokenizer: Tokenizer,
+    /// The template for conversations without tools, and that for those with them.
+    pub templates: [Arc<ChatTemplate>; 2],
+    /// `None` if they are the step's second input.
+    tools: Option<Data>,
+    pub add_generation_prompt: bool,
+    /// A hash of what decides the number of a conversation's tokens.
+    pub fingerprint: u64,
+}
+
+impl Renderer {
+    fn new(tokenizer: &Tokenizer, options: &ChatOptions) -> Result<Self> {
+        let definition = tokenizer.definition();
+        let compile = |has_tools| {
+            let source = definition.chat_template(options.template.as_deref(), has_tools)?;
+            ChatTemplate::new(source, &definition.special_tokens).map(Arc::new)
+        };
+        let first = compile(matches!(options.tools, Some(Tools::Json(_))))?;
+        let (second, tools) = match &options.tools {
+            None => (first.clone(), Some(Data::none())),
+            Some(Tools::Json(json)) => (first.clone(), Some(Data::from(&**json).as_tools()?)),
+            Some(Tools::Column(_)) => (compile(true)?, None),
+        };
+        let mut renderer = Self {
+            tokenizer: tokenizer.clone(),
+            templates: [first, second],
+            tools,
+            add_generation_prompt: options.add_generation_prompt,
+            fingerprint: tokenizer.fingerprint(),
+        };
+        // Some templates write the day's date. That matters to a state only if its length differs.
+        let greeting = Data::from(r#"[{"role": "user", "content": "Hello"}]"#);
+        let sample = Conversation::new(&greeting, renderer.tools.clone().unwrap_or(Data::none()))?;
+        let length = renderer.ids(&sample).map_or(0, |ids| ids.len());
+        let [plain, with_tools] = renderer.templates.each_ref().map(|template| template.source());
+        let all = format!("{length} {plain} {with_tools}");
+        renderer.fingerprint = XxHash3_64::oneshot_with_seed(renderer.fingerprint, all.as_bytes());
+        Ok(renderer)
+    }
+
+    fn ids(&self, conversation: &Conversation) -> Result<Vec<i32>> {
+        let template = &self.templates[usize::from(conversation.has_tools())];
+        self.tokenizer.encode(&template.render(conversation, self.add_generation_prompt)?, false)
+    }
+
+    /// The conversation that the step `chat` sees.
+    pub fn conversation(&self, chat: &Context<'_>) -> Result<Conversation> {
+        let tools = match &self.tools {
+            Some(tools) => tools.clone(),
+            None => data_of(chat.input(1))?.as_tools()?,
+        };
+        Conversation::new(&data_of(chat.input(0))?, tools)
+    }
+}
+
+impl Step for Chat {
+    fn check(&self, _inputs: &[Expr]) -> Result<()> {
+        self.0.clone().map(drop)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { is_costly: true, ..Properties::default() }
+    }
+
+    fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
+        if inputs[0].holds != Holds::Text {
+            bail!(Type, "the rows are not lists of messages");
+        }
+        Ok(Outline::unmeasurable(Some(DType::Int32), Some(1)))
+    }
+
+    fn run(&self, row: &Context<'_>) -> Result<Value> {
+        let renderer = self.0.as_ref().map_err(Clone::clone)?;
+        ids_as_row(renderer.ids(&renderer.conversation(row)?)?)
+    }
+}
