@@ -5,8 +5,16 @@ use std::path::Path;
 use glob::{MatchOptions, Pattern};
 use stridewise_core::error::{Error, Result};
 
+const WILDCARDS: [char; 3] = ['*', '?', '['];
+
 /// The part of a glob from its first wildcard on.
-pub(super) struct Glob(Vec<Step>);
+pub(super) struct Glob {
+    steps: Vec<Step>,
+    /// What every match begins and ends with. They rule out most files at little cost, which counts
+    /// where braces have made thousands of globs.
+    start: String,
+    end: String,
+}
 
 enum Step {
     Name(Pattern),
@@ -15,7 +23,12 @@ enum Step {
 }
 
 pub(super) fn has_wildcard(name: &Path) -> bool {
-    name.as_os_str().as_encoded_bytes().iter().any(|byte| b"*?[".contains(byte))
+    first_wildcard(name).is_some()
+}
+
+/// Where the first wildcard is among the bytes of `name`.
+pub(super) fn first_wildcard(name: &Path) -> Option<usize> {
+    name.as_os_str().as_encoded_bytes().iter().position(|&byte| WILDCARDS.contains(&byte.into()))
 }
 
 impl Glob {
@@ -27,29 +40,40 @@ impl Glob {
         if matches!(steps.last(), Some(Step::Folders)) {
             steps.push(Step::name("*")?);
         }
-        Ok(Self(steps))
+        let names: Vec<_> = pattern.iter().map(|name| name.to_string_lossy()).collect();
+        let start = names.join("/").split(WILDCARDS).next().unwrap_or_default().to_owned();
+        let end = names.last().and_then(|name| name.rsplit(['*', '?', ']']).next());
+        Ok(Self { steps, start, end: end.unwrap_or_default().to_owned() })
+    }
+
+    /// The text before its first wildcard.
+    pub fn start(&self) -> &str {
+        &self.start
     }
 
     /// Whether the file at this relative path matches.
-    pub fn matches(&self, file: &Path) -> bool {
-        self.steps_after(file).contains(&self.0.len())
+    pub fn matches(&self, file: &str) -> bool {
+        file.starts_with(&self.start)
+            && file.ends_with(&self.end)
+            && self.steps_after(file).contains(&self.steps.len())
     }
 
     /// Whether a file in or below the folder at this relative path could match.
-    pub fn may_match_in(&self, folder: &Path) -> bool {
-        self.steps_after(folder).iter().any(|&step| step < self.0.len())
+    pub fn may_match_in(&self, folder: &str) -> bool {
+        (folder.starts_with(&self.start) || self.start.starts_with(folder))
+            && self.steps_after(folder).iter().any(|&step| step < self.steps.len())
     }
 
     /// The steps that could come next once `path` is matched, ascending.
-    fn steps_after(&self, path: &Path) -> Vec<usize> {
+    fn steps_after(&self, path: &str) -> Vec<usize> {
         let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
         let mut next = Vec::new();
         self.reach(0, &mut next);
-        for name in path.iter().map(|name| name.to_string_lossy()) {
+        for name in path.split('/').filter(|name| !name.is_empty()) {
             for index in std::mem::take(&mut next) {
-                match self.0.get(index) {
+                match self.steps.get(index) {
                     Some(Step::Folders) if !name.starts_with('.') => self.reach(index, &mut next),
-                    Some(Step::Name(pattern)) if pattern.matches_with(&name, options) => {
+                    Some(Step::Name(pattern)) if pattern.matches_with(name, options) => {
                         self.reach(index + 1, &mut next);
                     }
                     _ => {}
@@ -63,7 +87,7 @@ impl Glob {
 
     /// Adds the step at `index`, and those after any `**` there, which may match nothing.
     fn reach(&self, index: usize, steps: &mut Vec<usize>) {
-        let skipped = self.0[index..].iter().take_while(|step| matches!(step, Step::Folders));
+        let skipped = self.steps[index..].iter().take_while(|step| matches!(step, Step::Folders));
         steps.extend(index..=index + skipped.count());
     }
 }
@@ -90,8 +114,8 @@ mod tests {
             ("a/12.x", false),
             ("1.x", false),
         ] {
-            assert_eq!(glob.matches(file.as_ref()), expected, "{file}");
+            assert_eq!(glob.matches(file), expected, "{file}");
         }
-        assert!(glob.may_match_in("a/b/c".as_ref()) && !glob.may_match_in("b".as_ref()));
+        assert!(glob.may_match_in("a/b/c") && !glob.may_match_in("b"));
     }
 }

@@ -10,6 +10,7 @@
 //! public for the other stridewise crates, and changes without notice.
 
 pub mod atomic;
+pub mod braces;
 pub mod budget;
 pub mod cache;
 #[cfg(feature = "cloud")]
@@ -25,6 +26,7 @@ pub mod location;
 mod map;
 pub mod mappings;
 mod order;
+mod pattern;
 pub mod read_ahead;
 pub mod retry;
 pub mod storage;

@@ -11,8 +11,13 @@ use stridewise_core::threads::Task;
 
 use crate::atomic::AtomicFile;
 use crate::file::StoredFile;
+use crate::in_flight::InFlight;
 use crate::system::{FileSystem, Stat, is_absent};
 use crate::{local, url};
+
+/// How many files are asked for before the first answer is looked at. A range that is mistyped then
+/// fails at its first missing file, and not after a request for each.
+const STATS_AHEAD: usize = 1024;
 
 /// A path or a URL, with the means to reach it. It prints without secrets.
 #[derive(Clone)]
@@ -85,6 +90,18 @@ impl Location {
         }
     }
 
+    /// As [`join`](Self::join), for a name that was written as part of this URL, with any escapes.
+    pub(super) fn join_written(&self, name: &Path) -> Self {
+        match &self.target {
+            Target::Remote { system, url } if url::is_web(url) => {
+                let (folder, query) = url::split_query(url);
+                let slash = if folder.ends_with('/') { "" } else { "/" };
+                Self::remote(system.clone(), format!("{folder}{slash}{}{query}", name.display()))
+            }
+            _ => self.join(name),
+        }
+    }
+
     /// The folder that holds this.
     pub fn parent(&self) -> Self {
         let above = |path: &Path| path.parent().unwrap_or(path).to_owned();
@@ -106,10 +123,13 @@ impl Location {
         Ok(StoredFile::new(self.clone(), self.stat().wait()?))
     }
 
-    /// What [`open`](Self::open) gives for each place, asked for all at once.
+    /// What [`open`](Self::open) gives for each place, asked for many at a time.
     pub fn open_each(locations: &[Self]) -> impl Iterator<Item = Result<StoredFile>> {
-        let stats: Vec<_> = locations.iter().map(Self::stat).collect();
-        locations.iter().zip(stats).map(|(location, stat)| {
+        let mut unasked = locations.iter();
+        let mut stats = InFlight::default();
+        locations.iter().map(move |location| {
+            stats.fill_to(STATS_AHEAD, || unasked.next().map(Self::stat));
+            let stat = stats.pop().expect("each place has been asked for");
             checkpoint()?;
             Ok(StoredFile::new(location.clone(), stat.wait()?))
         })
@@ -171,6 +191,25 @@ impl Location {
     /// Starts a file that can also seek and be read back, for which a URL needs a local copy.
     pub fn create_revisable(&self) -> Result<AtomicFile> {
         AtomicFile::start(self, true).map_err(|error| self.hint(error))
+    }
+
+    /// The deepest folder that holds all these places, and the path of each below it. There is none
+    /// if they are in different stores.
+    pub fn below_common_folder(places: &[&Self]) -> Option<(Self, Vec<PathBuf>)> {
+        let mut folder = (*places.first()?).clone();
+        for place in places {
+            while place.path_below(&folder).is_none_or(|path| path.as_os_str().is_empty()) {
+                folder = folder.split_name()?.0;
+            }
+        }
+        let paths = places.iter().map(|place| place.path_below(&folder).map(Path::to_owned));
+        let paths = paths.collect::<Option<_>>()?;
+        Some((folder, paths))
+    }
+
+    fn path_below(&self, folder: &Self) -> Option<&Path> {
+        let own = self.local_path().unwrap_or(&self.shown);
+        own.strip_prefix(folder.local_path().unwrap_or(&folder.shown)).ok()
     }
 
     /// The folder above this one, and this one's name in it. The top of a disk or bucket has none.

@@ -8,7 +8,6 @@ use stridewise_core::error::{Error, ErrorKind, Result};
 use stridewise_core::interrupt::checkpoint;
 
 use crate::file::StoredFile;
-use crate::glob::{Glob, has_wildcard};
 use crate::location::{Location, Target};
 use crate::order::natural_order;
 use crate::retry::is_transient;
@@ -22,7 +21,8 @@ pub enum Found {
     File(StoredFile),
     /// A folder.
     Folder,
-    /// The files that match a glob, in natural order. There may be none.
+    /// The files that match a glob, in natural order, or those that braces name, in their order. A
+    /// glob may have none.
     Matches(Vec<Listed>),
 }
 
@@ -43,13 +43,13 @@ impl Listed {
 }
 
 /// Which folders to enter and which files to keep, by their relative paths.
-struct Filter<'a> {
-    enters: &'a dyn Fn(&Path) -> bool,
-    keeps: &'a dyn Fn(&Path) -> bool,
+pub(super) struct Filter<'a> {
+    pub enters: &'a dyn Fn(&Path) -> bool,
+    pub keeps: &'a dyn Fn(&Path) -> bool,
 }
 
 impl Location {
-    /// What is here. A name that exists is never taken for a glob.
+    /// What is here. A name that exists is never taken for a glob or for braces.
     pub fn find(&self) -> Result<Found> {
         let opened = self.open().map(Found::File);
         self.find_unless(opened)
@@ -72,9 +72,7 @@ impl Location {
         enters: &dyn Fn(&Path) -> bool,
     ) -> Result<(Found, Option<Vec<Listed>>)> {
         let listing = match &self.target {
-            Target::Remote { system, url } if !has_wildcard(self.path()) => {
-                system.list_on_a_guess(url)
-            }
+            Target::Remote { system, url } if !self.is_pattern() => system.list_on_a_guess(url),
             _ => None,
         };
         let opened = self.open().map(Found::File);
@@ -94,7 +92,7 @@ impl Location {
 
     /// Looks for a folder or a glob's matches, unless a file was `opened` here.
     fn find_unless(&self, opened: Result<Found>) -> Result<Found> {
-        let is_glob = has_wildcard(self.path());
+        let is_glob = self.is_pattern();
         match opened {
             Err(error) if is_absent(&error) || is_glob && is_too_long(&error) => {
                 if error.raw_os_error() == Some(libc::EISDIR) || self.is_folder()? {
@@ -115,6 +113,10 @@ impl Location {
                     Err(stopped) if stopped.kind() == ErrorKind::Interrupted => Err(stopped),
                     _ => Err(error),
                 }
+            }
+            // A web server may answer anything to braces, which no URL should have.
+            Err(error) if is_refusal(&error) && self.stands_for_list() => {
+                self.matches().map(Found::Matches)
             }
             // Some tools make a folder in a bucket by writing an empty object of its name.
             Ok(Found::File(file))
@@ -139,42 +141,28 @@ impl Location {
     /// Every file below this folder, the matches of this glob, or this one file, in natural order
     /// and without those that are hidden. An error names the place.
     pub fn files_under(&self) -> Result<Vec<Listed>> {
+        self.find().and_then(|found| self.files_of(found)).map_err(|error| error.within(self))
+    }
+
+    /// [`files_under`](Self::files_under), for what has been `found` here.
+    pub fn files_of(&self, found: Found) -> Result<Vec<Listed>> {
         let is_shown = |path: &Path| !begins_with(path, b".");
-        let files = self.find().and_then(|found| match found {
+        match found {
             Found::File(file) => {
                 let relative = self.path().file_name().unwrap_or_default().into();
                 Ok(vec![Listed { relative, file }])
             }
             Found::Folder => self.walk(&Filter { enters: &is_shown, keeps: &is_shown }),
             Found::Matches(files) => Ok(files),
-        });
-        files.map_err(|error| error.within(self))
-    }
-
-    fn matches(&self) -> Result<Vec<Listed>> {
-        let (mut folder, mut names) = (self.clone(), Vec::new());
-        while has_wildcard(folder.path()) && (names.is_empty() || !folder.is_literal_folder()?) {
-            let Some(name) = folder.path().file_name() else { break };
-            names.push(name.to_owned());
-            folder = folder.parent();
         }
-        let glob = Glob::new(&names.iter().rev().collect::<PathBuf>())?;
-        if folder.local_path().is_some_and(|path| !path.is_dir()) {
-            return Ok(Vec::new());
-        }
-        let enters = |path: &Path| glob.may_match_in(path);
-        folder.walk(&Filter { enters: &enters, keeps: &|path| glob.matches(path) })
     }
 
     /// Whether a folder has this very name, wildcards and all. A store may refuse to say.
-    fn is_literal_folder(&self) -> Result<bool> {
-        self.is_folder().or_else(|error| {
-            let is_refusal = error.kind() != ErrorKind::Interrupted && !is_transient(&error);
-            if is_refusal { Ok(false) } else { Err(error) }
-        })
+    pub(super) fn is_literal_folder(&self) -> Result<bool> {
+        self.is_folder().or_else(|error| if is_refusal(&error) { Ok(false) } else { Err(error) })
     }
 
-    fn walk(&self, filter: &Filter<'_>) -> Result<Vec<Listed>> {
+    pub(super) fn walk(&self, filter: &Filter<'_>) -> Result<Vec<Listed>> {
         self.walk_from(None, filter)
     }
 
@@ -200,6 +188,11 @@ impl Location {
 pub fn begins_with(path: &Path, marks: &[u8]) -> bool {
     let first = path.file_name().and_then(|name| name.as_encoded_bytes().first());
     first.is_some_and(|byte| marks.contains(byte))
+}
+
+/// Whether asking again would give the same error.
+pub(super) fn is_refusal(error: &Error) -> bool {
+    error.kind() != ErrorKind::Interrupted && !is_transient(error)
 }
 
 fn is_too_long(error: &Error) -> bool {

@@ -40,6 +40,30 @@ impl Classes {
         Ok(Self { names, fault })
     }
 
+    /// As [`of_folder`](Self::of_folder), for a folder that the user did not name, and so may have no
+    /// right to list.
+    pub fn of_folder_if_listable(
+        base: &Location,
+        used: &BTreeSet<&OsStr>,
+        spelling: Spelling,
+    ) -> Result<Self> {
+        let classes = if_reachable(Self::of_folder(base, used, spelling))?;
+        Ok(classes.unwrap_or_else(|| Self::unknown(&format!("{base} cannot be listed"))))
+    }
+
+    /// For the files of several sources, whose classes cannot be told for this `reason`.
+    pub fn unknown(reason: &str) -> Self {
+        let fault = format!(
+            "{reason}: list the top folders in classes= if they are the classes, or open each \
+             source alone, with the same classes=, and put them in a Mix"
+        );
+        Self { names: Vec::new(), fault: Some(fault) }
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        self.names.is_empty() && self.fault.is_some()
+    }
+
     /// The user's numbering.
     pub fn given(names: Vec<String>, used: &BTreeSet<&OsStr>, spelling: Spelling) -> Self {
         let known: HashSet<_> = names.iter().collect();

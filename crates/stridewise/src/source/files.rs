@@ -15,6 +15,7 @@ use stridewise_core::memory::{Buffer, try_vec};
 use stridewise_store::fetch::Fetch;
 use stridewise_store::file::{SavedFile, StoredFile};
 use stridewise_store::in_flight::overlap;
+use stridewise_store::location::Location;
 use stridewise_store::storage::Storage;
 use stridewise_store::walk::Listed;
 use stridewise_table::column::ArrowData;
@@ -52,14 +53,7 @@ impl Files {
         given: Option<&[OsString]>,
         spelling: Spelling,
     ) -> Result<Self> {
-        let is_given =
-            |folder: &OsStr| given.is_some_and(|names| names.iter().any(|n| n == folder));
-        let is_left_out = |folder: &OsStr| is_special(folder) && !is_given(folder);
-        let is_data = |one: &Listed| !one.relative.parent().into_iter().flatten().any(is_left_out);
-        // A glob that matches nothing else has asked for them.
-        if listed.iter().any(is_data) {
-            listed.retain(is_data);
-        }
+        drop_special(&mut listed, given);
         let given = given.map(|names| distinct_names(names, spelling)).transpose()?;
         let used: Option<BTreeSet<_>> =
             listed.iter().map(|one| one.relative.parent()?.iter().next()).collect();
@@ -70,8 +64,39 @@ impl Files {
                 Some(Classes::of_folder(&first.base(), &used, spelling)?)
             }
         };
-        let named = |one: Listed| (spelled(one.relative.as_os_str().as_encoded_bytes()), one.file);
-        Ok(Self::new(listed.into_iter().map(named).collect(), classes))
+        Ok(Self::new(named(listed), classes))
+    }
+
+    /// The files of several sources, with their paths below the deepest folder that holds them all.
+    pub fn of_several(mut listed: Vec<Listed>, given: Option<&[OsString]>) -> Result<Self> {
+        let spelling = Spelling::Keywords;
+        let given = given.map(|names| distinct_names(names, spelling)).transpose()?;
+        let places: Vec<_> = listed.iter().map(|one| one.file.location()).collect();
+        let Some((base, paths)) = Location::below_common_folder(&places) else {
+            for one in &mut listed {
+                one.relative = one.file.location().path().to_owned();
+            }
+            let fault = "the files are in several stores, and so in no one folder of classes";
+            return Ok(Self::new(named(listed), Some(Classes::unknown(fault))));
+        };
+        // In `a/cat/1.jpg`, the class could be `a` or `cat`, unless the source began above `a`.
+        let is_unclear =
+            |(one, path): &(&Listed, &PathBuf)| one.relative != **path && path.iter().count() > 2;
+        let unclear = listed.iter().zip(&paths).find(is_unclear).map(|(_, path)| path);
+        let used: Option<BTreeSet<_>> =
+            paths.iter().map(|path| path.parent()?.iter().next()).collect();
+        let classes = used.map(|used| match (given, unclear) {
+            (Some(names), _) => Ok(Classes::given(names, &used, spelling)),
+            (None, Some(path)) => Ok(Classes::unknown(&format!(
+                "it is not clear which folder of {path:?} is its class"
+            ))),
+            (None, None) => Classes::of_folder_if_listable(&base, &used, spelling),
+        });
+        let classes = classes.transpose()?;
+        for (one, path) in listed.iter_mut().zip(paths) {
+            one.relative = path;
+        }
+        Ok(Self::new(named(listed), classes))
     }
 
     fn new(files: Vec<(String, StoredFile)>, classes: Option<Classes>) -> Self {
@@ -125,7 +150,8 @@ impl Files {
     }
 
     pub fn classes(&self) -> Option<&[String]> {
-        self.classes.as_ref().map(|classes| classes.names.as_slice())
+        let known = self.classes.as_ref().filter(|classes| !classes.is_unknown());
+        known.map(|classes| classes.names.as_slice())
     }
 
     /// The classes that have any of the files, sorted.
@@ -227,6 +253,22 @@ impl Files {
         }
         table.with_labels(self.labels.clone()).select(columns)
     }
+}
+
+/// Leaves out the files in folders that are some program's own, unless those are `given` classes.
+pub(super) fn drop_special(listed: &mut Vec<Listed>, given: Option<&[OsString]>) {
+    let is_given = |folder: &OsStr| given.is_some_and(|names| names.iter().any(|n| n == folder));
+    let is_left_out = |folder: &OsStr| is_special(folder) && !is_given(folder);
+    let is_data = |one: &Listed| !one.relative.parent().into_iter().flatten().any(is_left_out);
+    // A glob that matches nothing else has asked for them.
+    if listed.iter().any(is_data) {
+        listed.retain(is_data);
+    }
+}
+
+fn named(listed: Vec<Listed>) -> Vec<(String, StoredFile)> {
+    let name = |one: Listed| (spelled(one.relative.as_os_str().as_encoded_bytes()), one.file);
+    listed.into_iter().map(name).collect()
 }
 
 /// The top folders of `files`, sorted, if each is in one.

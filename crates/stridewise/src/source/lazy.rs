@@ -7,7 +7,7 @@ use std::ops::{Range, RangeBounds};
 use std::path::Path;
 use std::sync::Arc;
 
-use stridewise_core::error::{Error, Result, bail};
+use stridewise_core::error::{Result, bail};
 use stridewise_core::memory::try_collect;
 use stridewise_store::file::StoredFile;
 use stridewise_store::storage::Storage;
@@ -17,6 +17,7 @@ use stridewise_table::format::tables::{Demand, Part, Spelling, TableReader};
 use stridewise_table::table::Table;
 
 use super::classes::check_one_split;
+use super::file_reader::FileReader;
 use super::files::Files;
 use super::maps::Maps;
 use super::origin::{Origin, Pieces};
@@ -35,7 +36,7 @@ pub fn open_table(source: impl AsRef<Path>) -> Result<LazyTable> {
 /// Its columns are `path`, below the folder; `bytes`, which are read when they are used; and, if
 /// every file is in a subfolder, `label`: the place of its top folder in [`LazyTable::classes`].
 /// Using `label` is an error if the folders are splits, or differ from those of a sibling split.
-/// [`LazyTable::of_files`] takes a [`Storage`], and [`LazyTable::of_classes`] the numbering too.
+/// [`FileReader`] takes several sources, and options.
 pub fn open_files(source: impl AsRef<Path>) -> Result<LazyTable> {
     LazyTable::of_files(source, &Storage::default())
 }
@@ -79,7 +80,7 @@ impl LazyTable {
 
     /// [`open_files`] through `storage`.
     pub fn of_files(source: impl AsRef<Path>, storage: &Storage) -> Result<Self> {
-        Self::list_files(source.as_ref(), None, storage)
+        FileReader::new([source]).storage(storage.clone()).open()
     }
 
     /// [`open_files`] whose `label` is the place of a file's top folder in `classes`.
@@ -88,22 +89,7 @@ impl LazyTable {
         classes: impl IntoIterator<Item = impl AsRef<OsStr>>,
         storage: &Storage,
     ) -> Result<Self> {
-        let classes: Vec<_> = classes.into_iter().map(|name| name.as_ref().to_owned()).collect();
-        Self::list_files(source.as_ref(), Some(&classes), storage)
-    }
-
-    fn list_files(source: &Path, classes: Option<&[OsString]>, storage: &Storage) -> Result<Self> {
-        let source = storage.locate(source)?;
-        let listed = source.files_under()?;
-        if listed.is_empty() {
-            let message = match source.path().to_string_lossy().contains('*') {
-                true => "no file matches, hidden ones aside (only ** reaches into subfolders)",
-                false => "there is no file here, hidden ones aside",
-            };
-            return Err(Error::os(libc::ENOENT, message).within(source));
-        }
-        Self::check_one_split(&listed).map_err(|error| error.within(&source))?;
-        Self::of_listed(listed, classes, Spelling::Keywords).map_err(|error| error.within(&source))
+        FileReader::new([source]).classes(classes).storage(storage.clone()).open()
     }
 
     /// [`open_files`] of files that have been listed already.

@@ -2,6 +2,7 @@
 
 mod classes;
 mod custom;
+mod file_reader;
 mod files;
 mod lazy;
 mod local;
@@ -12,6 +13,7 @@ mod take;
 mod withheld;
 
 pub use custom::{PartSource, PieceReader, with_row_index};
+pub use file_reader::{FileKind, FileReader};
 pub use lazy::{LazyTable, open_files, open_table};
 pub use mix::{Mix, MixSource};
 pub(crate) use origin::Pieces;

@@ -85,7 +85,7 @@ pub fn table_files(sources: &[PathBuf], storage: &Storage, choice: &Choice) -> R
     }
     choice.table_format()?;
     let locations = sources.iter().map(|source| storage.locate(source));
-    let locations = locations.collect::<Result<Vec<_>>>()?;
+    let locations = Location::expand_all(locations.collect::<Result<_>>()?)?;
     let mut all = Vec::new();
     for (source, (found, top)) in locations.iter().zip(find(&locations)?) {
         let is_glob = matches!(found, Found::Matches(_));
