@@ -6,10 +6,11 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PySequence, PyString, PyTuple};
+use stridewise::expr::rows::with_cells;
 use stridewise::{Column, DType, Rows, Table};
 use stridewise_table::column::ArrowData;
 
-use super::{PyColumn, PyTable, PyTableRows, capsules, misuse};
+use super::{PyColumn, PyTable, PyTableRows, are_objects, capsules, cells_of, misuse};
 use crate::glue::{Object, OrRaise, detached};
 use crate::tensor::{Indices, Purpose, RowList, import_for, is_instance, type_name, within};
 
@@ -91,7 +92,7 @@ pub(super) fn view_of_only_row(rows: &Bound<'_, PyAny>) -> Option<Column> {
 }
 
 /// The `kind` of the dtype of a NumPy array, or of a pandas series that wraps one.
-fn numpy_kind(obj: &Bound<'_, PyAny>) -> PyResult<Option<char>> {
+pub(super) fn numpy_kind(obj: &Bound<'_, PyAny>) -> PyResult<Option<char>> {
     let Some(dtype) = obj.getattr_opt("dtype")? else { return Ok(None) };
     let of_numpy = dtype.is_instance_of::<numpy::PyArrayDescr>();
     of_numpy.then(|| dtype.getattr("kind")?.extract()).transpose()
@@ -154,6 +155,8 @@ pub(crate) fn table_for(
         match Values::extract(&values, purpose(name)).map_err(explain)? {
             Values::Tensors(column) => table.with_column(name, column),
             Values::Arrow(data) => table.with_arrow(name, &data),
+            Values::Cells(cells) => with_cells(table, name, cells)
+                .map_err(|error| error.within(format_args!("column {name:?}"))),
             Values::Strings(strings) => table.with_strings(name, strings),
             Values::Bytes(values) => {
                 table.with_bytes(name, values.iter().map(|bytes| Some(bytes.as_ref()?.as_bytes())))
@@ -167,6 +170,7 @@ pub(crate) fn table_for(
 enum Values<'py> {
     Tensors(Column),
     Arrow(ArrowData),
+    Cells(Vec<stridewise::Cell>),
     Strings(Vec<Option<PyBackedStr>>),
     Bytes(Vec<Option<Bound<'py, PyBytes>>>),
 }
@@ -190,6 +194,7 @@ impl<'py> Values<'py> {
                         purpose,
                     );
                 }
+                Some(_) if are_objects(obj)? => return cells_of(obj).map(Self::Cells),
                 _ => {}
             }
         } else if !obj.is_exact_instance_of::<PyColumn>()

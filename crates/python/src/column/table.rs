@@ -6,9 +6,10 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PySlice, PyString, PyTuple, PyType};
+use stridewise::expr::StoredColumn;
 use stridewise::{Dialect, Table};
 
-use super::values::{bytes_list, row_dict, text_list};
+use super::values::{bytes_list, nested_list, row_dict, text_list};
 use super::{
     PyColumn, PyTableRows, capsules, column_names, pickle, range_of, row_index, rows_of, to_table,
 };
@@ -18,11 +19,11 @@ use crate::tensor::{Indices, type_name};
 
 /// Named columns of one length.
 ///
-/// `obj` is a dict of name to strings or to anything that Column takes, an Arrow table or stream,
-/// or a Hugging Face Dataset, whose filters and shuffles are honoured without a copy.
+/// `obj` is a dict of name to strings, bytes, dicts, lists of them or anything that Column takes, an
+/// Arrow table or stream, or a Hugging Face Dataset, whose filters and shuffles are honoured without a copy.
 ///
-/// `t[name]` and `t["struct.child"]` give a Column, or a list for strings and bytes. `t[a:b]` is a
-/// Table and `t[i]` a dict, so that a Table is a map-style torch dataset.
+/// `t[name]` and `t["struct.child"]` give a Column, or a list for text, bytes, structs and lists of
+/// them. `t[a:b]` is a Table and `t[i]` a dict, so that a Table is a map-style torch dataset.
 /// A column is checked when it is first used. Columns of other types stay as Arrow has them.
 ///
 /// >>> t = sw.Table({"ids": [[1, 2], [3]], "text": ["a b", "c"]})
@@ -167,13 +168,11 @@ impl PyTable {
 
 impl PyTable {
     fn column<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
-        let cells = self.0.cells(name).or_raise()?;
-        if self.0.holds_strings(name).or_raise()? {
-            text_list(py, &cells)?.into_bound_py_any(py)
-        } else if self.0.holds_bytes(name).or_raise()? {
-            bytes_list(py, &cells)?.into_bound_py_any(py)
-        } else {
-            PyColumn(detached(py, || self.0.column(name))?).into_bound_py_any(py)
+        match detached(py, || StoredColumn::find(&self.0, name))? {
+            StoredColumn::Tensors(column) => PyColumn(column).into_bound_py_any(py),
+            StoredColumn::Strings(cells) => text_list(py, &cells)?.into_bound_py_any(py),
+            StoredColumn::Bytes(cells) => bytes_list(py, &cells)?.into_bound_py_any(py),
+            nested => nested_list(py, &nested, self.0.len())?.into_bound_py_any(py),
         }
     }
 }

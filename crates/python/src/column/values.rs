@@ -3,9 +3,11 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString};
-use stridewise::Table;
+use stridewise::expr::StoredColumn;
+use stridewise::{Table, Tensor};
 use stridewise_table::table::{Cells, Value};
 
+use super::cells::{cell_to_object, remote_path_class};
 use crate::glue::{OrRaise, detached};
 use crate::tensor::{PyTensor, to_numpy};
 
@@ -45,8 +47,7 @@ fn mark_paths(value: &Bound<'_, PyAny>, route: &[&str]) -> PyResult<()> {
     let has_bytes = dict.get_item("bytes")?.is_some_and(|bytes| !bytes.is_none());
     match dict.get_item("path")? {
         Some(path) if !has_bytes && path.is_instance_of::<PyString>() => {
-            let class = value.py().import("stridewise._secrets")?.getattr("RemotePath")?;
-            dict.set_item("path", class.call1((path,))?)
+            dict.set_item("path", remote_path_class(value.py())?.call1((path,))?)
         }
         _ => Ok(()),
     }
@@ -60,6 +61,23 @@ pub(crate) fn text_list<'py>(py: Python<'py>, cells: &Cells) -> PyResult<Bound<'
 /// A binary column, as a list.
 pub(crate) fn bytes_list<'py>(py: Python<'py>, cells: &Cells) -> PyResult<Bound<'py, PyList>> {
     to_list(py, (0..cells.len()).map(|row| Ok(cells.bytes(row)?.map_or(Value::Null, Value::Bytes))))
+}
+
+/// A column of lists or structs, as nothing but Python's own types.
+pub(super) fn nested_list<'py>(
+    py: Python<'py>,
+    column: &StoredColumn,
+    len: usize,
+) -> PyResult<Bound<'py, PyList>> {
+    let plain = |tensor: &Tensor| {
+        to_numpy(&Bound::new(py, PyTensor(tensor.clone()))?)?.call_method0("tolist")
+    };
+    let list = PyList::empty(py);
+    for row in 0..len {
+        py.check_signals()?;
+        list.append(cell_to_object(py, &column.cell(row).or_raise()?, &plain)?)?;
+    }
+    Ok(list)
 }
 
 fn to_list<'a, 'py>(

@@ -12,7 +12,7 @@ use stridewise::{Expr, Scalar};
 use super::arguments::{self, ColumnArgument, to_object, to_objects};
 use super::function::{PyFunction, functions_in};
 use crate::glue::{Function, Object, OrRaise};
-use crate::tensor::{Number, PyDType};
+use crate::tensor::{Count, Number, PyDType};
 
 /// How one row is made from stored columns. A Field takes one as its `source`.
 ///
@@ -48,7 +48,7 @@ impl Hash for PyExpr {
 
 #[pymethods]
 impl PyExpr {
-    /// A part of the first axis, as `row[start:stop]`.
+    /// A part of the first axis, as `row[start:stop]`: of an array, a list, text or bytes.
     #[pyo3(signature = (start, stop=None))]
     fn slice(&self, start: Option<isize>, stop: Option<isize>) -> PyResult<Self> {
         Self::checked(self.0.slice(start.unwrap_or(0), stop))
@@ -83,21 +83,32 @@ impl PyExpr {
         Self::checked(self.0.pad_jagged(value.0))
     }
 
-    /// The array `fn(row, *others)`, with a NumPy Generator last if `random`.
+    /// One random item of a list, or None if it is empty. With `n`, that many different ones in a
+    /// random order, or all if there are fewer.
     ///
-    /// Each argument is a read-only NumPy array, a number, bytes or a str. A null row stays null
-    /// without a call, and None makes one. A Loader calls `fn` on several threads.
+    /// Lists of one length that are sampled with one `key` give the items at the same places.
+    #[pyo3(signature = (n=None, *, key=0))]
+    fn sample(&self, n: Option<Count>, key: u64) -> PyResult<Self> {
+        Self::checked(self.0.sample(n.map(|n| n.get("n")).transpose()?, key))
+    }
+
+    /// The row `fn(row, *others)`, with a NumPy Generator last if `random`.
+    ///
+    /// Each argument is a read-only NumPy array, a number, bytes, a str, or a list or dict of them,
+    /// and so may the result be. A null row stays null without a call, and None makes one. A Loader
+    /// calls `fn` on several threads, and at most `threads` calls run at once.
     ///
     /// `as_` may also be "pil" or "torch", which torchvision's transforms need. A picture then
     /// arrives as a PIL image or a `[channel, height, width]` tensor, and the result is turned back.
     #[pyo3(
-        signature = (r#fn, *, as_="numpy", with_columns=None, random=false, key=0),
-        text_signature = "(self, fn, *, as_='numpy', with_columns=(), random=False, key=0)"
+        signature = (r#fn, *, as_="numpy", threads=None, with_columns=None, random=false, key=0),
+        text_signature = "(self, fn, *, as_='numpy', threads=None, with_columns=(), random=False, key=0)"
     )]
     fn apply(
         &self,
         r#fn: &Object<'_>,
         as_: &str,
+        threads: Option<Count>,
         with_columns: Option<&Object<'_>>,
         random: bool,
         key: u64,
@@ -105,8 +116,9 @@ impl PyExpr {
         let with_columns = with_columns.map(arguments::held).transpose()?;
         let others = with_columns.as_ref().map_or(Ok(Vec::new()), arguments::columns)?;
         let pictures = [&self.0].into_iter().chain(&others).map(Expr::is_image).collect();
+        let threads = threads.map(|threads| threads.get("threads")).transpose()?;
         let owned = Function::new(r#fn, "apply")?;
-        let function = PyFunction::new(&owned, as_.parse().or_raise()?, pictures)?;
+        let function = PyFunction::new(&owned, as_.parse().or_raise()?, pictures, threads)?;
         Self::checked(self.0.apply(Arc::new(function), &others, random, key))
     }
 

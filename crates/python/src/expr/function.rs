@@ -4,12 +4,13 @@ use std::any::Any;
 use std::collections::HashSet;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString, PyTuple};
+use pyo3::types::PyTuple;
 use stridewise::expr::Argument;
-use stridewise::{Buffer, Cell, Expr, Result, RowFunction};
+use stridewise::{Cell, Expr, Result, RowFunction};
 use stridewise_core::error::bail;
 
 use super::row_type::{RowType, needs_pil_or_torch};
+use crate::column::{cell_to_object, object_to_cell};
 use crate::glue::{Function, WeakFunction, callback};
 use crate::tensor::within;
 
@@ -17,6 +18,9 @@ pub(super) struct PyFunction {
     pub function: WeakFunction,
     /// The callable's address.
     identity: usize,
+    /// The address of the object whose method it is, or else its own.
+    state: usize,
+    threads: Option<usize>,
     name: String,
     row_type: RowType,
     /// For each argument, whether it is a picture.
@@ -29,6 +33,7 @@ impl PyFunction {
         function: &Bound<'_, Function>,
         row_type: RowType,
         mut pictures: Vec<bool>,
+        threads: Option<usize>,
     ) -> PyResult<Self> {
         let callable = function.get().callable.bind(function.py());
         let name = match callable.getattr_opt("__name__")? {
@@ -38,9 +43,14 @@ impl PyFunction {
         // A PIL image can be nothing else.
         pictures[0] |= row_type == RowType::Pil;
         let is_misused = row_type == RowType::Numpy && needs_pil_or_torch(callable)?;
+        // Each mention of a bound method makes a new one. That of a built-in function is its module.
+        let owner = callable.getattr_opt("__self__")?;
+        let owner = owner.filter(|owner| !owner.is_none() && !owner.is_instance_of::<PyModule>());
         Ok(Self {
             function: WeakFunction::new(function)?,
             identity: callable.as_ptr().addr(),
+            state: owner.as_ref().unwrap_or(callable).as_ptr().addr(),
+            threads,
             name: name.to_string(),
             row_type,
             pictures,
@@ -50,31 +60,35 @@ impl PyFunction {
 }
 
 impl RowFunction for PyFunction {
-    fn call(&self, mut cells: Vec<Cell>, seed: Option<u64>) -> Result<Cell> {
+    fn call(&self, cells: Vec<Cell>, seed: Option<u64>) -> Result<Cell> {
         // Other fields may share the row, and many libraries refuse a flipped or cropped view.
-        for cell in &mut cells {
-            if let Cell::Tensor(tensor) = cell {
-                *tensor = tensor.to_contiguous()?.into_readonly();
-            }
-        }
+        let prepare = |cell: Cell| cell.map_tensors(&|view| Ok(view.to_contiguous()?.into_readonly()));
+        let cells = cells.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
         callback(|py| {
-            let argument = |(cell, &is_picture)| to_object(py, cell, self.row_type, is_picture);
-            let mut arguments = cells
-                .into_iter()
-                .zip(&self.pictures)
-                .map(argument)
-                .collect::<PyResult<Vec<_>>>()?;
+            let argument = |(cell, &is_picture)| {
+                cell_to_object(py, cell, &|row| self.row_type.argument(py, row.clone(), is_picture))
+            };
+            let mut arguments =
+                cells.iter().zip(&self.pictures).map(argument).collect::<PyResult<Vec<_>>>()?;
             if let Some(seed) = seed {
                 arguments.push(py.import("numpy.random")?.call_method1("default_rng", (seed,))?);
             }
             let result = self.function.call(&PyTuple::new(py, arguments)?)?;
-            to_cell(&result, self.row_type, self.pictures[0])
+            object_to_cell(&result, &|array| self.row_type.result(array, self.pictures[0]))
                 .map_err(|error| within(py, error, format_args!("what {} gave", self.name)))
         })
     }
 
     fn name(&self) -> String {
         self.name.clone()
+    }
+
+    fn threads(&self) -> Option<usize> {
+        self.threads
+    }
+
+    fn state(&self) -> usize {
+        self.state
     }
 
     fn row_type(&self) -> Option<&'static str> {
@@ -124,30 +138,4 @@ pub(super) fn functions_in(py: Python<'_>, expression: &Expr) -> PyResult<Vec<Py
         }
     }
     Ok(functions)
-}
-
-fn to_object(
-    py: Python<'_>,
-    cell: Cell,
-    row_type: RowType,
-    is_picture: bool,
-) -> PyResult<Bound<'_, PyAny>> {
-    match cell {
-        Cell::Tensor(tensor) => row_type.argument(py, tensor, is_picture),
-        Cell::Bytes(bytes) => Ok(PyBytes::new(py, bytes.as_slice()).into_any()),
-        Cell::Text(text) => Ok(PyString::new(py, &text).into_any()),
-        _ => Ok(py.None().into_bound(py)),
-    }
-}
-
-fn to_cell(result: &Bound<'_, PyAny>, row_type: RowType, of_picture: bool) -> PyResult<Cell> {
-    if result.is_none() {
-        Ok(Cell::Null)
-    } else if let Ok(bytes) = result.cast::<PyBytes>() {
-        Ok(Cell::Bytes(Buffer::from_vec(bytes.as_bytes().to_vec())))
-    } else if result.is_instance_of::<PyString>() {
-        result.extract().map(Cell::Text)
-    } else {
-        row_type.result(result, of_picture).map(Cell::Tensor)
-    }
 }

@@ -1,7 +1,8 @@
 //! The types in which the function of `apply` takes and gives rows.
 
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use stridewise::Tensor;
+use stridewise::{Index, Tensor};
 use stridewise_core::choices::choices;
 
 use crate::glue::{Object, OrRaise};
@@ -23,7 +24,7 @@ choices! {
 
 impl RowType {
     /// A row as the function takes it. Only a picture becomes a PIL image, or has its channels put
-    /// first for torch.
+    /// first for torch. A clip is a list of PIL images.
     pub fn argument(self, py: Python<'_>, row: Tensor, is_picture: bool) -> PyResult<Object<'_>> {
         let array = |row| to_numpy(&Bound::new(py, PyTensor(row))?);
         let pil_image = |array| py.import("PIL.Image")?.call_method1("fromarray", (array,));
@@ -31,6 +32,13 @@ impl RowType {
             (_, []) => array(row)?.call_method0("item"),
             (Self::Torch, [_, _, _]) if is_picture => {
                 to_torch(py, &row.permute(&[2, 0, 1]).or_raise()?, Some(true))
+            }
+            (Self::Torch, [_, _, _, _]) if is_picture => {
+                to_torch(py, &row.permute(&[0, 3, 1, 2]).or_raise()?, Some(true))
+            }
+            (Self::Pil, &[frames, _, _, _]) if is_picture => {
+                let frame = |at| self.argument(py, row.index(&[Index::from(at)]).or_raise()?, true);
+                (0..frames as isize).map(frame).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
             }
             (Self::Torch, _) => to_torch(py, &row, Some(true)),
             (Self::Pil, [_, _, 1]) if is_picture => {
@@ -52,9 +60,12 @@ impl RowType {
         let row = import(result, Some(true))?;
         let is_planar = self != Self::Numpy
             && of_picture
-            && row.shape().len() == 3
             && is_instance(result, "torch", "Tensor")?;
-        if is_planar { row.permute(&[1, 2, 0]).or_raise() } else { Ok(row) }
+        match row.shape().len() {
+            3 if is_planar => row.permute(&[1, 2, 0]).or_raise(),
+            4 if is_planar => row.permute(&[0, 2, 3, 1]).or_raise(),
+            _ => Ok(row),
+        }
     }
 }
 

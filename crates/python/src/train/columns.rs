@@ -6,13 +6,13 @@ use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PyString, PyTuple};
-use stridewise::Table;
+use stridewise::{Cell, Table};
 use stridewise::batch::Input;
 use stridewise::expr::{Leaf, StoredColumn};
 
 use super::field::Reading;
 use super::listed;
-use crate::column::{PyTableRows, each, first_present, table_for, to_table};
+use crate::column::{PyTableRows, are_objects, cells_of, each, first_present, table_for, to_table};
 use crate::glue::{Object, OrRaise, detached};
 use crate::tensor::{Purpose, RowList, imported, is_instance, type_name};
 
@@ -29,6 +29,7 @@ pub(super) enum Found<'py> {
     Listed(RowList<'py>),
     Strings(Vec<Option<String>>),
     Bytes(Vec<Option<Vec<u8>>>),
+    Cells(Vec<Cell>),
 }
 
 /// Where a column's rows are.
@@ -71,6 +72,9 @@ impl<'py> Examples<'py> {
                 each(&values, |item| Ok(item.cast::<PyBytes>()?.as_bytes().to_vec()))
                     .map(Found::Bytes)
             }
+            Some(first) if !first.is_instance_of::<PyBytes>() && are_objects(&values)? => {
+                cells_of(&values).map(Found::Cells)
+            }
             _ => RowList::extract(&values, reading.dtype).map(Found::Listed),
         }
     }
@@ -111,6 +115,7 @@ impl Found<'_> {
             Self::Listed(list) => Ok(Input::Rows(list.rows().into())),
             Self::Strings(strings) => Ok(Input::Strings(strings.clone())),
             Self::Bytes(values) => Ok(Input::Bytes(values.clone())),
+            Self::Cells(cells) => Ok(Input::Cells(cells.clone())),
         }
     }
 }

@@ -6,6 +6,7 @@ use pyo3::types::PyDict;
 use stridewise::{Batch, Output, Tensor};
 use stridewise_core::choices::choices;
 
+use crate::column::cell_to_object;
 use crate::tensor::{PyTensor, import, pinned_view, to_numpy, to_torch};
 
 choices! {
@@ -40,6 +41,14 @@ impl Format {
                 }
                 Output::Strings(strings) => strings.into_bound_py_any(py),
                 Output::Bytes(values) => values.into_bound_py_any(py),
+                Output::Cells(cells) => {
+                    let child = |tensor: &Tensor| match tensor.shape() {
+                        [] => Self::NumPy.array(py, tensor)?.call_method0("item"),
+                        _ => array(tensor),
+                    };
+                    let rows = cells.iter().map(|cell| cell_to_object(py, cell, &child));
+                    rows.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+                }
                 Output::Length(length) => length.into_bound_py_any(py),
                 _ => unreachable!("the two crates are released together"),
             };

@@ -7,6 +7,7 @@ use stridewise_core::threads::parallel_for;
 use stridewise_table::column::Column;
 
 use super::collator::{Collator, Plan, in_field};
+use super::form::needs_numbers;
 use super::rows::{BatchRows, MadeRows};
 use super::sequences::Sequences;
 use super::{Batch, Field, Input, Known, Output, Packs};
@@ -60,7 +61,11 @@ impl Collator {
         let mut made =
             wanted.filter_map(|node| known.of(node).map(<[_]>::to_vec).or_else(|| fresh.next()));
         let describe = |(node, values): (usize, Vec<Value>)| {
-            let outline = match values.iter().all(Value::is_null) {
+            let is_blank = |value: &Value| match value {
+                Value::List(items) => items.iter().all(Value::is_null),
+                _ => value.is_null(),
+            };
+            let outline = match values.iter().all(is_blank) {
                 true => evaluator.outline_without_rows(node),
                 false => evaluator.outline(node).clone(),
             };
@@ -92,7 +97,7 @@ impl Collator {
         for (field, plan) in self.plans.iter().enumerate() {
             let input = match (stack(field), plan.node) {
                 (Some(stack), _) => Some(Ok(Input::Rows(stack.into()))),
-                (None, Some(_)) => others.next().map(|made| Ok(Input::Made(Box::new(made)))),
+                (None, Some(_)) => others.next().map(Input::made),
                 (None, None) => plain.next(),
             };
             let input = input.unwrap_or_else(|| bail!(Value, "it was given no rows"));
@@ -147,18 +152,10 @@ impl Collator {
             bail!(Value, "{} rows, but field {:?} has {expected}", input.len(), self.names[0]);
         }
         let (_, Field { collate, packed, .. }) = &self.fields[field];
-        match (&input, collate.option_for_numbers()) {
-            (Input::Strings(_), Some(option)) => bail!(
-                Type,
-                "{option} needs numbers, but the rows are text; leave it out, or make numbers of \
-                 the text first, with apply or map"
-            ),
-            (Input::Bytes(_), Some(option)) => bail!(
-                Type,
-                "{option} needs numbers, but the rows are bytes; give the field a source that ends \
-                 in decode_image() or apply(fn)"
-            ),
-            _ => {}
+        if let Some(option) = collate.option_for_numbers()
+            && let Some(rows) = input.outline_of_objects()
+        {
+            return Err(needs_numbers(option, &rows));
         }
         let sequences = match documents {
             Some(lengths) => {

@@ -13,7 +13,7 @@ use super::form::Form;
 use super::input::row_numbers;
 use super::sequences::padded_documents;
 use super::{Batch, Collator, Field, Input, Known, Side};
-use crate::expr::{Evaluator, Leaf, StoredColumn};
+use crate::expr::{Evaluator, Holds, Leaf, StoredColumn};
 
 /// A column of text that says where each row came from, for the warnings of steps. As a column it
 /// stays with its rows when they are copied or joined with others. No user's column has this name.
@@ -61,7 +61,11 @@ impl Collator {
     pub(crate) fn bind_scattered(&self, table: &Table) -> Result<Bound> {
         let mut columns = Vec::with_capacity(self.fields.len());
         for (name, field) in self.fields.iter() {
-            let found = field.plain_column(name).map(|column| StoredColumn::find(table, column));
+            let find = |column| {
+                let column = StoredColumn::find(table, column)?;
+                field.check_rows(&column.outline()).map(|()| column)
+            };
+            let found = field.plain_column(name).map(find);
             columns.push(found.transpose().map_err(|error| in_field(error, name))?);
         }
         let find = |Leaf { name, user, is_mended }| {
@@ -141,7 +145,10 @@ impl Bound {
     pub fn has_axis(&self, field: usize) -> bool {
         match (&self.columns[field], self.collator.plans[field].node) {
             (Some(StoredColumn::Tensors(column)), _) => !matches!(column.rank(), Ok(Some(0))),
-            (_, Some(node)) => self.evaluator.outline(node).rank != Some(0),
+            (_, Some(node)) => {
+                let outline = self.evaluator.outline(node);
+                outline.may_hold(Holds::Tensors) && outline.rank != Some(0)
+            }
             _ => false,
         }
     }
@@ -184,8 +191,10 @@ impl Bound {
                 return rows.map_shapes(|shape| collate.length_of(shape));
             }
             (_, Some(node)) => node,
-            (Some(StoredColumn::Bytes(..)), _) => bail!(Type, "the rows are bytes, not sequences"),
-            _ => bail!(Type, "the rows are strings, not sequences"),
+            (column, None) => {
+                let kind = column.as_ref().map_or("missing", |column| column.outline().kind());
+                bail!(Type, "the rows are {kind}, not sequences of numbers")
+            }
         };
         let rows = row_numbers(rows, self.rows)?;
         let mut lengths = try_vec(rows.len())?;

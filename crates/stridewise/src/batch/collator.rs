@@ -160,10 +160,10 @@ impl Collator {
     /// The program, bound to a column for each of its leaves.
     pub(super) fn evaluator(&self, columns: Vec<StoredColumn>) -> Result<Evaluator> {
         let evaluator = Evaluator::new(self.program.clone(), columns)?;
-        for ((name, _), plan) in self.fields.iter().zip(&*self.plans) {
-            let outline = |node: Option<usize>| node.map(|node| evaluator.outline(node).tensors());
-            outline(plan.node).transpose().map_err(|error| in_field(error, name))?;
-            let documents = outline(plan.documents).transpose();
+        for ((name, field), plan) in self.fields.iter().zip(&*self.plans) {
+            let checked = plan.node.map(|node| field.check_rows(evaluator.outline(node)));
+            checked.transpose().map_err(|error| in_field(error, name))?;
+            let documents = plan.documents.map(|node| evaluator.outline(node).tensors()).transpose();
             documents.map_err(|error| in_field(error.within("documents"), name))?;
         }
         Ok(evaluator)

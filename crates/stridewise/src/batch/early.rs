@@ -142,7 +142,8 @@ impl Field {
                  make the rows with map, and not with a step"
             );
         }
-        let shape = if row.is_null() { None } else { Some(row.form()?.1) };
+        let extents = if row.is_null() { None } else { Some(row.extents()?) };
+        let shape = extents.as_deref();
         if shape.is_some_and(<[_]>::is_empty) {
             return Ok(None);
         }
@@ -157,6 +158,7 @@ impl Value {
             Self::Null => 0.0,
             Self::Text(text) => text.chars().count() as f64,
             Self::Bytes(bytes) => bytes.as_slice().len() as f64,
+            Self::List(items) => items.len() as f64,
             _ => match self.shape().and_then(<[_]>::first) {
                 Some(&length) => length as f64,
                 None => {
@@ -177,6 +179,10 @@ impl Value {
             Self::Null => 0,
             Self::Text(text) => hash(1, text.as_bytes()),
             Self::Bytes(bytes) => hash(2, bytes.as_slice()),
+            Self::List(_) | Self::Struct(_) => {
+                let join = |key, part: &Self| Ok(hash(key, &part.group_key()?.to_le_bytes()));
+                self.parts().try_fold::<_, _, Result<_>>(4, join)?
+            }
             _ => {
                 let tensor = self.tensor()?;
                 let widest = match tensor.dtype() {

@@ -2,7 +2,7 @@
 
 use stridewise_core::convert::Convert;
 use stridewise_core::dtype::DType;
-use stridewise_core::error::{Result, bail};
+use stridewise_core::error::{Error, Result, bail, error};
 use stridewise_core::layout::Dims;
 use stridewise_core::tensor::Tensor;
 
@@ -11,6 +11,7 @@ use super::labels::refuse_padded_labels;
 use super::rows::BatchRows;
 use super::sequences::Sequences;
 use super::{Input, Nulls, Output};
+use crate::expr::{Holds, Outline};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
@@ -32,6 +33,13 @@ impl Extra {
             Self::MaxLength => ("max_length", &[Form::Packed]),
         }
     }
+}
+
+/// The error for a field's `option` that its `rows` cannot heed.
+pub(super) fn needs_numbers(option: &str, rows: &Outline) -> Error {
+    let kind = rows.kind();
+    let remedy = rows.way_to_numbers();
+    error!(Type, "{option} needs numbers, but the rows are {kind}; leave it out, or {remedy}")
 }
 
 impl Field {
@@ -71,6 +79,16 @@ impl Field {
         Ok(())
     }
 
+    /// Refuses rows of a kind that the field cannot make a batch of.
+    pub(super) fn check_rows(&self, rows: &Outline) -> Result<()> {
+        if !matches!(rows.holds, Holds::Text | Holds::Bytes | Holds::Lists | Holds::Structs) {
+            return rows.tensors().map(drop);
+        }
+        let extra = self.extras.first().map(|(_, extra)| extra.option().0);
+        let option = self.collate.option_for_numbers().or(self.packed.then_some("packed")).or(extra);
+        option.map_or(Ok(()), |option| Err(needs_numbers(option, rows)))
+    }
+
     /// Appends the field's own output, and then its extra ones in order. A packed field's rows are
     /// cut into `sequences`, if they are given. If it `refuses_padding`, integers must need none.
     pub(super) fn run(
@@ -84,6 +102,10 @@ impl Field {
         match (self.form(), input) {
             (_, Input::Strings(strings)) if is_bare => outputs.push(Output::Strings(strings)),
             (_, Input::Bytes(values)) if is_bare => outputs.push(Output::Bytes(values)),
+            (_, Input::Cells(cells)) if is_bare => outputs.push(Output::Cells(cells)),
+            (Form::Padded, Input::Made(rows)) if rows.list_depth() > 0 => {
+                self.pad_lists(&rows, refuses_padding, outputs)?;
+            }
             (Form::Padded, input) => self.pad(input.into_numbers()?, refuses_padding, outputs)?,
             (Form::Packed, input) => {
                 self.pack(input.into_numbers()?, sequences, refuses_padding, outputs)?;

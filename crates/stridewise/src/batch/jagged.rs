@@ -37,7 +37,7 @@ impl Field {
 
 /// For the batch axis and the listed `axes` of a row, whether the lists reach that place: whether
 /// some element there is real as deep as the last of those axes. `depths` is not empty.
-fn mask_over(depths: &Tensor, axes: &[usize]) -> Result<Tensor> {
+pub(super) fn mask_over(depths: &Tensor, axes: &[usize]) -> Result<Tensor> {
     let kept: Dims = [0].into_iter().chain(axes.iter().map(|axis| axis + 1)).collect();
     let others = (0..depths.shape().len()).filter(|axis| !kept.contains(axis));
     let order: Vec<_> = kept.iter().copied().chain(others).map(|axis| axis as isize).collect();

@@ -14,6 +14,7 @@ mod form;
 mod input;
 mod jagged;
 mod labels;
+mod lists;
 mod options;
 mod output;
 mod pack;

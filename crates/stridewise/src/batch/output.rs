@@ -6,6 +6,8 @@ use std::sync::Arc;
 use stridewise_core::error::{Result, bail, error};
 use stridewise_core::tensor::Tensor;
 
+use crate::expr::Cell;
+
 /// Each field's output, followed by its extra ones.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
@@ -27,6 +29,8 @@ pub enum Output {
     Length(usize),
     /// The rows of a binary column.
     Bytes(Vec<Option<Vec<u8>>>),
+    /// Rows that are lists or structs.
+    Cells(Vec<Cell>),
     /// What a transform in another language has made of a batch.
     #[doc(hidden)]
     Foreign(Arc<dyn Any + Send + Sync>),

@@ -134,8 +134,12 @@ impl MadeRows {
     /// The dtype that holds those of all rows. Without a row it is float32, as for stored ones.
     fn common_dtype(&self) -> Result<DType> {
         let mut common = None;
+        // An empty list has only a guessed dtype, which must not make floats of the others' integers.
+        let is_empty = |value: &Value| value.shape() == Some(&[0]);
+        let are_all_empty = self.values.iter().all(|value| value.is_null() || is_empty(value));
         for (value, &number) in self.values.iter().zip(&self.numbers) {
-            let Ok((dtype, _)) = value.form() else { continue };
+            let has_say = are_all_empty || !is_empty(value);
+            let Some((dtype, _)) = value.tensor_form().filter(|_| has_say) else { continue };
             let both = common_dtype(common.unwrap_or(dtype), dtype);
             common = Some(both.map_err(|error| error.within("mixed dtypes").at_row(number))?);
         }

@@ -232,14 +232,14 @@ pub(super) fn truncate(
     }
 }
 
-fn check_null(options: &Collate) -> Result<()> {
+pub(super) fn check_null(options: &Collate) -> Result<()> {
     match options.nulls {
         Nulls::Pad => Ok(()),
         Nulls::Error => bail!(Value, "the row is null; nulls=\"pad\" would make it padding"),
     }
 }
 
-fn check_row(
+pub(super) fn check_row(
     options: &Collate,
     shape: &[usize],
     rank: usize,

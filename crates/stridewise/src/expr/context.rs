@@ -90,7 +90,7 @@ impl<'a> Context<'a> {
     #[cfg(feature = "image")]
     pub fn row_name(&self) -> Option<String> {
         match self.evaluator.columns.get(self.evaluator.program.leaves.len())?.get(self.row) {
-            Ok(Value::Text(name)) => Some(name),
+            Ok(Value::Text(name)) => Some(name.to_string()),
             _ => None,
         }
     }

@@ -148,6 +148,24 @@ impl Loose {
         Ok(Self::new(even_lengths, padded, dtype))
     }
 
+    /// Each item of the first axis, as a row of its own.
+    pub(super) fn items(&self) -> Result<Vec<Value>> {
+        let mut rest: Vec<_> = self.lengths[1..].iter().map(|lists| lists.iter()).collect();
+        let mut elements = self.elements.iter();
+        let item = |_| {
+            let mut count = 1;
+            let take_lists = |lists: &mut std::slice::Iter<'_, usize>| {
+                let own: Vec<_> = lists.take(count).copied().collect();
+                count = own.iter().sum();
+                own
+            };
+            let lengths = rest.iter_mut().map(take_lists).collect();
+            let elements = elements.by_ref().take(count).copied().collect();
+            Self::new(lengths, elements, self.dtype).into_value()
+        };
+        (0..self.shape[0]).map(item).collect()
+    }
+
     /// The part `kept` of the first axis.
     pub(super) fn narrowed(&self, mut kept: Range<usize>) -> Self {
         let mut lengths = vec![vec![kept.len()]];

@@ -32,7 +32,10 @@ impl Evaluator {
         let Node { expr, inputs, .. } = &self.program.nodes[node];
         #[cfg(feature = "image")]
         if let Some(mode) = super::image::decoded_mode(expr) {
-            return Some(Dims::from_slice(&[UNKNOWN, UNKNOWN, mode.channels().unwrap_or(UNKNOWN)]));
+            // A list of files has more axes than a height and a width before its channels.
+            let mut shape = Dims::from_elem(UNKNOWN, self.outlines[node].rank.unwrap_or(3) - 1);
+            shape.push(mode.channels().unwrap_or(UNKNOWN));
+            return Some(shape);
         }
         let Outline { shape, rank, .. } = &self.outlines[node];
         let made = || expr.step()?.shape(&[&self.usual_shape(*inputs.first()?)?]).ok();

@@ -12,6 +12,7 @@ use stridewise_core::memory::{Buffer, Pool, try_vec};
 use stridewise_core::tensor::Tensor;
 
 use super::loose::Loose;
+use super::{Cell, Text};
 
 /// A row.
 #[derive(Clone, Debug)]
@@ -21,7 +22,14 @@ pub enum Value {
     Joined(Arc<Joined>),
     Loose(Arc<Loose>),
     Bytes(Buffer),
-    Text(String),
+    Text(Text),
+    /// Items that make no tensor: text, bytes, structs, or tensors that are null or differ in shape.
+    /// Without items it also passes for a tensor of shape `[0]`, whose dtype is only a guess.
+    List(Arc<[Value]>),
+    /// The children of a struct, with their names.
+    Struct(Arc<[(Text, Value)]>),
+    /// A time or a decimal within a struct, which steps only hand on.
+    Opaque(Arc<Cell>),
 }
 
 /// Tensors end to end on their first axis, which are copied and widened only when they reach their batch.
@@ -59,8 +67,29 @@ impl Value {
             Self::Tensor(tensor) => Some(tensor.shape()),
             Self::Joined(joined) => Some(&joined.shape),
             Self::Loose(loose) => Some(&loose.shape),
-            Self::Null | Self::Bytes(_) | Self::Text(_) => None,
+            Self::List(items) if items.is_empty() => Some(&[0]),
+            _ => None,
         }
+    }
+
+    /// What messages call a row like it.
+    pub(crate) fn kind(&self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Tensor(tensor) if tensor.shape().is_empty() => "a number",
+            Self::Tensor(_) | Self::Joined(_) => "an array",
+            Self::Loose(_) | Self::List(_) => "a list",
+            Self::Bytes(_) => "bytes",
+            Self::Text(_) => "text",
+            Self::Struct(_) => "a struct",
+            Self::Opaque(cell) if matches!(**cell, Cell::Decimal(_)) => "a decimal",
+            Self::Opaque(_) => "a time",
+        }
+    }
+
+    /// [`Value::form`], of nothing but a tensor.
+    pub(crate) fn tensor_form(&self) -> Option<(DType, &[usize])> {
+        matches!(self, Self::Tensor(_) | Self::Joined(_)).then(|| self.form().ok())?
     }
 
     /// The dtype and the shape, if the row is a tensor, whole or in pieces.
@@ -70,8 +99,12 @@ impl Value {
             Self::Joined(joined) => Ok((joined.dtype, &joined.shape)),
             Self::Loose(loose) => Err(loose.fault()),
             Self::Null => bail!(Value, "the row is null"),
-            Self::Bytes(_) => bail!(Type, "the row is bytes, not an array"),
-            Self::Text(_) => bail!(Type, "the row is a string, not an array"),
+            Self::List(items) if items.is_empty() => Ok((DType::Float32, &[0])),
+            Self::List(_) if self.holds_numbers() => bail!(
+                Value,
+                "the row's items differ in shape, or some are null; .pad_jagged() would pad them"
+            ),
+            _ => bail!(Type, "the row is {}, not an array of numbers", self.kind()),
         }
     }
 
@@ -94,6 +127,9 @@ impl Value {
 
     /// The row as `dtype`. A cast that loses nothing waits until the row is written.
     pub(super) fn cast(&self, dtype: DType) -> Result<Self> {
+        if let Self::List(_) = self {
+            return self.map_items(&|item| item.cast(dtype));
+        }
         match self.form()? {
             (own, _) if own == dtype => Ok(self.clone()),
             (own, shape @ [_, ..]) if dtype.holds(own) => {
@@ -120,10 +156,11 @@ impl Value {
     }
 
     /// A view of the part `kept` of an axis. Both are within the row's shape.
-    pub(super) fn narrowed(&self, axis: usize, kept: Range<usize>) -> Result<Self> {
+    pub(crate) fn narrowed(&self, axis: usize, kept: Range<usize>) -> Result<Self> {
         let part = |range: Range<usize>| Index::from(range.start as isize..range.end as isize);
         match self {
             Self::Loose(loose) if axis == 0 => loose.narrowed(kept).into_value(),
+            Self::List(items) if axis == 0 => Self::list(items[kept].to_vec()),
             Self::Joined(joined) if axis == 0 => {
                 let (mut pieces, mut start) = (Vec::new(), 0);
                 for piece in &joined.pieces {

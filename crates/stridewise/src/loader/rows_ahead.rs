@@ -34,10 +34,10 @@ impl RowsAhead {
     fn add(&mut self, column: StoredColumn) {
         match column {
             StoredColumn::Tensors(column) => self.columns.push(Values::Tensors(column)),
-            StoredColumn::Strings(table, name) | StoredColumn::Bytes(table, name) => {
-                self.columns.extend(table.cells(&name).map(Values::Bytes));
+            StoredColumn::Strings(cells) | StoredColumn::Bytes(cells) => {
+                self.columns.push(Values::Bytes(Cells::clone(&cells)));
             }
-            StoredColumn::Files(children) => children.into_iter().for_each(|one| self.add(one)),
+            StoredColumn::Files(children, _) => children.into_iter().for_each(|one| self.add(one)),
             _ => {}
         }
     }

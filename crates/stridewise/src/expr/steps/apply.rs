@@ -1,27 +1,16 @@
 //! `apply`.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
 
-use stridewise_core::error::Result;
-use stridewise_core::memory::Buffer;
-use stridewise_core::tensor::Tensor;
+use stridewise_core::error::{Result, bail};
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::process::PerProcess;
+use stridewise_core::threads::lock;
 
-use crate::expr::{Argument, Call, Context, Expr, Holds, Outline, Properties, Step, Value};
-
-/// One row of one column, as a [`RowFunction`] takes and gives it.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Cell {
-    /// A missing row.
-    Null,
-    /// An array or a number.
-    Tensor(Tensor),
-    /// A row of a binary column.
-    Bytes(Buffer),
-    /// A string, or the path of a file whose bytes are not stored.
-    Text(String),
-}
+use crate::expr::{Argument, Call, Cell, Context, Expr, Holds, Outline, Properties, Step, Value};
 
 /// What [`Expr::apply`] calls. Any closure of the right signature is one.
 pub trait RowFunction: Any + Send + Sync {
@@ -32,6 +21,17 @@ pub trait RowFunction: Any + Send + Sync {
     /// What an expression prints for it.
     fn name(&self) -> String {
         "<function>".into()
+    }
+
+    /// The most calls that may run at once in this process, if there is a limit.
+    fn threads(&self) -> Option<usize> {
+        None
+    }
+
+    /// What the functions whose calls count towards one limit have in common.
+    #[doc(hidden)]
+    fn state(&self) -> usize {
+        self.identity()
     }
 
     /// What the rows are turned into for it, if not the front's usual arrays: Python's `as_`.
@@ -65,7 +65,8 @@ impl Expr {
     /// What `function` makes of the row and of the rows of `with_columns`. A null row stays null,
     /// without a call. If `random`, the function gets a seed, which another `key` changes.
     ///
-    /// A [`Loader`](crate::Loader) calls it on several threads at once.
+    /// A [`Loader`](crate::Loader) calls it on several threads at once, up to its
+    /// [`threads`](RowFunction::threads).
     ///
     /// ```
     /// # use std::sync::Arc;
@@ -90,6 +91,7 @@ impl Expr {
     ) -> Self {
         let call = Call::new("apply").argument(Argument::Function(function.clone()));
         let call = call.keyword("as_", function.row_type(), None);
+        let call = call.keyword("threads", function.threads(), None);
         let call = call.keyword("with_columns", with_columns.to_vec(), Vec::new());
         let call = call.keyword("random", random, false).keyword("key", key, 0);
         self.then(call, Apply { function, random, key })
@@ -103,10 +105,18 @@ struct Apply {
 }
 
 impl Step for Apply {
+    fn check(&self, _: &[Expr]) -> Result<()> {
+        if self.function.threads() == Some(0) {
+            bail!(Value, "threads must be 1 or more, not 0");
+        }
+        Ok(())
+    }
+
     fn properties(&self) -> Properties {
         Properties {
             is_costly: true,
             calls_back: true,
+            mends: true,
             is_random: self.random,
             key: self.key,
             ..Properties::default()
@@ -115,27 +125,57 @@ impl Step for Apply {
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
         self.function.check()?;
-        for input in
-            inputs.iter().filter(|input| !matches!(input.holds, Holds::Text | Holds::Bytes))
-        {
-            input.tensors()?;
+        for input in inputs {
+            if matches!(input.holds, Holds::Times | Holds::Decimals) {
+                input.tensors()?;
+            }
         }
-        Ok(Outline::unmeasurable(None, None))
+        Ok(Outline::opaque(Holds::Unknown))
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
-        let cell = |value: &Value| match value {
-            Value::Null => Ok(Cell::Null),
-            Value::Bytes(bytes) => Ok(Cell::Bytes(bytes.clone())),
-            Value::Text(text) => Ok(Cell::Text(text.clone())),
-            _ => value.tensor().map(Cell::Tensor),
-        };
-        let cells = row.inputs().map(cell).collect::<Result<_>>()?;
-        Ok(match self.function.call(cells, self.random.then(|| row.draws().bits(0)))? {
-            Cell::Null => Value::Null,
-            Cell::Tensor(tensor) => Value::Tensor(tensor),
-            Cell::Bytes(bytes) => Value::Bytes(bytes),
-            Cell::Text(text) => Value::Text(text),
-        })
+        let cells = row.inputs().map(Value::to_cell).collect::<Result<_>>()?;
+        let _turn = self.function.threads().map(|most| Turn::wait(&*self.function, most)).transpose()?;
+        self.function.call(cells, self.random.then(|| row.draws().bits(0)))?.into_value()
+    }
+}
+
+/// The right to call a function whose threads are limited, until it is dropped. The limit holds for
+/// all the expressions and Loaders of a process that have the function.
+struct Turn {
+    state: usize,
+}
+
+/// For each [`RowFunction::state`], how many calls are running, and a signal that one has ended.
+static RUNNING: PerProcess<(Mutex<HashMap<usize, usize>>, Condvar)> = PerProcess::new();
+
+/// How long a call waits for its turn between two looks at whether the host wants to stop.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+impl Turn {
+    fn wait(function: &dyn RowFunction, most: usize) -> Result<Self> {
+        let (running, ended) = RUNNING.get();
+        let state = function.state();
+        loop {
+            let mut counts = lock(running);
+            let count = counts.entry(state).or_default();
+            if *count < most {
+                *count += 1;
+                return Ok(Self { state });
+            }
+            drop(ended.wait_timeout(counts, PATIENCE));
+            checkpoint()?;
+        }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let (running, ended) = RUNNING.get();
+        lock(running).retain(|&state, count| {
+            *count -= usize::from(state == self.state);
+            *count > 0
+        });
+        ended.notify_all();
     }
 }

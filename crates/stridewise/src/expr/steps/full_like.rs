@@ -33,7 +33,9 @@ impl Step for FullLike {
         if let Value::Loose(loose) = row.input(0) {
             return loose.filled_with(self.0)?.into_value();
         }
-        let (dtype, shape) = row.input(0).form()?;
-        filled_with(self.0, shape, row.dtype_holding(dtype, self.0)?).map(Value::Tensor)
+        row.input(0).map_items(&|item| {
+            let (dtype, shape) = item.form()?;
+            filled_with(self.0, shape, row.dtype_holding(dtype, self.0)?).map(Value::Tensor)
+        })
     }
 }

@@ -8,9 +8,10 @@ mod fill_null;
 mod flip;
 mod full_like;
 mod pad_jagged;
+mod sample;
 mod select;
 mod slice;
 
-pub use apply::{Cell, RowFunction};
+pub use apply::RowFunction;
 pub use concat_list::{ListItem, concat_list};
 pub use crop::CropSize;

@@ -3,6 +3,7 @@
 use stridewise_core::dtype::{DType, Scalar};
 use stridewise_core::error::Result;
 
+use crate::expr::rows::{padded, real_depths};
 use crate::expr::value::filled_with;
 use crate::expr::{
     Call, Context, Expr, Holds, ListItem, Outline, Placement, Properties, Step, Value, concat_list,
@@ -60,6 +61,9 @@ impl Step for PadJagged {
     fn run(&self, row: &Context<'_>) -> Result<Value> {
         match row.input(0) {
             Value::Loose(loose) => loose.padded_with(self.0)?.into_value(),
+            list @ Value::List(items) if !items.is_empty() => {
+                padded(list, self.0, row.outline().dtype, row.outline().rank).map(Value::Tensor)
+            }
             value => value.cast(row.dtype_holding(value.form()?.0, self.0)?),
         }
     }
@@ -76,6 +80,7 @@ impl Step for RealDepths {
     fn run(&self, row: &Context<'_>) -> Result<Value> {
         let depths = match row.input(0) {
             Value::Loose(loose) => loose.real_depths(),
+            list @ Value::List(items) if !items.is_empty() => real_depths(list, row.outline().rank),
             value => {
                 let (_, shape) = value.form()?;
                 filled_with(Scalar::Int(shape.len() as i128), shape, DType::UInt8)

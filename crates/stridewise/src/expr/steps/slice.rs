@@ -5,10 +5,11 @@ use std::ops::Range;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::Dims;
 
-use crate::expr::{Call, Context, Draws, Expr, Move, Outline, Placement, Properties, Step, Value};
+use crate::expr::{Call, Context, Draws, Expr, Holds, Move, Outline, Placement, Properties, Step, Value};
 
 impl Expr {
-    /// A part of the first axis, as Python slices it: negative positions count from the end.
+    /// A part of the first axis, as Python slices it: negative positions count from the end. Text
+    /// is sliced by its characters.
     pub fn slice(&self, start: isize, stop: Option<isize>) -> Self {
         let call = stop.into_iter().fold(Call::new("slice").argument(start), Call::argument);
         self.then(call, Slice { start, stop })
@@ -43,7 +44,10 @@ impl Step for Slice {
         if inputs[0].rank == Some(0) {
             bail!(Value, "{NO_AXIS}");
         }
-        inputs[0].numbers()
+        if inputs[0].holds == Holds::Structs {
+            bail!(Type, "the rows are structs, which have no axis: slice a child, as \"column.child\"");
+        }
+        Ok(inputs[0].clone())
     }
 
     fn shape(&self, inputs: &[&[usize]]) -> Result<Dims> {
@@ -53,9 +57,22 @@ impl Step for Slice {
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
-        let value = row.input(0);
-        let shape = value.shape().map_or_else(|| value.form().map(|(_, shape)| shape), Ok)?;
-        value.narrowed(0, self.kept(shape)?)
+        match row.input(0) {
+            Value::Text(_) if row.outline().holds == Holds::Bytes => {
+                bail!(Type, "the file has a path in the place of its bytes: add .read_bytes() first")
+            }
+            Value::Text(text) => {
+                let kept = self.kept(&[text.chars().count()])?;
+                let byte = |place| text.char_indices().nth(place).map_or(text.len(), |(at, _)| at);
+                Ok(Value::Text(text.part(byte(kept.start)..byte(kept.end))))
+            }
+            Value::Bytes(bytes) => bytes.slice(self.kept(&[bytes.len()])?).map(Value::Bytes),
+            list @ Value::List(items) => list.narrowed(0, self.kept(&[items.len()])?),
+            value => match value.shape() {
+                Some(shape) => value.narrowed(0, self.kept(shape)?),
+                None => bail!(Type, "the row is {}, which has no axis to slice", value.kind()),
+            },
+        }
     }
 
     fn moves(&self, before: &[usize], _: &[usize], _: Draws) -> Result<Vec<Move>> {
