@@ -58,9 +58,8 @@ pub(super) fn remote_path_class(py: Python<'_>) -> PyResult<Object<'_>> {
 /// but None and lists to tell by.
 fn holds_objects(row: &Object<'_>, depth: usize) -> PyResult<Option<bool>> {
     if !is_list(row)? || depth > MAX_DEPTH {
-        let is_object = row.is_instance_of::<PyString>()
-            || row.is_instance_of::<PyBytes>()
-            || is_mapping(row);
+        let is_object =
+            row.is_instance_of::<PyString>() || row.is_instance_of::<PyBytes>() || is_mapping(row);
         return Ok((!row.is_none()).then_some(is_object));
     }
     row.try_iter()?.find_map(|item| holds_objects(&item.ok()?, depth + 1).transpose()).transpose()
@@ -105,13 +104,20 @@ fn to_cell(obj: &Object<'_>, read: ReadTensor<'_>, depth: usize) -> PyResult<Cel
         let child = |pair: Object<'_>| {
             let (name, child): (Object<'_>, Object<'_>) = pair.extract()?;
             let Ok(name) = name.extract::<String>() else {
-                return Err(PyTypeError::new_err(format!("a dict's key must be a str, not {name:?}")));
+                return Err(PyTypeError::new_err(format!(
+                    "a dict's key must be a str, not {name:?}"
+                )));
             };
             let child = to_cell(&child, &stored, depth + 1);
             let child = child.map_err(|error| within(py, error, format_args!("{name:?}")))?;
             Ok((name, child))
         };
-        obj.cast::<PyMapping>()?.items()?.iter().map(child).collect::<PyResult<_>>().map(Cell::Struct)
+        obj.cast::<PyMapping>()?
+            .items()?
+            .iter()
+            .map(child)
+            .collect::<PyResult<_>>()
+            .map(Cell::Struct)
     } else if depth > 0
         && let Some(cell) = time_or_decimal(obj)?
     {
@@ -134,7 +140,8 @@ fn list_to_cell(list: &Object<'_>, read: ReadTensor<'_>, depth: usize) -> PyResu
     {
         match read(list) {
             Ok(tensor) => return Ok(Cell::Tensor(tensor)),
-            Err(e) if e.is_instance_of::<PyTypeError>(py) || e.is_instance_of::<PyValueError>(py) => {}
+            Err(e)
+                if e.is_instance_of::<PyTypeError>(py) || e.is_instance_of::<PyValueError>(py) => {}
             Err(error) => return Err(error),
         }
     }

@@ -62,7 +62,8 @@ impl PyFunction {
 impl RowFunction for PyFunction {
     fn call(&self, cells: Vec<Cell>, seed: Option<u64>) -> Result<Cell> {
         // Other fields may share the row, and many libraries refuse a flipped or cropped view.
-        let prepare = |cell: Cell| cell.map_tensors(&|view| Ok(view.to_contiguous()?.into_readonly()));
+        let prepare =
+            |cell: Cell| cell.map_tensors(&|view| Ok(view.to_contiguous()?.into_readonly()));
         let cells = cells.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
         callback(|py| {
             let argument = |(cell, &is_picture)| {

@@ -58,9 +58,8 @@ impl RowType {
             return import(&pixels, Some(true));
         }
         let row = import(result, Some(true))?;
-        let is_planar = self != Self::Numpy
-            && of_picture
-            && is_instance(result, "torch", "Tensor")?;
+        let is_planar =
+            self != Self::Numpy && of_picture && is_instance(result, "torch", "Tensor")?;
         match row.shape().len() {
             3 if is_planar => row.permute(&[1, 2, 0]).or_raise(),
             4 if is_planar => row.permute(&[0, 2, 3, 1]).or_raise(),

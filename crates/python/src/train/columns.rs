@@ -6,9 +6,9 @@ use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PyString, PyTuple};
-use stridewise::{Cell, Table};
 use stridewise::batch::Input;
 use stridewise::expr::{Leaf, StoredColumn};
+use stridewise::{Cell, Table};
 
 use super::field::Reading;
 use super::listed;

@@ -163,7 +163,8 @@ impl Collator {
         for ((name, field), plan) in self.fields.iter().zip(&*self.plans) {
             let checked = plan.node.map(|node| field.check_rows(evaluator.outline(node)));
             checked.transpose().map_err(|error| in_field(error, name))?;
-            let documents = plan.documents.map(|node| evaluator.outline(node).tensors()).transpose();
+            let documents =
+                plan.documents.map(|node| evaluator.outline(node).tensors()).transpose();
             documents.map_err(|error| in_field(error.within("documents"), name))?;
         }
         Ok(evaluator)

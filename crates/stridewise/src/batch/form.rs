@@ -85,7 +85,8 @@ impl Field {
             return rows.tensors().map(drop);
         }
         let extra = self.extras.first().map(|(_, extra)| extra.option().0);
-        let option = self.collate.option_for_numbers().or(self.packed.then_some("packed")).or(extra);
+        let option =
+            self.collate.option_for_numbers().or(self.packed.then_some("packed")).or(extra);
         option.map_or(Ok(()), |option| Err(needs_numbers(option, rows)))
     }
 

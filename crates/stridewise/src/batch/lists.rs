@@ -85,7 +85,9 @@ impl Field {
                     let lengths = shapes.clone().skip(slots.length_axis).step_by(rank);
                     Tensor::from_values(lengths, &[count], &allocator)
                 }
-                (Extra::Shapes, _) => Tensor::from_values(shapes.clone(), &[count, rank], &allocator),
+                (Extra::Shapes, _) => {
+                    Tensor::from_values(shapes.clone(), &[count, rank], &allocator)
+                }
                 _ => unreachable!("the check refuses a padded field any other output"),
             }?));
         }
@@ -252,10 +254,14 @@ impl<'a> Slots<'a> {
         let rank = self.extents.len();
         let inner: Vec<_> = (self.depth..rank).filter(|axis| axes.contains(axis)).collect();
         let extent = |axis| if inner.contains(&axis) { self.extents[axis] } else { 1 };
-        let shape: Dims = self.shape(rows).into_iter().chain((self.depth..rank).map(extent)).collect();
+        let shape: Dims =
+            self.shape(rows).into_iter().chain((self.depth..rank).map(extent)).collect();
         if shape.contains(&0) {
             let extents = axes.iter().map(|&axis| self.extents[axis]);
-            return Tensor::zeros(&[rows].into_iter().chain(extents).collect::<Dims>(), DType::Bool);
+            return Tensor::zeros(
+                &[rows].into_iter().chain(extents).collect::<Dims>(),
+                DType::Bool,
+            );
         }
         let mut depths = self.real_depths.clone();
         if !inner.is_empty() {

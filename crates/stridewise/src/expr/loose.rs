@@ -12,7 +12,7 @@ use stridewise_core::memory::{Buffer, try_collect, try_vec};
 use stridewise_core::tensor::Tensor;
 
 use super::dtypes::{dtype_with, own_dtype};
-use super::{Outline, StoredColumn, Value};
+use super::{Outline, Stack, StoredColumn, Value};
 
 /// Nested lists of numbers.
 #[derive(Clone, Debug)]
@@ -44,6 +44,23 @@ impl Loose {
         Self::new(vec![vec![elements.len()]], elements, dtype)
     }
 
+    /// All the elements as one vector.
+    pub(super) fn flat(&self) -> Result<Stack> {
+        let nulls = (0..self.elements.len()).filter(|&at| self.elements[at].is_none()).collect();
+        Ok(Stack { values: self.tensor_of(&[self.elements.len()])?, nulls })
+    }
+
+    /// The same lists of other elements: a row-major vector whose dtype it [`Loose::can_hold`].
+    pub(super) fn with_flat(&self, flat: &Stack) -> Self {
+        let Self { elements, dtype, .. } = Self::vector(&flat.values, &flat.nulls);
+        Self::new(self.lengths.clone(), elements, dtype)
+    }
+
+    /// Whether its lists are as long as those of `other`, at every depth.
+    pub(super) fn has_lists_of(&self, other: &Self) -> bool {
+        self.lengths == other.lengths
+    }
+
     /// The row as a tensor, if nothing stands in the way.
     pub(super) fn into_value(self) -> Result<Value> {
         if self.jagged_depth().is_none() && !self.elements.contains(&None) {
@@ -66,7 +83,7 @@ impl Loose {
         }
     }
 
-    fn jagged_depth(&self) -> Option<usize> {
+    pub(super) fn jagged_depth(&self) -> Option<usize> {
         let is_jagged =
             |depth: &usize| self.lengths[*depth].iter().any(|&n| n != self.shape[*depth]);
         (0..self.shape.len()).find(is_jagged)

@@ -109,7 +109,9 @@ impl Outline {
             _ if is_file || self.holds == Holds::Bytes => {
                 "decode them with decode_image, decode_audio or apply"
             }
-            Holds::Structs => "name a child, as \"column.child\", or make numbers of them with apply",
+            Holds::Structs => {
+                "name a child, as \"column.child\", or make numbers of them with apply"
+            }
             _ => "make numbers of them with apply",
         }
     }

@@ -118,13 +118,17 @@ fn array(values: &[&Value], data_type: &DataType) -> Result<ArrayRef> {
             };
             Arc::new(structs(fields, values.len(), nulls, child)?)
         }
-        (_, DataType::Map(entry, is_sorted)) if let DataType::Struct(halves) = entry.data_type() => {
+        (_, DataType::Map(entry, is_sorted))
+            if let DataType::Struct(halves) = entry.data_type() =>
+        {
             let (offsets, pairs) = flattened(values)?;
             let pairs = pairs.iter().map(Value::items).collect::<Result<Vec<_>>>()?;
             let half = |at: usize| pairs.iter().map(|pair| &pair[at]).collect();
             let entries = structs(halves, pairs.len(), None, half)?;
             let entry = Arc::new(Field::new(entry.name(), entries.data_type().clone(), false));
-            Arc::new(MapArray::try_new(entry, offsets, entries, nulls, *is_sorted).map_err(refusal)?)
+            Arc::new(
+                MapArray::try_new(entry, offsets, entries, nulls, *is_sorted).map_err(refusal)?,
+            )
         }
         _ if let Some(item) = item_field(data_type) => {
             let (offsets, items) = flattened(values)?;

@@ -41,7 +41,8 @@ impl Outline {
 
     /// Of a front's rows, which may be of several kinds.
     pub(crate) fn of_cells(cells: &[Cell]) -> Self {
-        let values: Vec<_> = cells.iter().filter_map(|cell| cell.clone().into_value().ok()).collect();
+        let values: Vec<_> =
+            cells.iter().filter_map(|cell| cell.clone().into_value().ok()).collect();
         let data_type = common_type(&values.iter().collect::<Vec<_>>());
         Self::of_type(&data_type.unwrap_or(DataType::Null))
     }
@@ -139,7 +140,7 @@ pub(in crate::expr) fn common_type(values: &[&Value]) -> Result<DataType> {
         _ if is_list(first) => {
             // One item of a tensor tells the type of all.
             let few = |list: &&Value| match list.tensor_form() {
-                Some((_, [1.., ..])) => list.narrowed(0, 0..1)?.items(),
+                Some((_, &[length, ..])) if length > 1 => list.narrowed(0, 0..1)?.items(),
                 _ => list.items(),
             };
             let items = values.iter().map(few).collect::<Result<Vec<_>>>()?;

@@ -135,7 +135,8 @@ impl Step for Apply {
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
         let cells = row.inputs().map(Value::to_cell).collect::<Result<_>>()?;
-        let _turn = self.function.threads().map(|most| Turn::wait(&*self.function, most)).transpose()?;
+        let _turn =
+            self.function.threads().map(|most| Turn::wait(&*self.function, most)).transpose()?;
         self.function.call(cells, self.random.then(|| row.draws().bits(0)))?.into_value()
     }
 }

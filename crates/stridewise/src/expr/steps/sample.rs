@@ -64,7 +64,9 @@ impl Step for Sample {
             Holds::Text | Holds::Bytes | Holds::Structs => {
                 bail!(Type, "the rows are {}, not lists to sample from", input.kind())
             }
-            _ if input.rank == Some(0) => bail!(Type, "the rows are scalars, not lists to sample from"),
+            _ if input.rank == Some(0) => {
+                bail!(Type, "the rows are scalars, not lists to sample from")
+            }
             Holds::Lists if let Some(item) = input.item().filter(|_| self.n.is_none()) => Ok(item),
             _ => {
                 // Where items may differ in shape, that of a sample depends on the draw.
@@ -99,7 +101,8 @@ impl Step for Sample {
             (Value::List(items), _) => items.clone(),
             _ => input.items()?.into(),
         };
-        let mut drawn = self.places(items.len(), row.draws()).into_iter().map(|at| items[at].clone());
+        let mut drawn =
+            self.places(items.len(), row.draws()).into_iter().map(|at| items[at].clone());
         match self.n {
             None => Ok(drawn.next().unwrap_or(Value::Null)),
             Some(_) => Value::list(drawn.collect()),

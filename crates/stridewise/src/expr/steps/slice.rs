@@ -5,7 +5,9 @@ use std::ops::Range;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::Dims;
 
-use crate::expr::{Call, Context, Draws, Expr, Holds, Move, Outline, Placement, Properties, Step, Value};
+use crate::expr::{
+    Call, Context, Draws, Expr, Holds, Move, Outline, Placement, Properties, Step, Value,
+};
 
 impl Expr {
     /// A part of the first axis, as Python slices it: negative positions count from the end. Text
@@ -45,7 +47,10 @@ impl Step for Slice {
             bail!(Value, "{NO_AXIS}");
         }
         if inputs[0].holds == Holds::Structs {
-            bail!(Type, "the rows are structs, which have no axis: slice a child, as \"column.child\"");
+            bail!(
+                Type,
+                "the rows are structs, which have no axis: slice a child, as \"column.child\""
+            );
         }
         Ok(inputs[0].clone())
     }
@@ -59,7 +64,10 @@ impl Step for Slice {
     fn run(&self, row: &Context<'_>) -> Result<Value> {
         match row.input(0) {
             Value::Text(_) if row.outline().holds == Holds::Bytes => {
-                bail!(Type, "the file has a path in the place of its bytes: add .read_bytes() first")
+                bail!(
+                    Type,
+                    "the file has a path in the place of its bytes: add .read_bytes() first"
+                )
             }
             Value::Text(text) => {
                 let kept = self.kept(&[text.chars().count()])?;
