@@ -32,17 +32,20 @@ def make(text):
 def test_expressions_print_compare_and_pickle_as_written(text):
     expression = make(text)
     for other in [make(text), pickle.loads(pickle.dumps(expression)), copy.deepcopy(expression)]:
-        assert (other, hash(other), repr(other)) == (expression, hash(expression), text)
-    assert [make(other) == expression for other in WRITTEN].count(True) == 1
+        assert other.equals(expression)
+        assert (hash(other), repr(other)) == (hash(expression), text)
+    assert [make(other).equals(expression) for other in WRITTEN].count(True) == 1
     assert repr(pickle.loads(pickle.dumps(Field(source=expression)))) == f"Field(source={text})"
 
 
 def test_equality_is_by_value_and_by_the_identity_of_functions():
     first, second = (lambda row: row), (lambda row: row)
-    assert col("a").apply(first) == col("a").apply(first) != col("a").apply(second)
-    assert concat_list(["a"]) == concat_list([col("a")])
-    assert col("a").random_flip(1, p=0.5) == col("a").random_flip() != col("a").random_flip(key=1)
-    assert col("a") != "a"
+    assert col("a").apply(first).equals(col("a").apply(first))
+    assert not col("a").apply(first).equals(col("a").apply(second))
+    assert concat_list(["a"]).equals(concat_list([col("a")]))
+    assert col("a").random_flip(1, p=0.5).equals(col("a").random_flip())
+    assert not col("a").random_flip().equals(col("a").random_flip(key=1))
+    assert not col("a").equals("a")
 
 
 RAMPS = {"x": np.tile(np.arange(12), (600, 1))}

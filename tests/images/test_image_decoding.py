@@ -171,10 +171,9 @@ def test_image_steps_print_compare_and_pickle_as_written():
     )
     expression = eval(text, {"col": sw.col})
     assert repr(expression).removeprefix("sw.") == text
-    assert pickle.loads(pickle.dumps(expression)) == expression
-    assert (
-        PHOTO == sw.col("image").decode_image("RGB", exif=True) != sw.col("image").decode_image("L")
-    )
+    assert pickle.loads(pickle.dumps(expression)).equals(expression)
+    assert PHOTO.equals(sw.col("image").decode_image("RGB", exif=True))
+    assert not PHOTO.equals(sw.col("image").decode_image("L"))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ use stridewise::{CropSize, Edge, Expr, ListItem, Scalar};
 use super::PyExpr;
 use super::function::PyFunction;
 use crate::glue::Object;
-use crate::tensor::{Count, Number, type_name, within};
+use crate::tensor::{Count, Number, PyTensor, to_numpy, type_name, within};
 
 /// A column's name, or an expression.
 pub(crate) struct ColumnArgument(pub Expr);
@@ -127,6 +127,10 @@ pub(super) fn to_object<'py>(py: Python<'py>, argument: &Argument) -> PyResult<O
         Argument::Number(Scalar::Int(number)) => number.into_bound_py_any(py),
         Argument::Number(number) => number.to_f64().into_bound_py_any(py),
         Argument::Text(text) => text.into_bound_py_any(py),
+        Argument::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
+        Argument::Tensor(tensor) => {
+            to_numpy(&Bound::new(py, PyTensor(tensor.clone().into_readonly()))?)
+        }
         Argument::Tuple(items) => Ok(PyTuple::new(py, to_objects(py, items)?)?.into_any()),
         Argument::List(items) => to_objects(py, items)?.into_bound_py_any(py),
         Argument::Expr(expression) => match expression.as_bare_name() {

@@ -1,6 +1,5 @@
 //! `Expr`.
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use pyo3::prelude::*;
@@ -16,10 +15,10 @@ use crate::tensor::{Count, Number, PyDType};
 
 /// How one row is made from stored columns. A Field takes one as its `source`.
 ///
-/// `col` and `concat_list` start one, and each method gives a new one. Expressions compare by value
-/// and pickle. An argument that names a column may be an expression. A number takes the column's
-/// dtype, which is widened if it does not fit.
-#[pyclass(name = "Expr", module = "stridewise", frozen, eq, hash)]
+/// `col`, `concat_list` and `stack` start one, and each method or operator gives a new one. So does
+/// `==`: `equals` compares two. Expressions pickle. An argument that names a column may be an
+/// expression. A number that a step puts into a row takes its dtype, which is widened if it must be.
+#[pyclass(name = "Expr", module = "stridewise", frozen)]
 pub(crate) struct PyExpr(pub Expr, Vec<Py<Function>>);
 
 impl PyExpr {
@@ -31,18 +30,6 @@ impl PyExpr {
     pub(crate) fn checked(expression: Expr) -> PyResult<Self> {
         expression.check().or_raise()?;
         Python::attach(|py| Self::new(py, expression))
-    }
-}
-
-impl PartialEq for PyExpr {
-    fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
-    }
-}
-
-impl Hash for PyExpr {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.0.hash(hasher);
     }
 }
 

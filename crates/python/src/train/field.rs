@@ -85,6 +85,30 @@ impl PyField {
         Ok((PyTuple::empty(py), self.keywords.bind(py).copy()?))
     }
 
+    /// Fields are equal if they were given equal keywords.
+    fn __eq__(&self, py: Python<'_>, other: &Self) -> PyResult<bool> {
+        let theirs = other.keywords.bind(py);
+        let array_equal = py.import("numpy")?.getattr("array_equal")?;
+        for (name, own) in self.keywords.bind(py) {
+            let Some(other) = theirs.get_item(name)? else { return Ok(false) };
+            let is_nan = |value: &Bound<'_, PyAny>| value.extract().is_ok_and(f64::is_nan);
+            let is_equal = match (own.extract(), other.extract()) {
+                (Ok(ColumnArgument(own)), Ok(ColumnArgument(other))) => own == other,
+                (Ok(_), _) | (_, Ok(_)) => false,
+                _ if is_nan(&own) => is_nan(&other),
+                _ => array_equal.call1((own, other))?.is_truthy()?,
+            };
+            if !is_equal {
+                return Ok(false);
+            }
+        }
+        Ok(self.keywords.bind(py).len() == theirs.len())
+    }
+
+    fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
+        pyo3::types::PyFrozenSet::new(py, self.keywords.bind(py).keys())?.hash()
+    }
+
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.keywords)
     }

@@ -47,8 +47,7 @@ impl Collator {
     ) -> Result<Made> {
         let stack = |plan: &Plan| {
             let node = plan.node.filter(|&node| known.of(node).is_none())?;
-            let stack = self.program.time(&plan.time, || evaluator.run_stacked(node, &rows));
-            Column::from_tensor(stack?).ok()
+            self.program.time(&plan.time, || evaluator.run_stacked(node, &rows))
         };
         let stacks: Vec<_> = self.plans.iter().map(stack).collect();
         let unstacked = self.plans.iter().zip(&stacks).filter(|(_, stack)| stack.is_none());

@@ -4,9 +4,10 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use stridewise_core::dtype::Scalar;
+use stridewise_core::tensor::Tensor;
 use twox_hash::XxHash3_128;
 
-use super::{Expr, RowFunction};
+use super::{Expr, RowFunction, col};
 
 /// A call of a function, or of a method of an expression.
 #[derive(Clone)]
@@ -29,6 +30,8 @@ pub enum Argument {
     Bool(bool),
     Number(Scalar),
     Text(String),
+    Bytes(Vec<u8>),
+    Tensor(Tensor),
     Tuple(Vec<Argument>),
     List(Vec<Argument>),
     Expr(Expr),
@@ -39,7 +42,55 @@ pub enum Argument {
     Json(String),
 }
 
+/// The methods of Python's operators: their names, what messages call them, and how they are written.
+const OPERATORS: &[(&str, &str, Position)] = &[
+    ("__eq__", "operator ==", Position::Between),
+    ("__ne__", "operator !=", Position::Between),
+    ("__lt__", "operator <", Position::Between),
+    ("__le__", "operator <=", Position::Between),
+    ("__gt__", "operator >", Position::Between),
+    ("__ge__", "operator >=", Position::Between),
+    ("__and__", "operator &", Position::Between),
+    ("__rand__", "operator &", Position::Reflected),
+    ("__or__", "operator |", Position::Between),
+    ("__ror__", "operator |", Position::Reflected),
+    ("__add__", "operator +", Position::Between),
+    ("__radd__", "operator +", Position::Reflected),
+    ("__sub__", "operator -", Position::Between),
+    ("__rsub__", "operator -", Position::Reflected),
+    ("__mul__", "operator *", Position::Between),
+    ("__rmul__", "operator *", Position::Reflected),
+    ("__truediv__", "operator /", Position::Between),
+    ("__rtruediv__", "operator /", Position::Reflected),
+    ("__floordiv__", "operator //", Position::Between),
+    ("__rfloordiv__", "operator //", Position::Reflected),
+    ("__mod__", "operator %", Position::Between),
+    ("__rmod__", "operator %", Position::Reflected),
+    ("__neg__", "operator -", Position::Before),
+    ("__invert__", "operator ~", Position::Before),
+];
+
+/// Where an operator stands.
+#[derive(Clone, Copy)]
+enum Position {
+    Before,
+    /// After the receiver, and before the argument.
+    Between,
+    /// After the argument, and before the receiver.
+    Reflected,
+}
+
 impl Call {
+    /// What messages call the step.
+    pub(crate) fn label(&self) -> &'static str {
+        self.operator().map_or(self.name, |(label, _)| label)
+    }
+
+    fn operator(&self) -> Option<(&'static str, Position)> {
+        let found = OPERATORS.iter().find(|(method, ..)| *method == self.name);
+        found.map(|&(_, label, position)| (label, position))
+    }
+
     pub(crate) fn new(name: &'static str) -> Self {
         Self { receiver: None, name, arguments: Vec::new(), keywords: Vec::new() }
     }
@@ -77,6 +128,18 @@ impl Call {
 
     fn write(&self, out: &mut dyn Write, style: Style) -> fmt::Result {
         match (&self.receiver, style) {
+            (Some(receiver), Style::AsWritten) if let Some((label, position)) = self.operator() => {
+                let symbol = label.trim_start_matches("operator ");
+                let own = Argument::Expr(receiver.as_bare_name().map_or(receiver.clone(), col));
+                return match (position, self.arguments.first()) {
+                    (Position::Between, Some(other)) => write!(out, "{own:#} {symbol} {other:#}"),
+                    (Position::Reflected, Some(other)) => write!(out, "{other:#} {symbol} {own:#}"),
+                    _ => write!(out, "{symbol}{own:#}"),
+                };
+            }
+            (Some(receiver), Style::AsWritten) if receiver.call().operator().is_some() => {
+                write!(out, "({receiver}).")?;
+            }
             (Some(receiver), Style::AsWritten) => write!(out, "{receiver}.")?,
             (Some(receiver), Style::Identifying) => write!(out, "#{:x}.", receiver.fingerprint())?,
             (None, _) => {}
@@ -98,6 +161,18 @@ impl fmt::Display for Call {
     }
 }
 
+/// With `#`, as an operand: in parentheses if it ends in an operator itself.
+impl fmt::Display for Argument {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Expr(expr) if f.alternate() && expr.call().operator().is_some() => {
+                write!(f, "({expr})")
+            }
+            _ => self.write(f, Style::AsWritten),
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Style {
     AsWritten,
@@ -106,6 +181,15 @@ enum Style {
 }
 
 impl Argument {
+    /// The elements of `tensor`, as `tolist` gives them.
+    fn nested_lists(tensor: &Tensor) -> Self {
+        let Some(&length) = tensor.shape().first() else {
+            return Self::Number(tensor.to_ref().get(&[]).expect("a scalar has one element"));
+        };
+        let item = |at: isize| tensor.index(&[at.into()]).expect("the index is in range");
+        Self::List((0..length as isize).map(|at| Self::nested_lists(&item(at))).collect())
+    }
+
     fn add_expressions(&self, found: &mut Vec<Expr>) {
         match self {
             Self::Expr(expression) => found.push(expression.clone()),
@@ -125,6 +209,16 @@ impl Argument {
             }
             Self::Number(number) => write!(out, "{number}"),
             Self::Text(text) => write_quoted(text, out),
+            Self::Bytes(bytes) => write!(out, "b'{}'", bytes.escape_ascii()),
+            Self::Tensor(tensor) => {
+                let name = tensor.dtype().name();
+                write!(out, "np.array({}, '{name}')", Self::nested_lists(tensor))?;
+                // Lists do not tell the extents after an empty axis.
+                if tensor.shape().contains(&0) {
+                    write!(out, ".reshape({:?})", tensor.shape())?;
+                }
+                Ok(())
+            }
             Self::Tuple(items) => {
                 out.write_char('(')?;
                 write_all(items, out, style)?;

@@ -5,14 +5,15 @@ use std::time::Instant;
 
 use stridewise_core::error::{Error, Result};
 use stridewise_core::interrupt::{checkpoint, checkpoint_every};
+use stridewise_core::layout::Dims;
 use stridewise_core::memory::try_vec;
 use stridewise_core::tensor::Tensor;
 use stridewise_core::threads::parallel_for;
 use stridewise_table::column::Column;
+use stridewise_table::table::DictionaryCodes;
 
 use super::program::Node;
-use super::stack::small_row;
-use super::{Context, Outline, Program, Stack, StoredColumn, Value};
+use super::{Context, Outline, Program, StoredColumn, Value};
 
 /// Rows of cheap steps between two looks at whether the host wants to stop.
 pub(super) const CHECKPOINT_ROWS: usize = 1024;
@@ -23,6 +24,8 @@ pub(crate) struct Evaluator {
     pub(super) columns: Vec<StoredColumn>,
     /// One for each node.
     pub(super) outlines: Vec<Outline>,
+    /// For each node, what it has made of the dictionaries of the column that it reads.
+    pub(super) dictionary_codes: Vec<DictionaryCodes>,
 }
 
 impl Evaluator {
@@ -34,10 +37,11 @@ impl Evaluator {
                 Some(column) => Ok(columns[column].outline()),
                 None => outline_of_step(node, &outlines),
             };
-            let blame = |error: Error| error.within(node.expr.call().name).within(&node.user);
+            let blame = |error: Error| error.within(node.expr.call().label()).within(&node.user);
             outlines.push(outline.map_err(blame)?);
         }
-        Ok(Self { program, columns, outlines })
+        let dictionary_codes = outlines.iter().map(|_| DictionaryCodes::default()).collect();
+        Ok(Self { program, columns, outlines, dictionary_codes })
     }
 
     /// Refuses rows whose order a step cannot work with.
@@ -121,33 +125,6 @@ impl Evaluator {
         Ok(made)
     }
 
-    /// The value of `node` in all of `rows` as one tensor, if the rows are small and every step can
-    /// make them so. After a failure too it gives nothing, since going row by row names the row.
-    pub fn run_stacked(&self, node: usize, rows: &[usize]) -> Option<Tensor> {
-        let (nodes, needed) = (&self.program.nodes, self.program.needed_for(&[node]));
-        let can_stack = |&node: &usize| {
-            nodes[node].properties.stacks || self.stored_tensors(node).and_then(small_row).is_some()
-        };
-        if rows.is_empty() || !needed.iter().all(can_stack) {
-            return None;
-        }
-        let mut stacks = vec![None; node + 1];
-        for node in needed {
-            let stack = match nodes[node].expr.step() {
-                None => Stack::gather(self.stored_tensors(node)?, rows),
-                Some(step) => {
-                    let inputs = nodes[node].inputs.iter().map(|&input| stacks[input].as_ref());
-                    step.run_stacked(
-                        &inputs.collect::<Option<Vec<_>>>()?,
-                        self.outlines[node].dtype?,
-                    )
-                }
-            };
-            stacks[node] = Some(stack.ok()??);
-        }
-        stacks[node].as_ref()?.whole().cloned()
-    }
-
     /// The column that `node` reads, if it is a leaf and they are tensors.
     pub(super) fn stored_tensors(&self, node: usize) -> Option<&Column> {
         match &self.columns[self.program.nodes[node].column?] {
@@ -171,7 +148,7 @@ impl Evaluator {
             }
             (Some(step), _) => {
                 let context = Context { evaluator: self, node, row, draw, values };
-                step.run(&context).map_err(|error| error.within(expr.call().name))
+                step.run(&context).map_err(|error| error.within(expr.call().label()))
             }
             (None, column) => self.columns[column.expect("a leaf has a column")].get(row),
         }
@@ -182,8 +159,13 @@ fn outline_of_step(node: &Node, outlines: &[Outline]) -> Result<Outline> {
     let step = node.expr.step().expect("only a leaf has no step");
     let inputs: Vec<_> = node.inputs.iter().map(|&input| &outlines[input]).collect();
     let outline = step.outline(&inputs)?;
+    if outline.rank == Some(0) && node.properties.stacks {
+        return Ok(Outline { shape: Some(Dims::new()), ..outline });
+    }
     let shapes: Option<Vec<_>> = inputs.iter().map(|input| input.shape.as_deref()).collect();
-    let shape = shapes.filter(|_| outline.is_measurable).map(|shapes| step.shape(&shapes));
+    // The steps that run on columns can tell a shape also from inputs that had to be made.
+    let can_tell = outline.is_measurable || node.properties.stacks;
+    let shape = shapes.filter(|_| can_tell).map(|shapes| step.shape(&shapes));
     Ok(Outline { shape: shape.transpose()?, ..outline })
 }
 

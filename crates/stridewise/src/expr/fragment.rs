@@ -24,6 +24,7 @@ impl Evaluator {
             let Node { properties, column, .. } = &self.program.nodes[node];
             self.outlines[node].is_measurable
                 && !(properties.is_costly || properties.reads_neighbours)
+                && !properties.has_constant_axes
                 && (column.is_none() || self.stored_tensors(node).is_some())
         };
         needed.iter().all(can_run) && needed.iter().any(|&node| self.is_elementwise(node))
@@ -127,16 +128,22 @@ impl Evaluator {
         range: Range<usize>,
         values: &[Value],
     ) -> Result<Value> {
-        let inputs = &self.program.nodes[node].inputs;
+        let Node { expr, inputs, properties, .. } = &self.program.nodes[node];
         let shape = |input: &usize| values[*input].form().ok().map(|(_, shape)| shape);
-        let first = inputs.first().and_then(shape);
-        let is_narrowed =
-            self.is_elementwise(node) && inputs.iter().all(|input| shape(input) == first);
-        let Some(&[length, ..]) = first.filter(|_| is_narrowed) else {
+        let shapes: Option<Vec<_>> = inputs.iter().map(shape).collect();
+        let are_alike = |shapes: &Vec<&[usize]>| shapes.iter().all(|shape| *shape == shapes[0]);
+        let whole = shapes
+            .filter(|shapes| {
+                self.is_elementwise(node) && (properties.broadcasts || are_alike(shapes))
+            })
+            .and_then(|shapes| expr.step()?.shape(&shapes).ok());
+        let Some(whole @ &[length, ..]) = whole.as_deref() else {
             return self.run_node(node, row, draw, values);
         };
+        // The other inputs are broadcast along the first axis.
+        let spans_axis = |own: &[usize]| own.len() == whole.len() && own[0] == length;
         let mut narrowed = values.to_vec();
-        for &input in inputs {
+        for &input in inputs.iter().filter(|input| shape(input).is_some_and(spans_axis)) {
             narrowed[input] = values[input].narrowed(0, range.clone())?;
         }
         among_zeros(&self.run_node(node, row, draw, &narrowed)?, range, length)

@@ -79,7 +79,7 @@ impl Evaluator {
             shapes[input].as_deref().or(counts_as_scalar.then_some(&[]))
         });
         match known.collect::<Option<SmallVec<[_; 4]>>>() {
-            Some(known) => step.shape(&known).map(Some).map_err(|e| e.within(expr.call().name)),
+            Some(known) => step.shape(&known).map(Some).map_err(|e| e.within(expr.call().label())),
             None => Ok(None),
         }
     }

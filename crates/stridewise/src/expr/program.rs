@@ -20,6 +20,8 @@ pub struct Program {
 pub(super) struct Node {
     pub expr: Expr,
     pub inputs: Vec<usize>,
+    /// The nodes that have it among their inputs, once for each time.
+    pub readers: Vec<usize>,
     pub properties: Properties,
     /// Its place among the leaves, if it is a stored column.
     pub column: Option<usize>,
@@ -28,6 +30,8 @@ pub(super) struct Node {
     /// Whether it ends an expression that was added, so that more than later steps read it.
     pub is_result: bool,
     pub salt: u64,
+    /// Whether every step up to it may make many rows at once.
+    pub can_stack: bool,
     /// What errors call the first expression that needs it.
     pub user: String,
     pub time: Stopwatch,
@@ -77,26 +81,42 @@ impl Program {
         self.nodes.push(Node {
             expr: expr.clone(),
             inputs,
+            readers: Vec::new(),
             properties,
             column: step.is_none().then_some(self.leaves.len()),
             is_mended: false,
             is_result: false,
             salt: Draws::salt(expr.call().name, expr.earlier_of_its_kind(), properties.key),
+            can_stack: false,
             user: user.into(),
             time: Stopwatch::default(),
         });
         self.places.insert(expr.clone(), node);
+        for input in self.nodes[node].inputs.clone() {
+            self.nodes[input].readers.push(node);
+        }
         if step.is_none() {
             self.leaves.push(node);
         }
+        let can_stack = |&input: &usize| self.nodes[input].can_stack;
+        self.nodes[node].can_stack =
+            step.is_none() || (properties.stacks && self.nodes[node].inputs.iter().all(can_stack));
         if properties.mends {
-            let mut mended = node;
-            while let Some(&input) = self.nodes[mended].inputs.first() {
-                self.nodes[input].is_mended = true;
-                mended = input;
-            }
+            self.mend_inputs(node);
         }
         node
+    }
+
+    /// Marks the nodes whose null elements and jagged lists reach `node`.
+    fn mend_inputs(&mut self, node: usize) {
+        let Node { inputs, properties, .. } = &self.nodes[node];
+        let count = if properties.broadcasts { inputs.len() } else { inputs.len().min(1) };
+        for place in 0..count {
+            let input = self.nodes[node].inputs[place];
+            if !std::mem::replace(&mut self.nodes[input].is_mended, true) {
+                self.mend_inputs(input);
+            }
+        }
     }
 
     /// The stored columns that it reads, each once.

@@ -2,12 +2,14 @@
 //! more than its copy.
 #![allow(unsafe_code)]
 
-use stridewise_core::convert::Transform;
+use stridewise_core::convert::{Convert, Transform};
 use stridewise_core::error::Result;
 use stridewise_core::layout::{Dims, Layout};
 use stridewise_core::memory::{ALIGNMENT, Pool, try_vec};
 use stridewise_core::tensor::Tensor;
 use stridewise_table::column::{Column, EvenRows, RawRow, Rows};
+
+use super::value::edit_bytes;
 
 /// The bytes of the largest row that is better gathered than viewed.
 pub(crate) const SMALL_ROW: usize = 4 * ALIGNMENT;
@@ -19,7 +21,7 @@ static ZEROS: [u8; SMALL_ROW] = [0; SMALL_ROW];
 #[derive(Clone)]
 pub(crate) struct Stack {
     pub values: Tensor,
-    /// The rows that are null, whose values are zeros.
+    /// The rows that are null, in order. Their values are zeros when gathered, and any after a step.
     pub nulls: Vec<usize>,
 }
 
@@ -65,6 +67,42 @@ impl Stack {
         Ok(Some(Self { values, nulls }))
     }
 
+    /// The rows that are null in any of `stacks`.
+    pub(super) fn nulls_of_any(stacks: &[&Self]) -> Vec<usize> {
+        let mut nulls: Vec<_> = stacks.iter().flat_map(|stack| &stack.nulls).copied().collect();
+        nulls.sort();
+        nulls.dedup();
+        nulls
+    }
+
+    /// What `work` makes of the values of `stacks`, which treats each row alone. A row is null if it
+    /// is in any of them, and then cannot make the work fail.
+    pub(super) fn combine(
+        stacks: &[&Self],
+        work: impl Fn(Vec<Tensor>) -> Result<Tensor>,
+    ) -> Result<Self> {
+        let nulls = Self::nulls_of_any(stacks);
+        let work_on = |change: &dyn Fn(&Tensor) -> Result<Tensor>| {
+            work(stacks.iter().map(|stack| change(&stack.values)).collect::<Result<_>>()?)
+        };
+        let values = work_on(&|values| Ok(values.clone())).or_else(|error| {
+            let valid = (0..nulls.len()).find(|&row| nulls[row] != row).unwrap_or(nulls.len());
+            if nulls.is_empty() {
+                Err(error)
+            } else if valid < stacks[0].values.shape()[0] {
+                work_on(&|values| with_row_at(values, valid, &nulls))
+            } else {
+                let none = work_on(&|values| values.index(&[(0..0).into()]))?;
+                Tensor::zeros(&[&[valid], &none.shape()[1..]].concat(), none.dtype())
+            }
+        })?;
+        Ok(Self { values, nulls })
+    }
+
+    pub(super) fn into_column(self) -> Result<Column> {
+        Column::from_stack(self.values, &self.nulls)
+    }
+
     /// The values, unless a row is null.
     pub(super) fn whole(&self) -> Option<&Tensor> {
         self.nulls.is_empty().then_some(&self.values)
@@ -75,6 +113,17 @@ impl From<Tensor> for Stack {
     fn from(values: Tensor) -> Self {
         Self { values, nulls: Vec::new() }
     }
+}
+
+/// A copy of `values` that has its `row` at each of `places` too.
+fn with_row_at(values: &Tensor, row: usize, places: &[usize]) -> Result<Tensor> {
+    let mut copy = Convert::new().run(values)?;
+    let bytes = edit_bytes(&mut copy)?;
+    let width = bytes.len() / values.shape()[0];
+    places
+        .iter()
+        .for_each(|place| bytes.copy_within(row * width..(row + 1) * width, place * width));
+    Ok(copy)
 }
 
 /// The layout of every row of `column`, if they share a small one.

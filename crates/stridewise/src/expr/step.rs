@@ -7,6 +7,7 @@ use stridewise_core::dtype::{DType, Scalar};
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::Dims;
 
+use super::compute::Inputs;
 use super::{Context, Draws, Expr, Outline, Stack, Value};
 
 /// One operation on a row. Its inputs are the expression that it is called on, and then the
@@ -53,8 +54,20 @@ pub(crate) trait Step: Any + Send + Sync {
     /// Makes one row.
     fn run(&self, row: &Context<'_>) -> Result<Value>;
 
-    /// Makes a whole batch of small rows at once, if it can, exactly as [`Step::run`] would make
-    /// each. It is asked only if its properties say `stacks`.
+    /// Makes many small rows at once, if it can, exactly as [`Step::run`] would make each. It is
+    /// asked only if its properties say `stacks`. After an error the rows are made one by one.
+    fn run_on_columns(&self, inputs: &Inputs<'_>) -> Result<Option<Stack>> {
+        let Some(dtype) = inputs.dtype() else { return Ok(None) };
+        let Some(stacks) = inputs.stacks()? else { return Ok(None) };
+        self.run_stacked(&stacks.iter().collect::<Vec<_>>(), dtype)
+    }
+
+    /// The text or bytes that it puts in the place of a null, if that is all that it does.
+    fn string_for_null(&self) -> Option<&[u8]> {
+        None
+    }
+
+    /// [`Step::run_on_columns`], for a step whose inputs are all small rows of numbers.
     fn run_stacked(&self, _inputs: &[&Stack], _dtype: DType) -> Result<Option<Stack>> {
         Ok(None)
     }
@@ -105,8 +118,12 @@ pub(crate) struct Properties {
     pub mends: bool,
     /// It runs even if its first input is null. Other steps then give a null row.
     pub takes_null: bool,
-    /// It has a [`Step::run_stacked`].
+    /// It has a [`Step::run_on_columns`] or a [`Step::run_stacked`].
     pub stacks: bool,
+    /// It broadcasts its inputs against each other, and keeps the null elements of any.
+    pub broadcasts: bool,
+    /// It broadcasts an array of its own against the row, so it cannot be given a part of that.
+    pub has_constant_axes: bool,
 }
 
 /// One change to where a row's elements lie.

@@ -1,12 +1,28 @@
 //! All the rows of a column at once.
 
+use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
 use stridewise_core::error::Result;
 use stridewise_core::layout::{Dims, Layout};
 use stridewise_core::tensor::Tensor;
 
 use super::Column;
+use super::chunk::Chunk;
 
 impl Column {
+    /// [`Column::from_tensor`], but that the rows listed in `nulls` are null.
+    #[doc(hidden)]
+    pub fn from_stack(tensor: Tensor, nulls: &[usize]) -> Result<Self> {
+        let whole = Self::from_tensor(tensor.clone())?;
+        if nulls.is_empty() {
+            return Ok(whole);
+        }
+        let mut valid = BooleanBufferBuilder::new(whole.len());
+        valid.append_n(whole.len(), true);
+        nulls.iter().for_each(|&row| valid.set_bit(row, false));
+        let chunk = Chunk::stacked(&tensor, Some(NullBuffer::new(valid.finish())));
+        Ok(whole.with_chunks(whole.dtype, [chunk]))
+    }
+
     /// All rows as one tensor, if they have one shape and none is null, and whether that took a
     /// copy. Without rows, the shape must be known from the column's type.
     #[doc(hidden)]

@@ -35,6 +35,12 @@ impl Table {
         Ok(Cells { name: name.into(), entry: self.entry(name)? })
     }
 
+    /// The table with these rows added as a column, or put in the place of the column of that name.
+    #[doc(hidden)]
+    pub fn with_cells(self, name: &str, cells: &Cells) -> Result<Self> {
+        self.with_entry(name, cells.entry.slice(0..cells.len())?)
+    }
+
     /// A column as checked Arrow arrays of one type. Only picked rows are copied, and tensors that
     /// did not come from Arrow become nested lists.
     pub(crate) fn arrow(&self, name: &str) -> Result<ArrowData> {

@@ -88,6 +88,11 @@ impl Stored {
         &self.whole.array
     }
 
+    /// Where the rows begin in the whole array.
+    pub(super) fn first_row(&self) -> usize {
+        self.rows.start
+    }
+
     pub(super) fn is_null(&self, row: usize) -> bool {
         self.field().data_type().is_null() || self.whole.array.is_null(self.rows.start + row)
     }

@@ -1,1 +1,36 @@
-//! Operators, and the other steps that compute on whole columns.
+//! Steps that compute on whole columns: operators, categories and `stack`.
+//!
+//! Each step makes one row in `run`, and many at once in `run_on_columns`, through the same code.
+//! A `Block` tries the second. Whatever it cannot do, and every failure, is left to the loop over
+//! rows, which can name the row.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `operators`, `operand` | The methods and operators of [`Expr`](super::Expr), and what they take |
+//! | `elementwise` | The step that applies a `Function` to rows, by broadcasting |
+//! | `function`, `promotion` | What each function does to tensors, and in which dtype |
+//! | `kernels`, `logarithm` | The inner loops |
+//! | `texts` | Comparisons of text |
+//! | `categories` | `hash`, `lookup` and `is_in` |
+//! | `queries`, `stacking` | `is_null` and `len`; `stack` |
+//! | `block`, `whole` | Many rows at once; all the rows of a table |
+
+mod block;
+mod categories;
+mod elementwise;
+mod function;
+mod kernels;
+mod logarithm;
+mod operand;
+mod operators;
+mod promotion;
+mod queries;
+mod stacking;
+mod texts;
+mod whole;
+
+pub(crate) use block::Inputs;
+pub use operand::{Category, Operand};
+pub use operators::Operator;
+pub use stacking::stack;
+pub(super) use stacking::stacked_depths;

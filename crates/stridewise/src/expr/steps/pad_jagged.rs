@@ -24,18 +24,22 @@ impl Expr {
         let measured = |rows: &Self| rows.then(Call::new("real_depths"), RealDepths);
         let step = self.step()?;
         let Some(input) = &self.call().receiver else {
-            // A step without a receiver is a `concat_list`, whose depths are those of its items,
-            // joined. If numbers are among the items, its rows have rank 1 and so no padding.
+            // The depths of a `concat_list` or a `stack` are those of its items, joined. If numbers
+            // are among the items, its rows have rank 1 and so no padding.
             let found: Vec<_> = self.inputs().iter().map(Self::real_depths).collect();
             let is_jagged = found.iter().any(Option::is_some) && step.inserted().is_empty();
             let items = found.into_iter().zip(self.inputs());
             let items = items.map(|(found, item)| found.unwrap_or_else(|| measured(item)));
-            return is_jagged.then(|| concat_list(items.map(ListItem::Column)));
+            return is_jagged.then(|| match self.call().name {
+                "stack" => crate::expr::compute::stacked_depths(items),
+                _ => concat_list(items.map(ListItem::Column)),
+            });
         };
         match step.properties().placement {
             _ if self.step_as::<PadJagged>().is_some() => {
                 input.real_depths().or_else(|| Some(measured(input)))
             }
+            _ if step.properties().broadcasts => self.inputs().iter().find_map(Self::real_depths),
             Placement::Same => input.real_depths(),
             Placement::Picked => input.real_depths().map(|depths| self.replayed_on(depths)),
             Placement::Other => None,

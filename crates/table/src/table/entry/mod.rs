@@ -2,6 +2,7 @@
 
 mod arrays;
 mod children;
+mod groups;
 mod mapped;
 mod remote;
 mod views;
@@ -21,6 +22,7 @@ use crate::column::arrow::Decoder;
 use crate::column::parts::{overlaps, position, running_ends};
 use crate::column::pick::RowNumbers;
 use crate::column::{ArrowData, Column};
+pub(super) use groups::Group;
 pub(super) use remote::with_mark_of;
 pub(super) use views::Picker;
 

@@ -1,0 +1,162 @@
+//! Many rows at once: each step runs over all of them before the next begins.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use stridewise_core::dtype::DType;
+use stridewise_core::error::Result;
+use stridewise_core::memory::try_collect;
+use stridewise_core::tensor::Tensor;
+use stridewise_table::column::{Column, Rows};
+use stridewise_table::table::{Cells, DictionaryCodes};
+
+use super::function::dense;
+use super::texts::is_string;
+use crate::expr::{Evaluator, Outline, Stack, StoredColumn};
+
+/// The code of a null string. No step gives it to any other.
+const NULL: i64 = i64::MIN;
+
+/// Some rows of an evaluator's table.
+struct Block<'a> {
+    evaluator: &'a Evaluator,
+    rows: &'a [usize],
+    /// The values of the nodes that several steps read. The others' memory is used again at once.
+    shared: RefCell<HashMap<usize, Stack>>,
+}
+
+impl Evaluator {
+    /// The value of `node` in all of `rows`, if the rows are small and every step can make them at
+    /// once. After a failure too it gives nothing, since going row by row names the row.
+    pub(crate) fn run_stacked(&self, node: usize, rows: &[usize]) -> Option<Column> {
+        self.run_block(node, rows)?.into_column().ok()
+    }
+
+    pub(super) fn run_block(&self, node: usize, rows: &[usize]) -> Option<Stack> {
+        if rows.is_empty() || !self.program.nodes[node].can_stack {
+            return None;
+        }
+        Block { evaluator: self, rows, shared: RefCell::default() }.stack(node).ok()?
+    }
+}
+
+impl Block<'_> {
+    fn stack(&self, node: usize) -> Result<Option<Stack>> {
+        if let Some(known) = self.shared.borrow().get(&node) {
+            return Ok(Some(known.clone()));
+        }
+        let own = &self.evaluator.program.nodes[node];
+        let stack = match (own.expr.step(), self.evaluator.stored_tensors(node)) {
+            (Some(step), _) => step.run_on_columns(&Inputs { block: self, node })?,
+            (None, Some(column)) => Stack::gather(column, self.rows)?,
+            (None, None) => None,
+        };
+        if let Some(stack) = stack.as_ref().filter(|_| own.readers.len() > 1) {
+            self.shared.borrow_mut().insert(node, stack.clone());
+        }
+        Ok(stack)
+    }
+}
+
+/// What a step sees while it makes a block of rows.
+pub(crate) struct Inputs<'a> {
+    block: &'a Block<'a>,
+    node: usize,
+}
+
+impl<'a> Inputs<'a> {
+    fn nodes(&self) -> &'a [usize] {
+        &self.block.evaluator.program.nodes[self.node].inputs
+    }
+
+    /// The rows' numbers in the table.
+    pub fn rows(&self) -> &'a [usize] {
+        self.block.rows
+    }
+
+    pub fn outline(&self, index: usize) -> &'a Outline {
+        self.block.evaluator.outline(self.nodes()[index])
+    }
+
+    /// The dtype of the step's own rows, if it is known.
+    pub fn dtype(&self) -> Option<DType> {
+        self.block.evaluator.outline(self.node).dtype
+    }
+
+    /// Makes an input, if it is small rows of one shape.
+    pub fn stack(&self, index: usize) -> Result<Option<Stack>> {
+        self.block.stack(self.nodes()[index])
+    }
+
+    /// Makes every input, if all are small rows of one shape.
+    pub fn stacks(&self) -> Result<Option<Vec<Stack>>> {
+        (0..self.nodes().len())
+            .map(|index| self.stack(index).transpose())
+            .collect::<Option<Result<_>>>()
+            .transpose()
+    }
+
+    /// The rows of an input, if it is a stored column of tensors.
+    pub(super) fn stored_rows(&self, index: usize) -> Option<Rows<'a>> {
+        Some(Rows::picked(self.block.evaluator.stored_tensors(self.nodes()[index])?, self.rows()))
+    }
+
+    /// An input that is a stored column of text or bytes, perhaps with its nulls filled.
+    pub(super) fn strings(&self, index: usize) -> Option<Strings<'a>> {
+        let evaluator = self.block.evaluator;
+        let mut input = &evaluator.program.nodes[*self.nodes().get(index)?];
+        if !is_string(self.outline(index).holds) {
+            return None;
+        }
+        let mut fill = None;
+        if let Some(step) = input.expr.step() {
+            fill = Some(step.string_for_null()?);
+            input = &evaluator.program.nodes[input.inputs[0]];
+        }
+        let (StoredColumn::Strings(cells) | StoredColumn::Bytes(cells)) =
+            &evaluator.columns[input.column?]
+        else {
+            return None;
+        };
+        Some(Strings {
+            cells,
+            rows: self.rows(),
+            fill,
+            known: &evaluator.dictionary_codes[self.node],
+        })
+    }
+}
+
+/// Rows of text or bytes, where they are stored.
+pub(super) struct Strings<'a> {
+    cells: &'a Cells,
+    rows: &'a [usize],
+    /// What stands for a null.
+    fill: Option<&'a [u8]>,
+    /// What the step that reads them has made of dictionaries.
+    known: &'a DictionaryCodes,
+}
+
+impl<'a> Strings<'a> {
+    /// The `code` of each row, as `dtype`. A step must give the same `code` each time. Nulls give 0.
+    pub fn map(&self, dtype: DType, code: impl Fn(&[u8]) -> i64) -> Result<Stack> {
+        let of_null = self.fill.map_or(NULL, &code);
+        let mut codes = self.cells.codes(self.rows, self.known, of_null, &code)?;
+        let mut nulls = Vec::new();
+        if self.fill.is_none() && codes.contains(&NULL) {
+            for (place, code) in codes.iter_mut().enumerate().filter(|(_, code)| **code == NULL) {
+                nulls.push(place);
+                *code = 0;
+            }
+        }
+        Ok(Stack { values: dense(Tensor::from_vec(codes, &[self.rows.len()])?, dtype)?, nulls })
+    }
+
+    pub fn list(&self) -> Result<Vec<Option<&'a [u8]>>> {
+        let mut strings = try_collect(self.rows.iter().map(|_| None))?;
+        for (string, &row) in strings.iter_mut().zip(self.rows) {
+            *string = self.cells.stored_bytes(row)?.or(self.fill);
+        }
+        Ok(strings)
+    }
+}
