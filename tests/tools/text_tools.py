@@ -101,3 +101,130 @@ def rows_of(expression, table):
 
 def ids_of(texts, tokenizer, **options):
     return rows_of(sw.col("text").tokenize(tokenizer, **options), {"text": texts})
+
+
+def said(role, content, **others):
+    return {"role": role, "content": content, **others}
+
+
+def call_of(name, **arguments):
+    return {
+        "type": "function",
+        "id": "abcdef123",
+        "function": {"name": name, "arguments": arguments},
+    }
+
+
+WEATHER = {
+    "type": "function",
+    "function": {
+        "name": "weather",
+        "description": 'The "weather" in <a> café\'s city',
+        "parameters": {
+            "type": "object",
+            "properties": {
+                "city": {"type": "string", "description": "Its name", "enum": ["Zürich", "Oslo"]},
+                "days": {"type": "array", "description": "Which", "items": {"type": "integer"}},
+                "within": {"type": "number", "description": "Degrees", "default": 1e-05},
+            },
+            "required": ["city"],
+        },
+    },
+}
+CALL = said(
+    "assistant", "", tool_calls=[call_of("weather", city="Zürich", days=[1, 2], within=0.5)]
+)
+RESULT = said("tool", "hidden: 21 °C", name="weather", tool_call_id="abcdef123")
+
+# Each with its tools. What the assistant says has the word "spoken", and what others say "hidden".
+CONVERSATIONS = {
+    "one turn": ([said("user", "hidden one"), said("assistant", "spoken one")], None),
+    "system": (
+        [
+            said("system", "hidden rule"),
+            said("user", "hidden one"),
+            said("assistant", "spoken one"),
+        ],
+        None,
+    ),
+    "four turns": (
+        [
+            said(role, f"{word} {number}")
+            for number in range(4)
+            for role, word in [("user", "hidden"), ("assistant", "spoken")]
+        ],
+        None,
+    ),
+    "awkward": (
+        [
+            said("user", "  hidden é 東京\x1c\n"),
+            said("assistant", "\n <table>spoken 👩‍💻 \x1f\n"),
+            said("user", "hidden {{ x }} <b>"),
+            said("assistant", " spoken\r\n'two' \"too\"  "),
+        ],
+        None,
+    ),
+    "ends with the user": (
+        [said("user", "hidden one"), said("assistant", "spoken one"), said("user", "hidden two")],
+        None,
+    ),
+    "greeting": (
+        [said("assistant", "spoken one"), said("user", "hidden"), said("assistant", "spoken two")],
+        None,
+    ),
+    "reasoning": (
+        [
+            said("user", "hidden one"),
+            said("assistant", "spoken one", reasoning_content="a thought"),
+            said("user", "hidden two"),
+            said("assistant", "spoken two", thinking="another", tool_calls=None),
+        ],
+        None,
+    ),
+    "think tags": (
+        [
+            said("user", "hidden one"),
+            said("assistant", "<think>\na thought\n</think>\n\nspoken one"),
+            said("user", "hidden two"),
+            said("assistant", "<think>\nanother\n</think>\n\nspoken two"),
+        ],
+        None,
+    ),
+    "tool call": ([said("user", "hidden one"), CALL], [WEATHER]),
+    "tool results": (
+        [
+            said("user", "hidden one"),
+            CALL,
+            RESULT,
+            said("assistant", "spoken one"),
+            said("user", "hidden two"),
+            CALL,
+            RESULT,
+            said("assistant", "spoken two"),
+        ],
+        [WEATHER],
+    ),
+    "parts": (
+        [
+            said(role, [{"type": "text", "text": f"{word} {number}"}])
+            for number in range(2)
+            for role, word in [("user", "hidden"), ("assistant", "spoken")]
+        ],
+        None,
+    ),
+}
+
+
+@functools.cache
+def small_tokenizer():
+    """A byte-level BPE of few merges, which is quick to load, and loses nothing of a text."""
+    import tokenizers
+    import transformers
+
+    learner = tokenizers.ByteLevelBPETokenizer()
+    learner.train_from_iterator(real_texts()[:9], vocab_size=400, show_progress=False)
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer.from_str(learner.to_str()),
+        bos_token="<s>",
+        eos_token="</s>",
+    )

@@ -14,11 +14,14 @@ pub(super) struct Layout {
     pub header: String,
     /// The ends of the generation prompt that a finished turn may lack, such as `<think>\n`. The
     /// shortest, which is empty, comes first.
-    pub prefills: Vec<String>,
+    pub prefills: [String; 3],
     /// What follows the content of the last message.
     pub ending: String,
-    /// What follows that of an earlier one, if it is known.
-    pub closing: Option<String>,
+    /// What follows that of an earlier one.
+    pub closing: String,
+    /// The characters at a turn's end that are not the assistant's. A space belongs to the next word.
+    /// A line feed counts, as in TRL's templates, unless it follows the variable `eos_token`.
+    pub unsaid: &'static [char],
 }
 
 impl Layout {
@@ -47,37 +50,77 @@ impl Layout {
         if ending.trim().is_empty() {
             bail!(Value, "the assistant's turn has no token that ends it");
         }
-        let shared = shared_tags(&prompt, before);
-        if !prompt[..shared].contains(SAID[0]) {
+        let Some(shared) = before_prefill(&prompt, before) else {
             bail!(Value, "the generation prompt is not how a finished turn begins");
-        }
+        };
         let header = &prompt[shared_tags(&question, &prompt).min(shared)..shared];
         if header.is_empty() && !before[shared..].trim().is_empty() {
             bail!(Value, "it has no generation prompt, to tell a turn's header from what is said");
         }
-        let mut prefills = vec![String::new(), prompt[shared..].into()];
-        let mut closing = None;
-        if let Ok(two_turns) = render(4, false)
-            && let Some((before, rest)) = two_turns.split_once(SAID[1])
-            && let Some((between, _)) = rest.split_once(SAID[2])
-        {
-            let shared = shared_tags(&prompt, before);
-            prefills.extend(prompt[..shared].contains(SAID[0]).then(|| prompt[shared..].into()));
-            closing = closing_of(between, ending, template.eos_token());
-        }
+
+        let two_turns = render(4, false)?;
+        let earlier = two_turns.split_once(SAID[1]).and_then(|(before, rest)| {
+            Some((before_prefill(&prompt, before)?, rest.split_once(SAID[2])?.0))
+        });
+        let Some((shared_earlier, between)) = earlier else {
+            bail!(Value, "it leaves out earlier turns");
+        };
+        let eos_token = template.eos_token();
+        let Some(closing) = closing_of(between, ending, eos_token) else {
+            bail!(Value, "it does not end the last turn as it ends the others");
+        };
+        let mut prefills = ["", &prompt[shared..], &prompt[shared_earlier..]].map(String::from);
         prefills.sort_by_key(String::len);
-        prefills.dedup();
-        Ok(Self { header: header.into(), prefills, ending: ending.into(), closing })
+        let ends_sequence = closing.trim() == eos_token && !template.source().contains(eos_token);
+        Ok(Self {
+            header: header.into(),
+            prefills,
+            ending: ending.into(),
+            closing: closing.into(),
+            unsaid: if ends_sequence { &[' ', '\n'] } else { &[' '] },
+        })
+    }
+
+    /// The length of what is not the assistant's at the start of `turn`, which follows `prompt`.
+    pub fn lead(&self, prompt: &str, turn: &str) -> usize {
+        let is_reasoning = prompt.trim_end().ends_with("<think>");
+        let rest = match turn.strip_prefix("</think>") {
+            // A prompt for an answer without reasoning ends so.
+            Some(rest) if !is_reasoning => rest,
+            // The two line feeds of empty reasoning are one token, which begins in the prompt.
+            _ if is_reasoning && prompt.ends_with('\n') && turn.starts_with("\n</think>") => {
+                &turn[1..]
+            }
+            // The prompt that follows a tool's result may lack the header.
+            _ if !prompt.ends_with(&self.header) => turn.strip_prefix(&self.header).unwrap_or(turn),
+            _ => turn,
+        };
+        turn.len() - rest.len()
     }
 }
 
+/// The length of `prompt` without its prefill, given the text `before` a finished turn's content.
+fn before_prefill(prompt: &str, before: &str) -> Option<usize> {
+    let mut shared = shared_tags(prompt, before);
+    // White space is a prefill only together with the tag before it.
+    if shared < prompt.len()
+        && prompt[shared..].trim().is_empty()
+        && prompt[..shared].ends_with("<think>")
+    {
+        shared -= "<think>".len();
+    }
+    prompt[..shared].contains(SAID[0]).then_some(shared)
+}
+
 /// The start of `between`, the text from an answer to the next question, that ends the answer.
-fn closing_of(between: &str, ending: &str, eos_token: &str) -> Option<String> {
+fn closing_of<'a>(between: &'a str, ending: &'a str, eos_token: &str) -> Option<&'a str> {
     // Some templates end the whole conversation with one more token, and some with another.
     let same = [ending, ending.strip_suffix(eos_token).unwrap_or(ending)];
     let same = same.into_iter().find(|same| !same.trim().is_empty() && between.starts_with(same));
-    let other = first_tag(between).filter(|_| first_tag(ending) == Some(ending));
-    same.or(other).map(Into::into)
+    same.or_else(|| {
+        let tag = first_tag(between).filter(|_| first_tag(ending) == Some(ending))?;
+        Some(&between[..between.len() - between[tag.len()..].trim_start().len()])
+    })
 }
 
 /// The tag, such as `<|end|>`, with which `text` begins.

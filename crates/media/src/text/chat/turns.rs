@@ -8,6 +8,7 @@
 //! - A generation prompt may end in a *prefill*, such as `<think>\n`, that a finished turn lacks.
 //! - A template may write an earlier turn without its reasoning, or close it with another token. The
 //!   turn then ends at its closing, if what comes before that is how the turn ended when it was last.
+//!   The next prompt is then matched from that end.
 //! - Rendering every beginning takes a time that grows with the square of the turns. So the messages
 //!   from the first answer up to the previous one are left out, if the rest still renders the same.
 
@@ -80,71 +81,80 @@ struct Search<'a> {
 }
 
 /// A turn that has been found.
-#[derive(Clone)]
 struct Turn {
     message: usize,
+    /// From the end of its prompt to the end of its closing.
     range: Range<usize>,
 }
 
 impl Search<'_> {
     fn run(&self) -> Result<Vec<Range<usize>>> {
-        let is_assistant = |message: &Value| {
-            field(message, "role").is_some_and(|role| role.as_str() == Some("assistant"))
-        };
         let mut turns: Vec<Turn> = Vec::new();
-        for (message, _) in
-            self.conversation.messages.iter().enumerate().filter(|(_, m)| is_assistant(m))
-        {
+        for (message, fields) in self.conversation.messages.iter().enumerate() {
+            if field(fields, "role").is_none_or(|role| role.as_str() != Some("assistant")) {
+                continue;
+            }
             let shortened = match &turns[..] {
                 [first, .., previous] => self.turn(message, Some([first, previous])),
                 _ => None,
             };
-            let earliest = turns.last().map_or(0, |turn| turn.range.end);
-            let is_sound = |range: &Range<usize>| earliest <= range.start && !range.is_empty();
-            let range =
-                shortened.filter(is_sound).or_else(|| self.turn(message, None).filter(is_sound));
-            let range = range.ok_or_else(|| {
-                unsound(format_args!(
-                    "it renders message {message} or an earlier one differently once others follow"
-                ))
-            })?;
+            let Some(range) =
+                shortened.or_else(|| self.turn(message, turns.last().map(|t| [t, t])))
+            else {
+                return Err(unsound(format_args!(
+                    "it renders message {message}, or one before it, otherwise once more follow"
+                )));
+            };
             turns.push(Turn { message, range });
         }
-        Ok(turns.into_iter().map(|turn| turn.range).collect())
+        Ok(turns.into_iter().map(|turn| self.said(turn.range)).collect())
     }
 
-    /// The range of the assistant's `message`. The messages from the first of `skipped` up to the
-    /// second are left out of what is rendered.
-    fn turn(&self, message: usize, skipped: Option<[&Turn; 2]>) -> Option<Range<usize>> {
+    /// What the assistant says of a turn.
+    fn said(&self, turn: Range<usize>) -> Range<usize> {
+        let text = self.text[turn.clone()].trim_end_matches(self.layout.unsaid);
+        turn.start + self.layout.lead(&self.text[..turn.start], text)..turn.start + text.len()
+    }
+
+    /// The range of the assistant's `message`. `earlier` is a turn before it and then the previous
+    /// one, and the messages from the one up to the other are left out of what is rendered.
+    fn turn(&self, message: usize, earlier: Option<[&Turn; 2]>) -> Option<Range<usize>> {
         let Conversation { messages, tools } = self.conversation;
-        let (gap, cut) = match skipped {
+        let (gap, cut) = match earlier {
             Some([from, to]) => (from.message..to.message, from.range.start..to.range.start),
             None => (0..0, 0..0),
         };
-        // The text of the messages before `end`, from the place that stands for `cut.end`.
         let render = |end: usize, add_generation_prompt: bool| {
             let kept = [&messages[..gap.start], &messages[gap.end..end]].concat();
-            let mut text =
-                self.template.render_messages(kept, tools, add_generation_prompt).ok()?;
-            text.starts_with(&self.text[..cut.start]).then(|| text.split_off(cut.start))
+            self.template.render_messages(kept, tools, add_generation_prompt).ok()
         };
-        let rest = &self.text[cut.end..];
-        let start = match message {
-            0 => self.start_of_greeting()?,
-            _ => self.start(rest, &render(message, true)?)?,
+        // Where a shorter text ends in the whole, if it is a beginning of that but for the cut.
+        let end_of = |shorter: &str| {
+            let rest = shorter.strip_prefix(&self.text[..cut.start])?;
+            self.text[cut.end..].starts_with(rest).then_some(cut.end + rest.len())
         };
-        let end = match message + 1 == messages.len() && !self.add_generation_prompt {
-            true => rest.len(),
-            false => self.end(rest, start, &render(message + 1, false)?, &messages[message])?,
+        let after_previous = |prompt: &str| {
+            let [_, previous] = earlier?;
+            let rest = prompt.strip_prefix(&render(previous.message + 1, false)?)?;
+            let from = previous.range.end;
+            self.text[from..].starts_with(rest).then_some(from + rest.len())
         };
-        Some(cut.end + start..cut.end + end)
-    }
 
-    /// Where the turn begins in `text`, after the `prompt` for it.
-    fn start(&self, text: &str, prompt: &str) -> Option<usize> {
-        let prefills = self.layout.prefills.iter();
-        let mut prompts = prefills.filter_map(|prefill| prompt.strip_suffix(prefill.as_str()));
-        prompts.find(|prompt| text.starts_with(prompt)).map(str::len)
+        let start = if message == 0 {
+            self.start_of_greeting()?
+        } else {
+            let prompt = render(message, true)?;
+            let prompts = self.layout.prefills.iter().filter_map(|end| prompt.strip_suffix(end));
+            prompts.clone().find_map(end_of).or_else(|| prompts.clone().find_map(after_previous))?
+        };
+        let end = if message + 1 == messages.len() && !self.add_generation_prompt {
+            self.text.len()
+        } else {
+            let so_far = render(message + 1, false)?;
+            end_of(&so_far).or_else(|| self.end_of_changed(start, &so_far, &messages[message]))?
+        };
+        let earliest = earlier.map_or(0, |[_, previous]| previous.range.end);
+        (earliest <= start && start < end).then_some(start..end)
     }
 
     /// Where the first message begins, for which there is no prompt to render.
@@ -157,17 +167,12 @@ impl Search<'_> {
         self.text.starts_with(&alone[..at + header.len()]).then_some(at + header.len())
     }
 
-    /// Where the turn of `message` ends in `text`. `so_far` is the text up to and with that message.
-    fn end(&self, text: &str, start: usize, so_far: &str, message: &Value) -> Option<usize> {
+    /// The end of the turn of `message`, which was written otherwise as the last of `so_far`.
+    fn end_of_changed(&self, start: usize, so_far: &str, message: &Value) -> Option<usize> {
         let Layout { ending, closing, .. } = self.layout;
-        if text.starts_with(so_far) {
-            return Some(so_far.len());
-        }
-        let closing = closing.as_deref()?;
-        let when_last = so_far.strip_suffix(ending.as_str())?;
-        let (said, _) = text[start..].split_once(closing)?;
-        let content =
-            field(message, "content").map(|content| content.to_string()).unwrap_or_default();
+        let when_last = so_far.strip_suffix(ending)?;
+        let (said, _) = self.text[start..].split_once(closing)?;
+        let content = field(message, "content").unwrap_or_default().to_string();
         let ends_alike = |end: &str| when_last.ends_with(end) && said.ends_with(end);
         let is_same = ends_alike(said.trim_start())
             || !content.trim().is_empty() && ends_alike(content.trim());
