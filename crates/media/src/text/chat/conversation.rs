@@ -75,7 +75,7 @@ macro_rules! data_from {
     )*};
 }
 
-data_from!(&str, bool, i64, u64, f64);
+data_from!(&str, bool, i128, f64);
 
 /// Messages that are ready for a template.
 pub struct Conversation {

@@ -94,6 +94,9 @@ impl Search<'_> {
             if field(fields, "role").is_none_or(|role| role.as_str() != Some("assistant")) {
                 continue;
             }
+            if field(fields, "tool_responses").is_some() {
+                return Err(unsound(format_args!("message {message} holds its tools' responses")));
+            }
             let shortened = match &turns[..] {
                 [first, .., previous] => self.turn(message, Some([first, previous])),
                 _ => None,

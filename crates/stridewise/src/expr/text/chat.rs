@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use stridewise_core::dtype::DType;
-use stridewise_core::error::{Result, bail};
+use stridewise_core::error::Result;
 use stridewise_media::text::chat::{ChatTemplate, Conversation, Data};
 use twox_hash::XxHash3_64;
 
 use super::Tokenizer;
-use super::messages::data_of;
+use super::messages::{check_dicts, data_of};
 use super::tokenize::ids_as_row;
-use crate::expr::{Argument, Call, Context, Expr, Holds, Outline, Properties, Step, Value};
+use crate::expr::{Argument, Call, Context, Expr, Outline, Properties, Step, Value};
 
 /// The tools that a conversation may call, each described by a JSON schema.
 #[derive(Clone, Debug)]
@@ -122,9 +122,9 @@ impl Renderer {
     pub fn conversation(&self, chat: &Context<'_>) -> Result<Conversation> {
         let tools = match &self.tools {
             Some(tools) => tools.clone(),
-            None => data_of(chat.input(1))?.as_tools()?,
+            None => data_of(chat, 1)?.as_tools()?,
         };
-        Conversation::new(&data_of(chat.input(0))?, tools)
+        Conversation::new(&data_of(chat, 0)?, tools)
     }
 }
 
@@ -138,9 +138,8 @@ impl Step for Chat {
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
-        if inputs[0].holds != Holds::Text {
-            bail!(Type, "the rows are not lists of messages");
-        }
+        check_dicts(inputs[0], "messages")?;
+        inputs.get(1).map_or(Ok(()), |tools| check_dicts(tools, "tools"))?;
         Ok(Outline::unmeasurable(Some(DType::Int32), Some(1)))
     }
 
