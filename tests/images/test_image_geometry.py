@@ -127,7 +127,7 @@ def test_turned_and_cropped_views_are_resized_as_they_look(orientation):
 
 @pytest.mark.parametrize(
     ("shape", "message"),
-    [((4,), "not of rank 1"), ((1, 2, 2, 3), "not of rank 4"), ((0, 5), "no pixels")],
+    [((4,), "not of rank 1"), ((0, 5), "no pixels")],
 )
 def test_rows_that_are_no_images_are_refused(shape, message):
     for source in [X.resize(3), X.random_resized_crop((3, 3))]:

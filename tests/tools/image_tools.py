@@ -1,7 +1,8 @@
 """Real photographs, and files of them in every variant that image sets hold.
 
 The photographs come with scikit-image: a cat by Stefan van der Walt and a cup of coffee by Rachel
-Michetti, both CC0, and NASA's portrait of Eileen Collins, which is in the public domain.
+Michetti, both CC0, and NASA's portrait of Eileen Collins, which is in the public domain. So do
+the textures of grass, gravel and brick, which are CC0.
 """
 
 import io

@@ -12,6 +12,7 @@ mod terminal;
 use std::ffi::OsString;
 
 use clap::Parser;
+pub use commands::show::batch::{BatchSheet, BatchValue};
 use commands::{batch, convert, diff, head, info, show, stats};
 use stridewise::Result;
 use stridewise_core::guard::silence_caught_panics;

@@ -7,12 +7,12 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
 use stridewise::expr::Argument;
-use stridewise::{CropSize, Edge, Expr, ListItem, Scalar};
+use stridewise::{Edge, Expr, ListItem, Scalar};
 
 use super::PyExpr;
 use super::function::PyFunction;
 use crate::glue::Object;
-use crate::tensor::{Count, Number, PyTensor, to_numpy, type_name, within};
+use crate::tensor::{Number, PyTensor, to_numpy, type_name, within};
 
 /// A column's name, or an expression.
 pub(crate) struct ColumnArgument(pub Expr);
@@ -96,15 +96,6 @@ pub(super) fn list_items(items: &Object<'_>) -> PyResult<Vec<ListItem>> {
         .enumerate()
         .map(|(index, obj)| item(obj?).map_err(|e| blame(index, e)))
         .collect()
-}
-
-pub(super) fn crop_size(size: &Object<'_>) -> PyResult<CropSize> {
-    if size.len().is_err() {
-        return size.extract::<Count>()?.get("size").map(CropSize::First);
-    }
-    let extents = size.try_iter()?.take(stridewise::MAX_RANK + 1);
-    let extents = extents.map(|extent| extent?.extract::<Count>()?.get("size"));
-    extents.collect::<PyResult<_>>().map(CropSize::Leading)
 }
 
 pub(super) fn edge(edge: &Object<'_>) -> PyResult<Edge> {

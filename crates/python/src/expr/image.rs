@@ -1,11 +1,14 @@
 //! The image steps.
 
-use pyo3::exceptions::PyValueError;
+mod augment;
+mod show;
+
 use pyo3::prelude::*;
-use stridewise::{CropSize, DecodeImage, RandomResizedCrop, Resize};
+use pyo3::types::PyString;
+use stridewise::{CropSize, DecodeImage, MAX_RANK, RandomResizedCrop, Resize};
 
 use super::PyExpr;
-use super::arguments::{ColumnArgument, crop_size};
+use super::arguments::ColumnArgument;
 use crate::glue::{Object, OrRaise};
 use crate::tensor::Count;
 
@@ -14,7 +17,8 @@ const MAX_PIXELS: Count = Count::new(DecodeImage::MAX_PIXELS as u32);
 #[pymethods]
 impl PyExpr {
     /// The middle of the row, of at most `size`: an int for the first axis, or one for each leading
-    /// axis. A shorter row stays whole.
+    /// axis, where None leaves that alone, or a column of such sizes. `(height, width)` also crops
+    /// the frames of a clip of images. A shorter row stays whole.
     fn center_crop(&self, size: &Object<'_>) -> PyResult<Self> {
         Self::checked(self.0.center_crop(crop_size(size)?))
     }
@@ -26,13 +30,15 @@ impl PyExpr {
     }
 
     /// The row reversed on `axis`, with probability `p`. Another `key` gives other draws.
-    #[pyo3(signature = (axis=1, *, p=0.5, key=0))]
-    fn random_flip(&self, axis: isize, p: f64, key: u64) -> PyResult<Self> {
+    ///
+    /// Without an axis it is the width of an image or of a clip's frames, and otherwise axis 1.
+    #[pyo3(signature = (axis=None, *, p=0.5, key=0))]
+    fn random_flip(&self, axis: Option<isize>, p: f64, key: u64) -> PyResult<Self> {
         Self::checked(self.0.random_flip(axis, p, key))
     }
 
     /// The `[height, width, channel]` pixels of a JPEG, PNG, WebP, BMP, TIFF or GIF, from its bytes,
-    /// Hugging Face's image struct or a local file's path.
+    /// Hugging Face's image struct or a local file's path. A list of those gives a clip.
     ///
     /// `mode` is "RGB", "RGBA" or "L", all uint8, or "unchanged", which keeps a palette's indices
     /// and 16 bits. `exif` turns the image upright. One that is broken, or has over `max_pixels`,
@@ -57,22 +63,23 @@ impl PyExpr {
     }
 
     /// A `[height, width]` or `[height, width, channel]` row at another size, as torchvision makes
-    /// it with antialiasing.
+    /// it with antialiasing. Of a clip, each frame is resized.
     ///
-    /// `size` is `(height, width)`, or an int for the shorter side, beside which `max_size` bounds
-    /// the longer one. `interpolation` is "bilinear", "bicubic", or "nearest" for masks. A
-    /// palette's indices are always resized by "nearest".
-    #[pyo3(signature = (size, *, max_size=None, interpolation="bilinear"))]
+    /// `size` is `(height, width)`, where None leaves an axis alone, or an int for the shorter side,
+    /// beside which `max_size` bounds the longer one, or a column of either. With `cover`, the result
+    /// is the least size of the same proportions that covers `size`.
+    ///
+    /// `interpolation` is "bilinear", "bicubic", or "nearest" for masks. A palette's indices are
+    /// always resized by "nearest".
+    #[pyo3(signature = (size, *, max_size=None, cover=false, interpolation="bilinear"))]
     fn resize(
         &self,
         size: &Object<'_>,
         max_size: Option<Count>,
+        cover: bool,
         interpolation: &str,
     ) -> PyResult<Self> {
-        let mut options = match extents(size)? {
-            (shorter_side, None) => Resize::shorter_side(shorter_side),
-            (height, Some(width)) => Resize::to(height, width),
-        };
+        let mut options = Resize::sized(image_size(size)?).cover(cover);
         if let Some(max_size) = max_size {
             options = options.max_size(max_size.get("max_size")?);
         }
@@ -96,8 +103,11 @@ impl PyExpr {
         interpolation: &str,
         key: u64,
     ) -> PyResult<Self> {
-        let (height, width) = extents(size)?;
-        let mut options = RandomResizedCrop::to(height, width.unwrap_or(height))
+        let size = match image_size(size)? {
+            CropSize::First(side) => [side; 2].into(),
+            size => size,
+        };
+        let mut options = RandomResizedCrop::sized(size)
             .interpolation(interpolation.parse().or_raise()?)
             .key(key);
         if let Some([least, greatest]) = scale {
@@ -109,8 +119,8 @@ impl PyExpr {
         Self::checked(self.0.random_resized_crop(options))
     }
 
-    /// These boxes as float32 `[n, 4]`, moved as the expression `image` crops, flips and resizes its
-    /// pixels, and clipped. One that is cropped away stays, with no area.
+    /// These boxes as float32 `[n, 4]`, moved as the expression `image` crops, flips, pads and
+    /// resizes its pixels, and clipped. One that is cropped away stays, with no area.
     ///
     /// `format` is "xyxy" or "xywh", for both the stored boxes and the result. An inverted box
     /// raises, and so does one that fits the image only as it was stored, before EXIF turned it.
@@ -120,13 +130,27 @@ impl PyExpr {
     }
 }
 
-/// One extent or two. As in torchvision, a sequence of one is that number.
-fn extents(size: &Bound<'_, PyAny>) -> PyResult<(usize, Option<usize>)> {
-    match crop_size(size)? {
-        CropSize::First(extent) => Ok((extent, None)),
-        CropSize::Leading(extents) if matches!(extents.len(), 1 | 2) => {
-            Ok((extents[0], extents.get(1).copied()))
-        }
-        _ => Err(PyValueError::new_err(format!("size is an int or (height, width), not {size}"))),
+fn crop_size(size: &Object<'_>) -> PyResult<CropSize> {
+    if size.is_instance_of::<PyString>() || size.is_instance_of::<PyExpr>() {
+        return Ok(CropSize::Column(size.extract::<ColumnArgument>()?.0));
     }
+    if size.len().is_err() {
+        return size.extract::<Count>()?.get("size").map(CropSize::First);
+    }
+    let extent =
+        |item: Object<'_>| item.extract::<Option<Count>>()?.map(|n| n.get("size")).transpose();
+    let extents = size.try_iter()?.take(MAX_RANK + 1).map(|item| extent(item?));
+    extents.collect::<PyResult<_>>().map(CropSize::Some)
+}
+
+/// As in torchvision, a sequence of one is that number.
+fn image_size(size: &Object<'_>) -> PyResult<CropSize> {
+    Ok(match crop_size(size)? {
+        CropSize::Some(extents) if let [Some(side)] = extents[..] => CropSize::First(side),
+        size => size,
+    })
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(show::show, module)?)
 }

@@ -44,6 +44,7 @@ fn concat_list(items: &Bound<'_, PyAny>) -> PyResult<PyExpr> {
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyExpr>()?;
     compute::register(module)?;
+    image::register(module)?;
     text::register(module)?;
     module.add_function(wrap_pyfunction!(col, module)?)?;
     module.add_function(wrap_pyfunction!(concat_list, module)?)

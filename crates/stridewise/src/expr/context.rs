@@ -1,14 +1,12 @@
 //! What a step sees while it makes one row.
 
-use std::ops::Range;
-
 use stridewise_core::dtype::{DType, Scalar};
-use stridewise_core::error::{Result, bail};
+use stridewise_core::error::Result;
 use stridewise_table::column::Column;
 
 use super::dtypes::dtype_with;
 use super::program::Node;
-use super::{Draws, Evaluator, Expr, Geometry, Move, Outline, Placement, Value};
+use super::{Draws, Evaluator, Expr, Outline, Value};
 
 /// One step at one row.
 #[derive(Clone, Copy)]
@@ -106,69 +104,5 @@ impl<'a> Context<'a> {
             values[node] = evaluator.run_node(node, row, self.draw, &values)?;
         }
         Ok(values.swap_remove(input))
-    }
-
-    /// Rows and columns that hold all that is ever read of this step's picture, of `shape`, if
-    /// only crops read it, perhaps after flips.
-    #[cfg_attr(not(feature = "image"), allow(dead_code))]
-    pub fn part_read(&self, shape: &[usize]) -> Option<[Range<usize>; 2]> {
-        if self.node().is_result {
-            return None;
-        }
-        let mut all: Option<[Range<usize>; 2]> = None;
-        for (node, reader) in self.evaluator.program.nodes.iter().enumerate() {
-            if reader.inputs.contains(&self.node) {
-                let part = Self { node, ..*self }.part_of_input_read(shape)?;
-                let known = all.unwrap_or(part.clone());
-                all = Some([0, 1].map(|axis| {
-                    part[axis].start.min(known[axis].start)..part[axis].end.max(known[axis].end)
-                }));
-            }
-        }
-        all
-    }
-
-    /// [`Context::part_read`] of this step's input, as far as this step reads it.
-    #[cfg_attr(not(feature = "image"), allow(dead_code))]
-    fn part_of_input_read(&self, shape: &[usize]) -> Option<[Range<usize>; 2]> {
-        let step = self.expr().step()?;
-        if let Some(part) = step.part_read(shape, self.draws()) {
-            return Some(part);
-        }
-        // A decoder gives only the height and the width, from which a negative axis cannot be told.
-        if !matches!(step.properties().placement, Placement::Picked)
-            || self.outline().rank != Some(shape.len())
-        {
-            return None;
-        }
-        let mut part = self.part_read(shape)?;
-        for moved in step.moves(shape, shape, self.draws()).ok()? {
-            let Move::Flip { axis } = moved else { return None };
-            if let Some(range) = part.get_mut(axis) {
-                *range = shape[axis] - range.end..shape[axis] - range.start;
-            }
-        }
-        Some(part)
-    }
-
-    /// How the pixels of an input have moved since they were read or decoded.
-    #[cfg_attr(not(feature = "image"), allow(dead_code))]
-    pub fn geometry(&self, index: usize) -> Result<Geometry> {
-        let picture = |value: &'a Value| value.shape().filter(|shape| shape.len() >= 2);
-        let Some(mut after) = picture(self.input(index)) else {
-            bail!(Value, "the image has no height and width");
-        };
-        let (mut made, mut moves) = (self.of_input(index), Vec::new());
-        while let Some(step) = made.node().expr.step()
-            && let Some(before) = picture(made.input(0))
-        {
-            let name = made.node().expr.call().name;
-            let own =
-                step.moves(before, after, made.draws()).map_err(|error| error.within(name))?;
-            moves.extend(own.into_iter().rev());
-            (made, after) = (made.of_input(0), before);
-        }
-        moves.reverse();
-        Ok(Geometry { original: after.into(), moves })
     }
 }

@@ -43,6 +43,8 @@ struct Node {
     /// A hash of all the calls that made it, wide enough to stand for them.
     fingerprint: u128,
     depth: usize,
+    /// What sets its draws apart from those of the same step in other `views`. Outside any, 0.
+    view: u64,
     /// How many steps of each name made the row, this one included.
     tally: Vec<(&'static str, u64)>,
     is_image: bool,
@@ -79,6 +81,7 @@ impl Node {
             tally: tally(ancestors, call.name),
             is_image,
             is_bare: false,
+            view: 0,
             call,
             step,
             inputs,
@@ -121,6 +124,20 @@ impl Expr {
     pub(super) fn replayed_on(&self, receiver: Self) -> Self {
         let call = Call { receiver: Some(receiver), ..self.0.call.clone() };
         Self(Arc::new(Node::new(call, self.0.step.clone())))
+    }
+
+    /// The last step, reading `inputs` instead of those that its call names, with the draws of `view`.
+    #[cfg(feature = "image")]
+    pub(super) fn with_inputs(&self, inputs: Vec<Self>, view: u64) -> Self {
+        let node = Node::new(self.0.call.clone(), self.0.step.clone());
+        let words = inputs.iter().map(Self::fingerprint).chain([node.fingerprint, view.into()]);
+        let bytes: Vec<u8> = words.flat_map(u128::to_le_bytes).collect();
+        let fingerprint = twox_hash::XxHash3_128::oneshot(&bytes);
+        Self(Arc::new(Node { inputs, view, fingerprint, ..node }))
+    }
+
+    pub(super) fn view(&self) -> u64 {
+        self.0.view
     }
 
     /// Whether a step may put `number` into the row.

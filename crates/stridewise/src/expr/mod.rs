@@ -48,7 +48,7 @@ pub(crate) use program::Program;
 pub(crate) use rows::Text;
 pub use rows::{Cell, with_values};
 pub(crate) use stack::{SMALL_ROW, Stack};
-pub(crate) use step::{Geometry, Move, Placement, Properties, Step};
+pub(crate) use step::{Move, Placement, Properties, Step};
 pub use steps::{CropSize, ListItem, RowFunction, concat_list};
 pub use stored::StoredColumn;
 pub(crate) use value::Value;

@@ -86,7 +86,8 @@ impl Program {
             column: step.is_none().then_some(self.leaves.len()),
             is_mended: false,
             is_result: false,
-            salt: Draws::salt(expr.call().name, expr.earlier_of_its_kind(), properties.key),
+            salt: Draws::salt(expr.call().name, expr.earlier_of_its_kind(), properties.key)
+                ^ expr.view(),
             can_stack: false,
             user: user.into(),
             time: Stopwatch::default(),

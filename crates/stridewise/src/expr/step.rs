@@ -72,10 +72,10 @@ pub(crate) trait Step: Any + Send + Sync {
         Ok(None)
     }
 
-    /// The rows and the columns that it reads of its only input, a picture of `shape`, if it reads
-    /// no others. A decoder may leave the rest unwritten.
-    #[cfg_attr(not(feature = "image"), allow(dead_code))]
-    fn part_read(&self, _shape: &[usize], _draws: Draws) -> Option<[Range<usize>; 2]> {
+    /// What it reads of each frame of its first input, which has `shape`, unless that is all. A
+    /// decoder may leave the rest unwritten. The row's inputs are not made yet.
+    #[cfg(feature = "image")]
+    fn part_read(&self, _row: &Context<'_>, _shape: &[usize]) -> Option<super::image::Reading> {
         None
     }
 
@@ -133,12 +133,5 @@ pub(crate) enum Move {
     Crop { axis: usize, kept: Range<usize> },
     Flip { axis: usize },
     Resize { axis: usize, extent: usize },
-}
-
-/// The shape that a picture had when it was read or decoded, and every move since.
-#[derive(Debug)]
-#[cfg_attr(not(feature = "image"), allow(dead_code))]
-pub(crate) struct Geometry {
-    pub original: Dims,
-    pub moves: Vec<Move>,
+    Pad { axis: usize, before: usize, extent: usize },
 }

@@ -46,6 +46,11 @@ impl Palette {
         Self { low, high, is_image }
     }
 
+    /// For images whose levels go from 0 to `white`.
+    pub fn for_images(white: f64) -> Self {
+        Self { low: 0.0, high: white, is_image: true }
+    }
+
     fn is_signed(&self) -> bool {
         self.low < 0.0 && self.high > 0.0
     }

@@ -1,5 +1,6 @@
 //! `stridewise show`
 
+pub(crate) mod batch;
 mod colours;
 mod sheet;
 mod tile;
@@ -19,6 +20,7 @@ use tile::Tile;
 
 /// How many images are whole in memory at a time.
 const DECODED_AT_ONCE: usize = 16;
+const MOST_TILES: u16 = 4096;
 
 /// Draw a PNG: a sheet of the images in a file, or heat maps of other tensors
 #[derive(clap::Args)]
@@ -46,7 +48,7 @@ pub(crate) struct Show {
     start: usize,
 
     /// Draw at most this many
-    #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=4096))]
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=i64::from(MOST_TILES)))]
     limit: u16,
 
     #[command(flatten)]
@@ -67,9 +69,7 @@ struct Group {
 impl Show {
     pub fn run(self) -> Result<()> {
         let output = self.access.locate(&self.output)?;
-        if !output.path().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("png")) {
-            bail!(Value, "{output}: the name must end in .png");
-        }
+        sheet::check_name(&output)?;
         let input = Input::open_one(&self.path, &self.selection, &self.access)?;
         input.protected().check(&output)?;
         if matches!(&input, Input::Tables(tables) if tables.are_image_files()) {

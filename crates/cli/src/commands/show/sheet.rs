@@ -3,6 +3,7 @@
 use std::io;
 
 use stridewise::Result;
+use stridewise_core::error::bail;
 use stridewise_store::location::Location;
 
 use super::colours::{BACKGROUND, Palette, Rgb};
@@ -17,6 +18,13 @@ const GAP: usize = 4;
 
 /// Lines of pixels. Those that a line lacks are background.
 pub(super) type Picture = Vec<Vec<Rgb>>;
+
+pub(super) fn check_name(output: &Location) -> Result<()> {
+    if !output.path().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("png")) {
+        bail!(Value, "{output}: the name must end in .png");
+    }
+    Ok(())
+}
 
 /// The most pixels along a side of each of `count` tiles.
 pub(super) fn tile_side(count: usize) -> usize {

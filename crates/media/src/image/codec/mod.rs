@@ -13,7 +13,6 @@ mod tiff;
 mod webp;
 
 use std::fmt::Display;
-use std::ops::Range;
 
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Error, ErrorKind, Result, bail, error};
@@ -21,8 +20,9 @@ use stridewise_core::guard::guarded;
 use stridewise_core::memory::{try_collect, try_vec};
 use stridewise_core::tensor::Tensor;
 
-use super::{ImageMode, scratch};
+use super::{ImageMode, Part, Reading, reduced, scratch, whole};
 use colours::Colours;
+pub use jpeg::decode_reduced as decode_reduced_jpeg;
 use orientation::Orientation;
 
 /// No JPEG, Deflate or LZW stream holds more than this many bytes of pixels for each of its own.
@@ -68,9 +68,6 @@ struct Opened<'a> {
     orientation: Orientation,
     read: Read<'a>,
 }
-
-/// Some rows and some columns of an image.
-pub(super) type Part = [Range<usize>; 2];
 
 /// Writes a row-major `[height, width, channel]`, in the machine's byte order: at least the part.
 type Read<'a> = Box<dyn FnOnce(&mut [u8], &Part) -> Result<()> + 'a>;
@@ -126,23 +123,28 @@ pub fn image_header(bytes: &[u8]) -> Result<ImageHeader> {
 /// The pixels of an image, as `[height, width, channel]`. An error of the kind
 /// [`ErrorKind::Format`] blames the image, and any other the machine.
 ///
-/// If `part_read` gives a part for the image's height and width, the other pixels may be leftovers.
+/// `reading` is given the image's height and width. If it tells what is read, no more need be made.
 pub fn decode(
     bytes: &[u8],
     request: &Request,
-    part_read: &dyn Fn(&[usize]) -> Option<Part>,
+    reading: &dyn Fn([usize; 2]) -> Option<Reading>,
 ) -> Result<Tensor> {
     with_format(bytes, |format| {
         let Opened { size, colours, dtype, orientation, read } = (format.open)(bytes, request)?;
         let orientation = if request.upright { orientation } else { Orientation::default() };
-        let part = match part_read(&orientation.upright_size(size)) {
-            Some(part) => orientation.stored_part(part, size),
-            None => size.map(|extent| 0..extent),
-        };
+        let upright_size = orientation.upright_size(size);
+        let reading = reading(upright_size).unwrap_or(Reading::exactly(whole(upright_size)));
+        let part = orientation.stored_part(reading.part, size);
+        let finish = |samples| orientation.set_upright(colours.convert(samples, request.mode)?);
+        if let Some(factor) = reduced::factor_for(size, reading.shrinks)
+            && let Some(samples) = decode_reduced_jpeg(bytes, &part, factor)?
+        {
+            return reduced::marked(&finish(samples)?, factor, upright_size);
+        }
         let mut samples =
             scratch(&[size[0], size[1], colours.channels() * dtype.size()], DType::UInt8)?;
         read(samples.to_mut()?.as_mut_slice()?, &part)?;
-        orientation.set_upright(colours.convert(samples.reinterpret(dtype)?, request.mode)?)
+        finish(samples.reinterpret(dtype)?)
     })
 }
 

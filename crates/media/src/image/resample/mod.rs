@@ -17,7 +17,7 @@ use stridewise_core::layout::{Index, Layout, Order};
 use stridewise_core::memory::try_vec;
 use stridewise_core::tensor::Tensor;
 
-use super::{Interpolation, mirrored, scratch};
+use super::{Interpolation, Part, Reading, index_of, mirrored, reduced, scratch};
 use weights::{Filter, Weights};
 
 /// Refuses a dtype that `interpolation` cannot resize.
@@ -29,41 +29,76 @@ pub fn check_dtype(dtype: DType, interpolation: Interpolation) -> Result<()> {
     Ok(())
 }
 
+/// A region of a picture at another size.
+#[derive(Clone, Debug)]
+pub struct Resampling {
+    /// What is resized, as if the rest were not there. It has pixels.
+    pub region: Part,
+    /// The region's new height and width.
+    pub size: [usize; 2],
+    /// The rows and the columns of that which are made.
+    pub kept: Part,
+    /// How.
+    pub interpolation: Interpolation,
+}
+
+impl Resampling {
+    /// What it reads of its picture.
+    pub fn reading(&self) -> Reading {
+        let scales = [0, 1].map(|axis| self.region[axis].len() as f64 / self.size[axis] as f64);
+        let filter = Filter::of(self.interpolation);
+        let part = [0, 1].map(|axis| {
+            let (region, kept, scale) = (&self.region[axis], &self.kept[axis], scales[axis]);
+            // One new pixel more than the filter reaches covers roundings, and a reduced picture's
+            // larger pixels.
+            let margin = (filter.map_or(0.0, Filter::radius) + 1.0) * scale.max(1.0);
+            let start = (kept.start as f64 * scale - margin) as usize;
+            let end = (kept.end as f64 * scale + margin).ceil() as usize;
+            region.start + start..region.start + end.min(region.len())
+        });
+        Reading { part, shrinks: filter.map_or(1.0, |_| scales[0].min(scales[1])) }
+    }
+
+    /// The kept pixels, from a `[height, width]` or `[height, width, channel]` picture.
+    pub fn run(&self, picture: &Tensor) -> Result<Tensor> {
+        let mut region = self.region.clone();
+        let axes = [0, 1].map(|axis| {
+            let window = reduced::window(picture, axis, &region[axis]).map(|window| {
+                let first = window.start.floor();
+                region[axis] = first as usize..window.end.ceil() as usize;
+                window.start - first..window.end - first
+            });
+            Axis { extent: self.size[axis], kept: self.kept[axis].clone(), window }
+        });
+        resample(&picture.index(&index_of(&region))?, axes, self.interpolation)
+    }
+}
+
 /// What becomes of one axis: its new extent, and the range of that which is wanted.
 #[derive(Clone)]
 struct Axis {
     extent: usize,
     kept: Range<usize>,
+    /// Of a reduced picture, the stretch that is resized. It may begin and end within a pixel.
+    window: Option<Range<f64>>,
 }
 
 impl Axis {
-    fn index(&self) -> Index {
-        (self.kept.start as isize..self.kept.end as isize).into()
+    /// The same, for a picture whose `len` pixels on this axis are reversed.
+    fn mirrored(self, len: usize) -> Self {
+        let kept = self.extent - self.kept.end..self.extent - self.kept.start;
+        let window = self.window.map(|window| len as f64 - window.end..len as f64 - window.start);
+        Self { extent: self.extent, kept, window }
     }
 }
 
-/// A `[height, width]` or `[height, width, channel]` image with pixels, at another size.
-pub fn resample(image: &Tensor, size: [usize; 2], interpolation: Interpolation) -> Result<Tensor> {
-    resample_part(image, size, size.map(|extent| 0..extent), interpolation)
-}
-
-/// The rows and the columns in `part` of what [`resample`] gives, without the others being made.
-pub fn resample_part(
-    image: &Tensor,
-    size: [usize; 2],
-    part: [Range<usize>; 2],
-    interpolation: Interpolation,
-) -> Result<Tensor> {
+fn resample(image: &Tensor, axes: [Axis; 2], interpolation: Interpolation) -> Result<Tensor> {
     check_dtype(image.dtype(), interpolation)?;
-    let axes = [0, 1].map(|axis| Axis { extent: size[axis], kept: part[axis].clone() });
-    if image.shape()[..2] == size {
-        return image.index(&axes.map(|axis| axis.index()));
+    let part = axes.each_ref().map(|axis| axis.kept.clone());
+    if image.shape()[..2] == [axes[0].extent, axes[1].extent] {
+        return image.index(&index_of(&part));
     }
-    let filter = match interpolation {
-        Interpolation::Nearest => return nearest(image, axes),
-        Interpolation::Bilinear => Filter::Triangle,
-        Interpolation::Bicubic => Filter::Cubic,
-    };
+    let Some(filter) = Filter::of(interpolation) else { return nearest(image, axes) };
     let resize = if image.dtype() == DType::UInt8 { as_stored } else { through_floats };
     match image.shape() {
         [_, _] => {
@@ -82,7 +117,7 @@ fn nearest(image: &Tensor, [height, width]: [Axis; 2]) -> Result<Tensor> {
 
 /// The pixel under the centre of each new one. The roundings to float32 are torch's, and decide
 /// where a centre falls between two pixels.
-fn nearest_places(from: usize, Axis { extent: to, kept }: Axis) -> Result<Vec<i64>> {
+fn nearest_places(from: usize, Axis { extent: to, kept, .. }: Axis) -> Result<Vec<i64>> {
     let scale = f64::from(from as f32 / to as f32);
     let mut places = try_vec(kept.len())?;
     places.extend(kept.map(|place| {
@@ -99,8 +134,8 @@ fn as_stored(image: &Tensor, [height, width]: [Axis; 2], filter: Filter) -> Resu
     if strides[0].unsigned_abs() == pixel && strides[1].unsigned_abs() > pixel {
         as_stored(&image.permute(&[1, 0, 2])?, [width, height], filter)?.permute(&[1, 0, 2])
     } else if strides[1] < 0 {
-        let kept = width.extent - width.kept.end..width.extent - width.kept.start;
-        mirrored(&both_axes(&mirrored(image, 1)?, [height, Axis { kept, ..width }], filter)?, 1)
+        let width = width.mirrored(image.shape()[1]);
+        mirrored(&both_axes(&mirrored(image, 1)?, [height, width], filter)?, 1)
     } else {
         both_axes(image, [height, width], filter)
     }
@@ -125,21 +160,28 @@ fn through_floats(image: &Tensor, axes: [Axis; 2], filter: Filter) -> Result<Ten
     Convert::new().dtype(dtype).saturate(true).run(&rounded)
 }
 
-fn both_axes(image: &Tensor, [height, width]: [Axis; 2], filter: Filter) -> Result<Tensor> {
-    let columns = first_axis(image, height, filter)?.permute(&[1, 2, 0])?;
-    first_axis(&columns, width, filter)?.permute(&[2, 0, 1])
+fn both_axes(image: &Tensor, axes: [Axis; 2], filter: Filter) -> Result<Tensor> {
+    let mut read = axes.each_ref().map(|axis| axis.kept.clone());
+    let mut weights = [None, None];
+    for (index, axis) in axes.iter().enumerate() {
+        if image.shape()[index] != axis.extent {
+            read[index] =
+                weights[index].insert(Weights::new(image.shape()[index], axis, filter)?).span();
+        }
+    }
+    let [down, across] = weights;
+    let columns = first_axis(image.index(&index_of(&read))?, down)?.permute(&[1, 2, 0])?;
+    first_axis(columns, across)?.permute(&[2, 0, 1])
 }
 
-/// A tensor of uint8, float32 or float64 and of rank 3, with its first axis resampled.
-fn first_axis(tensor: &Tensor, axis: Axis, filter: Filter) -> Result<Tensor> {
+/// A tensor of uint8, float32 or float64 and of rank 3, with its first axis resampled. That axis
+/// holds just the span of the weights.
+fn first_axis(tensor: Tensor, weights: Option<Weights>) -> Result<Tensor> {
+    let Some(weights) = weights else { return Ok(tensor) };
     let (shape, dtype) = (tensor.shape(), tensor.dtype());
-    if shape[0] == axis.extent {
-        return tensor.index(&[axis.index()]);
-    }
     let has_dense_rows = tensor.index(&[Index::At(0)])?.layout().is_contiguous(Order::C);
     let source = if has_dense_rows { tensor.clone() } else { tensor.to_contiguous()? };
-    let mut result = scratch(&[axis.kept.len(), shape[1], shape[2]], dtype)?;
-    let weights = Weights::new(shape[0], axis.extent, axis.kept, filter)?;
+    let mut result = scratch(&[weights.count(), shape[1], shape[2]], dtype)?;
 
     // All that the view spans, with whatever lies between its rows.
     let memory = source.to_buffer();

@@ -6,12 +6,15 @@ use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::Dims;
 
 use super::BoxFormat;
+use super::chain::Augment;
 use super::file::was_transposed;
-use crate::expr::{Call, Context, Expr, Geometry, Move, Outline, Step, Value};
+use super::geometry::Geometry;
+use super::views::Views;
+use crate::expr::{Call, Context, Expr, Outline, Step, Value};
 
 impl Expr {
-    /// These boxes as float32 `[n, 4]`, moved as `image` crops, flips and resizes its pixels, and
-    /// clipped to it. A box that is cropped away stays, with no area. Where the image is null, so
+    /// These boxes as float32 `[n, 4]`, moved as `image` crops, flips, pads and resizes its pixels,
+    /// and clipped to it. A box that is cropped away stays, with no area. Where the image is null, so
     /// are its boxes.
     ///
     /// An inverted box is an error, and so is one that fits the image only as it was stored, before
@@ -53,7 +56,10 @@ impl BoxesIn {
             }
             let fits =
                 |width: f64, height: f64| right <= width + OVERHANG && bottom <= height + OVERHANG;
-            if !fits(width, height) && fits(height, width) && was_transposed(row.of_input(1))? {
+            if !fits(width, height)
+                && fits(height, width)
+                && was_transposed(row.of_input(1), geometry.original)?
+            {
                 bail!(
                     Value,
                     "box {stored:?} fits the image as it is stored, {height} x {width}, but not once \
@@ -67,6 +73,22 @@ impl BoxesIn {
 }
 
 impl Step for BoxesIn {
+    fn check(&self, inputs: &[Expr]) -> Result<()> {
+        for image in std::iter::successors(Some(&inputs[1]), |expr| expr.call().receiver.as_ref()) {
+            if image.step_as::<Augment>().is_some_and(|step| step.what.warps()) {
+                bail!(
+                    Value,
+                    "boxes cannot follow {}, which shears and rotates: use color_jitter instead",
+                    image.call().name
+                );
+            }
+            if image.step_as::<Views>().is_some() {
+                bail!(Value, "for the boxes of each view, write boxes_in(image).views(n)");
+            }
+        }
+        Ok(())
+    }
+
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
         inputs[1].tensors()?;
         Ok(Outline { dtype: Some(DType::Float32), rank: Some(2), ..inputs[0].tensors()? })
@@ -89,14 +111,14 @@ impl Step for BoxesIn {
         }
         let stored = row.input(0).tensor()?;
         let count = self.shape(&[stored.shape()])?[0];
-        let geometry = row.geometry(1)?;
+        let geometry = Geometry::of(row.of_input(1))?;
         let mut boxes = Convert::new().dtype(DType::Float64).run(&stored)?;
         self.check_boxes(row, boxes.as_slice::<f64>()?.as_chunks().0, &geometry)?;
         for [left, top, right, bottom] in boxes.to_mut()?.as_mut_slice::<f64>()?.as_chunks_mut().0 {
             for (axis, start, end) in [(0, top, bottom), (1, left, right)] {
                 // In the format xywh, the far edge counts from the near one.
                 let origin = |start: f64| if self.0 == BoxFormat::Xywh { start } else { 0.0 };
-                let [near, far] = follow(&geometry, axis, [*start, *end + origin(*start)]);
+                let [near, far] = geometry.follow(axis, [*start, *end + origin(*start)]);
                 (*start, *end) = (near, far - origin(near));
             }
         }
@@ -106,26 +128,4 @@ impl Step for BoxesIn {
             .reshape(&[count as isize, 4])
             .map(Value::from)
     }
-}
-
-/// Where a box's two edges on one axis of the image end up.
-fn follow(geometry: &Geometry, axis: usize, mut edges: [f64; 2]) -> [f64; 2] {
-    let mut extent = geometry.original[axis] as f64;
-    for change in &geometry.moves {
-        match change {
-            Move::Crop { axis: moved, kept } if *moved == axis => {
-                edges = edges.map(|edge| edge - kept.start as f64);
-                extent = kept.len() as f64;
-            }
-            Move::Flip { axis: moved } if *moved == axis => {
-                edges = [extent - edges[1], extent - edges[0]];
-            }
-            Move::Resize { axis: moved, extent: resized } if *moved == axis => {
-                edges = edges.map(|edge| edge * *resized as f64 / extent);
-                extent = *resized as f64;
-            }
-            _ => {}
-        }
-    }
-    edges.map(|edge| edge.clamp(0.0, extent))
 }

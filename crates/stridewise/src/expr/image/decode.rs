@@ -9,7 +9,8 @@ use stridewise_core::warnings::warn;
 use stridewise_media::image::ImageMode;
 use stridewise_media::image::codec::{self, ImageHeader, Request};
 
-use super::OnBroken;
+use super::frames::{as_only_frame, costly_image_step};
+use super::{OnBroken, Reading};
 use crate::expr::{Call, Context, Expr, Holds, Outline, Properties, Step, Value};
 
 /// The options of [`Expr::decode_image`].
@@ -78,9 +79,44 @@ impl DecodeImage {
         }
     }
 
-    fn decode(&self, row: &Context<'_>) -> Result<Tensor> {
-        let decode =
-            |bytes: &[u8]| codec::decode(bytes, &self.request, &|size| row.part_read(size));
+    /// [`Self::decode`], with what `errors` makes of a failure.
+    fn run_one(&self, row: &Context<'_>, lists: Option<usize>) -> Result<Value> {
+        let mut error = match self.decode(row, lists) {
+            Ok(pixels) => return Ok(pixels.into()),
+            Err(error) => error,
+        };
+        let place = row.stored_place(0);
+        if let Some(place) = &place {
+            error = error.within(place);
+        }
+        match (error.kind(), self.errors) {
+            (ErrorKind::Format, OnBroken::Null) => {
+                let message = match (place, row.row_name()) {
+                    (Some(_), _) => error.to_string(),
+                    (None, Some(name)) => format!("{name}: {error}"),
+                    (None, None) => format!("{error} (errors=\"raise\" would name the row)"),
+                };
+                warn(format!("decode_image made a broken image a null row: {message}"));
+                Ok(Value::Null)
+            }
+            (ErrorKind::Format, OnBroken::Raise) => {
+                bail!(Format, "{error} (errors=\"null\" would make it a null row)")
+            }
+            // A lack of memory or a missing file is no fault of the image, and may not recur.
+            _ => Err(error),
+        }
+    }
+
+    /// The pixels of the one file that `row` sees. It lies within so many `lists`, if that is known.
+    fn decode(&self, row: &Context<'_>, lists: Option<usize>) -> Result<Tensor> {
+        let reading = |[height, width]: [usize; 2]| {
+            let lists = lists?;
+            let channels = self.request.mode.channels().unwrap_or(1);
+            let reading = row.reading(&as_only_frame(&[height, width, channels], lists))?;
+            // A clip's frames may be joined into one tensor, which could not be told for reduced.
+            Some(if lists == 0 { reading } else { Reading::exactly(reading.part) })
+        };
+        let decode = |bytes: &[u8]| codec::decode(bytes, &self.request, &reading);
         match row.input(0) {
             Value::Bytes(bytes) => decode(bytes.as_slice()),
             // A URL may hold a secret, so it is not quoted.
@@ -104,7 +140,7 @@ impl DecodeImage {
 impl Expr {
     /// The `[height, width, channel]` pixels of a JPEG, PNG, WebP, BMP, TIFF or GIF, which is known
     /// by its content. The row holds its bytes, Hugging Face's image struct, or a local file's path.
-    /// The struct's path is not followed in a table from a URL.
+    /// The struct's path is not followed in a table from a URL. A list of files gives a clip.
     ///
     /// ```
     /// use stridewise::{DecodeImage, Field, RandomResizedCrop, col};
@@ -137,43 +173,32 @@ impl Step for DecodeImage {
     }
 
     fn properties(&self) -> Properties {
-        Properties { is_costly: true, is_image: true, ..Properties::default() }
+        costly_image_step()
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
-        if !matches!(inputs[0].holds, Holds::Bytes | Holds::Text) {
-            check_array(inputs[0].dtype, inputs[0].rank)?;
-        }
-        let dtype = (self.request.mode != ImageMode::Unchanged).then_some(DType::UInt8);
-        Ok(Outline::unmeasurable(dtype, Some(3)))
+        inputs[0].each_item(|file| {
+            if !(file.may_hold(Holds::Bytes) || file.may_hold(Holds::Text)) {
+                let array = file.tensors()?;
+                check_array(array.dtype, array.rank)?;
+            }
+            let dtype = (self.request.mode != ImageMode::Unchanged).then_some(DType::UInt8);
+            Ok(Outline::unmeasurable(dtype, Some(3)))
+        })
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
-        let mut error = match self.decode(row) {
-            Ok(pixels) => return Ok(pixels.into()),
-            Err(error) => error,
-        };
-        let place = row.stored_place(0);
-        if let Some(place) = &place {
-            error = error.within(place);
-        }
-        match (error.kind(), self.errors) {
-            (ErrorKind::Format, OnBroken::Null) => {
-                let message = match (place, row.row_name()) {
-                    (Some(_), _) => error.to_string(),
-                    (None, Some(name)) => format!("{name}: {error}"),
-                    (None, None) => format!("{error} (errors=\"raise\" would name the row)"),
-                };
-                warn(format!("decode_image made a broken image a null row: {message}"));
-                Ok(Value::Null)
-            }
-            (ErrorKind::Format, OnBroken::Raise) => {
-                bail!(Format, "{error} (errors=\"null\" would make it a null row)")
-            }
-            // A lack of memory or a missing file is no fault of the image, and may not recur.
-            _ => Err(error),
-        }
+        let lists = depth_of_files(row.input(0));
+        row.each_item(|file| self.run_one(file, lists))
     }
+}
+
+/// The number of lists around the files in a row, if it is the same for all.
+fn depth_of_files(row: &Value) -> Option<usize> {
+    let Value::List(items) = row else { return Some(0) };
+    let mut depths = items.iter().filter(|item| !item.is_null()).map(depth_of_files);
+    let first = depths.next()??;
+    depths.all(|depth| depth == Some(first)).then_some(first + 1)
 }
 
 /// An array stands for bytes only if it is a vector of uint8.

@@ -1,12 +1,14 @@
 //! What later steps need to know of the file that their picture was decoded from.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 
 use stridewise_core::error::Result;
+use stridewise_core::tensor::Tensor;
 use stridewise_media::image::codec::{self, Request};
 use stridewise_media::image::{ImageMode, Interpolation};
 
-use super::DecodeImage;
+use super::{DecodeImage, Reading};
 use crate::expr::{Argument, Context, Expr, Value};
 
 /// The mode of the last step, if that is `decode_image`.
@@ -27,35 +29,56 @@ fn decoding(mut made: Context<'_>) -> Option<Context<'_>> {
     Some(made)
 }
 
-/// The bytes that a `decode_image` has decoded in this row.
-fn bytes<'a>(decoding: &Context<'a>) -> Result<Cow<'a, [u8]>> {
-    Ok(match decoding.input(0) {
+/// The bytes of a `file` that has been decoded.
+fn bytes(file: &Value) -> Result<Cow<'_, [u8]>> {
+    Ok(match file.as_file()?.unwrap_or(file) {
         Value::Bytes(bytes) => bytes.as_slice().into(),
         Value::Text(path) => std::fs::read(path)?.into(),
         array => array.tensor()?.to_vec::<u8>()?.into(),
     })
 }
 
-/// How a step resizes its first input: as it was `asked`, unless the pixels are a palette's indices.
-/// Between two indices lies an unrelated colour or class, so those are only copied, as in Pillow.
-pub(super) fn interpolation_for(row: &Context<'_>, asked: Interpolation) -> Result<Interpolation> {
-    let has_one_channel = matches!(row.input(0).shape(), Some([_, _] | [_, _, 1]));
-    if asked != Interpolation::Nearest
-        && has_one_channel
-        && let Some(decoding) = decoding(row.of_input(0))
-        && decoded_mode(decoding.expr()) == Some(ImageMode::Unchanged)
-        && codec::image_header(&bytes(&decoding)?)?.mode == "P"
-    {
-        return Ok(Interpolation::Nearest);
+/// Whether any of the `files` that a row held has a palette.
+fn has_palette(files: &Value) -> Result<bool> {
+    match files {
+        Value::Null => Ok(false),
+        // A broken one has become a null frame.
+        Value::List(files) => Ok(files.iter().any(|file| has_palette(file).unwrap_or(false))),
+        file => Ok(codec::image_header(&bytes(file)?)?.mode == "P"),
     }
-    Ok(asked)
 }
 
-/// Whether the picture that `made` descends from was turned on its side to stand upright. It may
+/// How a step resizes a frame of its first input: as it was `asked`, unless the pixels are a palette's
+/// indices. Between two indices lies an unrelated colour or class, so those are only copied, as in Pillow.
+pub(super) fn interpolation_for(
+    row: &Context<'_>,
+    asked: Interpolation,
+) -> impl Fn(&Tensor) -> Result<Interpolation> {
+    let are_indices = LazyCell::new(|| match decoding(row.of_input(0)) {
+        Some(decoding) if decoded_mode(decoding.expr()) == Some(ImageMode::Unchanged) => {
+            has_palette(decoding.input(0))
+        }
+        _ => Ok(false),
+    });
+    move |frame| {
+        let has_one_channel = matches!(frame.shape(), [_, _] | [_, _, 1]);
+        let is_copied =
+            asked == Interpolation::Nearest || has_one_channel && are_indices.clone()?;
+        Ok(if is_copied { Interpolation::Nearest } else { asked })
+    }
+}
+
+/// Whether the picture that `made` descends from was turned on its side, to be decoded at `size`. It may
 /// decode the file again, so it is for rare rows.
-pub(super) fn was_transposed(made: Context<'_>) -> Result<bool> {
+pub(super) fn was_transposed(made: Context<'_>, size: [usize; 2]) -> Result<bool> {
     let Some(decoding) = decoding(made) else { return Ok(false) };
+    let mut file = decoding.input(0);
+    while let Value::List(files) = file {
+        let Some(first) = files.iter().find(|file| !file.is_null()) else { return Ok(false) };
+        file = first;
+    }
+    let file = bytes(file)?;
     let as_stored = Request { mode: ImageMode::Unchanged, upright: false, max_pixels: u64::MAX };
-    let stored = codec::decode(&bytes(&decoding)?, &as_stored, &|_| Some([0..1, 0..1]))?;
-    Ok(decoding.value().shape().is_some_and(|upright| upright[..2] != stored.shape()[..2]))
+    let stored = codec::decode(&file, &as_stored, &|_| Some(Reading::exactly([0..1, 0..1])))?;
+    Ok(stored.shape()[..2] != size)
 }

@@ -1,47 +1,61 @@
 //! `resize`.
 
-use std::ops::Range;
-
 use stridewise_core::convert::Convert;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::{Dims, Layout};
 use stridewise_core::tensor::Tensor;
-use stridewise_media::image::Interpolation;
-use stridewise_media::image::resample::{check_dtype, resample, resample_part};
+use stridewise_media::image::resample::{Resampling, check_dtype};
+use stridewise_media::image::{Interpolation, Part, whole};
 
+use super::Reading;
 use super::file::interpolation_for;
-use crate::expr::{Argument, Call, Context, Draws, Expr, Move, Outline, Properties, Step, Value};
+use super::frames::{
+    as_only_frame, check_rank, costly_image_step, each_frame, full_shape, leading_axes, size_in,
+    with_size,
+};
+use crate::expr::{Call, Context, CropSize, Draws, Expr, Move, Outline, Properties, Step, Value};
 
 /// The size and the options of [`Expr::resize`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Resize {
-    size: Size,
+    size: CropSize,
     max_size: Option<usize>,
+    cover: bool,
     interpolation: Interpolation,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Size {
-    ShorterSide(usize),
-    Exactly([usize; 2]),
 }
 
 impl Resize {
     /// To this height and width.
     pub fn to(height: usize, width: usize) -> Self {
-        let size = Size::Exactly([height, width]);
-        Self { size, max_size: None, interpolation: Interpolation::default() }
+        Self::sized([height, width])
     }
 
     /// To the same proportions, with a shorter side of `size`.
     pub fn shorter_side(size: usize) -> Self {
-        Self { size: Size::ShorterSide(size), ..Self::to(size, size) }
+        Self::sized(size)
+    }
+
+    /// To a shorter side, or to a height and a width, of which `None` is left alone. A column may
+    /// hold either.
+    pub fn sized(size: impl Into<CropSize>) -> Self {
+        Self {
+            size: size.into(),
+            max_size: None,
+            cover: false,
+            interpolation: Interpolation::default(),
+        }
     }
 
     /// Bounds the longer side, for which the shorter one gives way.
     pub fn max_size(mut self, max_size: usize) -> Self {
         self.max_size = Some(max_size);
+        self
+    }
+
+    /// Whether to keep the proportions, and make the least size that covers the height and the width.
+    pub fn cover(mut self, cover: bool) -> Self {
+        self.cover = cover;
         self
     }
 
@@ -51,34 +65,82 @@ impl Resize {
         self
     }
 
-    /// The new height and width of an image, rounded down as torchvision's are.
-    fn size_for(&self, shape: &[usize]) -> Result<[usize; 2]> {
-        let [height, width] = size_of_image(shape)?;
-        let mut short = match self.size {
-            Size::Exactly(size) => return Ok(size),
-            Size::ShorterSide(short) => short,
+    /// The new height and width of an image that has the size `old`.
+    fn size_for(&self, old: [usize; 2], extents: &[Option<usize>]) -> Result<[usize; 2]> {
+        let asked = match (extents, self.max_size) {
+            (&[Some(short)], _) => return self.with_shorter_side(old, short),
+            (_, Some(_)) => {
+                bail!(Value, "max_size needs a size that is one number, the shorter side")
+            }
+            (_, None) => height_and_width(extents)?,
         };
+        if !self.cover || asked == [None; 2] {
+            return Ok([0, 1].map(|axis| asked[axis].unwrap_or(old[axis])));
+        }
+        // Rounded up, so that no roundings can leave it a pixel short.
+        Ok([0, 1].map(|axis| {
+            let product = asked[1 - axis].unwrap_or(0) as u128 * old[axis] as u128;
+            saturated(product.div_ceil(old[1 - axis] as u128)).max(asked[axis].unwrap_or(1))
+        }))
+    }
+
+    /// The longer side is rounded down, as torchvision's is.
+    fn with_shorter_side(
+        &self,
+        [height, width]: [usize; 2],
+        mut short: usize,
+    ) -> Result<[usize; 2]> {
         let scaled = |extent: usize, times: usize, over: usize| {
-            usize::try_from(extent as u128 * times as u128 / over as u128).unwrap_or(usize::MAX)
+            saturated(extent as u128 * times as u128 / over as u128)
         };
         let mut long = scaled(short, height.max(width), height.min(width));
-        if let Some(max_size) = self.max_size.filter(|&max_size| long > max_size) {
-            (short, long) = (scaled(short, max_size, long).max(1), max_size);
+        match self.max_size {
+            Some(max_size) if max_size < short => {
+                bail!(Value, "max_size={max_size} is less than the shorter side, {short}")
+            }
+            Some(max_size) if long > max_size => {
+                (short, long) = (scaled(short, max_size, long).max(1), max_size);
+            }
+            _ => {}
         }
         Ok(if width <= height { [long, short] } else { [short, long] })
+    }
+
+    /// How a row of `shape` is resized, as far as the steps after `row` read it.
+    fn plan(
+        &self,
+        row: &Context<'_>,
+        shape: &[usize],
+        extents: &[Option<usize>],
+    ) -> Result<Resampling> {
+        let old = size_of_image(shape)?;
+        let size = self.size_for(old, extents)?;
+        let kept = row.reading(&with_size(shape, size)).map_or(whole(size), |reading| reading.part);
+        Ok(Resampling { region: whole(old), size, kept, interpolation: self.interpolation })
+    }
+}
+
+fn saturated(extent: u128) -> usize {
+    usize::try_from(extent).unwrap_or(usize::MAX)
+}
+
+/// The last two extents. Any before them stand for a clip's other axes, and must be `None`.
+pub(super) fn height_and_width(extents: &[Option<usize>]) -> Result<[Option<usize>; 2]> {
+    match extents.split_last_chunk() {
+        Some((leading, size)) if leading.iter().all(Option::is_none) => Ok(*size),
+        _ => bail!(Value, "size is an int or (height, width), not {} extents", extents.len()),
     }
 }
 
 impl Expr {
     /// A `[height, width]` or `[height, width, channel]` row at another size, as torchvision makes
-    /// it with antialiasing.
+    /// it with antialiasing. Of a clip, each frame is resized.
     pub fn resize(&self, options: Resize) -> Self {
-        let size: Argument = match options.size {
-            Size::ShorterSide(short) => short.into(),
-            Size::Exactly([height, width]) => (height, width).into(),
-        };
-        let call =
-            Call::new("resize").argument(size).keyword("max_size", options.max_size, None).keyword(
+        let call = Call::new("resize")
+            .argument(options.size.argument())
+            .keyword("max_size", options.max_size, None)
+            .keyword("cover", options.cover, false)
+            .keyword(
                 "interpolation",
                 options.interpolation.name(),
                 Interpolation::default().name(),
@@ -89,57 +151,57 @@ impl Expr {
 
 impl Step for Resize {
     fn check(&self, _: &[Expr]) -> Result<()> {
-        match (self.size, self.max_size) {
-            (Size::ShorterSide(0) | Size::Exactly([0, _] | [_, 0]), _) => {
-                bail!(Value, "size must be at least 1")
-            }
-            (Size::Exactly(_), Some(_)) => {
-                bail!(Value, "max_size needs a size that is one number, the shorter side")
-            }
-            (Size::ShorterSide(short), Some(max_size)) if max_size < short => {
-                bail!(Value, "max_size={max_size} is less than the shorter side, {short}")
-            }
-            _ => Ok(()),
+        self.size.check()?;
+        if self.cover && self.max_size.is_some() {
+            bail!(
+                Value,
+                "cover and max_size exclude each other: a bounded image may not cover size"
+            );
         }
+        self.size.fixed().map_or(Ok(()), |extents| self.size_for([1, 1], &extents).map(drop))
     }
 
     fn properties(&self) -> Properties {
-        Properties { is_costly: true, is_image: true, ..Properties::default() }
+        costly_image_step()
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
-        let outline = inputs[0].tensors()?;
+        let outline = self.size.outline(inputs)?;
         outline.rank.map(check_rank).transpose()?;
         outline.dtype.map(|dtype| check_dtype(dtype, self.interpolation)).transpose()?;
         Ok(outline)
     }
 
     fn shape(&self, inputs: &[&[usize]]) -> Result<Dims> {
-        let size = self.size_for(inputs[0])?;
-        Ok(size.iter().chain(&inputs[0][2..]).copied().collect())
+        Ok(with_size(inputs[0], self.size_for(size_of_image(inputs[0])?, &self.size.fixed()?)?))
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
-        let image = row.input(0).tensor()?;
-        let interpolation = interpolation_for(row, self.interpolation)?;
-        let size = self.size_for(image.shape())?;
-        let shape = self.shape(&[image.shape()])?;
-        let pixels = |extents: [usize; 2]| extents[0].saturating_mul(extents[1]);
-        // A part costs one more copy, which a crop that keeps most pixels does not repay.
-        let is_small = |part: &[Range<usize>; 2]| {
-            (1..pixels(size) / 2).contains(&pixels([part[0].len(), part[1].len()]))
-        };
-        let resized = match row.part_read(&shape).filter(is_small) {
-            Some(part) => {
-                as_whole(&resample_part(&image, size, part.clone(), interpolation)?, &part, &shape)
+        let extents = self.size.in_row(row)?;
+        let interpolation = interpolation_for(row, self.interpolation);
+        each_frame(row.input(0), &|frame, leading| {
+            let plan = self.plan(row, &as_only_frame(&full_shape(frame), leading), &extents)?;
+            let plan = Resampling { interpolation: interpolation(frame)?, ..plan };
+            let pixels = |part: &Part| part[0].len().saturating_mul(part[1].len());
+            // A part costs one more copy, which a crop that keeps most pixels does not repay.
+            if (1..pixels(&whole(plan.size)) / 2).contains(&pixels(&plan.kept)) {
+                return as_whole(
+                    &plan.run(frame)?,
+                    &plan.kept,
+                    &with_size(frame.shape(), plan.size),
+                );
             }
-            None => resample(&image, size, interpolation),
-        };
-        resized.map(Value::from)
+            Resampling { kept: whole(plan.size), ..plan }.run(frame)
+        })
+    }
+
+    fn part_read(&self, row: &Context<'_>, shape: &[usize]) -> Option<Reading> {
+        Some(self.plan(row, shape, &self.size.ahead(row)?).ok()?.reading())
     }
 
     fn moves(&self, _: &[usize], after: &[usize], _: Draws) -> Result<Vec<Move>> {
-        Ok([0, 1].map(|axis| Move::Resize { axis, extent: after[axis] }).into())
+        let axes = (leading_axes(after.len())..).take(2);
+        Ok(axes.map(|axis| Move::Resize { axis, extent: after[axis] }).collect())
     }
 }
 
@@ -148,7 +210,7 @@ impl Step for Resize {
 /// A thin image that is resized by its shorter side can take gigabytes. Here the lines along the
 /// longer axis overlap, each starting only the part's extent after the last, so that the memory is
 /// one whole line and the part's extent for each other line.
-fn as_whole(pixels: &Tensor, part: &[Range<usize>; 2], shape: &[usize]) -> Result<Tensor> {
+fn as_whole(pixels: &Tensor, part: &Part, shape: &[usize]) -> Result<Tensor> {
     let long = usize::from(shape[1] >= shape[0]);
     let channels = shape.get(2).copied().unwrap_or(1);
     let mut strides: Dims<isize> = Dims::from_elem(1, shape.len());
@@ -170,18 +232,11 @@ fn transposed(picture: &Tensor) -> Result<Tensor> {
     picture.permute(&[1, 0, 2][..picture.shape().len()])
 }
 
-fn check_rank(rank: usize) -> Result<()> {
-    if !matches!(rank, 2 | 3) {
-        bail!(Value, "an image is [height, width] or [height, width, channel], not of rank {rank}");
-    }
-    Ok(())
-}
-
 /// The height and the width of an image that can be resized.
 pub(super) fn size_of_image(shape: &[usize]) -> Result<[usize; 2]> {
-    check_rank(shape.len())?;
-    if shape[..2].contains(&0) {
+    let size = size_in(shape)?;
+    if size.contains(&0) {
         bail!(Value, "an image of shape {shape:?} has no pixels to resize");
     }
-    Ok([shape[0], shape[1]])
+    Ok(size)
 }

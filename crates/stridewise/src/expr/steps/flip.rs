@@ -1,38 +1,100 @@
-//! `random_flip`.
+//! `random_flip`, and how it and the crops find their axes in clips and in lists.
 
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::wrap_axis;
 
+#[cfg(feature = "image")]
+use crate::expr::image::Reading;
 use crate::expr::{Call, Context, Draws, Expr, Move, Outline, Placement, Properties, Step, Value};
 
 impl Expr {
     /// The row reversed on `axis`, with probability `p`. Another `key` gives other draws.
-    pub fn random_flip(&self, axis: isize, p: f64, key: u64) -> Self {
-        let call = Call::new("random_flip").keyword("axis", axis, 1).keyword("p", p, 0.5);
-        self.then(call.keyword("key", key, 0), Flip { axis, p, key })
+    ///
+    /// Without an axis it is the width of an image or of a clip's frames, and otherwise axis 1.
+    pub fn random_flip(&self, axis: impl Into<Option<isize>>, p: f64, key: u64) -> Self {
+        let of_pictures = self.makes_pictures();
+        let axis = axis.into().filter(|&axis| of_pictures || axis != 1);
+        let call = Call::new("random_flip").keyword("axis", axis, None).keyword("p", p, 0.5);
+        self.then(call.keyword("key", key, 0), Flip { axis, p, key, of_pictures })
+    }
+
+    /// Whether the rows are pictures or clips that an image step made, and no function has changed.
+    pub(super) fn makes_pictures(&self) -> bool {
+        let chain = std::iter::successors(Some(self), |expr| expr.call().receiver.as_ref());
+        let mut steps = chain.filter_map(|expr| Some(expr.step()?.properties()));
+        steps.find(|step| step.is_image || step.calls_back).is_some_and(|step| step.is_image)
+    }
+}
+
+/// The number of axes before the height, in pictures or clips of this rank.
+pub(in crate::expr) fn leading_axes(rank: usize) -> usize {
+    rank.saturating_sub(3)
+}
+
+/// The lists around an array. They count as the row's first axes.
+#[derive(Clone, Copy)]
+pub(super) struct Lists {
+    pub depth: usize,
+}
+
+impl Lists {
+    /// The array's own number for an axis of the row.
+    pub fn within(self, axis: usize) -> Result<usize> {
+        let Some(own) = axis.checked_sub(self.depth) else {
+            bail!(
+                Value,
+                "axis {axis} is a list of items that differ in shape: resize or pad them first"
+            );
+        };
+        Ok(own)
+    }
+}
+
+/// What `work` makes of `row`, or of each array in it if it is a list of arrays that differ.
+pub(super) fn on_arrays(
+    row: &Value,
+    depth: usize,
+    work: &dyn Fn(&Value, Lists) -> Result<Value>,
+) -> Result<Value> {
+    match row {
+        Value::Null => Ok(Value::Null),
+        Value::List(items) => {
+            let made = items.iter().map(|item| on_arrays(item, depth + 1, work));
+            Value::list(made.collect::<Result<_>>()?)
+        }
+        array => work(array, Lists { depth }),
     }
 }
 
 struct Flip {
-    axis: isize,
+    axis: Option<isize>,
     p: f64,
     key: u64,
+    of_pictures: bool,
 }
 
 impl Flip {
-    /// The axis to reverse, if the draw says so.
-    fn flipped(&self, shape: &[usize], draws: Draws) -> Result<Option<usize>> {
-        let axis = wrap_axis(self.axis, shape.len())?;
-        Ok((draws.uniform(0) < self.p).then_some(axis))
+    fn axis(&self, rank: usize) -> Result<usize> {
+        let width = 1 + if self.of_pictures { leading_axes(rank) } else { 0 };
+        wrap_axis(self.axis.unwrap_or(width as isize), rank)
     }
+
+    fn applies(&self, draws: Draws) -> bool {
+        draws.uniform(0) < self.p
+    }
+}
+
+/// Refuses a `p` that is no probability.
+pub(in crate::expr) fn check_probability(p: f64) -> Result<()> {
+    if !(0.0..=1.0).contains(&p) {
+        bail!(Value, "p is a probability, from 0 to 1, not {p}");
+    }
+    Ok(())
 }
 
 impl Step for Flip {
     fn check(&self, _: &[Expr]) -> Result<()> {
-        if !(0.0..=1.0).contains(&self.p) {
-            bail!(Value, "p is a probability, from 0 to 1, not {}", self.p);
-        }
-        Ok(())
+        check_probability(self.p)
     }
 
     fn properties(&self) -> Properties {
@@ -45,19 +107,32 @@ impl Step for Flip {
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
-        inputs[0].rank.map(|rank| wrap_axis(self.axis, rank)).transpose()?;
+        inputs[0].rank.map(|rank| self.axis(rank)).transpose()?;
         inputs[0].tensors()
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
-        let value = row.input(0);
-        match self.flipped(value.form()?.1, row.draws())? {
-            Some(axis) => value.reversed(axis),
-            None => Ok(value.clone()),
+        on_arrays(row.input(0), 0, &|array, lists| {
+            let axis = lists.within(self.axis(lists.depth + array.form()?.1.len())?)?;
+            if self.applies(row.draws()) { array.reversed(axis) } else { Ok(array.clone()) }
+        })
+    }
+
+    #[cfg(feature = "image")]
+    fn part_read(&self, row: &Context<'_>, shape: &[usize]) -> Option<Reading> {
+        let mut reading = row.reading(shape)?;
+        let axis = self.axis(shape.len()).ok()?;
+        let in_frame = axis.checked_sub(leading_axes(shape.len()));
+        if let Some(range) = in_frame.and_then(|axis| reading.part.get_mut(axis))
+            && self.applies(row.draws())
+        {
+            *range = shape[axis] - range.end..shape[axis] - range.start;
         }
+        Some(reading)
     }
 
     fn moves(&self, before: &[usize], _: &[usize], draws: Draws) -> Result<Vec<Move>> {
-        Ok(Vec::from_iter(self.flipped(before, draws)?.map(|axis| Move::Flip { axis })))
+        let axis = self.axis(before.len())?;
+        Ok(Vec::from_iter(self.applies(draws).then_some(Move::Flip { axis })))
     }
 }

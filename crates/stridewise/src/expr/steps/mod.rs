@@ -5,7 +5,7 @@ mod cast;
 mod concat_list;
 mod crop;
 mod fill_null;
-mod flip;
+pub(super) mod flip;
 mod full_like;
 mod pad_jagged;
 mod sample;

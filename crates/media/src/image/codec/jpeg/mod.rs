@@ -4,7 +4,8 @@ mod baseline;
 mod segments;
 
 use stridewise_core::dtype::DType;
-use stridewise_core::error::{Error, Result, error};
+use stridewise_core::error::{Error, ErrorKind, Result, error};
+use stridewise_core::tensor::Tensor;
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::bytestream::ZCursor;
@@ -12,7 +13,7 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::orientation::EXIF_PREFIX;
-use super::{Colours, Opened, Orientation, Part, Request, broken, check_room, cut_short};
+use super::{Colours, Opened, Orientation, Part, Request, broken, check_room, cut_short, scratch};
 use segments::{ADOBE, APP0, APP1, Frame, START_OF_SCAN, Segments};
 
 const JFIF_PREFIX: &[u8] = b"JFIF\0";
@@ -60,6 +61,33 @@ pub(super) fn open<'a>(bytes: &'a [u8], request: &Request) -> Result<Opened<'a>>
     Ok(Opened { size, colours, dtype: DType::UInt8, orientation, read: Box::new(read) })
 }
 
+/// The stored samples of a JPEG whose header has been admitted, `factor` times smaller: 2, 4 or 8.
+/// Those that `part` of the full image does not touch may be leftovers.
+///
+/// It gives nothing for other than the usual kinds, or for a flawed file, which are left to be
+/// decoded in full.
+pub fn decode_reduced(bytes: &[u8], part: &Part, factor: usize) -> Result<Option<Tensor>> {
+    if !begins(bytes) {
+        return Ok(None);
+    }
+    let mut segments = Segments::new(bytes);
+    let frame = loop {
+        if let Some(frame) = segments.next()?.frame() {
+            break frame;
+        }
+    };
+    let Some(scan) = baseline::Scan::find(bytes, &frame).filter(baseline::Scan::can_reduce) else {
+        return Ok(None);
+    };
+    let [height, width] =
+        [frame.height, frame.width].map(|side| usize::from(side).div_ceil(factor));
+    let mut samples = scratch(&[height, width, frame.components.len()], DType::UInt8)?;
+    match scan.decode(part, factor, samples.to_mut()?.as_mut_slice()?) {
+        Err(error) if error.kind() == ErrorKind::Format => Ok(None),
+        outcome => outcome.map(|()| Some(samples)),
+    }
+}
+
 /// Writes at least `part` of the image, in `space` or else as it is stored.
 fn read(
     bytes: &[u8],
@@ -69,7 +97,7 @@ fn read(
     samples: &mut [u8],
 ) -> Result<()> {
     if let Some(scan) = baseline::Scan::find(bytes, frame) {
-        return scan.decode(part, samples);
+        return scan.decode(part, 1, samples);
     }
     let fenced = segments::check_and_fence(bytes, frame)?;
     decode(&fenced, space, samples).map_err(our_error)?;

@@ -3,6 +3,8 @@
 //! The image is a grid of units, each a few blocks of 8 x 8 samples. Only its Huffman codes tell
 //! where a block ends, so all are passed over, which also finds the same damage whatever the part.
 //! The rest of the work, which is most of it, is done only for the units of the part.
+//!
+//! At a reduced size each block gives fewer samples, and coarse colour needs no widening.
 #![allow(unsafe_code)]
 
 mod bits;
@@ -26,7 +28,8 @@ const SIDE: usize = 8;
 
 impl Scan<'_> {
     /// Writes `part` of a row-major image, and perhaps some pixels beside it, not all of them right.
-    pub fn decode(mut self, part: &Part, image: &mut [u8]) -> Result<()> {
+    /// The image is `factor` times smaller than the one in which the part is measured.
+    pub fn decode(mut self, part: &Part, factor: usize, image: &mut [u8]) -> Result<()> {
         let count = self.units(0) * self.units(1);
         let interval = if self.restart_interval == 0 { count } else { self.restart_interval };
         let coded = Unstuffed::new(self.segments.rest(), count.div_ceil(interval))?;
@@ -42,15 +45,21 @@ impl Scan<'_> {
             scan: &self,
             coded: &coded,
             interval,
-            planes: Planes::new(&self, &wanted[1])?,
+            planes: Planes::new(&self, &wanted[1], factor)?,
             wanted,
         };
+        let rows = part[0].start / factor..part[0].end.div_ceil(factor);
         #[cfg(target_arch = "x86_64")]
         if stridewise_core::kernels::has_avx2() && is_x86_feature_detected!("bmi2") {
             // SAFETY: the processor has both.
-            return unsafe { decoder.run_with_avx2(part[0].clone(), image) };
+            return unsafe { decoder.run_with_avx2(rows, image) };
         }
-        decoder.run(part[0].clone(), image)
+        decoder.run(rows, image)
+    }
+
+    /// Whether [`Self::decode`] takes a factor of 2, 4 or 8.
+    pub fn can_reduce(&self) -> bool {
+        self.sampling.iter().all(|&blocks| blocks <= 2)
     }
 
     /// The number of units along an axis.
@@ -98,7 +107,7 @@ impl Decoder<'_> {
                 if column == across {
                     (row, column) = (row + 1, 0);
                     // The last row of pixels in a unit may need colour from the unit below.
-                    let ready = row * SIDE * self.scan.sampling[0] - usize::from(row < down);
+                    let ready = row * self.planes.unit_height - usize::from(row < down);
                     while rows.start < rows.end.min(ready) {
                         self.planes.write_row(rows.start, image);
                         rows.start += 1;
@@ -122,11 +131,22 @@ impl Decoder<'_> {
             let ([down, across], stride) = (plane.sampling, plane.stride);
             for row in at[0] * down..(at[0] + 1) * down {
                 for column in at[1] * across..(at[1] + 1) * across {
-                    let mut block = [0; 64];
                     *mean = mean.wrapping_add(component.means.take_difference(bits)?);
+                    let details = &self.scan.details[component.details];
+                    let size = plane.block_size;
+                    let out = plane.block(row, column);
+                    if size == [1, 1] {
+                        details.skip(bits)?;
+                        out[0] = idct::mean_level(*mean, &component.steps);
+                        continue;
+                    }
+                    let mut block = [0; 64];
                     block[0] = *mean;
-                    self.scan.details[component.details].read(bits, &mut block)?;
-                    idct::transform(&block, &component.steps, plane.block(row, column), stride);
+                    details.read(bits, &mut block)?;
+                    match size {
+                        [SIDE, SIDE] => idct::transform(&block, &component.steps, out, stride),
+                        _ => idct::reduce(&block, &component.steps, size, out, stride),
+                    }
                 }
             }
         }

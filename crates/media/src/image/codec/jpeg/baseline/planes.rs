@@ -14,6 +14,8 @@ pub(super) struct Plane {
     pub stride: usize,
     /// The number of blocks in a unit, down and across.
     pub sampling: [usize; 2],
+    /// The number of samples that a block gives, down and across.
+    pub block_size: [usize; 2],
 }
 
 impl Plane {
@@ -28,7 +30,7 @@ impl Plane {
     /// The samples from the corner of a block on.
     #[inline(always)]
     pub fn block(&mut self, row: usize, column: usize) -> &mut [u8] {
-        let start = self.start_of(SIDE * row) + SIDE * column;
+        let start = self.start_of(self.block_size[0] * row) + self.block_size[1] * column;
         &mut self.samples[start..]
     }
 }
@@ -37,6 +39,10 @@ impl Plane {
 pub(super) struct Planes {
     pub planes: Vec<Plane>,
     size: [usize; 2],
+    /// The rows of pixels in a unit.
+    pub unit_height: usize,
+    /// How many pixels share a sample of colour, down and across.
+    coarseness: [usize; 2],
     /// The columns of pixels that they cover.
     columns: Range<usize>,
     sums: Vec<u16>,
@@ -45,17 +51,34 @@ pub(super) struct Planes {
 }
 
 impl Planes {
-    pub fn new(scan: &Scan<'_>, units: &Range<usize>) -> Result<Self> {
+    /// For an image that is made `factor` times smaller.
+    pub fn new(scan: &Scan<'_>, units: &Range<usize>, factor: usize) -> Result<Self> {
+        let size = scan.size.map(|extent| extent.div_ceil(factor));
+        let unit = scan.sampling.map(|blocks| blocks * SIDE / factor);
+        let coarseness = if factor == 1 { scan.sampling } else { [1, 1] };
+        let brightness = (scan.sampling, [SIDE / factor; 2]);
+        let colour = ([1, 1], [unit[0] / coarseness[0], unit[1] / coarseness[1]]);
+
         let mut planes = Vec::new();
-        for sampling in [scan.sampling, [1, 1], [1, 1]].into_iter().take(scan.components.len()) {
-            let stride = units.len() * SIDE * sampling[1];
-            let height = (2 * SIDE * sampling[0]).next_power_of_two();
-            planes.push(Plane { samples: zeros(height * stride)?, height, stride, sampling });
+        for (sampling, block_size) in
+            [brightness, colour, colour].into_iter().take(scan.components.len())
+        {
+            // Even a reduced block writes a whole side's samples in each row.
+            let stride = units.len() * block_size[1] * sampling[1] + SIDE - block_size[1];
+            let height = (2 * block_size[0] * sampling[0]).next_power_of_two();
+            let samples = zeros(height * stride)?;
+            planes.push(Plane { samples, height, stride, sampling, block_size });
         }
-        let (unit, len) = (SIDE * scan.sampling[1], planes[0].stride);
-        let columns = units.start * unit..scan.size[1].min(units.end * unit);
-        let wide = [zeros(len)?, zeros(len)?];
-        Ok(Self { planes, size: scan.size, columns, sums: vec![0; len / 2 + 2], wide })
+        let len = planes[0].stride;
+        Ok(Self {
+            planes,
+            size,
+            unit_height: unit[0],
+            coarseness,
+            columns: units.start * unit[1]..size[1].min(units.end * unit[1]),
+            sums: vec![0; len / 2 + 2],
+            wide: [zeros(len)?, zeros(len)?],
+        })
     }
 
     /// Writes their part of a row of `image`. At an edge of theirs that is not the image's, the
@@ -70,7 +93,7 @@ impl Planes {
         }
         let out = &mut out.as_chunks_mut().0[..len];
         // Halves are rounded up and down by turns, which keeps the mean.
-        let (near, far, halves) = match self.planes[0].sampling {
+        let (near, far, halves) = match self.coarseness {
             [1, 1] => {
                 return rgb::convert(
                     [luma, colours[0].row(row, len), colours[1].row(row, len)],

@@ -4,6 +4,9 @@
 //! those of libjpeg's accurate method, so the samples are Pillow's.
 #![allow(unsafe_code)]
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+
 /// Coefficients, or their quantisation steps, in the order of [`PLACES`].
 pub(super) type Block = [i16; 64];
 
@@ -12,12 +15,30 @@ const ORDER: [usize; 8] = [0, 2, 4, 6, 1, 3, 5, 7];
 
 /// What each frequency of `ORDER` gives to each of the first four samples, in 8,192ths. To the last
 /// four, backwards, an even frequency gives the same and an odd one the opposite.
-const WEIGHTS: [[i16; 8]; 4] = [
+const WEIGHTS: Weights = [
     [8192, 10703, 8192, 4433, 11363, 9633, 6437, 2260],
     [8192, 4433, -8192, -10704, 9633, -2259, -11362, -6436],
     [8192, -4433, -8192, 10704, 6437, -11362, 2261, 9633],
     [8192, -10703, 8192, -4433, 2260, -6436, 9633, -11363],
 ];
+type Weights = [[i16; 8]; 4];
+
+/// The same for 1, 2, 4 and 8 samples, each of which is the mean of neighbouring ones of the 8.
+static MEAN_WEIGHTS: [Weights; 4] = {
+    let mut tables = [[[0; 8]; 4], [[0; 8]; 4], [[0; 8]; 4], WEIGHTS];
+    tables[0][0][0] = WEIGHTS[0][0];
+    let mut rank = 0;
+    while rank < 8 {
+        let first = WEIGHTS[0][rank] as i32 + WEIGHTS[1][rank] as i32;
+        let second = WEIGHTS[2][rank] as i32 + WEIGHTS[3][rank] as i32;
+        tables[1][0][rank] = ((first + second) / 4) as i16;
+        tables[2][0][rank] = (first / 2) as i16;
+        tables[2][1][rank] = (second / 2) as i16;
+        rank += 1;
+    }
+    tables
+};
+
 /// The first pass keeps two bits after the point. The second drops those, and divides by 8.
 const FIRST_SHIFT: i32 = 13 - 2;
 const SECOND_SHIFT: i32 = 13 + 2 + 3;
@@ -64,21 +85,66 @@ pub(super) fn transform(block: &Block, steps: &Block, out: &mut [u8], stride: us
 }
 
 fn portable_transform(block: &Block, steps: &Block, out: &mut [u8], stride: usize) {
+    for (index, row) in weighted(block, steps, [&WEIGHTS; 2]).iter().enumerate() {
+        out[index * stride..][..8].copy_from_slice(row);
+    }
+}
+
+/// As [`transform`], with only `size` samples down and across: 1, 2, 4 or 8 each way. It may still
+/// write 8 bytes in each of its rows.
+#[inline(always)]
+pub(super) fn reduce(
+    block: &Block,
+    steps: &Block,
+    size: [usize; 2],
+    out: &mut [u8],
+    stride: usize,
+) {
+    #[cfg(target_arch = "x86_64")]
+    if stridewise_core::kernels::has_avx2() {
+        // SAFETY: the processor has AVX2.
+        return unsafe { avx2::reduce(block, steps, size, out, stride) };
+    }
+    portable_reduce(block, steps, size, out, stride);
+}
+
+fn portable_reduce(block: &Block, steps: &Block, size: [usize; 2], out: &mut [u8], stride: usize) {
+    let samples = weighted(block, steps, size.map(mean_weights));
+    // The second half of the samples lies at the end of the 8.
+    let among_8 = |at: usize, count: usize| if 2 * at < count { at } else { at + 8 - count };
+    for row in 0..size[0] {
+        for column in 0..size[1] {
+            out[row * stride + column] = samples[among_8(row, size[0])][among_8(column, size[1])];
+        }
+    }
+}
+
+/// The mean of the samples of a block whose first coefficient is `first`.
+#[inline(always)]
+pub(super) fn mean_level(first: i16, steps: &Block) -> u8 {
+    (((i32::from(first) * i32::from(steps[0]) + 4) >> 3).clamp(-128, 127) + 128) as u8
+}
+
+#[inline(always)]
+fn mean_weights(count: usize) -> &'static Weights {
+    &MEAN_WEIGHTS[count.trailing_zeros() as usize % 4]
+}
+
+#[inline(always)]
+fn weighted(block: &Block, steps: &Block, [down, across]: [&Weights; 2]) -> [[u8; 8]; 8] {
     let scaled = |place: usize| block[place].wrapping_mul(steps[place]);
     let rows =
         std::array::from_fn(|down| std::array::from_fn(|across| scaled(place(down, across))));
-    let columns = pass(&transposed(&pass(&rows, FIRST_SHIFT)), SECOND_SHIFT);
-    for (index, row) in transposed(&columns).iter().enumerate() {
-        out[index * stride..][..8].copy_from_slice(&row.map(|v| (v.clamp(-128, 127) + 128) as u8));
-    }
+    let columns = pass(&transposed(&pass(&rows, down, FIRST_SHIFT)), across, SECOND_SHIFT);
+    transposed(&columns).map(|row| row.map(|sample| (sample.clamp(-128, 127) + 128) as u8))
 }
 
 /// Transforms each column.
 #[inline(always)]
-fn pass(rows: &[[i16; 8]; 8], shift: i32) -> [[i16; 8]; 8] {
+fn pass(rows: &[[i16; 8]; 8], weights: &Weights, shift: i32) -> [[i16; 8]; 8] {
     let narrowed = |sum: i32| (sum >> shift).clamp(i16::MIN.into(), i16::MAX.into()) as i16;
     let mut result = [[0; 8]; 8];
-    for (index, weights) in WEIGHTS.iter().enumerate() {
+    for (index, weights) in weights.iter().enumerate() {
         let mut sums = [[1i32 << (shift - 1); 8], [0; 8]];
         for (rank, (row, &weight)) in rows.iter().zip(weights).enumerate() {
             for (sum, &value) in sums[rank / 4].iter_mut().zip(row) {
@@ -95,82 +161,6 @@ fn pass(rows: &[[i16; 8]; 8], shift: i32) -> [[i16; 8]; 8] {
 #[inline(always)]
 fn transposed(rows: &[[i16; 8]; 8]) -> [[i16; 8]; 8] {
     std::array::from_fn(|column| std::array::from_fn(|row| rows[row][column]))
-}
-
-#[cfg(target_arch = "x86_64")]
-mod avx2 {
-    use std::arch::x86_64::*;
-
-    use super::{Block, FIRST_SHIFT, SECOND_SHIFT, WEIGHTS};
-
-    #[target_feature(enable = "avx2")]
-    pub fn transform(block: &Block, steps: &Block, out: &mut [u8], stride: usize) {
-        let out = &mut out[..7 * stride + 8];
-        let scaled = |pair| _mm256_mullo_epi16(load(block, pair), load(steps, pair));
-        let pairs = [scaled(0), scaled(1), scaled(2), scaled(3)];
-        for index in [0, 2] {
-            let (upper, lower) = (two_rows(pairs, index), two_rows(pairs, index + 1));
-            let bytes = _mm256_xor_si256(_mm256_packs_epi16(upper, lower), _mm256_set1_epi8(-128));
-            // The right half of each row is backwards.
-            let order = _mm_setr_epi8(0, 1, 2, 3, 7, 6, 5, 4, 8, 9, 10, 11, 15, 14, 13, 12);
-            let bytes = _mm256_shuffle_epi8(bytes, _mm256_broadcastsi128_si256(order));
-            let rows = [
-                (index, _mm256_extract_epi64::<0>(bytes)),
-                (index + 1, _mm256_extract_epi64::<1>(bytes)),
-                (7 - index, _mm256_extract_epi64::<2>(bytes)),
-                (6 - index, _mm256_extract_epi64::<3>(bytes)),
-            ];
-            for (row, samples) in rows {
-                out[row * stride..][..8].copy_from_slice(&samples.to_le_bytes());
-            }
-        }
-    }
-
-    /// The row `index` and the row `7 - index`, each in one half, with their right halves backwards.
-    #[inline]
-    #[target_feature(enable = "avx2")]
-    fn two_rows(pairs: [__m256i; 4], index: usize) -> __m256i {
-        let down = |pair| _mm256_set1_epi32(two_weights(index, pair));
-        let rows = pass::<FIRST_SHIFT>(pairs, [down(0), down(1), down(2), down(3)]);
-        let rows = _mm256_permute4x64_epi64::<0b11_01_10_00>(rows);
-        let pairs = [
-            _mm256_shuffle_epi32::<0x00>(rows),
-            _mm256_shuffle_epi32::<0x55>(rows),
-            _mm256_shuffle_epi32::<0xaa>(rows),
-            _mm256_shuffle_epi32::<0xff>(rows),
-        ];
-        let across = |pair| {
-            let of = |sample| two_weights(sample, pair);
-            _mm256_setr_epi32(of(0), of(1), of(2), of(3), of(0), of(1), of(2), of(3))
-        };
-        pass::<SECOND_SHIFT>(pairs, [across(0), across(1), across(2), across(3)])
-    }
-
-    /// In each half, four sums of the even and the odd frequencies, and then their four differences.
-    #[inline]
-    #[target_feature(enable = "avx2")]
-    fn pass<const SHIFT: i32>(pairs: [__m256i; 4], weights: [__m256i; 4]) -> __m256i {
-        let part = |pair: usize| _mm256_madd_epi16(pairs[pair], weights[pair]);
-        let half = _mm256_set1_epi32(1 << (SHIFT - 1));
-        let even = _mm256_add_epi32(_mm256_add_epi32(part(0), half), part(1));
-        let odd = _mm256_add_epi32(part(2), part(3));
-        _mm256_packs_epi32(
-            _mm256_srai_epi32::<SHIFT>(_mm256_add_epi32(even, odd)),
-            _mm256_srai_epi32::<SHIFT>(_mm256_sub_epi32(even, odd)),
-        )
-    }
-
-    #[inline(always)]
-    fn two_weights(sample: usize, pair: usize) -> i32 {
-        i32::from(WEIGHTS[sample][2 * pair + 1]) << 16 | i32::from(WEIGHTS[sample][2 * pair] as u16)
-    }
-
-    #[inline]
-    #[target_feature(enable = "avx2")]
-    fn load(block: &Block, pair: usize) -> __m256i {
-        // SAFETY: the slice has the 32 bytes that are read, and any alignment will do.
-        unsafe { _mm256_loadu_si256(block[16 * pair..][..16].as_ptr().cast()) }
-    }
 }
 
 #[cfg(test)]
@@ -201,6 +191,26 @@ mod tests {
                 });
                 let exact = (terms.sum::<f64>() + 128.0).clamp(0.0, 255.0);
                 prop_assert!((f64::from(sample) - exact).abs() < 0.75);
+            }
+        }
+
+        #[test]
+        fn reduced_samples_are_means_on_every_processor(
+            block in prop::collection::vec(-10..10i16, 64),
+            size in [0..4u32, 0..4u32].prop_map(|powers| powers.map(|power| 1usize << power)),
+        ) {
+            let full = samples(transform, &block);
+            let [mut fast, mut portable] = [[0; 64]; 2];
+            reduce(block[..].try_into().unwrap(), &[3; 64], size, &mut fast, 8);
+            portable_reduce(block[..].try_into().unwrap(), &[3; 64], size, &mut portable, 8);
+            let mut sums = [0.0; 64];
+            for (at, sample) in full.into_iter().enumerate() {
+                sums[at / 8 * size[0] / 8 * 8 + at % 8 * size[1] / 8] += f64::from(sample);
+            }
+            for at in (0..8 * size[0]).filter(|at| at % 8 < size[1]) {
+                let mean = sums[at] * (size[0] * size[1]) as f64 / 64.0;
+                prop_assert_eq!(fast[at], portable[at]);
+                prop_assert!((f64::from(fast[at]) - mean).abs() < 1.25);
             }
         }
 
