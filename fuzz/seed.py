@@ -1,7 +1,12 @@
 """Writes the inputs that the fuzzer starts from into .crate/corpus, mostly from the test corpus."""
 
+import io
 import struct
 from pathlib import Path
+from typing import Any
+
+import skimage.data
+from PIL import Image
 
 HERE = Path(__file__).parent
 FILES = sorted(path for path in (HERE.parent / "tests/corpus").rglob("*") if path.is_file())
@@ -24,7 +29,28 @@ def contents(*suffixes: str) -> list[bytes]:
     return [path.read_bytes() for path in FILES if path.suffix in suffixes]
 
 
+def jpegs() -> list[bytes]:
+    """Small files of each sampling and way of coding."""
+    photo = Image.fromarray(skimage.data.astronaut()).resize((45, 37))
+    turned = Image.Exif()
+    turned[274] = 6
+    codings: list[dict[str, Any]] = [
+        {"quality": 30},
+        {"quality": 100, "optimize": True},
+        {"restart_marker_blocks": 2, "exif": turned},
+        {"progressive": True},
+    ]
+    files = []
+    for mode, subsampling in [("RGB", 0), ("RGB", 1), ("RGB", 2), ("L", 0), ("CMYK", 0)]:
+        for coding in codings:
+            file = io.BytesIO()
+            photo.convert(mode).save(file, "JPEG", subsampling=subsampling, **coding)
+            files.append(file.getvalue())
+    return files
+
+
 SEEDS = {
+    "jpeg": [bytes([90, 60, 120, 200, 4 + at % 3]) + file for at, file in enumerate(jpegs())],
     "npy_header": [b"\0" + data[10:].partition(b"\n")[0] + b"\n" for data in contents(".npy")],
     "safetensors_index": [
         *(path.read_bytes() for path in FILES if path.name.endswith(".index.json")),
