@@ -14,7 +14,7 @@ use super::resample::{Resampler, resampled_len};
 /// What the caller wants of a clip.
 #[derive(Clone, Copy, Debug)]
 pub struct Request {
-    /// Samples a second, within [`RATES`].
+    /// Samples a second: within [`RATES`], or the clip's own.
     pub rate: u32,
     /// Whether to give the mean of the channels.
     pub mono: bool,

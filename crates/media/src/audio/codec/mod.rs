@@ -114,7 +114,9 @@ pub fn audio_format(bytes: &[u8]) -> Option<&'static str> {
 pub fn describe_audio(bytes: &[u8]) -> Result<Description> {
     Ok(match Clip::open(bytes)? {
         Clip::Decodable(clip) => Description::Decodable(clip.header),
-        Clip::Lacking(codec, header) => Description::Lacking(codec, header),
+        Clip::Lacking(codec, header) => {
+            Description::Lacking(codec, header.filter(|header| header.rate > 0))
+        }
     })
 }
 

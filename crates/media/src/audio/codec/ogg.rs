@@ -28,6 +28,9 @@ pub(super) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
         return Ok(Clip::Lacking("Ogg with several streams", None));
     };
     pages[0].check()?;
+    if !pages[0].has(BEGINS_STREAM) {
+        return Err(broken("its first page is missing"));
+    }
     let codec = match pages[0].body {
         [1, b'v', b'o', b'r', b'b', b'i', b's', ..] => return vorbis::open(pages),
         [b'O', b'p', b'u', b's', ..] => return Ok(Clip::Lacking("Opus", Some(opus(&pages)?))),

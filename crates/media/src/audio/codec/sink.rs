@@ -90,26 +90,15 @@ impl<'a> Sink<'a> {
         packet: &[u8],
         start: i64,
     ) -> Result<usize> {
-        self.decode_reordered(decoder, packet, start, |channel| channel)
-    }
-
-    /// The same, where the decoder gives each channel in the plane `plane_of(channel)`.
-    pub fn decode_reordered(
-        &mut self,
-        decoder: &mut impl AudioDecoder,
-        packet: &[u8],
-        start: i64,
-        plane_of: impl Fn(usize) -> usize,
-    ) -> Result<usize> {
         let packet = PacketRef::new(0, Timestamp::ZERO, Duration::ZERO, packet);
         let decoded = decoder.decode_ref(&packet).map_err(broken)?;
         let len = decoded.frames();
         match decoded {
             GenericAudioBufferRef::F32(floats) => {
-                self.put(start, len, |channel| floats.plane(plane_of(channel)), |x| x)?;
+                self.put(start, len, |channel| floats.plane(channel), |x| x)?;
             }
             GenericAudioBufferRef::S32(integers) => {
-                let plane = |channel| integers.plane(plane_of(channel));
+                let plane = |channel| integers.plane(channel);
                 self.put(start, len, plane, |x| x as f32 / FULL_SCALE)?;
             }
             _ => unreachable!("the decoders that we use give no other type"),

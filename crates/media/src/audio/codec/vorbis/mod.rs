@@ -5,6 +5,8 @@
 //! none. So all positions follow from those first bytes. The pages' own positions say only how much to
 //! drop at each end.
 
+mod setup;
+
 use stridewise_core::error::Result;
 use stridewise_core::memory::try_vec;
 use symphonia::core::codecs::audio::well_known::CODEC_ID_VORBIS;
@@ -13,18 +15,7 @@ use symphonia::default::codecs::VorbisDecoder;
 use super::ogg::{Page, for_each_packet};
 use super::sink::{Sink, parameters};
 use super::{AudioHeader, Clip, broken, cut_short, little_endian};
-
-/// The decoder puts channels in WAV's order. For each count, the plane of each channel of the file.
-const PLANES: [&[usize]; 8] = [
-    &[0],
-    &[0, 1],
-    &[0, 2, 1],
-    &[0, 1, 2, 3],
-    &[0, 2, 1, 3, 4],
-    &[0, 2, 1, 4, 5, 3],
-    &[0, 2, 1, 5, 6, 4, 3],
-    &[0, 2, 1, 6, 7, 4, 5, 3],
-];
+use setup::Setup;
 
 pub(super) fn open(pages: Vec<Page<'_>>) -> Result<Clip<'_>> {
     let mut headers = Vec::new();
@@ -35,16 +26,24 @@ pub(super) fn open(pages: Vec<Page<'_>>) -> Result<Clip<'_>> {
     let [identity, _comments, setup] = headers.try_into().map_err(|_| cut_short())?;
     let channels = little_endian(&identity, 11, 1)? as usize;
     let rate = little_endian(&identity, 12, 4)? as u32;
-    if channels > PLANES.len() {
-        return Ok(Clip::Lacking("Vorbis of over 8 channels", None));
-    }
-    let blocks = Blocks::new(little_endian(&identity, 28, 1)?, &setup)?;
+    let Setup { modes, is_interleaved } = Setup::read(&setup, channels as u32)?;
+    let exponents = little_endian(&identity, 28, 1)?;
+    let size = |is_long| 1 << if is_long { exponents >> 4 } else { exponents & 0x0F };
+    let blocks = Blocks(modes.into_iter().map(size).collect());
     let index = Index::new(&pages, &blocks)?;
     let header = AudioHeader { codec: "Vorbis", rate, channels, len: index.len };
+    // symphonia 0.6 gives wrong samples for these. It undoes several couplings in the wrong order, and
+    // lets the classes of one channel's residue overwrite the next one's.
+    if channels > 2 {
+        return Ok(Clip::Lacking("Vorbis of over two channels", Some(header)));
+    }
+    if channels == 2 && !is_interleaved {
+        return Ok(Clip::Lacking("Vorbis with uncoupled channels", Some(header)));
+    }
     Clip::new(header, move |sink| {
         let parameters = parameters(CODEC_ID_VORBIS, &[identity, setup].concat());
         let decoder = VorbisDecoder::try_new(&parameters, &Default::default()).map_err(broken)?;
-        index.read(&pages, &blocks, decoder, PLANES[channels - 1], sink)
+        index.read(&pages, &blocks, decoder, sink)
     })
 }
 
@@ -52,25 +51,6 @@ pub(super) fn open(pages: Vec<Page<'_>>) -> Result<Clip<'_>> {
 struct Blocks(Vec<u64>);
 
 impl Blocks {
-    /// The modes end the setup header, which cannot be read from its start without building every
-    /// codebook. So they are read backwards: each is a flag, 32 zeros and a byte, and their count
-    /// precedes them. Decoding checks the result against each packet.
-    fn new(exponents: u64, setup: &[u8]) -> Result<Self> {
-        const MODE_BITS: usize = 41;
-        const COUNT_BITS: usize = 6;
-        let bit = |at: usize| u64::from(setup[at / 8] >> (at % 8) & 1);
-        let number = |at: usize, len: usize| (at..at + len).rfold(0, |n, at| n << 1 | bit(at));
-        let framing = (0..setup.len() * 8).rfind(|&at| bit(at) == 1).unwrap_or(0);
-        let start_of = |count: usize| framing - count * MODE_BITS;
-        let count = (1..=(framing.saturating_sub(COUNT_BITS) / MODE_BITS).min(1 << COUNT_BITS))
-            .take_while(|&count| number(start_of(count) + 1, 32) == 0)
-            .filter(|&count| number(start_of(count) - COUNT_BITS, COUNT_BITS) + 1 == count as u64)
-            .last()
-            .ok_or_else(|| broken("its setup header has no modes"))?;
-        let size = |mode| 1 << (exponents >> (4 * bit(start_of(count - mode))) & 0x0F);
-        Ok(Self((0..count).map(size).collect()))
-    }
-
     /// The size of the block of the packet that begins so, unless it holds no sound.
     fn of(&self, packet: &[u8]) -> Option<u64> {
         let first = packet.first().filter(|&first| first & 1 == 0)?;
@@ -145,7 +125,6 @@ impl Index {
         pages: &[Page<'_>],
         blocks: &Blocks,
         mut decoder: VorbisDecoder,
-        planes: &[usize],
         sink: &mut Sink<'_>,
     ) -> Result<()> {
         let first = sink.wanted().start + self.delay;
@@ -157,7 +136,7 @@ impl Index {
             let before = counter.samples;
             counter.add(block);
             let start = before as i64 - self.delay as i64;
-            let len = sink.decode_reordered(&mut decoder, &packet, start, |own| planes[own])?;
+            let len = sink.decode(&mut decoder, &packet, start)?;
             if len as u64 != counter.samples - before {
                 return Err(broken("a packet has not the length of its mode"));
             }
