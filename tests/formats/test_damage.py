@@ -9,7 +9,7 @@ import pytest
 
 
 @pytest.mark.parametrize("copies", [100, pytest.param(1000, marks=pytest.mark.large)])
-@pytest.mark.parametrize("kind", ["corpus", "images"])
+@pytest.mark.parametrize("kind", ["corpus", "images", "audio"])
 def test_damaged_files_give_values_or_a_format_error(tmp_path, kind, copies):
     command = [
         sys.executable,
@@ -21,4 +21,4 @@ def test_damaged_files_give_values_or_a_format_error(tmp_path, kind, copies):
     run = subprocess.run(command, capture_output=True, text=True, timeout=280, check=False)
     assert (run.returncode, run.stderr) == (0, ""), f"the file is in {tmp_path}"
     outcomes = json.loads(run.stdout)
-    assert min(outcomes["values"], outcomes["refused"]) > 10 * copies
+    assert min(outcomes["values"], outcomes["refused"]) > (3 if kind == "audio" else 10) * copies

@@ -1,6 +1,6 @@
 """Reads damaged copies of files under a memory cap, and counts the outcomes.
 
-Usage: damage.py corpus|images SCRATCH_FOLDER COPIES_OF_EACH_FILE [SEED]
+Usage: damage.py corpus|images|audio SCRATCH_FOLDER COPIES_OF_EACH_FILE [SEED]
 
 Anything but values or a FormatError ends it, with the copy left in the scratch folder.
 """
@@ -15,6 +15,7 @@ import warnings
 from pathlib import Path
 
 import psutil
+from audio_tools import by_ffmpeg, encoded, one_of_each, sound
 from image_tools import lossless_files, lossy_files, photograph
 
 import stridewise as sw
@@ -77,6 +78,17 @@ def read_image(path, rng):
         raise
 
 
+def read_clip(path, rng):
+    options = {"mono": rng.random() < 0.5, "offset": rng.choice([None, None, 0.3])}
+    source = sw.col("path").decode_audio(rng.choice([16000, 22050]), **options)
+    try:
+        sw.Collator({"clip": sw.Field(source=source)})({"path": [str(path)]})
+    except ValueError as error:
+        # A changed byte can name another codec.
+        if "which stridewise does not decode" not in str(error):
+            raise
+
+
 def corpus_files(scratch):
     """The name, the bytes and the reader of each file."""
     for case in json.loads((CORPUS / "manifest.json").read_text()):
@@ -97,6 +109,18 @@ def image_files(_scratch):
         yield name, data, read_image
 
 
+def audio_files(_scratch):
+    mono, stereo = sound(0.5), sound(0.5, 22050, 2)
+    files = one_of_each(0.5) | {
+        f"stereo {name}": file for name, file in one_of_each(0.5, 22050, 2).items()
+    }
+    files["RF64"] = encoded(stereo, 22050, "RF64", "FLOAT")
+    files["piped FLAC"] = by_ffmpeg(mono, 16000, "flac", "flac", piped=True)
+    files["bare MP3"] = by_ffmpeg(mono, 16000, "mp3", "libmp3lame", write_xing="0")
+    for name, data in files.items():
+        yield name, data, read_clip
+
+
 def main(kind, scratch, copies, seed=0):
     # A stream that is cut between two batches is a sound one, as far as any reader can tell.
     warnings.filterwarnings("ignore", ".*the stream stops without its end marker")
@@ -104,7 +128,8 @@ def main(kind, scratch, copies, seed=0):
     resource.setrlimit(resource.RLIMIT_AS, (cap, resource.getrlimit(resource.RLIMIT_AS)[1]))
     sw.set_num_threads(2)
     outcomes = {"values": 0, "refused": 0}
-    for name, data, read in {"corpus": corpus_files, "images": image_files}[kind](scratch):
+    kinds = {"corpus": corpus_files, "images": image_files, "audio": audio_files}
+    for name, data, read in kinds[kind](scratch):
         copy = Path(scratch, Path(name).name)
         rng = random.Random(f"{seed} {name}")
         for _ in range(int(copies)):

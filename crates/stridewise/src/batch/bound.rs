@@ -25,7 +25,7 @@ pub(crate) struct Bound {
     pub(super) rows: usize,
     /// For each field, the column that it reads as it is, if it does.
     columns: Vec<Option<StoredColumn>>,
-    pub(super) evaluator: Evaluator,
+    pub evaluator: Evaluator,
 }
 
 /// The rows of one batch.

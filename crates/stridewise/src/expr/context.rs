@@ -79,7 +79,7 @@ impl<'a> Context<'a> {
     }
 
     /// Where in its file an input is, if it is stored text or bytes that were read from one.
-    #[cfg(feature = "image")]
+    #[cfg(any(feature = "audio", feature = "image"))]
     pub fn stored_place(&self, index: usize) -> Option<String> {
         self.evaluator.columns[self.of_input(index).node().column?].place(self.row)
     }

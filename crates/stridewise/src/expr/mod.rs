@@ -13,9 +13,12 @@ pub mod compute;
 mod context;
 mod draws;
 mod dtypes;
+#[cfg(feature = "audio")]
+mod encoded;
 mod evaluator;
 mod expression;
 mod fragment;
+mod headers;
 #[cfg(feature = "image")]
 mod image;
 mod lists;

@@ -46,6 +46,12 @@ pub(crate) trait Step: Any + Send + Sync {
         None
     }
 
+    /// A row's shape, from the header of the one file that is its first input. It is asked only if its
+    /// properties say `has_header`.
+    fn shape_in_header(&self, _row: &Context<'_>) -> Result<Dims> {
+        unreachable!("the step reads no header")
+    }
+
     /// A row's shape, if the outline is measurable. An input that is not has an empty shape here.
     fn shape(&self, inputs: &[&[usize]]) -> Result<Dims> {
         Ok(inputs[0].into())
@@ -108,6 +114,8 @@ pub(crate) struct Properties {
     /// What sets a random step's draws apart from those of others like it.
     pub key: u64,
     pub placement: Placement,
+    /// It decodes a file, and has a [`Step::shape_in_header`].
+    pub has_header: bool,
     /// Its rows are pictures.
     pub is_image: bool,
     /// It runs the user's code, which must stay off the thread pool.

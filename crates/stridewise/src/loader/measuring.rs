@@ -64,7 +64,8 @@ pub(super) struct Pending {
     lengths: Vec<(usize, usize)>,
     group: Option<usize>,
     amount: Option<usize>,
-    /// Those nodes, and the others that are best made with them. They ascend.
+    /// Those nodes, but for the ones whose lengths the headers of files tell, and the others that are
+    /// best made with them. They ascend.
     pub nodes: Arc<[usize]>,
     /// Whether a size depends on a random step.
     pub is_random: bool,
@@ -114,15 +115,22 @@ struct MadeRows<'a> {
 
 impl MadeRows<'_> {
     fn map<T: Default>(&mut self, node: usize, size: impl Fn(&Value) -> Result<T>) -> Vec<T> {
-        let place = self.nodes.partition_point(|&other| other < node);
-        let of_row = |(row, &sample): (&mut Result<Arc<[Value]>>, &usize)| {
-            let Ok(values) = row else { return T::default() };
-            size(&values[place]).unwrap_or_else(|error| {
-                *row = Err(error.at_row(self.held.row(sample)));
+        let numbers = || self.samples.iter().map(|&sample| self.held.row(sample));
+        let values = match self.nodes.binary_search(&node) {
+            Ok(place) => {
+                let made = |row: &Result<Arc<[Value]>>| row.clone().map(|all| all[place].clone());
+                self.rows.iter().map(made).collect()
+            }
+            Err(_) => self.held.bound.evaluator.stand_ins(node, numbers().collect()),
+        };
+        let of_row = |((row, value), number): ((&mut Result<_>, Result<Value>), usize)| {
+            let found = value.and_then(|value| size(&value).map_err(|error| error.at_row(number)));
+            found.unwrap_or_else(|error| {
+                *row = row.clone().and(Err(error));
                 T::default()
             })
         };
-        self.rows.iter_mut().zip(self.samples).map(of_row).collect()
+        self.rows.iter_mut().zip(values).zip(numbers()).map(of_row).collect()
     }
 }
 
@@ -162,10 +170,13 @@ impl Measuring<'_> {
             }
         }
         let lengths = pending.lengths.iter().map(|&(_, node)| node);
-        let nodes: Vec<_> = lengths.chain(pending.group).chain(pending.amount).collect();
+        let mut nodes: Vec<_> = lengths.chain(pending.amount).collect();
+        let is_pending = !nodes.is_empty() || pending.group.is_some();
+        nodes.retain(|&node| !self.bound.evaluator.has_shapes_in_headers(node));
+        nodes.extend(pending.group);
         pending.is_random = nodes.iter().any(|&node| program.any_in(node, |step| step.is_random));
         pending.nodes = program.with_sharers(&nodes).into();
-        Ok((sizes, (!nodes.is_empty()).then_some(pending)))
+        Ok((sizes, is_pending.then_some(pending)))
     }
 
     fn row_numbers(&self) -> Vec<usize> {
