@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use stridewise::Result;
 use stridewise_table::format::Format;
 
-use crate::input::{Access, Arrays, Images, Input, Named, Selection, Surveyed, Tables, stored};
+use crate::input::{
+    Access, Arrays, Clips, Images, Input, Named, Selection, Surveyed, Tables, stored,
+};
 use crate::terminal::Report;
 use crate::terminal::numbers::{counted, grouped, size};
 
@@ -151,6 +153,7 @@ struct Columns<'a> {
     reads_rows: bool,
     tensors: HashMap<String, Surveyed>,
     images: Vec<Images>,
+    clips: Vec<Clips>,
     lines: Vec<Vec<String>>,
     remarks: Vec<String>,
 }
@@ -158,12 +161,25 @@ struct Columns<'a> {
 impl<'a> Columns<'a> {
     fn find(tables: &'a Tables, reads_rows: bool) -> Result<Self> {
         let mut survey = tables.survey_all()?;
+        let mut clips = Clips::candidates(tables, false);
         if reads_rows {
-            tables.for_each("reading", &tables.schema.column_names(), |rows| survey.add(&rows))?;
+            tables.for_each("reading", &tables.schema.column_names(), |rows| {
+                survey.add(&rows)?;
+                clips.iter_mut().try_for_each(|clips| clips.add(&rows))
+            })?;
         }
+        clips.retain(Clips::are_clips);
         let (tensors, images) = survey.finish();
         let tensors = tensors.into_iter().map(|found| (found.name.clone(), found)).collect();
-        Ok(Self { tables, reads_rows, tensors, images, lines: Vec::new(), remarks: Vec::new() })
+        Ok(Self {
+            tables,
+            reads_rows,
+            tensors,
+            images,
+            clips,
+            lines: Vec::new(),
+            remarks: Vec::new(),
+        })
     }
 
     /// Adds the line of a column, and gives the same as JSON.
@@ -186,6 +202,11 @@ impl<'a> Columns<'a> {
                 cells[1] = declared.as_deref().map_or("unknown".into(), with_open_extents);
                 json["shape"] = json!(declared);
             }
+        } else if let Some(clips) = self.clips.iter().find(|clips| clips.name == name) {
+            json["audio"] = clips.json();
+            let shapes = clips.shapes.to_string();
+            cells = ["audio".into(), shapes, grouped(clips.nulls), size(clips.nbytes)];
+            self.remarks.push(format!("{name}: {}", clips.summary()));
         } else if let Some(images) = self.images.iter().find(|images| images.name == name) {
             json["images"] = images.json();
             let (shapes, nulls) = (images.shapes.to_string(), grouped(images.nulls()));

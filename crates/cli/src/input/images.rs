@@ -8,10 +8,10 @@ use stridewise::{
 };
 use stridewise_core::interrupt::checkpoint;
 use stridewise_media::image::codec::{ImageHeader, image_format, image_header};
-use stridewise_store::location::Location;
 use stridewise_table::table::Value as Cell;
 
 use super::Tables;
+use super::encoded::{Encoded, look_at};
 use crate::shapes::Shapes;
 use crate::terminal::numbers::{counted, grouped};
 
@@ -64,25 +64,14 @@ impl Images {
     }
 
     fn add_row(&mut self, row: &Cell<'_>, is_remote: bool) {
-        let parts = match row {
-            Cell::Bytes(bytes) => return self.add_bytes(bytes),
-            Cell::Struct(parts) => parts.as_slice(),
-            _ => &[],
-        };
-        let part = |wanted| parts.iter().find(|(name, _)| *name == wanted).map(|(_, part)| part);
-        match (part("bytes"), part("path")) {
-            (Some(Cell::Bytes(bytes)), _) => self.add_bytes(bytes),
-            // The path is not followed. Decoding the row says so.
-            (_, Some(Cell::Text(_))) if is_remote => {
+        match look_at(row, is_remote, |bytes| self.add_bytes(bytes)) {
+            Encoded::File(()) => {}
+            Encoded::Null => self.shapes.add(None),
+            Encoded::Unfollowed => {
                 self.broken += 1;
                 self.unfollowed += 1;
                 self.shapes.add(None);
             }
-            (_, Some(Cell::Text(path))) => {
-                let file = Location::local(path).open().and_then(|file| file.whole());
-                self.add_bytes(file.as_ref().map_or(&[], |bytes| bytes.as_slice()));
-            }
-            _ => self.shapes.add(None),
         }
     }
 

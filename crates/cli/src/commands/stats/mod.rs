@@ -14,7 +14,7 @@ use stridewise_core::warnings::warn;
 use stridewise_table::format::bundle::StoredType;
 
 use crate::input::{
-    Access, ArrayTable, Arrays, Images, Input, Named, Selection, Tables, blame, images,
+    Access, ArrayTable, Arrays, Clips, Images, Input, Named, Selection, Tables, blame, images,
 };
 use crate::shapes::Shapes;
 use crate::terminal::numbers::counted;
@@ -90,7 +90,14 @@ impl Stats {
             if rows.is_some() { ["column", "row shape"] } else { ["tensor", "shape"] };
         let headings = [title, "dtype", shape, ">values", ">NaN", ">mean", ">std", ">min", ">max"];
         report.grid(&headings, subjects.iter().flat_map(Subject::lines));
-        for Subject { name, shapes, images, .. } in &subjects {
+        for Subject { name, shapes, images, clips, .. } in &subjects {
+            if let Some(clips) = clips {
+                report.line("");
+                report.line(format!("{name}, decoded as mono: {}", clips.summary()));
+                let title = format!(">whole seconds of {name}");
+                report.grid(&[&title, ">rows", ""], histogram(&clips.durations));
+                continue;
+            }
             if let Some(images) = images {
                 report.line("");
                 report.line(format!("{name}, decoded as RGB: {}", images.summary()));
@@ -123,8 +130,10 @@ impl Stats {
         let read = survey.names();
         let names = &read[..read.len() - survey.images.len()];
         let mut figures: HashMap<String, Option<Figures>> = HashMap::new();
+        let mut all_clips = Clips::candidates(tables, true);
         tables.for_each("reading", &read, |rows| {
             survey.add(&rows)?;
+            all_clips.iter_mut().try_for_each(|clips| clips.add(&rows))?;
             for name in names {
                 let Some(column) = tables.tensors(&rows, name)? else { continue };
                 let place = format_args!("{}: column {name:?}", tables.label);
@@ -139,15 +148,23 @@ impl Stats {
             Ok(())
         })?;
         let mut subjects = Vec::new();
-        let (tensors, encoded) = survey.finish();
+        let (tensors, mut encoded) = survey.finish();
         for found in tensors {
             let figures = figures.remove(&found.name).flatten();
             subjects.push(Subject::new(&found.name, found.dtype, found.shapes, figures));
         }
+        all_clips.retain(Clips::are_clips);
+        encoded.retain(|images| all_clips.iter().all(|clips| clips.name != images.name));
         for images in encoded {
             let figures = figures.remove(&images.name).flatten();
             let mut subject = Subject::new(&images.name, "image", images.shapes.clone(), figures);
             subject.images = Some(images);
+            subjects.push(subject);
+        }
+        for mut clips in all_clips {
+            let figures = clips.figures.take();
+            let mut subject = Subject::new(&clips.name, "audio", clips.shapes.clone(), figures);
+            subject.clips = Some(clips);
             subjects.push(subject);
         }
         tables.require_tensors(!subjects.is_empty())?;

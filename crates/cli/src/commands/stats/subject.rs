@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use stridewise::Stats as Figures;
 
-use crate::input::Images;
+use crate::input::{Clips, Images};
 use crate::shapes::Shapes;
 use crate::terminal::numbers::{grouped, rounded, to_json};
 
@@ -21,11 +21,14 @@ pub(super) struct Subject {
     pub figures: Option<Figures>,
     /// If the figures are of decoded images, what their headers say.
     pub images: Option<Images>,
+    /// The same, for audio.
+    pub clips: Option<Clips>,
 }
 
 impl Subject {
     pub fn new(name: &str, dtype: impl ToString, shapes: Shapes, figures: Option<Figures>) -> Self {
-        Self { name: name.to_owned(), dtype: dtype.to_string(), shapes, figures, images: None }
+        let dtype = dtype.to_string();
+        Self { name: name.to_owned(), dtype, shapes, figures, images: None, clips: None }
     }
 
     /// One line, or a title and then a line for each channel.
@@ -61,6 +64,10 @@ impl Subject {
         }
         if let Some(images) = &self.images {
             json["images"] = images.json();
+        }
+        if let Some(clips) = &self.clips {
+            json["null_rows"] = clips.nulls.into();
+            json["audio"] = clips.json();
         }
         let Some(figures) = &self.figures else { return json };
         let fields: [(_, Vec<Value>); 6] = [
