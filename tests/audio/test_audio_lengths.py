@@ -33,7 +33,7 @@ def ids_of(loader):
         (WAVE, 20000),
         (AUDIO.decode_audio(8000, mono=False, offset="start", duration=0.4), 10000),
         (WAVE.random_crop(7000).pad_to(3000), 20000),
-        (WAVE.log_mel(style="kaldi").random_mask(0, 5).random_mask(1, 5), 130),
+        ((WAVE * 32768).log_mel(style="kaldi").random_mask(0, 5).random_mask(1, 5), 130),
     ],
     ids=["whole", "stretch", "cropped", "features"],
 )
@@ -59,11 +59,13 @@ def test_measuring_decodes_nothing():
     """Only decoding finds the damage within these clips."""
     file = encoded(sound())
     damaged = file[:5000] + bytes(9) + file[5009:]
-    field = sw.Field(source=WAVE.log_mel().random_mask(0, 9))
+    field = sw.Field(source=(WAVE * 2).log_mel().random_mask(0, 9))
     loader = sw.Loader(table_of([damaged] * 6), {"x": field}, max_tokens=200)
     assert len(loader) == 3
     with pytest.raises(sw.FormatError, match="checksum"):
         next(iter(loader))
+    lengths = sw.Collator({"n": sw.Field(source=WAVE.len())})(table_of([damaged]))
+    assert lengths["n"].tolist() == [16000]
 
 
 def test_a_length_that_only_a_function_knows_is_found_by_decoding(clips):
