@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import functools
 import io
+import os
 import pickle
 import warnings
 from collections import UserList
@@ -29,7 +30,7 @@ from ._native import Collator, LazyTable, Stats, Table, TableWriter
 
 if TYPE_CHECKING:
     from ._native.column import _Dialect, _FileOutline
-    from ._native.files import _Path
+    from ._native.files import _Format, _Path
     from ._native.writing import _Compression
 
 __all__ = ["collate_fn", "from_table", "read_table", "stats", "write_table"]
@@ -44,20 +45,39 @@ def read_table(
     columns: Sequence[str] | None = None,
     split: str | None = None,
     config: str | None = None,
-    format: Literal["parquet", "arrow"] | None = None,
+    format: _Format | None = None,
     hive: bool | None = None,
+    schema: object = None,
+    separator: str | None = None,
+    names: Sequence[str] | None = None,
+    cache: _Path | None = None,
+    cache_bytes: int | None = None,
     storage_options: Mapping[str, object] | None = None,
     filesystem: object = None,
 ) -> ray.data.Dataset:
     """A lazy Dataset of whatever `stridewise.read_table` reads, with tensors in Ray's own types.
 
-    A task reads some row groups or record batches of one file, in bounded memory.
+    A task reads some row groups or record batches of one file, a range of plain JSON Lines, or a
+    whole other file, in bounded memory. Types are learnt as by `stridewise.scan_table`.
     """
+    if cache is not None:
+        storage_options = {**(storage_options or {}), "cache": os.fspath(cache)}
+    if cache_bytes is not None:
+        storage_options = {**(storage_options or {}), "cache_bytes": cache_bytes}
     storage = _storage(storage_options, filesystem)
-    schema, files = _native._outline_files(
-        source, columns=columns, split=split, config=config, format=format, hive=hive, **storage
+    outline = _native._outline_files(
+        source,
+        columns=columns,
+        split=split,
+        config=config,
+        format=format,
+        hive=hive,
+        schema=schema,
+        separator=separator,
+        names=names,
+        **storage,
     )
-    dataset: ray.data.Dataset = ray.data.read_datasource(_Files(schema, files, storage))
+    dataset: ray.data.Dataset = ray.data.read_datasource(_Files(*outline, storage))
     return dataset
 
 
@@ -147,9 +167,13 @@ def _blocks(saved: str, rows: range, schema: Table, storage: dict[str, Any]) -> 
 
 
 class _Files(ray.data.Datasource):
-    def __init__(self, schema: Table, files: list[_FileOutline], storage: dict[str, Any]) -> None:
+    def __init__(
+        self, schema: Table, files: list[_FileOutline], is_counted: bool, storage: dict[str, Any]
+    ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._schema, self._files, self._storage = schema, files, storage
+        # Otherwise, what is called a row here is a block of a file's bytes.
+        self._is_counted = is_counted
 
     def get_name(self) -> str:
         return "Stridewise"
@@ -164,7 +188,10 @@ class _Files(ray.data.Datasource):
             name: str, saved: str, rows: range, nbytes: int, schema: pa.Schema | None = None
         ) -> ray.data.ReadTask:
             known = BlockMetadata(
-                num_rows=len(rows), size_bytes=nbytes, exec_stats=None, input_files=(name,)
+                num_rows=len(rows) if self._is_counted else None,
+                size_bytes=nbytes,
+                exec_stats=None,
+                input_files=(name,),
             )
             read = functools.partial(_blocks, saved, rows, self._schema, self._storage)
             return ray.data.ReadTask(read, known, schema)

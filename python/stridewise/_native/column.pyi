@@ -99,7 +99,10 @@ def _outline_files(
     filesystem: object,
     config: str | None = None,
     format: str | None = None,
-) -> tuple[Table, list[_FileOutline]]: ...
+    schema: object = None,
+    separator: str | None = None,
+    names: Iterable[str] | None = None,
+) -> tuple[Table, list[_FileOutline], bool]: ...
 def _empty_folder(folder: object, *, storage_options: object, filesystem: object) -> str: ...
 def _scan_file(
     saved: str, start: int, stop: int, schema: Table, *, storage_options: object, filesystem: object

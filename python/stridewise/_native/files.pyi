@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 from .column import Table
 
 _Path: TypeAlias = str | PathLike[str]
+_Format: TypeAlias = Literal["parquet", "arrow", "jsonl", "json", "csv", "tsv", "tar"]
 
 def read_table(
     source: _Path | Iterable[_Path],
@@ -12,8 +13,13 @@ def read_table(
     columns: Iterable[str] | None = None,
     split: str | None = None,
     config: str | None = None,
-    format: Literal["parquet", "arrow"] | None = None,
+    format: _Format | None = None,
     hive: bool | None = None,
+    schema: object = None,
+    separator: str | None = None,
+    names: Iterable[str] | None = None,
+    cache: _Path | None = None,
+    cache_bytes: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
     filesystem: Any = None,
 ) -> Table: ...
@@ -25,8 +31,13 @@ def scan_table(
     batch_rows: int | None = None,
     split: str | None = None,
     config: str | None = None,
-    format: Literal["parquet", "arrow"] | None = None,
+    format: _Format | None = None,
     hive: bool | None = None,
+    schema: object = None,
+    separator: str | None = None,
+    names: Iterable[str] | None = None,
+    cache: _Path | None = None,
+    cache_bytes: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
     filesystem: Any = None,
 ) -> Iterator[Table]: ...

@@ -14,6 +14,9 @@ use crate::terminal::Report;
 use crate::terminal::numbers::{counted, grouped};
 use crate::terminal::preview::{self, Extent};
 
+/// Counting the rows of this much JSON, CSV or tar takes no time that anyone would notice.
+const MOST_COUNTED_BYTES: usize = 16 << 20;
+
 /// Print the first rows of a table, or the first values of tensors
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -49,13 +52,17 @@ pub(crate) struct Head {
 /// The first rows of a table.
 struct FirstRows {
     table: Table,
-    /// The rows of the whole table.
-    total: usize,
+    /// The rows of the whole table, if they are counted.
+    total: Option<usize>,
 }
 
 impl Head {
     pub fn run(self) -> Result<()> {
-        let input = Input::open_one(&self.path, &self.selection, &self.access.for_a_look())?;
+        let input = Input::open_one(
+            &self.path,
+            &self.selection,
+            &self.access.for_a_look(Some(MOST_COUNTED_BYTES)),
+        )?;
         let first = match &input {
             Input::Tables(tables) if self.rows.is_some() => {
                 bail!(Value, "{}: --rows is for arrays, and this is a table", tables.label)
@@ -78,14 +85,14 @@ impl Head {
             // This refuses a column that breaks the promise of its type.
             tables.tensors(&table, name)?;
         }
-        Ok(FirstRows { table, total: tables.rows })
+        Ok(FirstRows { table, total: tables.counted_rows() })
     }
 
     fn of_samples(&self, arrays: &Arc<Arrays>) -> Result<FirstRows> {
         let all = ArrayTable::new(arrays, arrays.dtypes()?, self.rows)?;
         all.require_whole_rows()?;
         let table = all.slice(0..self.count.min(all.rows))?;
-        Ok(FirstRows { table, total: all.rows })
+        Ok(FirstRows { table, total: Some(all.rows) })
     }
 
     fn of_tensors(&self, arrays: &Arrays) -> Result<Report> {
@@ -133,8 +140,13 @@ impl FirstRows {
         for row in 0..self.table.len() {
             lines.push([vec![row.to_string()], self.row(row, preview::start)?].concat());
         }
-        let (mut report, total) = (Report::default(), counted(self.total, "row"));
-        report.line(format!("{label}: {} of {total}", grouped(lines.len())));
+        let mut report = Report::default();
+        report.line(match self.total {
+            Some(total) => {
+                format!("{label}: {} of {}", grouped(lines.len()), counted(total, "row"))
+            }
+            None => format!("{label}: the first {}", counted(lines.len(), "row")),
+        });
         let names = self.table.column_names();
         let titles: Vec<_> = names.iter().map(|name| format!("<{name}")).collect();
         let headings: Vec<_> =

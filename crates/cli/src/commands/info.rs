@@ -57,7 +57,8 @@ struct Listing {
 
 impl Info {
     pub fn run(self) -> Result<()> {
-        let input = Input::open_one(&self.path, &self.selection, &self.access.for_a_look())?;
+        let access = self.access.for_a_look((!self.all_rows).then_some(usize::MAX));
+        let input = Input::open_one(&self.path, &self.selection, &access)?;
         let (files, stored) = (input.files(), input.file_bytes());
         let reads_values = input.is_local() || self.all_rows || stored <= FETCHED_BYTES;
         let Listing { format, contents, headings, lines, remarks, mut json } = match &input {
@@ -131,7 +132,8 @@ fn list_columns(tables: &Tables, reads_rows: bool) -> Result<Listing> {
     if !reads_rows {
         remarks.push("Only footers were read: --all-rows finds shapes, nulls and sizes.".into());
     }
-    let (rows, count) = (counted(tables.rows, "row"), counted(described.len(), "column"));
+    let rows = tables.counted_rows().map_or("rows not counted".into(), |rows| counted(rows, "row"));
+    let count = counted(described.len(), "column");
     Ok(Listing {
         format: tables.format(),
         contents: format!("{rows}, {count}"),
@@ -140,7 +142,7 @@ fn list_columns(tables: &Tables, reads_rows: bool) -> Result<Listing> {
         remarks,
         json: json!({
             "kind": "table",
-            "rows": tables.rows,
+            "rows": tables.counted_rows(),
             "all_rows_read": reads_rows,
             "columns": described,
         }),

@@ -4,9 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use stridewise::{Result, Storage, TableReader};
-use stridewise_core::error::bail;
+use stridewise_core::error::{bail, error};
+use stridewise_store::cache::{CACHE, CACHE_BYTES};
 use stridewise_store::location::Location;
 use stridewise_store::url::shown;
+
+use crate::terminal::numbers::parse_size;
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Files")]
@@ -19,10 +22,18 @@ pub(crate) struct Access {
     #[arg(long, value_name = "NAME")]
     pub config: Option<String>,
 
-    /// Read a folder's files of this format, parquet or arrow, also if they lack its extension. For
-    /// batch it also takes the format of the batches, safetensors or npz; repeat it to give both
+    /// Read files of this format, also if they lack its extension: parquet, arrow, jsonl, json, csv,
+    /// tsv or tar. For batch it also takes the format of the batches, safetensors or npz; repeat it to give both
     #[arg(long = "format", value_name = "NAME")]
     formats: Vec<String>,
+
+    /// What lies between the fields of CSV or TSV: one character, or the word tab
+    #[arg(long, value_name = "CHARACTER", value_parser = parse_separator)]
+    separator: Option<char>,
+
+    /// The names of the columns of CSV or TSV without a header, with commas between them
+    #[arg(long = "names", value_name = "NAMES", value_delimiter = ',')]
+    column_names: Option<Vec<String>>,
 
     /// Make columns of key=value folders, as by default, and read split=NAME folders together
     #[arg(long, overrides_with = "no_hive")]
@@ -40,6 +51,19 @@ pub(crate) struct Access {
     #[arg(skip)]
     pub is_look: bool,
 
+    /// The most bytes of local JSON, CSV or tar that are gone through to count the rows, if there
+    /// is a limit. Remote ones then have a small one.
+    #[arg(skip)]
+    pub most_counted: Option<usize>,
+
+    /// Keep what is fetched from URLs in this folder
+    #[arg(long, value_name = "FOLDER")]
+    cache: Option<String>,
+
+    /// The most that the cache holds, such as 500GB [default: half the free space]
+    #[arg(long, value_name = "SIZE", requires = "cache", value_parser = parse_size)]
+    cache_bytes: Option<usize>,
+
     /// An option for URLs, such as endpoint_url=URL or anon=true; repeat it for each
     // It is parsed here and not by clap, whose errors would repeat a secret.
     #[arg(long, alias = "storage-options", value_name = "KEY=VALUE")]
@@ -55,6 +79,9 @@ impl Access {
             };
             options.push(pair);
         }
+        let cache_bytes = self.cache_bytes.map(|nbytes| nbytes.to_string());
+        options.extend(self.cache.as_deref().map(|folder| (CACHE, folder)));
+        options.extend(cache_bytes.as_deref().map(|nbytes| (CACHE_BYTES, nbytes)));
         if options.is_empty() {
             return Ok(Storage::default());
         }
@@ -71,8 +98,8 @@ impl Access {
     }
 
     /// The same, for a command that only shows what is there.
-    pub fn for_a_look(&self) -> Self {
-        Self { is_look: true, ..self.clone() }
+    pub fn for_a_look(&self, most_counted: Option<usize>) -> Self {
+        Self { is_look: true, most_counted, ..self.clone() }
     }
 
     /// Takes out the last `--format` that is one of `outputs`, which no input has.
@@ -91,6 +118,8 @@ impl Access {
             ("--split", self.split.is_some()),
             ("--config", self.config.is_some()),
             ("--format", self.format().is_some()),
+            ("--separator", self.separator.is_some()),
+            ("--names", self.column_names.is_some()),
             ("--hive", self.hive),
             ("--classes", self.classes.is_some()),
         ];
@@ -109,6 +138,21 @@ impl Access {
         if let Some(format) = self.format() {
             reader = reader.format(format);
         }
+        if let Some(separator) = self.separator {
+            reader = reader.separator(separator);
+        }
+        if let Some(names) = &self.column_names {
+            reader = reader.names(names);
+        }
         Ok(if self.hive || self.no_hive { reader.hive(self.hive) } else { reader })
+    }
+}
+
+fn parse_separator(text: &str) -> Result<char> {
+    match text {
+        "tab" | "\\t" => Ok('\t'),
+        _ => {
+            text.parse().map_err(|_| error!(Value, "a separator is one character, or the word tab"))
+        }
     }
 }

@@ -8,7 +8,7 @@ use stridewise_store::location::Location;
 use stridewise_store::walk::{Found, Listed};
 use stridewise_table::format::Format;
 use stridewise_table::format::bundle::{BundlePlan, checkpoint_files};
-use stridewise_table::format::tables::listing::split_folder;
+use stridewise_table::format::tables::listing::{is_uncounted_name, split_folder};
 
 use super::Access;
 
@@ -31,6 +31,7 @@ pub(super) fn bundles_of(source: &Location, access: &Access) -> Result<Option<Bu
             let is_bundle = Format::of(&file).is_ok_and(|format| !format.is_table());
             return Ok(is_bundle.then(|| Bundles { files: vec![file], are_listed: false }));
         }
+        Found::File(file) if may_be_uncounted(&file, access) => return Ok(None),
         Found::File(file) if Format::of(&file)?.is_table() => return Ok(None),
         Found::File(file) => return Ok(Some(Bundles { files: vec![file], are_listed: false })),
         _ if access.format().is_some() => return Ok(None),
@@ -48,6 +49,12 @@ pub(super) fn bundles_of(source: &Location, access: &Access) -> Result<Option<Bu
     }
     let files = checkpoint_files(listed, is_folder).map_err(|error| error.within(source))?;
     Ok(Some(Bundles { files, are_listed: true }))
+}
+
+/// Whether a file's name or `--format` says that it is JSON, CSV or tar, whose contents do not tell.
+fn may_be_uncounted(file: &StoredFile, access: &Access) -> bool {
+    let path = file.location().path();
+    BundlePlan::format_for(path).is_none() && (is_uncounted_name(path) || access.format().is_some())
 }
 
 /// Whether `source` is one file that is named as an image, and is nothing else by its contents.

@@ -176,18 +176,23 @@ fn open_tables(
     if is_alone && is_picture(&source) {
         return Tables::of_pictures(label, source.files_under()?, selection, access);
     }
-    let no_table = match Tables::open(label.clone(), access.reader(sources)?, selection)? {
-        Ok(_) if access.classes.is_some() && !selection.lenient => {
-            bail!(Value, "{label}: --classes is for folders of images, and this is a table")
+    let reader = access.reader(sources)?;
+    // A folder of images often has a CSV or JSON file of labels, which is not what it is for.
+    if is_alone && access.format().is_none() {
+        if let Ok(tables) =
+            Tables::open(label.clone(), reader.clone().only_columnar(), selection, access)?
+        {
+            return Ok(tables);
         }
-        Ok(tables) => return Ok(tables),
-        Err(no_table) => no_table,
-    };
-    if !is_alone || access.format().is_some() {
-        return Err(no_table);
+        let pictures = match pictures_of(&source, access) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
+            // The split that has no folder of images may be one of text.
+            Err(error) => return Tables::open(label, reader, selection, access)?.or(Err(error)),
+            Ok(pictures) => pictures,
+        };
+        if !pictures.is_empty() {
+            return Tables::of_pictures(label, pictures, selection, access);
+        }
     }
-    match pictures_of(&source, access)? {
-        pictures if pictures.is_empty() => Err(no_table),
-        pictures => Tables::of_pictures(label, pictures, selection, access),
-    }
+    Tables::open(label, reader, selection, access)?
 }

@@ -1,18 +1,26 @@
 //! A table in one file or in many.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
-use stridewise::{Column, Compression, Error, ErrorKind, LazyTable, Result, Table, TableReader};
+use stridewise::{
+    Column, Compression, Error, ErrorKind, LazyTable, Result, Table, TableReader, TableWriter,
+    WriteOptions, open_table,
+};
+use stridewise_core::error::bail;
 use stridewise_store::file::StoredFile;
 use stridewise_store::walk::Listed;
 use stridewise_table::format::Format;
 use stridewise_table::format::tables::Shards;
+use tempfile::TempDir;
 
 use super::pictures::{PictureFiles, library_name};
 use super::{Access, Metadata, Selection, Survey, blame, stored};
 use crate::terminal::Progress;
+
+/// The most bytes at a URL that a mere look fetches to count their rows.
+const MOST_COUNTED_REMOTE_BYTES: usize = 256 << 10;
 
 /// Rows in order, a few at a time: one table at least.
 pub(crate) type Scan = Box<dyn Iterator<Item = Result<Table>>>;
@@ -20,7 +28,10 @@ pub(crate) type Scan = Box<dyn Iterator<Item = Result<Table>>>;
 pub(crate) struct Tables {
     pub label: String,
     pub files: Vec<StoredFile>,
+    /// It is 0 after a look that has not [counted](Tables::counted_rows) them.
     pub rows: usize,
+    /// Those of each file, if they are counted.
+    counts: Option<Vec<usize>>,
     pub metadata: Metadata,
     /// The chosen columns, without rows.
     pub schema: Table,
@@ -29,6 +40,8 @@ pub(crate) struct Tables {
     asked_for: HashSet<String>,
     /// The lists of numbers that have turned out to be no tensors, with the row that showed it.
     irregular: RefCell<BTreeMap<String, Error>>,
+    /// Where the rows of JSON, CSV or tar lie as Arrow, once a Loader needs them by their numbers.
+    spilled: OnceCell<TempDir>,
 }
 
 enum Origin {
@@ -42,23 +55,41 @@ impl Tables {
         label: String,
         reader: TableReader,
         selection: &Selection,
+        access: &Access,
     ) -> Result<Result<Self>> {
+        // The command takes no schema, so whatever goes through all rows learns their types first.
+        let reader =
+            if access.most_counted.is_none() { reader.learning_from_all() } else { reader };
         let choose = |all: &Table| choose(all, selection).map_err(|error| error.within(&label));
         let may_be_mismatch =
             |error: &Error| matches!(error.kind(), ErrorKind::Format | ErrorKind::Value);
-        let (shards, names) = match reader.shards_if_any() {
+        let (mut shards, mut names) = match reader.shards_if_any() {
             Ok(Ok(shards)) => (shards.clone(), choose(shards.schema())?),
             Ok(Err(no_table)) => return Ok(Err(no_table)),
             // Shards need agree only in the chosen columns, so the first can give the names.
             Err(error) if may_be_mismatch(&error) && !selection.is_everything() => {
                 let names = choose(&reader.scan()?.schema())?;
-                (reader.columns(&names).shards()?, names)
+                (reader.clone().columns(&names).shards()?, names)
             }
             Err(error) => return Err(error),
         };
-        let files = shards.files().iter().map(|shard| shard.file.clone()).collect();
-        let (rows, schema) = (shards.rows(), shards.schema().select(names)?);
-        Ok(Ok(Self::new(label, files, rows, schema, Origin::Shards(shards), selection)))
+        if access.classes.is_some() && !selection.lenient {
+            bail!(Value, "{label}: --classes is for folders of images, and this is a table");
+        }
+        let files: Vec<_> = shards.files().iter().map(|shard| shard.file.clone()).collect();
+        let stored: usize = files.iter().map(StoredFile::size).sum();
+        let is_quick = |most: usize| match files.iter().all(StoredFile::is_local) {
+            true => stored <= most,
+            false => stored <= MOST_COUNTED_REMOTE_BYTES,
+        };
+        if !shards.is_counted() && access.most_counted.is_some_and(is_quick) {
+            shards = reader.learning_from_all().shards()?;
+            names = choose(shards.schema())?;
+        }
+        let is_counted = shards.is_counted() || access.most_counted.is_none_or(is_quick);
+        let counts = is_counted.then(|| shards.count_rows()).transpose()?;
+        let schema = shards.schema().select(names)?;
+        Ok(Ok(Self::new(label, files, counts, schema, Origin::Shards(shards), selection)))
     }
 
     /// A table with a row for each file of an image.
@@ -72,14 +103,14 @@ impl Tables {
         let pictures = PictureFiles::open(listed, access).map_err(name_source)?;
         let schema = pictures.chosen_schema(selection, access).map_err(name_source)?;
         let files = pictures.files();
-        let rows = files.len();
-        Ok(Self::new(label, files, rows, schema, Origin::Pictures(pictures), selection))
+        let counts = Some(vec![1; files.len()]);
+        Ok(Self::new(label, files, counts, schema, Origin::Pictures(pictures), selection))
     }
 
     fn new(
         label: String,
         files: Vec<StoredFile>,
-        rows: usize,
+        counts: Option<Vec<usize>>,
         schema: Table,
         origin: Origin,
         selection: &Selection,
@@ -89,13 +120,20 @@ impl Tables {
         Self {
             label,
             files,
-            rows,
+            rows: counts.iter().flatten().sum(),
+            counts,
             metadata,
             schema,
             origin,
             asked_for,
             irregular: RefCell::default(),
+            spilled: OnceCell::new(),
         }
+    }
+
+    /// The number of rows, unless only a look was taken at files that do not count them.
+    pub fn counted_rows(&self) -> Option<usize> {
+        self.counts.as_ref().map(|_| self.rows)
     }
 
     /// The format of the first file; `None` if the files are images.
@@ -118,13 +156,12 @@ impl Tables {
     }
 
     fn file_of(&self, row: usize) -> Option<&StoredFile> {
-        let Origin::Shards(shards) = &self.origin else { return self.files.get(row) };
         let mut end = 0;
-        let holder = shards.files().iter().find(|shard| {
-            end += shard.rows;
+        let holder = self.counts.as_ref()?.iter().position(|rows| {
+            end += rows;
             row < end
         });
-        holder.filter(|_| self.files.len() > 1).map(|shard| &shard.file)
+        self.files.get(holder?).filter(|_| self.files.len() > 1 || self.are_image_files())
     }
 
     /// The codec of the largest Parquet file.
@@ -138,7 +175,10 @@ impl Tables {
     pub fn mapped(&self) -> Result<Option<Table>> {
         let Origin::Shards(shards) = &self.origin else { return Ok(None) };
         let can_be_mapped = shards.files().iter().all(|shard| {
-            shard.file.is_local() && shard.format != Format::Parquet && shard.compression.is_none()
+            shard.file.is_local()
+                && shard.format.is_counted()
+                && shard.format != Format::Parquet
+                && shard.compression.is_none()
         });
         can_be_mapped.then(|| shards.read()).transpose()
     }
@@ -146,9 +186,19 @@ impl Tables {
     /// The table for a Loader to stream. Its columns go by [`Tables::lazy_name`].
     pub fn lazy(&self) -> Result<LazyTable> {
         match &self.origin {
-            Origin::Shards(shards) => LazyTable::of_shards(shards.clone()),
+            Origin::Shards(shards) if shards.is_counted() => LazyTable::of_shards(shards.clone()),
+            Origin::Shards(_) => self.spill(),
             Origin::Pictures(pictures) => Ok(pictures.0.clone()),
         }
+    }
+
+    fn spill(&self) -> Result<LazyTable> {
+        let folder = tempfile::tempdir()?;
+        let path = self.spilled.get_or_init(|| folder).path().join("rows.arrow");
+        let mut writer = TableWriter::create(&path, &WriteOptions::new().keeping_types())?;
+        self.for_each("parsing", &self.schema.column_names(), |rows| writer.write(&rows))?;
+        writer.finish()?;
+        open_table(path)
     }
 
     pub fn lazy_name<'a>(&self, column: &'a str) -> &'a str {
@@ -157,12 +207,13 @@ impl Tables {
 
     /// The rows of some columns, a few at a time.
     pub fn scan(&self, columns: &[impl AsRef<str>]) -> Result<Scan> {
-        self.scan_rows(0..self.rows, columns)
+        self.scan_rows(0..usize::MAX, columns)
     }
 
     /// As [`Tables::scan`], reading little but these rows. Those past the end are left out.
     pub fn scan_rows(&self, rows: Range<usize>, columns: &[impl AsRef<str>]) -> Result<Scan> {
-        let rows = rows.start.min(self.rows)..rows.end.min(self.rows);
+        let end = self.counted_rows().unwrap_or(usize::MAX);
+        let rows = rows.start.min(end)..rows.end.min(end);
         let columns: Vec<_> = columns.iter().map(|name| name.as_ref().to_owned()).collect();
         match &self.origin {
             Origin::Shards(shards) => Ok(Box::new(shards.scan(rows, &columns)?)),

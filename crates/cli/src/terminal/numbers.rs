@@ -2,7 +2,8 @@
 
 use indicatif::{DecimalBytes, HumanCount};
 use serde_json::{Value, json};
-use stridewise::Scalar;
+use stridewise::{Result, Scalar};
+use stridewise_core::error::error;
 
 /// Such as `12,345`.
 pub(crate) fn grouped(count: usize) -> String {
@@ -47,4 +48,19 @@ pub(crate) fn to_json(number: impl Into<Scalar>) -> Value {
             value => json!(value),
         },
     }
+}
+
+/// The bytes of a size such as `500MB` or `2GiB`.
+pub(crate) fn parse_size(text: &str) -> Result<usize> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.to_ascii_uppercase();
+    let unit = unit.strip_suffix('B').unwrap_or(&unit);
+    let (prefix, base) = unit.strip_suffix('I').map_or((unit, 1000_f64), |prefix| (prefix, 1024.0));
+    let power = ["", "K", "M", "G", "T"].iter().position(|&known| known == prefix);
+    let nbytes =
+        number.trim().parse::<f64>().ok().zip(power).map(|(n, power)| n * base.powi(power as i32));
+    let nbytes = nbytes.filter(|&nbytes| nbytes >= 1.0);
+    nbytes
+        .map(|nbytes| nbytes as usize)
+        .ok_or_else(|| error!(Value, "a size is like 500MB or 2GiB"))
 }

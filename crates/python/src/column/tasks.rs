@@ -6,16 +6,20 @@ use pyo3::prelude::*;
 use stridewise_table::format::tables::{LoneScan, prepare_shard_folder};
 
 use super::PyTable;
-use crate::files::{FileChoice, PyTableScan, reader};
+use crate::files::{FileChoice, PyTableScan, described, reader};
 use crate::glue::{Object, detached};
 use crate::store::{Address, to_storage};
 
 /// A file's name, its saved form, and the rows and bytes of each of its parts.
 type Outline = (String, String, Vec<(usize, u64)>);
 
-/// The columns that `read_table` would give, without rows, and an outline of each of its files.
+/// The columns that `scan_table` would give, without rows, an outline of each of its files, and
+/// whether their rows are counted.
 #[pyfunction]
-#[pyo3(signature = (source, *, columns, split, hive, storage_options, filesystem, config=None, format=None))]
+#[pyo3(signature = (
+    source, *, columns, split, hive, storage_options, filesystem, config=None, format=None,
+    schema=None, separator=None, names=None,
+))]
 #[allow(clippy::too_many_arguments)]
 fn _outline_files(
     source: &Object<'_>,
@@ -26,14 +30,18 @@ fn _outline_files(
     filesystem: Option<&Object<'_>>,
     config: Option<String>,
     format: Option<String>,
-) -> PyResult<(PyTable, Vec<Outline>)> {
+    schema: Option<&Object<'_>>,
+    separator: Option<&str>,
+    names: Option<&Object<'_>>,
+) -> PyResult<(PyTable, Vec<Outline>, bool)> {
     let choice = FileChoice { split, config, format, hive };
     let reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
+    let reader = described(reader, schema, separator, names)?;
     detached(source.py(), || {
         let shards = reader.shards()?;
         let files =
             shards.lone_files()?.into_iter().map(|file| (file.name, file.saved, file.parts));
-        Ok((PyTable(shards.schema().clone()), files.collect()))
+        Ok((PyTable(shards.schema().clone()), files.collect(), shards.is_counted()))
     })
 }
 

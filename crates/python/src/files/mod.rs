@@ -5,7 +5,7 @@ mod write;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-pub(crate) use read::{FileChoice, PyTableScan, reader};
+pub(crate) use read::{FileChoice, PyTableScan, described, reader};
 
 /// A count that must be positive. Python ints may be negative, which is a `ValueError` like 0.
 fn positive(name: &str, value: i64) -> PyResult<usize> {

@@ -1,29 +1,42 @@
 //! `read_table` and `scan_table`.
 
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use stridewise::{Result, Storage, Table, TableReader};
 
 use super::positive;
 use crate::column::{PyTable, column_names};
 use crate::glue::{Exclusive, detached};
-use crate::store::{addresses, to_storage};
+use crate::store::{Address, addresses, to_storage, with_cache};
+use crate::tensor::Count;
 
-/// Reads an Arrow IPC or Parquet table.
+/// Reads a table of Arrow IPC, Parquet, JSON Lines, JSON, CSV, TSV or WebDataset tar. The last five may
+/// be compressed with gzip or zstd.
 ///
 /// source: a file, a folder of shards, a glob or a list of those, at a path or a URL. A folder or glob
 ///     that is not one table, such as one of several splits, raises.
 /// columns: the columns to read; by default all.
 /// split: a name such as "train", which picks that split's files.
 /// config: a configuration of the dataset card, or without a card a subfolder.
-/// format: "parquet" or "arrow", for a folder or glob whose files lack the extension or are of both.
+/// format: "parquet", "arrow", "jsonl", "json", "csv", "tsv" or "tar", for files that lack the extension,
+///     or a folder that has several.
 /// hive: whether `key=value` folders below the source become columns, as they do unless it is False.
 ///     With True, `split=train` and `split=test` folders are read together.
+/// schema: an Arrow schema, or a Table, that gives the columns and types of JSON, CSV or tar. By
+///     default they are learnt from all rows.
+/// separator: what lies between the fields of CSV or TSV, if not a comma or a tab.
+/// names: the names of the columns of CSV or TSV that has no header.
+/// cache, cache_bytes: a folder that keeps what is fetched from a URL, and the most that it holds, by
+///     default half the free space.
 /// storage_options, filesystem: how a URL is reached; `filesystem` is one of fsspec's.
 ///
 /// Local uncompressed IPC is mapped, and a Loader raises if such a file is written to; anything else
 /// is loaded.
 #[pyfunction]
-#[pyo3(signature = (source, *, columns=None, split=None, config=None, format=None, hive=None, storage_options=None, filesystem=None))]
+#[pyo3(signature = (
+    source, *, columns=None, split=None, config=None, format=None, hive=None, schema=None,
+    separator=None, names=None, cache=None, cache_bytes=None, storage_options=None, filesystem=None,
+))]
 #[allow(clippy::too_many_arguments)]
 pub(super) fn read_table(
     source: &Bound<'_, PyAny>,
@@ -32,22 +45,32 @@ pub(super) fn read_table(
     config: Option<String>,
     format: Option<String>,
     hive: Option<bool>,
+    schema: Option<&Bound<'_, PyAny>>,
+    separator: Option<&str>,
+    names: Option<&Bound<'_, PyAny>>,
+    cache: Option<Address>,
+    cache_bytes: Option<Count>,
     storage_options: Option<&Bound<'_, PyAny>>,
     filesystem: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<PyTable> {
+    let options = with_cache(source.py(), storage_options, cache, cache_bytes)?;
+    let storage_options = options.as_ref();
     let choice = FileChoice { split, config, format, hive };
     let reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
+    let reader = described(reader, schema, separator, names)?;
     detached(source.py(), || reader.read()).map(PyTable)
 }
 
 /// Yields the rows of `read_table` as Tables, in bounded memory.
 ///
 /// About `batch_bytes` at most are decoded at a time (32 MiB by default). With `batch_rows`, every
-/// table but the last has exactly that many rows. A source without rows gives one empty table.
+/// table but the last has exactly that many rows. A source without rows gives one empty table. The types of
+/// JSON, CSV and tar are learnt from the start of a few files, and a later value that does not fit raises.
 #[pyfunction]
 #[pyo3(signature = (
     source, *, columns=None, batch_bytes=None, batch_rows=None, split=None, config=None, format=None,
-    hive=None, storage_options=None, filesystem=None,
+    hive=None, schema=None, separator=None, names=None, cache=None, cache_bytes=None,
+    storage_options=None, filesystem=None,
 ))]
 #[allow(clippy::too_many_arguments)]
 pub(super) fn scan_table(
@@ -59,11 +82,19 @@ pub(super) fn scan_table(
     config: Option<String>,
     format: Option<String>,
     hive: Option<bool>,
+    schema: Option<&Bound<'_, PyAny>>,
+    separator: Option<&str>,
+    names: Option<&Bound<'_, PyAny>>,
+    cache: Option<Address>,
+    cache_bytes: Option<Count>,
     storage_options: Option<&Bound<'_, PyAny>>,
     filesystem: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<PyTableScan> {
+    let options = with_cache(source.py(), storage_options, cache, cache_bytes)?;
+    let storage_options = options.as_ref();
     let choice = FileChoice { split, config, format, hive };
-    let mut reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
+    let reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
+    let mut reader = described(reader, schema, separator, names)?;
     if let Some(nbytes) = batch_bytes {
         reader = reader.batch_bytes(positive("batch_bytes", nbytes)?);
     }
@@ -100,6 +131,44 @@ pub(crate) struct FileChoice {
     pub config: Option<String>,
     pub format: Option<String>,
     pub hive: Option<bool>,
+}
+
+/// `reader` with the arguments that say what the files hold.
+pub(crate) fn described(
+    mut reader: TableReader,
+    schema: Option<&Bound<'_, PyAny>>,
+    separator: Option<&str>,
+    names: Option<&Bound<'_, PyAny>>,
+) -> PyResult<TableReader> {
+    if let Some(schema) = schema {
+        reader = reader.schema(empty_table(schema)?);
+    }
+    if let Some(separator) = separator {
+        let one = separator.parse().map_err(|_| {
+            PyValueError::new_err(format!("separator= takes one character, not {separator:?}"))
+        });
+        reader = reader.separator(one?);
+    }
+    let Some(names) = names else { return Ok(reader) };
+    Ok(reader.names(column_names(names)?))
+}
+
+/// A table with the columns of `schema`.
+fn empty_table(schema: &Bound<'_, PyAny>) -> PyResult<Table> {
+    if let Ok(table) = schema.cast::<PyTable>() {
+        return Ok(table.get().0.clone());
+    }
+    let py = schema.py();
+    let arrow = py.import("pyarrow")?;
+    let schema = arrow.call_method1("schema", (schema,)).map_err(|cause| {
+        PyTypeError::new_err(format!(
+            "schema= takes an Arrow schema or a Table: {}",
+            cause.value(py)
+        ))
+    })?;
+    let empty =
+        arrow.getattr("Table")?.call_method1("from_batches", (Vec::<bool>::new(), schema))?;
+    Ok(py.get_type::<PyTable>().call1((empty,))?.cast::<PyTable>()?.get().0.clone())
 }
 
 /// The reader that the arguments shared by `read_table`, `scan_table` and `open_table` ask for.

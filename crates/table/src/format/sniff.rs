@@ -9,7 +9,7 @@ use stridewise_store::file::StoredFile;
 pub(crate) const SNIFFED_BYTES: usize = 4096;
 
 /// What to do with CSV or JSON.
-const TEXT_REMEDY: &str = "convert it to Parquet first, or parse it with open_files(...).map(...)";
+const TEXT_REMEDY: &str = "if it is a table, pass format=\"csv\", \"tsv\" or \"jsonl\"";
 
 /// A format that we read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +28,16 @@ pub enum Format {
     ArrowStream,
     /// Parquet.
     Parquet,
+    /// A JSON object on each line.
+    JsonLines,
+    /// One JSON array of objects.
+    Json,
+    /// Fields between commas, or between another separator.
+    Csv,
+    /// Fields between tabs.
+    Tsv,
+    /// A WebDataset.
+    Tar,
 }
 
 impl Format {
@@ -39,7 +49,12 @@ impl Format {
 
     /// Whether it holds a table, and not named tensors.
     pub fn is_table(self) -> bool {
-        matches!(self, Self::ArrowFile | Self::ArrowStream | Self::Parquet)
+        !matches!(self, Self::Npy | Self::Npz | Self::Safetensors | Self::SafetensorsIndex)
+    }
+
+    /// Whether a file says how many rows it has.
+    pub fn is_counted(self) -> bool {
+        !matches!(self, Self::JsonLines | Self::Json | Self::Csv | Self::Tsv | Self::Tar)
     }
 }
 
@@ -53,6 +68,11 @@ impl fmt::Display for Format {
             Self::ArrowFile => "Arrow IPC file",
             Self::ArrowStream => "Arrow IPC stream",
             Self::Parquet => "Parquet",
+            Self::JsonLines => "JSON Lines",
+            Self::Json => "JSON",
+            Self::Csv => "CSV",
+            Self::Tsv => "TSV",
+            Self::Tar => "WebDataset tar",
         })
     }
 }
@@ -73,8 +93,14 @@ const STRANGERS: &[(&[u8], &str)] = &[
     (b"\x80\x03", PICKLE),
     (b"\x80\x04", PICKLE),
     (b"\x80\x05", PICKLE),
-    (b"\x1f\x8b", "a gzip file: decompress it first"),
-    (b"\x28\xb5\x2f\xfd", "a zstd file: decompress it first"),
+    (
+        b"\x1f\x8b",
+        "a gzip file: decompress it first, or if it holds JSON, CSV or tar, pass format=",
+    ),
+    (
+        b"\x28\xb5\x2f\xfd",
+        "a zstd file: decompress it first, or if it holds JSON, CSV or tar, pass format=",
+    ),
     (b"\x89HDF", "an HDF5 file, which is not supported"),
     (b"GGUF", "a GGUF file, which is not supported"),
     (b"FEA1", "a Feather version 1 file, which is not supported: save it again as version 2"),
@@ -129,6 +155,39 @@ pub(crate) fn sniff_head(head: &[u8], size: usize) -> Result<Format> {
     }
 }
 
+/// Refuses a file that should be UTF-8 text, if its first bytes show that it is something else.
+pub(crate) fn check_is_text(head: &[u8]) -> Result<()> {
+    let head = &head[..head.len().min(SNIFFED_BYTES)];
+    if let [0xff, 0xfe, ..]
+    | [0xfe, 0xff, ..]
+    | [0, 0, 0xfe, 0xff, ..]
+    | [1..=0x7f, 0, 1..=0x7f, 0, ..]
+    | [0, 1..=0x7f, 0, 1..=0x7f, ..] = head
+    {
+        bail!(Format, "this is UTF-16 or UTF-32 text: save it with the encoding UTF-8");
+    }
+    let starts_with =
+        |start: &[u8]| head.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
+    if [&b"<!doctype html"[..], b"<html", b"<?xml"].into_iter().any(starts_with) {
+        bail!(Format, "this is an HTML page or XML, not the data: the download probably failed");
+    }
+    // A header may begin with the letters of a magic.
+    let is_binary = head.contains(&0);
+    let stranger = STRANGERS
+        .iter()
+        .find(|(magic, _)| head.starts_with(magic) && (is_binary || magic.len() > 8));
+    if let Some((_, what)) = stranger {
+        bail!(Format, "this is {what}");
+    }
+    match MAGICS.iter().find(|(magic, _)| head.starts_with(magic) && is_binary) {
+        Some((_, format)) => bail!(Format, "this is {format}, not text"),
+        None if head.iter().take_while(|&&byte| byte != b'\n').any(|&byte| byte == 0) => {
+            bail!(Format, "this is binary data, not text: its first line has a zero byte")
+        }
+        None => Ok(()),
+    }
+}
+
 fn is_lines_of_text(head: &[u8]) -> bool {
     let is_plain = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
     head.contains(&b'\n') && head.iter().all(is_plain)
@@ -169,7 +228,7 @@ mod tests {
             (b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
             (b"\x80\x04\x95\x10\0\0\0\0\0\0\0", "pickle"),
             (b"a,b,c\n1,2,3\n", "wrong magic"),
-            (b"a\n1\n", "convert it to Parquet"),
+            (b"a\n1\n", "pass format="),
         ] {
             assert!(sniff(bytes).unwrap_err().to_string().contains(cause), "{cause}");
         }

@@ -7,7 +7,7 @@ mod tables;
 use std::path::{Path, PathBuf};
 
 use stridewise::{Dialect, Result, WriteOptions};
-use stridewise_core::error::{bail, error};
+use stridewise_core::error::bail;
 use stridewise_store::location::Location;
 use stridewise_table::format::Format;
 use stridewise_table::format::bundle::BundlePlan;
@@ -15,7 +15,7 @@ use stridewise_table::format::bundle::BundlePlan;
 use super::require_regular;
 use crate::input::{Access, Flattened, Input, Named, RowsAre, Selection, Tables};
 use crate::output::{Replacing, check_not_read_with};
-use crate::terminal::numbers::counted;
+use crate::terminal::numbers::{counted, parse_size};
 use crate::terminal::{Report, tell};
 use casts::{Casts, with_own_remedy};
 
@@ -231,18 +231,4 @@ fn is_last_match(output: &Location, inputs: &[PathBuf]) -> bool {
 fn has_shard_number(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.split_once('{').is_some_and(|(_, rest)| rest.contains('}'))
-}
-
-fn parse_size(text: &str) -> Result<usize> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = unit.to_ascii_uppercase();
-    let unit = unit.strip_suffix('B').unwrap_or(&unit);
-    let (prefix, base) = unit.strip_suffix('I').map_or((unit, 1000_f64), |prefix| (prefix, 1024.0));
-    let power = ["", "K", "M", "G", "T"].iter().position(|&known| known == prefix);
-    let nbytes =
-        number.trim().parse::<f64>().ok().zip(power).map(|(n, power)| n * base.powi(power as i32));
-    let nbytes = nbytes.filter(|&nbytes| nbytes >= 1.0);
-    nbytes
-        .map(|nbytes| nbytes as usize)
-        .ok_or_else(|| error!(Value, "a size is like 500MB or 2GiB"))
 }

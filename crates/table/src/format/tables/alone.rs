@@ -7,9 +7,14 @@ use stridewise_core::error::{Error, Result, error};
 use stridewise_store::file::SavedFile;
 use stridewise_store::storage::Storage;
 
-use super::listing::{HiveColumn, HiveValues, Listing};
+use super::format_options::FormatOptions;
+use super::listing::{HiveColumn, HiveValues, Listing, TableFormat};
+use super::measure::share;
+use super::scan::ScanSizes;
 use super::{Shards, TableScan};
 use crate::table::Table;
+
+const PIECES_IN_A_RANGE: usize = 8;
 
 /// A file, and what is read of it.
 #[derive(Serialize, Deserialize)]
@@ -18,6 +23,7 @@ struct LoneFile {
     /// Each with this file's value alone.
     hive: Vec<HiveColumn>,
     columns: Option<Vec<String>>,
+    options: FormatOptions,
 }
 
 /// What [`Shards::lone_files`] tells of one file.
@@ -26,7 +32,8 @@ pub struct FileOutline {
     pub name: String,
     /// JSON for [`LoneScan::new`].
     pub saved: String,
-    /// The rows and the uncompressed bytes of each of its parts.
+    /// The rows and the uncompressed bytes of each of its parts. If the rows are not counted, those are
+    /// ranges of blocks that can be read alone.
     pub parts: Vec<(usize, u64)>,
 }
 
@@ -34,17 +41,30 @@ impl Shards {
     /// The files in order, each on its own.
     pub fn lone_files(&self) -> Result<Vec<FileOutline>> {
         let mut outlines = Vec::new();
+        let mut options = self.options().clone();
+        if !self.is_counted() {
+            // One file would show other types than all of them do.
+            options.is_handed_on = options.is_learnt();
+            options.schema = Some(self.contents()[0].schema().clone());
+            options.format = Some(TableFormat::of_uncounted(self.files()[0].format).name().into());
+        }
         for (number, info) in self.files().iter().enumerate() {
             let lone = LoneFile {
                 file: info.file.saved(),
                 hive: self.hive().iter().map(|column| value_of(column, number)).collect(),
                 columns: self.names().map(<[_]>::to_vec),
+                options: options.clone(),
             };
             let saved = serde_json::to_string(&lone).map_err(not_saved)?;
             outlines.push(FileOutline { name: info.file.to_string(), saved, parts: Vec::new() });
         }
         for (part, position) in self.parts().iter().zip(self.positions()) {
-            outlines[position.file].parts.push((part.rows, part.bytes));
+            let is_divided = !self.is_counted() && part.is_seekable;
+            let step = if is_divided { PIECES_IN_A_RANGE * part.piece_rows } else { usize::MAX };
+            let ranges =
+                (0..part.rows.max(1)).step_by(step).map(|start| step.min(part.rows - start));
+            let with_bytes = |rows| (rows, share(part.bytes as usize, rows, part.rows) as u64);
+            outlines[position.file].parts.extend(ranges.map(with_bytes));
         }
         Ok(outlines)
     }
@@ -57,9 +77,11 @@ pub struct LoneScan {
 }
 
 impl LoneScan {
-    /// Opens the file that `FileOutline::saved` names. It fails if that has changed.
+    /// Opens the file that `FileOutline::saved` names, for some `rows` or blocks. It fails if that has
+    /// changed.
     pub fn new(saved: &str, rows: Range<usize>, schema: Table, storage: &Storage) -> Result<Self> {
-        let LoneFile { file, hive, columns } = serde_json::from_str(saved).map_err(not_saved)?;
+        let LoneFile { file, hive, columns, options } =
+            serde_json::from_str(saved).map_err(not_saved)?;
         let mut file = storage.restore(&file)?;
         // Each machine may have a copy of its own, whose time tells nothing.
         if file.is_local() {
@@ -69,9 +91,14 @@ impl LoneScan {
             }
         }
         let shards = Shards::new(
-            Listing { files: vec![file], hive, is_restored: true },
+            Listing { files: vec![file], hive, is_restored: true, options },
             columns.as_deref(),
         )?;
+        if !shards.is_counted() {
+            let scan =
+                TableScan::of_blocks(shards, rows, 0..usize::MAX, None, ScanSizes::default())?;
+            return Ok(Self { scan, schema });
+        }
         let names: Vec<_> = schema.column_names().into_iter().map(String::from).collect();
         Ok(Self { scan: shards.scan(rows, &names)?, schema })
     }

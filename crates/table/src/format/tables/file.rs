@@ -5,12 +5,13 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use stridewise_core::error::Result;
+use stridewise_core::error::{Result, bail};
 use stridewise_core::memory::Buffer;
 use stridewise_store::atomic::AtomicFile;
 use stridewise_store::file::StoredFile;
 
 use super::Compression;
+use super::blocks::UncountedFile;
 use super::read_ahead::ReadAhead;
 
 /// About the bytes that a piece decodes to. Shuffled orders depend on it, so it never changes.
@@ -20,7 +21,8 @@ pub(super) const PIECE_BYTES: usize = 2 << 20;
 /// for different values.
 pub(super) const SAMPLE_BYTES: usize = 1 << 10;
 
-/// Rows that decode without any others: a row group or a record batch.
+/// Rows that decode without any others: a row group or a record batch. A file that does not count its
+/// rows is one part, and its blocks stand for them here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Part {
     /// How many rows it has.
@@ -69,6 +71,11 @@ pub(super) trait TableFile: Send + Sync {
 
     /// Starts fetching, and does not wait.
     fn open(self: Arc<Self>, request: Request) -> Result<Box<dyn BatchReader>>;
+
+    /// What reads it in place of [`open`](Self::open), if its rows are not counted.
+    fn uncounted(&self) -> Result<&UncountedFile> {
+        bail!(Type, "its rows are counted, so it is not read by blocks")
+    }
 }
 
 /// In bytes, as far as the metadata tells.

@@ -1,13 +1,18 @@
-//! Tables in Arrow IPC and Parquet files. Record batches go in and out; what their columns mean is
+//! Tables in files. Record batches go in and out; what their columns mean is
 //! for [`Table`](crate::table::Table) to say.
 //!
 //! Reading goes `listing` (which files), `opening` (their footers), `shards` (a list of parts), and
-//! then `whole`, `scan` or `part`. A format only has to implement the traits in `file`.
+//! then `whole`, `scan` or `part`. A format only has to implement the traits in `file`, or
+//! if its files do not count their rows, those in `blocks`.
 
 mod alone;
+mod blocks;
 mod codec;
+mod csv;
 mod file;
+mod format_options;
 mod ipc;
+mod json;
 pub mod listing;
 mod measure;
 mod numbers;
@@ -16,7 +21,9 @@ mod options;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod part;
+mod places;
 mod projection;
+mod pruning;
 mod read;
 mod read_ahead;
 mod row_bytes;
@@ -24,12 +31,14 @@ mod scan;
 mod schema;
 mod shards;
 mod tail;
+mod text;
 mod types;
 mod whole;
 mod withheld;
 mod write;
 
 pub use alone::LoneScan;
+pub use blocks::{BlockReader, Piece};
 pub use file::Part;
 pub use listing::Spelling;
 pub(crate) use listing::check_numbers;

@@ -10,8 +10,11 @@ use stridewise_store::early_read::EarlyRead;
 use stridewise_store::file::StoredFile;
 use stridewise_store::in_flight::InFlight;
 
+use super::blocks::open_uncounted;
 use super::file::{SAMPLE_BYTES, TableFile};
+use super::format_options::FormatOptions;
 use super::ipc::{self, IpcFile};
+use super::listing::TableFormat;
 #[cfg(feature = "parquet")]
 use super::parquet::{FileSchema, ParquetFile};
 #[cfg(feature = "parquet")]
@@ -37,7 +40,23 @@ pub(super) struct OpenFile {
 }
 
 /// The files in order, up to the first that cannot be opened, whose error names it.
-pub(super) fn open_files(files: &[StoredFile]) -> Result<(Vec<OpenFile>, Option<Error>)> {
+pub(super) fn open_files(
+    files: &[StoredFile],
+    options: &FormatOptions,
+) -> Result<(Vec<OpenFile>, Option<Error>)> {
+    let format = match &options.format {
+        Some(name) => TableFormat::named(name, options.spelling)?.uncounted(),
+        None => {
+            TableFormat::of_list(files.iter().map(|file| file.location().path()), options.spelling)?
+        }
+    };
+    options.check(format)?;
+    if let Some(format) = format
+        && let Some(opened) = open_uncounted(files, format, options)?
+    {
+        return Ok((opened, None));
+    }
+    options.check(None)?;
     if !files.iter().all(StoredFile::is_local) {
         return Ok(open_in_turn(files));
     }
@@ -110,8 +129,7 @@ impl Metadata {
             Format::Parquet => bail!(Format, "this build lacks the \"parquet\" feature"),
             Format::SafetensorsIndex => bail!(
                 Format,
-                "this is JSON, not Arrow or Parquet: convert it to Parquet first, or parse it with \
-                 open_files(...).map(...)"
+                "this is JSON, not Arrow or Parquet: if it is a table, pass format=\"jsonl\""
             ),
             other => bail!(Format, "this {other} file holds named tensors, not a table: load it"),
         }

@@ -5,14 +5,15 @@ use std::iter::repeat_n;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::{ArrayRef, Int64Array, RecordBatch};
-use arrow_schema::{DataType, Field, Schema};
+use arrow_array::{Int64Array, RecordBatch};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use stridewise_core::error::{Error, Result, bail};
 use stridewise_core::guard::{guarded, require_memory};
 use stridewise_store::file::StoredFile;
 
 use super::file::{BatchReader, ColumnSize, Cost, Request, Selection, TableFile};
 use super::listing::{HiveColumn, HiveValues};
+use super::pruning::pruned;
 use super::read_ahead::ReadAhead;
 use crate::column::ArrowData;
 use crate::table::{Origin, Table};
@@ -62,8 +63,13 @@ impl Projection {
                 names.iter().map(String::as_str).filter(is_stored).collect()
             }
         };
+        let mut selection = select(schema, &stored).map_err(|e| e.within(file))?;
+        if names.is_some() && contents.uncounted().is_ok() {
+            let fields = pruned(selection.schema.fields(), &stored);
+            selection.schema = Schema::new_with_metadata(fields, schema.metadata.clone()).into();
+        }
         Ok(Self {
-            selection: Arc::new(select(schema, &stored).map_err(|e| e.within(file))?),
+            selection: Arc::new(selection),
             file: file.clone(),
             contents: contents.clone(),
             names: names.map(<[_]>::to_vec),
@@ -79,6 +85,16 @@ impl Projection {
 
     pub fn is_local(&self) -> bool {
         self.file.is_local()
+    }
+
+    /// The file's own columns that are wanted.
+    pub fn stored_schema(&self) -> &SchemaRef {
+        &self.selection.schema
+    }
+
+    /// Whether all of those are.
+    pub fn is_whole(&self) -> bool {
+        self.selection.schema.fields() == self.contents.schema().fields()
     }
 
     /// The columns, without any row.
@@ -127,6 +143,15 @@ impl Projection {
         self.table_from(Origin::new(self.file.to_string(), first_row), batches)
     }
 
+    /// The table of the rows from a stored `offset` on, whose numbers in the file are not known.
+    pub fn piece_table(&self, batch: RecordBatch, offset: usize) -> Result<Table> {
+        let name = match offset {
+            0 => self.file.to_string(),
+            _ => format!("{}: from byte {offset} on", self.file),
+        };
+        self.table_from(Origin::new(name, 0), vec![batch])
+    }
+
     /// The table of all the file's batches. If they are views of it, other processes can map it too.
     pub fn whole_table(&self, batches: Vec<RecordBatch>) -> Result<Table> {
         let origin = Origin::new(self.file.to_string(), 0);
@@ -170,14 +195,18 @@ impl Constant {
     /// `table` with a column `name` that has this value in each of `rows`.
     fn add_to(&self, table: Table, name: &str, rows: usize) -> Result<Table> {
         require_memory(rows.saturating_mul(size_of::<i64>() + 2 * self.text_len()))?;
-        let array: ArrayRef = match self {
+        let array = match self {
             Self::Text(text) => return table.with_strings(name, repeat_n(text.as_deref(), rows)),
-            Self::Integer(Some(value)) => Arc::new(Int64Array::from_value(*value, rows)),
-            Self::Integer(None) => Arc::new(Int64Array::new_null(rows)),
+            Self::Integer(Some(value)) => Int64Array::from_value(*value, rows),
+            Self::Integer(None) => Int64Array::new_null(rows),
         };
-        table
-            .with_arrow(name, &ArrowData::new(Field::new(name, DataType::Int64, true), vec![array]))
+        with_integers(table, name, array)
     }
+}
+
+pub(super) fn with_integers(table: Table, name: &str, values: Int64Array) -> Result<Table> {
+    let field = Field::new(name, DataType::Int64, true);
+    table.with_arrow(name, &ArrowData::new(field, vec![Arc::new(values)]))
 }
 
 /// The columns that are, or as structs contain, those named.

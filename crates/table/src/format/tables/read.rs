@@ -1,18 +1,23 @@
 //! Which table to read, and how.
 
+use std::error::Error as _;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use stridewise_core::error::{Result, bail};
+use stridewise_core::error::{Error, ErrorKind, Result, bail};
 use stridewise_store::storage::Storage;
 use stridewise_store::url::shown;
 
+use super::blocks::Misfit;
+use super::format_options::FormatOptions;
 use super::listing::{Choice, Listing, Outcome, Spelling, table_files};
 use super::scan::{ScanSizes, TableScan};
 use super::shards::Shards;
+use crate::column::Dialect;
 use crate::table::{Table, TableReference};
 
-/// Reads an Arrow IPC or Parquet table from a file, a folder of shards or a glob, at a path or URL.
+/// Reads a table from a file, a folder of shards or a glob, at a path or URL. The files are Arrow IPC,
+/// Parquet, JSON Lines, JSON, CSV, TSV or WebDataset tar.
 ///
 /// Local uncompressed IPC is mapped, so do not truncate or rewrite the file in place while the
 /// table is in use. [`TableReader`] has the options.
@@ -49,6 +54,8 @@ pub struct TableReader {
     choice: Choice,
     columns: Option<Vec<String>>,
     sizes: ScanSizes,
+    options: FormatOptions,
+    schema: Option<Table>,
 }
 
 impl TableReader {
@@ -61,6 +68,8 @@ impl TableReader {
             choice: Choice::default(),
             columns: None,
             sizes: ScanSizes::default(),
+            options: FormatOptions::default(),
+            schema: None,
         }
     }
 
@@ -83,10 +92,43 @@ impl TableReader {
         self
     }
 
-    /// Reads a folder's or glob's files of this format, `"parquet"` or `"arrow"`, also where they
-    /// lack its extension.
+    /// Reads the files of this format, also where they lack its extension: `"parquet"`, `"arrow"`,
+    /// `"jsonl"`, `"json"`, `"csv"`, `"tsv"` or `"tar"`.
     pub fn format(mut self, name: impl Into<String>) -> Self {
         self.choice.format = Some(name.into());
+        self
+    }
+
+    /// Gives JSON, CSV or tar the columns and types of this table, which needs no row. Other keys and
+    /// fields are passed over. By default the types are learnt from the files.
+    pub fn schema(mut self, schema: Table) -> Self {
+        self.schema = Some(schema);
+        self
+    }
+
+    /// What lies between the fields of CSV or TSV, if not a comma or a tab.
+    pub fn separator(mut self, separator: char) -> Self {
+        self.options.separator = Some(separator);
+        self
+    }
+
+    /// The names of the columns of CSV or TSV whose files have no header.
+    pub fn names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.options.names = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Learns types from all rows, which takes a pass over the files.
+    #[doc(hidden)]
+    pub fn learning_from_all(mut self) -> Self {
+        self.options.learns_from_all = true;
+        self
+    }
+
+    /// Passes over a folder's files of text and tar.
+    #[doc(hidden)]
+    pub fn only_columnar(mut self) -> Self {
+        self.choice.is_only_columnar = true;
         self
     }
 
@@ -129,9 +171,22 @@ impl TableReader {
         self
     }
 
-    /// The whole table.
+    /// The whole table. Types that the files do not state are those that fit all rows.
     pub fn read(&self) -> Result<Table> {
-        self.shards()?.read()
+        let mut listing = self.list()?;
+        let read = |listing| Shards::new(listing, self.columns.as_deref())?.read();
+        // The first rows mostly tell the types, and trying those saves a pass over the files.
+        let may_fit_others = |error: &Error| {
+            error.kind() == ErrorKind::Key
+                || error.source().is_some_and(|cause| cause.is::<Misfit>())
+        };
+        match read(listing.clone()) {
+            Err(error) if self.schema.is_none() && may_fit_others(&error) => {
+                listing.options.learns_from_all = true;
+                read(listing)
+            }
+            outcome => outcome,
+        }
     }
 
     /// The rows in order, a table at a time. A source without rows gives one empty table.
@@ -152,17 +207,28 @@ impl TableReader {
     /// may hold files of another kind.
     #[doc(hidden)]
     pub fn shards_if_any(&self) -> Result<Result<Shards>> {
-        match table_files(&self.sources, &self.storage, &self.choice)? {
-            Outcome::Tables(listing) => Shards::new(listing, self.columns.as_deref()).map(Ok),
-            Outcome::NoTable(error) => Ok(Err(error)),
+        match self.list_if_any()? {
+            Ok(listing) => Shards::new(listing, self.columns.as_deref()).map(Ok),
+            Err(no_table) => Ok(Err(no_table)),
         }
     }
 
     fn list(&self) -> Result<Listing> {
-        match table_files(&self.sources, &self.storage, &self.choice)? {
-            Outcome::Tables(listing) => Ok(listing),
+        self.list_if_any()?
+    }
+
+    fn list_if_any(&self) -> Result<Result<Listing>> {
+        let schema = self.schema.as_ref().map(|table| table.slice(..0)?.to_batches(Dialect::Keep));
+        let options = FormatOptions {
+            format: self.choice.format.clone(),
+            schema: schema.transpose()?.map(|(schema, _)| schema),
+            spelling: self.choice.spelling,
+            ..self.options.clone()
+        };
+        Ok(match table_files(&self.sources, &self.storage, &self.choice)? {
+            Outcome::Tables(listing) => Ok(Listing { options, ..listing }),
             Outcome::NoTable(error) => Err(error),
-        }
+        })
     }
 
     /// The table that `Table::to_reference` took apart, with its files mapped again.

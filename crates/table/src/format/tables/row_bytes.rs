@@ -75,7 +75,7 @@ impl Shards {
 
 /// A damaged part fails alike everywhere, so passing over it keeps the estimate the same on every
 /// rank. Its error is raised when its rows are due. Any other failure may pass, and is raised now.
-fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
+pub(super) fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), ErrorKind::Format | ErrorKind::Overflow) => Ok(None),
         result => result.map(Some),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use stridewise_core::error::{Error, Result, bail};
 use stridewise_store::in_flight::{InFlight, Limit};
 
+use super::blocks::BlockScan;
 use super::file::BatchReader;
 use super::listing::Listing;
 use super::measure::{batch_bytes, share};
@@ -38,6 +39,8 @@ pub struct TableScan {
     names: Option<Vec<String>>,
     schema: Table,
     sizes: ScanSizes,
+    /// It gives all the rows, if they are not counted.
+    blocks: Option<BlockScan>,
     /// The table's rows whose parts have yet to be opened.
     unopened: Range<usize>,
     /// The part that is being decoded, and those after it that are being fetched.
@@ -69,6 +72,31 @@ impl TableScan {
         names: Option<&[String]>,
         sizes: ScanSizes,
     ) -> Result<Self> {
+        if !shards.is_counted() {
+            return Self::of_blocks(shards, 0..usize::MAX, rows, names, sizes);
+        }
+        Self::of_rows(shards, rows, names, sizes)
+    }
+
+    /// Some `rows` of those that begin in these `blocks` of each file.
+    pub(super) fn of_blocks(
+        shards: Shards,
+        blocks: Range<usize>,
+        rows: Range<usize>,
+        names: Option<&[String]>,
+        sizes: ScanSizes,
+    ) -> Result<Self> {
+        let scan = Self::of_rows(shards.clone(), 0..0, names, sizes)?;
+        let blocks = BlockScan::new(shards, blocks, rows, scan.names.clone(), sizes.batch_bytes);
+        Ok(Self { blocks: Some(blocks), ..scan })
+    }
+
+    fn of_rows(
+        shards: Shards,
+        rows: Range<usize>,
+        names: Option<&[String]>,
+        sizes: ScanSizes,
+    ) -> Result<Self> {
         if rows.start > rows.end || rows.end > shards.rows() {
             bail!(Index, "rows {rows:?} are outside a table of {}", shards.rows());
         }
@@ -81,6 +109,7 @@ impl TableScan {
             shards,
             schema,
             sizes,
+            blocks: None,
             unopened: rows,
             current: None,
             next: InFlight::default(),
@@ -98,7 +127,7 @@ impl TableScan {
         sizes: ScanSizes,
     ) -> Result<Self> {
         let (shards, fault) = Shards::up_to_a_fault(listing, names)?;
-        let rows = 0..shards.rows();
+        let rows = 0..if shards.is_counted() { shards.rows() } else { usize::MAX };
         let mut scan = Self { fault, ..Self::new(shards, rows, None, sizes)? };
         // From here on a local file is mapped, so it may be replaced or removed.
         scan.open_ahead();
@@ -170,6 +199,9 @@ impl TableScan {
 
     /// The next rows of one file, from as many of its parts as it takes to fill half a step.
     fn decode_step(&mut self) -> Result<Option<Table>> {
+        if let Some(blocks) = &mut self.blocks {
+            return blocks.next();
+        }
         self.open_ahead();
         let Some(first) = &self.current else { return self.fault.take().map_or(Ok(None), Err) };
         let (file, projection, first_row) =
@@ -217,6 +249,7 @@ impl TableScan {
     }
 
     fn end(&mut self) {
+        self.blocks = None;
         self.unopened = 0..0;
         self.current = None;
         self.next = InFlight::default();

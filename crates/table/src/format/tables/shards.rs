@@ -13,6 +13,7 @@ use twox_hash::XxHash3_128;
 
 use super::Compression;
 use super::file::{Part, TableFile};
+use super::format_options::FormatOptions;
 use super::listing::{HiveColumn, HiveValues, Listing};
 use super::opening::{OpenFile, open_files};
 use super::part::{Demand, PartReader};
@@ -36,6 +37,7 @@ struct Catalogue {
     /// Whether the files differ in their types.
     is_mixed: bool,
     is_restored: bool,
+    options: FormatOptions,
     /// The first file that names the classes of a column, and its columns.
     labelled: Option<(usize, Table)>,
     parts: Vec<Part>,
@@ -61,7 +63,7 @@ pub struct ShardInfo {
     pub path: std::path::PathBuf,
     /// What its contents show it to be.
     pub format: Format,
-    /// The rows that it claims.
+    /// The rows that it claims, or its blocks if it does not count them.
     pub rows: usize,
     /// The codec of most of it, or the nearest one that can be written.
     pub compression: Option<Compression>,
@@ -80,6 +82,8 @@ struct SavedShards {
     files: Vec<SavedFile>,
     hive: Vec<HiveColumn>,
     columns: Option<Vec<String>>,
+    #[serde(default)]
+    options: FormatOptions,
 }
 
 impl Shards {
@@ -97,13 +101,13 @@ impl Shards {
         listing: Listing,
         names: Option<&[String]>,
     ) -> Result<(Self, Option<Error>)> {
-        let (opened, fault) = open_files(&listing.files)?;
+        let (opened, fault) = open_files(&listing.files, &listing.options)?;
         Self::of_opened(listing, opened, fault, names)
     }
 
     /// The rest of [`Shards::up_to_a_fault`], once the files are `opened` as far as a `fault`.
     pub(super) fn of_opened(
-        Listing { files, hive, is_restored }: Listing,
+        Listing { files, hive, is_restored, options }: Listing,
         opened: Vec<OpenFile>,
         mut fault: Option<Error>,
         names: Option<&[String]>,
@@ -111,6 +115,7 @@ impl Shards {
         let mut catalogue = Catalogue {
             hive,
             is_restored,
+            options,
             names: names.map(<[_]>::to_vec),
             ..Catalogue::default()
         };
@@ -152,6 +157,12 @@ impl Shards {
         &self.0.files
     }
 
+    /// Whether the files say how many rows they have. If not, each is one part, and what is called a
+    /// row of that is a block of its stored bytes, which [`open_blocks`](Self::open_blocks) reads.
+    pub fn is_counted(&self) -> bool {
+        self.0.files.first().is_none_or(|shard| shard.format.is_counted())
+    }
+
     /// The rows of all the files.
     pub fn rows(&self) -> usize {
         self.0.rows
@@ -160,12 +171,6 @@ impl Shards {
     /// The parts of all the files in order, the empty ones too.
     pub fn parts(&self) -> &[Part] {
         &self.0.parts
-    }
-
-    /// The name of a part's file, and the number there of its first row.
-    pub fn place(&self, part: usize) -> (String, usize) {
-        let position = self.0.positions[part];
-        (self.0.files[position.file].file.to_string(), position.row_in_file)
     }
 
     /// Starts fetching these `columns` of some `rows` of a part, and does not wait.
@@ -185,7 +190,8 @@ impl Shards {
         PartReader::new(projection, position, own.rows, rows, demand)
     }
 
-    /// These `columns` of some `rows` of the table, a few at a time. Little else is fetched.
+    /// These `columns` of some `rows` of the table, a few at a time. Little else is fetched, unless
+    /// the rows are not counted: then those before are parsed too, and the range may reach past the end.
     pub fn scan(&self, rows: Range<usize>, columns: &[String]) -> Result<TableScan> {
         TableScan::new(self.clone(), rows, Some(columns), ScanSizes::default())
     }
@@ -194,6 +200,9 @@ impl Shards {
     pub fn fingerprint(&self) -> String {
         let hive: Vec<_> = self.0.hive.iter().filter(|column| !column.is_implied).collect();
         let mut bytes = serde_json::to_vec(&hive).unwrap_or_default();
+        // Either makes other rows of the same bytes.
+        bytes.extend(self.0.options.separator.map(|separator| separator as u8));
+        bytes.extend(self.0.options.names.as_ref().map(|_| 0));
         for (info, contents) in self.0.files.iter().zip(&self.0.contents) {
             bytes.extend((info.file.size() as u64).to_le_bytes());
             bytes.extend(contents.digest().to_le_bytes());
@@ -207,6 +216,7 @@ impl Shards {
             files: self.files().iter().map(|info| info.file.saved()).collect(),
             hive: self.0.hive.clone(),
             columns: self.0.names.clone(),
+            options: self.0.options.clone(),
         };
         serde_json::to_string(&saved).map_err(|cause| {
             error!(Value, "cannot save the list of files: {cause}").caused_by(cause)
@@ -215,7 +225,7 @@ impl Shards {
 
     /// Opens the same files again. It fails if one has changed.
     pub fn restore(saved: &str, storage: &Storage) -> Result<Self> {
-        let SavedShards { files, hive, columns } =
+        let SavedShards { files, hive, columns, options } =
             serde_json::from_str(saved).map_err(|cause| {
                 error!(Value, "not a saved list of files: {cause}").caused_by(cause)
             })?;
@@ -227,7 +237,7 @@ impl Shards {
             bail!(Value, "not a saved list of files: some of them are missing");
         }
         let files = files.iter().map(|file| storage.restore(file)).collect::<Result<_>>()?;
-        Self::new(Listing { files, hive, is_restored: true }, columns.as_deref())
+        Self::new(Listing { files, hive, is_restored: true, options }, columns.as_deref())
     }
 
     /// What each file's metadata has told.
@@ -243,6 +253,11 @@ impl Shards {
     /// The columns that come from the names of folders.
     pub(super) fn hive(&self) -> &[HiveColumn] {
         &self.0.hive
+    }
+
+    /// What the user has said about the files' contents.
+    pub(super) fn options(&self) -> &FormatOptions {
+        &self.0.options
     }
 
     /// The columns that were chosen at opening, if not all.
@@ -341,6 +356,7 @@ impl Catalogue {
 
 impl fmt::Debug for Shards {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Shards({} rows in {} files)", self.rows(), self.files().len())
+        let unit = if self.is_counted() { "rows" } else { "blocks" };
+        write!(f, "Shards({} {unit} in {} files)", self.rows(), self.files().len())
     }
 }

@@ -30,6 +30,9 @@ struct Job<'a> {
 impl Shards {
     /// The whole table: mapped where it can be, and otherwise in memory.
     pub fn read(&self) -> Result<Table> {
+        if !self.is_counted() {
+            return self.read_blocks();
+        }
         let projections =
             (0..self.files().len()).map(|file| self.projection(file, self.names(), None));
         let projections = projections.collect::<Result<Vec<_>>>()?;

@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow_ipc::reader::StreamReader;
-use arrow_ipc::writer::StreamWriter;
 use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 use stridewise_core::error::{Error, Result, error};
 use stridewise_store::file::SavedFile;
 use stridewise_store::storage::Storage;
 
+use super::blocks::UncountedFile;
 use super::file::{BatchReader, ColumnSize, Cost, Part, Request, Selection, TableFile};
+use super::format_options::{FormatOptions, schema_from_bytes, schema_to_bytes};
 use super::listing::{HiveColumn, Listing};
 use super::opening::OpenFile;
 use super::{Compression, Shards};
-use crate::column::arrow::arrow_error;
 use crate::format::Format;
 
 /// Pickles hold this as JSON, so every later release must read it.
@@ -25,6 +24,10 @@ struct SavedFooters {
     schemas: Vec<Vec<u8>>,
     hive: Vec<HiveColumn>,
     columns: Option<Vec<String>>,
+    #[serde(default)]
+    options: FormatOptions,
+    #[serde(default)]
+    is_uncounted: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,8 +56,7 @@ impl Shards {
         for (shard, contents) in self.files().iter().zip(self.contents()) {
             let schema = contents.schema();
             if latest.replace(schema) != Some(schema) {
-                let stream = StreamWriter::try_new(Vec::new(), schema);
-                schemas.push(stream.and_then(StreamWriter::into_inner).map_err(arrow_error)?);
+                schemas.push(schema_to_bytes(schema)?);
             }
             let parts = contents.parts().into_iter();
             footers.push(SavedFooter {
@@ -65,18 +67,23 @@ impl Shards {
             });
         }
         let columns = self.names().map(<[_]>::to_vec);
-        let saved = SavedFooters { footers, schemas, hive: self.hive().to_vec(), columns };
+        let saved = SavedFooters {
+            footers,
+            schemas,
+            hive: self.hive().to_vec(),
+            columns,
+            options: self.options().clone(),
+            is_uncounted: !self.is_counted(),
+        };
         serde_json::to_string(&saved).map_err(|cause| damaged().caused_by(cause))
     }
 
     /// The table that [`Shards::withheld`] describes. Reading any part of it gives `refusal`.
     pub fn from_withheld(saved: &str, storage: &Storage, refusal: Error) -> Result<Self> {
-        let SavedFooters { footers, schemas, hive, columns } =
+        let SavedFooters { footers, schemas, hive, columns, options, is_uncounted } =
             serde_json::from_str(saved).map_err(|cause| damaged().caused_by(cause))?;
-        let schema_of = |stream: &Vec<u8>| {
-            Ok(StreamReader::try_new(stream.as_slice(), None).map_err(arrow_error)?.schema())
-        };
-        let schemas = schemas.iter().map(schema_of).collect::<Result<Vec<_>>>()?;
+        let schemas =
+            schemas.iter().map(|stream| schema_from_bytes(stream)).collect::<Result<Vec<_>>>()?;
         let mut files = Vec::new();
         let mut opened = Vec::new();
         for SavedFooter { file, schema, parts, digest } in footers {
@@ -86,11 +93,12 @@ impl Shards {
             let parts = parts.into_iter().map(part).collect();
             let contents = Arc::new(Footer { schema, parts, digest, refusal: refusal.clone() });
             files.push(storage.restore(&file)?);
-            // Only the command looks at the format, and it reads no pickle.
-            opened.push(OpenFile { format: Format::ArrowFile, contents });
+            // Only the command looks further at the format, and it reads no pickle.
+            let format = if is_uncounted { Format::JsonLines } else { Format::ArrowFile };
+            opened.push(OpenFile { format, contents });
         }
         let (shards, fault) = Self::of_opened(
-            Listing { files, hive, is_restored: true },
+            Listing { files, hive, is_restored: true, options },
             opened,
             None,
             columns.as_deref(),
@@ -134,6 +142,10 @@ impl TableFile for Footer {
     }
 
     fn open(self: Arc<Self>, _request: Request) -> Result<Box<dyn BatchReader>> {
+        Err(self.refusal.clone())
+    }
+
+    fn uncounted(&self) -> Result<&UncountedFile> {
         Err(self.refusal.clone())
     }
 }

@@ -1,6 +1,6 @@
 //! Which of a source's files are wanted, and how errors name the options that say so.
 
-use super::extensions::TableFormat;
+use super::formats::TableFormat;
 
 /// Which of a source's files are wanted.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,8 @@ pub struct Choice {
     pub hive: Option<bool>,
     /// Whether several splits or configurations are read together, for a look at the files.
     pub allows_mixing: bool,
+    /// Whether a folder's files of text and tar are passed over.
+    pub is_only_columnar: bool,
     /// Whether errors name options as keywords or as flags.
     pub spelling: Spelling,
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use stridewise_core::error::{Result, bail};
 
 use super::choice::Choice;
-use super::extensions::format_by_name;
+use super::formats::{TableFormat, without_codec};
 use super::hive::is_partition;
 
 /// What people and file managers add to the name of a copy.
@@ -56,7 +56,11 @@ pub(super) fn check_no_copies(files: &[&Path], choice: &Choice) -> Result<()> {
 }
 
 fn stem(file: &Path) -> PathBuf {
-    if format_by_name(file).is_some() { file.with_extension("") } else { file.to_owned() }
+    match TableFormat::of_name(file) {
+        Some(_) if file.extension().is_some_and(|end| end == "tgz") => file.with_extension(""),
+        Some(_) => without_codec(file).with_extension(""),
+        None => file.to_owned(),
+    }
 }
 
 fn is_in_backup_folder(file: &Path) -> bool {

@@ -8,10 +8,11 @@ use stridewise_core::error::{ErrorKind, Result, bail};
 use stridewise_core::interrupt::checkpoint;
 use stridewise_store::walk::{Listed, begins_with};
 
-use super::choice::{Choice, Spelling};
+use super::choice::Choice;
 use super::copies::is_backup_name;
+use super::formats::{TableFormat, extension, format_by_name, without_codec};
 use super::hugging_face::is_cache;
-use crate::format::{Format, SNIFFED_BYTES, sniff_head};
+use crate::format::{SNIFFED_BYTES, sniff_head};
 
 /// What lies beside tables, and is never one.
 const OTHER_EXTENSIONS: [&str; 27] = [
@@ -59,52 +60,6 @@ const OTHER_NAMES: [&str; 9] = [
 const CHECKED_OF_A_KIND: usize = 16;
 const CHECKED_IN_ALL: usize = 256;
 
-/// What the option `format` names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum TableFormat {
-    Arrow,
-    Parquet,
-}
-
-impl TableFormat {
-    const ALL: [Self; 2] = [Self::Parquet, Self::Arrow];
-
-    pub fn named(name: &str, spelling: Spelling) -> Result<Self> {
-        match Self::ALL.into_iter().find(|format| name.eq_ignore_ascii_case(format.name())) {
-            Some(format) => Ok(format),
-            None => {
-                let names = Self::ALL.map(Self::name);
-                bail!(Value, "{} takes one of {names:?}, not {name:?}", spelling.option("format"))
-            }
-        }
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Arrow => "arrow",
-            Self::Parquet => "parquet",
-        }
-    }
-
-    fn of(format: Format) -> Option<Self> {
-        match format {
-            Format::ArrowFile | Format::ArrowStream => Some(Self::Arrow),
-            Format::Parquet => Some(Self::Parquet),
-            _ => None,
-        }
-    }
-}
-
-/// The format that a name's extension asks for.
-pub(in crate::format::tables) fn format_by_name(path: &Path) -> Option<Format> {
-    match extension(path).as_str() {
-        "arrow" | "feather" | "ipc" => Some(Format::ArrowFile),
-        "arrows" => Some(Format::ArrowStream),
-        "parquet" | "pq" | "parq" => Some(Format::Parquet),
-        _ => None,
-    }
-}
-
 /// Hadoop and its heirs hide their own files behind an underscore, unless it begins a partition's
 /// key. `lost+found` is at the top of a disk, and only root may list it.
 pub(super) fn is_hidden(path: &Path) -> bool {
@@ -116,7 +71,44 @@ pub(super) fn is_hidden(path: &Path) -> bool {
 /// The shards among `files`. It fails if a table would be left out only for its name.
 pub(super) fn shards_among(files: Vec<Listed>, choice: &Choice) -> Result<Vec<Listed>> {
     let wanted = choice.table_format()?;
-    let named = |listed: &Listed| format_by_name(&listed.relative).and_then(TableFormat::of);
+    let names: Vec<_> = files.iter().map(|listed| listed.relative.as_path()).collect();
+    let uncounted = match wanted {
+        Some(wanted) => wanted.uncounted().map(|_| wanted),
+        None if choice.is_only_columnar => None,
+        None => TableFormat::of_folder(&names, choice.spelling)?,
+    };
+    let Some(format) = uncounted else { return columnar_shards_among(files, choice) };
+    let is_shard = format.picker(&names, is_other);
+    let is_shard =
+        |listed: &Listed| is_shard(&listed.relative) && !is_backup_name(&listed.relative);
+    let (shards, mut others): (Vec<_>, Vec<_>) = files.into_iter().partition(is_shard);
+    if wanted.is_none() {
+        others.retain(|listed| !is_other(&listed.relative) && listed.file.size() > 0);
+        check_no_table(&others, choice)?;
+        check_none_unreadable(&others)?;
+    }
+    Ok(shards)
+}
+
+/// Refuses a shard that would be left out only for its codec.
+fn check_none_unreadable(others: &[Listed]) -> Result<()> {
+    let is_unreadable = |path: &&Path| {
+        ["br", "bz2", "lz4", "lzma", "snappy", "xz"].contains(&extension(path).as_str())
+            && TableFormat::of_name(&path.with_extension("")).is_some()
+    };
+    match others.iter().map(|listed| listed.relative.as_path()).find(is_unreadable) {
+        Some(file) => bail!(
+            Format,
+            "{file:?} has another codec than gzip and zstd: decompress it, or list the files to read"
+        ),
+        None => Ok(()),
+    }
+}
+
+fn columnar_shards_among(files: Vec<Listed>, choice: &Choice) -> Result<Vec<Listed>> {
+    let wanted = choice.table_format()?;
+    let named =
+        |listed: &Listed| format_by_name(&listed.relative).and_then(TableFormat::of_columnar);
     let has_named = files.iter().any(|listed| named(listed).is_some() && named(listed) == wanted);
     let mut shards = Vec::new();
     let mut unknown = Vec::new();
@@ -141,10 +133,6 @@ pub(super) fn shards_among(files: Vec<Listed>, choice: &Choice) -> Result<Vec<Li
     Ok(shards)
 }
 
-fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
-}
-
 /// Whether a name is like `000000_0`, or like `part.parquet.gzip`, which only adds the codec.
 fn has_no_own_extension(path: &Path) -> bool {
     let is_codec =
@@ -154,8 +142,7 @@ fn has_no_own_extension(path: &Path) -> bool {
 
 fn is_other(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default();
-    let is_packed = ["gz", "zst"].contains(&&*extension(path));
-    let inner = extension(&if is_packed { path.with_extension("") } else { path.to_owned() });
+    let inner = extension(&without_codec(path));
     OTHER_EXTENSIONS.contains(&inner.as_str())
         || OTHER_NAMES.iter().any(|other| name.eq_ignore_ascii_case(other))
 }
@@ -176,7 +163,7 @@ fn check_no_table(unknown: &[Listed], choice: &Choice) -> Result<()> {
         checkpoint()?;
         match head.wait().and_then(|head| sniff_head(head[0].as_slice(), file.size())) {
             Ok(format) => {
-                TableFormat::of(format).map_or(Ok(()), |f| refuse(relative, f, choice))?
+                TableFormat::of_columnar(format).map_or(Ok(()), |f| refuse(relative, f, choice))?
             }
             Err(error)
                 if !matches!(error.kind(), ErrorKind::Format | ErrorKind::Value)

@@ -1,13 +1,14 @@
 //! Turns files, folders and globs into the files of a table.
 //!
 //! A named file is taken as given. A folder's files are those that it lists itself (`hugging_face`,
-//! `card`), or else those with a table's extension (`extensions`). They must be of one split of one
+//! `card`), or else those with the extension of one format (`formats`, `extensions`). They must be of one split of one
 //! configuration (`splits`), and hold each row once (`copies`, `numbered`, `lakehouse`).
 
 mod card;
 mod choice;
 mod copies;
 mod extensions;
+mod formats;
 mod hive;
 mod hugging_face;
 mod lakehouse;
@@ -29,8 +30,8 @@ use stridewise_store::walk::{Found, Listed};
 
 use card::{Card, Patterns};
 pub use choice::{Choice, Spelling, some_of};
-pub(super) use extensions::format_by_name;
 use extensions::{is_hidden, shards_among};
+pub(super) use formats::{TableFormat, format_by_name, is_compressed_name};
 pub use hive::{HiveColumn, HiveValues};
 pub(crate) use numbered::check_numbers;
 pub use split_words::SplitWord;
@@ -38,6 +39,8 @@ use splits::Shard;
 pub(crate) use splits::split_in_name;
 use tree::{Tree, noting_folders};
 pub use tree::{if_reachable, spelled, split_folder, subfolders};
+
+use super::format_options::FormatOptions;
 
 /// What editors on Windows put before text.
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -51,6 +54,8 @@ pub struct Listing {
     pub hive: Vec<HiveColumn>,
     /// Whether they come from a pickle, which holds files that were accepted as one table before.
     pub is_restored: bool,
+    /// What the user has said about their contents.
+    pub options: FormatOptions,
 }
 
 /// What the sources hold.
@@ -110,13 +115,18 @@ pub fn table_files(sources: &[PathBuf], storage: &Storage, choice: &Choice) -> R
     });
     let hive = hive::columns(&paths.collect::<Vec<_>>(), choice.hive);
     let files = all.into_iter().flat_map(|own| own.shards).map(|shard| shard.file).collect();
-    Ok(Outcome::Tables(Listing { files, hive, is_restored: false }))
+    Ok(Outcome::Tables(Listing {
+        files,
+        hive,
+        is_restored: false,
+        options: FormatOptions::default(),
+    }))
 }
 
 /// What is at each place, with what is directly in a folder if that came at no cost.
 fn find(locations: &[Location]) -> Result<Vec<(Found, Option<Tree>)>> {
     match locations {
-        [only] if format_by_name(only.path()).is_none() => {
+        [only] if TableFormat::of_name(only.path()).is_none() => {
             let found = noting_folders(|_| false, |enters| only.find_likely_folder(enters));
             let ((found, files), folders) = found.map_err(|error| error.within(only))?;
             Ok(vec![(found, files.map(|files| Tree { files, folders }))])
@@ -131,11 +141,14 @@ fn no_table(is_glob: bool, choice: &Choice) -> Error {
         None => format!("by its extension ({} takes others)", choice.spelling.option("format")),
     };
     match is_glob {
-        true => Error::os(libc::ENOENT, format!("no Arrow or Parquet file matches, {hint}")),
+        true => Error::os(
+            libc::ENOENT,
+            format!("no Arrow or Parquet file matches, nor one of JSON, CSV or tar, {hint}"),
+        ),
         false => error!(
             Format,
-            "no Arrow or Parquet file is in or below this folder, {hint}. open_files takes files \
-             of any kind"
+            "no Arrow or Parquet file is in or below this folder, nor one of JSON, CSV or tar, {hint}. \
+             open_files takes files of any kind"
         ),
     }
 }
@@ -223,7 +236,7 @@ fn by_card(folder: &Location, card: &Card, choice: &Choice) -> Result<Source> {
 
 /// Spark's `_metadata` is a Parquet file, but no shard. A glob may still ask for `_a.parquet`.
 fn without_hidden(mut files: Vec<Listed>) -> Vec<Listed> {
-    files.retain(|one| !is_hidden(&one.relative) || format_by_name(&one.relative).is_some());
+    files.retain(|one| !is_hidden(&one.relative) || TableFormat::of_name(&one.relative).is_some());
     files
 }
 
@@ -324,7 +337,12 @@ fn refuse_mixing(found: &str, remedy: &str, choice: &Choice) -> Result<()> {
     Ok(())
 }
 
-/// Whether a file of this name is taken for a table when its folder is read.
+/// Whether a file of this name is opened as JSON, CSV or tar.
+pub fn is_uncounted_name(path: &Path) -> bool {
+    TableFormat::of_name(path).and_then(TableFormat::uncounted).is_some()
+}
+
+/// Whether a file of this name is taken for a columnar table when its folder is read.
 pub fn is_table_name(path: &Path) -> bool {
     !is_hidden(path) && format_by_name(path).is_some()
 }

@@ -1,0 +1,115 @@
+//! CSV and TSV.
+//!
+//! A line break may lie within quotes, and no look at the bytes around it can tell for sure. So a
+//! file is entered by going through the quotes before that place, which is far quicker than parsing.
+
+mod cells;
+mod fields;
+mod header;
+mod rows;
+mod sample;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow_schema::{Field, Schema, SchemaRef};
+use stridewise_core::error::{Result, bail};
+
+use cells::Kinds;
+use header::Header;
+use rows::CsvFile;
+use sample::Sample;
+
+use super::blocks::{BlockFile, Cutter, RowFormat, Wanted};
+use super::format_options::FormatOptions;
+use super::listing::some_of;
+use super::text::{Children, TextCutter, learn_from};
+use crate::format::Format;
+
+struct Csv {
+    schema: SchemaRef,
+    separator: u8,
+    options: FormatOptions,
+}
+
+/// How to read the table of which these files are `samples`.
+pub(super) fn learn(
+    format: Format,
+    samples: &[Arc<BlockFile>],
+    options: &FormatOptions,
+) -> Result<Arc<dyn RowFormat>> {
+    let separator = separator(format, options)?;
+    let mut seen = HashSet::new();
+    if let Some(names) = &options.names
+        && (names.is_empty() || !names.iter().all(|name| seen.insert(name)))
+    {
+        let option = options.spelling.option("names");
+        bail!(Value, "{option} takes a different name for each column, not {}", some_of(names));
+    }
+    let lessons = learn_from::<Sample>(samples, options, |splitter, stream| {
+        Header::read(splitter, stream, separator, options)
+    })?;
+    let schema = options.schema.clone().unwrap_or_else(|| schema_of(&lessons, options));
+    if let Some(nested) = schema.fields().iter().find(|field| field.data_type().is_nested()) {
+        bail!(
+            Type,
+            "the schema gives {:?} a nested type, which {format} cannot hold",
+            nested.name()
+        );
+    }
+    Children::new(schema.fields(), false, false)?;
+    let table = Csv { schema, separator, options: options.clone() };
+    for (file, (header, _)) in samples.iter().zip(&lessons) {
+        let wanted =
+            Wanted { schema: table.schema.clone(), refuses_new_columns: table.options.is_learnt() };
+        rows::targets(header, &wanted, options).map_err(|error| error.within(&file.file))?;
+    }
+    Ok(Arc::new(table))
+}
+
+fn separator(format: Format, options: &FormatOptions) -> Result<u8> {
+    match options.separator {
+        None if format == Format::Tsv => Ok(b'\t'),
+        None => Ok(b','),
+        Some(own)
+            if own.is_ascii() && !own.is_ascii_alphanumeric() && !"\"\r\n.-+".contains(own) =>
+        {
+            Ok(own as u8)
+        }
+        Some(own) => bail!(
+            Value,
+            "{} takes an ASCII character that is no quote, line break, letter or part of a number, \
+             not {own:?}",
+            options.spelling.option("separator")
+        ),
+    }
+}
+
+/// The columns of the first file that has any, in the types that all files show.
+fn schema_of(lessons: &[(Header, Sample)], options: &FormatOptions) -> SchemaRef {
+    let mut kinds = HashMap::<_, Kinds>::new();
+    for (header, sample) in lessons {
+        for (name, &own) in header.names.iter().zip(&sample.kinds) {
+            kinds.entry(name.as_ref()).or_default().merge(own);
+        }
+    }
+    let first = lessons.iter().map(|(header, _)| &header.names).find(|names| !names.is_empty());
+    let names: Vec<_> = match first {
+        Some(names) => names.iter().flatten().collect(),
+        None => options.names.iter().flatten().collect(),
+    };
+    let field = |name: &String| {
+        Field::new(name, kinds.get(&Some(name)).copied().unwrap_or_default().data_type(), true)
+    };
+    Arc::new(Schema::new(names.into_iter().map(field).collect::<Vec<_>>()))
+}
+
+impl RowFormat for Csv {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn cutter(self: Arc<Self>, file: Arc<BlockFile>, wanted: Wanted) -> Result<Box<dyn Cutter>> {
+        Ok(Box::new(TextCutter::new(file, CsvFile::new(self, wanted))))
+    }
+}

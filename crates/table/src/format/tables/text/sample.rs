@@ -1,0 +1,78 @@
+//! Learns types from the start of a few files, or from all rows.
+
+use std::sync::Arc;
+
+use stridewise_core::error::Result;
+use stridewise_core::threads::{get_num_threads, map_on_threads, parallel_map};
+
+use super::{Framing, Splitter, Text};
+use crate::format::tables::blocks::{BlockFile, Borders, ByteStream};
+use crate::format::tables::file::PIECE_BYTES;
+use crate::format::tables::format_options::FormatOptions;
+
+/// A sample has this much of each file. While that leaves a type open or has few rows, it grows as
+/// far as the next. Schemas depend on these, and on nothing about the machine.
+const SAMPLE_BYTES: usize = 1 << 20;
+const MOST_SAMPLE_BYTES: usize = 8 << 20;
+const FEWEST_ROWS: usize = 100;
+/// A sample is read in chunks of this many stored bytes at most.
+const CHUNK_BYTES: usize = 256 << 10;
+const FILES_AT_ONCE: usize = 4;
+
+/// What some rows have shown about the types.
+pub(in crate::format::tables) trait Lesson: Default + Send {
+    /// What a file says before its first row.
+    type Start: Send + Sync;
+
+    fn of(start: &Self::Start, text: &Text) -> Self;
+
+    /// Adds what later rows have shown.
+    fn merge(&mut self, later: Self);
+
+    fn rows(&self) -> usize;
+
+    /// Whether some column has had only nulls.
+    fn has_open_type(&self) -> bool;
+}
+
+/// What each file says before its rows, which `begin` reads, and what those show. No row is read if
+/// the options have a schema.
+pub(in crate::format::tables) fn learn_from<L: Lesson>(
+    files: &[Arc<BlockFile>],
+    options: &FormatOptions,
+    begin: impl Fn(&mut Splitter, &mut ByteStream) -> Result<L::Start> + Sync,
+) -> Result<Vec<(L::Start, L)>> {
+    let learn = |file: &Arc<BlockFile>| {
+        let size = file.file.size();
+        let (step, end) = match options.learns_from_all {
+            true => (PIECE_BYTES, size),
+            false => (CHUNK_BYTES, size.min(SAMPLE_BYTES)),
+        };
+        let mut stream = ByteStream::new(file, Borders { start: 0, step, end });
+        if options.learns_from_all {
+            stream.expect(size);
+        }
+        let mut splitter = Splitter::new(file.clone(), Framing::Lines);
+        let start = begin(&mut splitter, &mut stream)?;
+        let mut lesson = L::default();
+        while options.schema.is_none() {
+            let count = if options.learns_from_all { 2 * get_num_threads() } else { 4 };
+            let cut = |_| splitter.cut_some(&mut stream, usize::MAX, step);
+            let texts = (0..count).map(cut).collect::<Result<Vec<_>>>()?;
+            let has_ended = texts.last().is_none_or(|text| text.runs.is_empty());
+            for later in parallel_map(texts, |text| Ok(L::of(&start, &text)))? {
+                lesson.merge(later);
+            }
+            let is_telling = lesson.rows() >= FEWEST_ROWS && !lesson.has_open_type();
+            let is_enough = is_telling || stream.position() >= MOST_SAMPLE_BYTES;
+            if has_ended || is_enough && !options.learns_from_all {
+                break;
+            }
+        }
+        Ok((start, lesson))
+    };
+    let at_once = if options.learns_from_all { get_num_threads() } else { FILES_AT_ONCE };
+    map_on_threads(at_once, files, |file| {
+        learn(file).map_err(|failure: stridewise_core::error::Error| failure.within(&file.file))
+    })
+}
