@@ -301,7 +301,7 @@ def test_windows_stack_the_neighbours_within_an_episode(shape, within, threads):
         fields = {"y": Field(source=window), "real": Field(source=window.in_bounds())}
         picked = rng.integers(0, 30, 40)
         (batch,) = sw.Loader(table, fields, batch_size=40, indices=picked)
-        runs = episodes if within else np.zeros(30)
+        runs = np.zeros(30) if within is None else episodes
         expected = [naive_window(rows, runs, at, list(offsets), edge) for at in picked]
         np.testing.assert_array_equal(batch["y"], np.stack([y for y, _ in expected]), strict=True)
         np.testing.assert_array_equal(

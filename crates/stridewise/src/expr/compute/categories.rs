@@ -140,8 +140,8 @@ fn unknown(value: &Argument) -> Error {
 impl Step for Coding {
     fn check(&self, _inputs: &[Expr]) -> Result<()> {
         match self {
-            Self::Hash { buckets, .. } if !(1..=1 << 63).contains(buckets) => {
-                bail!(Value, "buckets must be from 1 to 2**63, not {buckets}")
+            Self::Hash { buckets, .. } if !(1..1 << 63).contains(buckets) => {
+                bail!(Value, "buckets must be from 1 to 2**63 - 1, not {buckets}")
             }
             Self::Lookup(places, _) | Self::IsIn(places) if places.kinds.len() > 1 => {
                 bail!(Type, "the values must be all text, all bytes or all numbers")
