@@ -12,6 +12,7 @@ use stridewise_core::threads::parallel_for;
 use stridewise_table::column::Column;
 use stridewise_table::table::DictionaryCodes;
 
+use super::compute::MadeAhead;
 use super::program::Node;
 use super::{Context, Outline, Program, StoredColumn, Value};
 
@@ -26,6 +27,7 @@ pub(crate) struct Evaluator {
     pub(super) outlines: Vec<Outline>,
     /// For each node, what it has made of the dictionaries of the column that it reads.
     pub(super) dictionary_codes: Vec<DictionaryCodes>,
+    pub(super) ahead: MadeAhead,
 }
 
 impl Evaluator {
@@ -41,7 +43,7 @@ impl Evaluator {
             outlines.push(outline.map_err(blame)?);
         }
         let dictionary_codes = outlines.iter().map(|_| DictionaryCodes::default()).collect();
-        Ok(Self { program, columns, outlines, dictionary_codes })
+        Ok(Self { program, columns, outlines, dictionary_codes, ahead: MadeAhead::default() })
     }
 
     /// Refuses rows whose order a step cannot work with.
@@ -66,6 +68,14 @@ impl Evaluator {
     /// For each of the nodes `wanted`, its value in each of `rows`, which are in range. `draws` has
     /// a hash for each row, if any step is random.
     pub fn run(&self, wanted: &[usize], rows: &[usize], draws: &[u64]) -> Result<Vec<Vec<Value>>> {
+        match wanted.iter().any(|&node| self.ahead.has(node)) {
+            true => self.run_with_made_ahead(wanted, rows, draws),
+            false => self.run_steps(wanted, rows, draws),
+        }
+    }
+
+    /// [`Evaluator::run`], from the stored columns.
+    pub(super) fn run_steps(&self, wanted: &[usize], rows: &[usize], draws: &[u64]) -> Result<Vec<Vec<Value>>> {
         let mut made: Vec<Vec<Value>> = Vec::new();
         if wanted.is_empty() {
             return Ok(made);

@@ -34,7 +34,7 @@ impl Stack {
         // SAFETY: either way below writes every row, or drops the tensor unread.
         let values = unsafe { Tensor::uninit(&stacked, dtype, Pool)? };
         let dst = values.as_ptr().cast_mut();
-        if let Some(even) = EvenRows::of(&Rows::picked(column, rows))?
+        if let Some(even) = EvenRows::of(&Rows::picked(column, rows).noting_run())?
             && even.layout().shape() == shape
         {
             let nulls = even.nulls();

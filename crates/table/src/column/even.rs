@@ -102,7 +102,16 @@ impl<'a> EvenRows<'a> {
         };
         match &self.numbers {
             Some(numbers) => numbers.iter().enumerate().for_each(|(place, &row)| note(place, row)),
-            None => self.run.clone().enumerate().for_each(|(place, row)| note(place, row)),
+            None => {
+                let mut start = 0;
+                for (chunk, rows) in overlaps(self.finder.ends, self.run.clone()) {
+                    if let Some((nulls, first)) = self.chunks[chunk].nulls {
+                        let are_null = !&nulls.inner().slice(first + rows.start, rows.len());
+                        places.extend(are_null.set_indices().map(|place| start + place));
+                    }
+                    start += rows.len();
+                }
+            }
         }
         places
     }
@@ -192,7 +201,7 @@ impl<'a> EvenRows<'a> {
 }
 
 /// `rows` as a range, if each follows the one before.
-pub(super) fn as_run(rows: &[usize]) -> Option<Range<usize>> {
+pub(crate) fn as_run(rows: &[usize]) -> Option<Range<usize>> {
     let run = *rows.first()?..rows.last()? + 1;
     // Without an early exit the comparison is made in vectors.
     let strays = || rows.iter().zip(run.clone()).fold(0, |bits, (row, due)| bits | row ^ due);

@@ -75,6 +75,13 @@ pub(crate) fn flatten<'a, Part: Clone + 'a>(
 }
 
 impl Column {
+    /// A view of the listed rows. Panics if one is out of range.
+    #[doc(hidden)]
+    pub fn view_of_rows(&self, rows: &[usize]) -> Result<Self> {
+        assert!(rows.iter().all(|&row| row < self.len()));
+        self.pick(try_collect(rows.iter().copied())?.into())
+    }
+
     /// A view of the listed rows, which are in range.
     pub(crate) fn pick(&self, rows: RowNumbers) -> Result<Self> {
         if self.depth < MAX_PICK_DEPTH {

@@ -6,14 +6,15 @@ use arrow_array::{ArrayRef, RecordBatch, StructArray};
 use arrow_schema::{DataType, Field, SchemaRef};
 use stridewise_core::error::{Result, bail};
 
-use super::entry::Entry;
+use super::entry::{Entry, is_dictionary_of};
 use super::stored::struct_child;
 use super::{Origin, Table, TableEncoder};
 use crate::column::arrow::FixedShapes;
 use crate::column::{ArrowData, Dialect};
 
 impl Table {
-    /// Views batches of `schema` that follow one another from `origin` on.
+    /// Views batches of `schema` that follow one another from `origin` on. An array may be a
+    /// dictionary of its field's type, which the column does not show.
     pub(crate) fn from_batches(
         schema: SchemaRef,
         batches: Vec<RecordBatch>,
@@ -25,7 +26,7 @@ impl Table {
             let same = types.len() == schema.fields().len()
                 && types
                     .zip(schema.fields())
-                    .all(|(found, f)| found.equals_datatype(f.data_type()));
+                    .all(|(found, f)| found.equals_datatype(f.data_type()) || is_dictionary_of(found, f.data_type()));
             len = len.saturating_add(batch.num_rows());
             if !same || len > isize::MAX as usize {
                 bail!(Value, "a record batch does not match its schema");

@@ -41,6 +41,17 @@ impl Table {
         self.with_entry(name, cells.entry.slice(0..cells.len())?)
     }
 
+    /// The table with a column of nulls that take no memory. In the place of a column of that name,
+    /// they keep its type.
+    #[doc(hidden)]
+    pub fn with_nulls(self, name: &str) -> Result<Self> {
+        let mut nulls = Entry::nulls(self.len);
+        if let Some(place) = self.names.find(name)? {
+            nulls.row_type = self.entries[place].row_type.clone();
+        }
+        self.with_entry(name, nulls)
+    }
+
     /// A column as checked Arrow arrays of one type. Only picked rows are copied, and tensors that
     /// did not come from Arrow become nested lists.
     pub(crate) fn arrow(&self, name: &str) -> Result<ArrowData> {

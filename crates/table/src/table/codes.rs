@@ -64,7 +64,7 @@ struct Coder<'a, Code> {
 impl<Code: Fn(&[u8]) -> i64> Coder<'_, Code> {
     fn write(&self, stored: &Stored, group: Group<'_>, codes: &mut [i64]) -> Result<()> {
         let array = stored.unchecked().as_ref();
-        let group = Group { first: stored.first_row(), ..group };
+        let group = Group { first: stored.first_row() + group.first, ..group };
         let is_of_kind = if self.is_text { arrays::is_text } else { arrays::is_binary };
         if array.data_type().is_null() {
             return Ok(());

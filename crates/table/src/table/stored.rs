@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
 use arrow_array::{Array, ArrayRef, make_array};
 use arrow_buffer::NullBuffer;
 use arrow_data::ArrayData;
@@ -115,6 +116,17 @@ impl Stored {
     /// About how many bytes some of the rows take.
     pub(super) fn nbytes(&self, rows: Range<usize>) -> usize {
         array_bytes(&self.whole.array, self.rows.start + rows.start..self.rows.start + rows.end)
+    }
+
+    /// [`Stored::nbytes`] of a dictionary of strings, as if they were spelt out.
+    pub(super) fn plain_bytes(&self, rows: Range<usize>) -> usize {
+        let array = self.whole.array.as_dictionary_opt::<Int32Type>();
+        let strings = array.and_then(|array| Some((array, Starts::of_strings(array.values())?.0)));
+        let Some((array, starts)) = strings else { return self.nbytes(rows) };
+        let count = array.values().len();
+        let keys = rows.clone().filter_map(|row| array.key(self.rows.start + row));
+        let lengths = keys.filter(|&key| key < count).map(|key| starts.items(key..key + 1).len());
+        size_of::<i32>() * rows.len() + lengths.sum::<usize>()
     }
 
     /// Adds the rows to `decoder`, which checks all that it reads.

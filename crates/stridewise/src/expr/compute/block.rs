@@ -1,11 +1,16 @@
 //! Many rows at once: each step runs over all of them before the next begins.
+#![allow(unsafe_code)]
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ops::Range;
 
+use stridewise_core::convert::Convert;
 use stridewise_core::dtype::DType;
 use stridewise_core::error::Result;
-use stridewise_core::memory::try_collect;
+use stridewise_core::interrupt::checkpoint;
+use stridewise_core::layout::Index;
+use stridewise_core::memory::{Pool, try_collect};
 use stridewise_core::tensor::Tensor;
 use stridewise_table::column::{Column, Rows};
 use stridewise_table::table::{Cells, DictionaryCodes};
@@ -13,6 +18,9 @@ use stridewise_table::table::{Cells, DictionaryCodes};
 use super::function::dense;
 use super::texts::is_string;
 use crate::expr::{Evaluator, Outline, Stack, StoredColumn};
+
+/// The rows that are made together. The values of a few dozen columns fit the second cache.
+pub(super) const BLOCK_ROWS: usize = 4096;
 
 /// The code of a null string. No step gives it to any other.
 const NULL: i64 = i64::MIN;
@@ -29,7 +37,31 @@ impl Evaluator {
     /// The value of `node` in all of `rows`, if the rows are small and every step can make them at
     /// once. After a failure too it gives nothing, since going row by row names the row.
     pub(crate) fn run_stacked(&self, node: usize, rows: &[usize]) -> Option<Column> {
+        if self.ahead.has(node) {
+            return self.ahead.rows(node, rows);
+        }
         self.run_block(node, rows)?.into_column().ok()
+    }
+
+    /// [`Evaluator::run_stacked`] for any number of neighbouring rows, a block at a time.
+    pub(super) fn run_blocks(&self, node: usize, rows: Range<usize>) -> Result<Option<Column>> {
+        let mut whole: Option<Tensor> = None;
+        let mut nulls = Vec::new();
+        for start in (0..rows.len()).step_by(BLOCK_ROWS) {
+            checkpoint()?;
+            let own: Vec<_> = rows.clone().skip(start).take(BLOCK_ROWS).collect();
+            let Some(block) = self.run_block(node, &own) else { return Ok(None) };
+            let shape = [&[rows.len()], &block.values.shape()[1..]].concat();
+            let whole = match &mut whole {
+                Some(whole) => whole,
+                // SAFETY: the blocks cover the tensor, which is dropped unread if one is missing.
+                None => whole.insert(unsafe { Tensor::uninit(&shape, block.values.dtype(), Pool)? }),
+            };
+            let place = Index::from(start as isize..(start + own.len()) as isize);
+            Convert::new().run_into(&block.values, &mut whole.to_mut()?.index(&[place])?)?;
+            nulls.extend(block.nulls.iter().map(|row| start + row));
+        }
+        whole.map(|values| Stack { values, nulls }.into_column()).transpose()
     }
 
     pub(super) fn run_block(&self, node: usize, rows: &[usize]) -> Option<Stack> {

@@ -14,7 +14,9 @@
 //! | `categories` | `hash`, `lookup` and `is_in` |
 //! | `queries`, `stacking` | `is_null` and `len`; `stack` |
 //! | `block`, `whole` | Many rows at once; all the rows of a table |
+//! | `ahead` | Fields of a stream that are made before its shuffle |
 
+mod ahead;
 mod block;
 mod categories;
 mod elementwise;
@@ -29,6 +31,7 @@ mod stacking;
 mod texts;
 mod whole;
 
+pub(crate) use ahead::{AheadPlan, MadeAhead};
 pub(crate) use block::Inputs;
 pub use operand::{Category, Operand};
 pub use operators::Operator;

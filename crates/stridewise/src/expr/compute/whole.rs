@@ -11,11 +11,12 @@ use stridewise_core::threads::parallel_map;
 use stridewise_table::column::Column;
 use stridewise_table::table::Table;
 
+use super::block::BLOCK_ROWS;
 use super::function::dense;
 use crate::expr::{Evaluator, Expr, Holds, Leaf, Program, Stack, StoredColumn, Value, with_values};
 
-/// The rows that are made together. Their intermediate values fit the second cache.
-const BLOCK_ROWS: usize = 8192;
+/// The rows of a new column that share their memory. Batches are picked fastest from few chunks.
+const CHUNK_ROWS: usize = 32 * BLOCK_ROWS;
 
 impl Expr {
     /// The stored columns that it reads, each once.
@@ -50,11 +51,9 @@ impl Expr {
         }
         let whole = Whole::new(self, table, user)?;
         let outline = whole.evaluator.outline(whole.node);
-        if !table.is_empty()
-            && let Some(blocks) = whole.blocks()?.into_iter().collect::<Option<Vec<_>>>()
-        {
-            let columns = blocks.into_iter().map(Stack::into_column).collect::<Result<Vec<_>>>()?;
-            return table.clone().with_column(name, Column::concat(&columns)?);
+        let chunks = whole.each_range(CHUNK_ROWS, |rows| whole.evaluator.run_blocks(whole.node, rows))?;
+        if let Some(chunks @ [_, ..]) = chunks.into_iter().collect::<Option<Vec<_>>>().as_deref() {
+            return table.clone().with_column(name, Column::concat(chunks)?);
         }
         let values = whole.each_block(|rows| whole.values(rows))?.concat();
         with_values(table.clone(), name, &values, outline).map_err(|error| error.within(user))
@@ -95,6 +94,15 @@ fn check_condition(dtype: Option<DType>, rank: Option<usize>) -> Result<()> {
     }
 }
 
+/// The program with its columns found in `table`. They may be jagged or hold nulls, as its results may.
+pub(super) fn bind(program: Arc<Program>, table: &Table) -> Result<Evaluator> {
+    let find = |Leaf { name, user, .. }| {
+        StoredColumn::find_for_steps(table, name, true).map_err(|error| error.within(user))
+    };
+    let columns = program.leaves().map(find).collect::<Result<_>>()?;
+    Evaluator::new(program, columns)
+}
+
 /// One expression, bound to a table.
 struct Whole {
     evaluator: Evaluator,
@@ -112,30 +120,28 @@ impl Whole {
                 "{user}: a random step has no one value for a row; put it in a Field's source"
             );
         }
-        // A column of a table may be jagged or hold nulls, so no later step need mend its rows.
-        let find = |Leaf { name, .. }| {
-            StoredColumn::find_for_steps(table, name, true).map_err(|error| error.within(user))
-        };
-        let columns = program.leaves().map(find).collect::<Result<_>>()?;
-        let evaluator = Evaluator::new(Arc::new(program), columns)?;
+        let evaluator = bind(program.into(), table)?;
         evaluator.check_order()?;
         Ok(Self { evaluator, node })
     }
 
-    /// What `work` makes of each block of rows.
-    fn each_block<T: Send>(&self, work: impl Fn(&[usize]) -> Result<T> + Sync) -> Result<Vec<T>> {
+    /// What `work` makes of each range of `count` rows.
+    fn each_range<T: Send>(
+        &self,
+        count: usize,
+        work: impl Fn(Range<usize>) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
         let len = self.evaluator.len();
-        let blocks = (0..len).step_by(BLOCK_ROWS).map(|start| start..len.min(start + BLOCK_ROWS));
-        let of_block = |rows: Range<usize>| work(&rows.collect::<Vec<_>>());
+        let ranges = (0..len).step_by(count).map(|start| start..len.min(start + count));
         // Costly rows are divided among the threads one by one, and the user's code must stay off them.
         if self.evaluator.program.any(|step| step.is_costly || step.calls_back) {
-            return blocks.map(|rows| checkpoint().and_then(|()| of_block(rows))).collect();
+            return ranges.map(|rows| checkpoint().and_then(|()| work(rows))).collect();
         }
-        parallel_map(blocks, of_block)
+        parallel_map(ranges, work)
     }
 
-    fn blocks(&self) -> Result<Vec<Option<Stack>>> {
-        self.each_block(|rows| Ok(self.evaluator.run_block(self.node, rows)))
+    fn each_block<T: Send>(&self, work: impl Fn(&[usize]) -> Result<T> + Sync) -> Result<Vec<T>> {
+        self.each_range(BLOCK_ROWS, |rows| work(&rows.collect::<Vec<_>>()))
     }
 
     fn values(&self, rows: &[usize]) -> Result<Vec<Value>> {

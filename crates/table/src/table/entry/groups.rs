@@ -4,7 +4,8 @@ use stridewise_core::error::Result;
 use stridewise_core::memory::try_collect;
 
 use super::{Chunk, Entry, Leaf};
-use crate::column::parts::position;
+use crate::column::as_run;
+use crate::column::parts::{overlaps, position};
 
 /// Some of a list of rows, which lie in one chunk.
 #[derive(Clone, Copy)]
@@ -30,12 +31,20 @@ type Visit<'a> = &'a mut dyn FnMut(Leaf<'_>, Group<'_>) -> Result<()>;
 impl Entry {
     /// Passes each of `rows`, which are in range, to `visit` once, with others of its chunk.
     pub(in crate::table) fn for_each_group(&self, rows: &[usize], visit: Visit<'_>) -> Result<()> {
-        self.visit_rows(rows, &try_collect(0..rows.len())?, visit)
+        let numbers = try_collect(0..rows.len())?;
+        let Some(run) = as_run(rows) else { return self.visit_rows(rows, &numbers, visit) };
+        let mut turns = &numbers[..];
+        for (chunk, own) in overlaps(&self.ends, run) {
+            let group = Group { rows: &numbers[..own.len()], turns: &turns[..own.len()], first: own.start };
+            turns = &turns[own.len()..];
+            self.chunks[chunk].visit(group, visit)?;
+        }
+        Ok(())
     }
 
     fn visit_rows(&self, rows: &[usize], turns: &[usize], visit: Visit<'_>) -> Result<()> {
         if let [chunk] = &self.chunks[..] {
-            return chunk.visit_rows(rows, turns, visit);
+            return chunk.visit(Group { rows, turns, first: 0 }, visit);
         }
         // Rows in their stored order are in the same chunk as the last, and need no search.
         let (mut chunk, mut span) = (0, 0..self.ends[0]);
@@ -60,19 +69,22 @@ impl Entry {
         for run in chunks.chunk_by(usize::eq) {
             let own = start..start + run.len();
             start = own.end;
-            self.chunks[run[0]].visit_rows(&places[own.clone()], &turns[own], visit)?;
+            let group = Group { rows: &places[own.clone()], turns: &turns[own], first: 0 };
+self.chunks[run[0]].visit(group, visit)?;
         }
         Ok(())
     }
 }
 
 impl Chunk {
-    fn visit_rows(&self, rows: &[usize], turns: &[usize], visit: Visit<'_>) -> Result<()> {
-        let group = Group { rows, turns, first: 0 };
+    fn visit(&self, group: Group<'_>, visit: Visit<'_>) -> Result<()> {
         match self {
             Self::Tensors(column) => visit(Leaf::Tensors(column), group),
             Self::Stored(stored) => visit(Leaf::Stored(stored), group),
-            Self::Picked(source, picked) => source.visit_rows(&picked.at(rows)?, turns, visit),
+            Self::Picked(source, picked) => {
+let rows = picked.slice(group.first..picked.len()).at(group.rows)?;
+source.visit_rows(&rows, group.turns, visit)
+}
         }
     }
 }

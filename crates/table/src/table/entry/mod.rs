@@ -104,7 +104,11 @@ impl Entry {
     pub(super) fn from_arrays(data: &ArrowData, origin: &Origin) -> Self {
         let mut origin = origin.clone();
         let chunk = |array: &ArrayRef| {
-            let stored = Stored::new(data.field.clone(), array.clone(), origin.clone());
+            let field = match is_dictionary_of(array.data_type(), data.field.data_type()) {
+                true => Arc::new(Field::clone(&data.field).with_data_type(array.data_type().clone())),
+                false => data.field.clone(),
+            };
+            let stored = Stored::new(field, array.clone(), origin.clone());
             origin.first_row += stored.len();
             Chunk::Stored(stored)
         };
@@ -154,6 +158,8 @@ impl Entry {
     pub(super) fn nbytes(&self, rows: Range<usize>) -> usize {
         let of_chunk = |(at, part): (usize, Range<usize>)| match &self.chunks[at] {
             Chunk::Tensors(column) => column.nbytes(part),
+            // Orders depend on this size, so it must not matter whether a reader kept a dictionary.
+            Chunk::Stored(stored) if self.hides_dictionary_of(stored) => stored.plain_bytes(part),
             Chunk::Stored(stored) => stored.nbytes(part),
             Chunk::Picked(source, rows) => rows[part]
                 .iter()
@@ -161,6 +167,11 @@ impl Entry {
                 .fold(0, usize::saturating_add),
         };
         overlaps(&self.ends, rows).map(of_chunk).fold(0, usize::saturating_add)
+    }
+
+    fn hides_dictionary_of(&self, stored: &Stored) -> bool {
+        let own = stored.field().data_type();
+        self.row_type.common.as_ref().is_some_and(|field| is_dictionary_of(own, field.data_type()))
     }
 
     /// The tensors, checked once. Errors call the column `name`.
@@ -213,6 +224,10 @@ impl Entry {
         let (_, Leaf::Stored(stored), row) = self.locate(row) else { return None };
         stored.slice(row..row + 1).decode(name, &mut Decoder::default()).err()
     }
+}
+
+pub(super) fn is_dictionary_of(found: &DataType, plain: &DataType) -> bool {
+    matches!(found, DataType::Dictionary(_, values) if **values == *plain)
 }
 
 /// Whether the rows are at fault, and not the machine, so that trying again would not help.

@@ -122,6 +122,7 @@ fn read(
         first += own.rows;
         if !rows.is_empty() {
             let request = Request {
+                keeps_dictionaries: false,
                 selection: selection.clone(),
                 part,
                 rows,

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Fields};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelector};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::Type;
@@ -20,10 +21,10 @@ use stridewise_core::threads::lock;
 use super::checked::{CheckedPages, FirstFailure, SharedPages};
 use super::footer::{Chunk, RowGroup, wrong_row_count};
 use super::header::{PageKind, take_length};
-use super::pages::PageStream;
+use super::pages::{Page, PageStream};
 use super::schema::FileSchema;
 use super::seek::PageRange;
-use crate::format::tables::measure::split_front;
+use crate::format::tables::measure::{share, split_front};
 use crate::format::tables::parquet::thrift::take;
 
 /// The crate aborts if it cannot allocate, so it is asked for little at a time.
@@ -41,6 +42,8 @@ pub(super) struct GeneralLeaves {
     pub pages: HashMap<usize, (PageStream, PageRange)>,
     /// The bytes that a row takes even if it is null.
     pub null_bytes: usize,
+    /// The columns of strings that are read as dictionaries, by their numbers in the file.
+    pub dictionaries: Vec<usize>,
 }
 
 pub(super) struct GeneralReader {
@@ -89,9 +92,10 @@ impl GeneralLeaves {
 
         let runs = vec![RowSelector::skip(imagined + rows.start), RowSelector::select(rows.len())];
         let descriptor = &*schema.descriptor;
+        let hints = hints_with_dictionaries(schema, &self.dictionaries);
         let reader = guarded(|| {
             let mask = ProjectionMask::leaves(descriptor, checked.keys().copied());
-            let levels = parquet_to_arrow_field_levels(descriptor, mask, schema.hints.as_ref())?;
+            let levels = parquet_to_arrow_field_levels(descriptor, mask, hints.as_ref())?;
             let chunks =
                 Chunks { metadata: &schema.metadata, rows: group.rows, checked: checked.into() };
             let selection = (!is_all).then(|| runs.into());
@@ -142,6 +146,31 @@ impl GeneralReader {
         let rest = self.rest.as_mut()?;
         if rest.num_rows() == rows { self.rest.take() } else { Some(split_front(rest, rows)) }
     }
+}
+
+/// Whether `rows` of a chunk of strings are best left as keys into its dictionary, which they then
+/// keep in memory. The crate would make a dictionary anew for a page that has none.
+pub(super) fn is_worth_a_dictionary(chunk: &Chunk, pages: &mut PageStream, rows: usize) -> Result<bool> {
+    let plain_bytes = share(chunk.decoded_bytes, rows, chunk.entries);
+    let suits = |page: &Page| match page.header.kind {
+        PageKind::Dictionary => page.header.entries <= rows && page.header.len <= plain_bytes,
+        _ => page.header.uses_dictionary(),
+    };
+    Ok(!chunk.has_plain_pages && pages.at_hand()?.iter().all(suits))
+}
+
+/// The types that the crate is asked for, with these `columns` as dictionaries.
+fn hints_with_dictionaries(schema: &FileSchema, columns: &[usize]) -> Option<Fields> {
+    if columns.is_empty() {
+        return schema.hints.clone();
+    }
+    let mut fields = schema.hints.as_ref().unwrap_or(schema.arrow.fields()).to_vec();
+    for &column in columns {
+        let plain = schema.arrow.field(column);
+        let keyed = DataType::Dictionary(DataType::Int32.into(), plain.data_type().clone().into());
+        fields[column] = Arc::new(plain.clone().with_data_type(keyed));
+    }
+    Some(fields.into())
 }
 
 /// What a chunk would decode to if all its entries were as large as those of the heaviest page at

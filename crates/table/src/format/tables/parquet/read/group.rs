@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
-use arrow_schema::{Field, FieldRef};
+use arrow_schema::DataType::{Binary, Dictionary, LargeBinary, LargeUtf8, Utf8};
+use arrow_schema::{Field, FieldRef, Schema};
 use parquet::basic::Type;
 use parquet::schema::types::ColumnDescriptor;
 use stridewise_core::error::{Error, Result};
@@ -14,7 +15,7 @@ use stridewise_core::threads::nested_map;
 use super::ParquetFile;
 use super::assemble::{assemble, null_bytes};
 use super::decoder::PageDecoder;
-use super::general::{GeneralLeaves, GeneralReader};
+use super::general::{GeneralLeaves, GeneralReader, is_worth_a_dictionary};
 use super::leaf::Leaf;
 use super::pages::PageStream;
 use super::pending::PendingPages;
@@ -83,6 +84,14 @@ impl GroupReader {
             self.nbytes = self.nbytes.saturating_add(decoded);
             self.unstarted.null_bytes =
                 self.unstarted.null_bytes.saturating_add(null_bytes(field.data_type()));
+            let is_strings = matches!(field.data_type(), Utf8 | LargeUtf8 | Binary | LargeBinary);
+            let rows = self.request.rows.len();
+            if self.request.keeps_dictionaries
+                && is_strings
+                && is_worth_a_dictionary(&group.chunks[numbers.start], &mut pages[0].0, rows)?
+            {
+                self.unstarted.dictionaries.push(column);
+            }
             self.unstarted.pages.extend(numbers.zip(pages));
             return Ok(());
         }
@@ -204,9 +213,19 @@ impl BatchReader for GroupReader {
             columns.push(array);
         }
         columns.extend(others);
-        for (array, field) in columns.iter_mut().zip(schema.fields()) {
-            *array = retimed(array, field.data_type())?;
+        let mut fields = schema.fields().to_vec();
+        for (array, field) in columns.iter_mut().zip(&mut fields) {
+            match (array.data_type(), field.data_type()) {
+                (Dictionary(_, values), plain) if **values == *plain => {
+                    *field = Arc::new(Field::clone(field).with_data_type(array.data_type().clone()));
+                }
+                _ => *array = retimed(array, field.data_type())?,
+            }
         }
+        let schema = match fields[..] == schema.fields()[..] {
+            true => schema,
+            false => Arc::new(Schema::new(fields)),
+        };
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         guarded(|| RecordBatch::try_new_with_options(schema, columns, &options)).map(Some)
     }

@@ -26,7 +26,8 @@ pub(super) fn size_by_first_rows(
 ) -> Result<usize> {
     let all_rows = file.groups[part].rows;
     let rows = 0..all_rows.min(MOST_ROWS);
-    let request = Request { selection, part, rows, read_ahead: ReadAhead::none(ROWS_AT_ONCE) };
+    let read_ahead = ReadAhead::none(ROWS_AT_ONCE);
+    let request = Request { selection, part, rows, read_ahead, keeps_dictionaries: false };
     let mut reader = GroupReader::open(file, request)?;
     let (mut rows, mut bytes) = (0, 0);
     while (bytes < ENOUGH_BYTES || rows % ROWS_AT_ONCE != 0)

@@ -1,0 +1,232 @@
+//! Cheap fields of a stream, made ahead of its shuffle.
+//!
+//! A shuffled batch of a click log would pick each of its rows from dozens of columns, with a cache
+//! miss for every value. So such fields are made as a buffer is read, in the stored order, and a batch
+//! picks one finished row for each. They take the place of the columns that they are made from.
+//!
+//! An error must wait for its row's batch, as it does for a Table. So rows among which one fails are
+//! left as they are, and marked. Every table has the same columns, and can be joined with any other:
+//!
+//! | Column | Rows that were made | Rows that were not |
+//! |---|---|---|
+//! | One for each expression, named by its fingerprint | Its values | Nulls that take no memory |
+//! | Those that nothing else reads | Nulls that take no memory | As stored |
+//! | [`UNMADE`] | Nulls that take no memory | True |
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use stridewise_core::dtype::DType;
+use stridewise_core::error::Result;
+use stridewise_core::threads::map_on_threads;
+use stridewise_table::column::{Column, Rows};
+use stridewise_table::table::Table;
+
+use super::texts::is_string;
+use super::whole::bind;
+use crate::expr::value::filled_with;
+use crate::expr::{Evaluator, Expr, Holds, Outline, Program, Value};
+
+/// No user's column has this name.
+const UNMADE: &str = "\0unmade";
+
+/// The bytes that are made together. The stored rows that they replace are then freed.
+const GROUP_BYTES: usize = 32 << 20;
+/// A buffer's size counts at least this for each string.
+const STRING_BYTES: usize = 8;
+/// The results may take this many times the bytes of the columns that they replace.
+const MOST_GROWTH: f64 = 1.2;
+
+fn column_name(expr: &Expr) -> String {
+    format!("\0{:x}", expr.fingerprint())
+}
+
+/// Which expressions of a Loader's program are made ahead.
+pub(crate) struct AheadPlan {
+    /// Their steps alone.
+    program: Arc<Program>,
+    /// The node of each in the Loader's program, and in that one.
+    nodes: Vec<(usize, usize)>,
+    /// The columns that they replace.
+    replaced: Vec<String>,
+    /// What a row of all the results takes.
+    row_bytes: usize,
+}
+
+impl AheadPlan {
+    /// The plan for those of the nodes `wanted` that run on columns, and that make a buffer with the
+    /// types of `schema` little larger, if there are any. The columns `kept` are needed as they are.
+    pub fn new(whole: &Program, wanted: &[usize], schema: &Table, kept: &[&str]) -> Option<Self> {
+        let sized = |&node: &usize| Some((bytes_of_result(&whole.nodes[node].expr, schema)?, node));
+        let mut chosen: Vec<_> = wanted.iter().filter(|&&node| whole.nodes[node].can_stack).filter_map(sized).collect();
+        chosen.sort_unstable();
+        while !chosen.is_empty() {
+            let nodes: Vec<_> = chosen.iter().map(|&(_, node)| node).collect();
+            let mut replaced = read_only_by(whole, &nodes);
+            replaced.retain(|name| !kept.contains(&name.as_str()));
+            let freed: usize = replaced.iter().filter_map(|name| bytes_of_result(&name.into(), schema)).sum();
+            let taken: usize = chosen.iter().map(|(nbytes, _)| nbytes).sum();
+            if taken as f64 <= freed as f64 * MOST_GROWTH {
+                let mut program = Program::default();
+                let nodes = nodes.into_iter().map(|node| (node, program.add(&whole.nodes[node].expr, ""))).collect();
+                return Some(Self { program: program.into(), nodes, replaced, row_bytes: taken });
+            }
+            chosen.pop();
+        }
+        None
+    }
+
+    /// The rows of `tables`, with the expressions made. The time is counted on the Loader's program.
+    pub fn make(&self, tables: Vec<Table>, whole: &Program, threads: usize) -> Result<Vec<Table>> {
+        let sizes: Vec<_> = tables.iter().map(|table| table.len() * self.row_bytes).collect();
+        let group_bytes = GROUP_BYTES.min(sizes.iter().sum::<usize>().div_ceil(threads.max(1)));
+        let mut groups: Vec<(usize, Vec<Table>)> = Vec::new();
+        for (table, size) in tables.into_iter().zip(sizes) {
+            match groups.last_mut().filter(|(held, _)| *held < group_bytes) {
+                Some((held, group)) => {
+                    *held += size;
+                    group.push(table);
+                }
+                None => groups.push((size, vec![table])),
+            }
+        }
+        map_on_threads(threads, groups, |(_, group)| self.make_group(Table::concat(&group)?, whole))
+    }
+
+    fn make_group(&self, mut table: Table, whole: &Program) -> Result<Table> {
+        let name = |own: usize| column_name(&self.program.nodes[own].expr);
+        let Some(columns) = self.columns(&table, whole)? else {
+            for &(_, own) in &self.nodes {
+                table = table.with_nulls(&name(own))?;
+            }
+            let marks = filled_with(true.into(), &[table.len()], DType::Bool)?;
+            return table.with_column(UNMADE, Column::from_tensor(marks)?);
+        };
+        for (&(_, own), column) in self.nodes.iter().zip(columns) {
+            table = table.with_column(&name(own), column)?;
+        }
+        self.replaced.iter().map(String::as_str).chain([UNMADE]).try_fold(table, Table::with_nulls)
+    }
+
+    /// The column of each expression, unless some row cannot be made so.
+    fn columns(&self, table: &Table, whole: &Program) -> Result<Option<Vec<Column>>> {
+        let Ok(evaluator) = bind(self.program.clone(), table) else { return Ok(None) };
+        let column = |&(node, own): &(usize, usize)| {
+            let start = Instant::now();
+            let column = evaluator.run_blocks(own, 0..table.len());
+            whole.nodes[node].time.add(start.elapsed());
+            column.transpose()
+        };
+        self.nodes.iter().map(column).collect::<Option<Result<_>>>().transpose()
+    }
+}
+
+/// What a row of `expr` takes, if it and the columns that it reads are strings or of one shape.
+fn bytes_of_result(expr: &Expr, schema: &Table) -> Option<usize> {
+    let mut program = Program::default();
+    let node = program.add(expr, "");
+    let evaluator = bind(program.into(), schema).ok()?;
+    let nbytes = |Outline { holds, dtype, shape, rank, .. }: &Outline| match holds {
+        _ if is_string(*holds) => Some(STRING_BYTES),
+        Holds::Tensors if *rank == Some(0) => Some((*dtype)?.size()),
+        Holds::Tensors => Some(shape.as_ref()?.iter().product::<usize>() * (*dtype)?.size()),
+        _ => None,
+    };
+    let are_even = evaluator.program.leaves.iter().all(|&leaf| nbytes(evaluator.outline(leaf)).is_some());
+    let is_numbers = expr.step().is_none() || evaluator.outline(node).holds == Holds::Tensors;
+    nbytes(evaluator.outline(node)).filter(|_| are_even && is_numbers)
+}
+
+/// The stored columns that no result of `program` reads but `nodes`.
+fn read_only_by(program: &Program, nodes: &[usize]) -> Vec<String> {
+    let others: Vec<_> = program.results().filter(|node| !nodes.contains(node)).collect();
+    let needed: HashSet<_> = program.needed_for(&others).into_iter().collect();
+    let leaves = program.leaves.iter().filter(|leaf| !needed.contains(leaf));
+    leaves.filter_map(|&leaf| program.nodes[leaf].expr.as_column().map(String::from)).collect()
+}
+
+/// What a table holds of a program's results.
+#[derive(Default)]
+pub(crate) struct MadeAhead {
+    columns: Vec<(usize, Column)>,
+    /// It is not null in the rows that were not made, if there may be any.
+    unmade: Option<Column>,
+    /// Otherwise, the columns of which nothing will be read, without their rows.
+    unread: Table,
+}
+
+impl MadeAhead {
+    pub fn find(program: &Program, table: &Table) -> Result<Self> {
+        let names: HashSet<_> = table.column_names().into_iter().collect();
+        if !names.contains(UNMADE) {
+            return Ok(Self::default());
+        }
+        let mut found = Self::default();
+        for node in program.results() {
+            let name = column_name(&program.nodes[node].expr);
+            if names.contains(name.as_str()) {
+                found.columns.push((node, table.column(&name)?));
+            }
+        }
+        if table.stated_dtype(UNMADE)?.is_some() {
+            found.unmade = Some(table.column(UNMADE)?);
+        } else {
+            let nodes: Vec<_> = found.columns.iter().map(|(node, _)| *node).collect();
+            found.unread = table.select(read_only_by(program, &nodes))?.slice(..0)?;
+        }
+        Ok(found)
+    }
+
+    /// Where to find the column `name` of `table`. Only the type is needed of one that is not read.
+    pub fn source_of<'a>(&'a self, name: &str, table: &'a Table) -> &'a Table {
+        if self.unread.column_names().contains(&name) { &self.unread } else { table }
+    }
+
+    fn column(&self, node: usize) -> Option<&Column> {
+        self.columns.iter().find(|(made, _)| *made == node).map(|(_, column)| column)
+    }
+
+    fn is_made(&self, row: usize) -> bool {
+        self.unmade.as_ref().is_none_or(|marks| Rows::from(marks).peek(row).is_none())
+    }
+
+    pub(in crate::expr) fn has(&self, node: usize) -> bool {
+        self.column(node).is_some()
+    }
+
+    /// A view of `rows` of `node`, if it has all of them.
+    pub(super) fn rows(&self, node: usize, rows: &[usize]) -> Option<Column> {
+        let column = self.column(node)?;
+        let has_all = self.unmade.is_none() || rows.iter().all(|&row| self.is_made(row));
+        has_all.then(|| column.view_of_rows(rows).ok())?
+    }
+}
+
+impl Evaluator {
+    pub(crate) fn with_made_ahead(self, ahead: MadeAhead) -> Self {
+        Self { ahead, ..self }
+    }
+
+    /// [`Evaluator::run`], where some of `wanted` were made ahead.
+    pub(in crate::expr) fn run_with_made_ahead(
+        &self,
+        wanted: &[usize],
+        rows: &[usize],
+        draws: &[u64],
+    ) -> Result<Vec<Vec<Value>>> {
+        let others: Vec<_> = wanted.iter().copied().filter(|&node| !self.ahead.has(node)).collect();
+        let mut others = self.run_steps(&others, rows, draws)?.into_iter();
+        let values = |&node: &usize| {
+            let Some(column) = self.ahead.column(node) else {
+                return Ok(others.next().expect("each other node has been made"));
+            };
+            let value = |&row: &usize| match self.ahead.is_made(row) {
+                true => Ok(column.get(row)?.map_or(Value::Null, Value::Tensor)),
+                false => Ok(self.run_steps(&[node], &[row], &[])?.remove(0).remove(0)),
+            };
+            rows.iter().map(value).collect()
+        };
+        wanted.iter().map(values).collect()
+    }
+}
