@@ -147,7 +147,7 @@ def collate(field, examples):
         (lambda: collate(Field(), [(1, 2)]), TypeError, "expected a dict"),
         (lambda: collate(Field(), {"x": ["a", 1]}), TypeError, 'field "x": row 1'),
         (lambda: collate(Field(), [{"x": [1]}, {"x": None}]), ValueError, 'field "x": row 1'),
-        (lambda: collate(Field(mask="m"), {"x": ["a"]}), TypeError, "strings"),
+        (lambda: collate(Field(mask="m"), {"x": ["a"]}), TypeError, "rows are text"),
         (lambda: collate(Field(shape=(None, 4)), {"x": [[[1]]]}), ValueError, r"\[any, 4\]"),
         (lambda: collate(Field(first_value=0), {"x": [[1]]}), ValueError, "first_value"),
         (lambda: sw.Collator(FIELDS)({**COLUMNS, "label": [1]}), ValueError, "1 rows, but .* 2"),

@@ -112,11 +112,11 @@ def test_a_binary_column_is_a_list_of_bytes(name):
     assert list(sw.Loader(table, fields, batch_size=2, indices=[2, 0])) == [{name: blobs[::-2]}]
 
 
-@pytest.mark.parametrize("fields", [{"blob": Field(scale=1 / 255)}, {"image": Field()}], ids=str)
-def test_files_that_are_read_as_numbers_are_pointed_to_a_decoder(fields):
+@pytest.mark.parametrize("name", ["blob", "image"])
+def test_files_that_are_read_as_numbers_are_pointed_to_a_decoder(name):
     table = pa.table({"blob": [b"a"], "image": [{"bytes": b"a", "path": "a"}]})
     with pytest.raises(TypeError, match="decode_image"):
-        sw.Collator(fields)(table)
+        sw.Collator({name: Field(scale=1 / 255)})(table)
 
 
 def test_listed_bytes_are_numbers_to_a_field_that_asks_for_numbers():

@@ -277,7 +277,7 @@ TABLE = {
         (concat_list(["three", "boxes"]), ValueError, "axes"),
         (col("three").where("big", 0), ValueError, r"\[2\].*\[3\]"),
         (col("n").slice(1), ValueError, "scalars"),
-        (col("text").slice(1), TypeError, "strings"),
+        (col("text").cast("int64"), TypeError, "text, not numbers"),
         (col("ids").random_flip(), (ValueError, IndexError), "axis 1"),
         (col("ids").center_crop((2, 2)), ValueError, "2 axes"),
     ],

@@ -26,7 +26,6 @@ TABLE = sw.Table({"x": [[1, 2], [3]], "name": ["a", "b"]})
         (lambda path: [{"x": 1}], "from_pylist"),
         (lambda path: np.ones((2, 2)), "name the column"),
         (lambda path: pa.array([1]), "give it a name"),
-        (lambda path: {"words": [["a", "b"]]}, "pyarrow.array"),
         (lambda path: {"polygons": [[[1], [2, 3]]]}, "pyarrow.array"),
     ],
 )

@@ -25,6 +25,8 @@ mod local;
 pub mod location;
 mod map;
 pub mod mappings;
+#[cfg_attr(doc, doc(hidden))]
+pub mod named;
 mod order;
 mod pattern;
 pub mod read_ahead;

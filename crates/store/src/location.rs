@@ -12,6 +12,7 @@ use stridewise_core::threads::Task;
 use crate::atomic::AtomicFile;
 use crate::file::StoredFile;
 use crate::in_flight::InFlight;
+use crate::storage::Storage;
 use crate::system::{FileSystem, Stat, is_absent};
 use crate::{local, url};
 
@@ -24,6 +25,8 @@ const STATS_AHEAD: usize = 1024;
 pub struct Location {
     shown: PathBuf,
     pub(super) target: Target,
+    /// The one that located it, or the place that it was found from.
+    storage: Option<Storage>,
 }
 
 #[derive(Clone)]
@@ -41,11 +44,20 @@ impl Location {
     pub fn local(path: impl AsRef<Path>) -> Self {
         let shown = path.as_ref().to_owned();
         let absolute = std::path::absolute(&shown).unwrap_or_else(|_| shown.clone());
-        Self { shown, target: Target::Local(absolute) }
+        Self { shown, target: Target::Local(absolute), storage: None }
     }
 
     pub(super) fn remote(system: Arc<dyn FileSystem>, url: String) -> Self {
-        Self { shown: url::without_secrets(&url).into(), target: Target::Remote { system, url } }
+        let shown = url::without_secrets(&url).into();
+        Self { shown, target: Target::Remote { system, url }, storage: None }
+    }
+
+    pub(super) fn storage(&self) -> Option<&Storage> {
+        self.storage.as_ref()
+    }
+
+    pub(super) fn reached_by(self, storage: Option<&Storage>) -> Self {
+        Self { storage: storage.cloned(), ..self }
     }
 
     /// The absolute path, if this is on the local disk.
@@ -82,10 +94,12 @@ impl Location {
         let name = name.as_ref();
         match &self.target {
             Target::Local(path) => {
-                Self { shown: self.shown.join(name), target: Target::Local(path.join(name)) }
+                let target = Target::Local(path.join(name));
+                Self { shown: self.shown.join(name), target, storage: self.storage.clone() }
             }
             Target::Remote { system, url } => {
                 Self::remote(system.clone(), url::join(url, &name.to_string_lossy()))
+                    .reached_by(self.storage())
             }
         }
     }
@@ -97,6 +111,7 @@ impl Location {
                 let (folder, query) = url::split_query(url);
                 let slash = if folder.ends_with('/') { "" } else { "/" };
                 Self::remote(system.clone(), format!("{folder}{slash}{}{query}", name.display()))
+                    .reached_by(self.storage())
             }
             _ => self.join(name),
         }
@@ -107,9 +122,12 @@ impl Location {
         let above = |path: &Path| path.parent().unwrap_or(path).to_owned();
         match &self.target {
             Target::Local(path) => {
-                Self { shown: above(&self.shown), target: Target::Local(above(path)) }
+                let target = Target::Local(above(path));
+                Self { shown: above(&self.shown), target, storage: self.storage.clone() }
             }
-            Target::Remote { system, url } => Self::remote(system.clone(), url::parent(url)),
+            Target::Remote { system, url } => {
+                Self::remote(system.clone(), url::parent(url)).reached_by(self.storage())
+            }
         }
     }
 

@@ -112,7 +112,8 @@ impl Storage {
     #[doc(hidden)]
     pub fn locate(&self, source: impl AsRef<Path>) -> Result<Location> {
         let source = source.as_ref();
-        self.place_of(source).map_err(|error| error.within(shown(source)))
+        let place = self.place_of(source).map_err(|error| error.within(shown(source)))?;
+        Ok(place.reached_by(Some(self)))
     }
 
     fn place_of(&self, source: &Path) -> Result<Location> {

@@ -74,9 +74,14 @@ pub(crate) fn are_objects(rows: &Object<'_>) -> PyResult<bool> {
 /// Each of `rows`, whose numbers keep all their digits.
 pub(crate) fn cells_of(rows: &Object<'_>) -> PyResult<Vec<Cell>> {
     let cell = |(row, item): (usize, PyResult<Object<'_>>)| {
-        object_to_cell(&item?, &stored).map_err(|e| within(rows.py(), e, format_args!("row {row}")))
+        stored_cell(&item?).map_err(|e| within(rows.py(), e, format_args!("row {row}")))
     };
     rows.try_iter()?.enumerate().map(cell).collect()
+}
+
+/// `obj` as a row whose numbers keep all their digits.
+pub(crate) fn stored_cell(obj: &Object<'_>) -> PyResult<Cell> {
+    to_cell(obj, &stored, 0)
 }
 
 /// `obj` as a row. Numbers outside any dict are read by `read`.

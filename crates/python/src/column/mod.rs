@@ -23,7 +23,7 @@ use stridewise_core::memory::try_collect;
 
 use crate::glue::{OrRaise, detached};
 use crate::tensor::{Count, Purpose};
-pub(crate) use cells::{are_objects, cell_to_object, cells_of, object_to_cell};
+pub(crate) use cells::{are_objects, cell_to_object, cells_of, object_to_cell, stored_cell};
 pub(crate) use class::PyColumn;
 pub(crate) use source::{
     RowSource, copying_arrays, each, first_present, table_for, to_column, to_table,

@@ -5,7 +5,7 @@ use std::any::Any;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 use stridewise::expr::Argument;
 use stridewise::{Edge, Expr, ListItem, Scalar};
 
@@ -124,6 +124,13 @@ pub(super) fn to_object<'py>(py: Python<'py>, argument: &Argument) -> PyResult<O
         }
         Argument::Tuple(items) => Ok(PyTuple::new(py, to_objects(py, items)?)?.into_any()),
         Argument::List(items) => to_objects(py, items)?.into_bound_py_any(py),
+        Argument::Dict(entries) => {
+            let dict = PyDict::new(py);
+            for (key, value) in entries {
+                dict.set_item(key, to_object(py, value)?)?;
+            }
+            Ok(dict.into_any())
+        }
         Argument::Expr(expression) => match expression.as_bare_name() {
             Some(name) => name.into_bound_py_any(py),
             None => PyExpr::new(py, expression.clone())?.into_bound_py_any(py),

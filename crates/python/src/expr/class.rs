@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
@@ -10,7 +11,9 @@ use stridewise::{Expr, Scalar};
 
 use super::arguments::{self, ColumnArgument, to_object, to_objects};
 use super::function::{PyFunction, functions_in};
+use crate::column::stored_cell;
 use crate::glue::{Function, Object, OrRaise};
+use crate::store::Address;
 use crate::tensor::{Count, Number, PyDType};
 
 /// How one row is made from stored columns. A Field takes one as its `source`.
@@ -58,9 +61,26 @@ impl PyExpr {
         Self::checked(self.0.full_like(value.0))
     }
 
-    /// The row with `value` in the place of null elements, or of a null scalar.
-    fn fill_null(&self, value: Number) -> PyResult<Self> {
-        Self::checked(self.0.fill_null(value.0))
+    /// The row with `value` in the place of each null where something of its kind belongs.
+    ///
+    /// A number fills null elements and scalars, a str or bytes null strings at any depth, a list a
+    /// null list, and a dict a null struct.
+    fn fill_null(&self, value: &Object<'_>) -> PyResult<Self> {
+        Self::checked(match value.len() {
+            Err(_) if !value.is_none() => self.0.fill_null(value.extract::<Number>()?.0),
+            _ => self.0.fill_null_with(stored_cell(value)?),
+        })
+    }
+
+    /// The contents of the file at the row's path or URL, or at each in a list.
+    ///
+    /// The files of a batch are fetched together. With `base`, a folder or a URL, paths are relative
+    /// to it and may not leave it. Without, a table from a URL may not name local files.
+    #[pyo3(signature = (base=None))]
+    fn read_bytes(&self, base: Option<Address>) -> PyResult<Self> {
+        let refusal = || PyValueError::new_err("base must be UTF-8, as the paths in a table are");
+        let base = base.as_ref().map(|base| base.0.to_str().ok_or_else(refusal)).transpose()?;
+        Self::checked(self.0.read_bytes(base))
     }
 
     /// The row with its inner lists padded to the longest among them. A Field's mask is false on

@@ -16,8 +16,8 @@ use crate::tensor::within;
 ///
 /// Call it as `collator(batch, *, seed=None)`, with a list of dicts (as a DataLoader's
 /// `collate_fn`), a dict of columns, or any table.
-/// `format` is "numpy", "torch" or "dlpack" (Tensors). Scalars give `[batch]`, and strings and
-/// bytes a list. Random steps draw afresh at each call, unless it is given a `seed`.
+/// `format` is "numpy", "torch" or "dlpack" (Tensors). Scalars give `[batch]`, and text,
+/// bytes, lists of them and dicts a list. Random steps draw afresh at each call, unless it is given a `seed`.
 ///
 /// >>> collator = sw.Collator({"ids": sw.Field(lengths="n")})
 /// >>> batch = collator([{"ids": [1, 2, 3]}, {"ids": [4]}])
@@ -66,7 +66,9 @@ impl PyCollator {
         let inputs = places.iter().map(|&at| found[at].1.input()).collect::<PyResult<Vec<_>>>()?;
         let find = |leaf| examples.find_for_steps(py, &leaf).map_err(|e| within(py, e, leaf.user));
         let columns = collator.leaves().map(find).collect::<PyResult<Vec<_>>>()?;
-        let batch = detached(py, || collator.run_found(inputs.into_iter().map(Ok), columns, seed))?;
+        let table = if let Examples::Table(table) = &examples { Some(table) } else { None };
+        let inputs = inputs.into_iter().map(Ok);
+        let batch = detached(py, || collator.run_found(inputs, columns, table, seed))?;
         self.format.dict(py, &batch, false)
     }
 

@@ -13,6 +13,7 @@ use super::form::Form;
 use super::input::row_numbers;
 use super::sequences::padded_documents;
 use super::{Batch, Collator, Field, Input, Known, Side};
+use crate::expr::rows::Fetched;
 use crate::expr::{Evaluator, Holds, Leaf, StoredColumn};
 
 /// A column of text that says where each row came from, for the warnings of steps. As a column it
@@ -75,7 +76,7 @@ impl Collator {
         if self.uses_images() {
             leaves.extend(StoredColumn::find(table, ROW_NAMES).ok());
         }
-        let evaluator = self.evaluator(leaves)?;
+        let evaluator = self.evaluator(leaves)?.of_table(table);
         Ok(Bound { collator: self.clone(), rows: table.len(), columns, evaluator })
     }
 
@@ -203,6 +204,11 @@ impl Bound {
             Ok(())
         })?;
         Ok(lengths)
+    }
+
+    /// Reads together the files that `nodes` need in `rows`, which may then be made one by one.
+    pub fn fetch(&self, nodes: &[usize], rows: &[usize], draws: &[u64]) -> Result<Fetched<'_>> {
+        self.evaluator.fetch(nodes, rows, draws)
     }
 
     /// The batch of `picks`. Errors name rows of the bound table.

@@ -123,12 +123,13 @@ impl Collator {
     }
 
     /// The batch of all rows that a front has found: an input for each of [`Collator::sources`], and
-    /// a column for each of the program's leaves.
+    /// a column for each of the program's leaves. `table` is the one that they are of, if any.
     #[doc(hidden)]
     pub fn run_found<'a>(
         &self,
         inputs: impl Iterator<Item = Result<Input<'a>>>,
         columns: Vec<StoredColumn>,
+        table: Option<&Table>,
         seed: Option<u64>,
     ) -> Result<Batch> {
         if self.program.is_empty() {
@@ -147,7 +148,7 @@ impl Collator {
                 "{user}: column {name:?} has {found} rows, but column {first:?} has {count}"
             );
         }
-        let evaluator = self.evaluator(columns)?;
+        let evaluator = self.evaluator(columns)?.of_table(table.unwrap_or(&Table::default()));
         let made = self.make_rows(
             &evaluator,
             (0..count).collect(),

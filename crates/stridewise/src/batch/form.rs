@@ -111,6 +111,9 @@ impl Field {
             (Form::Packed, input) => {
                 self.pack(input.into_numbers()?, sequences, refuses_padding, outputs)?;
             }
+            (Form::List, Input::Made(rows)) if rows.list_depth() > 0 => {
+                self.list_lists(&rows, outputs)?
+            }
             (Form::List, input) => {
                 let rows = input.into_numbers()?;
                 outputs.push(Output::List(self.collate.each_row(rows.clone())?));

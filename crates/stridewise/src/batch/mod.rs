@@ -11,6 +11,7 @@ mod early;
 mod extents;
 mod field;
 mod form;
+mod grid;
 mod input;
 mod jagged;
 mod labels;

@@ -34,6 +34,7 @@ pub enum Argument {
     Tensor(Tensor),
     Tuple(Vec<Argument>),
     List(Vec<Argument>),
+    Dict(Vec<(String, Argument)>),
     Expr(Expr),
     Function(Arc<dyn RowFunction>),
     #[cfg(feature = "text")]
@@ -182,7 +183,7 @@ enum Style {
 
 impl Argument {
     /// The elements of `tensor`, as `tolist` gives them.
-    fn nested_lists(tensor: &Tensor) -> Self {
+    pub(super) fn nested_lists(tensor: &Tensor) -> Self {
         let Some(&length) = tensor.shape().first() else {
             return Self::Number(tensor.to_ref().get(&[]).expect("a scalar has one element"));
         };
@@ -223,6 +224,16 @@ impl Argument {
                 out.write_char('(')?;
                 write_all(items, out, style)?;
                 out.write_str(if items.len() == 1 { ",)" } else { ")" })
+            }
+            Self::Dict(entries) => {
+                out.write_char('{')?;
+                for (index, (key, value)) in entries.iter().enumerate() {
+                    out.write_str(if index == 0 { "" } else { ", " })?;
+                    write_quoted(key, out)?;
+                    out.write_str(": ")?;
+                    value.write(out, style)?;
+                }
+                out.write_char('}')
             }
             Self::List(items) => {
                 out.write_char('[')?;

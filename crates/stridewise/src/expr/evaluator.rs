@@ -9,6 +9,7 @@ use stridewise_core::layout::Dims;
 use stridewise_core::memory::try_vec;
 use stridewise_core::tensor::Tensor;
 use stridewise_core::threads::parallel_for;
+use stridewise_store::location::Location;
 use stridewise_table::column::Column;
 use stridewise_table::table::DictionaryCodes;
 
@@ -25,6 +26,8 @@ pub(crate) struct Evaluator {
     pub(super) columns: Vec<StoredColumn>,
     /// One for each node.
     pub(super) outlines: Vec<Outline>,
+    /// The file that the columns were read from.
+    pub(super) home: Option<Arc<Location>>,
     /// For each node, what it has made of the dictionaries of the column that it reads.
     pub(super) dictionary_codes: Vec<DictionaryCodes>,
     pub(super) ahead: MadeAhead,
@@ -43,7 +46,7 @@ impl Evaluator {
             outlines.push(outline.map_err(blame)?);
         }
         let dictionary_codes = outlines.iter().map(|_| DictionaryCodes::default()).collect();
-        Ok(Self { program, columns, outlines, dictionary_codes, ahead: MadeAhead::default() })
+        Ok(Self { program, columns, outlines, home: None, dictionary_codes, ahead: MadeAhead::default() })
     }
 
     /// Refuses rows whose order a step cannot work with.
@@ -117,6 +120,7 @@ impl Evaluator {
             needed.iter().for_each(|&node| self.program.nodes[node].time.add(each));
             return Ok(made);
         }
+        let _files = self.fetch(wanted, rows, draws)?;
         let finished: Vec<_> = rows.iter().map(|_| OnceLock::new()).collect();
         let task = |at: usize| {
             let mut values = Vec::new();
@@ -125,7 +129,7 @@ impl Evaluator {
             _ = finished[at].set(kept.collect::<Result<Vec<_>>>()?);
             Ok(())
         };
-        match self.program.any(|step| step.calls_back) {
+        match self.must_stay_off_pool() {
             true => (0..rows.len()).try_for_each(|at| checkpoint().and_then(|()| task(at)))?,
             false => parallel_for(rows.len(), &task)?,
         }
@@ -156,6 +160,7 @@ impl Evaluator {
             (Some(_), _) if values[inputs[0]].is_null() && !properties.takes_null => {
                 Ok(Value::Null)
             }
+            (Some(_), _) if let Some(value) = self.fetched(node, row, draw) => value,
             (Some(step), _) => {
                 let context = Context { evaluator: self, node, row, draw, values };
                 step.run(&context).map_err(|error| error.within(expr.call().label()))

@@ -17,6 +17,7 @@ use super::measuring::Sizes;
 use super::pipeline::Pipeline;
 use super::schema::Schema;
 use crate::expr::Value;
+use crate::expr::rows::MissingFile;
 use crate::order::{BadRows, Item, LoaderOptions};
 
 /// So many rows are made at a time, between all the sources of a lane, but no fewer than the next.
@@ -94,6 +95,8 @@ pub(super) fn make_early(
     threads: usize,
 ) -> Result<Early> {
     let pending = held.pending.as_ref().expect("only rows with pending sizes are made early");
+    let numbers: Vec<_> = samples.iter().map(|&sample| held.row(sample)).collect();
+    let _files = held.bound.fetch(&pending.nodes, &numbers, draws)?;
     let mut rows = map_on_threads(threads, samples.iter().enumerate(), |(place, &sample)| {
         let draws = draws.get(place..=place).unwrap_or_default();
         match make_row(held, &pending.nodes, sample, draws) {
@@ -120,7 +123,8 @@ pub(super) fn make_row(
 
 /// Whether `error` blames a row's own bytes, and the options then let the row be left out.
 pub(super) fn is_bad_row(error: &Error, options: &LoaderOptions) -> bool {
-    error.kind() == ErrorKind::Format && options.bad_rows != BadRows::Raise
+    (error.kind() == ErrorKind::Format || MissingFile::caused(error))
+        && options.bad_rows != BadRows::Raise
 }
 
 /// Counts the bad rows that have come on end.

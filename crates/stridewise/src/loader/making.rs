@@ -15,6 +15,7 @@ use super::pipeline::Pipeline;
 use crate::batch::Batch;
 use crate::batch::{Known, Packs, Picks};
 use crate::expr::Value;
+use crate::expr::rows::Fetched;
 use crate::order::BadRows;
 
 /// A batch, and the errors of the rows that it was to have and has not, with their places among those.
@@ -158,8 +159,8 @@ fn ask_for_pages(pipeline: &Pipeline, picks: &[Pick<'_>]) {
 }
 
 /// The expressions that are made a row at a time, each in its own buffer, before the batch is: those
-/// that some rows have made already, those that need a row's neighbours, and those that may find a
-/// row bad.
+/// that some rows have made already, those that need a row's neighbours or its own table's
+/// credentials, and those that may find a row bad.
 fn nodes_made_by_row(pipeline: &Pipeline, picks: &[Pick<'_>], is_one_table: bool) -> Vec<usize> {
     let collator = &pipeline.schema.collator;
     let program = collator.program();
@@ -176,6 +177,7 @@ fn nodes_made_by_row(pipeline: &Pipeline, picks: &[Pick<'_>], is_one_table: bool
     let is_needed = |&&node: &&usize| {
         (is_lenient && program.any_in(node, |step| step.is_costly))
             || (!is_one_table && program.any_in(node, |step| step.reads_neighbours))
+            || (!is_one_table && program.fetches_for(node))
             || is_made_early(node)
     };
     let together =
@@ -192,6 +194,7 @@ fn make_by_row(
     bad_rows: &mut Vec<(usize, Error)>,
 ) -> Result<Known> {
     let options = &pipeline.options;
+    let _files = fetch_files(pipeline, picks, nodes)?;
     let mut good: Vec<(Pick<'_>, Arc<[Value]>)> = Vec::new();
     for (place, pick) in picks.iter().enumerate() {
         checkpoint()?;
@@ -231,6 +234,28 @@ fn make_by_row(
     let known = Known(nodes.iter().enumerate().map(of_node).collect());
     *picks = good.into_iter().map(|(pick, _)| pick).collect();
     Ok(known)
+}
+
+/// Reads the files that `nodes` need in `picks`, those of each chunk together.
+fn fetch_files<'a>(
+    pipeline: &Pipeline,
+    picks: &[Pick<'a>],
+    nodes: &[usize],
+) -> Result<Vec<Fetched<'a>>> {
+    if !pipeline.schema.collator.program().fetches() {
+        return Ok(Vec::new());
+    }
+    let mut sorted: Vec<_> = picks.iter().collect();
+    sorted.sort_by_key(|pick| std::ptr::from_ref(pick.chunk));
+    let fetch = |own: &[&Pick<'a>]| {
+        let Chunk { buffer, early, .. } = own[0].chunk;
+        let is_made = |node: &usize| early.as_ref().is_some_and(|early| early.nodes.contains(node));
+        let missing: Vec<_> = nodes.iter().copied().filter(|node| !is_made(node)).collect();
+        let rows: Vec<_> = own.iter().map(|pick| pick.row() as usize).collect();
+        let draws: Vec<_> = own.iter().map(|pick| pick.draw).collect();
+        buffer.held.bound.fetch(&missing, &rows, &draws)
+    };
+    sorted.chunk_by(|one, other| std::ptr::eq(one.chunk, other.chunk)).map(fetch).collect()
 }
 
 /// The value of each of `nodes` in one pick. What was made early is not made again.

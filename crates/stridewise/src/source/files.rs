@@ -251,7 +251,8 @@ impl Files {
                 _ => bail!(Key, "no column {name:?} among those of a table of files"),
             };
         }
-        table.with_labels(self.labels.clone()).select(columns)
+        let home = rows.first().map(|&row| self.file(row).location().clone().into());
+        table.with_labels(self.labels.clone()).with_home(home).select(columns)
     }
 }
 

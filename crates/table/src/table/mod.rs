@@ -13,6 +13,7 @@ mod compare;
 mod encoder;
 mod entry;
 mod fingerprint;
+mod home;
 mod labels;
 mod names;
 mod origin;
@@ -31,6 +32,7 @@ use std::sync::Arc;
 
 use arrow_schema::Metadata;
 use stridewise_core::error::{Error, Result, bail, error};
+use stridewise_store::location::Location;
 
 use crate::column::parts::{resolve_range, wrap_indices};
 use crate::column::{ArrowData, Column};
@@ -69,6 +71,7 @@ pub struct Table {
     entries: Vec<Arc<Entry>>,
     metadata: Metadata,
     labels: Labels,
+    home: Option<Arc<Location>>,
 }
 
 impl Table {
@@ -183,7 +186,8 @@ impl Table {
             len = sum.ok_or_else(|| error!(Overflow, "the joined tables have too many rows"))?;
         }
         let entries = columns.iter().map(|column| Entry::concat(column).map(Arc::new));
-        Ok(Self { labels, ..first.with_entries(len, entries.collect::<Result<_>>()?) })
+        let home = Self::common_home(tables);
+        Ok(Self { labels, home, ..first.with_entries(len, entries.collect::<Result<_>>()?) })
     }
 
     /// The number of rows.
@@ -286,7 +290,8 @@ impl Table {
     /// A table with the same names and metadata, and other rows.
     fn with_entries(&self, len: usize, entries: Vec<Arc<Entry>>) -> Self {
         let metadata = self.metadata.clone();
-        Self { len, names: self.names.clone(), entries, metadata, labels: self.labels.clone() }
+        let labels = self.labels.clone();
+        Self { len, names: self.names.clone(), entries, metadata, labels, home: self.home.clone() }
     }
 
     /// A table with the same length and metadata, to push columns onto.

@@ -100,7 +100,7 @@ pub(super) fn bind(program: Arc<Program>, table: &Table) -> Result<Evaluator> {
         StoredColumn::find_for_steps(table, name, true).map_err(|error| error.within(user))
     };
     let columns = program.leaves().map(find).collect::<Result<_>>()?;
-    Evaluator::new(program, columns)
+    Ok(Evaluator::new(program, columns)?.of_table(table))
 }
 
 /// One expression, bound to a table.

@@ -2,14 +2,17 @@
 
 mod arrow;
 mod cell;
+mod fetching;
 mod items;
 mod jagged;
 mod reading;
 mod text;
 mod types;
 
+pub(crate) use super::steps::MissingFile;
 pub use arrow::{with_cells, with_values};
 pub use cell::Cell;
+pub(crate) use fetching::Fetched;
 pub(super) use jagged::{padded, real_depths};
 pub(super) use reading::{bytes_in, nested_in, text_in};
 pub use text::Text;

@@ -10,7 +10,7 @@ use stridewise_core::tensor::Tensor;
 use crate::expr::dtypes::{dtype_with, own_dtype};
 use crate::expr::value::vector_of;
 use crate::expr::{
-    Argument, Call, Context, Expr, Outline, Properties, Stack, Step, Value, common_dtype,
+    Argument, Call, Context, Expr, Holds, Outline, Properties, Stack, Step, Value, common_dtype,
 };
 
 /// One item of a [`concat_list`].
@@ -38,8 +38,8 @@ macro_rules! item_from {
 item_from!(Column: Expr, &str, String);
 item_from!(Number: i32, i64, f64);
 
-/// The items joined on their first axis. A scalar counts as one element, and a null item makes the
-/// row null. Dtypes are widened without loss, or it is an error.
+/// The items joined on their first axis. A scalar, a text or a struct counts as one element, and a
+/// null item makes the row null. Dtypes are widened without loss, or it is an error.
 pub fn concat_list(items: impl IntoIterator<Item = ListItem>) -> Expr {
     let items: Vec<_> = items.into_iter().collect();
     let written = items.iter().map(|item| match item {
@@ -74,6 +74,43 @@ impl ConcatList {
         let Some(first) = dtypes.next() else { return Ok(None) };
         dtype_with(dtypes.try_fold(first, common_dtype)?, &self.numbers).map(Some)
     }
+
+    /// The outline of joined text, bytes or structs, or lists of them.
+    fn outline_of_objects(&self, inputs: &[&Outline]) -> Result<Outline> {
+        let items = inputs.iter().map(|&input| input.item().unwrap_or_else(|| input.clone()));
+        let mut items: Vec<_> = items.filter(|item| item.holds != Holds::Unknown).collect();
+        items.extend(self.numbers.first().map(|_| Outline::unmeasurable(None, None)));
+        let Some(first) = items.first() else { return Ok(Outline::opaque(Holds::Unknown)) };
+        if let Some(other) = items.iter().find(|item| item.holds != first.holds) {
+            let objects = if first.holds == Holds::Tensors { other } else { first };
+            bail!(
+                Type,
+                "{} cannot be joined with {}: {}",
+                first.kind(),
+                other.kind(),
+                objects.way_to_numbers()
+            );
+        }
+        // Structs with differing children have no one type until the rows are there.
+        let is_one_type = items.iter().all(|item| item.nested == first.nested);
+        Ok(if is_one_type { Outline::list_of(first) } else { Outline::opaque(Holds::Unknown) })
+    }
+}
+
+fn is_string(rows: &Outline) -> bool {
+    matches!(rows.holds, Holds::Text | Holds::Bytes)
+}
+
+/// The items of `lists`, among which anything else counts as one item.
+fn join_lists<'a>(lists: impl Iterator<Item = &'a Value>) -> Result<Value> {
+    let mut items = Vec::new();
+    for list in lists {
+        match (list, list.shape()) {
+            (Value::List(_), _) | (_, Some([_, ..])) => items.extend(list.items()?),
+            _ => items.push(list.clone()),
+        }
+    }
+    Value::list(items)
 }
 
 impl Step for ConcatList {
@@ -93,6 +130,10 @@ impl Step for ConcatList {
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
+        let holds_objects = |input: &&Outline| input.nested.is_some() || is_string(input);
+        if inputs.iter().any(holds_objects) {
+            return self.outline_of_objects(inputs);
+        }
         inputs.iter().try_for_each(|input| input.tensors().map(drop))?;
         let dtype = self.dtype(inputs.iter().filter_map(|input| input.dtype))?;
         let of_numbers = (!self.numbers.is_empty()).then_some(1);
@@ -107,7 +148,9 @@ impl Step for ConcatList {
         }
         let dtype = dtype.filter(|_| inputs.iter().all(|input| input.dtype.is_some()));
         let is_measurable = inputs.iter().all(|input| input.is_measurable);
-        Ok(Outline { is_measurable, ..Outline::measurable(dtype, rank) })
+        let is_unknown = rank.is_none() && inputs.iter().all(|input| input.holds == Holds::Unknown);
+        let holds = if is_unknown { Holds::Unknown } else { Holds::Tensors };
+        Ok(Outline { holds, is_measurable, ..Outline::measurable(dtype, rank) })
     }
 
     fn input_starts(&self, inputs: &[&[usize]]) -> Option<Vec<usize>> {
@@ -144,6 +187,14 @@ impl Step for ConcatList {
     fn run(&self, row: &Context<'_>) -> Result<Value> {
         if row.inputs().any(Value::is_null) {
             return Ok(Value::Null);
+        }
+        let is_loose = |input: &Value| matches!(input, Value::Loose(_));
+        let is_no_tensor = |input: &Value| input.shape().is_none();
+        if self.numbers.is_empty()
+            && (row.outline().nested.is_some() || row.inputs().any(is_no_tensor))
+            && !row.inputs().any(is_loose)
+        {
+            return join_lists(row.inputs());
         }
         let forms = row.inputs().map(Value::form).collect::<Result<SmallVec<[_; 4]>>>()?;
         let shape =

@@ -4,9 +4,10 @@ use stridewise_core::convert::Convert;
 use stridewise_core::dtype::{DType, Scalar};
 use stridewise_core::error::Result;
 
+use super::fill_null_with::FillNullWith;
 use crate::expr::dtypes::own_dtype;
 use crate::expr::value::{edit_bytes, filled_with};
-use crate::expr::{Call, Context, Expr, Outline, Placement, Properties, Stack, Step, Value};
+use crate::expr::{Call, Context, Expr, Holds, Outline, Placement, Properties, Stack, Step, Value};
 
 impl Expr {
     /// The row with `value` in the place of null elements, or of a null scalar. A null list stays
@@ -18,6 +19,14 @@ impl Expr {
 }
 
 struct FillNull(Scalar);
+
+impl FillNull {
+    /// The step for numbers that lie in lists or structs, as `dtype` or else with all their digits.
+    fn within_lists(&self, dtype: Option<DType>) -> Result<FillNullWith> {
+        let widest = if matches!(self.0, Scalar::Int(_)) { DType::Int64 } else { DType::Float64 };
+        Ok(FillNullWith(filled_with(self.0, &[], dtype.unwrap_or(widest))?.into()))
+    }
+}
 
 impl Step for FillNull {
     fn properties(&self) -> Properties {
@@ -35,18 +44,34 @@ impl Step for FillNull {
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
-        inputs[0].numbers()?.holding(self.0)
+        match inputs[0].holds {
+            Holds::Text | Holds::Bytes | Holds::Lists | Holds::Structs => {
+                self.within_lists(None)?.outline(inputs)
+            }
+            Holds::Unknown => Ok(inputs[0].clone()),
+            _ => inputs[0].numbers()?.holding(self.0),
+        }
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
         let Outline { dtype, rank, .. } = *row.outline();
         match row.input(0) {
+            value if row.outline().nested.is_some() => {
+                self.within_lists(None)?.filled(value, row.outline())
+            }
             // Where no row tells the rank, all are null, and they are taken for scalars.
             Value::Null if rank.unwrap_or(0) == 0 => {
                 filled_with(self.0, &[], dtype.unwrap_or(own_dtype(&[self.0]))).map(Value::Tensor)
             }
             Value::Null => Ok(Value::Null),
             Value::Loose(loose) => loose.with_nulls_as(self.0)?.into_value(),
+            list @ Value::List(_) => {
+                let rank = rank.map_or_else(|| list.extents().map(|shape| shape.len()), Ok)?;
+                let list = dtype.map_or(Ok(list.clone()), |dtype| list.cast(dtype))?;
+                let own = list.first_tensor().and_then(Value::tensor_form).map(|(own, _)| own);
+                let dtype = own.map(|own| row.dtype_holding(own, self.0)).transpose()?.or(dtype);
+                self.within_lists(dtype)?.filled(&list, &Outline::unmeasurable(None, Some(rank)))
+            }
             value => value.cast(row.dtype_holding(value.form()?.0, self.0)?),
         }
     }

@@ -164,6 +164,7 @@ impl Projection {
     fn table_from(&self, origin: Origin, batches: Vec<RecordBatch>) -> Result<Table> {
         let table = Table::from_batches(self.selection.schema.clone(), batches, origin)?;
         let table = if self.is_local() { table } else { table.with_remote_paths() };
+        let table = table.with_home(Some(self.file.location().clone().into()));
         self.complete(table).map_err(|failure| failure.within(&self.file))
     }
 
