@@ -233,7 +233,7 @@ def nested(depth):
         (lambda: col("x").random_flip(p=2), ValueError, "probability"),
         (lambda: col("x").center_crop(0), ValueError, "at least 1"),
         (lambda: col("x").random_crop((2, -1)), ValueError, "negative"),
-        (lambda: col("x").slice(1).window([0]), ValueError, "directly"),
+        (lambda: col("x").random_flip().window([0]), ValueError, "after the window"),
         (lambda: col("x").window([]), ValueError, "one offset"),
         (lambda: col("x").window([0], edge="wrap"), ValueError, "repeat"),
         (lambda: col("x").in_bounds(), ValueError, "window"),

@@ -71,7 +71,7 @@ def test_a_map_that_keeps_nothing_is_named_as_the_cause(tmp_path):
 
 
 def test_a_mapped_table_is_not_said_to_have_slices(tmp_path):
-    with pytest.raises(TypeError, match="after map only a Loader reads it"):
+    with pytest.raises(TypeError, match=r"collect\(\) reads all its rows"):
         sw.Table(numbered(tmp_path).map(lambda piece: piece))
 
 

@@ -114,7 +114,7 @@ def test_an_error_names_the_source(sources):
     with pytest.raises(KeyError, match='source "b".*no column "x"'):
         sw.Loader(sw.Mix({"a": sources["web"], "b": {"id": [1]}}), PADDED, batch_size=1)
     mapped = sw.Mix(sources | {"web": sources["web"].map(lambda piece: piece)})
-    with pytest.raises(ValueError, match='"web" is mapped.*weights and steps'):
+    with pytest.raises(ValueError, match='"web" is unknown.*after map.*weights and steps'):
         sw.Loader(mapped, PADDED, batch_size=1, steps=1)
 
 

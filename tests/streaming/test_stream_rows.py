@@ -124,10 +124,7 @@ def test_an_episode_that_comes_back_in_a_file_raises(tmp_path):
         list(sw.Loader(table, fields, batch_size=6))
 
 
-@pytest.mark.parametrize(
-    "options", [{"indices": [1]}, {"fields": {"id": Field(source=col("id").window([0, 1]))}}]
-)
-def test_mapped_rows_have_no_numbers_or_neighbours(options, tmp_path):
+def test_mapped_rows_have_no_numbers(tmp_path):
     source = as_source("mapped", {"id": np.arange(9)}, tmp_path / "rows")
     with pytest.raises(ValueError, match="map"):
-        sw.Loader(source, **{"fields": ID, "batch_size": 2} | options)
+        sw.Loader(source, ID, batch_size=2, indices=[1])

@@ -9,8 +9,6 @@ use crate::store::is_path;
 use crate::tensor::type_name;
 
 const OPEN_FILES: &str = "open a file with read_table or open_table";
-const MAPPED: &str = "after map only a Loader reads it: to keep the rows, call the function on each \
-                      table of scan_table, and give the results to a TableWriter";
 const NAME_IT: &str = "name the column, as in {\"x\": values}";
 
 /// The error for an object that no table can be made of.
@@ -38,8 +36,7 @@ fn way_to_a_table(obj: &Object<'_>) -> Option<&'static str> {
     // Other libraries' classes are told by name, so that none has to be imported.
     match type_name(obj).as_str() {
         "ndarray" | "Tensor" => Some(NAME_IT),
-        "LazyTable" if obj.len().is_err() => Some(MAPPED),
-        "LazyTable" => Some("t[:] reads all its rows, and scan_table a few at a time"),
+        "LazyTable" => Some("t.collect() reads all its rows, and a Loader or write_table streams it"),
         "TableScan" => Some("loop over its tables, or stream the files with open_table"),
         "LazyFrame" => Some("collect() it first, or stream its files with open_table"),
         "ParquetFile" | "FileSystemDataset" | "IterableDataset" => {
@@ -57,8 +54,7 @@ pub(super) fn not_rows(obj: &Object<'_>, error: PyErr) -> PyErr {
     let class = type_name(obj);
     let remedy = match class.as_str() {
         "Table" => "t[name] is one of its columns",
-        "LazyTable" if obj.len().is_err() => MAPPED,
-        "LazyTable" => "t.select([name])[:][name] reads one of its columns",
+        "LazyTable" => "t.select([name]).collect()[name] reads one of its columns",
         _ => return error,
     };
     PyTypeError::new_err(format!("expected rows of numbers, not a {class}; {remedy}"))

@@ -3,11 +3,11 @@
 use std::any::Any;
 
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 use stridewise::expr::Argument;
-use stridewise::{Edge, Expr, ListItem, Scalar};
+use stridewise::{Expr, ListItem, Scalar};
 
 use super::PyExpr;
 use super::function::PyFunction;
@@ -96,18 +96,6 @@ pub(super) fn list_items(items: &Object<'_>) -> PyResult<Vec<ListItem>> {
         .enumerate()
         .map(|(index, obj)| item(obj?).map_err(|e| blame(index, e)))
         .collect()
-}
-
-pub(super) fn edge(edge: &Object<'_>) -> PyResult<Edge> {
-    match edge.extract::<&str>() {
-        Ok("repeat") => Ok(Edge::Repeat),
-        Ok(other) => {
-            Err(PyValueError::new_err(format!("edge is \"repeat\" or a number, not {other:?}")))
-        }
-        Err(_) => {
-            Ok(Edge::Fill(edge.extract::<Number>().map_err(|e| within(edge.py(), e, "edge"))?.0))
-        }
-    }
 }
 
 /// The object that a step was given.

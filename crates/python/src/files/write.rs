@@ -12,10 +12,11 @@ use stridewise_store::url::shown;
 use super::positive;
 use crate::column::to_table;
 use crate::glue::{Exclusive, Object, OrRaise, detached};
+use crate::source::PyLazyTable;
 use crate::store::{Address, to_storage};
 
-/// Writes a Table, or anything that Table takes, to a path or a URL. A failure leaves any old file
-/// whole.
+/// Writes a Table, or anything that Table takes, to a path or a URL. A LazyTable is streamed, in
+/// bounded memory. A failure leaves any old file whole.
 ///
 /// The extension names the format: `.arrow` or `.feather` for an Arrow IPC file, `.arrows` for a
 /// stream, or `.parquet`. `dialect` is "arrow", "ray", "list", "numbuf", or "keep" for the type
@@ -46,8 +47,12 @@ pub(super) fn write_table(
     filesystem: Option<&Object<'_>>,
 ) -> PyResult<()> {
     let options = options(dialect, compression, batch_bytes, shard_bytes)?;
-    let (options, rows) =
-        (options.storage(to_storage(storage_options, filesystem)?), to_table(table)?);
+    let options = options.storage(to_storage(storage_options, filesystem)?);
+    if let Ok(lazy) = table.cast::<PyLazyTable>() {
+        let lazy = &lazy.get().0;
+        return detached(table.py(), || lazy.write(path, &options));
+    }
+    let rows = to_table(table)?;
     detached(table.py(), || stridewise::write_table(&rows, path, &options))
 }
 

@@ -2,14 +2,15 @@
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyRange, PySlice, PyString, PyTuple, PyType};
+use pyo3::types::{PyDict, PyRange, PySlice, PyString, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit};
-use stridewise::{LazyTable, Table};
+use stridewise::LazyTable;
 
+use super::operations::{condition_of, expressions_of, named_columns, piece_function, slice_bounds};
 use super::recipe::{self, Recipe, Step};
-use crate::column::{PyTable, row_dict, row_index, rows_of, table_for};
-use crate::glue::{Function, OrRaise, WeakFunction, callback, detached};
-use crate::tensor::{Indices, Purpose, type_name, within};
+use crate::column::{PyTable, row_dict, row_index, rows_of};
+use crate::glue::{Function, Object, OrRaise, detached};
+use crate::tensor::{Indices, type_name};
 
 /// A table whose rows stay in their files until they are used. `open_table` and `open_files` make
 /// one, and a Loader streams it in bounded memory.
@@ -92,20 +93,59 @@ impl PyLazyTable {
     /// `select` first, so that unused columns are not fetched.
     pub(super) fn map(&self, r#fn: Bound<'_, PyAny>) -> PyResult<Self> {
         let owned = Function::new(&r#fn, "map")?;
-        let function = WeakFunction::new(&owned)?;
-        let recipe = self.1.then(r#fn.py(), Step::Map(owned.unbind()));
-        let call = move |piece: Table| {
-            callback(|py| {
-                let result = function.call(&PyTuple::new(py, [PyTable(piece)])?)?;
-                table_for(&result, &|_| Purpose::Compute)
-                    .map_err(|error| within(py, error, "what map's function returned"))
-            })
-        };
-        Ok(Self(self.0.map(call), recipe))
+        let function = piece_function(&owned)?;
+        Ok(Self(self.0.map(function), self.1.then(r#fn.py(), Step::Map(owned.unbind()))))
+    }
+
+    /// The LazyTable of the rows where `expr` is true, and neither false nor null.
+    ///
+    /// Its columns are read first, and the others only where it keeps a row. Partitions that it
+    /// rules out are not read. Unless those alone decide it, `len` and indexing then raise.
+    pub(super) fn filter(&self, expr: &Object<'_>) -> PyResult<Self> {
+        let py = expr.py();
+        let condition = condition_of(expr)?;
+        let filtered = detached(py, || self.0.filter(&condition.get().0))?;
+        Ok(Self(filtered, self.1.then(py, Step::Filter(condition))))
+    }
+
+    /// The LazyTable with more columns, or with others in the place of those of the same names.
+    ///
+    /// Each is an expression of this table's columns, with no random step and no window. It is made
+    /// as the rows are read, and only if it is used.
+    #[pyo3(signature = (**exprs))]
+    pub(super) fn with_columns(
+        &self,
+        py: Python<'_>,
+        exprs: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Self> {
+        let columns = named_columns(exprs)?;
+        let wider = detached(py, || self.0.with_columns(expressions_of(&columns)))?;
+        Ok(Self(wider, self.1.then(py, Step::WithColumns(columns))))
+    }
+
+    /// The LazyTable of the rows from `start` to `stop`, or of as many of them as there are.
+    ///
+    /// If the rows are not counted, neither bound may be negative, and the first use counts rows as
+    /// far as `stop`, or as `start` if there is none.
+    #[pyo3(signature = (start, stop=None))]
+    pub(super) fn slice(
+        &self,
+        py: Python<'_>,
+        start: Option<isize>,
+        stop: Option<isize>,
+    ) -> PyResult<Self> {
+        let (start, stop) = slice_bounds(start, stop, self.0.len().ok())?;
+        let rows = self.0.lazy_slice(start..stop.unwrap_or(usize::MAX));
+        Ok(Self(rows, self.1.then(py, Step::Slice(start, stop))))
+    }
+
+    /// Reads all its rows, as a Table.
+    fn collect(&self, py: Python<'_>) -> PyResult<PyTable> {
+        detached(py, || self.0.collect()).map(PyTable)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        self.1.functions().try_for_each(|function| visit.call(function))
+        self.1.traverse(&visit)
     }
 
     fn __repr__(&self) -> String {

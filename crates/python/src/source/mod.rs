@@ -2,6 +2,7 @@
 
 mod files;
 mod lazy;
+mod operations;
 mod recipe;
 
 use pyo3::prelude::*;

@@ -5,12 +5,15 @@
 
 use std::sync::Arc;
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
+use pyo3::types::{IntoPyDict, PyDict, PyList, PyTuple};
 use stridewise::LazyTable;
 
 use super::PyLazyTable;
 use crate::column::PyTable;
+use crate::expr::PyExpr;
 use crate::glue::{Function, Object, check_pickle, detached};
 use crate::store::to_storage;
 
@@ -31,8 +34,47 @@ pub(super) enum Step {
     Select(Vec<String>),
     /// It owns the function, which the table knows only weakly.
     Map(Py<Function>),
-    /// Maps that a pickle left out, with its secrets.
+    /// These two own the functions in their expressions.
+    Filter(Py<PyExpr>),
+    WithColumns(Vec<(String, Py<PyExpr>)>),
+    Slice(usize, Option<usize>),
+    /// A map and the later calls, which a pickle left out with its secrets.
     WithheldMaps,
+}
+
+impl Step {
+    /// A list of names, a function, or a method's name and its arguments.
+    fn pickled<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        match self {
+            Self::Select(names) => names.into_bound_py_any(py),
+            Self::Map(function) => Ok(function.get().callable.bind(py).clone()),
+            Self::Filter(condition) => ("filter", condition).into_bound_py_any(py),
+            Self::WithColumns(columns) => {
+                let columns = columns.iter().map(|(name, expr)| (name, expr));
+                ("with_columns", columns.into_py_dict(py)?).into_bound_py_any(py)
+            }
+            Self::Slice(start, stop) => ("slice", start, stop).into_bound_py_any(py),
+            Self::WithheldMaps => unreachable!("a withheld table has no whole state"),
+        }
+    }
+}
+
+/// `table` after the call that [`Step::pickled`] gave.
+fn replay(table: PyLazyTable, step: Object<'_>) -> PyResult<PyLazyTable> {
+    let py = step.py();
+    if step.is_callable() {
+        return table.map(step);
+    }
+    if !step.is_instance_of::<PyTuple>() {
+        return table.select(py, step.extract()?);
+    }
+    let argument = step.get_item(1)?;
+    match step.get_item(0)?.extract::<&str>()? {
+        "filter" => table.filter(&argument),
+        "with_columns" => table.with_columns(py, Some(argument.cast()?)),
+        "slice" => table.slice(py, argument.extract()?, step.get_item(2)?.extract()?),
+        other => Err(PyValueError::new_err(format!("a LazyTable has no method {other:?}"))),
+    }
 }
 
 impl Recipe {
@@ -67,15 +109,22 @@ impl Recipe {
         let copy = |step: &Step| match step {
             Step::Select(names) => Step::Select(names.clone()),
             Step::Map(function) => Step::Map(function.clone_ref(py)),
+            Step::Filter(condition) => Step::Filter(condition.clone_ref(py)),
+            Step::WithColumns(columns) => Step::WithColumns(
+                columns.iter().map(|(name, expr)| (name.clone(), expr.clone_ref(py))).collect(),
+            ),
+            &Step::Slice(start, stop) => Step::Slice(start, stop),
             Step::WithheldMaps => Step::WithheldMaps,
         };
         self.steps.iter().map(copy).collect()
     }
 
-    pub(super) fn functions(&self) -> impl Iterator<Item = &Py<Function>> {
-        self.steps.iter().filter_map(|step| match step {
-            Step::Map(function) => Some(function),
-            _ => None,
+    pub(super) fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.steps.iter().try_for_each(|step| match step {
+            Step::Map(function) => visit.call(function),
+            Step::Filter(condition) => visit.call(condition),
+            Step::WithColumns(columns) => columns.iter().try_for_each(|(_, expr)| visit.call(expr)),
+            Step::Select(_) | Step::Slice(..) | Step::WithheldMaps => Ok(()),
         })
     }
 
@@ -106,7 +155,7 @@ pub(super) fn state<'py>(py: Python<'py>, table: &PyLazyTable) -> PyResult<Bound
     whole_state(py, rows, recipe)
 }
 
-/// `(the files as JSON, storage_options, filesystem, [a list of names or a function, ...])`.
+/// `(the files as JSON, storage_options, filesystem, [a step, ...])`.
 fn whole_state<'py>(
     py: Python<'py>,
     table: &LazyTable,
@@ -114,27 +163,21 @@ fn whole_state<'py>(
 ) -> PyResult<Bound<'py, PyTuple>> {
     let Recipe { storage_options, filesystem, steps, .. } = recipe;
     let files = detached(py, || table.saved())?;
-    let argument = |step: &Step| match step {
-        Step::Select(names) => names.into_pyobject(py),
-        Step::Map(function) => Ok(function.get().callable.bind(py).clone()),
-        Step::WithheldMaps => unreachable!("a withheld table has no whole state"),
-    };
-    let steps = steps.iter().map(argument).collect::<PyResult<Vec<_>>>()?;
+    let steps = steps.iter().map(|step| step.pickled(py)).collect::<PyResult<Vec<_>>>()?;
     (files, storage_options.as_deref(), filesystem.as_deref(), steps).into_pyobject(py)
 }
 
-/// `(the files as JSON, [a list of names, ...], whether maps follow, their columns or None)`. Its
-/// second part is a list, where that of [`whole_state`] never is.
+/// `(the files as JSON, [a step, ...], whether a map follows, the columns or None, the calls that
+/// choose rows)`, of which the last may be missing. Its second part is a list, where that of
+/// [`whole_state`] never is.
 fn withheld_state<'py>(py: Python<'py>, table: &PyLazyTable) -> PyResult<Bound<'py, PyTuple>> {
     let PyLazyTable(table, Recipe { steps, .. }) = table;
     let files = detached(py, || table.withheld())?;
-    let selections = steps.iter().map_while(|step| match step {
-        Step::Select(names) => Some(names),
-        Step::Map(_) | Step::WithheldMaps => None,
-    });
-    let selections: Vec<_> = selections.collect();
-    let is_mapped = selections.len() < steps.len();
-    (files, selections, is_mapped, table.mapped_schema().map(PyTable)).into_pyobject(py)
+    let kept = steps.iter().take_while(|step| !matches!(step, Step::Map(_) | Step::WithheldMaps));
+    let kept = kept.map(|step| step.pickled(py)).collect::<PyResult<Vec<_>>>()?;
+    let is_mapped = kept.len() < steps.len();
+    let schema = table.known_schema().filter(|_| is_mapped).map(PyTable);
+    (files, kept, is_mapped, schema, table.calls_choosing_rows()).into_pyobject(py)
 }
 
 pub(super) fn restore(version: u32, state: &Object<'_>) -> PyResult<PyLazyTable> {
@@ -147,28 +190,22 @@ pub(super) fn restore(version: u32, state: &Object<'_>) -> PyResult<PyLazyTable>
         state.extract()?;
     let storage = to_storage(options.as_ref(), filesystem.as_ref())?;
     let recipe = Recipe::new(options.as_ref(), filesystem.as_ref())?;
-    let mut table = PyLazyTable(detached(py, || LazyTable::restore(&files, &storage))?, recipe);
-    for step in steps {
-        table = if step.is_callable() {
-            table.map(step)?
-        } else {
-            table.select(py, step.extract()?)?
-        };
-    }
-    Ok(table)
+    let table = PyLazyTable(detached(py, || LazyTable::restore(&files, &storage))?, recipe);
+    steps.into_iter().try_fold(table, replay)
 }
 
 fn restore_withheld(state: &Object<'_>) -> PyResult<PyLazyTable> {
     let py = state.py();
-    let (files, selections, is_mapped, schema): (String, Vec<_>, bool, Option<Bound<'_, PyTable>>) =
-        state.extract()?;
+    let files: String = state.get_item(0)?.extract()?;
     let recipe = Recipe { is_withheld: true, ..Recipe::default() };
     let mut table = PyLazyTable(detached(py, || LazyTable::from_withheld(&files))?, recipe);
-    for names in selections {
-        table = table.select(py, names)?;
+    for step in state.get_item(1)?.try_iter()? {
+        table = replay(table, step?)?;
     }
-    if is_mapped {
-        let rows = table.0.with_withheld_maps(schema.map(|schema| schema.get().0.clone()));
+    if state.get_item(2)?.is_truthy()? {
+        let schema: Option<Bound<'_, PyTable>> = state.get_item(3)?.extract()?;
+        let calls = if state.len()? > 4 { state.get_item(4)?.extract()? } else { String::new() };
+        let rows = table.0.with_withheld_maps(schema.map(|schema| schema.get().0.clone()), calls);
         table = PyLazyTable(rows, table.1.then(py, Step::WithheldMaps));
     }
     Ok(table)

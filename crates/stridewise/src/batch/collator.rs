@@ -226,7 +226,7 @@ impl Collator {
     #[doc(hidden)]
     pub fn check_alone(&self) -> Result<()> {
         if self.uses_windows() {
-            bail!(Value, "window needs a Loader over a Table: a Collator sees no row's neighbours");
+            bail!(Value, "window needs a Loader: a Collator sees no row's neighbours");
         }
         self.check_without_packs()
     }

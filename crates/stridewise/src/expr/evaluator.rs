@@ -15,6 +15,7 @@ use stridewise_table::table::DictionaryCodes;
 
 use super::compute::MadeAhead;
 use super::program::Node;
+use super::window::WindowCache;
 use super::{Context, Outline, Program, StoredColumn, Value};
 
 /// Rows of cheap steps between two looks at whether the host wants to stop.
@@ -31,6 +32,8 @@ pub(crate) struct Evaluator {
     /// For each node, what it has made of the dictionaries of the column that it reads.
     pub(super) dictionary_codes: Vec<DictionaryCodes>,
     pub(super) ahead: MadeAhead,
+    /// For each node, what windows have found out about its rows.
+    pub(super) window_caches: Vec<WindowCache>,
 }
 
 impl Evaluator {
@@ -46,7 +49,9 @@ impl Evaluator {
             outlines.push(outline.map_err(blame)?);
         }
         let dictionary_codes = outlines.iter().map(|_| DictionaryCodes::default()).collect();
-        Ok(Self { program, columns, outlines, home: None, dictionary_codes, ahead: MadeAhead::default() })
+        let window_caches = outlines.iter().map(|_| WindowCache::default()).collect();
+        let ahead = MadeAhead::default();
+        Ok(Self { program, columns, outlines, home: None, dictionary_codes, ahead, window_caches })
     }
 
     /// Refuses rows whose order a step cannot work with.

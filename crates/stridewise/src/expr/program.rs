@@ -165,12 +165,6 @@ impl Program {
         together
     }
 
-    /// The least and the greatest offset of any row that a row is made from.
-    pub(crate) fn reach(&self) -> (i64, i64) {
-        let reaches = self.nodes.iter().filter_map(|node| Some(node.expr.step()?.reach()));
-        reaches.fold((0, 0), |(back, ahead), (least, most)| (back.min(least), ahead.max(most)))
-    }
-
     /// The nodes that end an expression.
     pub(crate) fn results(&self) -> impl Iterator<Item = usize> {
         (0..self.nodes.len()).filter(|&node| self.nodes[node].is_result)

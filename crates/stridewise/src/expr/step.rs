@@ -22,11 +22,6 @@ pub(crate) trait Step: Any + Send + Sync {
         Properties::default()
     }
 
-    /// The least and the greatest offset of the rows that it reads, 0 among them.
-    fn reach(&self) -> (i64, i64) {
-        (0, 0)
-    }
-
     /// What all of its rows have in common. It refuses inputs that no row could suit.
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline>;
 

@@ -196,6 +196,7 @@ impl Drawer {
                 break;
             }
         }
+        self.lane_sources.iter_mut().for_each(|source| draft.bad_rows.append(&mut source.bad_rows));
         draft.is_complete = true;
         Ok(())
     }

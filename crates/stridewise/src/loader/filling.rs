@@ -7,10 +7,11 @@ use stridewise_core::error::{Error, ErrorKind, Result};
 use stridewise_table::table::Table;
 
 use super::buffer::{Buffer, check_rows};
-use super::held::{Held, Ids, RowId};
+use super::held::{Held, Ids, Origin};
 use super::pipeline::Pipeline;
-use super::reading::{Origin, Ranges, Readers, Reading};
-use super::source::{Lazy, Source, SourceRows};
+use super::reading::{Ranges, Read, Readers, Reading};
+use super::lazy_rows::Lazy;
+use super::source::{Source, SourceRows};
 use crate::order::{BufferSize, Kind, Plan, Rows, Run, Sequence, Slice};
 
 /// An uncounted buffer is full once it has this part of its rows or bytes.
@@ -21,6 +22,9 @@ const FIRST_STEP_FRACTION: usize = 64;
 const GROWTH: usize = 3;
 /// Until a step ends, each piece is a table of its own, which takes some kilobytes however small.
 const MOST_PIECES_IN_A_STEP: usize = 1024;
+/// A step decodes no more than the buffer has room for, or else this. What the rows before gave says
+/// little, since a filter may drop all of those and keep all of these.
+const SAFE_STEP_BYTES: usize = 32 << 20;
 /// The pieces of a step are copied into one table if they average fewer bytes than this.
 const SMALL_PIECE_BYTES: usize = 64 << 10;
 
@@ -41,6 +45,8 @@ pub(super) struct Filled {
     pub buffer: Option<Buffer>,
     /// All its rows, if they will be needed again at once.
     pub kept: Option<Arc<Held>>,
+    /// A warning for each broken line that was left out.
+    pub bad_rows: Vec<String>,
     /// What kept the units after those from being read.
     pub failure: Option<Error>,
 }
@@ -55,6 +61,7 @@ struct Gathered {
     bytes: usize,
     /// The unit that the reading came to.
     end: usize,
+    bad_rows: Vec<String>,
     failure: Option<Error>,
 }
 
@@ -76,14 +83,16 @@ impl Filling {
             }
             _ => run.units.end,
         };
+        let mut bad_rows = Vec::new();
         let (held, end, failure, has_room) =
-            if rows.selection.is_some() || pipeline.schema.collator.uses_windows() {
+            if rows.selection.is_some() {
                 (Some(self.take(start..end).map_err(|e| source.blame(e))?), end, None, true)
             } else {
                 let mut gathered = self.gather(start..end, readers).map_err(|e| source.blame(e))?;
                 let has_room = source.is_counted() || self.fullness(&gathered) < FULL;
                 let (end, failure) = (gathered.end, gathered.failure.take());
-                (self.hold(gathered)?, end, failure.map(|e| source.blame(e)), has_room)
+                bad_rows.append(&mut gathered.bad_rows);
+                (self.hold(gathered, start)?, end, failure.map(|e| source.blame(e)), has_room)
             };
         let is_whole_share = has_room
             && matches!(run.layout.rows, Rows::Share(first, last) if last - first == end - start);
@@ -98,6 +107,7 @@ impl Filling {
             units: start..end,
             buffer: buffer.map_err(|e| source.blame(e))?,
             kept,
+            bad_rows,
             failure,
         })
     }
@@ -132,6 +142,9 @@ impl Filling {
             if extent.kind == Kind::Uncounted {
                 step = step.min(piece.saturating_mul(MOST_PIECES_IN_A_STEP));
             }
+            if is_open_ended {
+                step = step.min(self.safe_step(&gathered));
+            }
             let end = units.end.min(gathered.end.saturating_add(step));
             self.read_step(end, readers, &mut gathered)?;
             if is_open_ended {
@@ -147,6 +160,19 @@ impl Filling {
         Ok(gathered)
     }
 
+    /// The most units that can be read next without much overfilling an uncounted buffer.
+    fn safe_step(&self, gathered: &Gathered) -> usize {
+        // Stored bytes tell nothing of what a function makes.
+        if self.owner().1.table.is_mapped() {
+            return usize::MAX;
+        }
+        let extent = &self.plan.extents[self.source];
+        let room = self.plan.buffer(self.source).bytes.unwrap_or(0).saturating_sub(gathered.bytes);
+        let row_bytes = extent.row_bytes + (2 * size_of::<usize>()) as f64;
+        let rows = (room.max(SAFE_STEP_BYTES) as f64 / row_bytes) as usize;
+        rows.max(1).saturating_mul(extent.scale())
+    }
+
     /// The part of an uncounted buffer that `gathered` fills.
     fn fullness(&self, gathered: &Gathered) -> f64 {
         let BufferSize { rows, bytes, .. } = self.plan.buffer(self.source);
@@ -156,22 +182,20 @@ impl Filling {
         part(gathered.rows, rows).max(part(held_bytes, bytes))
     }
 
-    fn read_step(&self, end: usize, readers: &mut Readers, gathered: &mut Gathered) -> Result<()> {
-        let (source, Lazy { table, .. }) = self.owner();
-        let schema = &self.pipeline.schema;
-        let shape = |piece: Table| match source.is_counted() {
-            true => schema.conform(&piece),
-            // What a function keeps of a piece is often a view of all of it.
-            false => schema.conform(&piece)?.compact(),
-        };
+    fn reading(&self) -> Reading<'_> {
         let extent = &self.plan.extents[self.source];
-        let (scale, row_bytes) = (extent.scale(), extent.row_bytes);
-        let (columns, meter) = (&schema.columns, &self.pipeline.meter);
-        let reading = Reading { table, columns, scale, row_bytes, meter, shape: &shape };
+        let scan = &self.owner().1.scan;
+        Reading { pipeline: &self.pipeline, scan, scale: extent.scale(), row_bytes: extent.row_bytes }
+    }
+
+    fn read_step(&self, end: usize, readers: &mut Readers, gathered: &mut Gathered) -> Result<()> {
+        let (source, _) = self.owner();
         let slices = self.slices(gathered.end..end);
         let next_end = self.run.units.end.min(end + (end - gathered.end));
         let next = if source.is_counted() { self.slices(end..next_end) } else { Vec::new() };
-        let (ranges, failure) = reading.read(&slices, &next, readers, self.threads);
+        let Read { ranges, bad_rows, failure } =
+            self.reading().read(&slices, &next, readers, self.threads);
+        gathered.bad_rows.extend(bad_rows);
         if let Some(failure) = failure {
             // The rows before a failure can be given, unless they are to be shuffled with the others.
             let can_end_early = !self.plan.options.shuffle && self.run.due.is_none();
@@ -187,67 +211,76 @@ impl Filling {
         gathered.add(ranges, !source.is_counted())
     }
 
-    fn hold(&self, gathered: Gathered) -> Result<Option<Held>> {
-        let (source, rows) = self.owner();
+    /// The rows that were `gathered` from the unit `start` on.
+    fn hold(&self, gathered: Gathered, start: usize) -> Result<Option<Held>> {
+        let (source, _) = self.owner();
         if gathered.rows == 0 {
             return Ok(None);
         }
-        let mut runs = Vec::new();
-        let mut first = 0;
-        for &(Origin { part, stored_row, first_made }, count) in &gathered.runs {
-            runs.push((
-                first,
-                RowId { row: rows.starts[part] + stored_row, made: first_made, copy: 0 },
-            ));
-            first += count;
+        let Gathered { tables, mut runs, end, .. } = gathered;
+        let mut table = Table::concat(&tables).map_err(|error| source.blame(error))?;
+        // The rows of each run in the table, in the order in which they are samples.
+        let mut order: Vec<_> = rows_of_runs(&runs).zip(runs.iter().map(|run| run.0.unit)).collect();
+        if self.is_sorted() {
+            order.sort_by_key(|(_, unit)| *unit);
         }
-        let stored_order = |&run: &usize| (runs[run].1.row, runs[run].1.made);
-        let mut order: Vec<_> = (0..runs.len()).collect();
-        let samples = (self.is_sorted() && !order.is_sorted_by_key(stored_order)).then(|| {
-            order.sort_by_key(stored_order);
-            let rows_of = |&run: &usize| runs[run].0..runs[run].0 + gathered.runs[run].1;
-            Arc::new(order.iter().flat_map(rows_of).map(|row| row as i64).collect())
-        });
-        let table = Table::concat(&gathered.tables).map_err(|error| source.blame(error))?;
+        if self.pipeline.schema.collator.uses_windows() {
+            let wider = self.with_neighbours(&table, &runs, start..end);
+            (table, runs) = wider.map_err(|error| source.blame(error))?;
+            let places: Vec<_> = rows_of_runs(&runs).collect();
+            for (rows, unit) in &mut order {
+                *rows = places[runs.partition_point(|run| run.0.unit < *unit)].clone();
+            }
+        }
+        let count: usize = order.iter().map(|(rows, _)| rows.len()).sum();
+        let are_all = count == table.len() && order.is_sorted_by_key(|(rows, _)| rows.start);
+        let rows = order.into_iter().flat_map(|(rows, _)| rows).map(|row| row as i64);
+        let samples = (!are_all).then(|| Arc::new(rows.collect()));
+        let starts: Vec<_> = rows_of_runs(&runs).map(|rows| rows.start).collect();
+        let runs: Arc<[_]> = starts.into_iter().zip(runs.into_iter().map(|run| run.0)).collect();
         let ids = Ids::Runs(runs.clone());
         let held = self.pipeline.schema.hold(table, self.source, samples, Ids::Runs(runs));
-        held.map(Some).map_err(|error| match error.row() {
+        held.map(|held| (held.len() > 0).then_some(held)).map_err(|error| match error.row() {
             Some(row) => source.blame_row(error, ids.get(0, row)),
             None => source.blame(error),
         })
     }
 
-    /// Reads rows by their numbers: those that `indices` chose, or with their neighbours for windows.
+    /// The `runs` of `table`, which are these `units`, and their neighbours, all in their stored order.
+    fn with_neighbours(
+        &self,
+        table: &Table,
+        runs: &[(Origin, usize)],
+        units: Range<usize>,
+    ) -> Result<(Table, Vec<(Origin, usize)>)> {
+        let slices = self.slices(units);
+        self.owner().1.check_episodes(slices.iter().map(|slice| slice.part), &self.pipeline.schema)?;
+        let mut ranges = self.reading().neighbours(&slices, self.threads)?;
+        for (rows, (origin, _)) in rows_of_runs(runs).zip(runs) {
+            ranges.push((table.slice(rows)?, origin.clone()));
+        }
+        ranges.sort_by_key(|(_, origin)| (origin.unit, origin.first));
+        let runs = ranges.iter().map(|(table, origin)| (origin.clone(), table.len())).collect();
+        let tables: Vec<_> = ranges.into_iter().map(|(table, _)| table).collect();
+        Ok((Table::concat(&tables)?, runs))
+    }
+
+    /// Reads rows that `indices` chose.
     fn take(&self, units: Range<usize>) -> Result<Held> {
         let (_, rows) = self.owner();
-        let schema = &self.pipeline.schema;
-        let samples =
-            |Slice { part, units, .. }: Slice| units.map(move |unit| rows.starts[part] + unit);
-        let id = |sample: usize| match &rows.selection {
-            Some(selection) => selection[sample],
-            None => RowId { row: sample, ..RowId::default() },
-        };
-        let ids: Vec<_> = self.slices(units).into_iter().flat_map(samples).map(id).collect();
-        // The rows are held in their stored order, so each has its own neighbours beside it, and
-        // only the source's first and last row are at an edge.
-        let (back, ahead) = schema.collator.program().reach();
-        let last = rows.table.len()? as i64 - 1;
-        let mut wanted: Vec<_> = ids.iter().map(|id| id.row as i64).collect();
-        wanted.sort_unstable();
-        let mut stored: Vec<i64> = Vec::new();
-        for row in wanted {
-            let first = row.saturating_add(back).max(stored.last().map_or(0, |held| held + 1));
-            stored.extend(first..=row.saturating_add(ahead).min(last));
-        }
-        let read = || rows.table.select(&schema.columns)?.take(&stored);
-        let table = schema.conform(&self.pipeline.meter.read(read)?)?;
-        let place = |id: &RowId| stored.partition_point(|&row| row < id.row as i64) as i64;
-        let places = Arc::new(ids.iter().map(place).collect());
-        let held = schema.hold(table, self.source, Some(places), Ids::Listed(ids));
-        let describe =
-            |row: usize| rows.describe(RowId { row: stored[row] as usize, ..RowId::default() });
-        held.map_err(|error| error.rename_row(describe))
+        let selection = rows.selection.as_deref().unwrap_or_default();
+        let ids = |Slice { part, units, .. }: Slice| &selection[rows.starts[part]..][units];
+        let ids = self.slices(units).into_iter().flat_map(ids).copied().collect();
+        self.pipeline.meter.read(|| rows.hold_listed(ids, self.source, &self.pipeline.schema))
     }
+}
+
+/// The rows that each of `runs` has in a table of them all.
+fn rows_of_runs(runs: &[(Origin, usize)]) -> impl Iterator<Item = Range<usize>> {
+    runs.iter().scan(0, |end, (_, count)| {
+        *end += count;
+        Some(*end - count..*end)
+    })
 }
 
 impl Gathered {
@@ -255,6 +288,8 @@ impl Gathered {
         let mut tables = Vec::new();
         let mut bytes = 0;
         for (table, origin) in ranges {
+            let numbers = origin.lineage.kept.as_ref().map_or(0, |_| table.len());
+            self.bytes += numbers * size_of::<usize>();
             self.runs.push((origin, table.len()));
             self.rows += table.len();
             bytes += if are_made { table.approximate_bytes()? } else { 0 };

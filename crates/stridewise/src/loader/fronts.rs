@@ -42,7 +42,8 @@ impl Loader {
             bail!(
                 Type,
                 "this Loader has no len, since its count of batches depends on data that is yet to \
-                 be read (max_tokens, pack_to, group_by or map): give steps to fix the count"
+                 be read (max_tokens, pack_to, group_by, filter or map, files that count no rows, or \
+                 a window that drops rows): give steps to fix the count"
             );
         };
         Ok(len)

@@ -8,6 +8,7 @@ use stridewise_table::table::Table;
 use super::measuring::{Pending, Sizes};
 use super::schema::Schema;
 use crate::batch::Bound;
+use crate::source::Lineage;
 
 /// A table, and the *samples* that a Loader takes from it. A sample is a row, unless `rows` lists
 /// them: as `indices` do, or where the table also holds neighbours for windows.
@@ -26,12 +27,35 @@ pub(super) struct Held {
 /// Which row of its source a sample is.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct RowId {
-    /// The stored row. If a function made the sample, the first row of the piece that it was given.
+    /// The stored row. If a function made the sample, or its file counts no rows, its piece's start.
     pub row: usize,
-    /// If a function made it, which of that piece's results it is.
+    /// In those cases, which of that piece's rows it is.
     pub made: Option<usize>,
     /// How often `indices` named the row before.
     pub copy: usize,
+}
+
+/// Where neighbouring rows of one piece came from.
+#[derive(Clone)]
+pub(super) struct Origin {
+    /// The unit at which they begin, counted through all the source's parts.
+    pub unit: usize,
+    /// The stored row at which the piece begins, and the first of them in it.
+    pub piece_start: usize,
+    pub first: usize,
+    pub lineage: Lineage,
+    /// Whether the piece's rows were stored rows with numbers, before any was dropped.
+    pub has_stored_numbers: bool,
+}
+
+impl Origin {
+    fn id(&self, row: usize) -> RowId {
+        let row = self.lineage.original(self.first + row);
+        match self.has_stored_numbers {
+            true => RowId { row: self.piece_start + row, made: None, copy: 0 },
+            false => RowId { row: self.piece_start, made: Some(row), copy: 0 },
+        }
+    }
 }
 
 /// How the [`RowId`] of a sample is found.
@@ -40,12 +64,23 @@ pub(super) enum Ids {
     Source {
         copies: Vec<usize>,
     },
-    /// The table's rows are runs of the source's. Each is listed with its first row and that row's id.
-    Runs(Vec<(usize, RowId)>),
+    /// The table's rows are runs of the source's. Each is listed with its first row.
+    Runs(Arc<[(usize, Origin)]>),
     Listed(Vec<RowId>),
 }
 
 impl Ids {
+    /// Makes them the ids of only these `samples`.
+    pub fn keep(&mut self, samples: &[usize]) {
+        match self {
+            Self::Source { copies } if !copies.is_empty() => {
+                *copies = samples.iter().map(|&sample| copies[sample]).collect();
+            }
+            Self::Listed(ids) => *ids = samples.iter().map(|&sample| ids[sample]).collect(),
+            Self::Source { .. } | Self::Runs(_) => {}
+        }
+    }
+
     /// The id of a `sample`, which is that `row` of its table.
     pub fn get(&self, sample: usize, row: usize) -> RowId {
         match self {
@@ -53,11 +88,8 @@ impl Ids {
                 RowId { row, made: None, copy: copies.get(sample).copied().unwrap_or(0) }
             }
             Self::Runs(runs) => {
-                let (first, id) = runs[runs.partition_point(|&(first, _)| first <= row) - 1];
-                match id.made {
-                    Some(made) => RowId { made: Some(made + (row - first)), ..id },
-                    None => RowId { row: id.row + (row - first), ..id },
-                }
+                let (first, origin) = &runs[runs.partition_point(|&(first, _)| first <= row) - 1];
+                origin.id(row - first)
             }
             Self::Listed(ids) => ids[sample],
         }

@@ -42,6 +42,8 @@ pub(super) struct LaneSource {
     kept: Option<(Run, Arc<Held>)>,
     /// What cut the open buffer short.
     failure: Option<Error>,
+    /// A warning for each broken line of the buffers that it has opened, until a pool takes them.
+    pub bad_rows: Vec<String>,
     /// How many sweeps have begun since the last row that was of use.
     barren_sweeps: usize,
 }
@@ -105,6 +107,7 @@ impl LaneSource {
             previous: Weak::new(),
             kept: None,
             failure: None,
+            bad_rows: Vec::new(),
             barren_sweeps: 0,
         }
     }
@@ -222,12 +225,14 @@ impl LaneSource {
         // The first sweep to end may have been only the rest of one, so a whole one is tried.
         if self.barren_sweeps > 0 || self.share.is_empty() {
             let source = &pipeline.sources[self.source];
-            let cause = match () {
-                _ if self.share.is_empty() => "is empty: use more rows or fewer lanes",
-                _ if plan.division.by_length => "has no row of any length, which a Mix's by needs",
-                _ if source.is_counted() => "has only bad rows",
-                _ => {
-                    "is empty after map: let the function keep more rows, or use more files or fewer lanes"
+            let cause = match source.why_uncounted {
+                _ if self.share.is_empty() => "is empty: use more rows or fewer lanes".into(),
+                _ if plan.division.by_length => {
+                    "has no row of any length, which a Mix's by needs".into()
+                }
+                None => "has only bad rows".into(),
+                Some(cause) => {
+                    format!("is empty {cause}: keep more rows, or use more files or fewer lanes")
                 }
             };
             let lanes = plan.lanes();
@@ -243,7 +248,8 @@ impl LaneSource {
 
     /// Opens the first buffer of what comes later, and gives what cut it short, if anything did.
     fn open_next(&mut self) -> Result<Option<Error>> {
-        let Filled { units, buffer, kept, failure } = self.fill()?;
+        let Filled { units, buffer, kept, bad_rows, failure } = self.fill()?;
+        self.bad_rows.extend(bad_rows);
         let runs = &mut Arc::make_mut(&mut self.later).runs;
         self.kept =
             kept.map(|held| (Run { units: units.clone(), due: None, ..runs[0].clone() }, held));
@@ -268,6 +274,7 @@ impl LaneSource {
             units: run.units.clone(),
             buffer: Some(buffer),
             kept,
+            bad_rows: Vec::new(),
             failure: None,
         };
         if let Some(rows) = pipeline.sources[self.source].in_memory() {

@@ -4,8 +4,8 @@
 //! and this module fetches them and keeps count:
 //!
 //! ```text
-//! source    a table, or a lazy table's parts                    `source`, `schema`, `reading`
-//! buffer    the rows that a lane holds and shuffles together    `buffer`, `filling`, `held`
+//! source    a table, or a lazy table's parts                    `source`, `lazy_rows`, `schema`
+//! buffer    the rows that a lane holds and shuffles together    `buffer`, `filling`, `reading`, `neighbours`, `held`
 //! chunk     one lane's rows of one source, one by one           `lane_source`, `chunk`, `measuring`
 //! lane      draws pools from its sources, and forms them        `lane`, `drawing`, `pool`
 //! sampler   gives a rank its lanes' batches in turn             `sampler`
@@ -25,10 +25,12 @@ mod held;
 mod history;
 mod lane;
 mod lane_source;
+mod lazy_rows;
 mod making;
 mod measuring;
 mod meter;
 mod migration;
+mod neighbours;
 mod pass;
 mod pipeline;
 mod pool;
@@ -102,7 +104,7 @@ impl Loader {
     /// This rank's batches in the whole of the epoch that the next pass is in.
     ///
     /// Over a lazy table or a mix, a count that depends on the data (through `max_tokens`,
-    /// `pack_to`, `group_by` or `map`) is an error of the kind `Type`, unless there are `steps`.
+    /// `pack_to`, `group_by`, `filter` or `map`) is an error of the kind `Type`, unless there are `steps`.
     pub fn len(&self) -> Result<usize> {
         self.len_at(&self.place_for_len())
     }

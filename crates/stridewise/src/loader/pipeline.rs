@@ -15,7 +15,7 @@ use super::source::Source;
 use crate::batch::Collator;
 use crate::order::LoaderOptions;
 use crate::order::{
-    BadRows, Division, Extent, Plan, Purpose, Random, Sources, Stage, Uneven, Weights, hash,
+    BadRows, Division, Extent, Kind, Plan, Purpose, Random, Sources, Stage, Uneven, Weights, hash,
 };
 use crate::source::{Mix, MixSource};
 
@@ -42,6 +42,7 @@ impl Pipeline {
             Some(_) => collator.check_document_boundaries()?,
             None => collator.check_without_packs()?,
         }
+        let mix = mix.settled()?;
         let schema = Schema::new(&mix, &collator, &options)?;
         let files = mix.sources.iter().flat_map(|source| source.local_files(&schema.columns));
         let files: Arc<[_]> = files.collect();
@@ -75,15 +76,16 @@ impl Pipeline {
     /// Refuses a Loader whose ranks could not know where an epoch ends.
     fn check_counts(&self) -> Result<()> {
         let options = &self.options;
-        let is_uncounted = |source: &&Source| !source.is_counted();
-        if let Some(source) = self.sources.iter().find(is_uncounted)
+        let uncounted = self.sources.iter().find_map(|s| Some((s, s.why_uncounted?)));
+        if let Some((source, cause)) = uncounted
             && (self.sources.len() > 1 || self.weights.is_some())
             && (self.weights.is_none() || options.steps.is_none())
         {
             let name = source.name.as_deref().unwrap_or_default();
             bail!(
                 Value,
-                "source {name:?} is mapped, so its size is unknown: give weights and steps"
+                "the size of source {name:?} is unknown, since rows are not counted {cause}: give \
+                 weights and steps"
             );
         }
         if options.steps.is_some() {
@@ -101,9 +103,9 @@ impl Pipeline {
         if options.world_size > 1 && !has_len && options.uneven != Uneven::Allow {
             bail!(
                 Value,
-                "each rank's count of batches depends on its data (max_tokens, pack_to, group_by or \
-                 map, or bad_rows with bucket_by), and ranks with more would wait for ever: give \
-                 steps, or uneven=\"allow\""
+                "each rank's count of batches depends on its data (max_tokens, pack_to, group_by, \
+                 filter or map, files that count no rows, a window that drops rows, or bad_rows with \
+                 bucket_by), and ranks with more would wait for ever: give steps, or uneven=\"allow\""
             );
         }
         Ok(())
@@ -132,7 +134,7 @@ impl Pipeline {
         self.sources.iter().any(|source| source.computes_rows)
     }
 
-    /// Of all sources, before `indices` or `map`.
+    /// Of all sources, before `indices`, `filter` or `map`.
     pub fn stored_rows(&self) -> usize {
         self.sources.iter().map(|source| source.stored_rows).sum()
     }
@@ -186,10 +188,11 @@ impl Pipeline {
 /// makes the negative ones among `indices` positive.
 fn selections(mix: &Mix, options: &mut LoaderOptions) -> Result<Vec<Option<Arc<Vec<i64>>>>> {
     let Some(indices) = &mut options.indices else { return Ok(vec![None; mix.sources.len()]) };
-    if mix.sources.iter().any(MixSource::is_mapped) {
+    if let Some(cause) = mix.sources.iter().find_map(MixSource::why_uncounted) {
         bail!(
             Value,
-            "indices needs numbered rows, which a table has not after map: filter in the function"
+            "indices needs numbered rows, and there are none {cause}: choose the rows with filter \
+             or slice, or collect() the table first"
         );
     }
     let ends = running_ends(mix.sources.iter().map(MixSource::stored_rows));
@@ -223,7 +226,7 @@ fn weights(mix: &Mix, extents: &[Extent]) -> Result<Option<Weights>> {
     };
     let are_sizes = entries.len() == 1
         && mix.by.is_none()
-        && !mix.sources.iter().any(MixSource::is_mapped)
+        && extents.iter().all(|extent| extent.kind != Kind::Uncounted)
         && entries[0].1.iter().zip(extents).all(is_size);
     Ok((!are_sizes).then(|| entries.clone()))
 }

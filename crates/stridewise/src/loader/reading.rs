@@ -2,18 +2,19 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use stridewise_core::error::{Error, ErrorKind, Result, bail};
+use stridewise_core::error::{Error, ErrorKind, Result};
 use stridewise_core::interrupt::checkpoint;
 use stridewise_core::threads::{lock, on_threads};
 use stridewise_table::format::tables::Demand;
 use stridewise_table::table::Table;
 
-use super::meter::Meter;
+use super::chunk::BadStreak;
+use super::held::Origin;
+use super::pipeline::Pipeline;
 use crate::order::{Slice, portion};
-use crate::source::LazyTable;
-use crate::source::Pieces;
+use crate::source::{Piece, Scan, ScanReader};
 
 /// An object store is fast only in parallel, so this many slices are fetched ahead of their turn.
 const SLICES_AHEAD: usize = 64;
@@ -27,28 +28,35 @@ const NEXT_BUFFER_BYTES: usize = 32 << 20;
 const ALL_PIECES_BYTES: usize = 64 << 20;
 const LEAST_PIECE_BYTES: usize = 256 << 10;
 
-/// Where a range of a buffer's rows came from.
-#[derive(Clone, Copy)]
-pub(super) struct Origin {
-    pub part: usize,
-    /// Its first row in the part, or if a function made it, the first row of the piece.
-    pub stored_row: usize,
-    /// If a function made it, its first row in what that gave.
-    pub first_made: Option<usize>,
-}
-
 /// Readers that are open, by their part and the next unit that they give.
 pub(super) type Readers = HashMap<(usize, usize), Reader>;
 
 /// Goes through a segment, whose slices may lie in several buffers.
 pub(super) struct Reader {
-    pieces: Pieces,
-    /// The stored rows of the last piece, and what it gave.
-    stored: Range<usize>,
-    piece: Table,
+    pieces: ScanReader,
+    /// The last that it read.
+    piece: Piece,
+    streak: BadStreak,
 }
 
 pub(super) type Ranges = Vec<(Table, Origin)>;
+
+/// What some slices gave.
+#[derive(Default)]
+pub(super) struct Read {
+    pub ranges: Ranges,
+    /// A warning for each broken line that was left out.
+    pub bad_rows: Vec<String>,
+    pub failure: Option<Failure>,
+}
+
+impl Read {
+    fn append(&mut self, mut later: Self) {
+        self.ranges.append(&mut later.ranges);
+        self.bad_rows.append(&mut later.bad_rows);
+        self.failure = later.failure;
+    }
+}
 
 /// What stopped a read, and at which unit of which of its slices.
 pub(super) struct Failure {
@@ -58,15 +66,12 @@ pub(super) struct Failure {
 }
 
 pub(super) struct Reading<'a> {
-    pub table: &'a LazyTable,
-    pub columns: &'a [String],
+    pub pipeline: &'a Pipeline,
+    pub scan: &'a Arc<Scan>,
     /// The units in a stored row.
     pub scale: usize,
     /// About what a stored row decodes to.
     pub row_bytes: f64,
-    pub meter: &'a Meter,
-    /// What is done to each piece that has rows.
-    pub shape: &'a (dyn Fn(Table) -> Result<Table> + Sync),
 }
 
 /// What the threads that read one buffer share.
@@ -75,10 +80,10 @@ struct Work<'a> {
     /// The buffer's slices, and then those of the next that may be opened early.
     upcoming: Vec<&'a Slice>,
     opened: usize,
-    /// The most rows in a piece, unless a function is given them.
+    /// The most rows in a piece, where the rows are counted.
     piece_rows: usize,
     /// What each slice that has been begun gave.
-    results: Vec<(Ranges, Option<Failure>)>,
+    results: Vec<Read>,
     /// The slices that have been begun, and wait for a thread.
     turns: VecDeque<Turn>,
     /// No slice from this one on is read.
@@ -100,7 +105,7 @@ impl Reading<'_> {
         next: &[Slice],
         readers: &mut Readers,
         threads: usize,
-    ) -> (Ranges, Option<Failure>) {
+    ) -> Read {
         let end = slices.len();
         let piece_bytes = (ALL_PIECES_BYTES / end.max(1)).max(LEAST_PIECE_BYTES);
         let piece_rows = ((piece_bytes as f64 / self.row_bytes) as usize).max(1);
@@ -109,16 +114,16 @@ impl Reading<'_> {
         let work =
             Mutex::new(Work { readers, upcoming, opened: 0, piece_rows, results, turns, end });
         on_threads(threads.min(end), &|| self.serve(&work));
-        let mut all = Vec::new();
+        let mut all = Read::default();
         let work = work.into_inner().unwrap_or_else(PoisonError::into_inner);
-        for (ranges, failure) in work.results {
-            all.extend(ranges);
-            if failure.is_some() {
+        for read in work.results {
+            all.append(read);
+            if all.failure.is_some() {
                 work.readers.clear();
-                return (all, failure);
+                break;
             }
         }
-        (all, None)
+        all
     }
 
     /// The first slices of the next buffer that no open reader will come to.
@@ -143,17 +148,18 @@ impl Reading<'_> {
             let piece_rows = work.piece_rows;
             drop(work);
 
-            let mut ranges = Vec::new();
+            let mut read = Read::default();
             let reader =
                 reader.map_or_else(|| self.open(slice, piece_rows), Ok).and_then(|mut reader| {
-                    let read = || self.read_piece(&mut reader, slice, unit, &mut ranges);
-                    let unit = self.meter.read(read)?;
+                    let read_piece = || self.read_piece(&mut reader, slice, unit, &mut read);
+                    let unit = self.pipeline.meter.read(read_piece)?;
                     // A finished reader frees its memory here, outside the lock.
                     Ok((unit, (unit < slice.segment.end).then_some(reader)))
                 });
 
             work = lock(shared);
-            work.results[number].0.append(&mut ranges);
+            work.results[number].ranges.append(&mut read.ranges);
+            work.results[number].bad_rows.append(&mut read.bad_rows);
             match reader {
                 Ok((unit, reader)) if unit < slice.units.end => {
                     work.turns.push_back(Turn { number, unit, reader });
@@ -163,7 +169,7 @@ impl Reading<'_> {
                 Err(error) => {
                     // The slices before a failure are finished, but nothing outlasts an interruption.
                     let at = if error.kind() == ErrorKind::Interrupted { 0 } else { number };
-                    work.results[at].1 = Some(Failure { error, slice: number, unit });
+                    work.results[at].failure = Some(Failure { error, slice: number, unit });
                     work.end = at.min(work.end);
                 }
             }
@@ -177,7 +183,7 @@ impl Reading<'_> {
         if number >= end || work.turns.len() >= SLICES_IN_TURN {
             return work.turns.pop_front();
         }
-        work.results.push((Vec::new(), None));
+        work.results.push(Read::default());
         self.open_ahead(work, number);
         let slice = work.upcoming[number];
         Some(Turn { number, unit: slice.units.start, reader: work.readers.remove(&key(slice)) })
@@ -190,8 +196,7 @@ impl Reading<'_> {
             let slice = work.upcoming[work.opened];
             work.opened += 1;
             if let Some(reader) = work.readers.get_mut(&key(slice)) {
-                let due_end = self.rows_of(slice, slice.units.end).end;
-                reader.pieces.expect(due_end.saturating_sub(reader.stored.end));
+                reader.pieces.expect(self.rows_of(slice, slice.units.end).end);
             } else if let Ok(reader) = self.open(slice, work.piece_rows) {
                 // A slice that cannot be opened is tried again in its turn, and fails then.
                 work.readers.insert(key(slice), reader);
@@ -206,12 +211,16 @@ impl Reading<'_> {
         }
     }
 
+    /// Whether pieces are read whole. What comes of one is then the same, however it is shared out.
+    fn reads_whole_pieces(&self) -> bool {
+        self.scale > 1
+    }
+
     /// The stored rows that must be read for the units from the start of `slice` to `end`.
     fn rows_of(&self, slice: &Slice, end: usize) -> Range<usize> {
-        let part = &self.table.parts()[slice.part];
+        let part = &self.scan.table.parts()[slice.part];
         let mut rows = slice.units.start / self.scale..end.div_ceil(self.scale);
-        // A function must see the same pieces however the rows are shared out.
-        if self.table.is_mapped() {
+        if self.reads_whole_pieces() {
             rows.start -= rows.start % part.piece_rows;
             rows.end = rows.end.next_multiple_of(part.piece_rows).min(part.rows);
         }
@@ -219,68 +228,77 @@ impl Reading<'_> {
     }
 
     fn open(&self, slice: &Slice, most_piece_rows: usize) -> Result<Reader> {
-        let mut demand = Demand::all(&self.table.parts()[slice.part]);
+        let mut demand = Demand::all(&self.scan.table.parts()[slice.part]);
         demand.rows_due = self.rows_of(slice, slice.units.end).len();
-        if !self.table.is_mapped() {
+        if !self.reads_whole_pieces() {
             demand.piece_rows = demand.piece_rows.min(most_piece_rows);
         }
-        let rows = self.rows_of(slice, slice.segment.end);
-        let pieces = self.table.open(slice.part, rows.clone(), self.columns, demand)?;
-        Ok(Reader { pieces, stored: rows.start..rows.start, piece: Table::default() })
+        let pieces = self.scan.open(slice.part, self.rows_of(slice, slice.segment.end), demand)?;
+        Ok(Reader { pieces, piece: Piece::default(), streak: BadStreak::default() })
     }
 
     /// Reads `slice` from `unit` to the end of that unit's piece, and gives the unit that it came to.
+    /// That is `unit` itself if it has only asked for bytes, which come during the others' turns.
     fn read_piece(
         &self,
         reader: &mut Reader,
         slice: &Slice,
         unit: usize,
-        ranges: &mut Ranges,
+        read: &mut Read,
     ) -> Result<usize> {
-        while reader.stored.end * self.scale <= unit {
-            self.next_piece(reader, slice)?;
+        while reader.piece.stored.end * self.scale <= unit {
+            let Some(piece) = self.next_piece(&mut reader.pieces, slice)? else { return Ok(unit) };
+            reader.piece = piece;
         }
-        let stored = reader.stored.start * self.scale..reader.stored.end * self.scale;
+        let Reader { piece, streak, .. } = reader;
+        let stored = piece.stored.start * self.scale..piece.stored.end * self.scale;
+        // Of the lanes that share a piece, the first reports its broken lines.
+        for error in std::mem::take(&mut piece.bad_rows) {
+            if !piece.is_all_bad {
+                streak.end();
+            }
+            let warning = streak.add(error, &self.pipeline.options)?;
+            read.bad_rows.extend((unit == stored.start).then_some(warning));
+        }
+        if !piece.is_all_bad {
+            streak.end();
+        }
         let end = stored.end.min(slice.units.end);
-        // A range of a piece stands for the same portion of what a function made of it.
-        let given = |unit: usize| portion(reader.piece.len(), unit - stored.start, stored.len());
+        // A range of a piece stands for the same portion of the rows that came of it.
+        let given = |unit: usize| portion(piece.table.len(), unit - stored.start, stored.len());
         if given(unit) < given(end) {
-            let (stored_row, first_made) = match self.table.is_mapped() {
-                true => (reader.stored.start, Some(given(unit))),
-                false => (unit, None),
+            let part_start = self.scan.table.start_of(slice.part);
+            let origin = Origin {
+                unit: part_start * self.scale + unit,
+                piece_start: part_start + piece.stored.start,
+                first: given(unit),
+                lineage: piece.lineage.clone(),
+                has_stored_numbers: self.scan.table.has_stored_numbers(),
             };
-            let origin = Origin { part: slice.part, stored_row, first_made };
-            ranges.push((reader.piece.slice(given(unit)..given(end))?, origin));
+            read.ranges.push((piece.table.slice(given(unit)..given(end))?, origin));
         }
         if end == stored.end {
-            reader.piece = Table::default();
+            *piece = Piece { stored: piece.stored.clone(), ..Piece::default() };
         }
         Ok(end)
     }
 
     /// Reads no row past the end of `slice` that it can leave, so that an idle reader holds none.
-    fn next_piece(&self, reader: &mut Reader, slice: &Slice) -> Result<()> {
+    fn next_piece(&self, pieces: &mut ScanReader, slice: &Slice) -> Result<Option<Piece>> {
         checkpoint()?;
-        let part = slice.part;
-        let start = reader.stored.end;
-        let rows_due = self.rows_of(slice, slice.units.end).end - start;
-        let Some(stored) = reader.pieces.next_rows(rows_due).transpose()? else {
-            bail!(
-                Format,
-                "{}: the file has fewer rows than it says",
-                self.table.place(part, start)
-            );
+        let Pipeline { schema, meter, .. } = self.pipeline;
+        let table = &self.scan.table;
+        let Some(stored) = pieces.read(self.rows_of(slice, slice.units.end).end)? else {
+            return Ok(None);
         };
-        reader.stored = start..start + stored.len();
-        let shaped = |piece: Table| if piece.is_empty() { Ok(piece) } else { (self.shape)(piece) };
-        let made = match self.table.is_mapped() {
-            true => self.meter.mapping.time(|| self.table.apply_maps(stored)),
-            false => self.table.apply_maps(stored),
+        let mut piece = match table.is_mapped() {
+            true => meter.mapping.time(|| self.scan.finish(stored))?,
+            false => self.scan.finish(stored)?,
         };
-        reader.piece = made.and_then(shaped).map_err(|error| {
-            error.within(format_args!("the piece at {}", self.table.place(part, start)))
-        })?;
-        Ok(())
+        if !piece.table.is_empty() {
+            piece.table = schema.conform(&piece.table).map_err(|e| table.blame_piece(e, &piece))?;
+        }
+        Ok(Some(piece))
     }
 }
 

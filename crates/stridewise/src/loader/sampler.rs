@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use stridewise_core::error::Result;
-use stridewise_core::warnings::warn;
 
 use super::history::Root;
 use super::lane::{Context, Lane, Selection};
@@ -102,7 +101,7 @@ impl Sampler {
                     let batch = slot / plan.lanes();
                     let selection = if own.has_run_out { None } else { own.lane.batch(batch)? };
                     own.has_run_out = selection.is_none();
-                    own.lane.take_bad_rows().into_iter().for_each(warn);
+                    own.lane.report_last_bad_rows();
                     let mark = own.lane.mark().map(|mark| (number, mark));
                     if ending.is_some_and(|end| {
                         end.given > end.filled && slot + plan.lanes() >= end.filled

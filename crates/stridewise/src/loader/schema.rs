@@ -10,7 +10,7 @@ use stridewise_table::table::Table;
 
 use super::held::{Held, Ids};
 use super::measuring::{Measuring, Pending, check_column};
-use super::source::{describe, in_source};
+use super::source::in_source;
 use crate::batch::{Collator, ROW_NAMES};
 use crate::order::LoaderOptions;
 use crate::source::{LazyTable, Mix, MixSource};
@@ -46,13 +46,6 @@ impl Schema {
         let collator = if options.is_wrapped() { &collator.for_wrapping()? } else { collator };
         let probes = [(options.group_by.as_ref(), "group_by"), (mix.by.as_ref(), "by")];
         let (collator, [group, amount]) = collator.with_probes(probes)?;
-        if collator.uses_windows() && mix.sources.iter().any(MixSource::is_mapped) {
-            bail!(
-                Value,
-                "window needs a row's neighbours, which map may have put in another piece: take the \
-                 windows in the function, or write what it makes to a file first"
-            );
-        }
         let is_field = |name: &String| collator.fields.iter().any(|(field, _)| field == name);
         let sorted_by = options.bucket_by.as_ref().filter(|name| !is_field(name));
         let mut columns = collator.columns();
@@ -128,16 +121,28 @@ impl Schema {
         }
     }
 
-    /// Binds and measures the listed `rows` of a table of `source`, or all. Errors name its rows.
+    /// Binds and measures the listed `rows` of a table of `source`, or all, but for those that a window
+    /// drops. Errors name its rows.
     pub fn hold(
         &self,
         table: Table,
         source: usize,
-        rows: Option<Arc<Vec<i64>>>,
-        ids: Ids,
+        mut rows: Option<Arc<Vec<i64>>>,
+        mut ids: Ids,
     ) -> Result<Held> {
         let table = self.named(self.numbered(table, source)?, source, &ids)?;
-        let bound = self.collator.bind(&table)?;
+        // A buffer may have several files' rows, whose episodes are checked file by file.
+        let bound = match ids {
+            Ids::Source { .. } => self.collator.bind(&table)?,
+            Ids::Runs(_) | Ids::Listed(_) => self.collator.bind_scattered(&table)?,
+        };
+        if self.collator.program().drops_edges() {
+            let row = |sample: usize| rows.as_ref().map_or(sample, |rows| rows[sample] as usize);
+            let samples = 0..rows.as_ref().map_or(table.len(), |rows| rows.len());
+            let kept = bound.evaluator.places_of_whole_windows(samples.map(row))?;
+            rows = Some(Arc::new(kept.iter().map(|&sample| row(sample) as i64).collect()));
+            ids.keep(&kept);
+        }
         let listed = rows.as_deref().map(Vec::as_slice);
         let measuring =
             Measuring { collator: &self.collator, bound: &bound, table: &table, rows: listed };
@@ -150,7 +155,10 @@ impl Schema {
         if self.mapped.iter().all(Option::is_none) {
             return Ok(table);
         }
-        let name = |row| Some(describe(self.mapped[source].as_ref()?, ids.get(row, row)));
+        let name = |row| {
+            let id = ids.get(row, row);
+            Some(self.mapped[source].as_ref()?.place_of(id.row, id.made))
+        };
         let names = (0..table.len()).map(name);
         table.with_strings(ROW_NAMES, names)
     }

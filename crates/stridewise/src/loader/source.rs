@@ -10,17 +10,16 @@ use stridewise_core::threads::get_num_threads;
 use stridewise_core::warnings::warn;
 use stridewise_store::file::StoredFile;
 use stridewise_store::watch::Watch;
-use stridewise_table::column::parts::position;
-use stridewise_table::format::tables::Part;
 use stridewise_table::table::Table;
 
 use super::chunk::{BadStreak, make_early};
 use super::held::{Held, Ids, RowId};
+use super::lazy_rows::Lazy;
 use super::measuring::Sizes;
 use super::rows_ahead::RowsAhead;
 use super::schema::Schema;
 use crate::order::{Extent, Kind, PartSize, hash};
-use crate::source::{LazyTable, Mix, MixSource};
+use crate::source::{Mix, MixSource};
 
 /// A table's rows are made and measured this many at a time, and then dropped.
 const MEASURED_AT_ONCE: usize = 256;
@@ -28,12 +27,16 @@ const MEASURED_AT_ONCE: usize = 256;
 pub(super) struct Source {
     /// None for a table on its own.
     pub name: Option<String>,
-    /// Before `indices` or `map`.
+    /// Before `indices`, `filter` or `map`.
     pub stored_rows: usize,
+    /// Why its rows are not counted, if they are not, as the end of a sentence.
+    pub why_uncounted: Option<&'static str>,
     /// Whether a lane must make its rows in order to measure them.
     pub computes_rows: bool,
     pub rows: SourceRows,
     has_random_sizes: bool,
+    /// That of its windows, if any of them drops rows.
+    dropping_reach: Option<(usize, usize)>,
     identity: OnceLock<Value>,
 }
 
@@ -51,14 +54,6 @@ pub(super) struct InMemory {
     pub dealt: OnceLock<Arc<Vec<usize>>>,
 }
 
-pub(super) struct Lazy {
-    pub table: LazyTable,
-    /// The first sample of each of the extent's parts.
-    pub starts: Vec<usize>,
-    /// The row that each sample is, if `indices` chose them.
-    pub selection: Option<Vec<RowId>>,
-}
-
 impl Source {
     /// Source `number` of `mix`, or only the `selection` of its rows.
     pub fn new(
@@ -70,19 +65,24 @@ impl Source {
         let name = mix.names.get(number).cloned();
         let options = &schema.options;
         let blame = |error| in_source(error, name.as_deref());
+        let program = schema.collator.program();
+        let is_lazy = matches!(mix.sources[number], MixSource::Lazy(_));
+        let why_uncounted = mix.sources[number].why_uncounted().or_else(|| {
+            let drops_later = program.drops_edges() && is_lazy && selection.is_none();
+            drops_later.then_some("after a window with edge=\"drop\"")
+        });
         let (rows, kind, parts, bytes) = match &mix.sources[number] {
             MixSource::Table(table) => {
                 let rows = InMemory::new(table, (number, name.is_none()), selection, schema)
                     .map_err(blame)?;
-                let len = rows.held.len();
-                let part = PartSize { len, piece: len.max(1), is_seekable: true };
+                let part = PartSize::whole(rows.held.len());
                 (SourceRows::Memory(rows), Kind::Memory, vec![part], (0.0, 0))
             }
             MixSource::Lazy(table) => {
-                let (rows, parts) = Lazy::new(table, selection, options.shuffle)?;
-                let kind = if table.is_mapped() { Kind::Uncounted } else { Kind::Counted };
-                let row_bytes = table.row_bytes(&schema.columns).map_err(blame)?;
-                let reader_bytes = table.reader_bytes(&schema.columns).map_err(blame)?;
+                let (rows, parts) = Lazy::new(table, number, selection, schema).map_err(blame)?;
+                let kind = if why_uncounted.is_some() { Kind::Uncounted } else { Kind::Counted };
+                let row_bytes = rows.scan.row_bytes().map_err(blame)?;
+                let reader_bytes = rows.scan.reader_bytes().map_err(blame)?;
                 (SourceRows::Lazy(rows), kind, parts, (row_bytes, reader_bytes))
             }
         };
@@ -95,7 +95,13 @@ impl Source {
         let extent = Extent::new(kind, key, parts, bytes, options.shuffle.then_some(options.seed))?;
         let source = Self {
             name,
-            stored_rows: mix.sources[number].stored_rows(),
+            // A state then knows whether the same rows were dropped, as far as their count tells.
+            stored_rows: match program.drops_edges() && why_uncounted.is_none() {
+                true => extent.units(),
+                false => mix.sources[number].stored_rows(),
+            },
+            dropping_reach: program.drops_edges().then(|| program.window_reach()),
+            why_uncounted,
             computes_rows: pending.is_some(),
             has_random_sizes: pending.is_some_and(|pending| pending.is_random),
             rows,
@@ -112,7 +118,7 @@ impl Source {
     }
 
     pub fn is_counted(&self) -> bool {
-        !matches!(&self.rows, SourceRows::Lazy(rows) if rows.table.is_mapped())
+        self.why_uncounted.is_none()
     }
 
     pub fn has_random_sizes(&self) -> bool {
@@ -127,7 +133,10 @@ impl Source {
             return identity.clone();
         }
         let identity = match &self.rows {
-            SourceRows::Lazy(rows) => rows.table.fingerprint().into(),
+            SourceRows::Lazy(rows) => match self.dropping_reach {
+                Some((back, ahead)) => format!("{}-{back}-{ahead}", rows.table.fingerprint()).into(),
+                None => rows.table.fingerprint().into(),
+            },
             SourceRows::Memory(rows) => {
                 let watch = Watch::start(files.clone());
                 let of_column = |name: &String| match watch {
@@ -153,7 +162,7 @@ impl Source {
     pub fn blame_row(&self, error: Error, id: RowId) -> Error {
         self.blame(match &self.rows {
             SourceRows::Memory(_) => error.renumber_row(|_| id.row),
-            SourceRows::Lazy(rows) => error.rename_row(|_| rows.describe(id)),
+            SourceRows::Lazy(rows) => error.rename_row(|_| rows.table.place_of(id.row, id.made)),
         })
     }
 }
@@ -222,11 +231,7 @@ fn measure_made_rows(held: &mut Held, schema: &Schema) -> Result<()> {
         good.extend(places.into_iter().map(|place| start + place));
     }
     if good.len() < held.len() {
-        if let Ids::Source { copies } = &mut held.ids
-            && !copies.is_empty()
-        {
-            *copies = good.iter().map(|&sample| copies[sample]).collect();
-        }
+        held.ids.keep(&good);
         held.rows = Some(Arc::new(good.iter().map(|&sample| held.row(sample) as i64).collect()));
     }
     (held.sizes, held.pending) = (sizes, None);
@@ -234,7 +239,7 @@ fn measure_made_rows(held: &mut Held, schema: &Schema) -> Result<()> {
 }
 
 /// How often each of `rows` has come before in them.
-fn count_copies(rows: &[i64]) -> Result<Vec<usize>> {
+pub(super) fn count_copies(rows: &[i64]) -> Result<Vec<usize>> {
     let mut counts = HashMap::new();
     let mut copies = try_vec(rows.len())?;
     for row in rows {
@@ -243,52 +248,4 @@ fn count_copies(rows: &[i64]) -> Result<Vec<usize>> {
         *count += 1;
     }
     Ok(copies)
-}
-
-impl Lazy {
-    fn new(
-        table: &LazyTable,
-        selection: Option<Arc<Vec<i64>>>,
-        shuffle: bool,
-    ) -> Result<(Self, Vec<PartSize>)> {
-        let size = |part: &Part| PartSize {
-            len: part.rows,
-            piece: part.piece_rows,
-            is_seekable: part.is_seekable,
-        };
-        let mut parts: Vec<_> = table.parts().iter().map(size).collect();
-        let selection = selection.map(|rows| {
-            let id = |(&row, copy)| RowId { row: row as usize, made: None, copy };
-            let mut ids: Vec<_> = rows.iter().zip(count_copies(&rows)?).map(id).collect();
-            if shuffle {
-                // Their order does not matter, so they are read as they lie in the files.
-                ids.sort_by_key(|id| id.row);
-                parts.iter_mut().for_each(|part| part.len = 0);
-                ids.iter().for_each(|id| parts[position(table.ends(), id.row).0].len += 1);
-            } else {
-                parts =
-                    vec![PartSize { len: ids.len(), piece: ids.len().max(1), is_seekable: true }];
-            }
-            Ok::<_, Error>(ids)
-        });
-        let selection = selection.transpose()?;
-        let start =
-            |next: &mut usize, part: &PartSize| Some(std::mem::replace(next, *next + part.len));
-        let starts = parts.iter().scan(0, start).collect();
-        Ok((Self { table: table.clone(), starts, selection }, parts))
-    }
-
-    /// Where a user would find a row.
-    pub fn describe(&self, id: RowId) -> String {
-        describe(&self.table, id)
-    }
-}
-
-pub(super) fn describe(table: &LazyTable, id: RowId) -> String {
-    let (part, row) = position(table.ends(), id.row);
-    let place = table.place(part, row);
-    match id.made {
-        Some(made) => format!("row {made} of what map gave for the piece at {place}"),
-        None => place,
-    }
 }

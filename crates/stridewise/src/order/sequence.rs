@@ -47,6 +47,15 @@ pub(crate) struct PartSize {
     pub piece: usize,
     /// Whether a piece can be read without going through those before it.
     pub is_seekable: bool,
+    /// Whether to go through those costs as much as to read them, as in a compressed text file.
+    pub is_sequential: bool,
+}
+
+impl PartSize {
+    /// A part that is one piece.
+    pub fn whole(len: usize) -> Self {
+        Self { len, piece: len.max(1), is_seekable: true, is_sequential: false }
+    }
 }
 
 /// What the order needs to know of a source.
@@ -141,12 +150,14 @@ impl Extent {
     /// Cuts a slice of a share that has `total` units, so that the share has about two segments
     /// for each of its `strands`.
     fn segments(&self, slice: &Slice, total: usize, strands: usize) -> Vec<Slice> {
-        let PartSize { len, piece, is_seekable } = self.parts[slice.part];
+        let PartSize { len, piece, is_seekable, is_sequential } = self.parts[slice.part];
         let piece = piece * self.scale();
         let Range { start, end } = slice.units;
         let its_part_of = |count: usize| ceil_portion(count, end - start, total);
         let pieces = (end - 1) / piece - start / piece + 1;
-        let count = if is_seekable {
+        let count = if is_sequential {
+            1
+        } else if is_seekable {
             its_part_of(2 * strands).min(pieces).max(its_part_of(FEWEST_SEGMENTS))
         } else if len as f64 * self.row_bytes <= FEW_PAGES_BYTES {
             its_part_of(FEWEST_SEGMENTS)

@@ -1,29 +1,35 @@
 //! A table whose rows stay in their files until they are used.
 
-use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::ops::{Range, RangeBounds};
+use std::ops::RangeBounds;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use stridewise_core::error::{Result, bail};
 use stridewise_core::memory::try_collect;
 use stridewise_store::file::StoredFile;
 use stridewise_store::storage::Storage;
 use stridewise_store::walk::Listed;
-use stridewise_table::column::parts::{resolve_range, running_ends, wrap_indices};
-use stridewise_table::format::tables::{Demand, Part, Spelling, TableReader};
+use stridewise_table::column::parts::{position, resolve_range, running_ends, wrap_indices};
+use stridewise_table::format::tables::{Spelling, TableReader};
 use stridewise_table::table::Table;
+use twox_hash::XxHash3_128;
 
 use super::classes::check_one_split;
+<<<<<<< Updated upstream
 use super::file_reader::FileReader;
+=======
+use super::deriving::Calls;
+use super::excerpt::Excerpt;
+>>>>>>> Stashed changes
 use super::files::Files;
-use super::maps::Maps;
-use super::origin::{Origin, Pieces};
+use super::operation::{Operation, blames_own_row, with_columns};
+use super::origin::Origin;
 use super::take::{LastPiece, Taker};
+use crate::expr::Expr;
 
-/// Opens Arrow IPC or Parquet files as one table, and reads only their footers.
+/// Opens files as one table, and reads only as much as tells their columns.
 ///
 /// `source` is a file, a folder of shards or a glob, at a path or a URL. [`LazyTable::new`] takes
 /// options.
@@ -64,12 +70,18 @@ pub fn open_files(source: impl AsRef<Path>) -> Result<LazyTable> {
 #[derive(Clone)]
 pub struct LazyTable {
     pub(super) origin: Origin,
-    /// The row at which each part ends.
-    ends: Arc<[usize]>,
-    /// The stored columns that are selected, without any row.
-    stored: Table,
-    pub(super) maps: Maps,
-    last_piece: Arc<LastPiece>,
+    /// The row at which each of the origin's parts ends.
+    pub(super) origin_ends: Arc<[usize]>,
+    /// None if it has all of them.
+    pub(super) excerpt: Option<Arc<Excerpt>>,
+    /// The stored columns that are selected, without any row, and whether any call selected them.
+    pub(super) stored: Table,
+    pub(super) is_selected: bool,
+    pub(super) operations: Arc<[Operation]>,
+    /// The columns that come of those, once they are known.
+    pub(super) schema: Arc<OnceLock<Table>>,
+    pub(super) calls: Arc<Calls>,
+    pub(super) last_piece: Arc<LastPiece>,
 }
 
 impl LazyTable {
@@ -115,24 +127,34 @@ impl LazyTable {
     }
 
     pub(super) fn of(origin: Origin) -> Result<Self> {
-        let ends = running_ends(origin.parts().iter().map(|part| part.rows));
         let stored = origin.schema()?;
-        Ok(Self { origin, ends, stored, maps: Maps::default(), last_piece: Arc::default() })
+        Ok(Self {
+            origin_ends: running_ends(origin.parts().iter().map(|part| part.rows)),
+            origin,
+            excerpt: None,
+            schema: Arc::new(stored.clone().into()),
+            stored,
+            is_selected: false,
+            operations: Arc::default(),
+            calls: Arc::default(),
+            last_piece: Arc::default(),
+        })
     }
 
-    /// The number of rows. After [`map`](Self::map) it is unknown, which is an error.
+    /// The number of rows. It is unknown, which is an error, after [`map`](Self::map) or
+    /// [`filter`](Self::filter), and for JSON Lines, CSV and tar files.
     pub fn len(&self) -> Result<usize> {
-        if self.is_mapped() {
+        if let Some(cause) = self.why_uncounted() {
             bail!(
                 Type,
-                "a LazyTable has no length or row numbers after map, whose function may give any \
-                 number of rows: use the table from before map, or read this one with a Loader"
+                "a LazyTable has no length or row numbers {cause}: collect() reads it as a Table, \
+                 slice() takes some of its rows, and a Loader or write_table streams it"
             );
         }
         Ok(self.stored_rows())
     }
 
-    /// Whether there are no rows. After [`map`](Self::map) it is unknown, which is an error.
+    /// Whether there are no rows. It fails where [`len`](Self::len) does.
     pub fn is_empty(&self) -> Result<bool> {
         Ok(self.len()? == 0)
     }
@@ -156,28 +178,7 @@ impl LazyTable {
         }
     }
 
-    /// The table of the listed columns or children of structs, in the listed order. Before any
-    /// [`map`](Self::map), the others are then never read.
-    pub fn select<N: AsRef<str>>(&self, names: impl IntoIterator<Item = N>) -> Result<Self> {
-        let names: Vec<_> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
-        let selected = self.schema()?.select(&names)?;
-        if !self.is_mapped() {
-            return Ok(Self { stored: selected, last_piece: Arc::default(), ..self.clone() });
-        }
-        let names = owned(selected.column_names());
-        let select = Arc::new(move |piece: Table| piece.select(&names));
-        Ok(Self { maps: self.maps.then(select, Some(selected)), ..self.clone() })
-    }
-
-    /// The table whose pieces pass through `function` as they are read, with every selected column.
-    ///
-    /// `function` may give any number of rows. It must give the same for the same piece each time,
-    /// and the same columns for every piece. It is called on several threads at once.
-    pub fn map(&self, function: impl Fn(Table) -> Result<Table> + Send + Sync + 'static) -> Self {
-        Self { maps: self.maps.then(Arc::new(function), None), ..self.clone() }
-    }
-
-    /// Reads a range of rows.
+    /// Reads a range of rows. [`lazy_slice`](Self::lazy_slice) leaves them in their files.
     pub fn slice(&self, rows: impl RangeBounds<usize>) -> Result<Table> {
         self.read(&try_collect(resolve_range(rows, self.len()?)?)?)
     }
@@ -190,32 +191,43 @@ impl LazyTable {
 
     fn read(&self, rows: &[usize]) -> Result<Table> {
         if rows.is_empty() {
-            return Ok(self.stored.clone());
+            return self.schema();
         }
-        let Self { origin, ends, last_piece, .. } = self;
-        Taker { origin, ends, columns: &self.stored_names(), last_piece }.take(rows)
+        let scan = self.scan(None);
+        let in_origin = |&row: &usize| {
+            let (part, row) = position(self.ends(), row);
+            self.origin_row(part, row)
+        };
+        let Self { origin, origin_ends: ends, last_piece, .. } = self;
+        let taker = Taker { origin, ends, columns: &scan.stored_columns(), last_piece };
+        let stored = taker.take(&try_collect(rows.iter().map(in_origin))?)?;
+        scan.operations().iter().try_fold(stored, |table, operation| {
+            let blame = |error: Error, expr: &Expr| match blames_own_row(&error, &table, expr) {
+                true => error.rename_row(|row| self.place_of(rows[row], None)),
+                false => error,
+            };
+            match operation {
+                Operation::WithColumns(columns) => with_columns(&table, columns, &blame),
+                Operation::Select(names) => table.select(names),
+                _ => unreachable!("the other operations leave no row a number"),
+            }
+        })
     }
 
-    fn stored_rows(&self) -> usize {
-        self.ends.last().copied().unwrap_or(0)
-    }
-
-    fn stored_names(&self) -> Vec<String> {
+    pub(super) fn stored_names(&self) -> Vec<String> {
         owned(self.stored.column_names())
     }
 }
 
 /// What a Loader and the fronts use.
 impl LazyTable {
-    /// The parts in the table's order, empty ones too.
-    pub(crate) fn parts(&self) -> &[Part] {
-        self.origin.parts()
+    /// The rows that are read, or the blocks of bytes if the files do not count their rows.
+    pub(crate) fn stored_rows(&self) -> usize {
+        self.ends().last().copied().unwrap_or(0)
     }
 
-    /// About what a stored row decodes to in these `columns`, wherever the files are. A mapped table
-    /// counts every selected column, whatever `columns` says.
-    pub(crate) fn row_bytes(&self, columns: &[String]) -> Result<f64> {
-        let columns = &self.columns_to_read(columns);
+    /// About what a stored row decodes to in these stored `columns`, wherever the files are.
+    pub(super) fn row_bytes(&self, columns: &[String]) -> Result<f64> {
         match &self.origin {
             Origin::Shards(shards) => shards.row_bytes(columns),
             Origin::Files(files) => Ok(files.row_bytes(columns)),
@@ -224,21 +236,46 @@ impl LazyTable {
     }
 
     /// About what an open reader of these `columns` holds while it is idle, wherever the files are.
-    pub(crate) fn reader_bytes(&self, columns: &[String]) -> Result<usize> {
+    pub(super) fn reader_bytes(&self, columns: &[String]) -> Result<usize> {
         match &self.origin {
-            Origin::Shards(shards) => shards.reader_bytes(&self.columns_to_read(columns)),
+            Origin::Shards(shards) => shards.reader_bytes(columns),
             Origin::Files(_) => Ok(0),
             Origin::Custom(source) => source.reader_bytes(columns),
         }
     }
 
-    /// The row at which each part ends.
-    pub(crate) fn ends(&self) -> &[usize] {
-        &self.ends
+    pub(crate) fn is_mapped(&self) -> bool {
+        self.operations.iter().any(|operation| matches!(operation, Operation::Map(_)))
     }
 
-    pub(crate) fn is_mapped(&self) -> bool {
-        !self.maps.is_empty()
+    /// Whether its rows are just its stored rows.
+    pub(crate) fn is_counted(&self) -> bool {
+        self.why_uncounted().is_none()
+    }
+
+    /// Whether each of its rows is a stored row with a number, though some may have been dropped.
+    pub(crate) fn has_stored_numbers(&self) -> bool {
+        self.origin.is_counted() && !self.is_mapped()
+    }
+
+    /// The end of a sentence that begins "its rows are not counted".
+    pub(crate) fn why_uncounted(&self) -> Option<&'static str> {
+        if self.is_mapped() {
+            Some("after map, whose function may give any number of rows")
+        } else if !self.origin.is_counted() {
+            Some("in JSON Lines, CSV or tar files, which are opened without counting")
+        } else {
+            self.operations.iter().any(Operation::changes_rows).then_some("after filter")
+        }
+    }
+
+    pub(crate) fn has_a_file_for_each_row(&self) -> bool {
+        matches!(self.origin, Origin::Files(_)) && !self.is_mapped()
+    }
+
+    /// Whether a part can be entered only by reading all that comes before.
+    pub(crate) fn is_sequential(&self, part: usize) -> bool {
+        self.origin.is_sequential(self.in_origin(part, 0).0)
     }
 
     /// The stored columns that are selected, without any row.
@@ -246,61 +283,66 @@ impl LazyTable {
         &self.stored
     }
 
-    /// The columns, without any row. Those of a mapped table are the columns of the first result
+    /// The columns, without any row. Those that a function gives are the columns of the first result
     /// that has rows, which is worked out once.
     #[doc(hidden)]
     pub fn schema(&self) -> Result<Table> {
-        if !self.is_mapped() {
-            return Ok(self.stored.clone());
+        if let Some(schema) = self.known_schema() {
+            return Ok(schema);
         }
-        let results = self.parts().iter().enumerate().flat_map(|(part, own)| {
-            let (pieces, failure) = match self.open(part, 0..own.rows, &[], Demand::all(own)) {
-                Ok(pieces) => (Some(pieces), None),
-                Err(failure) => (None, Some(Err(failure))),
-            };
-            let mut first_row = 0;
-            pieces.into_iter().flatten().chain(failure).map(move |piece| {
-                let (piece, place) = (piece?, self.place(part, first_row));
-                first_row += piece.len();
-                self.maps.apply(piece).map_err(|failure| failure.within(place))
-            })
-        });
-        self.maps.schema(results, &self.stored)
+        let schema = self.find_schema()?;
+        Ok(self.schema.get_or_init(|| schema).clone())
     }
 
-    /// Starts to fetch `rows` of a part, to give them as they are stored. A mapped table gives
-    /// every selected column, whatever `columns` says.
-    pub(crate) fn open(
+    /// The columns, if they are known without reading.
+    #[doc(hidden)]
+    pub fn known_schema(&self) -> Option<Table> {
+        self.schema.get().cloned()
+    }
+
+    /// The file and the stored row in it, for messages.
+    pub(crate) fn place(&self, part: usize, row_in_part: usize) -> String {
+        let (part, row) = self.in_origin(part, row_in_part);
+        self.origin.place(part, row)
+    }
+
+    /// Where a user would find a stored `row`, or one that was `made` of the piece that begins there.
+    pub(crate) fn place_of(&self, row: usize, made: Option<usize>) -> String {
+        let (part, row) = position(self.ends(), row);
+        match made {
+            Some(made) => self.place_of_result(part, row, made, self.is_mapped()),
+            None => self.place(part, row),
+        }
+    }
+
+    /// Where a user would find a `row` of the piece at `start`, or of what a map gave for it.
+    pub(super) fn place_of_result(
         &self,
         part: usize,
-        rows: Range<usize>,
-        columns: &[String],
-        demand: Demand,
-    ) -> Result<Pieces> {
-        self.origin.open(part, rows, &self.columns_to_read(columns), demand)
+        start: usize,
+        row: usize,
+        is_mapped: bool,
+    ) -> String {
+        if is_mapped {
+            format!("row {row} of what map gave for the piece at {}", self.place(part, start))
+        } else if self.origin.is_counted() {
+            self.place(part, start + row)
+        } else {
+            let (part, start) = self.in_origin(part, start);
+            self.origin.place_in_piece(part, start, row)
+        }
     }
 
-    /// A function is given every selected column, whichever of its results are wanted.
-    fn columns_to_read<'a>(&self, wanted: &'a [String]) -> Cow<'a, [String]> {
-        if self.is_mapped() { self.stored_names().into() } else { wanted.into() }
-    }
-
-    /// What the maps make of a stored piece. If they leave no row, it has no columns either.
-    pub(crate) fn apply_maps(&self, piece: Table) -> Result<Table> {
-        Ok(self.maps.apply(piece)?.unwrap_or_default())
-    }
-
-    /// The file and the row in it, for messages.
-    pub(crate) fn place(&self, part: usize, row_in_part: usize) -> String {
-        self.origin.place(part, row_in_part)
-    }
-
-    /// Tells this table from others, wherever its files are and whichever columns are selected.
+    /// Tells its rows from others, wherever its files are and whichever columns are selected.
     pub(crate) fn fingerprint(&self) -> String {
-        self.origin.fingerprint() + if self.is_mapped() { "-mapped" } else { "" }
+        let files = self.origin.fingerprint() + if self.is_mapped() { "-mapped" } else { "" };
+        match self.calls.choosing_rows.as_bytes() {
+            [] => files,
+            calls => format!("{files}-{:032x}", XxHash3_128::oneshot(calls)),
+        }
     }
 
-    /// The files' names, sizes and versions: the table as it was opened, before any `select` or `map`.
+    /// The files' names, sizes and versions: the table as it was opened, before any other call.
     #[doc(hidden)]
     pub fn saved(&self) -> Result<String> {
         self.origin.saved()
@@ -314,20 +356,23 @@ impl LazyTable {
 
 impl fmt::Debug for LazyTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rows = counted(self.stored_rows(), "row");
+        let rows = match self.origin.is_counted() {
+            true => counted(self.origin_ends.last().copied().unwrap_or(0), "row"),
+            false => "rows not counted".into(),
+        };
         let first_file = match &self.origin {
             Origin::Shards(shards) => {
-                let parts = counted(self.ends.len(), "part");
+                let parts = counted(self.origin_ends.len(), "part");
                 let files = counted(shards.files().len(), "file");
                 write!(f, "LazyTable({rows} in {parts} of {files}")?;
                 shards.files().first().map(|shard| &shard.file)
             }
             Origin::Files(files) => {
-                write!(f, "LazyTable({}", counted(self.ends.len(), "file"))?;
+                write!(f, "LazyTable({}", counted(self.origin_ends.len(), "file"))?;
                 if let Some(classes) = files.classes() {
                     write!(f, " in {}", counted(classes.len(), "class folder"))?;
                 }
-                (!self.ends.is_empty()).then(|| files.file(0))
+                (!self.origin_ends.is_empty()).then(|| files.file(0))
             }
             Origin::Custom(_) => write!(f, "LazyTable({rows}").map(|()| None)?,
         };
@@ -335,7 +380,7 @@ impl fmt::Debug for LazyTable {
         if let Some(file) = first_file {
             write!(f, ", first_file={:?}", file.to_string())?;
         }
-        f.write_str(if self.is_mapped() { ").map(...)" } else { ")" })
+        write!(f, "){}", self.calls.all)
     }
 }
 
@@ -343,6 +388,6 @@ fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn owned(names: Vec<&str>) -> Vec<String> {
+pub(super) fn owned(names: Vec<&str>) -> Vec<String> {
     names.into_iter().map(String::from).collect()
 }

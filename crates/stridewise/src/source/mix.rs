@@ -85,12 +85,16 @@ impl MixSource {
     pub(crate) fn stored_rows(&self) -> usize {
         match self {
             Self::Table(table) => table.len(),
-            Self::Lazy(table) => table.parts().iter().map(|part| part.rows).sum(),
+            Self::Lazy(table) => table.stored_rows(),
         }
     }
 
-    pub(crate) fn is_mapped(&self) -> bool {
-        matches!(self, Self::Lazy(table) if table.is_mapped())
+    /// See [`LazyTable::why_uncounted`].
+    pub(crate) fn why_uncounted(&self) -> Option<&'static str> {
+        match self {
+            Self::Table(_) => None,
+            Self::Lazy(table) => table.why_uncounted(),
+        }
     }
 
     /// The columns without their rows, unless only a user's function could tell them.
@@ -128,19 +132,31 @@ impl Mix {
         Self { names: Vec::new(), sources: vec![source], weights: None, by: None, column: None }
     }
 
+    /// The same mix, with every lazy table [settled](LazyTable::settled).
+    pub(crate) fn settled(mut self) -> Result<Self> {
+        for (number, source) in self.sources.iter_mut().enumerate() {
+            if let MixSource::Lazy(table) = source {
+                *table = table.settled().map_err(|error| match self.names.get(number) {
+                    Some(name) => error.within(format_args!("source {name:?}")),
+                    None => error,
+                })?;
+            }
+        }
+        Ok(self)
+    }
+
     /// Refuses sources that number the classes of one of `columns` differently.
     pub(crate) fn check_classes(&self, columns: &[String]) -> Result<()> {
         let mut earlier: Vec<(&String, Table)> = Vec::new();
         for (name, source) in self.names.iter().zip(&self.sources) {
             let stored = match source {
-                MixSource::Table(table) => table,
+                MixSource::Table(table) => table.clone(),
+                MixSource::Lazy(table) if !table.is_mapped() => table.schema()?,
                 // A map may be there to renumber the labels, so a mapped table's stored classes
                 // prove nothing. Folders are still compared, since `classes` is the way to renumber
                 // those.
-                MixSource::Lazy(table) if table.is_mapped() && table.classes().is_none() => {
-                    continue;
-                }
-                MixSource::Lazy(table) => table.stored(),
+                MixSource::Lazy(table) if table.classes().is_none() => continue,
+                MixSource::Lazy(table) => table.stored().clone(),
             };
             let used =
                 stored.select(columns.iter().filter(|name| stored.select([name]).is_ok()))?;

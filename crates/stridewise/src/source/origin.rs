@@ -227,3 +227,44 @@ impl Iterator for Pieces {
         self.next_rows(usize::MAX)
     }
 }
+
+/// Every kind of stored rows is counted, and has no broken lines.
+impl Origin {
+    pub fn is_counted(&self) -> bool {
+        true
+    }
+
+    pub fn is_sequential(&self, _part: usize) -> bool {
+        false
+    }
+
+    pub fn partitions(&self) -> Result<Table> {
+        Ok(Table::default())
+    }
+
+    pub fn file_number(&self, part: usize) -> usize {
+        match self {
+            Self::Shards(_) | Self::Files(_) => part,
+            Self::Custom(_) => 0,
+        }
+    }
+
+    pub fn place_in_piece(&self, part: usize, first: usize, row: usize) -> String {
+        self.place(part, first + row)
+    }
+}
+
+pub(crate) struct Piece {
+    pub table: Table,
+    pub stored: usize,
+    pub bad: Vec<stridewise_core::error::Error>,
+}
+
+impl Pieces {
+    pub fn refuse_new_columns(&mut self) {}
+
+    pub fn next_piece(&mut self, rows_due: usize) -> Option<Result<Piece>> {
+        let piece = |table: Table| Piece { stored: table.len(), table, bad: Vec::new() };
+        Some(self.next_rows(rows_due)?.map(piece))
+    }
+}

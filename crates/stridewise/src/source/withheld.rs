@@ -17,6 +17,7 @@ use stridewise_table::format::tables::Shards;
 use stridewise_table::table::Table;
 
 use super::LazyTable;
+use super::operation::Operation;
 use super::origin::Origin;
 
 /// Pickles hold this as JSON, so every later release must read it.
@@ -41,7 +42,7 @@ impl LazyTable {
         self.files().iter().any(|file| !file.is_local() && file.saved().has_secret())
     }
 
-    /// The table as it was opened, before any `select` or `map`, as JSON that holds no secret.
+    /// The table as it was opened, before any other call, as JSON that holds no secret.
     pub fn withheld(&self) -> Result<String> {
         let withheld = match &self.origin {
             Origin::Shards(shards) => Withheld::Shards(shards.withheld()?),
@@ -65,15 +66,17 @@ impl LazyTable {
         }
     }
 
-    /// The columns that come of its maps, if they are known without reading.
-    pub fn mapped_schema(&self) -> Option<Table> {
-        self.maps.known_schema().cloned()
+    /// The calls that decide its rows, by which a Loader's state knows it.
+    pub fn calls_choosing_rows(&self) -> &str {
+        &self.calls.choosing_rows
     }
 
-    /// A withheld table after maps that gave `schema`. Their functions would never be called.
-    pub fn with_withheld_maps(&self, schema: Option<Table>) -> Self {
-        let mut table = self.clone();
-        table.maps = self.maps.then(Arc::new(|_| Err(refusal())), schema);
+    /// A withheld table after a map and any later calls, which gave `schema`. The function would
+    /// never be called.
+    pub fn with_withheld_maps(&self, schema: Option<Table>, calls_choosing_rows: String) -> Self {
+        let map = Operation::Map(Arc::new(|_| Err(refusal())));
+        let mut table = self.then(map, schema).noting(".map(...)");
+        Arc::make_mut(&mut table.calls).choosing_rows = calls_choosing_rows;
         table
     }
 }

@@ -10,7 +10,9 @@ use stridewise_core::error::Result;
 use stridewise_core::kernels::prefetch_far;
 use stridewise_core::layout::{Layout, Order};
 use stridewise_core::memory::try_collect;
+use stridewise_core::tensor::Tensor;
 
+use super::chunk::Chunk;
 use super::parts::overlaps;
 use super::{Column, Rows};
 
@@ -21,6 +23,9 @@ const ROWS_PER_CHUNK: usize = 4;
 const FOUND_AT_ONCE: usize = 256;
 /// How far ahead of its copy a row of one chunk is asked for.
 const ROWS_AHEAD: usize = 64;
+
+/// A tensor for each shorter run could take more memory than its rows.
+const FEWEST_IN_A_RUN: usize = 32;
 
 /// Some rows of a column, all row-major and of one layout.
 pub struct EvenRows<'a> {
@@ -197,6 +202,62 @@ impl<'a> EvenRows<'a> {
                 }
             }
         }
+    }
+}
+
+impl Column {
+    /// The runs of rows that are one row-major tensor each, with their first rows. All have the shape
+    /// of the first. Null rows are in none, and neither are those of short runs within a chunk.
+    #[doc(hidden)]
+    pub fn even_runs(&self) -> Vec<(usize, Tensor)> {
+        let mut runs = Vec::new();
+        for (chunk, &end) in self.chunks.iter().zip(&*self.ends) {
+            let first = end - chunk.len();
+            if let Some((stack, None)) = chunk.as_stack() {
+                runs.extend(stack.layout().is_contiguous(Order::C).then_some((first, stack)));
+                continue;
+            }
+            let mut row = 0;
+            while row < chunk.len() {
+                let count = chunk.run_length(row);
+                if count >= FEWEST_IN_A_RUN.min(chunk.len()) {
+                    runs.extend(chunk.run(row, count).map(|values| (first + row, values)));
+                }
+                row += count;
+            }
+        }
+        let shape = runs.first().map(|(_, values)| values.shape()[1..].to_vec());
+        runs.retain(|(_, own)| own.layout().size() > 0 && Some(&own.shape()[1..]) == shape.as_deref());
+        runs
+    }
+
+    /// A view of the listed rows, which are in range.
+    #[doc(hidden)]
+    pub fn view_of_rows(&self, rows: Vec<usize>) -> Result<Self> {
+        assert!(rows.iter().all(|&row| row < self.len()));
+        self.pick(rows.into())
+    }
+}
+
+impl Chunk {
+    /// How many rows from `row` on have its shape and lie end to end: one at least.
+    fn run_length(&self, row: usize) -> usize {
+        let dense = |row| self.peek(row).filter(|raw| raw.shape.is_empty() || raw.is_row_major());
+        let Some(first) = dense(row) else { return 1 };
+        let width = first.shape.iter().product::<usize>() * first.dtype.size();
+        let follows = |&count: &usize| {
+            dense(row + count).is_some_and(|next| {
+                next.first == first.first.wrapping_add(count * width) && next.shape.iter().eq(first.shape)
+            })
+        };
+        1 + (1..self.len() - row).take_while(follows).count()
+    }
+
+    /// The `count` rows from `row` on that [`Chunk::run_length`] found, if one buffer has them all.
+    fn run(&self, row: usize, count: usize) -> Option<Tensor> {
+        let (values, offset, own) = self.locate(row).filter(|(.., own)| own.is_contiguous(Order::C))?;
+        let layout = Layout::new(&[&[count], own.shape()].concat(), own.dtype()).ok()?;
+        Tensor::from_buffer(values.clone(), offset, layout).ok()
     }
 }
 

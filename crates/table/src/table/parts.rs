@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stridewise_core::dtype::DType;
-use stridewise_core::error::Result;
+use stridewise_core::error::{Result, bail};
 use stridewise_core::memory::try_collect;
 
 use super::entry::{Chunk, Entry, is_fault_of_rows};
@@ -57,6 +57,24 @@ impl Table {
         let mut widened = self.without_columns();
         columns.into_iter().for_each(|(_, name, entry)| widened.push(name, entry));
         Ok(widened)
+    }
+
+    /// The table with the columns of `other` added, or put in the place of those of the same names.
+    #[doc(hidden)]
+    pub fn with_columns_of(mut self, other: &Self) -> Result<Self> {
+        if other.len != self.len {
+            bail!(Value, "columns of {} rows cannot join a table of {}", other.len, self.len);
+        }
+        for (name, entry) in other.columns() {
+            match self.names.find(name)? {
+                Some(place) => {
+                    self.labels.forget(name);
+                    self.entries[place] = entry.clone();
+                }
+                None => self.push(name, entry.clone()),
+            }
+        }
+        Ok(self)
     }
 
     /// A copy of the rows, which keeps no other row's memory alive.

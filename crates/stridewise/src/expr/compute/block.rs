@@ -40,7 +40,7 @@ impl Evaluator {
         if self.ahead.has(node) {
             return self.ahead.rows(node, rows);
         }
-        self.run_block(node, rows)?.into_column().ok()
+        self.window_views(node, rows).or_else(|| self.run_block(node, rows)?.into_column().ok())
     }
 
     /// [`Evaluator::run_stacked`] for any number of neighbouring rows, a block at a time.
@@ -64,7 +64,7 @@ impl Evaluator {
         whole.map(|values| Stack { values, nulls }.into_column()).transpose()
     }
 
-    pub(super) fn run_block(&self, node: usize, rows: &[usize]) -> Option<Stack> {
+    pub(in crate::expr) fn run_block(&self, node: usize, rows: &[usize]) -> Option<Stack> {
         if rows.is_empty() || !self.program.nodes[node].can_stack {
             return None;
         }
@@ -99,6 +99,11 @@ pub(crate) struct Inputs<'a> {
 impl<'a> Inputs<'a> {
     fn nodes(&self) -> &'a [usize] {
         &self.block.evaluator.program.nodes[self.node].inputs
+    }
+
+    /// The evaluator, and the step's number in its program.
+    pub fn node(&self) -> (&'a Evaluator, usize) {
+        (self.block.evaluator, self.node)
     }
 
     /// The rows' numbers in the table.

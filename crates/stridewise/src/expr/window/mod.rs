@@ -1,22 +1,35 @@
-//! `window` and `in_bounds`.
+//! `window` and `in_bounds`: the steps that read a row's neighbours.
+//!
+//! A window is made in the first of these ways that suits it:
+//!
+//! | The rows are | It is | Module |
+//! |---|---|---|
+//! | Stored end to end, and the offsets consecutive | A view, which is copied once, into its batch | `even` |
+//! | Stored end to end | Copied a run of offsets at a time | `even` |
+//! | Small, and made on whole columns | Made with all the neighbours of a batch at once | `stacked` |
+//! | Anything else | Made a neighbour at a time | `by_row` |
 
-use std::borrow::Cow;
-use std::collections::HashSet;
-use std::ops::RangeInclusive;
+mod by_row;
+mod episodes;
+mod even;
+mod stacked;
+mod tables;
+
+use std::ops::Range;
+use std::sync::OnceLock;
 
 use stridewise_core::dtype::{DType, Scalar};
-use stridewise_core::error::{Error, Result, bail};
-use stridewise_core::interrupt::checkpoint_every;
-use stridewise_core::layout::{Dims, Index};
+use stridewise_core::error::{Result, bail};
+use stridewise_core::layout::Dims;
 use stridewise_core::tensor::Tensor;
-use stridewise_table::column::{Column, Rows};
 
-use crate::expr::loose::Loose;
-use crate::expr::value::filled_with;
-use crate::expr::{Argument, Call, Context, Expr, Outline, Properties, Stack, Step, Value};
-
-/// Rows between two looks at whether the host wants to stop.
-const CHECKPOINT_ROWS: usize = 4096;
+pub(crate) use self::episodes::EpisodeCheck;
+use self::episodes::Episodes;
+use self::even::EvenColumn;
+use crate::expr::compute::Inputs;
+use crate::expr::{
+    Argument, Call, Context, Evaluator, Expr, Holds, Outline, Properties, Stack, Step, Value,
+};
 
 /// What a window holds where it reaches past the table or the episode.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -27,146 +40,162 @@ pub enum Edge {
     Repeat,
     /// A row of this number.
     Fill(Scalar),
+    /// Nothing: a [`Loader`](crate::Loader) leaves the row out, and as a table's column it is null.
+    Drop,
 }
 
 impl Expr {
-    /// The table's rows at `offsets` from this one, stacked. The window ends with the table, and
-    /// where the column `within` changes, whose equal values must be adjacent. It applies only directly to a column, in a
-    /// [`Loader`](crate::Loader) over a [`Table`](crate::Table).
+    /// Its values in the table's rows at `offsets` from this one, stacked. Of text or bytes it is a
+    /// list. No step before it may be random.
+    ///
+    /// The window ends with the table, and where `within` changes, whose equal values must be
+    /// adjacent. A [`Collator`](crate::Collator) alone sees no row's neighbours.
     pub fn window(&self, offsets: &[i64], within: Option<Self>, edge: Edge) -> Self {
-        let fill = match edge {
-            Edge::Repeat => None,
-            Edge::Fill(number) => Some(number),
-        };
         let call = Call::new("window").argument(Argument::from(offsets.to_vec()));
-        let call = call.keyword("within", within, None).keyword("edge", fill, None);
-        self.then(call, Window { offsets: offsets.into(), fill })
+        let call = call.keyword("within", within, None);
+        let call = match edge {
+            Edge::Repeat => call,
+            Edge::Fill(number) => call.keyword("edge", Some(number), None),
+            Edge::Drop => call.keyword("edge", "drop", "repeat"),
+        };
+        self.then(call, Window::new(offsets, edge))
     }
 
     /// For each offset of a [`window`](Self::window), whether it is a row of its own: bool.
     pub fn in_bounds(&self) -> Self {
-        let window = self.step_as::<Window>().cloned();
-        self.then(Call::new("in_bounds"), InBounds(window.unwrap_or_default()))
+        let count = self.step_as::<Window>().map_or(0, |window| window.offsets.len());
+        self.then(Call::new("in_bounds"), InBounds { count })
     }
 }
 
-#[derive(Clone, Default)]
 struct Window {
     offsets: Vec<i64>,
-    fill: Option<Scalar>,
+    /// The same, as runs of consecutive ones: the first of each, and its length.
+    runs: Vec<(i64, usize)>,
+    /// The least and the greatest offset, 0 among them.
+    reach: (i64, i64),
+    edge: Edge,
 }
 
 impl Window {
-    /// The offsets that stay within the table and the episode, as far as any is asked for.
-    fn reach(&self, row: &Context<'_>) -> Result<RangeInclusive<i64>> {
-        let (number, last) = (row.number() as i64, row.table_len() as i64 - 1);
-        let (least, most) = Step::reach(self);
-        let back = least.max(-number);
-        let ahead = most.min(last - number);
-        let Some(episode) = row.inputs().nth(1) else { return Ok(back..=ahead) };
-        let scalars = row.stored_input(1).filter(|column| column.row_shape() == Some(&[]));
-        let own_key = if scalars.is_some() { None } else { key_of(episode)? };
-        let furthest = |limit: i64| {
-            let mut reached = 0;
-            while reached != limit {
-                let next = (number + reached + limit.signum()) as usize;
-                checkpoint_every(CHECKPOINT_ROWS, next)?;
-                let is_within = match scalars {
-                    Some(column) => is_same_scalar(column, row.number(), next)?,
-                    None => own_key == key_of(&row.input_at(1, next)?)?,
-                };
-                if !is_within {
-                    break;
-                }
-                reached += limit.signum();
-            }
-            Ok::<_, Error>(reached)
-        };
-        Ok(furthest(back)?..=furthest(ahead)?)
+    fn new(offsets: &[i64], edge: Edge) -> Self {
+        let runs = offsets.chunk_by(|a, b| a.checked_add(1) == Some(*b));
+        let all = offsets.iter().copied();
+        Self {
+            offsets: offsets.into(),
+            runs: runs.map(|run| (run[0], run.len())).collect(),
+            reach: (all.clone().fold(0, i64::min), all.fold(0, i64::max)),
+            edge,
+        }
+    }
+
+    fn fill(&self) -> Option<Scalar> {
+        if let Edge::Fill(number) = self.edge { Some(number) } else { None }
+    }
+
+    fn is_whole(&self, row: usize, episode: &Range<usize>) -> bool {
+        let (least, most) = self.reach;
+        neighbour(row, least, episode).is_ok() && neighbour(row, most, episode).is_ok()
     }
 }
 
-/// Refuses a value of `within` that comes back after another. The rows of its episode are then not
-/// each other's neighbours, and every break would pass for the episode's end.
-fn check_episodes_are_whole(table: &Context<'_>, within: &Expr) -> Result<()> {
-    let scalars = table.stored_input(1).filter(|column| column.row_shape() == Some(&[]));
-    let mut seen = HashSet::new();
-    let mut current = None;
-    for row in 0..table.table_len() {
-        checkpoint_every(CHECKPOINT_ROWS, row + 1)?;
-        if let Some(column) = scalars.filter(|_| row > 0)
-            && is_same_scalar(column, row - 1, row)?
-        {
-            continue;
-        }
-        let value = table.input_at(1, row)?;
-        let episode = key_of(&value)?.map(|(shape, bytes)| (shape, bytes.into_owned()));
-        if current.as_ref() != Some(&episode) && !seen.insert(episode.clone()) {
-            bail!(
-                Value,
-                "the value of {within} in row {row} comes back after another, so its rows are not \
-                 neighbours: sort the table by it and then in order of time, or give each episode \
-                 a value of its own. Shuffle with the Loader's shuffle or indices, not the table"
-            );
-        }
-        current = Some(episode);
+/// The row at `offset` from `row`, or as an error the nearest to it that is in `episode`.
+fn neighbour(row: usize, offset: i64, episode: &Range<usize>) -> Result<usize, usize> {
+    let wanted = offset.saturating_add(row as i64);
+    match wanted.clamp(episode.start as i64, episode.end as i64 - 1) {
+        nearest if nearest == wanted => Ok(nearest as usize),
+        nearest => Err(nearest as usize),
     }
-    Ok(())
 }
 
-/// The shape and the bytes of a row, unless it is null.
-fn key_of(value: &Value) -> Result<Option<(Dims, Cow<'_, [u8]>)>> {
-    Ok(match value {
-        Value::Null => None,
-        Value::Text(text) => Some((Dims::new(), text.as_bytes().into())),
-        Value::Bytes(bytes) => Some((Dims::new(), bytes.as_slice().into())),
-        _ => {
-            let tensor = value.tensor()?.to_contiguous()?;
-            let bytes = tensor.to_ref().as_bytes().expect("it is contiguous");
-            Some((tensor.shape().into(), bytes.to_vec().into()))
+/// What windows have found out about one node's rows in a whole table.
+#[derive(Default)]
+pub(super) struct WindowCache {
+    /// If the node is some window's `within`.
+    episodes: OnceLock<Episodes>,
+    /// If it is a window.
+    even: OnceLock<Option<EvenColumn>>,
+}
+
+/// A window of one evaluator's table.
+struct BoundWindow<'a> {
+    window: &'a Window,
+    evaluator: &'a Evaluator,
+    node: usize,
+    /// The node whose values it holds.
+    input: usize,
+    episodes: Option<&'a Episodes>,
+}
+
+impl<'a> BoundWindow<'a> {
+    /// None unless `node` is a window.
+    fn at(evaluator: &'a Evaluator, node: usize) -> Result<Option<Self>> {
+        let own = &evaluator.program.nodes[node];
+        let Some(window) = own.expr.step_as::<Window>() else { return Ok(None) };
+        let episodes = own.inputs.get(1).map(|&within| Episodes::of(evaluator, within));
+        Ok(Some(Self { window, evaluator, node, input: own.inputs[0], episodes: episodes.transpose()? }))
+    }
+
+    fn of(evaluator: &'a Evaluator, node: usize) -> Result<Self> {
+        Ok(Self::at(evaluator, node)?.expect("the node is a window"))
+    }
+
+    /// The rows that the window of `row` may hold.
+    fn episode(&self, row: usize) -> Range<usize> {
+        self.episodes.map_or_else(|| 0..self.evaluator.len(), |episodes| episodes.around(row))
+    }
+
+    /// For each of `rows` and each offset, whether that is a row of its own.
+    fn flags(&self, rows: &[usize]) -> Vec<bool> {
+        let mut flags = Vec::with_capacity(rows.len() * self.window.offsets.len());
+        for &row in rows {
+            let episode = self.episode(row);
+            let bounds = episode.start as i64 - row as i64..episode.end as i64 - row as i64;
+            flags.extend(self.window.offsets.iter().map(|offset| bounds.contains(offset)));
         }
-    })
-}
-
-/// Whether two rows of a column of scalars are equal, without the cost of [`key_of`].
-fn is_same_scalar(column: &Column, first: usize, second: usize) -> Result<bool> {
-    let rows = Rows::from(column);
-    let bytes = |row| Ok::<_, Error>(rows.get(row)?.and_then(|scalar| scalar.as_bytes()));
-    Ok(bytes(first)? == bytes(second)?)
+        flags
+    }
 }
 
 impl Step for Window {
     fn check(&self, inputs: &[Expr]) -> Result<()> {
-        if inputs[0].as_column().is_none() {
-            bail!(Value, "it applies only directly to col(name); put the other steps after it");
-        }
         if self.offsets.is_empty() {
             bail!(Value, "there must be at least one offset");
+        }
+        if inputs.iter().any(|input| input.has_step(|step| step.is_random)) {
+            bail!(
+                Value,
+                "a random step has no one value for a neighbour: put it after the window, where its \
+                 draws are the same for the whole window"
+            );
         }
         Ok(())
     }
 
     fn properties(&self) -> Properties {
-        Properties { reads_neighbours: true, takes_null: true, ..Properties::default() }
-    }
-
-    fn reach(&self) -> (i64, i64) {
-        let offsets = self.offsets.iter().copied();
-        (offsets.clone().fold(0, i64::min), offsets.fold(0, i64::max))
+        Properties { reads_neighbours: true, takes_null: true, stacks: true, ..Properties::default() }
     }
 
     fn inserted(&self) -> &[Scalar] {
-        self.fill.as_slice()
+        if let Edge::Fill(number) = &self.edge { std::slice::from_ref(number) } else { &[] }
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
-        let rows = self.fill.into_iter().try_fold(inputs[0].numbers()?, Outline::holding)?;
-        Ok(Outline { rank: rows.rank.map(|rank| rank + 1), ..rows })
+        match (inputs[0].holds, self.fill()) {
+            (Holds::Unknown, None) => Ok(inputs[0].clone()),
+            (Holds::Text | Holds::Bytes | Holds::Lists | Holds::Structs, None) => {
+                Ok(Outline::list_of(inputs[0]))
+            }
+            (_, fill) => {
+                let rows = fill.into_iter().try_fold(inputs[0].numbers()?, Outline::holding)?;
+                Ok(Outline { rank: rows.rank.map(|rank| rank + 1), ..rows })
+            }
+        }
     }
 
     fn check_table(&self, row: &Context<'_>) -> Result<()> {
-        match row.expr().inputs().get(1) {
-            Some(within) => check_episodes_are_whole(row, within),
+        match row.evaluator.program.nodes[row.node].inputs.get(1) {
+            Some(&within) => episodes::check_whole(row.evaluator, within),
             None => Ok(()),
         }
     }
@@ -176,57 +205,29 @@ impl Step for Window {
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
-        // A null scalar becomes a null element, which `fill_null` can replace.
-        let holds_nulls = |dtype: &DType| row.outline().rank == Some(1) && Loose::can_hold(*dtype);
-        let nullable = row.outline().dtype.filter(holds_nulls);
-        let (dtype, shape) = match (nullable, row.input(0)) {
-            (Some(dtype), _) => (dtype, &[][..]),
-            (None, Value::Null) => return Ok(Value::Null),
-            (None, value) => value.form()?,
-        };
-        let (dtype, reach) = (row.outline().dtype.unwrap_or(dtype), self.reach(row)?);
-        let nearest = |offset: &i64| {
-            (row.number() as i64 + offset.clamp(reach.start(), reach.end())) as usize
-        };
-        let numbers: Vec<_> = self.offsets.iter().map(nearest).collect();
-        let is_filled = self.fill.is_some() && !self.offsets.iter().all(|at| reach.contains(at));
-        if let Some(column) = row.stored_input(0).filter(|_| !is_filled)
-            && let Some(stack) = Stack::gather(column, &numbers)?
-            && let Some(rows) = stack.whole()
-        {
-            return Value::from(rows.clone()).cast(dtype);
+        let window = BoundWindow::of(row.evaluator, row.node)?;
+        if self.edge == Edge::Drop && !self.is_whole(row.number(), &window.episode(row.number())) {
+            return Ok(Value::Null);
         }
-        let (mut pieces, mut nulls) = (Vec::with_capacity(self.offsets.len()), Vec::new());
-        for (offset, number) in self.offsets.iter().zip(numbers) {
-            let neighbour = match self.fill {
-                Some(fill) if !reach.contains(offset) => filled_with(fill, shape, dtype)?,
-                _ => match row.input_at(0, number)? {
-                    Value::Null if nullable.is_some() => {
-                        nulls.push(pieces.len());
-                        filled_with(Scalar::Int(0), shape, dtype)?
-                    }
-                    Value::Null => return Ok(Value::Null),
-                    value => value.tensor()?,
-                },
-            };
-            if neighbour.shape() != shape {
-                let other = neighbour.shape();
-                bail!(
-                    Value,
-                    "its shape is {shape:?}, but that of its neighbour {number} is {other:?}"
-                );
-            }
-            pieces.push(neighbour.index(&[Index::NewAxis])?);
+        if let Some(view) = window.view(row.number())? {
+            return Ok(view.into());
         }
-        let window = Value::joined(pieces, self.shape(&[shape])?, dtype);
-        if nulls.is_empty() {
-            return Ok(window);
+        match window.stacked(&[row.number()])? {
+            Some(stack) => Ok(stack.index(&[0.into()])?.into()),
+            None => window.by_row(row),
         }
-        Loose::vector(&window.copied_as(dtype)?, &nulls).into_value()
+    }
+
+    fn run_on_columns(&self, inputs: &Inputs<'_>) -> Result<Option<Stack>> {
+        let (evaluator, node) = inputs.node();
+        Ok(BoundWindow::of(evaluator, node)?.stacked(inputs.rows())?.map(Stack::from))
     }
 }
 
-struct InBounds(Window);
+struct InBounds {
+    /// Of the window's offsets.
+    count: usize,
+}
 
 impl Step for InBounds {
     fn check(&self, inputs: &[Expr]) -> Result<()> {
@@ -237,7 +238,7 @@ impl Step for InBounds {
     }
 
     fn properties(&self) -> Properties {
-        Properties { takes_null: true, ..Properties::default() }
+        Properties { takes_null: true, stacks: true, ..Properties::default() }
     }
 
     fn outline(&self, _: &[&Outline]) -> Result<Outline> {
@@ -245,12 +246,18 @@ impl Step for InBounds {
     }
 
     fn shape(&self, _: &[&[usize]]) -> Result<Dims> {
-        Ok(Dims::from_slice(&[self.0.offsets.len()]))
+        Ok(Dims::from_slice(&[self.count]))
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
-        let (offsets, reach) = (&self.0.offsets, self.0.reach(&row.of_input(0))?);
-        let flags = offsets.iter().map(|offset| reach.contains(offset)).collect();
-        Tensor::from_vec(flags, &[offsets.len()]).map(Value::Tensor)
+        let flags = BoundWindow::of(row.evaluator, row.of_input(0).node)?.flags(&[row.number()]);
+        Tensor::from_vec(flags, &[self.count]).map(Value::Tensor)
+    }
+
+    fn run_on_columns(&self, inputs: &Inputs<'_>) -> Result<Option<Stack>> {
+        let (evaluator, node) = inputs.node();
+        let window = BoundWindow::of(evaluator, evaluator.program.nodes[node].inputs[0])?;
+        let shape = [inputs.rows().len(), self.count];
+        Ok(Some(Tensor::from_vec(window.flags(inputs.rows()), &shape)?.into()))
     }
 }

@@ -9,10 +9,12 @@ mod tail;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 use stridewise_core::error::Result;
 use stridewise_core::interrupt::checkpoint;
+use stridewise_core::warnings::warn;
 
 pub(super) use self::context::Context;
 use super::chunk::Chunk;
@@ -110,9 +112,12 @@ impl Lane {
         if self.batches == batch { self.next_batch() } else { Ok(None) }
     }
 
-    /// The warnings for the bad rows that came after its last batch.
-    pub fn take_bad_rows(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.selection.bad_rows)
+    /// Counts the bad rows that came after its last batch, and warns of them.
+    pub fn report_last_bad_rows(&mut self) {
+        for warning in self.selection.bad_rows.drain(..) {
+            self.context.pipeline.meter.bad_rows.fetch_add(1, Relaxed);
+            warn(warning);
+        }
     }
 
     /// Passes over the batches before `batch`.

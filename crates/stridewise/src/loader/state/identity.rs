@@ -185,7 +185,11 @@ pub(in crate::loader) fn check_rows(
     } else if ours.is_object() != identity.is_object() {
         error!(Value, "the state was saved for another table: one is lazy, and the other in memory")
     } else if !ours.is_object() && ours != *identity {
-        error!(Value, "the state was saved for another table: its files hold other rows")
+        error!(
+            Value,
+            "the state was saved for another table: its files hold other rows, or it had another \
+             filter or slice"
+        )
     } else if let Some((name, _)) = columns.find(differs) {
         error!(
             Value,
