@@ -87,6 +87,10 @@ def has_shuffled(digests: Array) -> Callable[[list[Array]], None]:
 
 def ours(source: str | Sequence[str], held_rows: int, endpoint: str | None) -> Iterator[Array]:
     table = sw.open_table(source, storage_options={"endpoint_url": endpoint})
+    return _shuffled(table, held_rows)
+
+
+def _shuffled(table: sw.LazyTable, held_rows: int) -> Iterator[Array]:
     loader = sw.Loader(
         table, {COLUMN: sw.Field()}, batch_size=BATCH_SIZE, shuffle=True, shuffle_buffer=held_rows
     )
@@ -141,10 +145,31 @@ def _from_bucket(data: Corpus, far: str, near: str) -> Iterator[Workload]:
     )
 
 
+def _from_cache(data: Corpus, relay: s3.Relay) -> Iterator[Workload]:
+    """The table stays open from epoch to epoch, as it does in training."""
+
+    def batches(table: sw.LazyTable) -> Iterator[Array]:
+        return _shuffled(table, HELD_ROWS)
+
+    with tempfile.TemporaryDirectory() as cache:
+        table = sw.open_table(data.url, storage_options={"endpoint_url": relay.url}, cache=cache)
+        assert sum(map(len, batches(table))) == len(data.digests)
+        _, before = relay.counts()
+        yield Workload(
+            "Its later epochs with a cache, against the local disk",
+            epoch(batches, table),
+            {"stridewise from the disk": epoch(batches, sw.open_table(data.paths))},
+            has_shuffled(data.digests),
+            lead_target=0.9,
+        )
+        assert relay.counts()[1] - before < 0.01 * sum(map(os.path.getsize, data.paths))
+
+
 def workloads() -> Iterator[Workload]:
     yield from _from_disk(corpus())
     with s3.Relay(DELAY) as far, s3.Relay(0) as near:
         yield from _from_bucket(corpus(), far.url, near.url)
+        yield from _from_cache(corpus(), far)
 
 
 def _in_new_process(*arguments: str) -> Any:
