@@ -15,7 +15,18 @@ from stridewise import Field, col
 
 A, B = col("a"), col("b")
 # XXH3 has a path for each of these lengths.
-WORDS = ["", "a", "b", "ab", "é", "日本語", "😀", "\uffff", "a\0", *("x" * n for n in (8, 16, 99, 200, 999))]
+WORDS = [
+    "",
+    "a",
+    "b",
+    "ab",
+    "é",
+    "日本語",
+    "😀",
+    "\uffff",
+    "a\0",
+    *("x" * n for n in (8, 16, 99, 200, 999)),
+]
 KNOWN = ["ab", "", "日本語", "never", "ab"]
 LAYOUTS = {
     "plain": lambda array: array,
@@ -154,7 +165,9 @@ def test_an_unknown_value_is_named_with_its_file_and_row(tmp_path):
     loader = sw.Loader(sw.open_table(tmp_path / "x.parquet"), fields, batch_size=10)
     batches = iter(loader)
     assert [next(batches)["label"].tolist() for _ in range(4)] == [[0] * 10] * 4
-    with pytest.raises(ValueError, match="x.parquet: row 40: lookup: 'bird' is not among.*default="):
+    with pytest.raises(
+        ValueError, match="x.parquet: row 40: lookup: 'bird' is not among.*default="
+    ):
         next(batches)
 
 

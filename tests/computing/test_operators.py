@@ -67,7 +67,9 @@ def check(name, left, right, expression):
     exact = is_exact(name, left, right, expected)
     if exact.any():
         found = made(expression, **{key: side[exact] for key, side in columns.items()})
-        np.testing.assert_array_equal(found, expected[exact], f"{expression} {columns}", strict=True)
+        np.testing.assert_array_equal(
+            found, expected[exact], f"{expression} {columns}", strict=True
+        )
         zeros = expected[exact] == 0
         assert (np.signbit(found[zeros]) == np.signbit(expected[exact][zeros])).all()
     for row in np.flatnonzero(~exact)[:3]:
@@ -206,7 +208,9 @@ def test_a_null_row_cannot_overflow_or_divide_by_zero():
 
 
 def test_null_elements_and_jagged_lists_stay_so():
-    table = pa.table({"a": [[1, None, 3], [None], []], "b": [[2, 2, None], [0], []], "n": [2, 3, 4]})
+    table = pa.table(
+        {"a": [[1, None, 3], [None], []], "b": [[2, 2, None], [0], []], "n": [2, 3, 4]}
+    )
     found = on_columns(table, (col("n") * (12 // A) + B).fill_null(-1))
     assert [row.tolist() for row in found] == [[26, -1, -1], [-1], []]
     jagged = pa.table({"a": [[[1], [2, 3]]], "n": [10]})
@@ -236,7 +240,9 @@ def test_an_error_names_the_file_the_row_and_the_step_and_its_advice_works(tmp_p
         loader = sw.Loader(source, {"y": Field(source=expression)}, batch_size=16, shuffle=True)
         return max(batch["y"].max() for batch in loader)
 
-    message = r'counts.parquet: row 57: operator \+: 200 \+ 100 overflows uint8; add .cast\("int64"\)'
+    message = (
+        r'counts.parquet: row 57: operator \+: 200 \+ 100 overflows uint8; add .cast\("int64"\)'
+    )
     with pytest.raises(OverflowError, match=message):
         run(A + 100)
     assert run(A.cast("int64") + 100) == 300
@@ -278,7 +284,7 @@ def test_what_the_types_show_is_refused_when_the_loader_is_made(expression, erro
         (lambda: bool(A), TypeError, "equals"),
         (lambda: 0 < A < 1, TypeError, "parentheses"),
         (lambda: A in [1, 2], TypeError, "is_in"),
-        (lambda: A == None, TypeError, "is_null"),  # noqa: E711
+        (lambda: A == None, TypeError, "is_null"),
         (lambda: A == ["x", "y"], TypeError, "is_in"),
         (lambda: A + "b", TypeError, r"col\(name\)"),
         (lambda: A.clip(), ValueError, "bound"),

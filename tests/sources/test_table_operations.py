@@ -158,7 +158,9 @@ def test_columns_and_slices_keep_the_rows_numbers(tmp_path):
     assert part[0] == {"id": 35, "twice": 70}
     assert np.asarray(part.take([59, 4])["twice"]).tolist() == [188, 78]
     assert ids(sw.Loader(part, ID, batch_size=2, indices=[1, -1])) == [[36, 94]]
-    ranks = [sw.Loader(part, ID, batch_size=5, shuffle=True, rank=n, world_size=3) for n in range(3)]
+    ranks = [
+        sw.Loader(part, ID, batch_size=5, shuffle=True, rank=n, world_size=3) for n in range(3)
+    ]
     assert [len(loader) for loader in ranks] == [4] * 3
     assert sorted(joined(ids(in_turn(ranks)))) == list(range(35, 95))
     assert len(table.slice(200)) == len(table.slice(9, 3).collect()) == 0
@@ -233,9 +235,13 @@ def test_a_state_of_another_filter_or_slice_is_refused(tmp_path):
     ]
     for one, other in itertools.permutations(tables, 2):
         with pytest.raises(ValueError, match="the state was saved"):
-            sw.Loader(other, ID, batch_size=4).load_state_dict(saved(sw.Loader(one, ID, batch_size=4)))
+            sw.Loader(other, ID, batch_size=4).load_state_dict(
+                saved(sw.Loader(one, ID, batch_size=4))
+            )
     wider = tables[1].with_columns(twice=col("id") * 2)
-    sw.Loader(wider, ID, batch_size=4).load_state_dict(saved(sw.Loader(tables[1], ID, batch_size=4)))
+    sw.Loader(wider, ID, batch_size=4).load_state_dict(
+        saved(sw.Loader(tables[1], ID, batch_size=4))
+    )
 
 
 def test_only_the_columns_that_are_used_are_made(tmp_path):

@@ -43,7 +43,9 @@ def source_of(kind, table, folder):
         case "picked":
             return sw.Table(both.combine_chunks()).filter(col("id") >= 0)
         case "sliced":
-            return stored(pa.concat_tables([strays[:13], table, strays]), folder).slice(13, 13 + len(table))
+            return stored(pa.concat_tables([strays[:13], table, strays]), folder).slice(
+                13, 13 + len(table)
+            )
         case "filtered":
             return stored(both, folder).filter(col("id") >= 0)
         case "jsonl":
@@ -105,7 +107,9 @@ def test_windows_are_those_of_a_plain_loop_across_ranks_and_resumes(kind, tmp_pa
         options["shuffle_buffer"] = [5, 40, None][rng.integers(3)]
 
         def ranks(fields=fields, size=size, options=options):
-            return [sw.Loader(source, fields, rank=n, world_size=size, **options) for n in range(size)]
+            return [
+                sw.Loader(source, fields, rank=n, world_size=size, **options) for n in range(size)
+            ]
 
         batches = in_turn(ranks())
         found = [
@@ -192,7 +196,9 @@ def png(level):
 @pytest.mark.parametrize("as_struct", [False, True])
 def test_frames_are_decoded_before_or_after_their_window(is_lazy, as_struct, tmp_path):
     files = [png(level) for level in (10, 20, 30)]
-    table = pa.table({"frame": [{"bytes": file, "path": "a"} if as_struct else file for file in files]})
+    table = pa.table(
+        {"frame": [{"bytes": file, "path": "a"} if as_struct else file for file in files]}
+    )
     source = stored(table, tmp_path / "rows") if is_lazy else table
     frame = col("frame")
     for clip in [frame.window([-1, 0]).decode_image(), frame.decode_image().window([-1, 0])]:
@@ -233,7 +239,9 @@ def test_a_window_is_a_column_of_a_table_but_not_of_a_lazy_one(tmp_path):
     before = pickle.loads(pickle.dumps(col("id").window([-1], within="episode", edge="drop")))
     wider = lazy.collect().with_columns(before=before)
     assert pa.table(wider)["before"].to_pylist() == [None, [0], None, [2]]
-    assert ids(sw.Loader(wider.filter(~col("before").is_null()), {"id": Field()}, batch_size=4)) == [[1, 3]]
+    assert ids(
+        sw.Loader(wider.filter(~col("before").is_null()), {"id": Field()}, batch_size=4)
+    ) == [[1, 3]]
     with pytest.raises(ValueError, match=r"Field, or collect\(\)"):
         lazy.with_columns(before=before)
 
@@ -242,7 +250,11 @@ def test_windows_equal_numpys_whatever_the_type_of_list():
     values = np.random.default_rng(0).random((500, 7), "float32")
     fixed = pa.FixedSizeListArray.from_arrays(values.ravel(), 7)
     expected = np.lib.stride_tricks.sliding_window_view(values, 100, 0).transpose(0, 2, 1)
-    for column in [fixed, fixed.cast(pa.list_(pa.float32())), fixed.cast(pa.large_list(pa.float32()))]:
+    for column in [
+        fixed,
+        fixed.cast(pa.list_(pa.float32())),
+        fixed.cast(pa.large_list(pa.float32())),
+    ]:
         window = col("x").window(range(100), edge="drop")
         [batch] = sw.Loader(pa.table({"x": column}), {"x": Field(source=window)}, batch_size=500)
         assert np.array_equal(batch["x"], expected)

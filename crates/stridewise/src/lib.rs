@@ -56,8 +56,8 @@ pub use expr::{BoxFormat, DecodeImage, OnBroken, RandomResizedCrop, Resize};
 pub use expr::{Cell, CropSize, Edge, Expr, ListItem, RowFunction, col, concat_list};
 pub use loader::{Batches, Loader, Report, SourceReport};
 pub use order::{BadRows, LoaderOptions, PackMethod, TooLong, Uneven};
-pub use source::{FileKind, FileReader, LazyTable, Mix, MixSource, open_files, open_table};
 pub use source::TableExt;
+pub use source::{FileKind, FileReader, LazyTable, Mix, MixSource, open_files, open_table};
 #[doc(hidden)]
 pub use source::{PartSource, PieceReader, with_row_index};
 pub use stridewise_core::along::{Along, AlongKey, SubTensors};

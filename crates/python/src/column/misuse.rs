@@ -36,7 +36,9 @@ fn way_to_a_table(obj: &Object<'_>) -> Option<&'static str> {
     // Other libraries' classes are told by name, so that none has to be imported.
     match type_name(obj).as_str() {
         "ndarray" | "Tensor" => Some(NAME_IT),
-        "LazyTable" => Some("t.collect() reads all its rows, and a Loader or write_table streams it"),
+        "LazyTable" => {
+            Some("t.collect() reads all its rows, and a Loader or write_table streams it")
+        }
         "TableScan" => Some("loop over its tables, or stream the files with open_table"),
         "LazyFrame" => Some("collect() it first, or stream its files with open_table"),
         "ParquetFile" | "FileSystemDataset" | "IterableDataset" => {

@@ -6,7 +6,9 @@ use pyo3::types::{PyDict, PyRange, PySlice, PyString, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit};
 use stridewise::LazyTable;
 
-use super::operations::{condition_of, expressions_of, named_columns, piece_function, slice_bounds};
+use super::operations::{
+    condition_of, expressions_of, named_columns, piece_function, slice_bounds,
+};
 use super::recipe::{self, Recipe, Step};
 use crate::column::{PyTable, row_dict, row_index, rows_of};
 use crate::glue::{Function, Object, OrRaise, detached};

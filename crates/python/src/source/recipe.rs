@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use pyo3::types::{IntoPyDict, PyDict, PyList, PyTuple};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use stridewise::LazyTable;
 
 use super::PyLazyTable;

@@ -51,7 +51,6 @@ pub(crate) fn to_storage(
 
 /// `storage_options` with the arguments `cache` and `cache_bytes` among them, so that they go
 /// wherever a table's options do.
-#[allow(dead_code)]
 pub(crate) fn with_cache<'py>(
     py: Python<'py>,
     options: Option<&Bound<'py, PyAny>>,

@@ -83,7 +83,12 @@ impl Evaluator {
     }
 
     /// [`Evaluator::run`], from the stored columns.
-    pub(super) fn run_steps(&self, wanted: &[usize], rows: &[usize], draws: &[u64]) -> Result<Vec<Vec<Value>>> {
+    pub(super) fn run_steps(
+        &self,
+        wanted: &[usize],
+        rows: &[usize],
+        draws: &[u64],
+    ) -> Result<Vec<Vec<Value>>> {
         let mut made: Vec<Vec<Value>> = Vec::new();
         if wanted.is_empty() {
             return Ok(made);

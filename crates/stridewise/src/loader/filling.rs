@@ -8,9 +8,9 @@ use stridewise_table::table::Table;
 
 use super::buffer::{Buffer, check_rows};
 use super::held::{Held, Ids, Origin};
+use super::lazy_rows::Lazy;
 use super::pipeline::Pipeline;
 use super::reading::{Ranges, Read, Readers, Reading};
-use super::lazy_rows::Lazy;
 use super::source::{Source, SourceRows};
 use crate::order::{BufferSize, Kind, Plan, Rows, Run, Sequence, Slice};
 
@@ -84,16 +84,15 @@ impl Filling {
             _ => run.units.end,
         };
         let mut bad_rows = Vec::new();
-        let (held, end, failure, has_room) =
-            if rows.selection.is_some() {
-                (Some(self.take(start..end).map_err(|e| source.blame(e))?), end, None, true)
-            } else {
-                let mut gathered = self.gather(start..end, readers).map_err(|e| source.blame(e))?;
-                let has_room = source.is_counted() || self.fullness(&gathered) < FULL;
-                let (end, failure) = (gathered.end, gathered.failure.take());
-                bad_rows.append(&mut gathered.bad_rows);
-                (self.hold(gathered, start)?, end, failure.map(|e| source.blame(e)), has_room)
-            };
+        let (held, end, failure, has_room) = if rows.selection.is_some() {
+            (Some(self.take(start..end).map_err(|e| source.blame(e))?), end, None, true)
+        } else {
+            let mut gathered = self.gather(start..end, readers).map_err(|e| source.blame(e))?;
+            let has_room = source.is_counted() || self.fullness(&gathered) < FULL;
+            let (end, failure) = (gathered.end, gathered.failure.take());
+            bad_rows.append(&mut gathered.bad_rows);
+            (self.hold(gathered, start)?, end, failure.map(|e| source.blame(e)), has_room)
+        };
         let is_whole_share = has_room
             && matches!(run.layout.rows, Rows::Share(first, last) if last - first == end - start);
         let held = held.map(Arc::new);
@@ -185,7 +184,12 @@ impl Filling {
     fn reading(&self) -> Reading<'_> {
         let extent = &self.plan.extents[self.source];
         let scan = &self.owner().1.scan;
-        Reading { pipeline: &self.pipeline, scan, scale: extent.scale(), row_bytes: extent.row_bytes }
+        Reading {
+            pipeline: &self.pipeline,
+            scan,
+            scale: extent.scale(),
+            row_bytes: extent.row_bytes,
+        }
     }
 
     fn read_step(&self, end: usize, readers: &mut Readers, gathered: &mut Gathered) -> Result<()> {
@@ -220,7 +224,8 @@ impl Filling {
         let Gathered { tables, mut runs, end, .. } = gathered;
         let mut table = Table::concat(&tables).map_err(|error| source.blame(error))?;
         // The rows of each run in the table, in the order in which they are samples.
-        let mut order: Vec<_> = rows_of_runs(&runs).zip(runs.iter().map(|run| run.0.unit)).collect();
+        let mut order: Vec<_> =
+            rows_of_runs(&runs).zip(runs.iter().map(|run| run.0.unit)).collect();
         if self.is_sorted() {
             order.sort_by_key(|(_, unit)| *unit);
         }
@@ -254,7 +259,9 @@ impl Filling {
         units: Range<usize>,
     ) -> Result<(Table, Vec<(Origin, usize)>)> {
         let slices = self.slices(units);
-        self.owner().1.check_episodes(slices.iter().map(|slice| slice.part), &self.pipeline.schema)?;
+        self.owner()
+            .1
+            .check_episodes(slices.iter().map(|slice| slice.part), &self.pipeline.schema)?;
         let mut ranges = self.reading().neighbours(&slices, self.threads)?;
         for (rows, (origin, _)) in rows_of_runs(runs).zip(runs) {
             ranges.push((table.slice(rows)?, origin.clone()));

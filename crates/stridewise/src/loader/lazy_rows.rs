@@ -46,7 +46,9 @@ impl Lazy {
         let mut parts: Vec<_> = table.parts().iter().enumerate().map(size).collect();
         let has_episodes = !schema.collator.program().episode_checks().is_empty();
         let files = match parts.len().checked_sub(1) {
-            Some(last) if has_episodes && !table.has_a_file_for_each_row() => table.file_of(last) + 1,
+            Some(last) if has_episodes && !table.has_a_file_for_each_row() => {
+                table.file_of(last) + 1
+            }
             _ => 0,
         };
         let mut this = Self {
@@ -98,7 +100,8 @@ impl Lazy {
         wanted.sort_unstable();
         let mut stored: Vec<i64> = Vec::new();
         for row in wanted {
-            let first = (row.saturating_sub(back) as i64).max(stored.last().map_or(0, |held| held + 1));
+            let first =
+                (row.saturating_sub(back) as i64).max(stored.last().map_or(0, |held| held + 1));
             stored.extend(first..=row.saturating_add(ahead).min(last) as i64);
         }
         let table = schema.conform(&self.table.select(&schema.columns)?.take(&stored)?)?;
@@ -111,15 +114,21 @@ impl Lazy {
 
     /// Refuses the files of `parts` if a value of a window's `within` comes back in one. A buffer has
     /// too little of a file to tell, so those columns are read through, once for each file.
-    pub fn check_episodes(&self, parts: impl Iterator<Item = usize>, schema: &Schema) -> Result<()> {
+    pub fn check_episodes(
+        &self,
+        parts: impl Iterator<Item = usize>,
+        schema: &Schema,
+    ) -> Result<()> {
         let table = &self.table;
-        let is_due = |&file: &usize| self.checked_files.get(file).is_some_and(|is| !is.load(Relaxed));
+        let is_due =
+            |&file: &usize| self.checked_files.get(file).is_some_and(|is| !is.load(Relaxed));
         let files: HashSet<_> = parts.map(|part| table.file_of(part)).filter(is_due).collect();
         if files.is_empty() {
             return Ok(());
         }
         let mut checks = schema.collator.program().episode_checks();
-        let columns: HashSet<_> = checks.iter().flat_map(|check| check.within().columns()).collect();
+        let columns: HashSet<_> =
+            checks.iter().flat_map(|check| check.within().columns()).collect();
         let table = table.keeping_parts(|part| files.contains(&table.file_of(part)));
         let mut last_file = None;
         for piece in table.scan(Some(&Vec::from_iter(columns))).in_order() {

@@ -134,7 +134,9 @@ impl Source {
         }
         let identity = match &self.rows {
             SourceRows::Lazy(rows) => match self.dropping_reach {
-                Some((back, ahead)) => format!("{}-{back}-{ahead}", rows.table.fingerprint()).into(),
+                Some((back, ahead)) => {
+                    format!("{}-{back}-{ahead}", rows.table.fingerprint()).into()
+                }
                 None => rows.table.fingerprint().into(),
             },
             SourceRows::Memory(rows) => {

@@ -6,7 +6,7 @@ use std::ops::RangeBounds;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use stridewise_core::error::{Result, bail};
+use stridewise_core::error::{Error, Result, bail};
 use stridewise_core::memory::try_collect;
 use stridewise_store::file::StoredFile;
 use stridewise_store::storage::Storage;
@@ -17,12 +17,9 @@ use stridewise_table::table::Table;
 use twox_hash::XxHash3_128;
 
 use super::classes::check_one_split;
-<<<<<<< Updated upstream
-use super::file_reader::FileReader;
-=======
 use super::deriving::Calls;
 use super::excerpt::Excerpt;
->>>>>>> Stashed changes
+use super::file_reader::FileReader;
 use super::files::Files;
 use super::operation::{Operation, blames_own_row, with_columns};
 use super::origin::Origin;

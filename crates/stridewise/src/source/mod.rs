@@ -5,14 +5,11 @@
 
 mod classes;
 mod custom;
-<<<<<<< Updated upstream
-mod file_reader;
-=======
 mod cut;
 mod deriving;
 mod eager;
 mod excerpt;
->>>>>>> Stashed changes
+mod file_reader;
 mod files;
 mod lazy;
 mod local;
@@ -27,11 +24,8 @@ mod whole;
 mod withheld;
 
 pub use custom::{PartSource, PieceReader, with_row_index};
-<<<<<<< Updated upstream
-pub use file_reader::{FileKind, FileReader};
-=======
 pub use eager::TableExt;
->>>>>>> Stashed changes
+pub use file_reader::{FileKind, FileReader};
 pub use lazy::{LazyTable, open_files, open_table};
 pub use mix::{Mix, MixSource};
 pub(crate) use origin::Pieces;

@@ -118,7 +118,8 @@ fn needed_for(
                 needed.retain(|used| !columns.iter().any(|(name, _)| is_within(used, name)));
                 columns.iter().for_each(|(_, expr)| add_new(needed, expr.columns()));
             }
-            (Operation::Filter(_) | Operation::WithColumns(_), None) | (Operation::Slice(_), _) => {}
+            (Operation::Filter(_) | Operation::WithColumns(_), None) | (Operation::Slice(_), _) => {
+            }
         }
         used.push(operation);
     }
@@ -140,7 +141,10 @@ fn take_first_filters(operations: &mut Vec<Operation>) -> Vec<Operation> {
     let mut filters = Vec::new();
     while let Some(place) = operations.iter().position(Operation::changes_rows)
         && let Operation::Filter(condition) = &operations[place]
-        && !condition.columns().iter().any(|name| operations[..place].iter().any(|o| o.changes(name)))
+        && !condition
+            .columns()
+            .iter()
+            .any(|name| operations[..place].iter().any(|o| o.changes(name)))
     {
         filters.push(operations.remove(place));
     }

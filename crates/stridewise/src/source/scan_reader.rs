@@ -99,7 +99,8 @@ impl ScanReader {
                 rows_due: self.due_end.max(piece.stored.end) - start,
             };
             let columns = &self.scan.later_columns;
-            let mut later = self.scan.open_columns(self.part, start..self.rows.end, columns, demand)?;
+            let mut later =
+                self.scan.open_columns(self.part, start..self.rows.end, columns, demand)?;
             later.fetch_ahead();
             self.later = Some((later, start));
             self.begun = Some(piece);
@@ -133,7 +134,11 @@ impl ScanReader {
 /// The first piece of `rows`, to which `pieces` has come.
 fn next_stored(pieces: &mut Pieces, scan: &Scan, part: usize, rows: Range<usize>) -> Result<Piece> {
     let Some(read) = pieces.next_piece(rows.len()).transpose()? else {
-        bail!(Format, "{}: the file has fewer rows than it says", scan.table.place(part, rows.start));
+        bail!(
+            Format,
+            "{}: the file has fewer rows than it says",
+            scan.table.place(part, rows.start)
+        );
     };
     Ok(Piece {
         is_all_bad: read.table.is_empty(),

@@ -227,15 +227,10 @@ impl Column {
             }
         }
         let shape = runs.first().map(|(_, values)| values.shape()[1..].to_vec());
-        runs.retain(|(_, own)| own.layout().size() > 0 && Some(&own.shape()[1..]) == shape.as_deref());
+        runs.retain(|(_, own)| {
+            own.layout().size() > 0 && Some(&own.shape()[1..]) == shape.as_deref()
+        });
         runs
-    }
-
-    /// A view of the listed rows, which are in range.
-    #[doc(hidden)]
-    pub fn view_of_rows(&self, rows: Vec<usize>) -> Result<Self> {
-        assert!(rows.iter().all(|&row| row < self.len()));
-        self.pick(rows.into())
     }
 }
 
@@ -247,7 +242,8 @@ impl Chunk {
         let width = first.shape.iter().product::<usize>() * first.dtype.size();
         let follows = |&count: &usize| {
             dense(row + count).is_some_and(|next| {
-                next.first == first.first.wrapping_add(count * width) && next.shape.iter().eq(first.shape)
+                next.first == first.first.wrapping_add(count * width)
+                    && next.shape.iter().eq(first.shape)
             })
         };
         1 + (1..self.len() - row).take_while(follows).count()
@@ -255,7 +251,8 @@ impl Chunk {
 
     /// The `count` rows from `row` on that [`Chunk::run_length`] found, if one buffer has them all.
     fn run(&self, row: usize, count: usize) -> Option<Tensor> {
-        let (values, offset, own) = self.locate(row).filter(|(.., own)| own.is_contiguous(Order::C))?;
+        let (values, offset, own) =
+            self.locate(row).filter(|(.., own)| own.is_contiguous(Order::C))?;
         let layout = Layout::new(&[&[count], own.shape()].concat(), own.dtype()).ok()?;
         Tensor::from_buffer(values.clone(), offset, layout).ok()
     }

@@ -26,10 +26,7 @@ pub fn position(ends: &[usize], row: usize) -> (usize, usize) {
 }
 
 /// Each part that `rows` meets, and the rows of that part which it covers.
-pub(crate) fn overlaps(
-    ends: &[usize],
-    rows: Range<usize>,
-) -> impl Iterator<Item = (usize, Range<usize>)> {
+pub fn overlaps(ends: &[usize], rows: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
     (position(ends, rows.start).0..ends.len()).map_while(move |at| {
         let start = if at == 0 { 0 } else { ends[at - 1] };
         let part = || rows.start.saturating_sub(start)..rows.end.min(ends[at]) - start;

@@ -24,9 +24,9 @@ impl Table {
         for batch in &batches {
             let types = batch.columns().iter().map(|array| array.data_type());
             let same = types.len() == schema.fields().len()
-                && types
-                    .zip(schema.fields())
-                    .all(|(found, f)| found.equals_datatype(f.data_type()) || is_dictionary_of(found, f.data_type()));
+                && types.zip(schema.fields()).all(|(found, f)| {
+                    found.equals_datatype(f.data_type()) || is_dictionary_of(found, f.data_type())
+                });
             len = len.saturating_add(batch.num_rows());
             if !same || len > isize::MAX as usize {
                 bail!(Value, "a record batch does not match its schema");

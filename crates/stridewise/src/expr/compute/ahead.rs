@@ -59,17 +59,22 @@ impl AheadPlan {
     /// types of `schema` little larger, if there are any. The columns `kept` are needed as they are.
     pub fn new(whole: &Program, wanted: &[usize], schema: &Table, kept: &[&str]) -> Option<Self> {
         let sized = |&node: &usize| Some((bytes_of_result(&whole.nodes[node].expr, schema)?, node));
-        let mut chosen: Vec<_> = wanted.iter().filter(|&&node| whole.nodes[node].can_stack).filter_map(sized).collect();
+        let mut chosen: Vec<_> =
+            wanted.iter().filter(|&&node| whole.nodes[node].can_stack).filter_map(sized).collect();
         chosen.sort_unstable();
         while !chosen.is_empty() {
             let nodes: Vec<_> = chosen.iter().map(|&(_, node)| node).collect();
             let mut replaced = read_only_by(whole, &nodes);
             replaced.retain(|name| !kept.contains(&name.as_str()));
-            let freed: usize = replaced.iter().filter_map(|name| bytes_of_result(&name.into(), schema)).sum();
+            let freed: usize =
+                replaced.iter().filter_map(|name| bytes_of_result(&name.into(), schema)).sum();
             let taken: usize = chosen.iter().map(|(nbytes, _)| nbytes).sum();
             if taken as f64 <= freed as f64 * MOST_GROWTH {
                 let mut program = Program::default();
-                let nodes = nodes.into_iter().map(|node| (node, program.add(&whole.nodes[node].expr, ""))).collect();
+                let nodes = nodes
+                    .into_iter()
+                    .map(|node| (node, program.add(&whole.nodes[node].expr, "")))
+                    .collect();
                 return Some(Self { program: program.into(), nodes, replaced, row_bytes: taken });
             }
             chosen.pop();
@@ -133,7 +138,8 @@ fn bytes_of_result(expr: &Expr, schema: &Table) -> Option<usize> {
         Holds::Tensors => Some(shape.as_ref()?.iter().product::<usize>() * (*dtype)?.size()),
         _ => None,
     };
-    let are_even = evaluator.program.leaves.iter().all(|&leaf| nbytes(evaluator.outline(leaf)).is_some());
+    let are_even =
+        evaluator.program.leaves.iter().all(|&leaf| nbytes(evaluator.outline(leaf)).is_some());
     let is_numbers = expr.step().is_none() || evaluator.outline(node).holds == Holds::Tensors;
     nbytes(evaluator.outline(node)).filter(|_| are_even && is_numbers)
 }

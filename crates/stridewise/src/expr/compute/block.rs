@@ -55,7 +55,9 @@ impl Evaluator {
             let whole = match &mut whole {
                 Some(whole) => whole,
                 // SAFETY: the blocks cover the tensor, which is dropped unread if one is missing.
-                None => whole.insert(unsafe { Tensor::uninit(&shape, block.values.dtype(), Pool)? }),
+                None => {
+                    whole.insert(unsafe { Tensor::uninit(&shape, block.values.dtype(), Pool)? })
+                }
             };
             let place = Index::from(start as isize..(start + own.len()) as isize);
             Convert::new().run_into(&block.values, &mut whole.to_mut()?.index(&[place])?)?;

@@ -51,7 +51,8 @@ impl Expr {
         }
         let whole = Whole::new(self, table, user)?;
         let outline = whole.evaluator.outline(whole.node);
-        let chunks = whole.each_range(CHUNK_ROWS, |rows| whole.evaluator.run_blocks(whole.node, rows))?;
+        let chunks =
+            whole.each_range(CHUNK_ROWS, |rows| whole.evaluator.run_blocks(whole.node, rows))?;
         if let Some(chunks @ [_, ..]) = chunks.into_iter().collect::<Option<Vec<_>>>().as_deref() {
             return table.clone().with_column(name, Column::concat(chunks)?);
         }

@@ -59,7 +59,10 @@ fn changes(evaluator: &Evaluator, node: usize, rows: &[usize]) -> Result<Vec<usi
 
     let stored = evaluator.program.nodes[node].column.map(|column| &evaluator.columns[column]);
     if let Some(StoredColumn::Strings(cells) | StoredColumn::Bytes(cells)) = stored {
-        return Ok(of(&rows.iter().map(|&row| cells.stored_bytes(row)).collect::<Result<Vec<_>>>()?));
+        return Ok(of(&rows
+            .iter()
+            .map(|&row| cells.stored_bytes(row))
+            .collect::<Result<Vec<_>>>()?));
     }
     if let Some(Stack { values, nulls }) = evaluator.run_block(node, rows)
         && let Some(bytes) = values.to_ref().as_bytes().filter(|_| nulls.is_empty())
@@ -81,7 +84,8 @@ fn keys(evaluator: &Evaluator, node: usize, rows: &[usize]) -> Result<Vec<Key>> 
             Value::Text(text) => Some((Dims::new(), text.as_bytes().into())),
             Value::Bytes(bytes) => Some((Dims::new(), bytes.as_slice().into())),
             _ => {
-                let tensor = value.tensor().map_err(|error| error.within("within"))?.to_contiguous()?;
+                let tensor =
+                    value.tensor().map_err(|error| error.within("within"))?.to_contiguous()?;
                 let bytes = tensor.to_ref().as_bytes().expect("it is contiguous");
                 Some((tensor.shape().into(), bytes.into()))
             }
@@ -100,7 +104,12 @@ struct Seen {
 impl Seen {
     /// Refuses a value of `within` that comes back after another. The rows of its episode are then
     /// not each other's neighbours, and every break would pass for the episode's end.
-    fn add(&mut self, evaluator: &Evaluator, within: usize, name: &dyn Fn(usize) -> String) -> Result<()> {
+    fn add(
+        &mut self,
+        evaluator: &Evaluator,
+        within: usize,
+        name: &dyn Fn(usize) -> String,
+    ) -> Result<()> {
         for starts in Episodes::of(evaluator, within)?.starts().chunks(BLOCK_ROWS) {
             for (key, &row) in keys(evaluator, within, starts)?.into_iter().zip(starts) {
                 if self.last.as_ref() != Some(&key) && !self.all.insert(key.clone()) {
@@ -151,7 +160,8 @@ impl EpisodeCheck {
 
     /// Checks the file's next piece, whose rows messages call by `name`.
     pub fn add(&mut self, piece: &Table, name: &dyn Fn(usize) -> String) -> Result<()> {
-        let find = |Leaf { name, is_mended, .. }| StoredColumn::find_for_steps(piece, name, is_mended);
+        let find =
+            |Leaf { name, is_mended, .. }| StoredColumn::find_for_steps(piece, name, is_mended);
         let columns = self.program.leaves().map(find).collect::<Result<_>>()?;
         let evaluator = Evaluator::new(self.program.clone(), columns)?;
         self.seen.add(&evaluator, self.within, name).map_err(|error| match error.row() {

@@ -136,12 +136,14 @@ impl<'a> BoundWindow<'a> {
                 windows.len() + others.len() - 1
             })
         };
-        let places = rows.iter().map(place).collect();
+        let places: Vec<_> = rows.iter().map(place).collect();
         if others.is_empty() {
-            return windows.view_of_rows(places).map(Some);
+            return windows.view_of_rows(&places).map(Some);
         }
         let Some(copies) = self.copies(even, &others)? else { return Ok(None) };
-        Column::concat(&[windows.clone(), Column::from_tensor(copies)?])?.view_of_rows(places).map(Some)
+        Column::concat(&[windows.clone(), Column::from_tensor(copies)?])?
+            .view_of_rows(&places)
+            .map(Some)
     }
 
     /// The windows of `rows` as one tensor, unless a row that they need is in no run.
@@ -150,7 +152,8 @@ impl<'a> BoundWindow<'a> {
         let length = self.window.offsets.len();
         let fill = self.window.fill().map(|fill| filled_with(fill, &[], dtype)).transpose()?;
         let fill = fill.as_ref().and_then(|fill| fill.to_ref().as_bytes());
-        let mut stack = Tensor::zeros(&[&[rows.len(), length], &even.row_shape[..]].concat(), dtype)?;
+        let mut stack =
+            Tensor::zeros(&[&[rows.len(), length], &even.row_shape[..]].concat(), dtype)?;
         let mut outs = edit_bytes(&mut stack)?.chunks_mut(length * even.width).zip(rows);
         let copied = outs.try_for_each(|(out, &row)| self.copy_window(even, row, fill, out));
         Ok(copied.map(|()| stack))
@@ -176,7 +179,8 @@ impl<'a> BoundWindow<'a> {
         };
         for &(offset, count) in &self.window.runs {
             let first = offset.saturating_add(row as i64);
-            let before = |end: usize| (end as i64).saturating_sub(first).clamp(0, count as i64) as usize;
+            let before =
+                |end: usize| (end as i64).saturating_sub(first).clamp(0, count as i64) as usize;
             let inside = before(episode.start)..before(episode.end);
             pad(episode.start, out.split_off_mut(..inside.start * even.width)?)?;
             let start = first.max(episode.start as i64) as usize;

@@ -133,7 +133,13 @@ impl<'a> BoundWindow<'a> {
         let own = &evaluator.program.nodes[node];
         let Some(window) = own.expr.step_as::<Window>() else { return Ok(None) };
         let episodes = own.inputs.get(1).map(|&within| Episodes::of(evaluator, within));
-        Ok(Some(Self { window, evaluator, node, input: own.inputs[0], episodes: episodes.transpose()? }))
+        Ok(Some(Self {
+            window,
+            evaluator,
+            node,
+            input: own.inputs[0],
+            episodes: episodes.transpose()?,
+        }))
     }
 
     fn of(evaluator: &'a Evaluator, node: usize) -> Result<Self> {
@@ -173,7 +179,12 @@ impl Step for Window {
     }
 
     fn properties(&self) -> Properties {
-        Properties { reads_neighbours: true, takes_null: true, stacks: true, ..Properties::default() }
+        Properties {
+            reads_neighbours: true,
+            takes_null: true,
+            stacks: true,
+            ..Properties::default()
+        }
     }
 
     fn inserted(&self) -> &[Scalar] {

@@ -41,7 +41,8 @@ impl BoundWindow<'_> {
         let is_dropped = window.edge == Edge::Drop && !outside.is_empty();
         let made = evaluator.run_block(self.input, &neighbours).filter(|_| !is_dropped);
         let Some(values) = made.as_ref().and_then(|made| made.whole()) else { return Ok(None) };
-        let mut values = Convert::new().dtype(dtype).run(&values.index(&[(0..count as isize).into()])?)?;
+        let mut values =
+            Convert::new().dtype(dtype).run(&values.index(&[(0..count as isize).into()])?)?;
         let shape = [&[rows.len(), window.offsets.len()], &values.shape()[1..]].concat();
         if let Some(fill) = window.fill() {
             let fill = &fill.encode(dtype)?[..dtype.size()];

@@ -20,9 +20,11 @@ impl Program {
         let furthest = |a: (usize, usize), b: (usize, usize)| (a.0.max(b.0), a.1.max(b.1));
         let mut reaches: Vec<(usize, usize)> = Vec::new();
         for node in &self.nodes {
-            let (back, ahead) = node.inputs.iter().map(|&input| reaches[input]).fold((0, 0), furthest);
+            let (back, ahead) =
+                node.inputs.iter().map(|&input| reaches[input]).fold((0, 0), furthest);
             let (least, most) = node.expr.step_as::<Window>().map_or((0, 0), |window| window.reach);
-            let add = |reach: usize, offset: i64| reach.saturating_add(offset.unsigned_abs() as usize);
+            let add =
+                |reach: usize, offset: i64| reach.saturating_add(offset.unsigned_abs() as usize);
             reaches.push((add(back, least), add(ahead, most)));
         }
         reaches.into_iter().fold((0, 0), furthest)

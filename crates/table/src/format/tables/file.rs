@@ -123,6 +123,8 @@ pub(super) struct Request {
     /// Within the part, and not empty.
     pub rows: Range<usize>,
     pub read_ahead: ReadAhead,
+    /// Whether text that is stored with a dictionary may come as one, whatever its type in the schema.
+    pub keeps_dictionaries: bool,
 }
 
 /// The rows of a [`Request`], front to back. After an error it can only be dropped.

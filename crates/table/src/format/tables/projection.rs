@@ -134,7 +134,10 @@ impl Projection {
         rows: Range<usize>,
         read_ahead: ReadAhead,
     ) -> Result<Box<dyn BatchReader>> {
-        let request = Request { selection: self.selection.clone(), part, rows, read_ahead };
+        // Pieces go to a stream's steps. Whole tables and scans go to users, in the schema's types.
+        let keeps_dictionaries = matches!(read_ahead, ReadAhead::Pieces(..));
+        let selection = self.selection.clone();
+        let request = Request { selection, part, rows, read_ahead, keeps_dictionaries };
         self.contents.clone().open(request).map_err(|failure| self.blame(failure))
     }
 

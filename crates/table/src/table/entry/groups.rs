@@ -35,7 +35,8 @@ impl Entry {
         let Some(run) = as_run(rows) else { return self.visit_rows(rows, &numbers, visit) };
         let mut turns = &numbers[..];
         for (chunk, own) in overlaps(&self.ends, run) {
-            let group = Group { rows: &numbers[..own.len()], turns: &turns[..own.len()], first: own.start };
+            let group =
+                Group { rows: &numbers[..own.len()], turns: &turns[..own.len()], first: own.start };
             turns = &turns[own.len()..];
             self.chunks[chunk].visit(group, visit)?;
         }
@@ -70,7 +71,7 @@ impl Entry {
             let own = start..start + run.len();
             start = own.end;
             let group = Group { rows: &places[own.clone()], turns: &turns[own], first: 0 };
-self.chunks[run[0]].visit(group, visit)?;
+            self.chunks[run[0]].visit(group, visit)?;
         }
         Ok(())
     }
@@ -82,9 +83,9 @@ impl Chunk {
             Self::Tensors(column) => visit(Leaf::Tensors(column), group),
             Self::Stored(stored) => visit(Leaf::Stored(stored), group),
             Self::Picked(source, picked) => {
-let rows = picked.slice(group.first..picked.len()).at(group.rows)?;
-source.visit_rows(&rows, group.turns, visit)
-}
+                let rows = picked.slice(group.first..picked.len()).at(group.rows)?;
+                source.visit_rows(&rows, group.turns, visit)
+            }
         }
     }
 }

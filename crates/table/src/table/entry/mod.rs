@@ -105,7 +105,9 @@ impl Entry {
         let mut origin = origin.clone();
         let chunk = |array: &ArrayRef| {
             let field = match is_dictionary_of(array.data_type(), data.field.data_type()) {
-                true => Arc::new(Field::clone(&data.field).with_data_type(array.data_type().clone())),
+                true => {
+                    Arc::new(Field::clone(&data.field).with_data_type(array.data_type().clone()))
+                }
                 false => data.field.clone(),
             };
             let stored = Stored::new(field, array.clone(), origin.clone());

@@ -108,7 +108,8 @@ fn read(
     read_ahead: ReadAhead,
     nbytes: usize,
 ) -> RecordBatch {
-    let (mut opened, _) = open_files(&[Location::local(path).open().unwrap()]).unwrap();
+    let (mut opened, _) =
+        open_files(&[Location::local(path).open().unwrap()], &Default::default()).unwrap();
     let file = opened.remove(0).contents;
     let schema = Arc::new(file.schema().project(columns).unwrap());
     let selection = Selection {

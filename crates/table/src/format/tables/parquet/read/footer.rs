@@ -135,7 +135,10 @@ impl Chunk {
             encodings: *chunk.encodings_mask(),
             has_plain_pages: chunk.page_encoding_stats().into_iter().flatten().any(|kind| {
                 kind.page_type != PageType::DICTIONARY_PAGE
-                    && !matches!(kind.encoding, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY)
+                    && !matches!(
+                        kind.encoding,
+                        Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY
+                    )
             }),
             compression: chunk.compression_codec(),
         })

@@ -150,7 +150,11 @@ impl GeneralReader {
 
 /// Whether `rows` of a chunk of strings are best left as keys into its dictionary, which they then
 /// keep in memory. The crate would make a dictionary anew for a page that has none.
-pub(super) fn is_worth_a_dictionary(chunk: &Chunk, pages: &mut PageStream, rows: usize) -> Result<bool> {
+pub(super) fn is_worth_a_dictionary(
+    chunk: &Chunk,
+    pages: &mut PageStream,
+    rows: usize,
+) -> Result<bool> {
     let plain_bytes = share(chunk.decoded_bytes, rows, chunk.entries);
     let suits = |page: &Page| match page.header.kind {
         PageKind::Dictionary => page.header.entries <= rows && page.header.len <= plain_bytes,

@@ -217,7 +217,8 @@ impl BatchReader for GroupReader {
         for (array, field) in columns.iter_mut().zip(&mut fields) {
             match (array.data_type(), field.data_type()) {
                 (Dictionary(_, values), plain) if **values == *plain => {
-                    *field = Arc::new(Field::clone(field).with_data_type(array.data_type().clone()));
+                    *field =
+                        Arc::new(Field::clone(field).with_data_type(array.data_type().clone()));
                 }
                 _ => *array = retimed(array, field.data_type())?,
             }
