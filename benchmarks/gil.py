@@ -4,6 +4,7 @@ A thread naps again and again. Each nap is one voluntary context switch, and the
 it finds the GIL taken when it wakes. Unlike its lateness, that does not depend on how busy the cores are.
 """
 
+import os
 import resource
 import threading
 import time
@@ -27,14 +28,24 @@ def _probe(is_done: threading.Event) -> float:
     return held / (time.perf_counter() - start)
 
 
+def _loop(batches: Callable[[], Iterable[object]], is_done: threading.Event) -> None:
+    try:
+        # Otherwise the probe would often get a core only once the holder has let go and sleeps.
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+        for _ in batches():
+            pass
+    finally:
+        is_done.set()
+
+
 def share(batches: Callable[[], Iterable[object]]) -> float:
-    """The part of a pass over `batches()` in which any thread holds it. It errs on the high side."""
+    """The part of a pass over `batches()` in which any thread holds it.
+
+    Threads that the pass starts keep its low priority, so let an earlier pass start those that last.
+    """
     is_done = threading.Event()
     with ThreadPoolExecutor(1) as thread:
-        found = thread.submit(_probe, is_done)
-        try:
-            for _ in batches():
-                pass
-        finally:
-            is_done.set()
-        return found.result()
+        loop = thread.submit(_loop, batches, is_done)
+        found = _probe(is_done)
+        loop.result()
+    return found
