@@ -136,6 +136,21 @@ impl Location {
         self.parent().join(name)
     }
 
+    /// The place whose name has another ending, which `rename` gives it. A URL keeps its query.
+    pub fn renamed(&self, rename: impl Fn(&Path) -> PathBuf) -> Self {
+        match &self.target {
+            Target::Local(path) => {
+                let target = Target::Local(rename(path));
+                Self { shown: rename(&self.shown), target, storage: self.storage.clone() }
+            }
+            Target::Remote { system, url } => {
+                let (name, query) = url::split_query(url);
+                Self::remote(system.clone(), format!("{}{query}", rename(name.as_ref()).display()))
+                    .reached_by(self.storage())
+            }
+        }
+    }
+
     /// The file that is here now.
     pub fn open(&self) -> Result<StoredFile> {
         Ok(StoredFile::new(self.clone(), self.stat().wait()?))

@@ -60,6 +60,7 @@ pub use source::TableExt;
 pub use source::{FileKind, FileReader, LazyTable, Mix, MixSource, open_files, open_table};
 #[doc(hidden)]
 pub use source::{PartSource, PieceReader, with_row_index};
+pub use source::{TokenReader, open_tokens};
 pub use stridewise_core::along::{Along, AlongKey, SubTensors};
 pub use stridewise_core::convert::{Constant, Convert, Take};
 pub use stridewise_core::dlpack;

@@ -108,6 +108,7 @@ def _outline_files(
     format: str | None = None,
     schema: object = None,
     separator: str | None = None,
+    quote_char: str | None = '"',
     names: Iterable[str] | None = None,
 ) -> tuple[Table, list[_FileOutline], bool]: ...
 def _empty_folder(folder: object, *, storage_options: object, filesystem: object) -> str: ...

@@ -5,9 +5,9 @@ from typing import Any, Literal, SupportsIndex, final, overload
 from .column import Table
 from .expr import _Column
 from .files import _Format, _Path
-from .tensor import _ArrayLike
+from .tensor import _ArrayLike, _DTypeLike
 
-__all__ = ["LazyTable", "open_files", "open_table"]
+__all__ = ["LazyTable", "open_files", "open_table", "open_tokens"]
 
 @final
 class LazyTable:
@@ -44,7 +44,20 @@ def open_table(
     hive: bool | None = None,
     schema: object = None,
     separator: str | None = None,
+    quote_char: str | None = '"',
     names: Iterable[str] | None = None,
+    cache: _Path | None = None,
+    cache_bytes: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    filesystem: Any = None,
+) -> LazyTable: ...
+def open_tokens(
+    source: _Path | Iterable[_Path],
+    length: int,
+    *,
+    dtype: _DTypeLike | None = None,
+    stride: int | None = None,
+    split: str | None = None,
     cache: _Path | None = None,
     cache_bytes: int | None = None,
     storage_options: Mapping[str, Any] | None = None,

@@ -5,10 +5,13 @@ use std::path::Path;
 use stridewise::{LazyTable, Result, WriteOptions};
 use stridewise_store::file::StoredFile;
 use stridewise_store::location::Location;
+use stridewise_store::system::is_absent;
 use stridewise_store::walk::{Found, Listed};
 use stridewise_table::format::Format;
 use stridewise_table::format::bundle::{BundlePlan, checkpoint_files};
-use stridewise_table::format::tables::listing::{is_uncounted_name, split_folder};
+use stridewise_table::format::tables::listing::{
+    dataset_at, is_megatron_name, is_uncounted_name, split_folder,
+};
 
 use super::Access;
 
@@ -24,10 +27,13 @@ pub(super) struct Bundles {
 /// The files of arrays that `source` names; `None` if it is for the reader of tables to open or to
 /// refuse.
 pub(super) fn bundles_of(source: &Location, access: &Access) -> Result<Option<Bundles>> {
-    let found = source.find().map_err(|error| error.within(source))?;
+    let found = match source.find() {
+        Err(error) if is_absent(&error) && dataset_at(source)?.is_some() => return Ok(None),
+        found => found.map_err(|error| error.within(source))?,
+    };
     let is_folder = matches!(found, Found::Folder);
     let mut listed = match found {
-        Found::File(file) if is_image(file.location().path()) => {
+        Found::File(file) if is_image(source.path()) || is_megatron_name(source.path()) => {
             let is_bundle = Format::of(&file).is_ok_and(|format| !format.is_table());
             return Ok(is_bundle.then(|| Bundles { files: vec![file], are_listed: false }));
         }

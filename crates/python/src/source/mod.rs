@@ -4,6 +4,7 @@ mod files;
 mod lazy;
 mod operations;
 mod recipe;
+mod tokens;
 
 use pyo3::prelude::*;
 use stridewise::LazyTable;
@@ -59,5 +60,6 @@ fn open_table(
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyLazyTable>()?;
     module.add_function(wrap_pyfunction!(open_table, module)?)?;
-    files::register(module)
+    files::register(module)?;
+    tokens::register(module)
 }

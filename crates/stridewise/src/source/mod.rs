@@ -20,6 +20,7 @@ mod piece;
 mod scan;
 mod scan_reader;
 mod take;
+mod tokens;
 mod whole;
 mod withheld;
 
@@ -32,3 +33,4 @@ pub(crate) use origin::Pieces;
 pub(crate) use piece::{Lineage, Piece};
 pub(crate) use scan::Scan;
 pub(crate) use scan_reader::ScanReader;
+pub use tokens::{TokenReader, open_tokens};

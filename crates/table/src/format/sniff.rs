@@ -38,6 +38,10 @@ pub enum Format {
     Tsv,
     /// A WebDataset.
     Tar,
+    /// Megatron's `.bin`, with its `.idx`.
+    Megatron,
+    /// Tokens end to end, as `open_tokens` reads them.
+    Tokens,
 }
 
 impl Format {
@@ -73,6 +77,8 @@ impl fmt::Display for Format {
             Self::Csv => "CSV",
             Self::Tsv => "TSV",
             Self::Tar => "WebDataset tar",
+            Self::Megatron => "Megatron dataset",
+            Self::Tokens => "flat tokens",
         })
     }
 }
@@ -148,8 +154,8 @@ pub(crate) fn sniff_head(head: &[u8], size: usize) -> Result<Format> {
         _ => bail!(
             Format,
             "wrong magic \"{}\": not an npy, npz, safetensors, Arrow or Parquet file. Bare values, \
-             such as tokens, do not say their dtype: in Python, numpy.memmap(path, dtype, \"r\") \
-             reads them, and stridewise takes that array",
+             such as tokens, do not say their dtype: open_tokens reads tokens, and \
+             numpy.memmap(path, dtype, \"r\") any values",
             first.escape_ascii()
         ),
     }

@@ -5,7 +5,9 @@ use std::fmt;
 
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail, error};
-use stridewise_core::layout::{Layout, check_rank};
+use stridewise_core::layout::{Layout, Order, check_rank};
+use stridewise_core::memory::Buffer;
+use stridewise_core::tensor::Tensor;
 
 use super::npz::Zipped;
 use super::range::FileRange;
@@ -77,6 +79,14 @@ pub(super) struct Member {
 }
 
 impl Member {
+    /// The tensor whose stored `values` these are.
+    pub fn tensor(&self, values: Buffer) -> Result<Tensor> {
+        let order = if self.fortran { Order::F } else { Order::C };
+        let layout = Layout::new(&self.entry.shape, self.entry.stored.dtype()?)?.contiguous(order);
+        let tensor = Tensor::from_buffer(values, 0, layout)?;
+        if self.big_endian { tensor.to_ref().byte_swapped() } else { Ok(tensor) }
+    }
+
     /// Reads a small npy file's array now, as NumPy does, so that the file may then be written to.
     pub fn keep_if_small(&mut self) -> Result<()> {
         match &mut self.bytes {

@@ -4,7 +4,7 @@ mod checkpoint;
 mod entry;
 mod index;
 mod literal;
-mod npy;
+pub(super) mod npy;
 mod npz;
 mod range;
 mod safetensors;
@@ -15,7 +15,7 @@ use std::path::Path;
 
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Error, Result, bail};
-use stridewise_core::layout::{Layout, Order};
+use stridewise_core::layout::Layout;
 use stridewise_core::memory::Buffer;
 use stridewise_core::tensor::Tensor;
 use stridewise_store::file::StoredFile;
@@ -158,11 +158,8 @@ impl Bundle {
     /// array of up to 64 MiB is instead brought into new memory, at each call.
     pub fn get(&self, name: &str) -> Result<Tensor> {
         self.read(name, |member| {
-            let dtype = member.entry.stored.dtype()?;
-            let order = if member.fortran { Order::F } else { Order::C };
-            let layout = Layout::new(&member.entry.shape, dtype)?.contiguous(order);
-            let tensor = Tensor::from_buffer(self.bytes_of(member)?, 0, layout)?;
-            if member.big_endian { tensor.to_ref().byte_swapped() } else { Ok(tensor) }
+            member.entry.stored.dtype()?;
+            member.tensor(self.bytes_of(member)?)
         })
     }
 

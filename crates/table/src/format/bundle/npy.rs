@@ -4,14 +4,15 @@ use std::io::Read;
 
 use stridewise_core::dtype::{DType, Kind};
 use stridewise_core::error::{Error, Result, bail, error};
-use stridewise_core::memory::ALIGNMENT;
+use stridewise_core::memory::{ALIGNMENT, Buffer};
+use stridewise_core::tensor::Tensor;
 
 use super::entry::{Bytes, Member, byte_count};
 use super::literal::{Literal, parse_dict};
 use super::range::{FileRange, stores_error_or};
 use super::{Contents, Entry, StoredType};
 
-pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
+pub(in crate::format) const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself refuses more than 10,000 bytes unless it is told otherwise.
 const MAX_HEADER_BYTES: usize = 1 << 20;
 const KINDS: [(char, Kind); 5] = [
@@ -33,7 +34,14 @@ pub(super) fn read(bytes: &FileRange) -> Result<Contents> {
     Ok(Contents { members: vec![header.member(Bytes::Plain(values))], ..Contents::default() })
 }
 
-pub(super) struct Header {
+/// The array of the npy file in `bytes`, which is a view of them unless it is big-endian.
+pub(in crate::format) fn tensor_in(bytes: &Buffer) -> Result<Tensor> {
+    let header = Header::read(&mut bytes.as_slice(), "array", bytes.len())?;
+    let values = bytes.slice(header.len..header.len + header.entry.nbytes)?;
+    header.member(Bytes::Plain(FileRange::AtHand(values.clone()))).tensor(values)
+}
+
+pub(in crate::format) struct Header {
     pub entry: Entry,
     /// Where the values begin.
     pub len: usize,
@@ -89,7 +97,12 @@ impl Header {
         Ok(Self { entry, len, fortran, big_endian: descr.starts_with('>') })
     }
 
-    pub fn member(self, bytes: Bytes) -> Member {
+    /// Whether its values lie in row-major order, and little-endian.
+    pub fn is_native(&self) -> bool {
+        !(self.big_endian || self.fortran && self.entry.shape.len() > 1)
+    }
+
+    pub(super) fn member(self, bytes: Bytes) -> Member {
         Member { entry: self.entry, bytes, fortran: self.fortran, big_endian: self.big_endian }
     }
 }

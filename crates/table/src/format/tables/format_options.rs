@@ -6,6 +6,7 @@ use arrow_schema::{Schema, SchemaRef};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use stridewise_core::error::{Result, bail};
 
+use super::Runs;
 use super::listing::Spelling;
 use crate::column::arrow::arrow_error;
 use crate::format::Format;
@@ -22,6 +23,8 @@ pub struct FormatOptions {
     pub(super) is_handed_on: bool,
     pub(super) separator: Option<char>,
     pub(super) names: Option<Vec<String>>,
+    /// What `open_tokens` cuts the files into.
+    pub(super) runs: Option<Runs>,
     /// Whether types are learnt from all rows, and not from the start of a few files.
     #[serde(skip)]
     pub(super) learns_from_all: bool,

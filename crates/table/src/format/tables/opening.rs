@@ -20,10 +20,11 @@ use super::parquet::{FileSchema, ParquetFile};
 #[cfg(feature = "parquet")]
 use super::tail::RawFooter;
 use super::tail::Tail;
+use super::tokens::open_tokens;
 use crate::format::{Format, SNIFFED_BYTES, sniff_head};
 
 /// How many remote files are being opened at a time.
-const OVERLAP: usize = 32;
+pub(super) const OVERLAP: usize = 32;
 /// How many local files a thread opens in a row.
 const LOCAL_FILES_A_TASK: usize = 32;
 /// A footer is guessed to be this fraction of its file. Every rank reads every footer, so a
@@ -44,6 +45,9 @@ pub(super) fn open_files(
     files: &[StoredFile],
     options: &FormatOptions,
 ) -> Result<(Vec<OpenFile>, Option<Error>)> {
+    if let Some(opened) = open_tokens(files, options)? {
+        return Ok((opened, None));
+    }
     let format = match &options.format {
         Some(name) => TableFormat::named(name, options.spelling)?.uncounted(),
         None => {

@@ -8,6 +8,7 @@ use stridewise_core::error::{Error, ErrorKind, Result, bail};
 use stridewise_store::storage::Storage;
 use stridewise_store::url::shown;
 
+use super::Runs;
 use super::blocks::Misfit;
 use super::format_options::FormatOptions;
 use super::listing::{Choice, Listing, Outcome, Spelling, table_files};
@@ -17,7 +18,7 @@ use crate::column::Dialect;
 use crate::table::{Table, TableReference};
 
 /// Reads a table from a file, a folder of shards or a glob, at a path or URL. The files are Arrow IPC,
-/// Parquet, JSON Lines, JSON, CSV, TSV or WebDataset tar.
+/// Parquet, JSON Lines, JSON, CSV, TSV, WebDataset tar or Megatron datasets.
 ///
 /// Local uncompressed IPC is mapped, so do not truncate or rewrite the file in place while the
 /// table is in use. [`TableReader`] has the options.
@@ -122,6 +123,14 @@ impl TableReader {
     #[doc(hidden)]
     pub fn learning_from_all(mut self) -> Self {
         self.options.learns_from_all = true;
+        self
+    }
+
+    /// Reads flat files of tokens, as these `runs`.
+    #[doc(hidden)]
+    pub fn tokens(mut self, runs: Runs) -> Self {
+        self.choice.is_flat_tokens = true;
+        self.options.runs = Some(runs);
         self
     }
 

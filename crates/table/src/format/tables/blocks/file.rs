@@ -32,11 +32,6 @@ impl BlockFile {
     pub fn is_compressed(&self) -> bool {
         self.is_compressed
     }
-
-    /// Its contents from the start. Little is fetched before it is needed.
-    pub fn stream(&self) -> ByteStream {
-        ByteStream::new(self, Borders { start: 0, step: PIECE_BYTES, end: 0 })
-    }
 }
 
 /// A file as one of a table's.

@@ -15,7 +15,7 @@ use crate::format::tables::file::SAMPLE_BYTES;
 use crate::format::tables::format_options::FormatOptions;
 use crate::format::tables::listing::is_compressed_name;
 use crate::format::tables::opening::OpenFile;
-use crate::format::tables::{csv, json};
+use crate::format::tables::{csv, json, tar};
 use crate::format::{Format, sniff_head};
 
 /// So many files go into a table's fingerprint with their first and last bytes, and the others only
@@ -87,7 +87,7 @@ fn learn(
 ) -> Result<(Format, Arc<dyn RowFormat>)> {
     match format {
         Format::Csv | Format::Tsv => Ok((format, csv::learn(format, samples, options)?)),
-        Format::Tar => stridewise_core::error::bail!(Format, "tar is not read yet"),
+        Format::Tar => Ok((format, tar::learn(samples, options)?)),
         _ => json::learn(samples, options),
     }
 }

@@ -13,7 +13,6 @@ use stridewise_core::error::{Error, Result, bail};
 pub(super) use learner::Learner;
 use rows::{Sample, next_row};
 use values::Parser;
-#[allow(unused_imports)]
 pub(super) use values::Values;
 
 use super::blocks::{BlockFile, ByteStream, Cutter, Parsed, RowFormat, Wanted};

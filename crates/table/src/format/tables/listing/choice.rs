@@ -17,6 +17,8 @@ pub struct Choice {
     pub allows_mixing: bool,
     /// Whether a folder's files of text and tar are passed over.
     pub is_only_columnar: bool,
+    /// Whether the files are flat ones of tokens.
+    pub is_flat_tokens: bool,
     /// Whether errors name options as keywords or as flags.
     pub spelling: Spelling,
 }

@@ -12,6 +12,7 @@ use super::choice::Choice;
 use super::copies::is_backup_name;
 use super::formats::{TableFormat, extension, format_by_name, without_codec};
 use super::hugging_face::is_cache;
+use super::tokens;
 use crate::format::{SNIFFED_BYTES, sniff_head};
 
 /// What lies beside tables, and is never one.
@@ -70,7 +71,13 @@ pub(super) fn is_hidden(path: &Path) -> bool {
 
 /// The shards among `files`. It fails if a table would be left out only for its name.
 pub(super) fn shards_among(files: Vec<Listed>, choice: &Choice) -> Result<Vec<Listed>> {
+    if choice.is_flat_tokens {
+        return tokens::flat_among(files);
+    }
     let wanted = choice.table_format()?;
+    if wanted.is_none() && tokens::are_datasets(&files, choice)? {
+        return tokens::datasets_among(files);
+    }
     let names: Vec<_> = files.iter().map(|listed| listed.relative.as_path()).collect();
     let uncounted = match wanted {
         Some(wanted) => wanted.uncounted().map(|_| wanted),
@@ -140,7 +147,7 @@ fn has_no_own_extension(path: &Path) -> bool {
     path.extension().is_none() || is_codec && format_by_name(&path.with_extension("")).is_some()
 }
 
-fn is_other(path: &Path) -> bool {
+pub(super) fn is_other(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default();
     let inner = extension(&without_codec(path));
     OTHER_EXTENSIONS.contains(&inner.as_str())

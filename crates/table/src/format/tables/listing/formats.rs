@@ -219,7 +219,7 @@ pub(super) fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
 }
 
-fn is_description(path: &Path) -> bool {
+pub(super) fn is_description(path: &Path) -> bool {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     extension(path) == "json" && (DESCRIPTIONS.contains(&stem.as_str()) || stem.ends_with(".index"))
 }

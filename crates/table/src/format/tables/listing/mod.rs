@@ -1,7 +1,7 @@
 //! Turns files, folders and globs into the files of a table.
 //!
 //! A named file is taken as given. A folder's files are those that it lists itself (`hugging_face`,
-//! `card`), or else those with the extension of one format (`formats`, `extensions`). They must be of one split of one
+//! `card`), or else those with the extension of one format (`formats`, `extensions`, `tokens`). They must be of one split of one
 //! configuration (`splits`), and hold each row once (`copies`, `numbered`, `lakehouse`).
 
 mod card;
@@ -15,6 +15,7 @@ mod lakehouse;
 mod numbered;
 mod split_words;
 mod splits;
+mod tokens;
 mod tree;
 mod yaml;
 
@@ -26,6 +27,7 @@ use stridewise_core::warnings::warn;
 use stridewise_store::file::StoredFile;
 use stridewise_store::location::Location;
 use stridewise_store::storage::Storage;
+use stridewise_store::system::is_absent;
 use stridewise_store::walk::{Found, Listed};
 
 use card::{Card, Patterns};
@@ -37,6 +39,8 @@ pub(crate) use numbered::check_numbers;
 pub use split_words::SplitWord;
 use splits::Shard;
 pub(crate) use splits::split_in_name;
+pub(super) use tokens::index_of;
+pub use tokens::{dataset_at, is_megatron_name};
 use tree::{Tree, noting_folders};
 pub use tree::{if_reachable, spelled, split_folder, subfolders};
 
@@ -91,8 +95,14 @@ pub fn table_files(sources: &[PathBuf], storage: &Storage, choice: &Choice) -> R
     choice.table_format()?;
     let locations = sources.iter().map(|source| storage.locate(source));
     let locations = Location::expand_all(locations.collect::<Result<_>>()?)?;
+    let found = find(&locations).or_else(|error| find_datasets(&locations, error))?;
+    let mut found: Vec<_> = locations.iter().zip(found).collect();
+    if choice.format.is_none() {
+        found = tokens::without_indexes(found)?;
+    }
+    let locations: Vec<_> = found.iter().map(|&(source, _)| source).collect();
     let mut all = Vec::new();
-    for (source, (found, top)) in locations.iter().zip(find(&locations)?) {
+    for (source, (found, top)) in found {
         let is_glob = matches!(found, Found::Matches(_));
         let own = shards_of(source, found, top, choice).map_err(|error| error.within(source))?;
         if own.shards.is_empty() {
@@ -135,7 +145,23 @@ fn find(locations: &[Location]) -> Result<Vec<(Found, Option<Tree>)>> {
     }
 }
 
+/// Takes the places for prefixes of Megatron datasets, after the `error` that one of them is absent.
+fn find_datasets(locations: &[Location], error: Error) -> Result<Vec<(Found, Option<Tree>)>> {
+    if !is_absent(&error) {
+        return Err(error);
+    }
+    let find = |prefix| match dataset_at(prefix)? {
+        Some(data) => Ok((Found::File(data), None)),
+        None => Err(error.clone()),
+    };
+    locations.iter().map(find).collect()
+}
+
 fn no_table(is_glob: bool, choice: &Choice) -> Error {
+    if choice.is_flat_tokens {
+        let message = "it has no .bin or .npy file: name others by a glob of one extension";
+        return Error::os(libc::ENOENT, message);
+    }
     let hint = match choice.format {
         Some(_) => format!("in the format that {} names", choice.spelling.option("format")),
         None => format!("by its extension ({} takes others)", choice.spelling.option("format")),
@@ -148,7 +174,7 @@ fn no_table(is_glob: bool, choice: &Choice) -> Error {
         false => error!(
             Format,
             "no Arrow or Parquet file is in or below this folder, nor one of JSON, CSV or tar, {hint}. \
-             open_files takes files of any kind"
+             open_files takes files of any kind, and open_tokens those of bare tokens"
         ),
     }
 }
