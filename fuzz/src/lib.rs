@@ -6,12 +6,18 @@ mod bucket;
 use std::path::{Path, PathBuf};
 
 pub use bucket::storage_of;
-use stridewise::{Bundle, Column, ErrorKind, Result, Tensor};
+use stridewise::{Bundle, Column, ErrorKind, Result, TableReader, Tensor};
 
 /// The value, or nothing if a file was refused as it should be.
 pub fn unless_refused<T>(outcome: Result<T>) -> Option<T> {
     let proper = |kind| matches!(kind, ErrorKind::Format | ErrorKind::Memory);
     outcome.inspect_err(|error| assert!(proper(error.kind()), "{error:?}")).ok()
+}
+
+/// A column of text, read in the smallest pieces.
+pub fn texts_in_pieces(reader: TableReader, name: &str) -> Result<Vec<Option<String>>> {
+    let pieces = reader.batch_bytes(1).scan()?.map(|table| table?.strings(name, None));
+    Ok(pieces.collect::<Result<Vec<_>>>()?.concat())
 }
 
 /// A name in the temporary folder that no other process uses.
