@@ -127,6 +127,11 @@ pub(super) fn mapped(piece: Table, map: &(dyn Fn(Table) -> Result<Table> + Sync)
     // Image paths from a URL are marked, so that they are never opened as local files. A function
     // that builds new structs drops the marks, so they are put back on its result.
     let is_remote = !piece.remote_structs().is_empty();
+    // Its home says whether the files that its rows name may be local, and is put back too.
+    let home = piece.home().cloned();
     let made = map(piece)?;
+    let remote_home = made.home().filter(|own| own.local_path().is_none());
+    let home = remote_home.or(home.as_ref()).or(made.home()).cloned();
+    let made = made.with_home(home);
     Ok(if is_remote { made.with_remote_paths() } else { made })
 }
