@@ -167,7 +167,7 @@ def test_a_list_fills_a_null_list_of_numbers_and_a_number_a_child():
 def test_lists_and_lone_items_are_joined(route, tmp_path):
     texts, table = column("texts")
     table = table.append_column("first", column("text")[1]["x"])
-    pairs = zip(table["first"].to_pylist(), texts)
+    pairs = zip(table["first"].to_pylist(), texts, strict=True)
     expected = [None if None in (first, rest) else [first, *rest] for first, rest in pairs]
     assert made(sw.concat_list(["first", "x"]), table, route, tmp_path) == expected
 

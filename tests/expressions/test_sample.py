@@ -32,9 +32,9 @@ def lists_of(kind):
 def test_samples_are_different_items_of_their_own_row(kind, route, tmp_path):
     rows = lists_of(kind)
     table = pa.table({"x": rows})
-    for row, one in zip(rows, made(col("x").sample(), table, route, tmp_path)):
+    for row, one in zip(rows, made(col("x").sample(), table, route, tmp_path), strict=True):
         assert one in row if row else one is None
-    for row, three in zip(rows, made(col("x").sample(3), table, route, tmp_path)):
+    for row, three in zip(rows, made(col("x").sample(3), table, route, tmp_path), strict=True):
         assert (three is None) == (row is None)
         assert len({(row or []).index(item) for item in three or []}) == min(3, len(row or []))
         assert len(three or []) == min(3, len(row or []))

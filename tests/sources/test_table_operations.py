@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import gzip
 import itertools
 import json
 import pickle
@@ -12,7 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+import tokenizers
 from loader_tools import ids, in_turn, joined, resumed, saved, stored, unchanged
+from row_tools import plain
 
 import stridewise as sw
 from stridewise import Field, col
@@ -55,7 +58,7 @@ def source_of(kind, rows, folder, files=3, part_rows=10):
 def as_rows(table):
     collected = table.collect()
     assert isinstance(collected, sw.Table)
-    return pa.table(collected).to_pylist()
+    return [plain(collected[row]) for row in range(len(collected))]
 
 
 def odd_ids(piece):
@@ -305,7 +308,7 @@ def test_partitions_that_a_filter_rules_out_are_not_read(tmp_path):
     assert len(by_names) == len(expected)
     assert sorted(joined(ids(sw.Loader(by_names, ID, batch_size=8)))) == expected
     by_both = lazy.filter((col("id") > 40) & (col("lang") != "de") & (col("year") == 2))
-    ranks = [sw.Loader(by_both, ID, batch_size=1, steps=8, rank=n, world_size=2) for n in range(2)]
+    ranks = [sw.Loader(by_both, ID, batch_size=1, steps=17, rank=n, world_size=2) for n in range(2)]
     assert set(joined(ids(in_turn(ranks)))) == {row for row in expected if row > 40}
     renamed = lazy.filter(col("lang") == "en").with_columns(year=col("id")).filter(col("year") == 1)
     assert as_rows(renamed.select(["id"])) == [{"id": 1}]
@@ -371,3 +374,41 @@ def test_a_table_keeps_its_functions_alive_and_lets_cycles_go(tmp_path):
     owner = weakref.ref(owner)
     gc.collect()
     assert owner() is None
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "json.gz"])
+def test_filtered_text_is_tokenised_packed_and_resumed_exactly(suffix, tmp_path):
+    rng = np.random.default_rng(5)
+    tokenizer = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({f"w{n}": n for n in range(20_000)}, unk_token="w0")
+    )
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    documents = np.split(np.arange(1, 20_000), np.sort(rng.integers(1, 20_000, 1499)))
+    scores = [None if score < 0 else score for score in rng.integers(-1, 6, 1500).tolist()]
+    # One file keeps no row.
+    scores[300:600] = [0] * 300
+    texts = [" ".join(f"w{n}" for n in words) for words in documents]
+    for start in range(0, 1500, 300):
+        shard = pa.table({"text": texts, "score": scores})[start : start + 300]
+        path = tmp_path / f"{start}.{suffix}"
+        if suffix == "parquet":
+            pq.write_table(shard, path, row_group_size=70)
+        else:
+            lines = "".join(json.dumps(row) + "\n" for row in shard.to_pylist())
+            path.write_bytes(gzip.compress(lines.encode()))
+    table = sw.open_table(tmp_path).filter(col("score") >= 3)
+    fields = {"id": Field(source=col("text").tokenize(tokenizer), packed=True)}
+    options = {"pack_to": 64, "packing": "wrapped", "batch_size": 2, "uneven": "allow"}
+    options |= {"shuffle": True, "shuffle_buffer": 100, "world_size": 2}
+
+    def ranks():
+        return [sw.Loader(table, fields, rank=rank, **options) for rank in range(2)]
+
+    whole = in_turn(ranks())
+    found = np.concatenate([batch["id"].ravel() for batch in whole])
+    kept = [words for words, score in zip(documents, scores, strict=True) if (score or 0) >= 3]
+    assert np.array_equal(np.sort(found[found > 0]), np.concatenate(kept))
+    for steps in [1, 9, 17]:
+        first = ranks()
+        head = in_turn(first, steps)
+        assert ids(head + in_turn(resumed(ranks(), first))) == ids(whole)

@@ -13,6 +13,7 @@ use super::form::Form;
 use super::input::row_numbers;
 use super::sequences::padded_documents;
 use super::{Batch, Collator, Field, Input, Known, Side};
+use crate::expr::compute::MadeAhead;
 use crate::expr::rows::Fetched;
 use crate::expr::{Evaluator, Holds, Leaf, StoredColumn};
 
@@ -69,14 +70,16 @@ impl Collator {
             let found = field.plain_column(name).map(find);
             columns.push(found.transpose().map_err(|error| in_field(error, name))?);
         }
+        let ahead = MadeAhead::find(&self.program, table)?;
         let find = |Leaf { name, user, is_mended }| {
+            let table = ahead.source_of(name, table);
             StoredColumn::find_for_steps(table, name, is_mended).map_err(|error| error.within(user))
         };
         let mut leaves = self.program.leaves().map(find).collect::<Result<Vec<_>>>()?;
         if self.uses_images() {
             leaves.extend(StoredColumn::find(table, ROW_NAMES).ok());
         }
-        let evaluator = self.evaluator(leaves)?.of_table(table);
+        let evaluator = self.evaluator(leaves)?.of_table(table).with_made_ahead(ahead);
         Ok(Bound { collator: self.clone(), rows: table.len(), columns, evaluator })
     }
 

@@ -88,7 +88,9 @@ fn write(survey: &mut Survey<'_>, extents: &[usize], out: &mut TensorMut<'_>) ->
     let (options, nbytes) = (survey.options, out.layout().nbytes());
     let size: usize = extents.iter().product();
     let fills_slot = |(kept, extent)| kept == extent;
-    if survey.runs.is_some() && survey.shapes.iter().zip(extents.iter().cycle()).all(fills_slot) {
+    let is_full =
+        survey.runs.is_some() && survey.shapes.iter().zip(extents.iter().cycle()).all(fills_slot);
+    if is_full {
         options.padding().encode(survey.dtype).map_err(|error| error.within("pad_value"))?;
         // SAFETY: every row keeps `size` elements.
         if unsafe { survey.write_short(out, |row| row * size)? } {
@@ -109,7 +111,12 @@ fn write(survey: &mut Survey<'_>, extents: &[usize], out: &mut TensorMut<'_>) ->
     for_each_row(survey.engine(), survey.rows.len(), nbytes, |row| {
         // SAFETY: the slot is this task's own, and at least as large as what the row keeps.
         unsafe {
-            survey.write_run(row, slots.pad(row, survey.kept(row), &filler)?, &slots.strides, item)
+            let start = if is_full {
+                slots.start(row)
+            } else {
+                slots.pad(row, survey.kept(row), &filler)?
+            };
+            survey.write_run(row, start, &slots.strides, item)
         }
     })
 }

@@ -66,6 +66,12 @@ impl Slots {
         }
     }
 
+    /// The first element of the slot of `row`.
+    #[inline(always)]
+    pub fn start(&self, row: usize) -> *mut u8 {
+        self.first.wrapping_offset(row as isize * self.step)
+    }
+
     /// Pads the slot of `row` around a box of shape `kept`, and gives that box's first element.
     /// The box may be overwritten too.
     ///
@@ -74,7 +80,7 @@ impl Slots {
     /// `row` must be in the batch and unused by others, and `kept` must fit its slot.
     #[inline(always)]
     pub unsafe fn pad(&self, row: usize, kept: &[usize], filler: &Filler) -> Result<*mut u8> {
-        let slot = self.first.wrapping_offset(row as isize * self.step);
+        let slot = self.start(row);
         let start = self
             .padded_first
             .map_or(slot, |axis| self.along(slot, axis, self.extents[axis] - kept[axis]));

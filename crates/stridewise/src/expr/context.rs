@@ -2,7 +2,6 @@
 
 use stridewise_core::dtype::{DType, Scalar};
 use stridewise_core::error::Result;
-use stridewise_table::column::Column;
 
 use super::dtypes::dtype_with;
 use super::program::Node;
@@ -58,11 +57,6 @@ impl<'a> Context<'a> {
         self.row
     }
 
-    /// The number of rows in the table.
-    pub fn table_len(&self) -> usize {
-        self.evaluator.len()
-    }
-
     /// The expression that ends in this step.
     pub fn expr(&self) -> &'a Expr {
         &self.node().expr
@@ -71,11 +65,6 @@ impl<'a> Context<'a> {
     /// What the step that made an input saw.
     pub fn of_input(&self, index: usize) -> Self {
         Self { node: self.node().inputs[index], ..*self }
-    }
-
-    /// The stored tensors that an input is, if it is no more than that.
-    pub fn stored_input(&self, index: usize) -> Option<&'a Column> {
-        self.evaluator.stored_tensors(self.node().inputs[index])
     }
 
     /// Where in its file an input is, if it is stored text or bytes that were read from one.

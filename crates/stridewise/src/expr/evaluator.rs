@@ -30,7 +30,7 @@ pub(crate) struct Evaluator {
     /// The file that the columns were read from.
     pub(super) home: Option<Arc<Location>>,
     /// For each node, what it has made of the dictionaries of the column that it reads.
-    pub(super) dictionary_codes: Vec<DictionaryCodes>,
+    pub(super) dictionary_codes: Arc<[DictionaryCodes]>,
     pub(super) ahead: MadeAhead,
     /// For each node, what windows have found out about its rows.
     pub(super) window_caches: Vec<WindowCache>,

@@ -222,6 +222,8 @@ impl Filling {
             return Ok(None);
         }
         let Gathered { tables, mut runs, end, .. } = gathered;
+        let schema = &self.pipeline.schema;
+
         let mut table = Table::concat(&tables).map_err(|error| source.blame(error))?;
         // The rows of each run in the table, in the order in which they are samples.
         let mut order: Vec<_> =
@@ -229,7 +231,7 @@ impl Filling {
         if self.is_sorted() {
             order.sort_by_key(|(_, unit)| *unit);
         }
-        if self.pipeline.schema.collator.uses_windows() {
+        if schema.collator.uses_windows() {
             let wider = self.with_neighbours(&table, &runs, start..end);
             (table, runs) = wider.map_err(|error| source.blame(error))?;
             let places: Vec<_> = rows_of_runs(&runs).collect();
@@ -244,7 +246,7 @@ impl Filling {
         let starts: Vec<_> = rows_of_runs(&runs).map(|rows| rows.start).collect();
         let runs: Arc<[_]> = starts.into_iter().zip(runs.into_iter().map(|run| run.0)).collect();
         let ids = Ids::Runs(runs.clone());
-        let held = self.pipeline.schema.hold(table, self.source, samples, Ids::Runs(runs));
+        let held = schema.hold(table, self.source, samples, Ids::Runs(runs));
         held.map(|held| (held.len() > 0).then_some(held)).map_err(|error| match error.row() {
             Some(row) => source.blame_row(error, ids.get(0, row)),
             None => source.blame(error),

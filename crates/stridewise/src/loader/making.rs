@@ -101,10 +101,11 @@ pub(super) fn make(pipeline: &Pipeline, selection: &Selection, repeats: u64) -> 
     Ok(Made { batch: batch.map_err(blame)?, rows, bad_rows })
 }
 
-/// The common batch that needs only the numbers of its rows: no step makes them, and one table has them.
+/// The common batch that needs only the numbers of its rows: its steps are cheap, and one table has them.
 fn make_stored(pipeline: &Pipeline, selection: &Selection) -> Option<Result<Made>> {
-    let has_no_steps = pipeline.schema.collator.program().is_empty();
-    let (Chunk { buffer, .. }, items) = selection.in_one_chunk().filter(|_| has_no_steps)?;
+    let is_cheap = !pipeline.schema.collator.program().any(|step| step.is_costly || step.is_random);
+    let (Chunk { buffer, .. }, items) =
+        selection.in_one_chunk().filter(|(chunk, _)| is_cheap && chunk.early.is_none())?;
     let source = &pipeline.sources[buffer.source];
     let rows: Vec<_> =
         items.clone().map(|item| buffer.held.row(buffer.samples[item]) as i64).collect();

@@ -13,6 +13,7 @@ use stridewise_table::table::Table;
 use super::chunk::BadStreak;
 use super::held::Origin;
 use super::pipeline::Pipeline;
+use crate::expr::compute::{AheadPlan, KnownCodes, Slabs};
 use crate::order::{Slice, portion};
 use crate::source::{Piece, Scan, ScanReader};
 
@@ -37,6 +38,7 @@ pub(super) struct Reader {
     /// The last that it read.
     piece: Piece,
     streak: BadStreak,
+    codes: KnownCodes,
 }
 
 pub(super) type Ranges = Vec<(Table, Origin)>;
@@ -113,7 +115,8 @@ impl Reading<'_> {
         let (results, turns) = Default::default();
         let work =
             Mutex::new(Work { readers, upcoming, opened: 0, piece_rows, results, turns, end });
-        on_threads(threads.min(end), &|| self.serve(&work));
+        let memory = Slabs::expecting(self.bytes_made_ahead(slices));
+        on_threads(threads.min(end), &|| self.serve(&work, &memory));
         let mut all = Read::default();
         let work = work.into_inner().unwrap_or_else(PoisonError::into_inner);
         for read in work.results {
@@ -124,6 +127,13 @@ impl Reading<'_> {
             }
         }
         all
+    }
+
+    /// What the fields that are made ahead take in `slices`, or 0 if that is not known.
+    fn bytes_made_ahead(&self, slices: &[Slice]) -> usize {
+        let rows: usize = slices.iter().map(|slice| slice.units.len()).sum();
+        let ahead = self.pipeline.schema.ahead.as_ref().filter(|_| !self.reads_whole_pieces());
+        ahead.map_or(0, |ahead| rows.saturating_mul(ahead.row_bytes))
     }
 
     /// The first slices of the next buffer that no open reader will come to.
@@ -141,7 +151,7 @@ impl Reading<'_> {
         early
     }
 
-    fn serve(&self, shared: &Mutex<Work<'_>>) {
+    fn serve(&self, shared: &Mutex<Work<'_>>, memory: &Slabs) {
         let mut work = lock(shared);
         while let Some(Turn { number, unit, reader }) = self.next_turn(&mut work) {
             let slice = work.upcoming[number];
@@ -151,7 +161,8 @@ impl Reading<'_> {
             let mut read = Read::default();
             let reader =
                 reader.map_or_else(|| self.open(slice, piece_rows), Ok).and_then(|mut reader| {
-                    let read_piece = || self.read_piece(&mut reader, slice, unit, &mut read);
+                    let read_piece =
+                        || self.read_piece(&mut reader, slice, unit, memory, &mut read);
                     let unit = self.pipeline.meter.read(read_piece)?;
                     // A finished reader frees its memory here, outside the lock.
                     Ok((unit, (unit < slice.segment.end).then_some(reader)))
@@ -230,11 +241,15 @@ impl Reading<'_> {
     fn open(&self, slice: &Slice, most_piece_rows: usize) -> Result<Reader> {
         let mut demand = Demand::all(&self.scan.table.parts()[slice.part]);
         demand.rows_due = self.rows_of(slice, slice.units.end).len();
+        // Steps code each value of a dictionary once. A user's function might keep its pieces.
+        demand.keeps_dictionaries = !self.scan.table.is_mapped();
         if !self.reads_whole_pieces() {
             demand.piece_rows = demand.piece_rows.min(most_piece_rows);
         }
         let pieces = self.scan.open(slice.part, self.rows_of(slice, slice.segment.end), demand)?;
-        Ok(Reader { pieces, piece: Piece::default(), streak: BadStreak::default() })
+        let codes =
+            self.pipeline.schema.ahead.as_ref().map(AheadPlan::no_codes).unwrap_or_default();
+        Ok(Reader { pieces, piece: Piece::default(), streak: BadStreak::default(), codes })
     }
 
     /// Reads `slice` from `unit` to the end of that unit's piece, and gives the unit that it came to.
@@ -244,10 +259,11 @@ impl Reading<'_> {
         reader: &mut Reader,
         slice: &Slice,
         unit: usize,
+        memory: &Slabs,
         read: &mut Read,
     ) -> Result<usize> {
         while reader.piece.stored.end * self.scale <= unit {
-            let Some(piece) = self.next_piece(&mut reader.pieces, slice)? else { return Ok(unit) };
+            let Some(piece) = self.next_piece(reader, slice, memory)? else { return Ok(unit) };
             reader.piece = piece;
         }
         let Reader { piece, streak, .. } = reader;
@@ -284,19 +300,35 @@ impl Reading<'_> {
     }
 
     /// Reads no row past the end of `slice` that it can leave, so that an idle reader holds none.
-    fn next_piece(&self, pieces: &mut ScanReader, slice: &Slice) -> Result<Option<Piece>> {
+    fn next_piece(
+        &self,
+        reader: &mut Reader,
+        slice: &Slice,
+        memory: &Slabs,
+    ) -> Result<Option<Piece>> {
         checkpoint()?;
         let Pipeline { schema, meter, .. } = self.pipeline;
         let table = &self.scan.table;
-        let Some(stored) = pieces.read(self.rows_of(slice, slice.units.end).end)? else {
+        let Some(stored) = reader.pieces.read(self.rows_of(slice, slice.units.end).end)? else {
             return Ok(None);
         };
         let mut piece = match table.is_mapped() {
-            true => meter.mapping.time(|| self.scan.finish(stored))?,
-            false => self.scan.finish(stored)?,
+            true => meter.mapping.time(|| self.scan.apply(stored))?,
+            false => self.scan.apply(stored)?,
+        };
+        let finish = || {
+            let rows = schema.conform(&piece.table)?;
+            match &schema.ahead {
+                Some(ahead) => {
+                    let program = schema.collator.program();
+                    ahead.make(rows, piece.is_view(), program, &reader.codes, memory)
+                }
+                None if piece.is_view() => rows.compact(),
+                None => Ok(rows),
+            }
         };
         if !piece.table.is_empty() {
-            piece.table = schema.conform(&piece.table).map_err(|e| table.blame_piece(e, &piece))?;
+            piece.table = finish().map_err(|error| table.blame_piece(error, &piece))?;
         }
         Ok(Some(piece))
     }

@@ -12,8 +12,12 @@ use super::held::{Held, Ids};
 use super::measuring::{Measuring, Pending, check_column};
 use super::source::in_source;
 use crate::batch::{Collator, ROW_NAMES};
+use crate::expr::compute::AheadPlan;
 use crate::order::LoaderOptions;
 use crate::source::{LazyTable, Mix, MixSource};
+
+/// The most memory that fields may take when they are made ahead for all the rows of tables.
+const MOST_BYTES_MADE_AHEAD: usize = 1 << 30;
 
 /// What is done to the rows of every source.
 pub(super) struct Schema {
@@ -27,6 +31,8 @@ pub(super) struct Schema {
     pub columns: Vec<String>,
     /// For each source whose columns are known, the sizes that its stored values do not tell.
     pub pending: Vec<Option<Pending>>,
+    /// The fields that are made before the shuffle.
+    pub ahead: Option<AheadPlan>,
     /// A table without rows that has the columns' widest types, if there are several sources.
     widest: Option<Table>,
     /// The column of source numbers, if it is used.
@@ -67,6 +73,7 @@ impl Schema {
             options: options.clone(),
             columns,
             pending: vec![None; mix.sources.len()],
+            ahead: None,
             widest: None,
             number_column,
         };
@@ -94,7 +101,30 @@ impl Schema {
             check_agreement(&names, &empties, &widest)?;
             schema.widest = Some(widest);
         }
+        let types = schema.widest.clone().or_else(|| mix.sources[0].schema().ok()?);
+        schema.ahead = types.and_then(|types| schema.plan_ahead(mix, &types));
         Ok(schema)
+    }
+
+    /// A batch may join the rows of any buffers, so all must have been read in the same way. The columns
+    /// that are replaced are then gone, and can tell neither a row's length nor its neighbours.
+    fn plan_ahead(&self, mix: &Mix, types: &Table) -> Option<AheadPlan> {
+        let Self { collator, options, .. } = self;
+        let is_measured = options.rows_per_batch().is_none() || options.sorts() || mix.by.is_some();
+        if is_measured || options.indices.is_some() || collator.uses_windows() {
+            return None;
+        }
+        let plain: Vec<_> = collator.sources().map(|(_, column)| column).collect();
+        let plan = AheadPlan::new(collator.program(), &collator.batch_nodes(), types, &plain)?;
+        // A table keeps its own columns too, so it is worth the memory only for rows picked at random.
+        let tables = mix.sources.iter().filter(|source| matches!(source, MixSource::Table(_)));
+        let nbytes = tables
+            .clone()
+            .map(MixSource::stored_rows)
+            .sum::<usize>()
+            .saturating_mul(plan.row_bytes);
+        let suits_tables = options.shuffle && nbytes <= MOST_BYTES_MADE_AHEAD;
+        (suits_tables || tables.count() == 0).then_some(plan)
     }
 
     /// The columns that are used of `empty`, which has a source's columns and no rows.

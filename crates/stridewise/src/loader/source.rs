@@ -189,7 +189,10 @@ impl InMemory {
             _ => Vec::new(),
         };
         // Binding the whole table lets the error for a missing column name its field.
-        let rows = schema.conform(table).unwrap_or_else(|_| table.clone());
+        let rows = match (schema.conform(table), &schema.ahead) {
+            (Ok(rows), Some(ahead)) => ahead.make_all(&rows, schema.collator.program())?,
+            (rows, _) => rows.unwrap_or_else(|_| table.clone()),
+        };
         let mut held = schema.hold(rows, number, selection, Ids::Source { copies })?;
         // Only a table on its own counts its batches. The rows of a mix are left to the lanes, which
         // make them once, and so is what a random step makes, which differs from sweep to sweep.
@@ -202,7 +205,15 @@ impl InMemory {
         }
         // Rows that come in order are best left to the system's own reading ahead.
         let rows_ahead = match options.shuffle || held.rows.is_some() || options.sorts() {
-            true => RowsAhead::new(table, &schema.columns),
+            true => {
+                let is_read = |name: &&String| {
+                    schema.ahead.as_ref().is_none_or(|ahead| !ahead.replaces(name))
+                };
+                RowsAhead::new(
+                    table,
+                    &Vec::from_iter(schema.columns.iter().filter(is_read).cloned()),
+                )
+            }
             false => RowsAhead::default(),
         };
         Ok(Self { held: held.into(), table: table.clone(), rows_ahead, dealt: OnceLock::new() })

@@ -36,6 +36,11 @@ impl Lineage {
 }
 
 impl Piece {
+    /// What is kept of a piece is a view of all of it, and so is often what a function gives.
+    pub fn is_view(&self) -> bool {
+        self.lineage.kept.is_some() || self.lineage.is_mapped
+    }
+
     /// Drops all but `rows`, which ascend.
     pub(super) fn keep(&mut self, rows: &[i64]) -> Result<()> {
         if rows.len() < self.table.len() {

@@ -71,9 +71,18 @@ impl Scan {
         &self.operations
     }
 
+    /// [`Scan::apply`], after which the piece holds no memory of rows that it has dropped.
+    pub fn finish(&self, piece: Piece) -> Result<Piece> {
+        let mut piece = self.apply(piece)?;
+        if piece.is_view() {
+            piece.table = piece.table.compact().map_err(|e| self.table.blame_piece(e, &piece))?;
+        }
+        Ok(piece)
+    }
+
     /// Takes a piece that has been read through the operations. If one leaves no row, the later
     /// ones do not see it: an empty list has no type, and tokenisers refuse it.
-    pub fn finish(&self, mut piece: Piece) -> Result<Piece> {
+    pub fn apply(&self, mut piece: Piece) -> Result<Piece> {
         for operation in &self.operations {
             if !piece.table.is_empty() {
                 operation.apply(&mut piece, &self.table)?;
@@ -82,16 +91,10 @@ impl Scan {
         if piece.table.is_empty() {
             return Ok(Piece { table: Default::default(), ..piece });
         }
-        let trim = || {
-            let table = match &self.wanted {
-                Some(wanted) => piece.table.select(wanted)?,
-                None => piece.table.clone(),
-            };
-            // What is kept of a piece is a view of all of it, and so is often what a function gives.
-            let is_view = piece.lineage.kept.is_some() || piece.lineage.is_mapped;
-            if is_view { table.compact() } else { Ok(table) }
-        };
-        piece.table = trim().map_err(|error| self.table.blame_piece(error, &piece))?;
+        if let Some(wanted) = &self.wanted {
+            piece.table =
+                piece.table.select(wanted).map_err(|e| self.table.blame_piece(e, &piece))?;
+        }
         Ok(piece)
     }
 }

@@ -15,7 +15,7 @@ pub(crate) struct ScanReader {
     /// The rows of which nothing has been read, and where those that are due end.
     rows: Range<usize>,
     due_end: usize,
-    piece_rows: usize,
+    demand: Demand,
     first: Pieces,
     /// The reader of the later columns, once a row has been kept, and the row that it has come to.
     later: Option<(Pieces, usize)>,
@@ -40,7 +40,7 @@ impl Scan {
             part,
             due_end: rows.end.min(rows.start.saturating_add(demand.rows_due)),
             rows,
-            piece_rows: demand.piece_rows,
+            demand,
             first,
             later: None,
             begun: None,
@@ -92,12 +92,10 @@ impl ScanReader {
         // Where a part can be entered only by a walk from its start, reading on costs less.
         let is_seekable = self.scan.table.parts()[self.part].is_seekable;
         let start = piece.stored.start;
-        self.later.take_if(|(_, row)| is_seekable && start - *row > self.piece_rows);
+        self.later.take_if(|(_, row)| is_seekable && start - *row > self.demand.piece_rows);
         let Some((later, row)) = &mut self.later else {
-            let demand = Demand {
-                piece_rows: self.piece_rows,
-                rows_due: self.due_end.max(piece.stored.end) - start,
-            };
+            let demand =
+                Demand { rows_due: self.due_end.max(piece.stored.end) - start, ..self.demand };
             let columns = &self.scan.later_columns;
             let mut later =
                 self.scan.open_columns(self.part, start..self.rows.end, columns, demand)?;

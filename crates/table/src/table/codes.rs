@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::ArrowDictionaryKeyType;
-use arrow_array::{Array, DictionaryArray, downcast_dictionary_array};
+use arrow_array::{Array, ArrayRef, DictionaryArray, downcast_dictionary_array};
 use arrow_buffer::ArrowNativeType;
 use stridewise_core::error::{Result, bail, error};
 use stridewise_core::memory::try_collect;
@@ -17,16 +17,28 @@ use super::stored::Stored;
 use super::{Cells, arrays};
 use crate::column::arrow::measure::Starts;
 
-/// What one function has made of the dictionaries of one column, which must outlive it.
+/// What one function has made of the dictionaries of one column.
 #[derive(Default)]
-pub struct DictionaryCodes(Mutex<HashMap<Identity, Known>>);
+pub struct DictionaryCodes {
+    known: Mutex<HashMap<Identity, Known>>,
+    is_for_scan: bool,
+}
+
+impl DictionaryCodes {
+    /// For rows that are read through in their stored order. A dictionary is coded when it is met,
+    /// and forgotten at the next.
+    pub fn for_scan() -> Self {
+        Self { is_for_scan: true, ..Self::default() }
+    }
+}
 
 /// Where a dictionary's offsets and bytes lie, and how many values it has. Arrays that share a
 /// dictionary may each wrap those buffers in an array of its own.
 type Identity = [usize; 3];
 
-#[derive(Default)]
 struct Known {
+    /// While it lives, no other dictionary has its identity.
+    _values: ArrayRef,
     /// How many rows that refer to it have been asked for.
     rows: usize,
     codes: Option<Arc<Vec<i64>>>,
@@ -64,7 +76,7 @@ struct Coder<'a, Code> {
 impl<Code: Fn(&[u8]) -> i64> Coder<'_, Code> {
     fn write(&self, stored: &Stored, group: Group<'_>, codes: &mut [i64]) -> Result<()> {
         let array = stored.unchecked().as_ref();
-        let group = Group { first: stored.first_row() + group.first, ..group };
+        let group = group.after(stored.first_row());
         let is_of_kind = if self.is_text { arrays::is_text } else { arrays::is_binary };
         if array.data_type().is_null() {
             return Ok(());
@@ -76,7 +88,7 @@ impl<Code: Fn(&[u8]) -> i64> Coder<'_, Code> {
             return self.write_plain(array, group, codes);
         }
         if let Some(dictionary) = array.as_any_dictionary_opt()
-            && let Some(values) = self.of_dictionary(dictionary.values(), group.rows.len())?
+            && let Some(values) = self.of_dictionary(dictionary.values(), group.len())?
         {
             return downcast_dictionary_array! {
                 array => look_up(array, &values, self.of_null, group, codes),
@@ -94,28 +106,34 @@ impl<Code: Fn(&[u8]) -> i64> Coder<'_, Code> {
             };
         }
         stored.checked(self.name)?;
-        for (row, turn) in group.iter() {
+        group.each(|row, turn| {
             codes[turn] = arrays::stored_bytes(array, row)?.map_or(self.of_null, &self.code);
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// For strings that lie end to end, and have not been checked.
     fn write_plain(&self, array: &dyn Array, group: Group<'_>, codes: &mut [i64]) -> Result<()> {
         let (starts, bytes) = Starts::of_strings(array).expect("the strings lie end to end");
         let nulls = array.nulls();
-        for (row, turn) in group.iter() {
+        let is_sound = match &group {
+            _ if !self.is_text => true,
+            Group::Run { rows, .. } => {
+                let all = starts.items(rows.clone());
+                bytes.get(all).is_some_and(<[u8]>::is_ascii)
+            }
+            Group::Listed { .. } => false,
+        };
+        group.each(|row, turn| {
             codes[turn] = match bytes.get(starts.items(row..row + 1)) {
                 _ if nulls.is_some_and(|nulls| nulls.is_null(row)) => self.of_null,
-                Some(string)
-                    if !self.is_text || string.is_ascii() || str::from_utf8(string).is_ok() =>
-                {
+                Some(string) if is_sound || string.is_ascii() || str::from_utf8(string).is_ok() => {
                     (self.code)(string)
                 }
                 _ => bail!(Value, "a string is damaged"),
             };
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     fn write_through_keys<K: ArrowDictionaryKeyType>(
@@ -124,17 +142,25 @@ impl<Code: Fn(&[u8]) -> i64> Coder<'_, Code> {
         group: Group<'_>,
         codes: &mut [i64],
     ) -> Result<()> {
-        let keys = group.iter().filter_map(|(row, turn)| Some((array.key(row)?, turn)));
-        let (rows, turns): (Vec<_>, Vec<_>) = keys.unzip();
+        let mut keys: (Vec<_>, Vec<_>) = Default::default();
+        group.each(|row, turn| {
+            keys.extend(array.key(row).map(|key| (key, turn)));
+            Ok(())
+        })?;
+        let (rows, turns) = keys;
         if rows.iter().any(|&key| key >= array.values().len()) {
             bail!(Value, "{KEY_OUTSIDE}");
         }
-        self.write_plain(array.values(), Group { rows: &rows, turns: &turns, first: 0 }, codes)
+        self.write_plain(
+            array.values(),
+            Group::Listed { rows: &rows, turns: &turns, first: 0 },
+            codes,
+        )
     }
 
     /// The code of each of a dictionary's `values`, once as many rows have been asked for as it has
     /// values. So a large dictionary costs a few rows no more than their own strings do.
-    fn of_dictionary(&self, values: &dyn Array, rows: usize) -> Result<Option<Arc<Vec<i64>>>> {
+    fn of_dictionary(&self, values: &ArrayRef, rows: usize) -> Result<Option<Arc<Vec<i64>>>> {
         let (offsets, bytes) = match Starts::of_strings(values) {
             Some((Starts::Small(offsets), bytes)) => (offsets.as_ptr().addr(), bytes),
             Some((Starts::Large(offsets), bytes)) => (offsets.as_ptr().addr(), bytes),
@@ -145,19 +171,23 @@ impl<Code: Fn(&[u8]) -> i64> Coder<'_, Code> {
             return Ok(None);
         }
         let identity = [offsets, bytes.as_ptr().addr(), values.len()];
+        let DictionaryCodes { known, is_for_scan } = self.known;
         {
-            let mut all = lock(&self.known.0);
-            let known = all.entry(identity).or_default();
-            known.rows += rows;
-            if known.codes.is_some() || known.rows < values.len() {
-                return Ok(known.codes.clone());
+            let mut all = lock(known);
+            if *is_for_scan {
+                all.retain(|other, _| *other == identity);
+            }
+            let new = || Known { _values: values.clone(), rows: 0, codes: None };
+            let own = all.entry(identity).or_insert_with(new);
+            own.rows += rows;
+            if own.codes.is_some() || (own.rows < values.len() && !is_for_scan) {
+                return Ok(own.codes.clone());
             }
         }
-        let all = try_collect(0..values.len())?;
-        let mut codes = try_collect(all.iter().map(|_| 0))?;
-        self.write_plain(values, Group { rows: &all, turns: &all, first: 0 }, &mut codes)?;
+        let mut codes = try_collect((0..values.len()).map(|_| 0))?;
+        self.write_plain(values, Group::Run { rows: 0..values.len(), first_turn: 0 }, &mut codes)?;
         let codes = Arc::new(codes);
-        lock(&self.known.0).entry(identity).or_default().codes = Some(codes.clone());
+        lock(known).entry(identity).and_modify(|own| own.codes = Some(codes.clone()));
         Ok(Some(codes))
     }
 }
@@ -174,11 +204,23 @@ fn look_up<K: ArrowDictionaryKeyType>(
 ) -> Result<()> {
     let keys = array.keys().values();
     let nulls = array.nulls();
-    for (row, turn) in group.iter() {
+    if let Group::Run { rows, first_turn } = &group {
+        // The nulls are put in afterwards, since a branch for them would often be mispredicted.
+        let codes = &mut codes[*first_turn..][..rows.len()];
+        let mut pairs = codes.iter_mut().zip(&keys[rows.clone()]);
+        if pairs.all(|(code, key)| values.get(key.as_usize()).map(|own| *code = *own).is_some()) {
+            if let Some(nulls) = nulls {
+                let are_null = !&nulls.inner().slice(rows.start, rows.len());
+                are_null.set_indices().for_each(|place| codes[place] = of_null);
+            }
+            return Ok(());
+        }
+    }
+    group.each(|row, turn| {
         let code = values.get(keys[row].as_usize()).copied();
         let is_null = nulls.is_some_and(|nulls| nulls.is_null(row));
         codes[turn] = if is_null { Some(of_null) } else { code }
             .ok_or_else(|| error!(Value, "{KEY_OUTSIDE}"))?;
-    }
-    Ok(())
+        Ok(())
+    })
 }

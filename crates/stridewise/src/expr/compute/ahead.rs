@@ -1,7 +1,7 @@
-//! Cheap fields of a stream, made ahead of its shuffle.
+//! Cheap fields, made ahead of the shuffle.
 //!
 //! A shuffled batch of a click log would pick each of its rows from dozens of columns, with a cache
-//! miss for every value. So such fields are made as a buffer is read, in the stored order, and a batch
+//! miss for every value. So such fields are made as each piece is read, in the stored order, and a batch
 //! picks one finished row for each. They take the place of the columns that they are made from.
 //!
 //! An error must wait for its row's batch, as it does for a Table. So rows among which one fails are
@@ -19,10 +19,11 @@ use std::time::Instant;
 
 use stridewise_core::dtype::DType;
 use stridewise_core::error::Result;
-use stridewise_core::threads::map_on_threads;
+use stridewise_core::threads::parallel_map;
 use stridewise_table::column::{Column, Rows};
-use stridewise_table::table::Table;
+use stridewise_table::table::{DictionaryCodes, Table};
 
+use super::Slabs;
 use super::texts::is_string;
 use super::whole::bind;
 use crate::expr::value::filled_with;
@@ -31,8 +32,8 @@ use crate::expr::{Evaluator, Expr, Holds, Outline, Program, Value};
 /// No user's column has this name.
 const UNMADE: &str = "\0unmade";
 
-/// The bytes that are made together. The stored rows that they replace are then freed.
-const GROUP_BYTES: usize = 32 << 20;
+/// The bytes that one thread makes together, of a table in memory.
+const GROUP_BYTES: usize = 16 << 20;
 /// A buffer's size counts at least this for each string.
 const STRING_BYTES: usize = 8;
 /// The results may take this many times the bytes of the columns that they replace.
@@ -41,6 +42,9 @@ const MOST_GROWTH: f64 = 1.2;
 fn column_name(expr: &Expr) -> String {
     format!("\0{:x}", expr.fingerprint())
 }
+
+/// What each step has made of the dictionaries of one reader, which its pieces share.
+pub(crate) type KnownCodes = Arc<[DictionaryCodes]>;
 
 /// Which expressions of a Loader's program are made ahead.
 pub(crate) struct AheadPlan {
@@ -51,7 +55,7 @@ pub(crate) struct AheadPlan {
     /// The columns that they replace.
     replaced: Vec<String>,
     /// What a row of all the results takes.
-    row_bytes: usize,
+    pub row_bytes: usize,
 }
 
 impl AheadPlan {
@@ -82,44 +86,69 @@ impl AheadPlan {
         None
     }
 
-    /// The rows of `tables`, with the expressions made. The time is counted on the Loader's program.
-    pub fn make(&self, tables: Vec<Table>, whole: &Program, threads: usize) -> Result<Vec<Table>> {
-        let sizes: Vec<_> = tables.iter().map(|table| table.len() * self.row_bytes).collect();
-        let group_bytes = GROUP_BYTES.min(sizes.iter().sum::<usize>().div_ceil(threads.max(1)));
-        let mut groups: Vec<(usize, Vec<Table>)> = Vec::new();
-        for (table, size) in tables.into_iter().zip(sizes) {
-            match groups.last_mut().filter(|(held, _)| *held < group_bytes) {
-                Some((held, group)) => {
-                    *held += size;
-                    group.push(table);
-                }
-                None => groups.push((size, vec![table])),
-            }
-        }
-        map_on_threads(threads, groups, |(_, group)| self.make_group(Table::concat(&group)?, whole))
+    pub fn replaces(&self, column: &str) -> bool {
+        self.replaced.iter().any(|name| name == column)
     }
 
-    fn make_group(&self, mut table: Table, whole: &Program) -> Result<Table> {
-        let name = |own: usize| column_name(&self.program.nodes[own].expr);
-        let Some(columns) = self.columns(&table, whole)? else {
-            for &(_, own) in &self.nodes {
-                table = table.with_nulls(&name(own))?;
-            }
-            let marks = filled_with(true.into(), &[table.len()], DType::Bool)?;
-            return table.with_column(UNMADE, Column::from_tensor(marks)?);
+    /// For the pieces of a new reader.
+    pub fn no_codes(&self) -> KnownCodes {
+        self.program.nodes.iter().map(|_| DictionaryCodes::for_scan()).collect()
+    }
+
+    /// [`AheadPlan::make`], for a table of any size.
+    pub fn make_all(&self, table: &Table, whole: &Program) -> Result<Table> {
+        let codes = self.program.nodes.iter().map(|_| DictionaryCodes::default()).collect();
+        let count = (GROUP_BYTES / self.row_bytes.max(1)).max(1);
+        let groups = parallel_map((0..table.len().max(1)).step_by(count), |start| {
+            let group = table.slice(start..table.len().min(start + count))?;
+            self.make(group, false, whole, &codes, &Slabs::default())
+        });
+        Table::concat(&groups?)
+    }
+
+    /// The rows of `table`, with the expressions made. If it `is_view`, what is kept of it is copied.
+    /// The time is counted on the Loader's program.
+    pub fn make(
+        &self,
+        table: Table,
+        is_view: bool,
+        whole: &Program,
+        codes: &KnownCodes,
+        memory: &Slabs,
+    ) -> Result<Table> {
+        let name = |&(_, own): &(usize, usize)| column_name(&self.program.nodes[own].expr);
+        let Some(columns) = self.columns(&table, whole, codes, memory)? else {
+            let marks =
+                Column::from_tensor(filled_with(true.into(), &[table.len()], DType::Bool)?)?;
+            let table = if is_view { table.compact()? } else { table };
+            let table =
+                self.nodes.iter().try_fold(table, |table, node| table.with_nulls(&name(node)));
+            return table?.with_column(UNMADE, marks);
         };
-        for (&(_, own), column) in self.nodes.iter().zip(columns) {
-            table = table.with_column(&name(own), column)?;
+        let mut made = table.clone();
+        if is_view {
+            let kept = table.column_names().into_iter().filter(|name| !self.replaces(name));
+            made = made.with_columns_of(&table.select(kept)?.compact()?)?;
         }
-        self.replaced.iter().map(String::as_str).chain([UNMADE]).try_fold(table, Table::with_nulls)
+        for (node, column) in self.nodes.iter().zip(columns) {
+            made = made.with_column(&name(node), column)?;
+        }
+        self.replaced.iter().map(String::as_str).chain([UNMADE]).try_fold(made, Table::with_nulls)
     }
 
     /// The column of each expression, unless some row cannot be made so.
-    fn columns(&self, table: &Table, whole: &Program) -> Result<Option<Vec<Column>>> {
+    fn columns(
+        &self,
+        table: &Table,
+        whole: &Program,
+        codes: &KnownCodes,
+        memory: &Slabs,
+    ) -> Result<Option<Vec<Column>>> {
         let Ok(evaluator) = bind(self.program.clone(), table) else { return Ok(None) };
+        let evaluator = Evaluator { dictionary_codes: codes.clone(), ..evaluator };
         let column = |&(node, own): &(usize, usize)| {
             let start = Instant::now();
-            let column = evaluator.run_blocks(own, 0..table.len());
+            let column = evaluator.run_blocks(own, 0..table.len(), memory);
             whole.nodes[node].time.add(start.elapsed());
             column.transpose()
         };

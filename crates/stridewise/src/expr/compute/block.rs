@@ -10,11 +10,12 @@ use stridewise_core::dtype::DType;
 use stridewise_core::error::Result;
 use stridewise_core::interrupt::checkpoint;
 use stridewise_core::layout::Index;
-use stridewise_core::memory::{Pool, try_collect};
+use stridewise_core::memory::try_collect;
 use stridewise_core::tensor::Tensor;
 use stridewise_table::column::{Column, Rows};
 use stridewise_table::table::{Cells, DictionaryCodes};
 
+use super::Slabs;
 use super::function::dense;
 use super::texts::is_string;
 use crate::expr::{Evaluator, Outline, Stack, StoredColumn};
@@ -44,19 +45,24 @@ impl Evaluator {
     }
 
     /// [`Evaluator::run_stacked`] for any number of neighbouring rows, a block at a time.
-    pub(super) fn run_blocks(&self, node: usize, rows: Range<usize>) -> Result<Option<Column>> {
+    pub(in crate::expr) fn run_blocks(
+        &self,
+        node: usize,
+        rows: Range<usize>,
+        memory: &Slabs,
+    ) -> Result<Option<Column>> {
         let mut whole: Option<Tensor> = None;
         let mut nulls = Vec::new();
         for start in (0..rows.len()).step_by(BLOCK_ROWS) {
             checkpoint()?;
-            let own: Vec<_> = rows.clone().skip(start).take(BLOCK_ROWS).collect();
+            let own: Vec<_> = (rows.start + start..rows.end).take(BLOCK_ROWS).collect();
             let Some(block) = self.run_block(node, &own) else { return Ok(None) };
             let shape = [&[rows.len()], &block.values.shape()[1..]].concat();
             let whole = match &mut whole {
                 Some(whole) => whole,
-                // SAFETY: the blocks cover the tensor, which is dropped unread if one is missing.
                 None => {
-                    whole.insert(unsafe { Tensor::uninit(&shape, block.values.dtype(), Pool)? })
+                    // SAFETY: the blocks cover the tensor, which is dropped unread if one is missing.
+                    whole.insert(unsafe { Tensor::uninit(&shape, block.values.dtype(), memory)? })
                 }
             };
             let place = Index::from(start as isize..(start + own.len()) as isize);

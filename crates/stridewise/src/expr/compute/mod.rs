@@ -14,7 +14,7 @@
 //! | `categories` | `hash`, `lookup` and `is_in` |
 //! | `queries`, `stacking` | `is_null` and `len`; `stack` |
 //! | `block`, `whole` | Many rows at once; all the rows of a table |
-//! | `ahead` | Fields of a stream that are made before its shuffle |
+//! | `ahead`, `slabs` | Fields that are made before the shuffle, and their memory |
 
 mod ahead;
 mod block;
@@ -27,13 +27,15 @@ mod operand;
 mod operators;
 mod promotion;
 mod queries;
+mod slabs;
 mod stacking;
 mod texts;
 mod whole;
 
-pub(crate) use ahead::{AheadPlan, MadeAhead};
+pub(crate) use ahead::{AheadPlan, KnownCodes, MadeAhead};
 pub(crate) use block::Inputs;
 pub use operand::{Category, Operand};
 pub use operators::Operator;
+pub(crate) use slabs::Slabs;
 pub use stacking::stack;
 pub(super) use stacking::stacked_depths;

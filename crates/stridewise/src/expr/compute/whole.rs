@@ -11,6 +11,7 @@ use stridewise_core::threads::parallel_map;
 use stridewise_table::column::Column;
 use stridewise_table::table::Table;
 
+use super::Slabs;
 use super::block::BLOCK_ROWS;
 use super::function::dense;
 use crate::expr::{Evaluator, Expr, Holds, Leaf, Program, Stack, StoredColumn, Value, with_values};
@@ -51,8 +52,9 @@ impl Expr {
         }
         let whole = Whole::new(self, table, user)?;
         let outline = whole.evaluator.outline(whole.node);
-        let chunks =
-            whole.each_range(CHUNK_ROWS, |rows| whole.evaluator.run_blocks(whole.node, rows))?;
+        let chunks = whole.each_range(CHUNK_ROWS, |rows| {
+            whole.evaluator.run_blocks(whole.node, rows, &Slabs::default())
+        })?;
         if let Some(chunks @ [_, ..]) = chunks.into_iter().collect::<Option<Vec<_>>>().as_deref() {
             return table.clone().with_column(name, Column::concat(chunks)?);
         }

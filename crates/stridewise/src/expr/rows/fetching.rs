@@ -20,9 +20,11 @@ use crate::expr::{Context, Evaluator, Program, Value};
 /// The values of costly steps, by their node, row and draw.
 type Values = HashMap<(usize, usize, u64), Result<Value>>;
 
-/// What every [`Fetched`] holds, with the address of its evaluator. It is not kept in the evaluator,
-/// where a fork could catch the lock held.
-static HELD: PerProcess<Mutex<Vec<(usize, Arc<Values>)>>> = PerProcess::new();
+/// What a [`Fetched`] holds, with the address of its evaluator.
+type Held = (usize, Arc<Values>);
+
+/// They are not kept in the evaluator, where a fork could catch the lock held.
+static HELD: PerProcess<Mutex<Vec<Held>>> = PerProcess::new();
 
 /// Keeps the files of some rows until it is dropped. It borrows the evaluator, which therefore keeps
 /// its address.

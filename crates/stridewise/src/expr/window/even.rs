@@ -1,4 +1,4 @@
-//! Windows of stored rows that have one shape and lie end to end, whatever their type of list.
+//! Windows of rows that have one shape and lie end to end, whatever their type of list.
 
 use std::ops::Range;
 
@@ -8,8 +8,12 @@ use stridewise_core::tensor::Tensor;
 use stridewise_table::column::Column;
 
 use super::{BoundWindow, Edge, neighbour};
-use crate::expr::Evaluator;
+use crate::expr::compute::Slabs;
 use crate::expr::value::{edit_bytes, filled_with};
+use crate::expr::{Evaluator, Outline};
+
+/// The most that a computed input may take, to be made for all rows at once.
+const MOST_MADE_BYTES: usize = 128 << 20;
 
 /// The runs of a column's rows that are one row-major tensor each. Rows between them are null, of
 /// another shape, or scattered.
@@ -95,17 +99,37 @@ fn repeat(row: &[u8], out: &mut [u8]) {
 }
 
 impl<'a> BoundWindow<'a> {
-    /// Its input, if that is stored, in the window's own dtype.
+    /// Its input, if that is a column in the window's own dtype.
     pub(super) fn even(&self) -> Result<Option<&'a EvenColumn>> {
         let known = &self.evaluator.window_caches[self.node].even;
         if let Some(even) = known.get() {
             return Ok(even.as_ref());
         }
         let dtype = self.evaluator.outline(self.node).dtype;
-        let column = self.evaluator.stored_tensors(self.input).filter(|c| Some(c.dtype()) == dtype);
+        let column = self.input_column()?.filter(|column| Some(column.dtype()) == dtype);
         let length = if let [(_, length)] = self.window.runs[..] { Some(length) } else { None };
-        let even = column.map(|column| EvenColumn::new(column, length)).transpose()?.flatten();
+        let even = column.map(|column| EvenColumn::new(&column, length)).transpose()?.flatten();
         Ok(known.get_or_init(|| even).as_ref())
+    }
+
+    /// Its input in every row, if that is stored, or is cheap to make and to keep. Otherwise each row
+    /// is made again for every window that holds it.
+    fn input_column(&self) -> Result<Option<Column>> {
+        let Self { evaluator, input, .. } = *self;
+        if let Some(stored) = evaluator.stored_tensors(input) {
+            return Ok(Some(stored.clone()));
+        }
+        let Outline { dtype: Some(dtype), shape: Some(shape), .. } = evaluator.outline(input)
+        else {
+            return Ok(None);
+        };
+        let row_bytes = shape.iter().product::<usize>() * dtype.size();
+        match row_bytes.saturating_mul(evaluator.len()) {
+            ..=MOST_MADE_BYTES => {
+                evaluator.run_blocks(input, 0..evaluator.len(), &Slabs::default())
+            }
+            _ => Ok(None),
+        }
     }
 
     /// The place of the window of `row` among the views of `even`, if it is one.

@@ -4,8 +4,8 @@
 //!
 //! | The rows are | It is | Module |
 //! |---|---|---|
-//! | Stored end to end, and the offsets consecutive | A view, which is copied once, into its batch | `even` |
-//! | Stored end to end | Copied a run of offsets at a time | `even` |
+//! | End to end, as stored or made once, and the offsets consecutive | A view, which is copied once, into its batch | `even` |
+//! | End to end | Copied a run of offsets at a time | `even` |
 //! | Small, and made on whole columns | Made with all the neighbours of a batch at once | `stacked` |
 //! | Anything else | Made a neighbour at a time | `by_row` |
 

@@ -27,12 +27,15 @@ pub struct Demand {
     pub piece_rows: usize,
     /// See [`PartReader::expect`].
     pub rows_due: usize,
+    /// Whether strings may stay keys into their file's dictionary. The column's type does not show
+    /// it, but each piece then keeps the whole dictionary in memory.
+    pub keeps_dictionaries: bool,
 }
 
 impl Demand {
     /// For all the rows without a break, in the part's own pieces.
     pub fn all(part: &Part) -> Self {
-        Self { piece_rows: part.piece_rows, rows_due: part.rows }
+        Self { piece_rows: part.piece_rows, rows_due: part.rows, keeps_dictionaries: false }
     }
 }
 
@@ -63,7 +66,7 @@ impl PartReader {
         position: PartPosition,
         all_rows: usize,
         rows: Range<usize>,
-        Demand { piece_rows, rows_due }: Demand,
+        Demand { piece_rows, rows_due, keeps_dictionaries }: Demand,
     ) -> Result<Self> {
         let mut this = Self {
             stored_bytes: projection.cost(position.part_in_file)?.fetched,
@@ -80,7 +83,9 @@ impl PartReader {
         if !rows.is_empty() {
             this.expect(rows_due);
             let read_ahead = ReadAhead::Pieces(piece_rows, this.claim.clone());
-            this.reader = Some(this.projection.open(position.part_in_file, rows, read_ahead)?);
+            let part = position.part_in_file;
+            this.reader =
+                Some(this.projection.open_with(part, rows, read_ahead, keeps_dictionaries)?);
         }
         Ok(this)
     }

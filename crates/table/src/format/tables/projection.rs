@@ -134,8 +134,17 @@ impl Projection {
         rows: Range<usize>,
         read_ahead: ReadAhead,
     ) -> Result<Box<dyn BatchReader>> {
-        // Pieces go to a stream's steps. Whole tables and scans go to users, in the schema's types.
-        let keeps_dictionaries = matches!(read_ahead, ReadAhead::Pieces(..));
+        self.open_with(part, rows, read_ahead, false)
+    }
+
+    /// [`Projection::open`], with a choice of [`Demand::keeps_dictionaries`](super::Demand::keeps_dictionaries).
+    pub fn open_with(
+        &self,
+        part: usize,
+        rows: Range<usize>,
+        read_ahead: ReadAhead,
+        keeps_dictionaries: bool,
+    ) -> Result<Box<dyn BatchReader>> {
         let selection = self.selection.clone();
         let request = Request { selection, part, rows, read_ahead, keeps_dictionaries };
         self.contents.clone().open(request).map_err(|failure| self.blame(failure))

@@ -1,5 +1,7 @@
 //! Listed rows, sorted into the chunks that hold them, so that each chunk's type is looked at once.
 
+use std::ops::Range;
+
 use stridewise_core::error::Result;
 use stridewise_core::memory::try_collect;
 
@@ -7,22 +9,46 @@ use super::{Chunk, Entry, Leaf};
 use crate::column::as_run;
 use crate::column::parts::{overlaps, position};
 
-/// Some of a list of rows, which lie in one chunk.
-#[derive(Clone, Copy)]
-pub(in crate::table) struct Group<'a> {
-    /// Their places in the chunk.
-    pub rows: &'a [usize],
-    /// Their places in the list.
-    pub turns: &'a [usize],
-    /// What is added to each of `rows`.
-    pub first: usize,
+/// Some of a list of rows, which lie in one chunk. A row's *turn* is its place in the list.
+#[derive(Clone)]
+pub(in crate::table) enum Group<'a> {
+    /// Neighbours, whose turns follow one another too.
+    Run { rows: Range<usize>, first_turn: usize },
+    /// `first` is added to each of `rows`.
+    Listed { rows: &'a [usize], turns: &'a [usize], first: usize },
 }
 
 impl Group<'_> {
-    /// Each row, with its turn.
-    #[inline]
-    pub fn iter(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.rows.iter().zip(self.turns).map(|(row, &turn)| (self.first + row, turn))
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Run { rows, .. } => rows.len(),
+            Self::Listed { rows, .. } => rows.len(),
+        }
+    }
+
+    /// The same rows in an array that has so many more before them.
+    pub fn after(self, count: usize) -> Self {
+        match self {
+            Self::Run { rows, first_turn } => {
+                Self::Run { rows: count + rows.start..count + rows.end, first_turn }
+            }
+            Self::Listed { rows, turns, first } => {
+                Self::Listed { rows, turns, first: count + first }
+            }
+        }
+    }
+
+    /// Passes each row to `visit`, with its turn.
+    #[inline(always)]
+    pub fn each(self, mut visit: impl FnMut(usize, usize) -> Result<()>) -> Result<()> {
+        match self {
+            Self::Run { rows, first_turn } => {
+                rows.enumerate().try_for_each(|(at, row)| visit(row, first_turn + at))
+            }
+            Self::Listed { rows, turns, first } => {
+                rows.iter().zip(turns).try_for_each(|(row, &turn)| visit(first + row, turn))
+            }
+        }
     }
 }
 
@@ -31,21 +57,21 @@ type Visit<'a> = &'a mut dyn FnMut(Leaf<'_>, Group<'_>) -> Result<()>;
 impl Entry {
     /// Passes each of `rows`, which are in range, to `visit` once, with others of its chunk.
     pub(in crate::table) fn for_each_group(&self, rows: &[usize], visit: Visit<'_>) -> Result<()> {
-        let numbers = try_collect(0..rows.len())?;
-        let Some(run) = as_run(rows) else { return self.visit_rows(rows, &numbers, visit) };
-        let mut turns = &numbers[..];
-        for (chunk, own) in overlaps(&self.ends, run) {
-            let group =
-                Group { rows: &numbers[..own.len()], turns: &turns[..own.len()], first: own.start };
-            turns = &turns[own.len()..];
-            self.chunks[chunk].visit(group, visit)?;
+        let Some(run) = as_run(rows) else {
+            return self.visit_rows(rows, &try_collect(0..rows.len())?, visit);
+        };
+        let mut first_turn = 0;
+        for (chunk, rows) in overlaps(&self.ends, run) {
+            let count = rows.len();
+            self.chunks[chunk].visit(Group::Run { rows, first_turn }, visit)?;
+            first_turn += count;
         }
         Ok(())
     }
 
     fn visit_rows(&self, rows: &[usize], turns: &[usize], visit: Visit<'_>) -> Result<()> {
         if let [chunk] = &self.chunks[..] {
-            return chunk.visit(Group { rows, turns, first: 0 }, visit);
+            return chunk.visit(Group::Listed { rows, turns, first: 0 }, visit);
         }
         // Rows in their stored order are in the same chunk as the last, and need no search.
         let (mut chunk, mut span) = (0, 0..self.ends[0]);
@@ -70,7 +96,7 @@ impl Entry {
         for run in chunks.chunk_by(usize::eq) {
             let own = start..start + run.len();
             start = own.end;
-            let group = Group { rows: &places[own.clone()], turns: &turns[own], first: 0 };
+            let group = Group::Listed { rows: &places[own.clone()], turns: &turns[own], first: 0 };
             self.chunks[run[0]].visit(group, visit)?;
         }
         Ok(())
@@ -82,10 +108,15 @@ impl Chunk {
         match self {
             Self::Tensors(column) => visit(Leaf::Tensors(column), group),
             Self::Stored(stored) => visit(Leaf::Stored(stored), group),
-            Self::Picked(source, picked) => {
-                let rows = picked.slice(group.first..picked.len()).at(group.rows)?;
-                source.visit_rows(&rows, group.turns, visit)
-            }
+            Self::Picked(source, picked) => match group {
+                Group::Run { rows, first_turn } => {
+                    let turns = try_collect(first_turn..first_turn + rows.len())?;
+                    source.visit_rows(&picked[rows], &turns, visit)
+                }
+                Group::Listed { rows, turns, first } => {
+                    source.visit_rows(&picked.slice(first..picked.len()).at(rows)?, turns, visit)
+                }
+            },
         }
     }
 }

@@ -1,14 +1,16 @@
 //! Decodes a page of numbers: its levels, and then its values around the nulls.
 
+use arrow_array::{ArrayRef, new_empty_array};
+use arrow_schema::DataType;
 use parquet::basic::Encoding;
 use stridewise_core::error::{Result, bail};
-use stridewise_core::memory::PooledBytes;
+use stridewise_core::memory::{Buffer, PooledBytes, try_collect};
 
 use super::dictionary::Dictionary;
 use super::header::{PageHeader, PerLevel};
 use super::outline::Outline;
 use super::pages::Page;
-use super::values;
+use super::{strings, values};
 use crate::format::tables::parquet::hybrid::bit_width;
 use crate::format::tables::parquet::nesting::{Nesting, Number};
 
@@ -20,16 +22,26 @@ pub(super) fn knows_page(number: Number, nesting: &Nesting, header: &PageHeader)
         && (nesting.max_definition == 0 || definition == Encoding::RLE)
 }
 
+/// A key into a dictionary of strings.
+pub(super) const KEY: Number = Number::Exact { width: size_of::<i32>() };
+
 /// What it takes to decode any page of a leaf.
 pub(super) struct PageDecoder {
     pub number: Number,
     pub nesting: Nesting,
     dictionary: Dictionary,
+    /// If the numbers are keys, the strings that they stand for.
+    pub strings: Option<ArrayRef>,
 }
 
 impl PageDecoder {
     pub fn new(number: Number, nesting: Nesting) -> Self {
-        Self { number, nesting, dictionary: Dictionary::empty() }
+        Self { number, nesting, dictionary: Dictionary::empty(), strings: None }
+    }
+
+    /// For strings of this type, all of whose pages refer to a dictionary.
+    pub fn of_keys(data_type: &DataType, nesting: Nesting) -> Self {
+        Self { strings: Some(new_empty_array(data_type)), ..Self::new(KEY, nesting) }
     }
 
     /// About the bytes that an entry decodes to. In lists of lists it may begin an inner list.
@@ -41,6 +53,12 @@ impl PageDecoder {
         let PageHeader { entries, len, .. } = page.header;
         if entries * self.number.stored_width() > len {
             bail!(Format, "a dictionary of {len} bytes claims {entries} entries");
+        }
+        if let Some(known) = &mut self.strings {
+            *known = strings::decode(page.decompress()?.as_slice(), entries, known.data_type())?;
+            let keys = Buffer::from_vec(try_collect(0..entries as i32)?);
+            self.dictionary = Dictionary::new(keys, KEY.width());
+            return Ok(());
         }
         let nbytes = entries * self.number.width();
         let mut decoded = PooledBytes::new(nbytes)?;
@@ -59,7 +77,8 @@ impl PageDecoder {
     /// Writes a value for each slot at the front of `out`, with zeros for nulls.
     pub fn decode(&self, page: &Page, out: &mut [u8]) -> Result<Outline> {
         let (header, nesting, width) = (&page.header, &self.nesting, self.number.width());
-        if !knows_page(self.number, nesting, header) {
+        let lacks_keys = self.strings.is_some() && !header.uses_dictionary();
+        if lacks_keys || !knows_page(self.number, nesting, header) {
             bail!(Format, "a page is in {}, which the footer does not list", header.encoding);
         }
         let bytes = page.decompress()?;

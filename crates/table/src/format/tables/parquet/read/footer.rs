@@ -56,8 +56,8 @@ pub(super) struct Chunk {
     /// About what a reader holds between two pieces.
     pub held_bytes: usize,
     pub encodings: EncodingMask,
-    /// Whether some page is known to spell its values out, and not to refer to a dictionary.
-    pub has_plain_pages: bool,
+    /// Whether some page spells its values out, and does not refer to a dictionary, if the footer says.
+    pub has_plain_pages: Option<bool>,
     compression: CompressionCodec,
 }
 
@@ -133,12 +133,14 @@ impl Chunk {
                 && chunk.unencoded_byte_array_data_bytes().is_none()
                 && chunk.encodings().any(|encoding| SHARING_ENCODINGS.contains(&encoding)),
             encodings: *chunk.encodings_mask(),
-            has_plain_pages: chunk.page_encoding_stats().into_iter().flatten().any(|kind| {
-                kind.page_type != PageType::DICTIONARY_PAGE
-                    && !matches!(
-                        kind.encoding,
-                        Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY
-                    )
+            has_plain_pages: chunk.page_encoding_stats().map(|kinds| {
+                kinds.iter().any(|kind| {
+                    kind.page_type != PageType::DICTIONARY_PAGE
+                        && !matches!(
+                            kind.encoding,
+                            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY
+                        )
+                })
             }),
             compression: chunk.compression_codec(),
         })

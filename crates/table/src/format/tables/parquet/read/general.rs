@@ -160,7 +160,7 @@ pub(super) fn is_worth_a_dictionary(
         PageKind::Dictionary => page.header.entries <= rows && page.header.len <= plain_bytes,
         _ => page.header.uses_dictionary(),
     };
-    Ok(!chunk.has_plain_pages && pages.at_hand()?.iter().all(suits))
+    Ok(chunk.has_plain_pages != Some(true) && pages.at_hand()?.iter().all(suits))
 }
 
 /// The types that the crate is asked for, with these `columns` as dictionaries.

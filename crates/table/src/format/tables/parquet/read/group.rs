@@ -14,12 +14,13 @@ use stridewise_core::threads::nested_map;
 
 use super::ParquetFile;
 use super::assemble::{assemble, null_bytes};
-use super::decoder::PageDecoder;
+use super::decoder::{KEY, PageDecoder, knows_page};
 use super::general::{GeneralLeaves, GeneralReader, is_worth_a_dictionary};
 use super::leaf::Leaf;
 use super::pages::PageStream;
 use super::pending::PendingPages;
 use super::seek::PageRange;
+use super::strings::keyed;
 use crate::format::tables::file::{BatchReader, Request};
 use crate::format::tables::measure::{saturating_sum, share};
 use crate::format::tables::parquet::nesting::{Nesting, Number, numeric_leaves};
@@ -31,7 +32,7 @@ pub(super) struct GroupReader {
     rows_left: usize,
     /// Until the first bytes have come.
     pending: Option<PendingPages>,
-    /// The columns of numbers, which our own code decodes.
+    /// The columns of numbers or of keys, which our own code decodes.
     numeric: Vec<NumericColumn>,
     /// The other columns: first their pages, and then their reader.
     unstarted: GeneralLeaves,
@@ -67,48 +68,44 @@ impl GroupReader {
         let column = self.request.selection.columns[place];
         let (field, numbers) = (&schema.arrow.fields()[column], schema.leaves[column].clone());
 
-        let forms = numeric_leaves(field).unwrap_or_default();
-        let mut is_ours = !forms.is_empty();
-        for (index, (number, nesting)) in forms.iter().enumerate() {
-            let leaf = numbers.start + index;
-            let (stream, _) = &mut pages[index];
-            let can_decode =
-                |header| Leaf::can_decode(*number, nesting, &group.chunks[leaf], &header);
-            is_ours &= stream.first_with_rows()?.is_some_and(can_decode)
-                && is_as_implied(*number, nesting, &schema.leaf(leaf));
+        let chunks = &group.chunks[numbers.clone()];
+        let is_keyed = self.request.keeps_dictionaries
+            && matches!(field.data_type(), Utf8 | LargeUtf8 | Binary | LargeBinary)
+            && is_worth_a_dictionary(&chunks[0], &mut pages[0].0, self.request.rows.len())?;
+        let mut decoders = Vec::new();
+        if is_keyed && chunks[0].has_plain_pages == Some(false) {
+            let nesting = Nesting { floors: vec![0], max_definition: field.is_nullable().into() };
+            let stored = schema.leaf(numbers.start);
+            let can_decode = |header| knows_page(KEY, &nesting, &header);
+            if pages[0].0.first_with_rows()?.is_some_and(can_decode)
+                && stored.physical_type() == Type::BYTE_ARRAY
+                && has_levels(&stored, &nesting)
+            {
+                decoders.push(PageDecoder::of_keys(field.data_type(), nesting));
+            }
         }
-        if !is_ours {
-            let decoded = saturating_sum(
-                group.chunks[numbers.clone()].iter().map(|chunk| chunk.decoded_bytes),
-            );
+        for (index, (number, nesting)) in numeric_leaves(field).into_iter().flatten().enumerate() {
+            let can_decode = |header| Leaf::can_decode(number, &nesting, &chunks[index], &header);
+            if pages[index].0.first_with_rows()?.is_some_and(can_decode)
+                && is_as_implied(number, &nesting, &schema.leaf(numbers.start + index))
+            {
+                decoders.push(PageDecoder::new(number, nesting));
+            }
+        }
+        if decoders.is_empty() || decoders.len() < chunks.len() {
+            let decoded = saturating_sum(chunks.iter().map(|chunk| chunk.decoded_bytes));
             self.nbytes = self.nbytes.saturating_add(decoded);
             self.unstarted.null_bytes =
                 self.unstarted.null_bytes.saturating_add(null_bytes(field.data_type()));
-            let is_strings = matches!(field.data_type(), Utf8 | LargeUtf8 | Binary | LargeBinary);
-            let rows = self.request.rows.len();
-            if self.request.keeps_dictionaries
-                && is_strings
-                && is_worth_a_dictionary(&group.chunks[numbers.start], &mut pages[0].0, rows)?
-            {
-                self.unstarted.dictionaries.push(column);
-            }
+            self.unstarted.dictionaries.extend(is_keyed.then_some(column));
             self.unstarted.pages.extend(numbers.zip(pages));
             return Ok(());
         }
         let mut leaves = Vec::new();
-        let chunks = &group.chunks[numbers];
-        for (((number, nesting), chunk), (stream, page_range)) in
-            forms.into_iter().zip(chunks).zip(pages)
+        let first_wanted = self.request.rows.start;
+        for ((decoder, chunk), (stream, page_range)) in decoders.into_iter().zip(chunks).zip(pages)
         {
-            let decoder = PageDecoder::new(number, nesting);
-            leaves.push(Leaf::new(
-                decoder,
-                chunk,
-                group,
-                stream,
-                page_range,
-                self.request.rows.start,
-            )?);
+            leaves.push(Leaf::new(decoder, chunk, group, stream, page_range, first_wanted)?);
         }
         self.nbytes = self.nbytes.saturating_add(saturating_sum(leaves.iter().map(Leaf::nbytes)));
         self.numeric.push(NumericColumn { place, field: field.clone(), leaves });
@@ -200,8 +197,13 @@ impl BatchReader for GroupReader {
 
         let numbers =
             nested_map(self.numeric.iter_mut(), |NumericColumn { place: at, field, leaves }| {
-                let taken = leaves.iter_mut().map(|leaf| leaf.take(rows));
-                let array = guarded(|| assemble(field, &taken.collect::<Result<Vec<_>>>()?));
+                let array = guarded(|| match leaves[0].strings() {
+                    Some(strings) => keyed(field, leaves[0].take(rows)?, strings),
+                    None => {
+                        let taken = leaves.iter_mut().map(|leaf| leaf.take(rows));
+                        assemble(field, &taken.collect::<Result<Vec<_>>>()?)
+                    }
+                });
                 Ok((*at, array.map_err(|failure| blame(failure, group, field))?))
             })?;
         let others = self.general.as_mut().and_then(|general| general.take(rows));
@@ -241,8 +243,11 @@ fn is_as_implied(number: Number, nesting: &Nesting, stored: &ColumnDescriptor) -
         Type::FIXED_LEN_BYTE_ARRAY => stored.type_length() as usize,
         _ => return false,
     };
-    width == number.stored_width()
-        && stored.max_rep_level() == i16::from(nesting.max_repetition())
+    width == number.stored_width() && has_levels(stored, nesting)
+}
+
+fn has_levels(stored: &ColumnDescriptor, nesting: &Nesting) -> bool {
+    stored.max_rep_level() == i16::from(nesting.max_repetition())
         && stored.max_def_level() == i16::from(nesting.max_definition)
 }
 

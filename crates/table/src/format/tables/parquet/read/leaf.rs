@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use arrow_array::ArrayRef;
 use parquet::basic::Encoding;
 use stridewise_core::error::Result;
 use stridewise_core::memory::{Buffer, PooledBytes};
@@ -95,6 +96,11 @@ impl Leaf {
     /// About the bytes that all of its chunk decodes to.
     pub fn nbytes(&self) -> usize {
         self.entries.saturating_mul(self.decoder.entry_bytes())
+    }
+
+    /// If its numbers are keys, the strings that they stand for.
+    pub fn strings(&self) -> Option<ArrayRef> {
+        self.decoder.strings.clone()
     }
 
     pub fn fetch_ahead(&mut self) {

@@ -5,7 +5,7 @@
 //! all else, and `group` takes the same rows from each.
 //!
 //! For a page of numbers, `decoder` turns the levels into an `outline` and decodes the `values`.
-//! `assemble` makes Arrow arrays of the two.
+//! `assemble` makes Arrow arrays of the two. Keys into a dictionary of `strings` are such numbers.
 
 mod assemble;
 mod bytes;
@@ -26,6 +26,7 @@ mod pending;
 mod sample;
 mod schema;
 mod seek;
+mod strings;
 mod values;
 mod walk;
 
