@@ -49,6 +49,7 @@ def read_table(
     hive: bool | None = None,
     schema: object = None,
     separator: str | None = None,
+    quote_char: str | None = '"',
     names: Sequence[str] | None = None,
     cache: _Path | None = None,
     cache_bytes: int | None = None,
@@ -74,6 +75,7 @@ def read_table(
         hive=hive,
         schema=schema,
         separator=separator,
+        quote_char=quote_char,
         names=names,
         **storage,
     )
@@ -88,7 +90,7 @@ def from_table(table: object, *, blocks: int = 1) -> ray.data.Dataset:
     whole = Table(table)
     count = max(1, min(blocks, len(whole)))
     parts = (whole[len(whole) * n // count : len(whole) * (n + 1) // count] for n in range(count))
-    return ray.data.from_arrow([part.to_arrow("ray") for part in parts])
+    return ray.data.from_arrow([_block_of(part) for part in parts])
 
 
 def write_table(
@@ -161,9 +163,19 @@ def _runs(parts: list[tuple[int, int]], most_bytes: float) -> Iterator[tuple[ran
         yield range(start, stop), held
 
 
+def _block_of(table: Table) -> pa.Table:
+    """Ray cannot send Arrow's views, which the members of a tar archive are."""
+    block = table.to_arrow("ray")
+    plain = {"binary_view": pa.large_binary(), "string_view": pa.large_string()}
+    for place, field in enumerate(block.schema):
+        if (kind := plain.get(str(field.type))) is not None:
+            block = block.set_column(place, field.with_type(kind), block[place].cast(kind))
+    return block
+
+
 def _blocks(saved: str, rows: range, schema: Table, storage: dict[str, Any]) -> Iterator[pa.Table]:
     for table in _native._scan_file(saved, rows.start, rows.stop, schema, **storage):
-        yield table.to_arrow("ray")
+        yield _block_of(table)
 
 
 class _Files(ray.data.Datasource):
@@ -204,7 +216,7 @@ class _Files(ray.data.Datasource):
         ]
         # Even a table without rows has columns, and Ray drops an empty block before it sees them.
         name, saved, _ = self._files[0]
-        return tasks or [task(name, saved, range(0), 0, self._schema.to_arrow("ray").schema)]
+        return tasks or [task(name, saved, range(0), 0, _block_of(self._schema).schema)]
 
 
 class _Shards(ray.data.Datasink[None]):

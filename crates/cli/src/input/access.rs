@@ -31,6 +31,10 @@ pub(crate) struct Access {
     #[arg(long, value_name = "CHARACTER", value_parser = parse_separator)]
     separator: Option<char>,
 
+    /// What encloses fields of CSV or TSV: one character, or none if quotes are only text
+    #[arg(long, value_name = "CHARACTER", value_parser = parse_quote)]
+    quote_char: Option<Quote>,
+
     /// The names of the columns of CSV or TSV without a header, with commas between them
     #[arg(long = "names", value_name = "NAMES", value_delimiter = ',')]
     column_names: Option<Vec<String>>,
@@ -69,6 +73,9 @@ pub(crate) struct Access {
     #[arg(long, alias = "storage-options", value_name = "KEY=VALUE")]
     storage_option: Vec<String>,
 }
+
+#[derive(Clone)]
+struct Quote(Option<char>);
 
 impl Access {
     pub fn storage(&self) -> Result<Storage> {
@@ -119,6 +126,7 @@ impl Access {
             ("--config", self.config.is_some()),
             ("--format", self.format().is_some()),
             ("--separator", self.separator.is_some()),
+            ("--quote-char", self.quote_char.is_some()),
             ("--names", self.column_names.is_some()),
             ("--hive", self.hive),
             ("--classes", self.classes.is_some()),
@@ -141,11 +149,19 @@ impl Access {
         if let Some(separator) = self.separator {
             reader = reader.separator(separator);
         }
+        if let Some(Quote(quote)) = self.quote_char {
+            reader = reader.quote_char(quote);
+        }
         if let Some(names) = &self.column_names {
             reader = reader.names(names);
         }
         Ok(if self.hive || self.no_hive { reader.hive(self.hive) } else { reader })
     }
+}
+
+fn parse_quote(text: &str) -> Result<Quote> {
+    let quote = (text != "none").then(|| text.parse()).transpose();
+    quote.map(Quote).map_err(|_| error!(Value, "a quote is one character, or the word none"))
 }
 
 fn parse_separator(text: &str) -> Result<char> {

@@ -18,7 +18,7 @@ type Outline = (String, String, Vec<(usize, u64)>);
 #[pyfunction]
 #[pyo3(signature = (
     source, *, columns, split, hive, storage_options, filesystem, config=None, format=None,
-    schema=None, separator=None, names=None,
+    schema=None, separator=None, quote_char="\"", names=None,
 ))]
 #[allow(clippy::too_many_arguments)]
 fn _outline_files(
@@ -32,11 +32,12 @@ fn _outline_files(
     format: Option<String>,
     schema: Option<&Object<'_>>,
     separator: Option<&str>,
+    quote_char: Option<&str>,
     names: Option<&Object<'_>>,
 ) -> PyResult<(PyTable, Vec<Outline>, bool)> {
     let choice = FileChoice { split, config, format, hive };
     let reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
-    let reader = described(reader, schema, separator, names)?;
+    let reader = described(reader, schema, separator, quote_char, names)?;
     detached(source.py(), || {
         let shards = reader.shards()?;
         let files =

@@ -10,8 +10,8 @@ use crate::glue::{Exclusive, detached};
 use crate::store::{Address, addresses, to_storage, with_cache};
 use crate::tensor::Count;
 
-/// Reads a table of Arrow IPC, Parquet, JSON Lines, JSON, CSV, TSV or WebDataset tar. The last five may
-/// be compressed with gzip or zstd.
+/// Reads a table of Arrow IPC, Parquet, Megatron's format, JSON Lines, JSON, CSV, TSV or WebDataset tar.
+/// The last five may be compressed with gzip or zstd.
 ///
 /// source: a file, a folder of shards, a glob or a list of those, at a path or a URL. A folder or glob
 ///     that is not one table, such as one of several splits, raises.
@@ -25,6 +25,7 @@ use crate::tensor::Count;
 /// schema: an Arrow schema, or a Table, that gives the columns and types of JSON, CSV or tar. By
 ///     default they are learnt from all rows.
 /// separator: what lies between the fields of CSV or TSV, if not a comma or a tab.
+/// quote_char: what encloses fields of CSV or TSV. With None, quotes are only text.
 /// names: the names of the columns of CSV or TSV that has no header.
 /// cache, cache_bytes: a folder that keeps what is fetched from a URL, and the most that it holds, by
 ///     default half the free space.
@@ -35,7 +36,7 @@ use crate::tensor::Count;
 #[pyfunction]
 #[pyo3(signature = (
     source, *, columns=None, split=None, config=None, format=None, hive=None, schema=None,
-    separator=None, names=None, cache=None, cache_bytes=None, storage_options=None, filesystem=None,
+    separator=None, quote_char="\"", names=None, cache=None, cache_bytes=None, storage_options=None, filesystem=None,
 ))]
 #[allow(clippy::too_many_arguments)]
 pub(super) fn read_table(
@@ -47,6 +48,7 @@ pub(super) fn read_table(
     hive: Option<bool>,
     schema: Option<&Bound<'_, PyAny>>,
     separator: Option<&str>,
+    quote_char: Option<&str>,
     names: Option<&Bound<'_, PyAny>>,
     cache: Option<Address>,
     cache_bytes: Option<Count>,
@@ -57,7 +59,7 @@ pub(super) fn read_table(
     let storage_options = options.as_ref();
     let choice = FileChoice { split, config, format, hive };
     let reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
-    let reader = described(reader, schema, separator, names)?;
+    let reader = described(reader, schema, separator, quote_char, names)?;
     detached(source.py(), || reader.read()).map(PyTable)
 }
 
@@ -69,7 +71,7 @@ pub(super) fn read_table(
 #[pyfunction]
 #[pyo3(signature = (
     source, *, columns=None, batch_bytes=None, batch_rows=None, split=None, config=None, format=None,
-    hive=None, schema=None, separator=None, names=None, cache=None, cache_bytes=None,
+    hive=None, schema=None, separator=None, quote_char="\"", names=None, cache=None, cache_bytes=None,
     storage_options=None, filesystem=None,
 ))]
 #[allow(clippy::too_many_arguments)]
@@ -84,6 +86,7 @@ pub(super) fn scan_table(
     hive: Option<bool>,
     schema: Option<&Bound<'_, PyAny>>,
     separator: Option<&str>,
+    quote_char: Option<&str>,
     names: Option<&Bound<'_, PyAny>>,
     cache: Option<Address>,
     cache_bytes: Option<Count>,
@@ -94,7 +97,7 @@ pub(super) fn scan_table(
     let storage_options = options.as_ref();
     let choice = FileChoice { split, config, format, hive };
     let reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
-    let mut reader = described(reader, schema, separator, names)?;
+    let mut reader = described(reader, schema, separator, quote_char, names)?;
     if let Some(nbytes) = batch_bytes {
         reader = reader.batch_bytes(positive("batch_bytes", nbytes)?);
     }
@@ -138,19 +141,23 @@ pub(crate) fn described(
     mut reader: TableReader,
     schema: Option<&Bound<'_, PyAny>>,
     separator: Option<&str>,
+    quote_char: Option<&str>,
     names: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<TableReader> {
     if let Some(schema) = schema {
         reader = reader.schema(empty_table(schema)?);
     }
     if let Some(separator) = separator {
-        let one = separator.parse().map_err(|_| {
-            PyValueError::new_err(format!("separator= takes one character, not {separator:?}"))
-        });
-        reader = reader.separator(one?);
+        reader = reader.separator(character("separator", separator)?);
     }
+    reader = reader.quote_char(quote_char.map(|text| character("quote_char", text)).transpose()?);
     let Some(names) = names else { return Ok(reader) };
     Ok(reader.names(column_names(names)?))
+}
+
+fn character(option: &str, text: &str) -> PyResult<char> {
+    text.parse()
+        .map_err(|_| PyValueError::new_err(format!("{option}= takes one character, not {text:?}")))
 }
 
 /// A table with the columns of `schema`.

@@ -25,12 +25,12 @@ use recipe::Recipe;
 ///     needs it.
 /// config, format, hive: which files are read and whether their folders become columns, as in
 ///     `read_table`.
-/// schema, separator, names: what JSON, CSV or tar holds, as in `read_table`.
+/// schema, separator, quote_char, names: what JSON, CSV or tar holds, as in `read_table`.
 /// cache, cache_bytes, storage_options, filesystem: how a URL is reached, as in `read_table`.
 #[pyfunction]
 #[pyo3(signature = (
     source, *, columns=None, split=None, config=None, format=None, hive=None, schema=None,
-    separator=None, names=None, cache=None, cache_bytes=None, storage_options=None, filesystem=None
+    separator=None, quote_char="\"", names=None, cache=None, cache_bytes=None, storage_options=None, filesystem=None
 ))]
 #[allow(clippy::too_many_arguments)]
 fn open_table(
@@ -42,6 +42,7 @@ fn open_table(
     hive: Option<bool>,
     schema: Option<&Bound<'_, PyAny>>,
     separator: Option<&str>,
+    quote_char: Option<&str>,
     names: Option<&Bound<'_, PyAny>>,
     cache: Option<Address>,
     cache_bytes: Option<Count>,
@@ -52,7 +53,7 @@ fn open_table(
     let storage_options = options.as_ref();
     let choice = FileChoice { split, config, format, hive };
     let reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
-    let reader = described(reader, schema, separator, names)?;
+    let reader = described(reader, schema, separator, quote_char, names)?;
     let recipe = Recipe::new(storage_options, filesystem)?;
     Ok(PyLazyTable(detached(source.py(), || LazyTable::new(&reader))?, recipe))
 }

@@ -34,7 +34,7 @@ pub struct TokenReader {
 }
 
 impl TokenReader {
-    /// Reads runs of `length` tokens from each source in turn. A folder gives its `.bin` and `.npy`
+    /// Reads runs of `length` tokens from each source in turn. A folder gives its `.bin` or its `.npy`
     /// files.
     pub fn new(sources: impl IntoIterator<Item = impl AsRef<Path>>, length: usize) -> Self {
         Self { files: TableReader::new(sources), length, stride: length, dtype: None }

@@ -22,6 +22,7 @@ pub struct FormatOptions {
     /// Whether `schema` was learnt by whoever opened the whole table.
     pub(super) is_handed_on: bool,
     pub(super) separator: Option<char>,
+    pub(super) quoting: Quoting,
     pub(super) names: Option<Vec<String>>,
     /// What `open_tokens` cuts the files into.
     pub(super) runs: Option<Runs>,
@@ -30,6 +31,16 @@ pub struct FormatOptions {
     pub(super) learns_from_all: bool,
     #[serde(skip)]
     pub(super) spelling: Spelling,
+}
+
+/// What encloses the fields of CSV that hold a separator or a line break.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) enum Quoting {
+    /// The double quote.
+    #[default]
+    Usual,
+    None,
+    By(char),
 }
 
 impl FormatOptions {
@@ -44,6 +55,9 @@ impl FormatOptions {
         let is_typed = format.is_none_or(Format::is_counted);
         let (option, owners) = match self {
             Self { separator: Some(_), .. } if !is_delimited => ("separator", "CSV and TSV"),
+            Self { quoting: Quoting::None | Quoting::By(_), .. } if !is_delimited => {
+                ("quote_char", "CSV and TSV")
+            }
             Self { names: Some(_), .. } if !is_delimited => ("names", "CSV and TSV"),
             Self { schema: Some(_), .. } if is_typed => ("schema", "JSON, CSV and tar"),
             _ => return Ok(()),

@@ -10,7 +10,7 @@ use stridewise_store::url::shown;
 
 use super::Runs;
 use super::blocks::Misfit;
-use super::format_options::FormatOptions;
+use super::format_options::{FormatOptions, Quoting};
 use super::listing::{Choice, Listing, Outcome, Spelling, table_files};
 use super::scan::{ScanSizes, TableScan};
 use super::shards::Shards;
@@ -110,6 +110,16 @@ impl TableReader {
     /// What lies between the fields of CSV or TSV, if not a comma or a tab.
     pub fn separator(mut self, separator: char) -> Self {
         self.options.separator = Some(separator);
+        self
+    }
+
+    /// What encloses fields of CSV or TSV, if not a double quote. With `None`, quotes are only text.
+    pub fn quote_char(mut self, quote: Option<char>) -> Self {
+        self.options.quoting = match quote {
+            Some('"') => Quoting::Usual,
+            Some(other) => Quoting::By(other),
+            None => Quoting::None,
+        };
         self
     }
 

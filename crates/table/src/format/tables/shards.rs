@@ -13,7 +13,7 @@ use twox_hash::XxHash3_128;
 
 use super::Compression;
 use super::file::{Part, TableFile};
-use super::format_options::FormatOptions;
+use super::format_options::{FormatOptions, Quoting};
 use super::listing::{HiveColumn, HiveValues, Listing};
 use super::opening::{OpenFile, open_files};
 use super::part::{Demand, PartReader};
@@ -200,9 +200,12 @@ impl Shards {
     pub fn fingerprint(&self) -> String {
         let hive: Vec<_> = self.0.hive.iter().filter(|column| !column.is_implied).collect();
         let mut bytes = serde_json::to_vec(&hive).unwrap_or_default();
-        // Either makes other rows of the same bytes.
+        // Each makes other rows of the same bytes.
         bytes.extend(self.0.options.separator.map(|separator| separator as u8));
         bytes.extend(self.0.options.names.as_ref().map(|_| 0));
+        if self.0.options.quoting != Quoting::Usual {
+            bytes.extend(serde_json::to_vec(&self.0.options.quoting).unwrap_or_default());
+        }
         for (info, contents) in self.0.files.iter().zip(&self.0.contents) {
             bytes.extend((info.file.size() as u64).to_le_bytes());
             bytes.extend(contents.digest().to_le_bytes());

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use stridewise_core::error::Result;
+use stridewise_core::error::{Result, bail};
 use stridewise_core::threads::map_on_threads;
 use stridewise_store::file::StoredFile;
 use twox_hash::XxHash3_128;
@@ -24,7 +24,7 @@ const MOST_PROBED: usize = 64;
 /// So many files tell the columns and the inflation.
 const MOST_SAMPLED: usize = 4;
 /// How much of a file's contents tells its inflation, and to how many stored bytes that is measured.
-const INFLATED_SAMPLE_BYTES: usize = 1 << 20;
+const INFLATED_SAMPLE_BYTES: usize = 256 << 10;
 const INFLATION_STEP: usize = 8 * BLOCK_BYTES;
 
 /// What the ends of a file show.
@@ -42,6 +42,12 @@ pub(in crate::format::tables) fn open_uncounted(
     format: Format,
     options: &FormatOptions,
 ) -> Result<Option<Vec<OpenFile>>> {
+    // Even without rows, an archive has an end marker and a compressed file a header.
+    let is_framed =
+        |file: &StoredFile| format == Format::Tar || is_compressed_name(file.location().path());
+    if let Some(file) = files.iter().find(|file| file.size() == 0 && is_framed(file)) {
+        bail!(Format, "{file}: empty file: its download or its writer probably failed");
+    }
     let filled: Vec<_> = (0..files.len()).filter(|&number| files[number].size() > 0).collect();
     let probes = probe(files, &spread(&filled, MOST_PROBED))?;
     if options.format.is_none() && probes.first().is_some_and(|probe| probe.is_columnar) {

@@ -26,6 +26,26 @@ pub(super) fn plain_number(text: &[u8]) -> Option<Number> {
     Number::parse(text).filter(|number| matches!(number, Number::Float(_)) && !has_leading_zero)
 }
 
+/// Whether `text` is like `1.200`, which is over a thousand to those who write `0,5`.
+fn may_be_grouped(text: &[u8]) -> bool {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    let is_short = (5..=7).contains(&digits.len()) && !digits.contains(&b'e');
+    is_short && matches!(digits, [b'1'..=b'9', .., b'.', _, _, _])
+}
+
+/// Whether `text` is like `0,5` or `1.234,25`.
+fn has_decimal_comma(text: &[u8]) -> bool {
+    if !text.last().is_some_and(u8::is_ascii_digit) {
+        return false;
+    }
+    let mut sides = text.strip_prefix(b"-").unwrap_or(text).split(|&byte| byte == b',');
+    let (Some(whole @ [_, ..]), Some(decimals), None) = (sides.next(), sides.next(), sides.next())
+    else {
+        return false;
+    };
+    whole.iter().filter(|&&byte| byte != b'.').chain(decimals).all(u8::is_ascii_digit)
+}
+
 /// Adds a field to its column. Only a type that the user gave makes a number of a code.
 #[inline(always)]
 pub(super) fn push(column: &mut Builder, field: Field<'_>, is_learnt: bool) -> Result<(), Fault> {
@@ -70,20 +90,26 @@ pub(super) struct Kinds {
     has_text: bool,
     /// Whether a missing value was spelled out, which is text if there is nothing else.
     has_words: bool,
+    pub has_decimal_commas: bool,
+    /// Whether a float's point can only be a decimal one.
+    has_sure_float: bool,
 }
 
 impl Kinds {
     pub fn add(&mut self, field: Field<'_>) {
         let text = field.bytes.trim_ascii();
         if self.has_text {
+            self.has_decimal_commas = self.has_decimal_commas || has_decimal_comma(text);
         } else if MISSING.contains(&text) {
             self.has_words |= field.is_quoted || !field.bytes.is_empty();
         } else if let Some(number) = plain_number(text) {
             self.numbers.get_or_insert_default().add(number);
+            self.has_sure_float |= matches!(number, Number::Float(_)) && !may_be_grouped(text);
         } else if boolean(text).is_some() {
             self.has_booleans = true;
         } else {
             self.has_text = true;
+            self.has_decimal_commas = has_decimal_comma(text);
         }
     }
 
@@ -94,6 +120,8 @@ impl Kinds {
         self.has_booleans |= other.has_booleans;
         self.has_text |= other.has_text;
         self.has_words |= other.has_words;
+        self.has_decimal_commas |= other.has_decimal_commas;
+        self.has_sure_float |= other.has_sure_float;
     }
 
     /// Whether it has had no value that tells its type.
@@ -101,10 +129,15 @@ impl Kinds {
         self.numbers.is_none() && !self.has_booleans && !self.has_text
     }
 
-    pub fn data_type(self) -> DataType {
+    /// Beside a column with decimal commas, numbers whose points may mark thousands stay text.
+    pub fn data_type(self, is_beside_decimal_commas: bool) -> DataType {
+        let is_unclear = is_beside_decimal_commas && !self.has_sure_float;
         match (self.numbers, self.has_booleans) {
             _ if self.has_text => DataType::Utf8,
-            (Some(numbers), false) => numbers.data_type().unwrap_or(DataType::Utf8),
+            (Some(numbers), false) => match numbers.data_type() {
+                Some(DataType::Float64) if is_unclear => DataType::Utf8,
+                own => own.unwrap_or(DataType::Utf8),
+            },
             (None, true) => DataType::Boolean,
             (None, false) if !self.has_words => DataType::Null,
             _ => DataType::Utf8,

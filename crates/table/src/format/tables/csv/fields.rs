@@ -2,29 +2,23 @@
 
 use std::borrow::Cow;
 
-use crate::format::tables::text::{Fault, find};
-
-#[derive(Clone, Copy)]
-pub(super) struct Dialect {
-    pub separator: u8,
-    /// A line feed, with any carriage returns before it, or else a carriage return alone.
-    pub newline: u8,
-}
+use crate::format::tables::text::{BLOCK_BYTES, Dialect, Fault, block_at, find, places};
 
 #[derive(Clone, Copy)]
 pub(super) struct Field<'a> {
     /// Without the quotes around it.
     pub bytes: &'a [u8],
     pub is_quoted: bool,
-    has_doubled_quotes: bool,
+    /// The quote, if any lie within it, each written twice.
+    doubled: Option<u8>,
 }
 
 impl<'a> Field<'a> {
     #[inline(always)]
     pub fn write_to(self, out: &mut Vec<u8>) {
         let mut start = 0;
-        if self.has_doubled_quotes {
-            for quote in memchr::memchr_iter(b'"', self.bytes).step_by(2) {
+        if let Some(quote) = self.doubled {
+            for quote in memchr::memchr_iter(quote, self.bytes).step_by(2) {
                 out.extend_from_slice(&self.bytes[start..=quote]);
                 start = quote + 2;
             }
@@ -33,7 +27,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn text(self) -> Cow<'a, [u8]> {
-        if !self.has_doubled_quotes {
+        if self.doubled.is_none() {
             return self.bytes.into();
         }
         let mut text = Vec::new();
@@ -86,9 +80,41 @@ impl<'a> Fields<'a> {
         self.has_ended
     }
 
+    /// Passes `count` fields, and says whether the row had so many.
+    #[inline(always)]
+    pub fn pass(&mut self, mut count: usize) -> bool {
+        let Dialect { separator, newline, quote, .. } = self.dialect;
+        let quote = quote.unwrap_or(newline);
+        while count > 0 && !self.has_ended {
+            // Up to the next quote or line break, it is enough to count separators.
+            let mut at = self.at;
+            while let Some(block) = block_at(self.bytes, at) {
+                let stops = places(block, |byte| (byte == newline) | (byte == quote));
+                let before_stop = stops.wrapping_sub(1) & !stops;
+                let mut ends = places(block, |byte| byte == separator) & before_stop;
+                let found = ends.count_ones() as usize;
+                if found >= count {
+                    (1..count).for_each(|_| ends &= ends - 1);
+                    self.at = at + ends.trailing_zeros() as usize + 1;
+                    return true;
+                }
+                count -= found;
+                let after_last = at + (u32::BITS - ends.leading_zeros()) as usize;
+                self.at = if found > 0 { after_last } else { self.at };
+                if stops != 0 {
+                    break;
+                }
+                at += BLOCK_BYTES;
+            }
+            self.next();
+            count -= 1;
+        }
+        count == 0
+    }
+
     #[inline(always)]
     fn unquoted(&mut self, start: usize) -> &'a [u8] {
-        let Dialect { separator, newline } = self.dialect;
+        let Dialect { separator, newline, .. } = self.dialect;
         let end = find(self.bytes, start, |byte| (byte == separator) | (byte == newline));
         self.end_at(end);
         let mut bytes = &self.bytes[start..end];
@@ -100,13 +126,13 @@ impl<'a> Fields<'a> {
         bytes
     }
 
-    fn quoted(&mut self) -> Field<'a> {
+    fn quoted(&mut self, quote: u8) -> Field<'a> {
         let start = self.at + 1;
-        let mut end = find(self.bytes, start, |byte| byte == b'"');
-        let mut has_doubled_quotes = false;
-        while self.bytes.get(end + 1) == Some(&b'"') {
-            has_doubled_quotes = true;
-            end = find(self.bytes, end + 2, |byte| byte == b'"');
+        let mut end = find(self.bytes, start, |byte| byte == quote);
+        let mut doubled = None;
+        while self.bytes.get(end + 1) == Some(&quote) {
+            doubled = Some(quote);
+            end = find(self.bytes, end + 2, |byte| byte == quote);
         }
         if end == self.bytes.len() {
             self.fault = Some(Fault::fatal("a quote is never closed: the file may be cut short"));
@@ -118,7 +144,7 @@ impl<'a> Fields<'a> {
             ));
             self.unquoted(end + 1);
         }
-        Field { bytes: &self.bytes[start..end], is_quoted: true, has_doubled_quotes }
+        Field { bytes: &self.bytes[start..end], is_quoted: true, doubled }
     }
 }
 
@@ -130,9 +156,12 @@ impl<'a> Iterator for Fields<'a> {
         if self.has_ended {
             return None;
         }
-        if self.bytes.get(self.at) == Some(&b'"') {
-            return Some(self.quoted());
+        while self.dialect.is_spaced && self.bytes.get(self.at) == Some(&b' ') {
+            self.at += 1;
         }
-        Some(Field { bytes: self.unquoted(self.at), is_quoted: false, has_doubled_quotes: false })
+        if let Some(quote) = self.dialect.quote.filter(|q| self.bytes.get(self.at) == Some(q)) {
+            return Some(self.quoted(quote));
+        }
+        Some(Field { bytes: self.unquoted(self.at), is_quoted: false, doubled: None })
     }
 }

@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
-use memchr::{memchr, memchr2};
+use memchr::{memchr, memchr_iter, memchr2};
 use stridewise_core::error::{Error, Result, bail};
 
 use super::cells::plain_number;
-use super::fields::{Dialect, Fields};
+use super::fields::Fields;
 use crate::format::tables::blocks::ByteStream;
 use crate::format::tables::format_options::FormatOptions;
-use crate::format::tables::listing::some_of;
-use crate::format::tables::text::{Fault, Framing, Splitter, not_utf8, shown};
+use crate::format::tables::listing::{Spelling, some_of};
+use crate::format::tables::text::{Dialect, Fault, Framing, Splitter, not_utf8, shown};
 
 const USUAL_SEPARATORS: [u8; 4] = *b",;\t|";
 
@@ -28,7 +28,7 @@ impl Header {
     pub fn read(
         splitter: &mut Splitter,
         stream: &mut ByteStream,
-        separator: u8,
+        mut dialect: Dialect,
         options: &FormatOptions,
     ) -> Result<Self> {
         let chunk = splitter.begin(stream)?;
@@ -36,20 +36,19 @@ impl Header {
         let has_bare_returns = memchr2(b'\r', b'\n', start).is_some_and(|at| {
             let next = start[at..].iter().find(|&&byte| byte != b'\r');
             next.is_some_and(|&byte| byte != b'\n')
-                && start[..at].iter().filter(|&&b| b == b'"').count() % 2 == 0
+                && start[..at].iter().filter(|&&b| Some(b) == dialect.quote).count() % 2 == 0
         });
-        let newline = if has_bare_returns { b'\r' } else { b'\n' };
-        let mut dialect = Dialect { separator, newline };
+        dialect.newline = if has_bare_returns { b'\r' } else { b'\n' };
         // Excel reads this line, and so some programs write it.
         if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', own, b'\r' | b'\n', ..] = *start
             && own.is_ascii()
             && !b"\"\r\n".contains(&own)
         {
             dialect.separator = own;
-            splitter.framing = Framing::delimited(0, newline);
+            splitter.framing = Framing::delimited(dialect);
             splitter.next_row(stream)?;
         }
-        splitter.framing = Framing::delimited(dialect.separator, newline);
+        splitter.framing = Framing::delimited(dialect);
         if let Some(names) = &options.names {
             let names = names.iter().cloned().map(Some).collect();
             return Ok(Self { dialect, names, text: Vec::new() });
@@ -58,6 +57,11 @@ impl Header {
             let line = splitter.line();
             let text = splitter.next_row(stream)?;
             if text.is_empty() || !Fields::new(&text, 0, dialect).has_ended {
+                let mut separators = memchr_iter(dialect.separator, &text).peekable();
+                dialect.is_spaced = dialect.separator != b' '
+                    && separators.peek().is_some()
+                    && separators.all(|at| text.get(at + 1) == Some(&b' '));
+                splitter.framing = Framing::delimited(dialect);
                 let names = names_in(&text, dialect, options);
                 let names = names.map_err(|error| error.within(format_args!("line {line}")))?;
                 return Ok(Self { dialect, names, text: text.trim_ascii_end().to_vec() });
@@ -65,23 +69,23 @@ impl Header {
         }
     }
 
-    /// The fault of a `row` with another `count` of fields.
+    /// The fault of a `row` with another `count` of fields. It may be one of the file's first.
     #[cold]
     pub fn uneven(
         &self,
         row: &[u8],
         count: usize,
-        is_first: bool,
+        is_early: bool,
         options: &FormatOptions,
     ) -> Fault {
         let (own, option) = (self.names.len(), options.spelling.option("names"));
         let source = if self.text.is_empty() { option } else { "the header".into() };
         let fields = if count == 1 { "field" } else { "fields" };
         let fault = Fault::broken(format!("the row has {count} {fields}, but {source} has {own}"));
-        let other = other_separator(row, self.dialect).filter(|_| count == 1 && is_first);
+        let other = other_separator(row, self.dialect).filter(|_| count == 1 && is_early);
         match other {
             Some(other) => fault.adding(&format!(": {}", separator_remedy(other, options))),
-            None if is_first && count > own && !self.text.is_empty() => fault.adding(&format!(
+            None if is_early && count > own && !self.text.is_empty() => fault.adding(&format!(
                 ". If `{}` is a title or a comment above the header, remove it",
                 shown(&self.text)
             )),
@@ -145,10 +149,18 @@ fn other_separator(row: &[u8], dialect: Dialect) -> Option<u8> {
     others.filter(|&other| count(other) > count(dialect.separator).max(1)).max_by_key(|&s| count(s))
 }
 
+/// What to add to a fault of quotes.
+pub(super) fn quote_remedy(options: &FormatOptions) -> &'static str {
+    match options.spelling {
+        Spelling::Keywords => ". If quotes are only text in this file, pass quote_char=None",
+        Spelling::Flags => ". If quotes are only text in this file, pass --quote-char none",
+    }
+}
+
 fn separator_remedy(separator: u8, options: &FormatOptions) -> String {
     let setting = match (options.spelling, separator) {
-        (crate::format::tables::Spelling::Flags, b'\t') => "--separator tab".into(),
-        (crate::format::tables::Spelling::Flags, _) => {
+        (Spelling::Flags, b'\t') => "--separator tab".into(),
+        (Spelling::Flags, _) => {
             format!("--separator '{}'", char::from(separator))
         }
         (spelling, _) => spelling.setting("separator", &char::from(separator).to_string()),

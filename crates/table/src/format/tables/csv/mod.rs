@@ -21,14 +21,15 @@ use rows::CsvFile;
 use sample::Sample;
 
 use super::blocks::{BlockFile, Cutter, RowFormat, Wanted};
-use super::format_options::FormatOptions;
+use super::format_options::{FormatOptions, Quoting};
 use super::listing::some_of;
-use super::text::{Children, TextCutter, learn_from};
+use super::text::{Children, Dialect, TextCutter, learn_from};
 use crate::format::Format;
 
 struct Csv {
     schema: SchemaRef,
-    separator: u8,
+    /// As far as the options say. Each file's start tells the rest.
+    dialect: Dialect,
     options: FormatOptions,
 }
 
@@ -39,6 +40,8 @@ pub(super) fn learn(
     options: &FormatOptions,
 ) -> Result<Arc<dyn RowFormat>> {
     let separator = separator(format, options)?;
+    let quote = quote(separator, options)?;
+    let dialect = Dialect { separator, newline: b'\n', quote, is_spaced: false };
     let mut seen = HashSet::new();
     if let Some(names) = &options.names
         && (names.is_empty() || !names.iter().all(|name| seen.insert(name)))
@@ -47,7 +50,7 @@ pub(super) fn learn(
         bail!(Value, "{option} takes a different name for each column, not {}", some_of(names));
     }
     let lessons = learn_from::<Sample>(samples, options, |splitter, stream| {
-        Header::read(splitter, stream, separator, options)
+        Header::read(splitter, stream, dialect, options)
     })?;
     let schema = options.schema.clone().unwrap_or_else(|| schema_of(&lessons, options));
     if let Some(nested) = schema.fields().iter().find(|field| field.data_type().is_nested()) {
@@ -58,7 +61,7 @@ pub(super) fn learn(
         );
     }
     Children::new(schema.fields(), false, false)?;
-    let table = Csv { schema, separator, options: options.clone() };
+    let table = Csv { schema, dialect, options: options.clone() };
     for (file, (header, _)) in samples.iter().zip(&lessons) {
         let wanted =
             Wanted { schema: table.schema.clone(), refuses_new_columns: table.options.is_learnt() };
@@ -85,6 +88,22 @@ fn separator(format: Format, options: &FormatOptions) -> Result<u8> {
     }
 }
 
+fn quote(separator: u8, options: &FormatOptions) -> Result<Option<u8>> {
+    match options.quoting {
+        Quoting::Usual => Ok(Some(b'"')),
+        Quoting::None => Ok(None),
+        Quoting::By(own)
+            if own.is_ascii_punctuation() && own as u8 != separator && !".-+".contains(own) =>
+        {
+            Ok(Some(own as u8))
+        }
+        Quoting::By(own) => bail!(
+            Value,
+            "a quote is ASCII punctuation, and neither the separator nor part of a number, not {own:?}"
+        ),
+    }
+}
+
 /// The columns of the first file that has any, in the types that all files show.
 fn schema_of(lessons: &[(Header, Sample)], options: &FormatOptions) -> SchemaRef {
     let mut kinds = HashMap::<_, Kinds>::new();
@@ -98,8 +117,10 @@ fn schema_of(lessons: &[(Header, Sample)], options: &FormatOptions) -> SchemaRef
         Some(names) => names.iter().flatten().collect(),
         None => options.names.iter().flatten().collect(),
     };
+    let has_decimal_commas = kinds.values().any(|own| own.has_decimal_commas);
     let field = |name: &String| {
-        Field::new(name, kinds.get(&Some(name)).copied().unwrap_or_default().data_type(), true)
+        let own = kinds.get(&Some(name)).copied().unwrap_or_default();
+        Field::new(name, own.data_type(has_decimal_commas), true)
     };
     Arc::new(Schema::new(names.into_iter().map(field).collect::<Vec<_>>()))
 }

@@ -6,18 +6,22 @@ use std::sync::Arc;
 use stridewise_core::error::{Result, bail};
 
 use super::fields::Fields;
-use super::header::Header;
+use super::header::{Header, quote_remedy};
 use super::{Csv, cells};
 use crate::format::tables::blocks::{ByteStream, Parsed, Wanted};
 use crate::format::tables::format_options::FormatOptions;
-use crate::format::tables::listing::some_of;
+use crate::format::tables::listing::{Spelling, some_of};
 use crate::format::tables::text::{Fault, Grammar, Number, Rows, Splitter, Text, Values, shown};
 
-/// What becomes of a field.
+/// A title and the notes under it take no more lines than this.
+const EARLY_ROWS: usize = 20;
+
+/// What becomes of the next fields.
 #[derive(Clone, Copy)]
 pub(super) enum Target {
     Column(usize),
-    Unused,
+    /// So many are passed over.
+    Unused(usize),
     /// It has no name, so it must be empty.
     Unnamed,
 }
@@ -46,11 +50,17 @@ pub(super) fn targets(
     let columns: Vec<_> = wanted.schema.fields().iter().map(|field| field.name()).collect();
     let mut places: HashMap<_, _> = columns.iter().copied().zip(0..).collect();
     let target = |name: &Option<String>| match name {
-        Some(name) => places.remove(name).map_or(Target::Unused, Target::Column),
+        Some(name) => places.remove(name).map_or(Target::Unused(1), Target::Column),
         None => Target::Unnamed,
     };
-    let targets: Vec<_> = header.names.iter().map(target).collect();
-    let has_others = targets.iter().any(|target| matches!(target, Target::Unused));
+    let mut targets = Vec::new();
+    for target in header.names.iter().map(target) {
+        match (targets.last_mut(), target) {
+            (Some(Target::Unused(count)), Target::Unused(more)) => *count += more,
+            _ => targets.push(target),
+        }
+    }
+    let has_others = targets.iter().any(|target| matches!(target, Target::Unused(_)));
     if !targets.is_empty() && (!places.is_empty() || has_others && wanted.refuses_new_columns) {
         let own = some_of(&header.names.iter().flatten().collect::<Vec<_>>());
         let source = if options.is_learnt() { "the other files" } else { "the schema" };
@@ -76,8 +86,8 @@ impl Grammar for CsvFile {
     }
 
     fn begin(&mut self, splitter: &mut Splitter, stream: &mut ByteStream) -> Result<()> {
-        let Csv { separator, options, .. } = &*self.table;
-        let header = Header::read(splitter, stream, *separator, options)?;
+        let Csv { dialect, options, .. } = &*self.table;
+        let header = Header::read(splitter, stream, *dialect, options)?;
         let targets = targets(&header, &self.wanted, options)?;
         self.layout = Some(Arc::new(Layout { header, targets, position: stream.position() }));
         Ok(())
@@ -87,22 +97,35 @@ impl Grammar for CsvFile {
         let layout = self.layout.as_deref().expect("the header is read first");
         let options = &self.table.options;
         let is_learnt = options.is_learnt();
-        let mut is_first = text.position == layout.position;
+        let is_at_start = text.position == layout.position;
         Rows::new(text, &self.wanted, is_learnt, options.spelling)?.parse(|rows, run, start| {
             let mut fields = Fields::new(run, start, layout.header.dialect);
             if fields.has_ended {
                 return (fields.at, Ok(()));
             }
-            let is_first = std::mem::take(&mut is_first);
+            if is_learnt && let Some(end) = layout.end_of_empty_row(run, start) {
+                return (end, Err(empty_row(options)));
+            }
+            let is_early = is_at_start && rows.len < EARLY_ROWS;
             match layout.read(&mut fields, rows, is_learnt) {
                 Ok(true) if fields.has_ended && fields.fault.is_none() => (fields.at, Ok(())),
                 outcome => {
                     let (end, fault) =
-                        layout.diagnose(run, start, outcome.err(), is_first, options);
+                        layout.diagnose(run, start, outcome.err(), is_early, options);
                     (end, Err(fault))
                 }
             }
         })
+    }
+}
+
+/// A spreadsheet saves a blank row so, and pandas a row of nulls. Either guess could shift the rows.
+#[cold]
+fn empty_row(options: &FormatOptions) -> Fault {
+    let fault = Fault::broken("the row has only separators: if it is a blank one, remove it");
+    match options.spelling {
+        Spelling::Keywords => fault.adding(". With schema= it is a row of nulls"),
+        Spelling::Flags => fault,
     }
 }
 
@@ -119,12 +142,14 @@ impl Layout {
             if fields.has_ended {
                 return Ok(false);
             }
-            let Target::Column(place) = target else {
-                let field = fields.next().expect("the row has not ended");
-                if matches!(target, Target::Unnamed) && !field.bytes.trim_ascii().is_empty() {
-                    return Err(self.unnamed(field.bytes));
-                }
-                continue;
+            let place = match target {
+                Target::Column(place) => place,
+                Target::Unused(count) if fields.pass(count) => continue,
+                Target::Unused(_) => return Ok(false),
+                Target::Unnamed => match fields.next().map(|field| field.bytes.trim_ascii()) {
+                    Some(value @ [_, ..]) => return Err(self.unnamed(value)),
+                    _ => continue,
+                },
             };
             let column = &mut rows.columns.builders[place];
             // Most numbers are plain, and reading one finds the end of its field too.
@@ -146,6 +171,17 @@ impl Layout {
         Ok(true)
     }
 
+    /// Where the row at `start` ends, if it has nothing but separators.
+    #[inline(always)]
+    fn end_of_empty_row(&self, run: &[u8], start: usize) -> Option<usize> {
+        let dialect = self.header.dialect;
+        if run[start] != dialect.separator {
+            return None;
+        }
+        let mut fields = Fields::new(run, start, dialect);
+        fields.by_ref().all(|field| field.bytes.is_empty() && !field.is_quoted).then_some(fields.at)
+    }
+
     #[cold]
     fn unnamed(&self, value: &[u8]) -> Fault {
         Fault::fatal(format!(
@@ -163,7 +199,7 @@ impl Layout {
         run: &[u8],
         start: usize,
         fault: Option<Fault>,
-        is_first: bool,
+        is_early: bool,
         options: &FormatOptions,
     ) -> (usize, Fault) {
         let header = &self.header;
@@ -171,13 +207,13 @@ impl Layout {
         let count = fields.by_ref().count();
         let row = &run[start..fields.at];
         let fault = match (fields.fault, fault) {
-            (Some(damage), _) => damage,
+            (Some(damage), _) => damage.adding(quote_remedy(options)),
             _ if header.is_repeated_in(row) => Fault::broken("the header comes again"),
-            (None, Some(fault)) if count == self.targets.len() => fault,
-            _ => header.uneven(row, count, is_first, options),
+            (None, Some(fault)) if count == header.names.len() => fault,
+            _ => header.uneven(row, count, is_early, options),
         };
         // A stray quote may have swallowed sound rows, and a wrong header hurts them all.
-        let spreads = is_first && count > self.targets.len() && self.targets.len() == 1
+        let spreads = is_early && count > header.names.len() && header.names.len() == 1
             || row.trim_ascii_end().contains(&header.dialect.newline);
         (fields.at, if spreads { fault.spreading() } else { fault })
     }

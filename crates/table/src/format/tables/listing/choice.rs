@@ -44,7 +44,7 @@ impl Spelling {
     pub fn option(self, name: &str) -> String {
         match self {
             Self::Keywords => format!("{name}="),
-            Self::Flags => format!("--{name}"),
+            Self::Flags => format!("--{}", name.replace('_', "-")),
         }
     }
 

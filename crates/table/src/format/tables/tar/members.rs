@@ -202,9 +202,7 @@ fn unfinished(position: usize, rest: &[u8]) -> Error {
 /// The error for a file whose `start` is no header.
 fn stranger(start: &[u8]) -> Error {
     let text = start.trim_ascii_start();
-    let what = if start.is_empty() {
-        "empty file: even an archive without members has an end marker"
-    } else if start.starts_with(b"version https://git-lfs") {
+    let what = if start.starts_with(b"version https://git-lfs") {
         "this is a Git LFS pointer, not the data: run `git lfs pull` to fetch it"
     } else if text.starts_with(b"<") {
         "this is an HTML page or XML, not the data: the download probably failed"

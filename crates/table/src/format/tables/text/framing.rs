@@ -15,10 +15,20 @@ pub(in crate::format::tables) enum Framing {
     Array(Nesting),
 }
 
+/// How a file of CSV marks its fields and rows.
+#[derive(Clone, Copy)]
+pub(in crate::format::tables) struct Dialect {
+    pub separator: u8,
+    /// A line feed, with any carriage returns before it, or else a carriage return alone.
+    pub newline: u8,
+    pub quote: Option<u8>,
+    /// Whether spaces before a field are no part of it, as in `a, b`.
+    pub is_spaced: bool,
+}
+
 #[derive(Clone, Copy)]
 pub(in crate::format::tables) struct Quotes {
-    separator: u8,
-    newline: u8,
+    dialect: Dialect,
     is_open: bool,
     /// A quote opens only at the start of a field, or right after one that closed, as its double.
     may_open: bool,
@@ -32,8 +42,8 @@ pub(in crate::format::tables) struct Nesting {
 }
 
 impl Framing {
-    pub fn delimited(separator: u8, newline: u8) -> Self {
-        Self::Delimited(Quotes { separator, newline, is_open: false, may_open: true })
+    pub fn delimited(dialect: Dialect) -> Self {
+        Self::Delimited(Quotes { dialect, is_open: false, may_open: true })
     }
 
     /// For the text after an array's opening bracket.
@@ -43,7 +53,7 @@ impl Framing {
 
     /// The byte by which lines are counted.
     pub fn newline(&self) -> u8 {
-        if let Self::Delimited(quotes) = self { quotes.newline } else { b'\n' }
+        if let Self::Delimited(quotes) = self { quotes.dialect.newline } else { b'\n' }
     }
 
     /// Whether it is within an array that has not been closed.
@@ -72,13 +82,13 @@ impl Framing {
 
 impl Quotes {
     fn scan(&mut self, bytes: &[u8], stops_at_first: bool) -> Option<usize> {
-        let Self { separator, newline, .. } = *self;
+        let Dialect { separator, newline, quote, is_spaced } = self.dialect;
         let is_border = |byte: u8| byte == separator || byte == newline;
         let mut end = None;
         // Where the text outside quotes began, and whether a quote there would open.
         let mut outside = 0;
         let mut may_open = self.may_open;
-        for quote in memchr_iter(b'"', bytes).chain([bytes.len()]) {
+        for quote in quote.into_iter().flat_map(|q| memchr_iter(q, bytes)).chain([bytes.len()]) {
             if self.is_open && quote < bytes.len() {
                 self.is_open = false;
                 outside = quote + 1;
@@ -96,7 +106,8 @@ impl Quotes {
                     self.may_open = true;
                     return end;
                 }
-                self.may_open = gap.last().map_or(may_open, |&last| is_border(last));
+                let last = gap.iter().rfind(|&&byte| !(is_spaced && byte == b' '));
+                self.may_open = last.map_or(may_open, |&last| is_border(last));
                 self.is_open = self.may_open && quote < bytes.len();
                 outside = bytes.len().min(quote + 1);
                 may_open = false;

@@ -119,6 +119,26 @@ impl Number {
 /// Appends the digits from `at` on to `value`, which wraps, and says where they end.
 #[inline(always)]
 fn digits_from(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
+    const EACH: u64 = u64::from_le_bytes([1; 8]);
+    const SCALES: [u64; 9] =
+        [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+    // Eight bytes at a time, since a branch for each digit would often be mispredicted.
+    while let Some(&word) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        let digits = u64::from_le_bytes(word) ^ (EACH * u64::from(b'0'));
+        // A byte above 9 gets its top bit. Its carry can only spoil those after it.
+        let others = (digits.wrapping_add(EACH * (0x80 - 10)) | digits) & (EACH * 0x80);
+        let count = others.trailing_zeros() / 8;
+        let digits = digits.unbounded_shl(64 - 8 * count);
+        // Each product joins neighbours: digits into pairs, those into fours, and those into one.
+        let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
+        let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
+        let all = fours.wrapping_mul(10_000 << 32 | 1) >> 32;
+        value = value.wrapping_mul(SCALES[count as usize]).wrapping_add(all);
+        at += count as usize;
+        if count < 8 {
+            return (value, at);
+        }
+    }
     while let Some(digit) = bytes.get(at).map(|byte| byte.wrapping_sub(b'0')).filter(|&d| d < 10) {
         value = value.wrapping_mul(10).wrapping_add(digit.into());
         at += 1;

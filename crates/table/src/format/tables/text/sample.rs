@@ -57,7 +57,10 @@ pub(in crate::format::tables) fn learn_from<L: Lesson>(
         let mut lesson = L::default();
         while options.schema.is_none() {
             let count = if options.learns_from_all { 2 * get_num_threads() } else { 4 };
-            let cut = |_| splitter.cut_some(&mut stream, usize::MAX, step);
+            let cut = |_| {
+                let enough = step - stream.position() % step;
+                splitter.cut_some(&mut stream, usize::MAX, enough)
+            };
             let texts = (0..count).map(cut).collect::<Result<Vec<_>>>()?;
             let has_ended = texts.last().is_none_or(|text| text.runs.is_empty());
             for later in parallel_map(texts, |text| Ok(L::of(&start, &text)))? {
