@@ -12,7 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 import ray
 from column_tools import assert_rows, rows_of
+from corpus_tools import write
 from ray.cluster_utils import Cluster
+from shard_tools import noise_of, numbered_tar, write_megatron
 
 import stridewise as sw
 import stridewise.ray as swr
@@ -79,6 +81,30 @@ def test_files_go_to_a_dataset_and_back(shards, tmp_path):
         swr.write_table(dataset, tmp_path)
     with pytest.raises(KeyError, match="absent"):
         swr.read_table(shards, columns=["absent"])
+
+
+@pytest.mark.usefixtures("cluster")
+def test_raw_corpora_go_to_a_dataset(tmp_path):
+    def column(source, name, **options):
+        batches = swr.read_table(source, **options).iter_batches(
+            batch_format="pyarrow", batch_size=None
+        )
+        return [value for batch in batches for value in batch[name].to_pylist()]
+
+    # The large file is shared among tasks, and the small one alone would show other types.
+    write(tmp_path / "lines/0.jsonl", [{"id": n + 0.5, "pad": "x" * 9000} for n in range(2000)])
+    write(tmp_path / "lines/1.json.gz", [{"id": 7}])
+    assert column(tmp_path / "lines", "id") == [n + 0.5 for n in range(2000)] + [7]
+    assert column(write(tmp_path / "a.json", '[{"id": 1}, {"id": 2}]'), "id") == [1, 2]
+    options = {"separator": ";", "quote_char": None, "names": ["id", "text"]}
+    assert column(write(tmp_path / "a.csv", '1;"a\n2;b'), "text", **options) == ['"a', "b"]
+    assert column(write(tmp_path / "a.tsv.zst", "id\tzip\n1\t007"), "zip") == ["007"]
+    shard = write(tmp_path / "a.tar", numbered_tar(range(3), 2000))
+    assert [row["bin"] for row in swr.read_table(shard).take_all()] == [
+        noise_of(n, 2000) for n in range(3)
+    ]
+    documents = swr.read_table(write_megatron(tmp_path / "ids", [[[1, 2], [3]], [[4]]])).take_all()
+    assert [list(row["input_ids"]) for row in documents] == [[1, 2, 3], [4]]
 
 
 def test_nodes_read_and_write_a_bucket(shards, bucket):
