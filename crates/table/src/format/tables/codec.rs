@@ -1,5 +1,8 @@
 //! Decompression to a size that is known, and checked, beforehand.
 
+#[cfg(feature = "parquet")]
+mod snappy;
+
 use std::io::{self, Read, Write};
 
 use stridewise_core::error::{Error, Result, bail, error};
@@ -78,7 +81,7 @@ impl Codec {
                     .or_else(|_| Self::Lz4Block.decompress(input, out));
             }
             #[cfg(feature = "parquet")]
-            Self::Snappy => snap::raw::Decoder::new().decompress(input, out).map_err(Into::into),
+            Self::Snappy => snappy::decompress(input, out).map_err(io::Error::other),
             _ => return self.stream(input, len, &mut out),
         };
         self.check_written(written.map_err(|cause| self.damaged(cause))?, len)

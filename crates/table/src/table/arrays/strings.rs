@@ -91,7 +91,7 @@ pub(in crate::table) fn text(array: &dyn Array, row: usize) -> Result<Option<&st
     if !is_text(data_type) && !data_type.is_null() && array.is_valid(row) {
         bail!(Type, "Arrow type {data_type} does not hold strings");
     }
-    let text = stored_bytes(array, row)?.map(str::from_utf8).transpose();
+    let text = stored_bytes(array, row)?.map(simdutf8::compat::from_utf8).transpose();
     text.map_err(|cause| error!(Value, "a string is not UTF-8: {cause}"))
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use stridewise_core::error::{Result, bail};
 use stridewise_core::interrupt::checkpoint;
@@ -24,10 +25,20 @@ const MOST_PAGES_AT_HAND: usize = 1 << 12;
 pub(super) struct Page {
     pub header: PageHeader,
     stored: Buffer,
+    /// A dictionary's bytes, once they have been decompressed. It is looked at before it is read, and
+    /// may hold all the text of a row group.
+    plain: OnceLock<Buffer>,
 }
 
 impl Page {
+    fn new(header: PageHeader, stored: Buffer) -> Self {
+        Self { header, stored, plain: OnceLock::new() }
+    }
+
     pub fn decompress(&self) -> Result<Buffer> {
+        if let Some(plain) = self.plain.get() {
+            return Ok(plain.clone());
+        }
         let (header, stored) = (&self.header, self.stored.as_slice());
         if header.checksum.is_some_and(|checksum| checksum != crc32fast::hash(stored)) {
             bail!(Format, "damaged page: bad CRC");
@@ -37,7 +48,11 @@ impl Page {
         let (levels, values) = bytes.split_at_mut(header.uncompressed_prefix());
         levels.copy_from_slice(&stored[..levels.len()]);
         codec.decompress(&stored[levels.len()..], values)?;
-        bytes.freeze(0..header.len)
+        let plain = bytes.freeze(0..header.len)?;
+        if header.kind == PageKind::Dictionary {
+            _ = self.plain.set(plain.clone());
+        }
+        Ok(plain)
     }
 }
 
@@ -179,7 +194,7 @@ impl PageStream {
             }
         };
         let len = header.len_in_file();
-        Ok(Page { header, stored: self.bytes.take(len)?.slice(header.own_len..len)? })
+        Ok(Page::new(header, self.bytes.take(len)?.slice(header.own_len..len)?))
     }
 
     fn dictionary_page(&self, far: FarDictionary) -> Result<Page> {
@@ -191,6 +206,6 @@ impl PageStream {
         if header.kind != PageKind::Dictionary {
             bail!(Format, "a page uses a dictionary, but its column does not begin with one");
         }
-        Ok(Page { header, stored: bytes.slice(header.own_len..header.len_in_file())? })
+        Ok(Page::new(header, bytes.slice(header.own_len..header.len_in_file())?))
     }
 }
