@@ -1,8 +1,11 @@
 """Tokenisers, texts and conversations for the tests of tokenising."""
 
 import functools
+import importlib.util
+import json
 import pydoc_data.topics
 import random
+from pathlib import Path
 
 import huggingface_hub
 import pyarrow as pa
@@ -228,3 +231,15 @@ def small_tokenizer():
         bos_token="<s>",
         eos_token="</s>",
     )
+
+
+@functools.cache
+def trl_templates():
+    """The chat templates that TRL ships, by name. Those that end in `_training` are its own edits."""
+    folder = Path(importlib.util.find_spec("trl").origin).with_name("chat_templates")
+    return {path.stem: path.read_text() for path in sorted(folder.glob("*.jinja"))}
+
+
+def write_lines(path, rows):
+    Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path

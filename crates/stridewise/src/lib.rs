@@ -51,6 +51,8 @@ mod source;
 pub use batch::{
     Batch, Collate, Collator, Extents, Field, Nulls, Output, Packed, Packing, Padded, Padding, Side,
 };
+#[cfg(feature = "text")]
+pub use expr::text::{ChatOptions, Tokenizer, Tools};
 #[cfg(feature = "image")]
 pub use expr::{BoxFormat, DecodeImage, OnBroken, RandomResizedCrop, Resize};
 pub use expr::{Cell, CropSize, Edge, Expr, ListItem, RowFunction, col, concat_list};

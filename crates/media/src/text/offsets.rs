@@ -17,6 +17,9 @@ pub struct Spellings {
     /// By id.
     tokens: Vec<Spelling>,
     bytes: Vec<u8>,
+    /// By id, a token of up to 15 bytes that strips nothing: those bytes, and their count in the last.
+    /// It is 0 for any other. Nearly every token is then compared in one step, from one cache line.
+    short: Vec<u128>,
 }
 
 #[derive(Clone, Default)]
@@ -30,7 +33,12 @@ impl Spellings {
     /// Those of all the tokens of `tokenizer`.
     pub fn new(tokenizer: &Tokenizer) -> Self {
         let pipeline = tokenizer.pipeline();
-        let mut all = Self { tokenizer: tokenizer.clone(), tokens: Vec::new(), bytes: Vec::new() };
+        let mut all = Self {
+            tokenizer: tokenizer.clone(),
+            tokens: Vec::new(),
+            bytes: Vec::new(),
+            short: Vec::new(),
+        };
         for (token, id) in pipeline.get_vocab(false) {
             let bytes = match pipeline.get_model() {
                 Model::BPE(model) if model.is_byte_level() => token.chars().map(as_byte).collect(),
@@ -52,6 +60,13 @@ impl Spellings {
         self.bytes.extend_from_slice(bytes);
         self.tokens.resize(self.tokens.len().max(id + 1), Spelling::default());
         self.tokens[id] = Spelling { bytes: start..self.bytes.len(), strips };
+        let mut short = [0; 16];
+        if bytes.len() < short.len() && strips == [false; 2] {
+            short[..bytes.len()].copy_from_slice(bytes);
+            short[15] = bytes.len() as u8;
+        }
+        self.short.resize(self.tokens.len(), 0);
+        self.short[id] = u128::from_le_bytes(short);
     }
 
     /// For each of `ids`, which are those of `text`, whether it overlaps one of `ranges`. These are
@@ -86,11 +101,24 @@ impl Spellings {
         Ok(marks.of_tokens)
     }
 
+    /// The length of the token `id`, if it is a short one with which `text` begins.
+    fn short_at_start(&self, id: i32, text: &[u8]) -> Option<usize> {
+        let token = self.short[id as usize];
+        let len = (token >> 120) as usize;
+        let differing = token ^ u128::from_le_bytes(*text.first_chunk()?);
+        (len > 0 && differing.trailing_zeros() as usize >= 8 * len).then_some(len)
+    }
+
     /// Marks the tokens, if they spell the text.
     fn walk(&self, text: &str, ids: &[i32], marks: &mut Marks<'_>) -> Option<()> {
         let spaces_at = |at: usize| text.get(at..).map(|rest| rest.len() - rest.trim_start().len());
         let mut end = 0;
         for &id in ids {
+            if let Some(len) = self.short_at_start(id, &text.as_bytes()[end..]) {
+                marks.add(end..end + len);
+                end += len;
+                continue;
+            }
             let Spelling { bytes, strips: [before, after] } = &self.tokens[id as usize];
             let mut spelling = &self.bytes[bytes.clone()];
             let start = end;

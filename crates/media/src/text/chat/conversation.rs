@@ -22,6 +22,15 @@ impl Data {
         Self(items.into_iter().map(|item| item.0).collect())
     }
 
+    /// The items of `lists` end to end. Anything else among them counts as one item.
+    pub fn joined(lists: impl IntoIterator<Item = Self>) -> Self {
+        let items = lists.into_iter().flat_map(|Self(list)| match list.try_iter() {
+            Ok(items) if list.kind() == ValueKind::Seq => items.collect(),
+            _ => vec![list],
+        });
+        Self(items.collect())
+    }
+
     /// A dict.
     pub fn dict(entries: impl IntoIterator<Item = (Self, Self)>) -> Self {
         Self(Value::from_pairs(entries.into_iter().map(|(key, item)| (key.0, item.0))))

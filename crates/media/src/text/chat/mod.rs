@@ -6,8 +6,9 @@
 //! | `template`, `tags` | Rendering, and the ranges that `{% generation %}` marks |
 //! | `source` | The code in a template, and the names that it uses |
 //! | `turns`, `layout` | Where the assistant speaks, in a template without that tag |
-//! | `python`, `json` | What Jinja does as Python does, and minijinja otherwise |
+//! | `python`, `json`, `concat` | What Jinja does as Python does, and minijinja otherwise |
 
+mod concat;
 mod conversation;
 mod json;
 mod layout;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use minijinja::value::{Tuple, ValueKind, from_args};
+use minijinja::value::{Kwargs, StringInput, Tuple, ValueKind, from_args};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 
 /// Lists and dicts may nest so deeply. It also ends the printing of a namespace that holds itself.
@@ -12,7 +12,8 @@ pub(super) const MAX_NESTING: usize = 64;
 pub(super) fn install(environment: &mut Environment<'_>) {
     environment.set_formatter(|out, _, value| Ok(out.write_str(&as_text(value)?)?));
     environment.set_unknown_method_callback(call_method);
-    environment.add_filter("string", |value: &Value| as_text(value).map(Value::from));
+    environment.add_filter("string", string);
+    environment.add_filter("join", join);
     environment.add_filter("trim", |value: &Value, characters: Option<&str>| {
         Ok::<_, Error>(Value::from(as_text(value)?.trim_matches(among(characters))))
     });
@@ -22,6 +23,30 @@ pub(super) fn install(environment: &mut Environment<'_>) {
         // A slice of a list is an iterable of known length here, and a list in Python.
         matches!(value.kind(), Map | Seq | String | Undefined) || value.len().is_some()
     });
+}
+
+fn string(value: &Value) -> Result<Value, Error> {
+    if value.kind() == ValueKind::String {
+        Ok(value.clone())
+    } else {
+        as_text(value).map(Value::from)
+    }
+}
+
+/// minijinja's, but with Python's floats.
+fn join(
+    state: &mut State<'_, '_>,
+    items: &Value,
+    joiner: Option<StringInput<'_>>,
+    attribute: Option<&str>,
+    options: Kwargs,
+) -> Result<Value, Error> {
+    let written = |item: Value| as_float(&item).map_or(item, |number| float_repr(number).into());
+    let items = match items.kind() {
+        ValueKind::Seq => &items.try_iter()?.map(written).collect(),
+        _ => items,
+    };
+    minijinja::filters::join(state, items, joiner, attribute, options)
 }
 
 pub(super) fn invalid(message: impl Into<Cow<'static, str>>) -> Error {
@@ -116,7 +141,12 @@ fn title(text: &str) -> String {
     for character in text.chars() {
         match is_in_word {
             true => titled.extend(character.to_lowercase()),
-            false => titled.extend(character.to_uppercase()),
+            // `ß` becomes `Ss`.
+            false => {
+                let mut upper = character.to_uppercase();
+                titled.extend(upper.next());
+                titled.extend(upper.flat_map(char::to_lowercase));
+            }
         }
         is_in_word = character.is_lowercase() || character.is_uppercase();
     }

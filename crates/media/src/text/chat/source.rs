@@ -45,7 +45,7 @@ pub(super) fn bare(code: &str) -> &str {
 }
 
 /// The places of the characters of `code` that are in no string literal.
-fn outside_strings(code: &str) -> impl Iterator<Item = usize> {
+pub(super) fn outside_strings(code: &str) -> impl Iterator<Item = usize> {
     let mut quote = None;
     let mut is_escaped = false;
     code.char_indices().filter_map(move |(at, character)| {

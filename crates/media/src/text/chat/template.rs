@@ -11,7 +11,7 @@ use minijinja::{AutoEscape, Environment, ErrorKind, State, Value};
 use stridewise_core::error::{Error, Result, bail, error};
 use stridewise_core::guard::guarded;
 
-use super::{Conversation, json, python, source, tags};
+use super::{Conversation, concat, json, python, source, tags};
 
 const NAME: &str = "chat template";
 
@@ -59,9 +59,8 @@ impl ChatTemplate {
         let source = source.replace("\r\n", "\n").replace('\r', "\n");
         let rewritten = tags::rewritten(&source);
         let has_generation_tags = rewritten.is_some();
-        environment
-            .add_template_owned(NAME, rewritten.unwrap_or(source.clone()))
-            .map_err(cannot_run)?;
+        let compiled = concat::with_text_operands(rewritten.as_ref().unwrap_or(&source));
+        environment.add_template_owned(NAME, compiled).map_err(cannot_run)?;
         if let Some(name) = source::unknown_name(&source, &environment) {
             return Err(cannot_run(format_args!("it uses {name}")));
         }

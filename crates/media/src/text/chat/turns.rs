@@ -36,19 +36,19 @@ impl Turns {
         Ok(Self { layout: layout.transpose().map_err(unsound)?, template })
     }
 
-    /// The conversation's text, and the ranges of it that the assistant says, in order and apart.
+    /// The ranges that the assistant says of `text`, which the conversation renders as. They are in
+    /// order and apart.
     pub fn find(
         &self,
         conversation: &Conversation,
         add_generation_prompt: bool,
-    ) -> Result<(String, Vec<Range<usize>>)> {
+        text: &str,
+    ) -> Result<Vec<Range<usize>>> {
         let Self { template, layout } = self;
-        let text = template.render(conversation, add_generation_prompt)?;
         let ranges = match layout {
-            None => template.marked_ranges(conversation, add_generation_prompt, &text)?,
+            None => template.marked_ranges(conversation, add_generation_prompt, text)?,
             Some(layout) => {
-                Search { template, layout, conversation, add_generation_prompt, text: &text }
-                    .run()?
+                Search { template, layout, conversation, add_generation_prompt, text }.run()?
             }
         };
         if ranges.iter().all(Range::is_empty) {
@@ -58,7 +58,7 @@ impl Turns {
                  the template marks none"
             );
         }
-        Ok((text, ranges))
+        Ok(ranges)
     }
 }
 

@@ -8,7 +8,7 @@ use stridewise_core::tensor::Tensor;
 use stridewise_media::text::Spellings;
 use stridewise_media::text::chat::Turns;
 
-use super::chat::{Chat, Renderer};
+use super::chat::{Chat, Rendered, Renderer};
 use crate::expr::{Call, Context, Expr, Outline, Properties, Step, Value};
 
 impl Expr {
@@ -64,10 +64,10 @@ impl Step for AssistantMask {
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
         let Masker { renderer, turns, spellings } = self.0.as_ref().map_err(Clone::clone)?;
-        let conversation = renderer.conversation(&row.of_input(0))?;
-        let turns = &turns[usize::from(conversation.has_tools())];
-        let (text, ranges) = turns.find(&conversation, renderer.add_generation_prompt)?;
         let ids = row.input(0).tensor()?;
+        let Rendered { conversation, text } = renderer.rendered_again(&row.of_input(0), &ids)?;
+        let turns = &turns[usize::from(conversation.has_tools())];
+        let ranges = turns.find(&conversation, renderer.add_generation_prompt, &text)?;
         let mask = spellings.overlapping(&text, ids.as_slice()?, &ranges)?;
         if !mask.contains(&true) {
             bail!(

@@ -1,9 +1,11 @@
 //! `chat`.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use stridewise_core::dtype::DType;
 use stridewise_core::error::Result;
+use stridewise_core::tensor::Tensor;
 use stridewise_media::text::chat::{ChatTemplate, Conversation, Data};
 use twox_hash::XxHash3_64;
 
@@ -83,6 +85,18 @@ pub(super) struct Renderer {
     pub fingerprint: u64,
 }
 
+/// A conversation and its text.
+pub(super) struct Rendered {
+    pub conversation: Conversation,
+    pub text: String,
+}
+
+thread_local! {
+    /// The ids that `chat` made last on this thread, and what from, since their mask usually comes next.
+    /// While they are held here, no others can have their address.
+    static LATEST: Cell<Option<(Tensor, Rendered)>> = const { Cell::new(None) };
+}
+
 impl Renderer {
     fn new(tokenizer: &Tokenizer, options: &ChatOptions) -> Result<Self> {
         let definition = tokenizer.definition();
@@ -106,20 +120,32 @@ impl Renderer {
         // Some templates write the day's date. That matters to a state only if its length differs.
         let greeting = Data::from(r#"[{"role": "user", "content": "Hello"}]"#);
         let sample = Conversation::new(&greeting, renderer.tools.clone().unwrap_or(Data::none()))?;
-        let length = renderer.ids(&sample).map_or(0, |ids| ids.len());
+        let ids = renderer.render(sample).and_then(|sample| tokenizer.encode(&sample.text, false));
+        let length = ids.map_or(0, |ids| ids.len());
         let [plain, with_tools] = renderer.templates.each_ref().map(|template| template.source());
         let all = format!("{length} {plain} {with_tools}");
         renderer.fingerprint = XxHash3_64::oneshot_with_seed(renderer.fingerprint, all.as_bytes());
         Ok(renderer)
     }
 
-    fn ids(&self, conversation: &Conversation) -> Result<Vec<i32>> {
+    fn render(&self, conversation: Conversation) -> Result<Rendered> {
         let template = &self.templates[usize::from(conversation.has_tools())];
-        self.tokenizer.encode(&template.render(conversation, self.add_generation_prompt)?, false)
+        let text = template.render(&conversation, self.add_generation_prompt)?;
+        Ok(Rendered { conversation, text })
+    }
+
+    /// What the step `chat` has made `ids` from.
+    pub fn rendered_again(&self, chat: &Context<'_>, ids: &Tensor) -> Result<Rendered> {
+        match LATEST.take() {
+            Some((own, rendered)) if own.as_ptr() == ids.as_ptr() && own.shape() != [0] => {
+                Ok(rendered)
+            }
+            _ => self.render(self.conversation(chat)?),
+        }
     }
 
     /// The conversation that the step `chat` sees.
-    pub fn conversation(&self, chat: &Context<'_>) -> Result<Conversation> {
+    fn conversation(&self, chat: &Context<'_>) -> Result<Conversation> {
         let tools = match &self.tools {
             Some(tools) => tools.clone(),
             None => data_of(chat, 1)?.as_tools()?,
@@ -145,6 +171,9 @@ impl Step for Chat {
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
         let renderer = self.0.as_ref().map_err(Clone::clone)?;
-        ids_as_row(renderer.ids(&renderer.conversation(row)?)?)
+        let rendered = renderer.render(renderer.conversation(row)?)?;
+        let ids = ids_as_row(renderer.tokenizer.encode(&rendered.text, false)?)?;
+        LATEST.set(Some((ids.tensor()?, rendered)));
+        Ok(ids)
     }
 }

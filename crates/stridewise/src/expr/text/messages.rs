@@ -20,9 +20,14 @@ pub(super) fn check_dicts(rows: &Outline, what: &str) -> Result<()> {
     Ok(())
 }
 
-/// An input of the step `chat`.
+/// An input of the step `chat`, or of one that it reads.
 pub(super) fn data_of(chat: &Context<'_>, input: usize) -> Result<Data> {
-    let Context { evaluator, node, .. } = chat.of_input(input);
+    let made @ Context { evaluator, node, .. } = chat.of_input(input);
+    // A prompt and its completion may be of different types, so each is read by its own.
+    if made.expr().call().name == "concat_list" && matches!(chat.input(input), Value::List(_)) {
+        let parts = (0..made.inputs().count()).map(|part| data_of(&made, part));
+        return parts.collect::<Result<Vec<_>>>().map(Data::joined);
+    }
     let column = evaluator.program.nodes[node].column.map(|column| &evaluator.columns[column]);
     let is_arrow = !matches!(column, Some(StoredColumn::Listed(..)));
     data(chat.input(input), evaluator.outline(node).nested.as_ref().filter(|_| is_arrow))
