@@ -23,6 +23,10 @@ use crate::order::{BadRows, Item, LoaderOptions};
 /// So many rows are made at a time, between all the sources of a lane, but no fewer than the next.
 const MADE_AT_ONCE: usize = 256;
 const FEWEST_MADE_AT_ONCE: usize = 32;
+/// Tokens are quick to make and small to hold, so each thread makes this many rows of them at a time.
+/// With fewer, much of its time would go into being started and waited for.
+const TOKEN_ROWS_PER_THREAD: usize = 512;
+const MOST_TOKEN_ROWS: usize = 4096;
 
 /// So many bad rows on end mean that the column or the step is wrong, and not the rows.
 const MOST_BAD_ROWS_ON_END: usize = 100;
@@ -54,7 +58,12 @@ impl Chunk {
         if held.pending.is_none() {
             return Ok(Self { buffer: buffer.clone(), items: 0..samples.len(), early: None });
         }
-        let count = (MADE_AT_ONCE / pipeline.sources.len()).max(FEWEST_MADE_AT_ONCE);
+        let may_be_large = pipeline.schema.collator.program().any(|s| s.calls_back || s.has_header);
+        let in_all = match pipeline.options.pack_to {
+            Some(_) if !may_be_large => (threads * TOKEN_ROWS_PER_THREAD).min(MOST_TOKEN_ROWS),
+            _ => MADE_AT_ONCE,
+        };
+        let count = (in_all / pipeline.sources.len()).max(FEWEST_MADE_AT_ONCE);
         let items = first..samples.len().min(first + count);
         let draws: Vec<_> = match pipeline.schema.collator.is_random() {
             true => items.clone().map(|item| buffer.draw(pipeline, item, 0)).collect(),
@@ -100,15 +109,21 @@ pub(super) fn make_early(
     let mut rows = map_on_threads(threads, samples.iter().enumerate(), |(place, &sample)| {
         let draws = draws.get(place..=place).unwrap_or_default();
         match make_row(held, &pending.nodes, sample, draws) {
-            // Neither is the row's fault, so the chunk is made again by the next call.
-            Err(error) if error.kind() == ErrorKind::Interrupted || is_transient(&error) => {
-                Err(error)
-            }
+            Err(error) if may_pass(&error) => Err(error),
             row => Ok(row),
         }
     })?;
     let sizes = pending.measure(held, samples, &mut rows, schema);
-    Ok(Early { nodes: pending.nodes.clone(), rows, sizes })
+    // Measuring may fetch a file for its header.
+    match rows.iter().filter_map(|row| row.as_ref().err()).find(|error| may_pass(error)) {
+        Some(error) => Err(error.clone()),
+        None => Ok(Early { nodes: pending.nodes.clone(), rows, sizes }),
+    }
+}
+
+/// Whether `error` is not a row's fault, so that the next call is to make the chunk again.
+fn may_pass(error: &Error) -> bool {
+    error.kind() == ErrorKind::Interrupted || is_transient(error)
 }
 
 /// The value of each of `nodes` in one sample.

@@ -138,6 +138,11 @@ impl Batches {
             _ if self.prepared.is_some() => true,
             Stage::Ended => true,
             Stage::Running { prefetcher, .. } if !prefetcher.is_inherited() => {
+                // Taking a batch wakes a thread and looks at the files. Where batches take long to
+                // make, that is not worth doing under the caller's lock.
+                if self.shared.pipeline.schema.collator.is_costly() {
+                    return false;
+                }
                 self.prepared = prefetcher.try_take();
                 self.check_files();
                 self.prepared.is_some()
