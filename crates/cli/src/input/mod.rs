@@ -15,6 +15,7 @@ mod selection;
 pub(crate) mod stored;
 mod survey;
 mod tables;
+mod tokenizing;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -40,6 +41,7 @@ use stridewise_table::format::Format;
 use stridewise_table::format::bundle::{BundlePlan, Entry};
 pub(crate) use survey::{Survey, Surveyed};
 pub(crate) use tables::{Scan, Tables};
+pub(crate) use tokenizing::{Tokenizing, Tokens};
 
 use crate::output::Protected;
 

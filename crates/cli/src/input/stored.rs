@@ -29,6 +29,21 @@ pub(crate) fn holds_tensors(schema: &Table, name: &str) -> bool {
     schema.select([name]).is_ok_and(|alone| !alone.tensor_names().is_empty())
 }
 
+pub(super) fn holds_text(schema: &Table, name: &str) -> bool {
+    field(schema, name).is_some_and(|field| match field.data_type() {
+        DataType::Dictionary(_, values) => values.is_string(),
+        other => other.is_string(),
+    })
+}
+
+/// Whether a column is lists of structs that have a `role`, as a chat's messages do.
+pub(super) fn holds_messages(schema: &Table, name: &str) -> bool {
+    field(schema, name).is_some_and(|field| {
+        let children = struct_fields(field.data_type());
+        field.data_type().is_list() && children.is_some_and(|all| all.find("role").is_some())
+    })
+}
+
 /// Whether a column is bytes, or Hugging Face's struct of `bytes` and `path`.
 pub(super) fn may_hold_images(schema: &Table, name: &str) -> bool {
     match field(schema, name).as_ref().map(|field| field.data_type()) {

@@ -3,6 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
+use std::path::PathBuf;
 
 use stridewise::{
     Column, Compression, Error, ErrorKind, LazyTable, Result, Table, TableReader, TableWriter,
@@ -40,7 +41,8 @@ pub(crate) struct Tables {
     asked_for: HashSet<String>,
     /// The lists of numbers that have turned out to be no tensors, with the row that showed it.
     irregular: RefCell<BTreeMap<String, Error>>,
-    /// Where the rows of JSON, CSV or tar lie as Arrow, once a Loader needs them by their numbers.
+    /// Where the rows lie as Arrow, if they were rewritten, or are of JSON, CSV or tar and a Loader
+    /// needs them by their numbers.
     spilled: OnceCell<TempDir>,
 }
 
@@ -187,18 +189,39 @@ impl Tables {
     pub fn lazy(&self) -> Result<LazyTable> {
         match &self.origin {
             Origin::Shards(shards) if shards.is_counted() => LazyTable::of_shards(shards.clone()),
-            Origin::Shards(_) => self.spill(),
+            Origin::Shards(_) => open_table(self.spill("parsing", |rows, _| Ok(rows))?),
             Origin::Pictures(pictures) => Ok(pictures.0.clone()),
         }
     }
 
-    fn spill(&self) -> Result<LazyTable> {
+    /// Writes what `edit` makes of the rows into a temporary file, and gives its path.
+    fn spill(
+        &self,
+        verb: &'static str,
+        edit: impl Fn(Table, usize) -> Result<Table>,
+    ) -> Result<PathBuf> {
         let folder = tempfile::tempdir()?;
         let path = self.spilled.get_or_init(|| folder).path().join("rows.arrow");
         let mut writer = TableWriter::create(&path, &WriteOptions::new().keeping_types())?;
-        self.for_each("parsing", &self.schema.column_names(), |rows| writer.write(&rows))?;
-        writer.finish()?;
-        open_table(path)
+        let mut done = 0;
+        self.for_each(verb, &self.schema.column_names(), |rows| {
+            let first = done;
+            done += rows.len();
+            writer.write(&edit(rows, first)?)
+        })?;
+        writer.finish().map(|_| path)
+    }
+
+    /// The same rows with the columns that `edit` makes, once, of each few of them and the number of
+    /// the first. Errors still name the files that they came from.
+    pub fn rewritten(
+        self,
+        verb: &'static str,
+        edit: impl Fn(&Self, Table, usize) -> Result<Table>,
+    ) -> Result<Self> {
+        let path = self.spill(verb, |rows, first| edit(&self, rows, first))?;
+        let shards = TableReader::new([path]).shards()?;
+        Ok(Self { schema: shards.schema().clone(), origin: Origin::Shards(shards), ..self })
     }
 
     pub fn lazy_name<'a>(&self, column: &'a str) -> &'a str {

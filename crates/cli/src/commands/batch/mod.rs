@@ -17,7 +17,9 @@ use stridewise_core::error::bail;
 use stridewise_table::format::Format;
 
 use super::require_regular;
-use crate::input::{Access, ArrayTable, Arrays, Input, Named, RowsAre, Selection, Tables, blame};
+use crate::input::{
+    Access, ArrayTable, Arrays, Input, Named, RowsAre, Selection, Tables, Tokenizing, blame,
+};
 use crate::output::{Protected, Replacing};
 use crate::terminal::Progress;
 use column::{Found, Names};
@@ -49,6 +51,7 @@ NAME_mask, and NAME_lengths or, if a later axis is padded, NAME_shapes.
 Examples:
   stridewise batch speech.arrow batches
   stridewise batch tokens.parquet batches --max-tokens 8192 --bucket-by input_ids --shuffle
+  stridewise batch corpus.jsonl batches --tokenizer SmolLM2-135M/ --truncate-to 2048
   stridewise batch photos/ batches --scale 1/255 --mean 0.485,0.456,0.406 \\
       --std 0.229,0.224,0.225 --permute 2,0,1 --multiple-of 32,32,-
   stridewise batch s3://bucket/photos batches --split train --resize 256 --center-crop 224,224")]
@@ -84,6 +87,9 @@ pub(crate) struct Batch {
     order: Order,
 
     #[command(flatten)]
+    tokenizing: Tokenizing,
+
+    #[command(flatten)]
     decoding: Decoding,
 
     #[command(flatten)]
@@ -101,6 +107,7 @@ impl Batch {
         // The next run would take the batches for input.
         Protected::new([&self.access.locate(&self.input)?]).check(&output)?;
         let input = Input::open_one(&self.input, &self.selection, &self.access)?;
+        let input = self.tokenizing.apply(input)?;
         let label = input.label();
         let must_stream = self.order.shuffle_buffer.is_some();
         let (rows, found) = match &input {
@@ -122,7 +129,7 @@ impl Batch {
             bail!(
                 Value,
                 "{label}: it holds no tensors; a struct's child must be named, as in --only a.b, \
-                 and encoded images need --decode"
+                 encoded images need --decode, and text needs --tokenizer"
             );
         }
         let names = Names::new(&found);

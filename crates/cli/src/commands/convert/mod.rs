@@ -13,7 +13,7 @@ use stridewise_table::format::Format;
 use stridewise_table::format::bundle::BundlePlan;
 
 use super::require_regular;
-use crate::input::{Access, Flattened, Input, Named, RowsAre, Selection, Tables};
+use crate::input::{Access, Flattened, Input, Named, RowsAre, Selection, Tables, Tokenizing};
 use crate::output::{Replacing, check_not_read_with};
 use crate::terminal::numbers::{counted, parse_size};
 use crate::terminal::{Report, tell};
@@ -30,6 +30,7 @@ Examples:
   stridewise convert table.arrow table.parquet --compression zstd --dialect ray
   stridewise convert tokens/ 's3://bucket/tokens/part-{:05}.parquet' --shard-size 256MB \\
       --cast input_ids=uint16
+  stridewise convert 'web/*.json.gz' ids.parquet --only text --tokenizer SmolLM2-135M/ --append-eos
   stridewise convert table.parquet arrays.npz")]
 pub(crate) struct Convert {
     /// The inputs and then the output. Inputs are files, folders, quoted globs or URLs: all of
@@ -70,6 +71,9 @@ pub(crate) struct Convert {
     replacing: Replacing,
 
     #[command(flatten)]
+    tokenizing: Tokenizing,
+
+    #[command(flatten)]
     access: Access,
 }
 
@@ -96,7 +100,7 @@ impl Convert {
         if target != Target::Folder {
             self.replacing.check_file(&output)?;
         }
-        let written = self.write(&input, &output, target).map_err(with_own_remedy)?;
+        let written = self.write(input, &output, target).map_err(with_own_remedy)?;
         let mut report = Report::default();
         report.line(format!("{output}: {written}"));
         report.print()
@@ -117,15 +121,18 @@ impl Convert {
     }
 
     /// Gives what was written, in words.
-    fn write(&self, input: &Input, output: &Location, target: Target) -> Result<String> {
+    fn write(&self, input: Input, output: &Location, target: Target) -> Result<String> {
         let is_table = matches!(input, Input::Tables(_));
         if self.rows.is_some() && is_table == (target == Target::Table) {
             bail!(Value, "--rows is for converting between arrays and a table; leave it out");
         }
-        match (input, target) {
-            (_, Target::Table) => self.write_table(input, output),
-            (Input::Tables(tables), _) => self.take_apart(tables, input, output, target),
-            (Input::Arrays(arrays), _) => {
+        if target == Target::Table {
+            return self.write_table(&input, output);
+        }
+        let input = &self.tokenizing.apply(input)?;
+        match input {
+            Input::Tables(tables) => self.take_apart(tables, input, output, target),
+            Input::Arrays(arrays) => {
                 let entries = arrays.entries().iter();
                 let names: Vec<_> = entries.map(|entry| entry.name.as_str()).collect();
                 self.write_arrays(&**arrays, &names, input, output, target)

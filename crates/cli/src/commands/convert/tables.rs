@@ -9,7 +9,7 @@ use stridewise_table::format::Format;
 use stridewise_table::format::tables::Written;
 
 use super::Convert;
-use crate::input::{ArrayTable, Arrays, Input, Named, Tables, blame};
+use crate::input::{ArrayTable, Arrays, Input, Named, Tables, Tokens, blame};
 use crate::terminal::Progress;
 use crate::terminal::numbers::{counted, size};
 
@@ -35,6 +35,7 @@ impl Output {
 impl Convert {
     pub(super) fn write_table(&self, input: &Input, location: &Location) -> Result<String> {
         let is_parquet = WriteOptions::format_for(location.path()) == Some(Format::Parquet);
+        let tokens = self.tokenizing.tokens(input)?;
         let options = self.write_options(input, is_parquet)?;
         let writer = TableWriter::create(location.given(), &options)?.quiet_if_dropped();
         let inputs = input.protected();
@@ -43,7 +44,7 @@ impl Convert {
         let mut output = Output { writer, rows: 0, columns: Vec::new() };
         match input {
             Input::Arrays(arrays) => self.copy_arrays(arrays, &mut output)?,
-            Input::Tables(tables) => self.copy_rows(tables, &mut output)?,
+            Input::Tables(tables) => self.copy_rows(tables, tokens.as_ref(), &mut output)?,
         }
         let Output { writer, rows, columns } = output;
         let Written { files, nbytes } = writer.finish_counting()?;
@@ -76,12 +77,23 @@ impl Convert {
         Ok(if is_table { options.keeping_types() } else { options }.dialect(self.dialect))
     }
 
-    fn copy_rows(&self, tables: &Tables, output: &mut Output) -> Result<()> {
-        let names = tables.schema.tensor_names();
-        let dtype = |name: &&str| Some(tables.schema.column(name).ok()?.dtype());
+    fn copy_rows(
+        &self,
+        tables: &Tables,
+        tokens: Option<&Tokens>,
+        output: &mut Output,
+    ) -> Result<()> {
+        let tokenised = |rows: Table, first: usize| match tokens {
+            Some(tokens) => tokens.replace(&rows, first, tables),
+            None => Ok(rows),
+        };
+        let schema = tokenised(tables.schema.clone(), 0)?;
+        let names = schema.tensor_names();
+        let dtype = |name: &&str| Some(schema.column(name).ok()?.dtype());
         let dtypes: Vec<_> = names.iter().map(dtype).collect();
         let casts = self.casts.plan(&names, &dtypes).map_err(|e| e.within(&tables.label))?;
-        tables.for_each("converting", &tables.schema.column_names(), |mut rows| {
+        tables.for_each("converting", &tables.schema.column_names(), |rows| {
+            let mut rows = tokenised(rows, output.rows)?;
             for (&name, &cast) in names.iter().zip(&casts) {
                 // What the user asks to keep as it came is not looked into.
                 if cast.is_some() || self.dialect != Some(Dialect::Keep) {
