@@ -38,18 +38,56 @@ class SaveLoader(transformers.TrainerCallback):
                 torch.save(rank_state, folder / f"loader-{rank}.pt")
 
 
+def _holds_loaders(dataset: object) -> bool:
+    all_given = dataset.values() if isinstance(dataset, dict) else [dataset]
+    return any(isinstance(one, DataLoader) for one in all_given)
+
+
+def _stand_in() -> Any:
+    """A Dataset of one row. TRL's trainers take nothing else when they are made, and tokenise it."""
+    import datasets
+
+    columns = ["prompt", "completion", "chosen", "rejected"]
+    return datasets.Dataset.from_dict({name: [" text"] for name in columns})
+
+
 class Trainer(transformers.Trainer):
     """transformers' Trainer, whose datasets may be `stridewise.torch.DataLoader`s.
 
     A loader's options take the place of `per_device_train_batch_size`, `data_seed` and the
     `dataloader_*` arguments. Each checkpoint holds the state of every rank's loader, so a run resumes
     with the next batch, on any number of ranks and without reading earlier rows again.
+
+    For TRL, inherit from both: `class Both(stridewise.torch.Trainer, trl.SFTTrainer)`.
     """
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
+        names = ("train_dataset", "eval_dataset") if self._is_of_trl() else ()
+        loaders = {name: keywords[name] for name in names if _holds_loaders(keywords.get(name))}
+        super().__init__(*arguments, **keywords | {name: _stand_in() for name in loaders})
+        if loaders and getattr(self.args, "precompute_ref_log_probs", False):
+            raise ValueError(
+                "precompute_ref_log_probs adds columns to a Dataset, which a DataLoader is not: "
+                "leave it out"
+            )
+        for name, loader in loaders.items():
+            setattr(self, name, loader)
         if not any(isinstance(one, SaveLoader) for one in self.callback_handler.callbacks):
             self.add_callback(SaveLoader)
+
+    def _is_of_trl(self) -> bool:
+        return any(base.__module__.startswith("trl.") for base in type(self).__mro__)
+
+    def evaluate(self, eval_dataset: Any = None, *arguments: Any, **keywords: Any) -> Any:
+        if not (self._is_of_trl() and _holds_loaders(eval_dataset)):
+            return super().evaluate(eval_dataset, *arguments, **keywords)
+        # TRL would tokenise what it is given here, but leaves the trainer's own alone.
+        own = self.eval_dataset
+        self.eval_dataset = eval_dataset
+        try:
+            return super().evaluate(None, *arguments, **keywords)
+        finally:
+            self.eval_dataset = own
 
     def get_train_dataloader(self) -> Any:
         given: Any = self.train_dataset
