@@ -140,11 +140,15 @@ def test_a_chain_gives_what_its_steps_give_one_by_one():
     assert (stored == PHOTO).all()
 
 
-def test_batches_do_not_depend_on_threads_or_instruction_sets(run_python, monkeypatch):
-    steps = X.color_jitter(0.4, 0.4, 0.4, 0.3).rand_augment(3).gaussian_blur(9).views(64)
-    collator, rows = sw.Collator({"x": sw.Field(source=steps)}), {"x": [PHOTO[:, :37]] * 2}
+@pytest.mark.parametrize("level", ["portable", "avx2"])
+def test_batches_do_not_depend_on_threads_or_instruction_sets(level, run_python, monkeypatch):
+    """The second file is large enough to be decoded at a reduced size."""
+    crop = X.decode_image().random_resized_crop((45, 91), scale=(0.5, 1), interpolation="bicubic")
+    steps = crop.color_jitter(0.4, 0.4, 0.4, 0.3).rand_augment(3).gaussian_blur(9).views(64)
+    rows = {"x": [encoded(photograph("coffee", size), "JPEG") for size in [(150, 99), (1250, 850)]]}
+    collator = sw.Collator({"x": sw.Field(source=steps)})
     expected = sw.asarray(collator(rows, seed=0)["x"]).digest()
-    monkeypatch.setenv("STRIDEWISE_SIMD", "portable")
+    monkeypatch.setenv("STRIDEWISE_SIMD", level)
     found = run_python(f"""
         import pickle
         sw.set_num_threads(1)

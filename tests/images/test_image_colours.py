@@ -89,30 +89,49 @@ def test_pad(padding, value):
 
 
 def outcomes(policy, picture, magnitudes):
-    """All that one operation of a policy of torchvision's may make of a picture, by name."""
+    """All that one operation of a policy of torchvision's may make of a picture, by name.
+
+    Each has three versions. Where a warp's pixel falls just between two old ones, torchvision's choice
+    depends on the processor, so the other two are warped a trifle less and a trifle more.
+    """
+
+    @cache
+    def outcome(name, amount):
+        def operation(x):
+            return policy._apply_image_or_video_transform(
+                x, name, amount, policy.interpolation, policy._fill
+            )
+
+        return by_torchvision(operation, picture)
+
     made = {}
     for name, (scale, is_signed) in policy._AUGMENTATION_SPACE.items():
         amounts = scale(31, *picture.shape[:2])
         for magnitude in [None] if amounts is None else magnitudes:
             for sign in [1, -1] if is_signed else [1]:
                 amount = 0.0 if amounts is None else sign * float(amounts[magnitude])
-
-                def operation(x, name=name, amount=amount):
-                    return policy._apply_image_or_video_transform(
-                        x, name, amount, policy.interpolation, policy._fill
-                    )
-
-                made[name, magnitude, sign] = by_torchvision(operation, picture)
+                trifle = 3e-4 * amount if name in ["ShearX", "ShearY", "Rotate"] else 0
+                made[name, magnitude, sign] = [
+                    outcome(name, amount + by * trifle) for by in [0, -1, 1]
+                ]
     return made
 
 
 def matches(found, made):
     """For each found picture, which of `made` are within a level of it in every pixel."""
-    candidates = np.stack(list(made.values())).reshape(len(made), -1).astype(np.int16)
+    candidates = np.stack(list(made.values())).reshape(len(made), 3, -1).astype(np.int16)
+    sample = candidates[..., ::41].copy()
+
+    def are_near(candidates, levels):
+        return (np.abs(candidates - levels) <= 1).any(axis=1).all(axis=1)
 
     @cache
     def agree(pixels):
-        return np.abs(candidates - np.frombuffer(pixels, np.uint8)).max(axis=1) <= 1
+        levels = np.frombuffer(pixels, np.uint8)
+        # A sample of the pixels rules out most of them sooner.
+        near = are_near(sample, levels[::41])
+        near[near] = are_near(candidates[near], levels)
+        return near
 
     return np.array([agree(picture.tobytes()) for picture in found])
 
@@ -131,7 +150,7 @@ def assert_frequencies(found, made, chances):
     """Outcomes that look alike are counted together. Each count must be within 4.5 deviations."""
     agree = matches(found, made)
     assert agree.any(axis=1).all()
-    alike = matches(list(made.values()), made)
+    alike = matches([versions[0] for versions in made.values()], made)
     expected = len(found) * (alike @ chances)
     assert (np.abs(agree.sum(axis=0) - expected) <= 4.5 * np.sqrt(expected) + 1).all()
 

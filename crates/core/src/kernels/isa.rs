@@ -94,3 +94,10 @@ fn choose_level() -> usize {
 pub fn has_avx2() -> bool {
     Isa::current().has_avx2()
 }
+
+/// The same for AVX-512 F, BW, DQ, VL and VBMI.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+pub fn has_avx512() -> bool {
+    Isa::current() == Isa::Avx512
+}

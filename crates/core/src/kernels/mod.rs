@@ -26,6 +26,8 @@ mod x86;
 pub(crate) use caches::Caches;
 pub(crate) use isa::Isa;
 pub use isa::has_avx2;
+#[cfg(target_arch = "x86_64")]
+pub use isa::has_avx512;
 
 /// The bytes of a cache line.
 pub(crate) const LINE: usize = 64;

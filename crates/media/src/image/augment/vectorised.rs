@@ -4,8 +4,8 @@
 //! choosing, so every processor gives the same bytes.
 #![allow(unsafe_code)]
 
-/// Defines functions whose bodies are compiled both for the baseline, which has SSE2 or NEON, and for
-/// AVX2. What a body calls must be `#[inline(always)]` to share in that.
+/// Defines functions whose bodies are compiled for the baseline, which has SSE2 or NEON, for AVX2 and
+/// for AVX-512. What a body calls must be `#[inline(always)]` to share in that.
 macro_rules! vectorised {
     ($($(#[$doc:meta])* $vis:vis fn $name:ident($($arg:ident: $ty:ty),*) $(-> $ret:ty)? $body:block)*) => {$(
         $(#[$doc])*
@@ -15,7 +15,14 @@ macro_rules! vectorised {
             fn baseline($($arg: $ty),*) $(-> $ret)? $body
 
             #[cfg(target_arch = "x86_64")]
-            if stridewise_core::kernels::has_avx2() {
+            if stridewise_core::kernels::has_avx512() {
+                #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi")]
+                fn avx512($($arg: $ty),*) $(-> $ret)? {
+                    baseline($($arg),*)
+                }
+                // SAFETY: the processor has these parts of AVX-512.
+                return unsafe { avx512($($arg),*) };
+            } else if stridewise_core::kernels::has_avx2() {
                 #[target_feature(enable = "avx2")]
                 fn avx2($($arg: $ty),*) $(-> $ret)? {
                     baseline($($arg),*)

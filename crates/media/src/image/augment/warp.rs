@@ -69,7 +69,8 @@ impl Warp {
 /// Gives one coordinate of the old pixel.
 ///
 /// Where a place falls just between two pixels, the last bit decides which is copied. So this rounds
-/// as torch does, which goes through float32 coordinates from -1 to 1.
+/// as torch does, which goes through float32 coordinates from -1 to 1. On some processors torch fuses
+/// a product with a sum, and may then choose the other pixel.
 struct Source {
     weights: [f32; 3],
     extent: usize,
@@ -84,7 +85,7 @@ impl Source {
     #[inline(always)]
     fn at(&self, x: f32, y: f32) -> u32 {
         let [of_x, of_y, shift] = self.weights;
-        let unit = (f64::from(x * of_x) + f64::from(y) * f64::from(of_y)) as f32 + shift;
+        let unit = x * of_x + y * of_y + shift;
         let place = (unit + 1.0) * (0.5 * self.extent as f32) - 0.5;
         (place + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits())
     }

@@ -41,9 +41,12 @@ pub(super) fn blend(rows: &Rows<'_, u8>, weights: &Weights, out: &mut [u8]) -> R
 
 fn blend_row(pairs: &[Pair<'_>], bits: u32, out: &mut [u8]) {
     #[cfg(target_arch = "x86_64")]
-    if out.len() >= BLOCK && stridewise_core::kernels::has_avx2() {
+    if out.len() >= x86::avx512::BLOCK && stridewise_core::kernels::has_avx512() {
+        // SAFETY: the processor has AVX-512 F and BW.
+        return unsafe { x86::avx512::blend_row(pairs, bits, out) };
+    } else if out.len() >= x86::avx2::BLOCK && stridewise_core::kernels::has_avx2() {
         // SAFETY: the processor has AVX2.
-        return unsafe { avx2::blend_row(pairs, bits, out) };
+        return unsafe { x86::avx2::blend_row(pairs, bits, out) };
     }
     portable_blend_row(pairs, bits, out);
 }
@@ -65,57 +68,83 @@ fn portable_blend_row(pairs: &[Pair<'_>], bits: u32, out: &mut [u8]) {
 }
 
 #[cfg(target_arch = "x86_64")]
-mod avx2 {
-    use std::arch::x86_64::*;
+mod x86 {
+    /// Defines a module with the loop for one width of vector, given that width's instructions.
+    macro_rules! for_vectors {
+        ($name:ident, $features:literal, $vector:ty, { $($instruction:ident as $alias:ident),* $(,)? }) => {
+            pub mod $name {
+                use std::arch::x86_64::{$($instruction as $alias),*};
 
-    use super::{BLOCK, Pair};
+                use super::super::Pair;
 
-    /// As the portable loop, for rows of at least one block.
-    #[target_feature(enable = "avx2")]
-    pub fn blend_row(pairs: &[Pair<'_>], bits: u32, out: &mut [u8]) {
-        let (zero, shift) = (_mm256_setzero_si256(), _mm256_set1_epi32(bits as i32));
-        let last = out.len() - BLOCK;
-        for index in 0..out.len().div_ceil(BLOCK) {
-            // The last block overlaps the one before it.
-            let at = last.min(index * BLOCK);
-            let mut sums = [_mm256_set1_epi32(1 << (bits - 1)); 4];
-            for Pair { rows, weights } in pairs {
-                let (upper, lower) = (load(&rows[0][at..]), load(&rows[1][at..]));
-                let both =
-                    _mm256_set1_epi32(i32::from(weights[1]) << 16 | i32::from(weights[0] as u16));
-                // Each column's two bytes come side by side, and are widened to 16 bits.
-                let low = _mm256_unpacklo_epi8(upper, lower);
-                let high = _mm256_unpackhi_epi8(upper, lower);
-                let columns = [
-                    _mm256_unpacklo_epi8(low, zero),
-                    _mm256_unpackhi_epi8(low, zero),
-                    _mm256_unpacklo_epi8(high, zero),
-                    _mm256_unpackhi_epi8(high, zero),
-                ];
-                for (sum, columns) in sums.iter_mut().zip(columns) {
-                    *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(columns, both));
+                /// The number of columns that are summed at a time.
+                pub const BLOCK: usize = size_of::<$vector>();
+
+                /// As the portable loop, for rows of at least one block.
+                #[target_feature(enable = $features)]
+                pub fn blend_row(pairs: &[Pair<'_>], bits: u32, out: &mut [u8]) {
+                    let zero = splat(0);
+                    let last = out.len() - BLOCK;
+                    for index in 0..out.len().div_ceil(BLOCK) {
+                        // The last block overlaps the one before it.
+                        let at = last.min(index * BLOCK);
+                        let mut sums = [splat(1 << (bits - 1)); 4];
+                        for Pair { rows, weights } in pairs {
+                            let (upper, lower) = (load(&rows[0][at..]), load(&rows[1][at..]));
+                            let both = splat(i32::from(weights[1]) << 16 | i32::from(weights[0] as u16));
+                            // Each column's two bytes come side by side, and are widened to 16 bits.
+                            let (low, high) = (weave_low(upper, lower), weave_high(upper, lower));
+                            let columns = [
+                                weave_low(low, zero),
+                                weave_high(low, zero),
+                                weave_low(high, zero),
+                                weave_high(high, zero),
+                            ];
+                            for (sum, columns) in sums.iter_mut().zip(columns) {
+                                *sum = add(*sum, multiply_pairs(columns, both));
+                            }
+                        }
+                        for sum in &mut sums {
+                            *sum = shift_right(*sum, splat(bits as i32));
+                        }
+                        // Packing clamps, and puts the columns back in their order.
+                        let bytes = pack_bytes(pack(sums[0], sums[1]), pack(sums[2], sums[3]));
+                        let block = &mut out[at..at + BLOCK];
+                        // SAFETY: the slice has a vector's bytes, and any alignment will do.
+                        unsafe { block.as_mut_ptr().cast::<$vector>().write_unaligned(bytes) };
+                    }
+                }
+
+                #[inline]
+                #[target_feature(enable = $features)]
+                fn load(bytes: &[u8]) -> $vector {
+                    // SAFETY: the slice has a vector's bytes, and any alignment will do.
+                    unsafe { bytes[..BLOCK].as_ptr().cast::<$vector>().read_unaligned() }
                 }
             }
-            for sum in &mut sums {
-                *sum = _mm256_srav_epi32(*sum, shift);
-            }
-            // Packing clamps, and puts the columns back in their order.
-            let low = _mm256_packs_epi32(sums[0], sums[1]);
-            let high = _mm256_packs_epi32(sums[2], sums[3]);
-            let block = &mut out[at..at + BLOCK];
-            // SAFETY: the slice has the 32 bytes that are written, and any alignment will do.
-            unsafe {
-                _mm256_storeu_si256(block.as_mut_ptr().cast(), _mm256_packus_epi16(low, high))
-            };
-        }
+        };
     }
 
-    #[inline]
-    #[target_feature(enable = "avx2")]
-    fn load(bytes: &[u8]) -> __m256i {
-        // SAFETY: the slice has the 32 bytes that are read, and any alignment will do.
-        unsafe { _mm256_loadu_si256(bytes[..BLOCK].as_ptr().cast()) }
-    }
+    for_vectors!(avx2, "avx2", std::arch::x86_64::__m256i, {
+        _mm256_set1_epi32 as splat,
+        _mm256_unpacklo_epi8 as weave_low,
+        _mm256_unpackhi_epi8 as weave_high,
+        _mm256_madd_epi16 as multiply_pairs,
+        _mm256_add_epi32 as add,
+        _mm256_srav_epi32 as shift_right,
+        _mm256_packs_epi32 as pack,
+        _mm256_packus_epi16 as pack_bytes,
+    });
+    for_vectors!(avx512, "avx512f,avx512bw", std::arch::x86_64::__m512i, {
+        _mm512_set1_epi32 as splat,
+        _mm512_unpacklo_epi8 as weave_low,
+        _mm512_unpackhi_epi8 as weave_high,
+        _mm512_madd_epi16 as multiply_pairs,
+        _mm512_add_epi32 as add,
+        _mm512_srav_epi32 as shift_right,
+        _mm512_packs_epi32 as pack,
+        _mm512_packus_epi16 as pack_bytes,
+    });
 }
 
 #[cfg(test)]
