@@ -20,11 +20,15 @@ use stridewise_core::error::Result;
 
 use super::super::{Part, broken, bytes_at, cut_short, zeros};
 use bits::{Bits, Unstuffed};
+use headers::Component;
 pub(super) use headers::Scan;
+use idct::Block;
 use planes::Planes;
 
 /// The height and the width of a block.
 const SIDE: usize = 8;
+/// A unit has up to 4 x 4 blocks of brightness, and one of each colour.
+const MOST_BLOCKS: usize = 18;
 
 impl Scan<'_> {
     /// Writes `part` of a row-major image, and perhaps some pixels beside it, not all of them right.
@@ -47,6 +51,7 @@ impl Scan<'_> {
             interval,
             planes: Planes::new(&self, &wanted[1], factor)?,
             wanted,
+            blocks: [[0; 64]; MOST_BLOCKS],
         };
         let rows = part[0].start / factor..part[0].end.div_ceil(factor);
         #[cfg(target_arch = "x86_64")]
@@ -76,6 +81,8 @@ struct Decoder<'a> {
     /// The rows and the columns of the units that are decoded.
     wanted: Part,
     planes: Planes,
+    /// The coefficients of one unit. They are zeros between units.
+    blocks: [Block; MOST_BLOCKS],
 }
 
 impl Decoder<'_> {
@@ -126,27 +133,34 @@ impl Decoder<'_> {
         means: &mut [i16; 3],
         at: [usize; 2],
     ) -> Option<()> {
-        let planes = self.planes.planes.iter_mut().zip(means);
+        // All are read before any is transformed, since a wide load of narrow stores must wait for them.
+        let mut blocks = self.blocks.iter_mut();
+        let planes = self.planes.planes.iter().zip(means);
         for (component, (plane, mean)) in self.scan.components.iter().zip(planes) {
-            let ([down, across], stride) = (plane.sampling, plane.stride);
+            let details = &self.scan.details[component.details];
+            for block in blocks.by_ref().take(plane.sampling[0] * plane.sampling[1]) {
+                *mean = mean.wrapping_add(component.means.take_difference(bits)?);
+                block[0] = *mean;
+                match plane.block_size {
+                    [1, 1] => details.skip(bits)?,
+                    _ => details.read(bits, block)?,
+                }
+            }
+        }
+        let mut blocks = self.blocks.iter_mut();
+        for (Component { steps, .. }, plane) in
+            self.scan.components.iter().zip(&mut self.planes.planes)
+        {
+            let ([down, across], stride, size) = (plane.sampling, plane.stride, plane.block_size);
             for row in at[0] * down..(at[0] + 1) * down {
-                for column in at[1] * across..(at[1] + 1) * across {
-                    *mean = mean.wrapping_add(component.means.take_difference(bits)?);
-                    let details = &self.scan.details[component.details];
-                    let size = plane.block_size;
+                for (column, block) in (at[1] * across..(at[1] + 1) * across).zip(&mut blocks) {
                     let out = plane.block(row, column);
-                    if size == [1, 1] {
-                        details.skip(bits)?;
-                        out[0] = idct::mean_level(*mean, &component.steps);
-                        continue;
-                    }
-                    let mut block = [0; 64];
-                    block[0] = *mean;
-                    details.read(bits, &mut block)?;
                     match size {
-                        [SIDE, SIDE] => idct::transform(&block, &component.steps, out, stride),
-                        _ => idct::reduce(&block, &component.steps, size, out, stride),
+                        [1, 1] => out[0] = idct::mean_level(block[0], steps),
+                        [SIDE, SIDE] => idct::transform(block, steps, out, stride),
+                        _ => idct::reduce(block, steps, size, out, stride),
                     }
+                    *block = [0; 64];
                 }
             }
         }

@@ -8,41 +8,64 @@ use super::{Block, FIRST_SHIFT, SECOND_SHIFT, WEIGHTS, Weights, mean_weights};
 pub fn transform(block: &Block, steps: &Block, out: &mut [u8], stride: usize) {
     let out = &mut out[..7 * stride + 8];
     let (pairs, across) = (scaled(block, steps), for_rows(&WEIGHTS));
-    for index in [0, 2] {
-        let upper = two_rows(pairs, &WEIGHTS[index], across);
-        let lower = two_rows(pairs, &WEIGHTS[index + 1], across);
-        let bytes = _mm256_xor_si256(_mm256_packs_epi16(upper, lower), _mm256_set1_epi8(-128));
-        // The right half of each row is backwards.
-        let order = _mm_setr_epi8(0, 1, 2, 3, 7, 6, 5, 4, 8, 9, 10, 11, 15, 14, 13, 12);
-        let bytes = _mm256_shuffle_epi8(bytes, _mm256_broadcastsi128_si256(order));
-        let rows = [
-            (index, _mm256_extract_epi64::<0>(bytes)),
-            (index + 1, _mm256_extract_epi64::<1>(bytes)),
-            (7 - index, _mm256_extract_epi64::<2>(bytes)),
-            (6 - index, _mm256_extract_epi64::<3>(bytes)),
-        ];
-        for (row, samples) in rows {
-            out[row * stride..][..8].copy_from_slice(&samples.to_le_bytes());
-        }
+    let rows = |index: usize| two_rows(pairs, &WEIGHTS[index], across);
+    let (outer, inner) = (four_rows(rows(0), rows(1)), four_rows(rows(2), rows(3)));
+    let rows = [outer[0], outer[1], inner[0], inner[1], inner[3], inner[2], outer[3], outer[2]];
+    for (row, samples) in rows.iter().enumerate() {
+        out[row * stride..][..8].copy_from_slice(&samples.to_le_bytes());
     }
+}
+
+/// The samples of the upper rows of two results of [`two_rows`], and then those of their lower rows.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn four_rows(first: __m256i, second: __m256i) -> [i64; 4] {
+    let bytes = _mm256_xor_si256(_mm256_packs_epi16(first, second), _mm256_set1_epi8(-128));
+    // The right half of each row is backwards.
+    let order = _mm_setr_epi8(0, 1, 2, 3, 7, 6, 5, 4, 8, 9, 10, 11, 15, 14, 13, 12);
+    let bytes = _mm256_shuffle_epi8(bytes, _mm256_broadcastsi128_si256(order));
+    [
+        _mm256_extract_epi64::<0>(bytes),
+        _mm256_extract_epi64::<1>(bytes),
+        _mm256_extract_epi64::<2>(bytes),
+        _mm256_extract_epi64::<3>(bytes),
+    ]
 }
 
 #[target_feature(enable = "avx2")]
 pub fn reduce(block: &Block, steps: &Block, size: [usize; 2], out: &mut [u8], stride: usize) {
-    let (pairs, across) = (scaled(block, steps), for_rows(mean_weights(size[1])));
+    // The weights across become constants, which would otherwise be gathered for each block.
+    match size[1] {
+        8 => reduce_to::<8>(block, steps, size[0], out, stride),
+        4 => reduce_to::<4>(block, steps, size[0], out, stride),
+        2 => reduce_to::<2>(block, steps, size[0], out, stride),
+        _ => reduce_to::<1>(block, steps, size[0], out, stride),
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn reduce_to<const WIDTH: usize>(
+    block: &Block,
+    steps: &Block,
+    height: usize,
+    out: &mut [u8],
+    stride: usize,
+) {
+    let (pairs, across) = (scaled(block, steps), for_rows(mean_weights(WIDTH)));
     // Which of the 8 sums each sample of a row is, from the lowest byte up.
-    let order = _mm256_set1_epi64x(match size[1] {
+    let order = _mm256_set1_epi64x(match WIDTH {
         8 => 0x0405_0607_0302_0100,
         4 => 0x0405_0100,
         _ => 0x0400,
     });
-    for (index, down) in mean_weights(size[0]).iter().enumerate().take(size[0].div_ceil(2)) {
+    for (index, down) in mean_weights(height).iter().enumerate().take(height.div_ceil(2)) {
         let rows = two_rows(pairs, down, across);
         let bytes = _mm256_xor_si256(_mm256_packs_epi16(rows, rows), _mm256_set1_epi8(-128));
         let bytes = _mm256_shuffle_epi8(bytes, order);
         let (upper, lower) = (_mm256_extract_epi64::<0>(bytes), _mm256_extract_epi64::<2>(bytes));
         out[index * stride..][..8].copy_from_slice(&upper.to_le_bytes());
-        out[(size[0] - 1 - index) * stride..][..8].copy_from_slice(&lower.to_le_bytes());
+        out[(height - 1 - index) * stride..][..8].copy_from_slice(&lower.to_le_bytes());
     }
 }
 
