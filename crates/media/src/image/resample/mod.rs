@@ -20,6 +20,9 @@ use stridewise_core::tensor::Tensor;
 use super::{Interpolation, Part, Reading, index_of, mirrored, reduced, scratch};
 use weights::{Filter, Weights};
 
+/// From this many new pixels on, an axis's weights take megabytes.
+const LONG_SIDE: usize = 1 << 16;
+
 /// Refuses a dtype that `interpolation` cannot resize.
 pub fn check_dtype(dtype: DType, interpolation: Interpolation) -> Result<()> {
     if interpolation != Interpolation::Nearest && matches!(dtype.kind(), Kind::Bool | Kind::Complex)
@@ -98,6 +101,10 @@ fn resample(image: &Tensor, axes: [Axis; 2], interpolation: Interpolation) -> Re
     if image.shape()[..2] == [axes[0].extent, axes[1].extent] {
         return image.index(&index_of(&part));
     }
+    // A result that cannot be held is refused before its weights take time and memory.
+    if part.iter().any(|kept| kept.len() > LONG_SIDE) {
+        scratch(&[&[part[0].len(), part[1].len()], &image.shape()[2..]].concat(), image.dtype())?;
+    }
     let Some(filter) = Filter::of(interpolation) else { return nearest(image, axes) };
     let resize = if image.dtype() == DType::UInt8 { as_stored } else { through_floats };
     match image.shape() {
@@ -111,8 +118,19 @@ fn resample(image: &Tensor, axes: [Axis; 2], interpolation: Interpolation) -> Re
 }
 
 fn nearest(image: &Tensor, [height, width]: [Axis; 2]) -> Result<Tensor> {
-    let rows = Take::new().run(image, &nearest_places(image.shape()[0], height)?)?;
-    Take::new().axis(1).run(&rows, &nearest_places(image.shape()[1], width)?)
+    let rows = nearest_places(image.shape()[0], height)?;
+    let columns = nearest_places(image.shape()[1], width)?;
+    if is_too_wide(image, [rows.len(), columns.len()]) {
+        return Take::new().run(&Take::new().axis(1).run(image, &columns)?, &rows);
+    }
+    Take::new().axis(1).run(&Take::new().run(image, &rows)?, &columns)
+}
+
+/// Whether `image`, with the height of `size` and its own width, would be far larger than both it and
+/// the result are. The width must then change first.
+fn is_too_wide(image: &Tensor, [height, width]: [usize; 2]) -> bool {
+    const TIMES: usize = 4;
+    height / TIMES > image.shape()[0] && image.shape()[1] / TIMES > width
 }
 
 /// The pixel under the centre of each new one. The roundings to float32 are torch's, and decide
@@ -161,6 +179,11 @@ fn through_floats(image: &Tensor, axes: [Axis; 2], filter: Filter) -> Result<Ten
 }
 
 fn both_axes(image: &Tensor, axes: [Axis; 2], filter: Filter) -> Result<Tensor> {
+    if is_too_wide(image, [axes[0].extent, axes[1].extent]) {
+        let [height, width] = axes;
+        return both_axes(&image.permute(&[1, 0, 2])?, [width, height], filter)?
+            .permute(&[1, 0, 2]);
+    }
     let mut read = axes.each_ref().map(|axis| axis.kept.clone());
     let mut weights = [None, None];
     for (index, axis) in axes.iter().enumerate() {

@@ -75,8 +75,10 @@ impl Weights {
         let longest_run = (2.0 * radius) as usize + 1;
         let mut runs = try_vec(kept.len())?;
         let mut values = try_vec((kept.len() + 1).saturating_mul(longest_run))?;
-        let mut greatest = 0.0;
-        for new in 0..to {
+        // An enlargement's greatest weight is at its edge, and is 1 or a little over, which rounds
+        // weights alike. So only its kept pixels are visited, of perhaps billions in a thin image.
+        let (visited, mut greatest) = if scale < 1.0 { (kept.clone(), 1.0) } else { (0..to, 0.0) };
+        for new in visited {
             let centre = origin + (new as f64 + 0.5) * scale;
             let first = (centre - radius + 0.5).max(0.0) as usize;
             let end = ((centre + radius + 0.5) as usize).min(from);

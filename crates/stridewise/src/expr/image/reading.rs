@@ -14,13 +14,17 @@ impl Context<'_> {
 
     /// All that is ever read of each frame of this step's row, which has `shape`, if that is known.
     pub(in crate::expr) fn reading(&self, shape: &[usize]) -> Option<Reading> {
-        let mut readings = self.readers().map(|reader| {
+        self.readings(shape)?.into_iter().reduce(Reading::and)
+    }
+
+    /// The same, for each of the steps that read it.
+    pub(super) fn readings(&self, shape: &[usize]) -> Option<Vec<Reading>> {
+        let readings = self.readers().map(|reader| {
             let inputs = &self.evaluator.program.nodes[reader.node].inputs;
             let step = reader.expr().step().filter(|_| !inputs[1..].contains(&self.node))?;
             step.part_read(&reader, shape)
         });
-        let first = readings.next()??;
-        readings.try_fold(first, |all, reading| Some(all.and(reading?)))
+        readings.collect()
     }
 
     /// The value of an input that may not be made yet, unless that would take a costly step, such as

@@ -5,7 +5,7 @@ use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::{Dims, Layout};
 use stridewise_core::tensor::Tensor;
 use stridewise_media::image::resample::{Resampling, check_dtype};
-use stridewise_media::image::{Interpolation, Part, whole};
+use stridewise_media::image::{Interpolation, Part, index_of, whole};
 
 use super::Reading;
 use super::file::interpolation_for;
@@ -182,14 +182,18 @@ impl Step for Resize {
         each_frame(row.input(0), &|frame, leading| {
             let plan = self.plan(row, &as_only_frame(&full_shape(frame), leading), &extents)?;
             let plan = Resampling { interpolation: interpolation(frame)?, ..plan };
+            let shape = with_size(frame.shape(), plan.size);
+            let readings = row.readings(&as_only_frame(&shape, leading)).unwrap_or_default();
             let pixels = |part: &Part| part[0].len().saturating_mul(part[1].len());
+            let mut parts: Vec<_> = readings.into_iter().map(|reading| reading.part).collect();
+            parts.retain(|part| pixels(part) > 0);
+            let apart = parts.iter().map(pixels).fold(0, usize::saturating_add);
+            if pixels(&plan.kept) < apart {
+                parts = vec![plan.kept.clone()];
+            }
             // A part costs one more copy, which a crop that keeps most pixels does not repay.
-            if (1..pixels(&whole(plan.size)) / 2).contains(&pixels(&plan.kept)) {
-                return as_whole(
-                    &plan.run(frame)?,
-                    &plan.kept,
-                    &with_size(frame.shape(), plan.size),
-                );
+            if (1..pixels(&whole(plan.size)) / 2).contains(&apart.min(pixels(&plan.kept))) {
+                return in_parts(frame, &plan, parts, &shape);
             }
             Resampling { kept: whole(plan.size), ..plan }.run(frame)
         })
@@ -205,31 +209,42 @@ impl Step for Resize {
     }
 }
 
-/// A picture of `shape` that has `pixels` in `part`, and nothing of meaning elsewhere.
+/// `frame` resized to `shape`, with nothing of meaning outside `parts`. They lie in what `plan` keeps.
 ///
 /// A thin image that is resized by its shorter side can take gigabytes. Here the lines along the
-/// longer axis overlap, each starting only the part's extent after the last, so that the memory is
-/// one whole line and the part's extent for each other line.
-fn as_whole(pixels: &Tensor, part: &Part, shape: &[usize]) -> Result<Tensor> {
+/// longer axis overlap, each starting only the kept extent after the last, so that the memory is one
+/// whole line and the kept extent for each other line. Of that, only the parts' pages are touched.
+fn in_parts(
+    frame: &Tensor,
+    plan: &Resampling,
+    parts: Vec<Part>,
+    shape: &[usize],
+) -> Result<Tensor> {
+    let dtype = frame.dtype();
     let long = usize::from(shape[1] >= shape[0]);
+    let kept = &plan.kept[long];
+    // The memory has rows of the kept extent, and what is kept of the first line is this one of them.
+    let first = kept.start.div_ceil(kept.len());
+    let rows = shape[1 - long].saturating_add(shape[long].div_ceil(kept.len()));
+    let mut memory = Tensor::zeros(&with_size(shape, [rows, kept.len()]), dtype)?;
+    for part in parts {
+        let (lines, along) = (&part[1 - long], &part[long]);
+        let place = [
+            first + lines.start..first + lines.end,
+            along.start - kept.start..along.end - kept.start,
+        ];
+        let pixels = Resampling { kept: part, ..plan.clone() }.run(frame)?;
+        let pixels = if long == 1 { pixels } else { pixels.permute(&[1, 0, 2][..shape.len()])? };
+        Convert::new().run_into(&pixels, &mut memory.to_mut()?.index(&index_of(&place))?)?;
+    }
+
     let channels = shape.get(2).copied().unwrap_or(1);
     let mut strides: Dims<isize> = Dims::from_elem(1, shape.len());
     strides[long] = channels as isize;
-    strides[1 - long] = (part[long].len() * channels) as isize;
-    let len = (shape[1 - long] * part[long].len()).saturating_add(shape[long]);
-    let mut memory = Tensor::zeros(&[len.saturating_mul(channels)], pixels.dtype())?;
-
-    let first = part[0].start as isize * strides[0] + part[1].start as isize * strides[1];
-    let lines = if long == 1 { pixels.clone() } else { transposed(pixels)? };
-    let lines = lines.to_contiguous()?.reshape(&[-1])?;
-    let range = first..first + lines.shape()[0] as isize;
-    Convert::new().run_into(&lines, &mut memory.to_mut()?.index(&[range.into()])?)?;
-    let layout = Layout::with_strides(shape, &strides, pixels.dtype())?;
-    Tensor::from_buffer(memory.to_buffer().into_readonly(), 0, layout)
-}
-
-fn transposed(picture: &Tensor) -> Result<Tensor> {
-    picture.permute(&[1, 0, 2][..picture.shape().len()])
+    strides[1 - long] = (kept.len() * channels) as isize;
+    let offset = (first * kept.len() - kept.start) * channels * dtype.size();
+    let layout = Layout::with_strides(shape, &strides, dtype)?;
+    Tensor::from_buffer(memory.to_buffer().into_readonly(), offset, layout)
 }
 
 /// The height and the width of an image that can be resized.
