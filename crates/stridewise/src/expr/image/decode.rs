@@ -116,7 +116,11 @@ impl DecodeImage {
             // A clip's frames may be joined into one tensor, which could not be told for reduced.
             Some(if lists == 0 { reading } else { Reading::exactly(reading.part) })
         };
-        let decode = |bytes: &[u8]| codec::decode(bytes, &self.request, &reading);
+        let is_named = || matches!(row.input(0), Value::Text(_)) || row.reads_named_file();
+        let decode = |bytes: &[u8]| {
+            codec::decode(bytes, &self.request, &reading)
+                .map_err(|error| if is_named() { self.unquoted(error, bytes) } else { error })
+        };
         match row.input(0) {
             Value::Bytes(bytes) => decode(bytes.as_slice()),
             // A URL may hold a secret, so it is not quoted.
@@ -126,7 +130,7 @@ impl DecodeImage {
                  open a bucket's images with open_files"
             ),
             Value::Text(path) => read_file(path)
-                .and_then(|bytes| decode(&bytes).map_err(|error| self.unquoted(error, &bytes)))
+                .and_then(|bytes| decode(&bytes))
                 .map_err(|error| error.within(format_args!("{path:?}"))),
             array => {
                 let array = array.tensor()?;
