@@ -46,3 +46,7 @@ def test_what_cannot_be_drawn_raises():
         shown({"ids": np.zeros((3, 77))})
     with pytest.raises(ValueError, match=r"end in \.png"):
         sw.show(PHOTO[None], "batch.jpg")
+
+
+def test_small_views_are_not_drawn_larger_than_large_ones():
+    assert shown({"large": PHOTO[None], "small": PHOTO[None, :96, :96]}).shape[1] == 2 * 304 + 4

@@ -39,6 +39,10 @@ impl BatchSheet {
             bail!(Value, "the batch has no pictures: no entry has rows with a height and a width");
         }
         let side = sheet::tile_side(count);
+        // An entry of small views is enlarged no further than that of the largest.
+        let extents = groups.iter().flatten().flat_map(|plane| plane.shape().iter().take(2));
+        let largest = extents.max().map_or(1, |&extent| extent.max(1));
+        let side = side.min(largest * sheet::zoom(largest, side));
         let mut pictures = Vec::new();
         for planes in groups {
             let is_undone = (self.mean.is_some() || self.std.is_some())

@@ -31,10 +31,15 @@ pub(super) fn tile_side(count: usize) -> usize {
     SHEET_SIDE / (count.saturating_sub(1).isqrt() + 1)
 }
 
+/// The whole factor by which a tile of this `extent` is enlarged, where it may take `side` pixels.
+pub(super) fn zoom(extent: usize, side: usize) -> usize {
+    (side.min(ENLARGED_SIDE) / extent.max(1)).clamp(1, MAX_ZOOM)
+}
+
 /// Colours the tiles, and enlarges all of them by one whole factor.
 pub(super) fn paint(tiles: &[Tile], palette: &Palette, side: usize) -> Vec<Picture> {
     let largest = tiles.iter().map(|tile| tile.width().max(tile.lines.len())).max().unwrap_or(0);
-    let zoom = (side.min(ENLARGED_SIDE) / largest.max(1)).clamp(1, MAX_ZOOM);
+    let zoom = zoom(largest, side);
     let picture = |tile: &Tile| {
         let line = |values: &Vec<f64>| {
             let cells = values.chunks(tile.channels.unwrap_or(1)).map(|cell| palette.colour(cell));
