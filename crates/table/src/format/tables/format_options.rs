@@ -29,6 +29,9 @@ pub struct FormatOptions {
     /// Whether types are learnt from all rows, and not from the start of a few files.
     #[serde(skip)]
     pub(super) learns_from_all: bool,
+    /// Whether a value that does not fit only makes the reader learn again, from all rows.
+    #[serde(skip)]
+    pub(super) may_learn_again: bool,
     #[serde(skip)]
     pub(super) spelling: Spelling,
 }

@@ -193,6 +193,7 @@ impl TableReader {
     /// The whole table. Types that the files do not state are those that fit all rows.
     pub fn read(&self) -> Result<Table> {
         let mut listing = self.list()?;
+        listing.options.may_learn_again = true;
         let read = |listing| Shards::new(listing, self.columns.as_deref())?.read();
         // The first rows mostly tell the types, and trying those saves a pass over the files.
         let may_fit_others = |error: &Error| {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::format::tables::text::{BLOCK_BYTES, Dialect, Fault, block_at, find, places};
+use crate::format::tables::text::{Dialect, Fault, find, places};
 
 #[derive(Clone, Copy)]
 pub(super) struct Field<'a> {
@@ -88,7 +88,7 @@ impl<'a> Fields<'a> {
         while count > 0 && !self.has_ended {
             // Up to the next quote or line break, it is enough to count separators.
             let mut at = self.at;
-            while let Some(block) = block_at(self.bytes, at) {
+            while let Some(block) = self.bytes.get(at..).and_then(<[u8]>::first_chunk) {
                 let stops = places(block, |byte| (byte == newline) | (byte == quote));
                 let before_stop = stops.wrapping_sub(1) & !stops;
                 let mut ends = places(block, |byte| byte == separator) & before_stop;
@@ -99,12 +99,12 @@ impl<'a> Fields<'a> {
                     return true;
                 }
                 count -= found;
-                let after_last = at + (u32::BITS - ends.leading_zeros()) as usize;
+                let after_last = at + (u64::BITS - ends.leading_zeros()) as usize;
                 self.at = if found > 0 { after_last } else { self.at };
                 if stops != 0 {
                     break;
                 }
-                at += BLOCK_BYTES;
+                at += block.len();
             }
             self.next();
             count -= 1;

@@ -18,7 +18,7 @@ pub(super) use framing::{Dialect, Framing};
 pub(super) use number::{Number, NumberKinds};
 pub(super) use rows::{Rows, not_utf8};
 pub(super) use sample::{Lesson, learn_from};
-pub(super) use search::{BLOCK_BYTES, block_at, find, places};
+pub(super) use search::{find, places};
 
 /// The most bytes in a line, or in a row that has several.
 const MOST_ROW_BYTES: usize = 256 << 20;

@@ -10,13 +10,16 @@ use crate::format::tables::blocks::{BlockFile, Borders, ByteStream};
 use crate::format::tables::file::PIECE_BYTES;
 use crate::format::tables::format_options::FormatOptions;
 
-/// A sample has this much of each file. While that leaves a type open or has few rows, it grows as
-/// far as the next. Schemas depend on these, and on nothing about the machine.
-const SAMPLE_BYTES: usize = 1 << 20;
+/// A sample has so many chunks of each file. While that leaves a type open or has few rows, it grows
+/// up to the limit. Schemas depend on these, and on nothing about the machine.
+const CHUNKS: usize = 4;
+const CHUNK_BYTES: usize = 256 << 10;
 const MOST_SAMPLE_BYTES: usize = 8 << 20;
 const FEWEST_ROWS: usize = 100;
-/// A sample is read in chunks of this many stored bytes at most.
-const CHUNK_BYTES: usize = 256 << 10;
+/// Where a wrong guess costs only time, a chunk is no more than this part of its file. The sample is
+/// parsed again with the rest, which would otherwise be much of the work for a small file.
+const CHUNKS_IN_A_FILE: usize = 256;
+const LEAST_CHUNK_BYTES: usize = 16 << 10;
 const FILES_AT_ONCE: usize = 4;
 
 /// What some rows have shown about the types.
@@ -44,9 +47,13 @@ pub(in crate::format::tables) fn learn_from<L: Lesson>(
 ) -> Result<Vec<(L::Start, L)>> {
     let learn = |file: &Arc<BlockFile>| {
         let size = file.file.size();
+        let chunk_bytes = match options.may_learn_again {
+            true => (size / CHUNKS_IN_A_FILE).clamp(LEAST_CHUNK_BYTES, CHUNK_BYTES),
+            false => CHUNK_BYTES,
+        };
         let (step, end) = match options.learns_from_all {
             true => (PIECE_BYTES, size),
-            false => (CHUNK_BYTES, size.min(SAMPLE_BYTES)),
+            false => (chunk_bytes, size.min(CHUNKS * chunk_bytes)),
         };
         let mut stream = ByteStream::new(file, Borders { start: 0, step, end });
         if options.learns_from_all {
@@ -56,7 +63,7 @@ pub(in crate::format::tables) fn learn_from<L: Lesson>(
         let start = begin(&mut splitter, &mut stream)?;
         let mut lesson = L::default();
         while options.schema.is_none() {
-            let count = if options.learns_from_all { 2 * get_num_threads() } else { 4 };
+            let count = if options.learns_from_all { 2 * get_num_threads() } else { CHUNKS };
             let cut = |_| {
                 let enough = step - stream.position() % step;
                 splitter.cut_some(&mut stream, usize::MAX, enough)

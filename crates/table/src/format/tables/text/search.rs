@@ -1,7 +1,7 @@
 //! Finds bytes within the short runs between the marks of a row, where a call of memchr would cost
 //! more than the search. A test `is_wanted` must not branch, so that a block is compared at once.
 
-pub(in crate::format::tables) const BLOCK_BYTES: usize = 16;
+const BLOCK_BYTES: usize = 16;
 
 /// Where the first byte from `at` on that `is_wanted` lies, or else the end of `bytes`.
 #[inline(always)]
@@ -10,8 +10,8 @@ pub(in crate::format::tables) fn find(
     mut at: usize,
     is_wanted: impl Fn(u8) -> bool,
 ) -> usize {
-    while let Some(block) = block_at(bytes, at) {
-        let found = places(block, &is_wanted);
+    while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        let found = places_in_block(block, &is_wanted);
         if found != 0 {
             return at + found.trailing_zeros() as usize;
         }
@@ -20,17 +20,18 @@ pub(in crate::format::tables) fn find(
     (at..bytes.len()).find(|&at| is_wanted(bytes[at])).unwrap_or(bytes.len())
 }
 
+/// A bit for each of `bytes` that `is_wanted`.
 #[inline(always)]
-pub(in crate::format::tables) fn block_at(bytes: &[u8], at: usize) -> Option<&[u8; BLOCK_BYTES]> {
-    bytes.get(at..)?.first_chunk()
+pub(in crate::format::tables) fn places(bytes: &[u8; 64], is_wanted: impl Fn(u8) -> bool) -> u64 {
+    let mut all = 0;
+    for (number, block) in bytes.as_chunks().0.iter().enumerate() {
+        all |= u64::from(places_in_block(block, &is_wanted)) << (number * BLOCK_BYTES);
+    }
+    all
 }
 
-/// A bit for each byte of `block` that `is_wanted`.
 #[inline(always)]
-pub(in crate::format::tables) fn places(
-    block: &[u8; BLOCK_BYTES],
-    is_wanted: impl Fn(u8) -> bool,
-) -> u32 {
+fn places_in_block(block: &[u8; BLOCK_BYTES], is_wanted: impl Fn(u8) -> bool) -> u32 {
     let mut marks = [0; BLOCK_BYTES];
     for (mark, &byte) in marks.iter_mut().zip(block) {
         *mark = if is_wanted(byte) { u8::MAX } else { 0 };
