@@ -13,6 +13,7 @@ from audio_tools import (
     encoded,
     m4a,
     one_of_each,
+    opus,
     rows_of,
     sound,
     table_of,
@@ -71,7 +72,7 @@ def test_clips_without_a_stated_length_are_refused_when_cut_within_a_frame():
                 decoded(file[:-missing])
 
 
-@pytest.mark.parametrize("name", ["FLAC", "MP3", "OGG", "bare MP3"])
+@pytest.mark.parametrize("name", ["FLAC", "MP3", "OGG", "OPUS", "bare MP3"])
 def test_a_clip_that_lacks_some_of_its_middle_is_refused(name):
     file = FILES.get(name) or bare_mp3()
     starts = range(len(file) // 2, len(file) - 700, 211)
@@ -86,7 +87,7 @@ def test_a_missing_frame_or_page_is_noticed(name, mark):
         assert list(survivors([mark.join(parts[:lost] + parts[lost + 1 :])])) == []
 
 
-@pytest.mark.parametrize("name", ["FLAC", "OGG"])
+@pytest.mark.parametrize("name", ["FLAC", "OGG", "OPUS"])
 def test_where_there_are_checksums_no_changed_bit_changes_the_samples(name):
     file, whole = FILES[name], decoded(FILES[name])
     places = {*range(120), *range(0, len(file), 61)}
@@ -121,8 +122,8 @@ def test_a_clip_past_the_limit_is_refused_from_its_header():
 
 @pytest.mark.parametrize("name", FILES)
 def test_the_limit_counts_all_channels_at_the_higher_rate(name):
-    file = one_of_each(1, 32000, 2)[name]
-    for limit, options in [(32000, {}), (64000, {"mono": False}), (16000, {"duration": 0.5})]:
+    file = one_of_each(1, 24000, 2)[name]
+    for limit, options in [(24000, {}), (48000, {"mono": False}), (12000, {"duration": 0.5})]:
         decoded(file, max_samples=limit, **options)
         with pytest.raises(sw.FormatError, match=f"over max_samples={limit - 1}"):
             decoded(file, max_samples=limit - 1, **options)
@@ -131,7 +132,7 @@ def test_the_limit_counts_all_channels_at_the_higher_rate(name):
 @pytest.mark.parametrize(
     ("codec", "file"),
     [
-        ("Opus", encoded(sound(), format="OGG", subtype="OPUS")),
+        ("Opus with an unusual layout of channels", opus(sound(0.1, channels=9))),
         ("Vorbis of over two channels", encoded(sound(channels=6), format="OGG")),
         ("AIFF", encoded(sound(), format="AIFF")),
         ("NIST SPHERE", encoded(sound(), format="NIST")),

@@ -4,19 +4,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from audio_tools import by_soundfile, encoded, sound
+from audio_tools import by_soundfile, encoded, opus, sound
 from command_tools import run, run_json
 
 FLAC = encoded(sound(2))
 SOUND = [FLAC, FLAC, encoded(sound(1.5, 48000, 2), 48000, "MP3"), encoded(sound(3), format="WAV")]
-OPUS = encoded(sound(0.5), format="OGG", subtype="OPUS")
+UNSUPPORTED = opus(sound(0.5, 48000, 9), 48000)
 # Only decoding shows what is wrong with the second.
 BROKEN = [FLAC[:-9], FLAC[:5000] + bytes(9) + FLAC[5009:]]
 
 
 @pytest.fixture(params=["bytes", "struct"])
 def path(request, tmp_path):
-    rows = [*SOUND, OPUS, *BROKEN]
+    rows = [*SOUND, UNSUPPORTED, *BROKEN]
     if request.param == "struct":
         (tmp_path / "first.flac").write_bytes(rows[0])
         rows = [{"bytes": file, "path": None} for file in rows]
@@ -32,17 +32,18 @@ def test_info_gives_codecs_rates_channels_and_hours(path):
     assert audio["audio"] == {
         "codecs": {"FLAC": 3, "MP3": 1, "Opus": 1, "WAV": 1},
         "rates": {"16000": 4, "48000": 2},
-        "channels": {"1": 5, "2": 1},
+        "channels": {"1": 4, "2": 1, "9": 1},
         "seconds": 11,
         "hours": 11 / 3600,
         "null_rows": 1,
         "broken_rows": 1,
         "unsupported_rows": 1,
-        "bytes": sum(map(len, [*SOUND, OPUS, *BROKEN])),
+        "bytes": sum(map(len, [*SOUND, UNSUPPORTED, *BROKEN])),
     }
     assert (
         "audio: 0.0031 hours (11.0 seconds); 3 FLAC, 1 MP3, 1 Opus, 1 WAV; 4 at 16000 Hz, 2 at "
-        "48000 Hz; 5 mono, 1 stereo; 1 row that decode_audio cannot read; 1 broken row"
+        "48000 Hz; 4 mono, 1 stereo, 1 of 9 channels; 1 row that decode_audio cannot read; "
+        "1 broken row"
     ) in run("info", path).stdout
 
 

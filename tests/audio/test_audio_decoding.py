@@ -15,10 +15,12 @@ from audio_tools import (
     decoded,
     encoded,
     m4a,
+    ogg_pages,
     one_of_each,
     rows_of,
     sound,
     table_of,
+    with_checksums,
 )
 from numpy.testing import assert_array_equal
 
@@ -80,17 +82,11 @@ def test_vorbis_whose_first_sample_is_not_at_time_zero(first):
 
 
 def with_granules_moved(file, samples):
-    pages = [bytearray(b"OggS" + page) for page in file.split(b"OggS")[1:]]
+    pages = ogg_pages(file)
     for page in pages:
         [granule] = struct.unpack_from("<q", page, 6)
         struct.pack_into("<q", page, 6, granule + samples if granule > 0 else granule)
-        page[22:26], checksum = bytes(4), 0
-        for byte in page:
-            checksum ^= byte << 24
-            for _ in range(8):
-                checksum = checksum << 1 ^ (0x1_04C1_1DB7 if checksum >> 31 else 0)
-        struct.pack_into("<I", page, 22, checksum)
-    return b"".join(pages)
+    return with_checksums(pages)
 
 
 @pytest.mark.parametrize("rate", [16000, 44100])
@@ -223,17 +219,17 @@ def test_a_stretch_of_aac_differs_only_by_the_noise_that_the_decoder_makes_up():
     assert decibels(decoded(file, offset=1.5, duration=1), decoded(file)[24000:40000]) > 25
 
 
-@pytest.mark.parametrize("name", ["FLAC", "OGG"])
-def test_a_stretch_is_decoded_without_the_rest(name):
+@pytest.mark.parametrize(("format", "subtype"), [("FLAC", None), ("OGG", None), ("OGG", "OPUS")])
+def test_a_stretch_is_decoded_without_the_rest(format, subtype):
     """Those are the formats whose checksums show what was read."""
-    file = encoded(sound(40), format=name)
+    file = encoded(sound(20), 16000, format, subtype)
     damaged = bytearray(file)
     damaged[len(file) // 4] ^= 1
     with pytest.raises(sw.FormatError, match="checksum"):
         decoded(bytes(damaged))
-    for offset in [1, 30]:
+    for offset in [1, 15]:
         row = decoded(bytes(damaged), offset=offset, duration=2)
-        assert_array_equal(row, decoded(file)[offset * 16000 :][:32000])
+        assert_array_equal(row, decoded(file, offset=offset, duration=2))
 
 
 def test_null_times_are_the_defaults_and_a_null_clip_is_a_null_row():

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import zlib
 
 import av
 import numpy as np
@@ -53,12 +54,12 @@ class Pipe(io.RawIOBase):
         return bytes(self.written)
 
 
-def by_ffmpeg(samples, rate, format, codec, *, piped=False, bit_rate=None, **options):
-    """`options` are the container's."""
+def by_ffmpeg(samples, rate, format, codec, *, piped=False, bit_rate=None, coding=None, **options):
+    """`coding` has the codec's options, and `options` are the container's."""
     layout = ["mono", "stereo"][samples.shape[1] - 1]
     file = Pipe() if piped else io.BytesIO()
     with av.open(file, "w", format, options) as container:
-        stream = container.add_stream(codec, rate, layout=layout)
+        stream = container.add_stream(codec, rate, coding, layout=layout)
         if bit_rate:
             stream.bit_rate = bit_rate
         frame = av.AudioFrame.from_ndarray(samples.T.copy(), "fltp", layout)
@@ -69,6 +70,24 @@ def by_ffmpeg(samples, rate, format, codec, *, piped=False, bit_rate=None, **opt
 
 def m4a(samples, rate=16000, **options):
     return by_ffmpeg(samples, rate, "ipod", "aac", **options)
+
+
+def opus(samples, rate=16000, **options):
+    return encoded(samples, rate, "OGG", "OPUS", **options)
+
+
+def ogg_pages(file):
+    return [bytearray(b"OggS" + page) for page in file.split(b"OggS")[1:]]
+
+
+def with_checksums(pages):
+    """The file of those Ogg pages. Its checksum is zlib's, with the bits the other way round."""
+    mirrored = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+    for page in pages:
+        page[22:26] = bytes(4)
+        checksum = zlib.crc32(page.translate(mirrored), 0xFFFF_FFFF) ^ 0xFFFF_FFFF
+        page[22:26] = checksum.to_bytes(4, "big").translate(mirrored)
+    return b"".join(pages)
 
 
 def by_soundfile(file):
@@ -85,7 +104,24 @@ def by_pyav(file):
 def one_of_each(seconds=1.0, rate=16000, channels=1):
     wave = sound(seconds, rate, channels)
     files = {name: encoded(wave, rate, name) for name in ["WAV", "FLAC", "MP3", "OGG"]}
-    return files | {"M4A": m4a(wave, rate)}
+    # Opus has only a few rates.
+    opus_rate = rate if rate in {8000, 16000, 24000} else 48000
+    return files | {
+        "M4A": m4a(wave, rate),
+        "OPUS": opus(sound(seconds, opus_rate, channels), opus_rate),
+    }
+
+
+def one_of_every_kind(seconds):
+    """Also in stereo, and as other writers leave them."""
+    mono, stereo = sound(seconds), sound(seconds, 22050, 2)
+    return {
+        **one_of_each(seconds),
+        **{f"stereo {name}": file for name, file in one_of_each(seconds, 22050, 2).items()},
+        "RF64": encoded(stereo, 22050, "RF64", "FLOAT"),
+        "piped FLAC": by_ffmpeg(mono, 16000, "flac", "flac", piped=True),
+        "bare MP3": by_ffmpeg(mono, 16000, "mp3", "libmp3lame", write_xing="0"),
+    }
 
 
 def table_of(files, **columns):

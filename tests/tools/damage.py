@@ -15,7 +15,7 @@ import warnings
 from pathlib import Path
 
 import psutil
-from audio_tools import by_ffmpeg, encoded, one_of_each, sound
+from audio_tools import ogg_pages, one_of_every_kind, with_checksums
 from image_tools import lossless_files, lossy_files, photograph
 
 import stridewise as sw
@@ -79,6 +79,9 @@ def read_image(path, rng):
 
 
 def read_clip(path, rng):
+    # Otherwise the checksums would keep all damage from the decoders.
+    if path.read_bytes().startswith(b"OggS") and rng.random() < 0.7:
+        path.write_bytes(with_checksums(ogg_pages(path.read_bytes())))
     options = {"mono": rng.random() < 0.5, "offset": rng.choice([None, None, 0.3])}
     source = sw.col("path").decode_audio(rng.choice([16000, 22050]), **options)
     try:
@@ -110,14 +113,7 @@ def image_files(_scratch):
 
 
 def audio_files(_scratch):
-    mono, stereo = sound(0.5), sound(0.5, 22050, 2)
-    files = one_of_each(0.5) | {
-        f"stereo {name}": file for name, file in one_of_each(0.5, 22050, 2).items()
-    }
-    files["RF64"] = encoded(stereo, 22050, "RF64", "FLOAT")
-    files["piped FLAC"] = by_ffmpeg(mono, 16000, "flac", "flac", piped=True)
-    files["bare MP3"] = by_ffmpeg(mono, 16000, "mp3", "libmp3lame", write_xing="0")
-    for name, data in files.items():
+    for name, data in one_of_every_kind(0.5).items():
         yield name, data, read_clip
 
 

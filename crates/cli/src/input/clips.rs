@@ -89,7 +89,7 @@ impl Clips {
             Some(Description::Decodable(header)) => (header.codec, Some(header)),
             Some(Description::Lacking(codec, header)) => {
                 self.lacking += 1;
-                (codec, header)
+                (header.map_or(codec, |header| header.codec), header)
             }
             None => {
                 self.broken += 1;

@@ -2,14 +2,13 @@
 
 use std::ops::Range;
 
-use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::Dims;
 use stridewise_core::tensor::Tensor;
 
-use super::RATES;
 use super::codec::{AudioHeader, Clip};
 use super::resample::{Resampler, resampled_len};
+use super::{RATES, written_by};
 
 /// What the caller wants of a clip.
 #[derive(Clone, Copy, Debug)]
@@ -71,8 +70,8 @@ pub fn decoded_shape(bytes: &[u8], request: &Request) -> Result<Dims> {
     Ok(shape)
 }
 
-/// float32 `[samples]`, or `[samples, channel]`. A stretch is exactly that slice of the whole clip,
-/// though only its own neighbourhood is decoded.
+/// float32 `[samples]`, or `[samples, channel]`. A stretch is that slice of the whole clip, though
+/// only its own neighbourhood is decoded: exactly, but in AAC and Opus, whose decoders remember more.
 ///
 /// An error of the kind `Format` blames the clip. One of the kind `Value` says that it is sound, but
 /// in a codec that we lack.
@@ -87,12 +86,12 @@ pub fn decode(bytes: &[u8], request: &Request) -> Result<Tensor> {
         let needed = resampler.input_for(&stretch, header.len);
         let stored = clip.read(needed.clone(), request.mono)?;
         let len = (stretch.end - stretch.start) as usize;
-        let mut planes = Tensor::zeros(&[request.channels(&header), len], DType::Float32)?;
         let inputs = stored.as_slice::<f32>()?.chunks(stored.shape()[1]);
-        for (input, output) in inputs.zip(planes.to_mut()?.as_mut_slice()?.chunks_mut(len)) {
-            resampler.run(input, needed.start, output, stretch.start)?;
-        }
-        planes
+        written_by([request.channels(&header), len], |planes| {
+            inputs.zip(planes.chunks_mut(len)).try_for_each(|(input, output)| {
+                resampler.run(input, needed.start, output, stretch.start)
+            })
+        })?
     };
     if request.mono { planes.index(&[0.into()]) } else { planes.permute(&[1, 0]) }
 }

@@ -15,7 +15,7 @@ const ZERO: Number = Number(Scalar::Int(0));
 
 #[pymethods]
 impl PyExpr {
-    /// The float32 samples of a WAV, FLAC, MP3, Ogg Vorbis or M4A clip at `rate`, from its bytes,
+    /// The float32 samples of a WAV, FLAC, MP3, Vorbis, Opus or M4A clip at `rate`, from its bytes,
     /// Hugging Face's audio struct or a local file's path.
     ///
     /// They are `[samples]`, the mean of the channels, or without `mono` `[samples, channel]`.

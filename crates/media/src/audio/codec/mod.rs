@@ -1,14 +1,16 @@
 //! Turns the bytes of a clip into samples, or into an error: never into part of a clip.
 //!
 //! Each format has a file here with one `open` function, which finds the exact length without
-//! decoding, and gives a [`Clip`]. symphonia decodes the packets. The containers are read here, since
-//! its readers pass over damaged packets, estimate some lengths, and take as much memory as a tag claims.
+//! decoding, and gives a [`Clip`]. Libraries decode the packets, mostly symphonia. The containers are
+//! read here, since its readers pass over damaged packets, estimate some lengths, and take as much
+//! memory as a tag claims.
 
 mod aac;
 mod flac;
 mod mp3;
 mod mp4;
 mod ogg;
+mod opus;
 mod sink;
 mod tags;
 mod vorbis;
@@ -17,11 +19,11 @@ mod wav;
 use std::fmt::Display;
 use std::ops::Range;
 
-use stridewise_core::dtype::DType;
 use stridewise_core::error::{Error, Result, bail, error};
 use stridewise_core::guard::guarded;
 use stridewise_core::tensor::Tensor;
 
+use super::written_by;
 use sink::Sink;
 
 /// What a clip's header says of it.
@@ -168,16 +170,16 @@ impl Decodable<'_> {
     pub fn read(self, wanted: Range<u64>, mono: bool) -> Result<Tensor> {
         let AudioHeader { codec, channels, .. } = self.header;
         let shape = [if mono { 1 } else { channels }, (wanted.end - wanted.start) as usize];
-        let mut planes = Tensor::zeros(&shape, DType::Float32)?;
-        if !wanted.is_empty() {
-            let mut out = planes.to_mut()?;
-            let mut sink = Sink::new(out.as_mut_slice()?, wanted, channels);
+        written_by(shape, |planes| {
+            if wanted.is_empty() {
+                return Ok(());
+            }
+            let mut sink = Sink::new(planes, wanted, channels);
             blaming(codec, || {
                 (self.read)(&mut sink)?;
                 if sink.is_full() { Ok(()) } else { Err(cut_short()) }
-            })?;
-        }
-        Ok(planes)
+            })
+        })
     }
 }
 

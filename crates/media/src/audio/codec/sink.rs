@@ -71,7 +71,7 @@ impl<'a> Sink<'a> {
             let count = self.channels as f32;
             vectorised(
                 #[inline(always)]
-                || match (is_mixed, channel + 1 == self.channels) {
+                || match (is_mixed && channel > 0, channel + 1 == self.channels) {
                     (false, _) => pairs.for_each(|(out, &x)| *out = to_float(x)),
                     (true, false) => pairs.for_each(|(out, &x)| *out += to_float(x)),
                     (true, true) => pairs.for_each(|(out, &x)| *out = (*out + to_float(x)) / count),
@@ -80,6 +80,24 @@ impl<'a> Sink<'a> {
         }
         self.next = end;
         Ok(())
+    }
+
+    /// As [`put`](Self::put), of samples whose channels take turns.
+    pub fn put_interleaved<T: Copy>(
+        &mut self,
+        start: i64,
+        samples: &[T],
+        to_float: impl Fn(T) -> f32,
+    ) -> Result<()> {
+        let len = samples.len() / self.channels;
+        if self.channels == 1 {
+            return self.put(start, len, |_| Some(samples), to_float);
+        }
+        let mut planes = Vec::with_capacity(samples.len());
+        for channel in 0..self.channels {
+            planes.extend(samples.chunks_exact(self.channels).map(|frame| frame[channel]));
+        }
+        self.put(start, len, |channel| planes.chunks(len).nth(channel), to_float)
     }
 
     /// Decodes a packet whose samples begin at `start`, takes those that are wanted, and gives their

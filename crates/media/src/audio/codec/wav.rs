@@ -100,18 +100,8 @@ fn read<const WIDTH: usize>(
     let wanted = sink.wanted();
     let samples = data.as_chunks::<WIDTH>().0;
     let samples = &samples[wanted.start as usize * channels..wanted.end as usize * channels];
-    let mut planes = Vec::new();
-    for mut step in samples.chunks(STEP_SAMPLES.div_ceil(channels) * channels) {
-        let len = step.len() / channels;
-        if channels > 1 {
-            planes.clear();
-            for channel in 0..channels {
-                planes.extend(step.chunks_exact(channels).map(|frame| frame[channel]));
-            }
-            step = &planes;
-        }
-        let start = sink.wanted().start as i64;
-        sink.put(start, len, |channel| step.chunks(len).nth(channel), &to_float)?;
+    for step in samples.chunks(STEP_SAMPLES.div_ceil(channels) * channels) {
+        sink.put_interleaved(sink.wanted().start as i64, step, &to_float)?;
     }
     Ok(())
 }

@@ -12,12 +12,11 @@ use std::sync::Arc;
 
 use realfft::{RealFftPlanner, RealToComplex};
 use stridewise_core::choices::choices;
-use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::interrupt::checkpoint_every;
 use stridewise_core::tensor::Tensor;
 
-use super::{RATES, vectorised};
+use super::{RATES, vectorised, written_by};
 use filters::Filter;
 
 choices! {
@@ -105,26 +104,25 @@ impl LogMel {
     /// those zeros cost next to nothing.
     pub fn run(&self, samples: &[f32], len: usize) -> Result<Tensor> {
         let [frames, mels] = self.shape(len);
-        let mut features = Tensor::zeros(&[frames, mels], DType::Float32)?;
-        let mut all = features.to_mut()?;
         let sounding = frames.min((samples.len() + self.lead()).div_ceil(self.hop));
-        let (sound, silence) = all.as_mut_slice::<f32>()?.split_at_mut(sounding * mels);
-        vectorised(
-            #[inline(always)]
-            || {
-                self.write_logarithms(samples, len, sound)?;
-                let mut silent = ln(self.floor);
-                if self.style == MelStyle::Whisper {
-                    let least = greatest(sound).max(silent) * LOG10_E - WHISPER_RANGE;
-                    let scaled = |x: f32| (at_least(x * LOG10_E, least) + 4.0) / 4.0;
-                    sound.iter_mut().for_each(|x| *x = scaled(*x));
-                    silent = scaled(silent);
-                }
-                silence.fill(silent);
-                Result::<()>::Ok(())
-            },
-        )?;
-        Ok(features)
+        written_by([frames, mels], |features| {
+            let (sound, silence) = features.split_at_mut(sounding * mels);
+            vectorised(
+                #[inline(always)]
+                || {
+                    self.write_logarithms(samples, len, sound)?;
+                    let mut silent = ln(self.floor);
+                    if self.style == MelStyle::Whisper {
+                        let least = greatest(sound).max(silent) * LOG10_E - WHISPER_RANGE;
+                        let scaled = |x: f32| (at_least(x * LOG10_E, least) + 4.0) / 4.0;
+                        sound.iter_mut().for_each(|x| *x = scaled(*x));
+                        silent = scaled(silent);
+                    }
+                    silence.fill(silent);
+                    Ok(())
+                },
+            )
+        })
     }
 
     /// How far before the first sample the first frame begins.

@@ -124,7 +124,7 @@ impl DecodeAudio {
 }
 
 impl Expr {
-    /// The float32 samples of a WAV, FLAC, MP3, Ogg Vorbis or M4A clip, which is known by its content.
+    /// The float32 samples of a WAV, FLAC, MP3, Vorbis, Opus or M4A clip, which is known by its content.
     /// The row holds its bytes, Hugging Face's audio struct, or a local file's path.
     ///
     /// ```

@@ -1,5 +1,7 @@
 //! Ogg's pages and packets, by RFC 3533.
 
+mod index;
+
 use std::borrow::Cow;
 
 use stridewise_core::error::{Result, bail};
@@ -7,7 +9,8 @@ use stridewise_core::memory::try_reserve;
 use symphonia::core::checksum::Crc32;
 use symphonia::core::io::Monitor;
 
-use super::{AudioHeader, Clip, broken, bytes_at, little_endian, vorbis};
+use super::{Clip, broken, bytes_at, opus, vorbis};
+pub(super) use index::Index;
 
 const MAGIC: &[u8] = b"OggS";
 /// The bytes of a page before the sizes of its segments.
@@ -33,20 +36,12 @@ pub(super) fn open(bytes: &[u8]) -> Result<Clip<'_>> {
     }
     let codec = match pages[0].body {
         [1, b'v', b'o', b'r', b'b', b'i', b's', ..] => return vorbis::open(pages),
-        [b'O', b'p', b'u', b's', ..] => return Ok(Clip::Lacking("Opus", Some(opus(&pages)?))),
+        [b'O', b'p', b'u', b's', ..] => return opus::open(pages),
         [0x7F, b'F', b'L', b'A', b'C', ..] => "FLAC in Ogg",
         [b'S', b'p', b'e', b'e', b'x', ..] => "Speex",
         _ => "Ogg of an unknown codec",
     };
     Ok(Clip::Lacking(codec, None))
-}
-
-/// By RFC 7845. Opus is always decoded at 48 kHz, whatever it was encoded from.
-fn opus(pages: &[Page<'_>]) -> Result<AudioHeader> {
-    let channels = little_endian(pages[0].body, 9, 1)? as usize;
-    let delay = little_endian(pages[0].body, 10, 2)?;
-    let end = pages.iter().rev().find_map(Page::granule).unwrap_or(0);
-    Ok(AudioHeader { codec: "Opus", rate: 48_000, channels, len: end.saturating_sub(delay) })
 }
 
 /// All pages of a stream that is whole, or `None` if the file has several streams. Their checksums are
@@ -87,10 +82,10 @@ pub(super) struct Page<'a> {
 }
 
 /// As much of a packet as one page holds.
-pub(super) struct Piece<'a> {
-    pub bytes: &'a [u8],
-    pub is_first: bool,
-    pub is_last: bool,
+struct Piece<'a> {
+    bytes: &'a [u8],
+    is_first: bool,
+    is_last: bool,
 }
 
 impl<'a> Page<'a> {
@@ -110,12 +105,16 @@ impl<'a> Page<'a> {
         *self.header[at..].first_chunk().expect("the field is within the header")
     }
 
+    pub fn body(&self) -> &'a [u8] {
+        self.body
+    }
+
     fn has(&self, flag: u8) -> bool {
         self.header[5] & flag != 0
     }
 
     /// The position at the end of the last packet that ends here, if any does.
-    pub fn granule(&self) -> Option<u64> {
+    fn granule(&self) -> Option<u64> {
         i64::from_le_bytes(self.field(6)).try_into().ok()
     }
 
@@ -127,7 +126,7 @@ impl<'a> Page<'a> {
         u32::from_le_bytes(self.field(18))
     }
 
-    pub fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         const CHECKSUM_AT: usize = 22;
         let mut header = *self.header;
         header[CHECKSUM_AT..][..4].fill(0);
@@ -141,7 +140,7 @@ impl<'a> Page<'a> {
         Ok(())
     }
 
-    pub fn pieces(&self) -> impl Iterator<Item = Piece<'a>> + use<'a> {
+    fn pieces(&self) -> impl Iterator<Item = Piece<'a>> + use<'a> {
         let mut body = self.body;
         let continues = self.has(CONTINUES);
         self.sizes.split_inclusive(|&size| size < FULL).enumerate().map(move |(place, sizes)| {
