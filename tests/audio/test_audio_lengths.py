@@ -1,23 +1,35 @@
 """Batches are formed from the lengths in clips' headers, with nothing decoded."""
 
+import json
+from functools import partial
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from audio_tools import AUDIO, encoded, m4a, rows_of, sound, table_of
+from audio_tools import AUDIO, encoded, m4a, opus, rows_of, sound, table_of
 from numpy.testing import assert_array_equal
 
 import stridewise as sw
 
 WAVE = AUDIO.decode_audio(16000)
-KINDS = [("WAV", 8000), ("FLAC", 16000), ("MP3", 48000), ("OGG", 44100), ("M4A", 22050)]
+KINDS = [
+    ("WAV", 8000),
+    ("FLAC", 16000),
+    ("MP3", 48000),
+    ("OGG", 44100),
+    ("M4A", 22050),
+    ("OPUS", 24000),
+]
 
 
 @pytest.fixture(scope="module")
 def clips():
     def clip(number):
         format, rate = KINDS[number % len(KINDS)]
-        wave = sound(np.random.default_rng(number).uniform(0.1, 0.6), rate, 1 + number % 2)
-        return m4a(wave, rate) if format == "M4A" else encoded(wave, rate, format)
+        wave = sound(
+            np.random.default_rng(number).uniform(0.1, 0.6), rate, 1 + number // len(KINDS) % 2
+        )
+        return {"M4A": m4a, "OPUS": opus}.get(format, partial(encoded, format=format))(wave, rate)
 
     return table_of([clip(number) for number in range(30)], id=range(30), start=[0.05] * 30)
 
@@ -66,6 +78,24 @@ def test_measuring_decodes_nothing():
         next(iter(loader))
     lengths = sw.Collator({"n": sw.Field(source=WAVE.len())})(table_of([damaged]))
     assert lengths["n"].tolist() == [16000]
+
+
+@pytest.mark.parametrize("opened", [sw.read_table, sw.open_table])
+def test_the_files_of_a_manifest_are_measured_by_their_headers(clips, tmp_path, opened):
+    """The mask would otherwise make the lengths count as random."""
+    names = [f"{number}.clip" for number in range(len(clips))]
+    for name, file in zip(names, clips["audio"].to_pylist(), strict=True):
+        (tmp_path / name).write_bytes(file)
+    lines = [json.dumps({"path": name, "id": at}) for at, name in enumerate([*names, "absent"])]
+    (tmp_path / "manifest.jsonl").write_text("\n".join(lines))
+    wave = sw.col("path").read_bytes(tmp_path).decode_audio(16000).random_mask(0, 9)
+    fields = {"x": sw.Field(source=wave, lengths="n"), "id": sw.Field()}
+    options = {"max_tokens": 20000, "bucket_by": "x", "bad_rows": "drop"}
+    with pytest.warns(UserWarning, match="absent"):
+        batches = list(sw.Loader(opened(tmp_path / "manifest.jsonl"), fields, **options))
+    found = sorted(pair for batch in batches for pair in zip(batch["id"], batch["n"], strict=True))
+    assert found == list(enumerate(map(len, rows_of(WAVE, clips))))
+    assert all(batch["x"].size <= 20000 for batch in batches)
 
 
 def test_a_length_that_only_a_function_knows_is_found_by_decoding(clips):

@@ -11,6 +11,9 @@ use super::program::Node;
 use super::value::filled_with;
 use super::{Context, Evaluator, Holds, Outline, Value};
 
+/// The files of so many rows are read together. They are not kept, so their batches read them again.
+const FETCHED_AT_ONCE: usize = 64;
+
 /// What is done at one node.
 #[derive(Clone, Copy, PartialEq)]
 enum Work {
@@ -38,8 +41,13 @@ impl Evaluator {
             }
             Ok(values.swap_remove(node))
         };
-        let count = rows.len();
-        parallel_map(rows, |row| Ok(stand_in(row))).unwrap_or_else(|error| vec![Err(error); count])
+        let of_group = |rows: &[usize]| {
+            self.fetch(&[node], rows, &[])
+                .and_then(|_files| parallel_map(rows.to_vec(), |row| Ok(stand_in(row))))
+                .unwrap_or_else(|error| vec![Err(error); rows.len()])
+        };
+        let group = if self.program.fetches_for(node) { FETCHED_AT_ONCE } else { usize::MAX };
+        rows.chunks(group).flat_map(of_group).collect()
     }
 
     fn plan_for_headers(&self, node: usize) -> Option<Vec<(usize, Work)>> {
@@ -58,7 +66,7 @@ impl Evaluator {
             } else if properties.has_header && is_one_file() {
                 outlines[at].is_measurable = true;
                 work[at] = Work::ReadHeader;
-            } else if properties.is_costly || properties.is_random {
+            } else if (properties.is_costly && !expr.fetches()) || properties.is_random {
                 return None;
             }
         }
