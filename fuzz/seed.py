@@ -2,6 +2,7 @@
 
 import io
 import struct
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,16 @@ def jpegs() -> list[bytes]:
     return files
 
 
+def clips() -> list[bytes]:
+    """Short files of each format, as the damage test has them."""
+    sys.path.append(str(HERE.parent / "tests/tools"))
+    from audio_tools import one_of_every_kind
+
+    return list(one_of_every_kind(0.2).values())
+
+
 SEEDS = {
+    "audio": [bytes([at % 8, 20]) + file for at, file in enumerate(clips())],
     "jpeg": [bytes([90, 60, 120, 200, 4 + at % 3]) + file for at, file in enumerate(jpegs())],
     "npy_header": [b"\0" + data[10:].partition(b"\n")[0] + b"\n" for data in contents(".npy")],
     "safetensors_index": [
