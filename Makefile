@@ -36,7 +36,7 @@ VALGRIND := --config 'target."cfg(unix)".runner = "valgrind --quiet --error-exit
 
 .PHONY: test check install wheel system lint lint-rust lint-python test-rust test-python \
 	check-rust check-python all-rust all-python test-large test-install test-aarch64 \
-	bench fuzz soak sanitize surface docs
+	bench fuzz soak sanitize surface notices docs
 
 test: install
 	$(SIDE_BY_SIDE) all-python all-rust
@@ -111,6 +111,9 @@ test-python:
 
 surface:
 	.venv/bin/python tests/tools/surface_tools.py
+
+notices:
+	$(PYTHON) .ci/notices.py
 
 # The reference of Python names comes from the installed wheel's docstrings.
 docs: install
