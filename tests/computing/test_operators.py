@@ -8,6 +8,7 @@ import pickle
 import ml_dtypes
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from compute_tools import assert_same, by_row, on_columns, through_loaders
 
@@ -349,3 +350,19 @@ def test_an_array_is_copied_when_it_is_given():
     expression = A * scale
     scale[:] = 0
     assert made(expression, a=[3]).tolist() == [[3, 6]]
+
+
+def test_a_test_for_nulls_decides_beside_a_null_as_in_pyarrow():
+    table = pa.table({"a": [1, 5, None, None, 5], "b": [None, 2, 2, None, None]})
+    a, b = sw.col("a"), sw.col("b")
+    is_null, is_large = pc.is_null(table["a"]), pc.greater(table["b"], 1)
+    cases = [
+        (a.is_null() | (b > 1), pc.or_kleene(is_null, is_large)),
+        ((b > 1) & ~a.is_null(), pc.and_kleene(is_large, pc.invert(is_null))),
+        (a.is_null() | b.is_null() | (a < b), pa.array([True, False, True, True, True])),
+        ((a > 1) | (b > 1), pc.or_(pc.greater(table["a"], 1), is_large)),
+    ]
+    for condition, expected in cases:
+        for route in [on_columns, by_row]:
+            assert_same(route(table, condition), expected.to_pylist(), condition)
+        assert len(sw.Table(table).filter(condition)) == pc.sum(expected).as_py()

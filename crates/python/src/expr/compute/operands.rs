@@ -46,9 +46,14 @@ pub(super) fn operand(obj: &Object<'_>) -> PyResult<Operand> {
         false => obj.clone(),
     };
     import(&array, Some(true)).map(Operand::Tensor).map_err(|cause| {
-        let hint =
-            if is_list { "; to look for any of several values, use .is_in(values)" } else { "" };
         let found = type_name(obj);
+        let hint = match is_list {
+            true => "; to look for any of several values, use .is_in(values)",
+            false if found.contains("date") || found.contains("time") => {
+                "; times are compared as integers in their own unit, after .cast(\"int64\")"
+            }
+            false => "",
+        };
         let error = PyTypeError::new_err(format!(
             "expected an expression, a number, text, or an array of numbers, not this {found}{hint}"
         ));

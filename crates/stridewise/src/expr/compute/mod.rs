@@ -10,7 +10,7 @@
 //! | `elementwise` | The step that applies a `Function` to rows, by broadcasting |
 //! | `function`, `promotion` | What each function does to tensors, and in which dtype |
 //! | `kernels`, `logarithm` | The inner loops |
-//! | `texts` | Comparisons of text |
+//! | `texts`, `guarded` | Comparisons of text; `&` and `\|` beside `is_null` |
 //! | `categories` | `hash`, `lookup` and `is_in` |
 //! | `queries`, `stacking` | `is_null` and `len`; `stack` |
 //! | `block`, `whole` | Many rows at once; all the rows of a table |
@@ -21,6 +21,7 @@ mod block;
 mod categories;
 mod elementwise;
 mod function;
+mod guarded;
 mod kernels;
 mod logarithm;
 mod operand;

@@ -5,6 +5,7 @@ use std::ops;
 use super::Operand;
 use super::elementwise::{Elementwise, Function};
 use super::function::{Binary, Unary};
+use super::guarded::Guarded;
 use super::texts::Comparison;
 use crate::expr::{Call, Expr};
 
@@ -49,7 +50,8 @@ macro_rules! comparisons {
 }
 
 /// These and the operators `+ - * / % & | !` follow NumPy 2's dtypes and broadcasting within a row.
-/// An integer that overflows or is divided by zero is an error, and a null gives a null.
+/// An integer that overflows or is divided by zero is an error, and a null gives a null, unless
+/// [`is_null`](Self::is_null) on the other side of `&` or `|` decides the result alone.
 ///
 /// ```
 /// use stridewise::{Collator, Column, Field, Table, Tensor, col};
@@ -108,11 +110,15 @@ impl Expr {
     /// `self operator other`, or `other operator self` if it `is_reflected`.
     #[doc(hidden)]
     pub fn operate(&self, operator: Operator, other: Operand, is_reflected: bool) -> Self {
+        let call = Call::new(operator.methods[usize::from(is_reflected)]).argument(other.clone());
+        if let Some(step) = Guarded::new(operator.function, self, &other) {
+            return self.then(call, step);
+        }
         let step = match is_reflected {
             true => Elementwise::reflected(operator.function, &other),
             false => Elementwise::chain([(operator.function, &other)]),
         };
-        self.then(Call::new(operator.methods[usize::from(is_reflected)]).argument(other), step)
+        self.then(call, step)
     }
 
     fn unary(&self, name: &'static str, function: Unary) -> Self {
