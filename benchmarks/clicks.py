@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,33 +18,32 @@ from .harness import Array, Workload
 
 SHARDS, SHARD_ROWS, BATCH_SIZE, BUCKETS = 8, 250_000, 4096, 1_000_003
 COUNTS = [f"count{number}" for number in range(13)]
-# As in Criteo's logs, a category is 8 hexadecimal digits, and a column has from a few to a million.
-CARDINALITIES = np.geomspace(4, 1_000_000, 26).astype(int)
-KINDS = [f"kind{number}" for number in range(len(CARDINALITIES))]
-MISSING = 0.1
+KINDS = [f"kind{number}" for number in range(26)]
+# The most categories in a column, and the share of each column that is null.
+LOGS = [(10_000, 0.0), (1_000_000, 0.1)]
 
 # The labels, the dense features and the sparse ones.
 Batch = tuple[Array, Array, Array]
 Epoch = Callable[[Path], Iterator[Batch]]
 
 
-def write_log(folder: Path, shard_rows: int = SHARD_ROWS) -> None:
-    """Shards as pyarrow writes them by default. Categories follow Zipf's law."""
+def write_log(folder: Path, categories: int, missing: float) -> None:
+    """Shards as pyarrow writes them by default. Categories are 8 hex digits, by Zipf's law."""
     rng = np.random.default_rng(0)
     vocabularies = [
         pa.array([f"{code:08x}" for code in rng.integers(0, 2**32, size).tolist()])
-        for size in CARDINALITIES
+        for size in np.geomspace(4, categories, len(KINDS)).astype(int)
     ]
 
     def with_nulls(values: Array) -> pa.Array:
-        return pa.array(values, mask=rng.random(shard_rows) < MISSING)
+        return pa.array(values, mask=rng.random(SHARD_ROWS) < missing)
 
     for shard in range(SHARDS):
-        columns = {"label": pa.array(rng.random(shard_rows) < 0.25).cast("int32")}
+        columns = {"label": pa.array(rng.random(SHARD_ROWS) < 0.25).cast("int32")}
         for name in COUNTS:
-            columns[name] = with_nulls(rng.lognormal(2, 2, shard_rows).astype("int64"))
+            columns[name] = with_nulls(rng.lognormal(2, 2, SHARD_ROWS).astype("int64"))
         for name, words in zip(KINDS, vocabularies, strict=True):
-            ranks = (len(words) ** rng.random(shard_rows)).astype("int64") - 1
+            ranks = (len(words) ** rng.random(SHARD_ROWS)).astype("int64") - 1
             columns[name] = words.take(with_nulls(ranks))
         pq.write_table(pa.table(columns), folder / f"part-{shard}.parquet")
 
@@ -99,29 +99,32 @@ def _checker(folder: Path) -> Callable[[Epoch], None]:
     return check
 
 
+def _run(epoch: Epoch, folder: Path) -> Epoch:
+    """Drops each batch as it comes, as a training loop does. The check runs the epoch again."""
+    for _ in epoch(folder):
+        pass
+    return epoch
+
+
 def workloads() -> Iterator[Workload]:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_log(folder)
-
-        def run(epoch: Epoch) -> Epoch:
-            """Drops each batch as it comes. The check runs the epoch again."""
-            for _ in epoch(folder):
-                pass
-            return epoch
-
-        yield Workload(
-            f"{SHARDS * SHARD_ROWS:,} clicks from Parquet: the log of {len(COUNTS)} counts and the "
-            f"hash of {len(KINDS)} texts, shuffled",
-            lambda: run(with_ours),
-            {"Polars and NumPy": lambda: run(with_polars)},
-            _checker(folder),
-            lead_target=2,
-        )
+    for categories, missing in LOGS:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            write_log(folder, categories, missing)
+            yield Workload(
+                f"Shuffled clicks from Parquet: {len(COUNTS)} counts, {len(KINDS)} texts of up to "
+                f"{categories:,} values, {missing:.0%} null",
+                partial(_run, with_ours, folder),
+                {"Polars and NumPy": partial(_run, with_polars, folder)},
+                _checker(folder),
+                lead_target=2,
+            )
 
 
 def figures() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as name:
-        write_log(Path(name), SHARD_ROWS // 2)
-        share = gil.share(lambda: with_ours(Path(name)))
+        folder = Path(name)
+        write_log(folder, *LOGS[0])
+        _run(with_ours, folder)
+        share = gil.share(partial(with_ours, folder))
     yield f"The click log's loop holds the GIL {share:.1%} of the time."

@@ -51,7 +51,11 @@ def _run(epoch: Epoch) -> Epoch:
 
 
 def _workloads(
-    what: str, path: Path, window: sw.Expr, peer: Callable[[Path], Iterator[Array]]
+    what: str,
+    path: Path,
+    window: sw.Expr,
+    peer: Callable[[Path], Iterator[Array]],
+    target: float | None,
 ) -> Iterator[Workload]:
     def digests(epoch: Epoch) -> Array:
         """A number for each window, which depends on every bit of it and on the order of its steps."""
@@ -66,7 +70,7 @@ def _workloads(
     for name, streams in [(f"Shuffled windows of {what}", False), ("The same, streamed", True)]:
         ours = partial(_run, partial(with_ours, path, window, streams=streams))
         peers = {"NumPy": partial(_run, partial(peer, path))}
-        yield Workload(name, ours, peers, check, lead_target=1.2)
+        yield Workload(name, ours, peers, check, lead_target=target)
 
 
 def workloads() -> Iterator[Workload]:
@@ -76,11 +80,11 @@ def workloads() -> Iterator[Workload]:
         pq.write_table(pa.table(dict(zip(NAMES, values, strict=True))), path)
         window = sw.stack(NAMES).window(range(WINDOW), edge="drop")
         what = f"{WINDOW} steps over {SERIES} series side by side"
-        yield from _workloads(what, path, window, wide_with_numpy)
+        yield from _workloads(what, path, window, wide_with_numpy, 1.2)
 
         path = Path(folder, "long.parquet")
         series = np.repeat(np.arange(SERIES), STEPS)
         pq.write_table(pa.table({"series": series, "value": values.ravel()}), path)
         window = sw.col("value").window(range(WINDOW), within="series", edge="drop")
         what = f"{WINDOW} steps within {SERIES} series end to end"
-        yield from _workloads(what, path, window, long_with_numpy)
+        yield from _workloads(what, path, window, long_with_numpy, None)

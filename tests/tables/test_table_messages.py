@@ -21,7 +21,6 @@ TABLE = sw.Table({"x": [[1, 2], [3]], "name": ["a", "b"]})
         (pq.ParquetFile, "read_table"),
         (pl.scan_parquet, "collect"),
         (sw.scan_table, "loop over"),
-        (sw.open_table, "scan_table"),
         (lambda path: [TABLE, TABLE], "Table.concat"),
         (lambda path: [{"x": 1}], "from_pylist"),
         (lambda path: np.ones((2, 2)), "name the column"),

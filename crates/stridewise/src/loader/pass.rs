@@ -1,6 +1,7 @@
 //! One pass of a Loader.
 
 use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -243,6 +244,7 @@ impl Batches {
             sampler,
             allocator: self.allocator.clone(),
             is_alone: makers > 1 && makers == get_num_threads(),
+            running: Arc::default(),
         };
         let left =
             pipeline.options.steps.map_or(usize::MAX, |steps| steps.saturating_sub(self.at.step));
@@ -353,6 +355,8 @@ struct BatchPlanner {
     allocator: Option<Arc<dyn Allocator>>,
     /// Whether every core has a batch of its own, so that none should ask the pool for help.
     is_alone: bool,
+    /// The batches that are being made. A consumer that helps may give every core one too.
+    running: Arc<AtomicUsize>,
 }
 
 impl Planner<Ready> for BatchPlanner {
@@ -388,10 +392,14 @@ impl Planner<Ready> for BatchPlanner {
         if let Some(allocator) = self.allocator.clone() {
             job = Box::new(move || allocating_from(&allocator, &job));
         }
-        if self.is_alone {
-            job = Box::new(move || alone(&job));
-        }
-        Ok(Some(job))
+        let is_alone = self.is_alone;
+        let running = self.running.clone();
+        Ok(Some(Box::new(move || {
+            let count = running.fetch_add(1, Relaxed) + 1;
+            let ready = if is_alone || count >= get_num_threads() { alone(&job) } else { job() };
+            running.fetch_sub(1, Relaxed);
+            ready
+        })))
     }
 }
 

@@ -21,6 +21,12 @@ use crate::source::{Piece, Scan, ScanReader};
 const SLICES_AHEAD: usize = 64;
 /// So many slices are read in turn, a piece of each, so that each one's next bytes have time to come.
 const SLICES_IN_TURN: usize = 16;
+/// Where fields are made ahead, a turn is this many pieces, so that the codes of a slice's dictionaries
+/// stay in the cache.
+const PIECES_MADE_IN_TURN: usize = 3;
+/// Those pieces are let go at once, and cost time for each of many columns, so they may be this many
+/// times larger.
+const MADE_PIECE_GROWTH: usize = 4;
 /// Of the next buffer, only slices of this many bytes together are.
 const NEXT_BUFFER_BYTES: usize = 32 << 20;
 
@@ -153,7 +159,7 @@ impl Reading<'_> {
 
     fn serve(&self, shared: &Mutex<Work<'_>>, memory: &Slabs) {
         let mut work = lock(shared);
-        while let Some(Turn { number, unit, reader }) = self.next_turn(&mut work) {
+        while let Some(Turn { number, mut unit, reader }) = self.next_turn(&mut work) {
             let slice = work.upcoming[number];
             let piece_rows = work.piece_rows;
             drop(work);
@@ -161,9 +167,9 @@ impl Reading<'_> {
             let mut read = Read::default();
             let reader =
                 reader.map_or_else(|| self.open(slice, piece_rows), Ok).and_then(|mut reader| {
-                    let read_piece =
-                        || self.read_piece(&mut reader, slice, unit, memory, &mut read);
-                    let unit = self.pipeline.meter.read(read_piece)?;
+                    let read_turn =
+                        || self.read_turn(&mut reader, slice, &mut unit, memory, &mut read);
+                    self.pipeline.meter.read(read_turn)?;
                     // A finished reader frees its memory here, outside the lock.
                     Ok((unit, (unit < slice.segment.end).then_some(reader)))
                 });
@@ -244,12 +250,33 @@ impl Reading<'_> {
         // Steps code each value of a dictionary once. A user's function might keep its pieces.
         demand.keeps_dictionaries = !self.scan.table.is_mapped();
         if !self.reads_whole_pieces() {
-            demand.piece_rows = demand.piece_rows.min(most_piece_rows);
+            let growth = if self.pipeline.schema.ahead.is_some() { MADE_PIECE_GROWTH } else { 1 };
+            demand.piece_rows = demand.piece_rows.saturating_mul(growth).min(most_piece_rows);
         }
         let pieces = self.scan.open(slice.part, self.rows_of(slice, slice.segment.end), demand)?;
         let codes =
             self.pipeline.schema.ahead.as_ref().map(AheadPlan::no_codes).unwrap_or_default();
         Ok(Reader { pieces, piece: Piece::default(), streak: BadStreak::default(), codes })
+    }
+
+    /// Reads `slice` from `unit` on for one turn, and moves `unit` past what it has read.
+    fn read_turn(
+        &self,
+        reader: &mut Reader,
+        slice: &Slice,
+        unit: &mut usize,
+        memory: &Slabs,
+        read: &mut Read,
+    ) -> Result<()> {
+        let pieces = if self.pipeline.schema.ahead.is_some() { PIECES_MADE_IN_TURN } else { 1 };
+        for _ in 0..pieces {
+            let start = *unit;
+            *unit = self.read_piece(reader, slice, start, memory, read)?;
+            if *unit == start || *unit == slice.units.end {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Reads `slice` from `unit` to the end of that unit's piece, and gives the unit that it came to.

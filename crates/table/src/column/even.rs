@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use stridewise_core::error::Result;
 use stridewise_core::kernels::prefetch_far;
 use stridewise_core::layout::{Layout, Order};
-use stridewise_core::memory::try_collect;
+use stridewise_core::memory::{ALIGNMENT, try_collect};
 use stridewise_core::tensor::Tensor;
 
 use super::chunk::Chunk;
@@ -163,6 +163,14 @@ impl<'a> EvenRows<'a> {
             dst.copy_from_nonoverlapping(src.wrapping_add(skip), count);
             dst = dst.add(count);
         };
+        let fetch = |row: *const u8| {
+            let first = row.wrapping_add(skip);
+            (0..width).step_by(ALIGNMENT).for_each(|at| prefetch_far(first.wrapping_add(at)));
+            // Unless it is one number, a row may reach into one more cache line.
+            if width > size_of::<u64>() {
+                prefetch_far(first.wrapping_add(width - 1));
+            }
+        };
         let (chunks, len) = (&self.chunks[..], self.finder.len());
         let listed = self.numbers.as_deref().map(|numbers| &numbers[places.clone()]);
         let run = self.run.start + places.start..self.run.start + places.end;
@@ -182,7 +190,7 @@ impl<'a> EvenRows<'a> {
                 for (at, &row) in listed.iter().enumerate() {
                     assert!(row < len);
                     if let Some(&later) = listed.get(at + ROWS_AHEAD) {
-                        prefetch_far(chunk.start(later));
+                        fetch(chunk.start(later));
                     }
                     append(chunk.start(row), width);
                 }
@@ -196,7 +204,7 @@ impl<'a> EvenRows<'a> {
                     for (start, &row) in starts.iter_mut().zip(block) {
                         let (chunk, row) = self.finder.find(row);
                         *start = chunks[chunk].start(row);
-                        prefetch_far(*start);
+                        fetch(*start);
                     }
                     starts[..block.len()].iter().for_each(|&start| append(start, width));
                 }
@@ -259,7 +267,7 @@ impl Chunk {
 }
 
 /// `rows` as a range, if each follows the one before.
-pub(crate) fn as_run(rows: &[usize]) -> Option<Range<usize>> {
+pub fn as_run(rows: &[usize]) -> Option<Range<usize>> {
     let run = *rows.first()?..rows.last()? + 1;
     // Without an early exit the comparison is made in vectors.
     let strays = || rows.iter().zip(run.clone()).fold(0, |bits, (row, due)| bits | row ^ due);

@@ -31,7 +31,7 @@ pub use builder::ColumnBuilder;
 use builder::gather;
 use chunk::Chunk;
 pub use even::EvenRows;
-pub(crate) use even::as_run;
+pub use even::as_run;
 pub(crate) use join::TensorType;
 use parts::{overlaps, position, resolve_range, running_ends};
 pub use portable::PortableColumn;

@@ -46,10 +46,11 @@ struct Known {
 
 impl Cells {
     /// The `code` of the text or bytes in each of `rows`, which are in range, and `of_null` for a
-    /// null. An error does not say in which row it is: [`Cells::text`] does.
+    /// null. `is_run` says that the rows are consecutive. An error does not say in which row it is: [`Cells::text`] does.
     pub fn codes(
         &self,
         rows: &[usize],
+        is_run: bool,
         known: &DictionaryCodes,
         of_null: i64,
         code: impl Fn(&[u8]) -> i64,
@@ -57,7 +58,7 @@ impl Cells {
         let is_text = self.field().is_some_and(|field| arrays::is_text(field.data_type()));
         let coder = Coder { name: &self.name, is_text, known, of_null, code };
         let mut codes = try_collect(rows.iter().map(|_| of_null))?;
-        self.entry.for_each_group(rows, &mut |leaf, group| match leaf {
+        self.entry.for_each_group(rows, is_run, &mut |leaf, group| match leaf {
             Leaf::Stored(stored) => coder.write(stored, group, &mut codes),
             Leaf::Tensors(_) => bail!(Type, "the rows are no strings"),
         })?;

@@ -12,7 +12,7 @@ use stridewise_core::interrupt::checkpoint;
 use stridewise_core::layout::Index;
 use stridewise_core::memory::try_collect;
 use stridewise_core::tensor::Tensor;
-use stridewise_table::column::{Column, Rows};
+use stridewise_table::column::{Column, Rows, as_run};
 use stridewise_table::table::{Cells, DictionaryCodes};
 
 use super::Slabs;
@@ -30,6 +30,8 @@ const NULL: i64 = i64::MIN;
 struct Block<'a> {
     evaluator: &'a Evaluator,
     rows: &'a [usize],
+    /// Whether each follows the one before.
+    is_run: bool,
     /// The values of the nodes that several steps read. The others' memory is used again at once.
     shared: RefCell<HashMap<usize, Stack>>,
 }
@@ -76,7 +78,9 @@ impl Evaluator {
         if rows.is_empty() || !self.program.nodes[node].can_stack {
             return None;
         }
-        Block { evaluator: self, rows, shared: RefCell::default() }.stack(node).ok()?
+        Block { evaluator: self, rows, is_run: as_run(rows).is_some(), shared: RefCell::default() }
+            .stack(node)
+            .ok()?
     }
 }
 
@@ -166,6 +170,7 @@ impl<'a> Inputs<'a> {
         Some(Strings {
             cells,
             rows: self.rows(),
+            is_run: self.block.is_run,
             fill,
             known: &evaluator.dictionary_codes[self.node],
         })
@@ -176,6 +181,7 @@ impl<'a> Inputs<'a> {
 pub(super) struct Strings<'a> {
     cells: &'a Cells,
     rows: &'a [usize],
+    is_run: bool,
     /// What stands for a null.
     fill: Option<&'a [u8]>,
     /// What the step that reads them has made of dictionaries.
@@ -186,7 +192,7 @@ impl<'a> Strings<'a> {
     /// The `code` of each row, as `dtype`. A step must give the same `code` each time. Nulls give 0.
     pub fn map(&self, dtype: DType, code: impl Fn(&[u8]) -> i64) -> Result<Stack> {
         let of_null = self.fill.map_or(NULL, &code);
-        let mut codes = self.cells.codes(self.rows, self.known, of_null, &code)?;
+        let mut codes = self.cells.codes(self.rows, self.is_run, self.known, of_null, &code)?;
         let mut nulls = Vec::new();
         if self.fill.is_none() && codes.contains(&NULL) {
             for (place, code) in codes.iter_mut().enumerate().filter(|(_, code)| **code == NULL) {

@@ -10,7 +10,7 @@ use stridewise_core::memory::Pool;
 use stridewise_core::tensor::Tensor;
 
 use super::function::{Binary, Unary};
-use super::logarithm::{log, log1p};
+use super::logarithm::{log, log1p, short_log, short_log1p};
 
 /// An operand of one element is repeated this many times, so that no loop needs a second form.
 const REPEATS: usize = 256;
@@ -71,6 +71,8 @@ fn unary_of<T: Element>(
         Unary::Negate => each!(|x: f64| -x),
         Unary::Abs => each!(f64::abs),
         Unary::Sqrt => each!(f64::sqrt),
+        Unary::Log if T::DTYPE == DType::Float32 => each!(short_log),
+        Unary::Log1p if T::DTYPE == DType::Float32 => each!(short_log1p),
         Unary::Log => each!(log),
         Unary::Log1p => each!(log1p),
         Unary::Invert => unreachable!("floats have no bits to invert"),

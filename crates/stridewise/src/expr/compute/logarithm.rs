@@ -17,13 +17,15 @@ const LN_2_TAIL: f64 = 8.893_134_238_886_677e-10;
 
 /// The terms of the series after its first. The next would be under a hundredth of the last place.
 const TERMS: u8 = 10;
+/// The same for a result that is rounded to float32, where the next is under a twentieth.
+const SHORT_TERMS: u8 = 4;
 
 #[inline(always)]
 pub(super) fn log(x: f64) -> f64 {
     let is_subnormal = x < f64::MIN_POSITIVE;
     let normal = if is_subnormal { x * UNIT_BITS } else { x };
     let doublings = if is_subnormal { f64::from(FRACTION_BITS) } else { 0.0 };
-    or_special(x, log_of_normal(normal, doublings, 0.0))
+    or_special(x, log_of_normal::<TERMS>(normal, doublings, 0.0))
 }
 
 /// `log(1 + x)`, which is exact also where that sum would round.
@@ -32,7 +34,21 @@ pub(super) fn log1p(x: f64) -> f64 {
     let sum = 1.0 + x;
     let lost = if x > 1.0 { 1.0 - (sum - x) } else { x - (sum - 1.0) };
     // The sign keeps -0 as it is.
-    or_special(sum, log_of_normal(sum, 0.0, lost / sum).copysign(x))
+    or_special(sum, log_of_normal::<TERMS>(sum, 0.0, lost / sum).copysign(x))
+}
+
+/// [`log`] of a float32, none of which is subnormal as a float64.
+#[inline(always)]
+pub(super) fn short_log(x: f64) -> f64 {
+    or_special(x, log_of_normal::<SHORT_TERMS>(x, 0.0, 0.0))
+}
+
+/// [`log1p`] of a float32. The sum loses a digit that counts only where it is nearly 1.
+#[inline(always)]
+pub(super) fn short_log1p(x: f64) -> f64 {
+    let sum = 1.0 + x;
+    let lost = if x > 1.0 { 0.0 } else { x - (sum - 1.0) };
+    or_special(sum, log_of_normal::<SHORT_TERMS>(sum, 0.0, lost).copysign(x))
 }
 
 /// `usual` if `x` is positive and finite, and otherwise the logarithm of `x`.
@@ -45,7 +61,7 @@ fn or_special(x: f64, usual: f64) -> f64 {
 
 /// `log(x / 2^doublings) + correction`, for a small correction.
 #[inline(always)]
-fn log_of_normal(x: f64, doublings: f64, correction: f64) -> f64 {
+fn log_of_normal<const COUNT: u8>(x: f64, doublings: f64, correction: f64) -> f64 {
     // This carries into the exponent just if the fraction is above that of `sqrt(2)`.
     let shifted = x.to_bits().wrapping_add(1_f64.to_bits() - FRAC_1_SQRT_2.to_bits());
     let exponent = f64::from_bits(UNIT_BITS.to_bits() | shifted >> FRACTION_BITS) - UNIT_BITS;
@@ -57,7 +73,7 @@ fn log_of_normal(x: f64, doublings: f64, correction: f64) -> f64 {
     let fourth = square * square;
     // The odd and the even terms are summed apart, so that neither sum waits for the other.
     let (mut odd, mut even) = (0.0, 0.0);
-    let mut term = TERMS;
+    let mut term = COUNT;
     while term > 0 {
         even = even * fourth + 2.0 / f64::from(2 * term + 1);
         odd = odd * fourth + 2.0 / f64::from(2 * term - 1);

@@ -82,11 +82,29 @@ fn interleave<const SIZE: usize>(items: &[Tensor], result: &Tensor) {
     let bytes = items.iter().map(|item| item.to_ref().as_bytes().expect("it is row-major"));
     let items: Vec<&[[u8; SIZE]]> = bytes.map(|bytes| bytes.as_chunks().0).collect();
     for (tile, out) in out.chunks_mut(TILE * items.len()).enumerate() {
-        for (place, item) in items.iter().enumerate() {
-            for (row, element) in out.chunks_exact_mut(items.len()).zip(&item[tile * TILE..]) {
-                row[place].write(*element);
-            }
+        let (fours, rest) = items.as_chunks::<4>();
+        let width = items.len();
+        for (group, four) in fours.iter().enumerate() {
+            write_side_by_side(four.map(|item| &item[tile * TILE..]), &mut out[4 * group..], width);
         }
+        for (place, item) in rest.iter().enumerate() {
+            write_side_by_side([&item[tile * TILE..]], &mut out[4 * fours.len() + place..], width);
+        }
+    }
+}
+
+/// Writes an element of each of `items` at the start of each row of `out`, whose last may be cut short.
+#[inline(always)]
+fn write_side_by_side<T: Copy, const COUNT: usize>(
+    items: [&[T]; COUNT],
+    out: &mut [MaybeUninit<T>],
+    width: usize,
+) {
+    let rows = items[0].len().min(TILE);
+    let items = items.map(|item| &item[..rows]);
+    for row in 0..rows {
+        let elements = items.map(|item| MaybeUninit::new(item[row]));
+        out[row * width..][..COUNT].copy_from_slice(&elements);
     }
 }
 

@@ -78,13 +78,29 @@ impl Step for FillNull {
 
     fn run_stacked(&self, inputs: &[&Stack], dtype: DType) -> Result<Option<Stack>> {
         let Stack { values, nulls } = inputs[0];
+        if nulls.is_empty() && values.dtype() == dtype {
+            return Ok(Some(inputs[0].clone()));
+        }
         let mut filled = Convert::new().dtype(dtype).run(values)?;
         if filled.shape().len() > 1 {
             return Ok(Some(Stack { values: filled, nulls: nulls.clone() }));
         }
         let (size, element, bytes) =
             (dtype.size(), self.0.encode(dtype)?, edit_bytes(&mut filled)?);
-        nulls.iter().for_each(|row| bytes[row * size..][..size].copy_from_slice(&element[..size]));
+
+        // With a constant size, each copy is one instruction.
+        match size {
+            4 => fill(bytes, nulls, &element[..4]),
+            8 => fill(bytes, nulls, &element[..8]),
+            _ => fill(bytes, nulls, &element[..size]),
+        }
         Ok(Some(filled.into()))
+    }
+}
+
+#[inline(always)]
+fn fill(bytes: &mut [u8], places: &[usize], element: &[u8]) {
+    for place in places {
+        bytes[place * element.len()..][..element.len()].copy_from_slice(element);
     }
 }

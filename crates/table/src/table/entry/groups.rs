@@ -6,7 +6,7 @@ use stridewise_core::error::Result;
 use stridewise_core::memory::try_collect;
 
 use super::{Chunk, Entry, Leaf};
-use crate::column::as_run;
+
 use crate::column::parts::{overlaps, position};
 
 /// Some of a list of rows, which lie in one chunk. A row's *turn* is its place in the list.
@@ -56,12 +56,17 @@ type Visit<'a> = &'a mut dyn FnMut(Leaf<'_>, Group<'_>) -> Result<()>;
 
 impl Entry {
     /// Passes each of `rows`, which are in range, to `visit` once, with others of its chunk.
-    pub(in crate::table) fn for_each_group(&self, rows: &[usize], visit: Visit<'_>) -> Result<()> {
-        let Some(run) = as_run(rows) else {
+    pub(in crate::table) fn for_each_group(
+        &self,
+        rows: &[usize],
+        is_run: bool,
+        visit: Visit<'_>,
+    ) -> Result<()> {
+        let Some(&first) = rows.first().filter(|_| is_run) else {
             return self.visit_rows(rows, &try_collect(0..rows.len())?, visit);
         };
         let mut first_turn = 0;
-        for (chunk, rows) in overlaps(&self.ends, run) {
+        for (chunk, rows) in overlaps(&self.ends, first..first + rows.len()) {
             let count = rows.len();
             self.chunks[chunk].visit(Group::Run { rows, first_turn }, visit)?;
             first_turn += count;

@@ -56,7 +56,7 @@ struct Node<'a> {
 impl Node<'_> {
     fn array(mut self, field: &Field) -> Result<ArrayRef> {
         self.definition += u8::from(field.is_nullable());
-        let (len, nulls, values) = (self.slots().len(), self.nulls(), &self.leaves[0].values);
+        let (len, nulls, values) = (self.slots().len(), self.nulls()?, &self.leaves[0].values);
         Ok(match field.data_type() {
             DataType::Struct(fields) => {
                 let (mut children, mut rest) = (Vec::new(), self.leaves);
@@ -87,7 +87,7 @@ impl Node<'_> {
         self.leaves[0].slots[self.tier].clone()
     }
 
-    fn nulls(&self) -> Option<NullBuffer> {
+    fn nulls(&self) -> Result<Option<NullBuffer>> {
         self.leaves[0].outline.tiers[self.tier].nulls.buffer(self.slots(), self.definition)
     }
 

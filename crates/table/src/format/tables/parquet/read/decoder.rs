@@ -4,7 +4,7 @@ use arrow_array::{ArrayRef, new_empty_array};
 use arrow_schema::DataType;
 use parquet::basic::Encoding;
 use stridewise_core::error::{Result, bail};
-use stridewise_core::memory::{Buffer, PooledBytes, try_collect};
+use stridewise_core::memory::PooledBytes;
 
 use super::dictionary::Dictionary;
 use super::header::{PageHeader, PerLevel};
@@ -56,8 +56,7 @@ impl PageDecoder {
         }
         if let Some(known) = &mut self.strings {
             *known = strings::decode(page.decompress()?.as_slice(), entries, known.data_type())?;
-            let keys = Buffer::from_vec(try_collect(0..entries as i32)?);
-            self.dictionary = Dictionary::new(keys, KEY.width());
+            self.dictionary = Dictionary::of_keys(entries);
             return Ok(());
         }
         let nbytes = entries * self.number.width();

@@ -14,6 +14,8 @@ pub(super) struct Dictionary {
     values: Buffer,
     /// Whether it holds every value of its width in order, as ours for narrow integers do.
     is_identity: bool,
+    /// If the indices themselves are wanted, the count of values that they select among.
+    keys_below: Option<usize>,
 }
 
 impl Dictionary {
@@ -23,37 +25,59 @@ impl Dictionary {
         let is_identity = width <= size_of::<u16>()
             && values.len() == width << (8 * width)
             && values.as_slice().chunks_exact(width).enumerate().all(is_own_index);
-        Self { values, is_identity }
+        Self { values, is_identity, keys_below: None }
     }
 
     pub fn empty() -> Self {
-        Self { values: Buffer::from_vec(Vec::<u8>::new()), is_identity: false }
+        Self { values: Buffer::from_vec(Vec::<u8>::new()), is_identity: false, keys_below: None }
+    }
+
+    /// One that gives its indices as 32-bit keys into `count` values that are held elsewhere.
+    pub fn of_keys(count: usize) -> Self {
+        Self { keys_below: Some(count), ..Self::empty() }
     }
 
     /// Fills `out` with the values that a page's `indices` select. Those begin with their width.
     pub fn look_up<const WIDTH: usize>(
         &self,
+        indices: &[u8],
+        out: &mut [[u8; WIDTH]],
+    ) -> Result<()> {
+        if const { WIDTH == size_of::<u32>() }
+            && let Some(count) = self.keys_below
+        {
+            let key = |index: usize| {
+                (index < count).then(|| *index.to_le_bytes().first_chunk().expect("a key fits"))
+            };
+            return self.select(indices, out, count, key);
+        }
+        let (values, _) = self.values.as_slice().as_chunks::<WIDTH>();
+        self.select(indices, out, values.len(), |index| values.get(index).copied())
+    }
+
+    fn select<const WIDTH: usize>(
+        &self,
         mut indices: &[u8],
         out: &mut [[u8; WIDTH]],
+        len: usize,
+        value_at: impl Fn(usize) -> Option<[u8; WIDTH]> + Copy,
     ) -> Result<()> {
         let bits = usize::from(take(&mut indices, 1)?[0]);
         if bits > u32::BITS as usize {
             bail!(Format, "damaged page: dictionary indices of {bits} bits");
         }
-        let (values, _) = self.values.as_slice().as_chunks::<WIDTH>();
         fill_runs(indices, bits, out, |run, out| {
             let found = match run {
                 Run::Repeated { value: index, .. } => {
-                    values.get(index as usize).map(|&value| out.fill(value))
+                    value_at(index as usize).map(|value| out.fill(value))
                 }
                 Run::Packed { bytes, .. } if self.is_identity && bits == 8 * WIDTH => {
                     let out = out.as_flattened_mut();
                     out.copy_from_slice(&bytes[..out.len()]);
                     Some(())
                 }
-                Run::Packed { bytes, .. } => look_up_packed(bytes, bits, values, out),
+                Run::Packed { bytes, .. } => look_up_packed(bytes, bits, value_at, out),
             };
-            let len = values.len();
             found.ok_or_else(|| {
                 error!(Format, "damaged page: an index is outside its dictionary of {len}")
             })
@@ -61,14 +85,19 @@ impl Dictionary {
     }
 }
 
-/// Fills `out` from packed indices of `bits` bits. `None` if one is outside `values`.
-fn look_up_packed<T: Copy>(bytes: &[u8], bits: usize, values: &[T], out: &mut [T]) -> Option<()> {
+/// Fills `out` from packed indices of `bits` bits. `None` if one has no value.
+fn look_up_packed<T: Copy>(
+    bytes: &[u8],
+    bits: usize,
+    value_at: impl Fn(usize) -> Option<T> + Copy,
+    out: &mut [T],
+) -> Option<()> {
     // With the width as a constant, so is every offset and shift. Writers give up on a dictionary
     // long before its indices are wider than these.
     macro_rules! whole_groups {
         ($($width:literal)*) => {
             match bits {
-                $($width => look_up_groups::<T, $width>(bytes, values, out)?,)*
+                $($width => look_up_groups::<T, $width>(bytes, value_at, out)?,)*
                 _ => 0,
             }
         };
@@ -76,7 +105,7 @@ fn look_up_packed<T: Copy>(bytes: &[u8], bits: usize, values: &[T], out: &mut [T
     let done = whole_groups!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20);
     for (place, value) in out.iter_mut().enumerate().skip(done) {
         let index = bits_at(bytes, place * bits) & ((1 << bits) - 1);
-        *value = *values.get(index as usize)?;
+        *value = value_at(index as usize)?;
     }
     Some(())
 }
@@ -85,7 +114,7 @@ fn look_up_packed<T: Copy>(bytes: &[u8], bits: usize, values: &[T], out: &mut [T
 #[inline(never)]
 fn look_up_groups<T: Copy, const BITS: usize>(
     mut bytes: &[u8],
-    values: &[T],
+    value_at: impl Fn(usize) -> Option<T>,
     out: &mut [T],
 ) -> Option<usize> {
     let mut done = 0;
@@ -95,7 +124,7 @@ fn look_up_groups<T: Copy, const BITS: usize>(
             let at = place * BITS;
             let word = u32::from_le_bytes(*packed[at / 8..].first_chunk()?);
             let index = word >> (at % 8) & ((1 << BITS) - 1);
-            *value = *values.get(index as usize)?;
+            *value = value_at(index as usize)?;
         }
         bytes = &bytes[BITS..];
         done += GROUP;
@@ -118,9 +147,12 @@ mod tests {
                 bytes[at / 8] |= ((indices[at / bits] >> (at % bits) & 1) as u8) << (at % 8);
             }
             let mut out = vec![0; indices.len()];
-            look_up_packed(&bytes, bits, &values, &mut out).unwrap();
+            look_up_packed(&bytes, bits, |at| values.get(at).copied(), &mut out).unwrap();
             assert!(out.iter().zip(&indices).all(|(&value, &index)| value == values[index]));
-            assert_eq!(look_up_packed(&bytes, bits, &values[..most], &mut out), None);
+            assert_eq!(
+                look_up_packed(&bytes, bits, |at| values[..most].get(at).copied(), &mut out),
+                None
+            );
         }
     }
 }

@@ -3,11 +3,11 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer};
+use arrow_buffer::NullBuffer;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::memory::{try_reserve, try_vec};
 
-use crate::column::arrow::unpack_bits;
+use crate::column::arrow::{pack_bits, unpack_bits};
 use crate::format::tables::parquet::hybrid::{Run, bit_width, bits_at, fill_runs};
 
 /// Stands for the level of a slot that is not null.
@@ -24,9 +24,10 @@ impl Nulls {
     /// The nulls of `count` entries outside any list, from their encoded levels up to `max`.
     pub fn decode(encoded: &[u8], max: u8, count: usize) -> Result<Self> {
         let (width, mut levels) = (bit_width(max), try_vec(count)?);
-        levels.resize(count, 0_u8);
+        levels.resize(count, max);
         fill_runs(encoded, width, &mut levels, |run, out| {
             match run {
+                Run::Repeated { value, .. } if value == u32::from(max) => {}
                 Run::Repeated { value, .. } => out.fill(value as u8),
                 Run::Packed { bytes, .. } if width == 1 => unpack_bits(bytes, out),
                 Run::Packed { bytes, .. } => {
@@ -67,19 +68,23 @@ impl Nulls {
 
     /// How many slots have a level under `present`.
     pub fn count(&self, present: u8) -> usize {
-        self.levels.iter().filter(|&&level| level < present).count()
+        // A sum that fits a byte is taken in vectors of bytes.
+        let of_block =
+            |block: &[u8]| block.iter().map(|&level| u8::from(level < present)).sum::<u8>();
+        self.levels.chunks(128).map(|block| usize::from(of_block(block))).sum()
     }
 
     /// Arrow's form of those among `slots` whose level is under `present`, if there are any.
-    pub fn buffer(&self, slots: Range<usize>, present: u8) -> Option<NullBuffer> {
-        let levels = self.levels.get(slots.start..slots.end.min(self.levels.len()))?;
+    pub fn buffer(&self, slots: Range<usize>, present: u8) -> Result<Option<NullBuffer>> {
+        let levels =
+            self.levels.get(slots.start..slots.end.min(self.levels.len())).unwrap_or_default();
         if levels.iter().copied().fold(PRESENT, u8::min) >= present {
-            return None;
+            return Ok(None);
         }
-        let mut valid = BooleanBufferBuilder::new(slots.len());
-        valid.append_buffer(&BooleanBuffer::collect_bool(levels.len(), |at| levels[at] >= present));
-        valid.append_n(slots.len() - levels.len(), true);
-        Some(valid.finish().into())
+        let mut valid = try_vec(slots.len())?;
+        valid.extend(levels.iter().map(|&level| u8::from(level >= present)));
+        valid.resize(slots.len(), 1);
+        Ok(Some(pack_bits(&valid)?.into()))
     }
 
     /// Moves the first `stored` values of `slots` to the slots whose level is `present`, and zeroes
