@@ -85,6 +85,15 @@ def test_a_shuffled_stream_of_text_resumes_with_the_same_batches(corpus):
     assert seen + list(documents(second)) == list(documents(make()))
 
 
+def test_four_ranks_share_five_parsed_files_so_that_each_line_comes_once(tmp_path):
+    for file in range(5):
+        write_lines(tmp_path / f"{file}.jsonl", range(40 * file, 40 * (file + 1)))
+    lines = sw.open_files(tmp_path).map(lambda f: {"id": list(map(int, f["bytes"][0].split()))})
+    options = {"batch_size": 10, "steps": 5, "shuffle": True, "world_size": 4}
+    ranks = [sw.Loader(lines, {"id": sw.Field()}, rank=rank, **options) for rank in range(4)]
+    assert sorted(n for rank in ranks for batch in rank for n in batch["id"]) == list(range(200))
+
+
 def test_a_state_is_refused_by_another_tokenizer_or_template(corpus, tmp_path):
     small_tokenizer().save_pretrained(tmp_path / "same")
     other = tokenizers.Tokenizer.from_file(str(tmp_path / "same/tokenizer.json"))
