@@ -93,7 +93,8 @@ def main() -> None:
         if request == "load":
             # Tokenisers remember words, so each epoch gets a new one.
             file, count = arguments
-            unused = [tokenizers.Tokenizer.from_file(file).compile() for _ in range(count)]
+            loaded: list[Any] = [tokenizers.Tokenizer.from_file(file) for _ in range(count)]
+            unused = [tokenizer.compile() for tokenizer in loaded]
             answer = 0
         elif request == "count":
             answer = sum(len(batch["input_ids"]) for batch in epoch(arguments, unused.pop()))

@@ -42,7 +42,7 @@ class CarefulLoop:
             stdout=subprocess.PIPE,
             text=True,
         )
-        self.version: str = json.loads(self._process.stdout.readline())
+        self.version: str = self._answer()
 
     def __enter__(self) -> Self:
         return self
@@ -52,7 +52,10 @@ class CarefulLoop:
 
     def _ask(self, *request: str | int) -> int:
         print(json.dumps(request), file=self._process.stdin, flush=True)
-        return int(self._process.stdout.readline())
+        return int(self._answer())
+
+    def _answer(self) -> Any:
+        return json.loads(self._process.stdout.readline())
 
     def digest(self, paths: list[str]) -> int:
         self._ask("load", self._tokenizer_file, 1)
