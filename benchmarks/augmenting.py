@@ -13,7 +13,7 @@ import tarfile
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -53,20 +53,30 @@ class Recipe:
     name: str
     rows: int
     loader: sw.Loader
-    # Making it runs a peer, for the answer.
+    # Making it starts the peers.
     workload: Callable[[], Workload]
 
 
-def race(name: str, ours: Call, peers: dict[str, Call], target: float) -> Callable[[], Workload]:
+def race(name: str, ours: Call, peers: Mapping[str, Call], target: float) -> Callable[[], Workload]:
     """The first peer's epoch is the answer."""
-    return lambda: Workload(name, ours, peers, like(next(iter(peers.values()))()), target)
+
+    def workload() -> Workload:
+        # A peer forks its workers in its first epoch, after which each page of ours is copied at its
+        # next write. So the peers start first, and we then go through our recycled memory.
+        answers = [peer() for peer in peers.values()]
+        for _ in range(EPOCHS):
+            ours()
+        return Workload(name, ours, peers, like(answers[0]), target)
+
+    return workload
 
 
 def consume(batches: Iterable[tuple[Any, Sequence[Any]]], shapes: list[tuple[int, ...]]) -> Epoch:
     names, grids = [], []
     for name, views in batches:
         arrays = [np.asarray(view) for view in views]
-        assert [(view.shape[1:], view.dtype) for view in arrays] == [(s, "float32") for s in shapes]
+        assert [view.shape[1:] for view in arrays] == shapes
+        assert all(view.dtype == np.float32 for view in arrays)
         sparse = [view[..., 8::32, 8::32] for view in arrays]
         planes = [np.moveaxis(view, -3, 1).reshape(len(view), 3, -1) for view in sparse]
         names.append(np.array(name).ravel())
@@ -143,7 +153,7 @@ def imagenet(folder: Path, rows: int = 512, batch_size: int = 64) -> Recipe:
     write_classes(folder, rows)
     shapes: list[tuple[int, ...]] = [(3, SIDE, SIDE)]
     crop = sw.col("bytes").decode_image().random_resized_crop(SIDE).random_flip()
-    image = crop.rand_augment().random_erase(value=255 * MEAN)
+    image = crop.rand_augment().random_erase(value=(255 * MEAN).tolist())
     fields = {"x": sw.Field(source=image, permute=(2, 0, 1), **NORMALISED), "label": sw.Field()}
     loader = sw.Loader(sw.open_files(folder), fields, batch_size=batch_size, shuffle=True)
 
