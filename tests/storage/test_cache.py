@@ -103,11 +103,11 @@ def test_a_file_of_several_entries_is_served_around_what_is_missing(web, cache):
     values = np.random.default_rng(0).integers(0, 256, (40, 1_000_003), "uint8")
     np.save(web.folder / "a.npy", values)
     options = {"storage_options": {"cache": cache}}
-    np.testing.assert_array_equal(sw.load(f"{web.url}/a.npy", **options), values)
+    np.testing.assert_array_equal(sw.load(f"{web.url}/a.npy", **options)["array"], values)
     assert len(entries(cache)) == 3
     entries(cache)[1].unlink()
     web.reset_counts()
-    np.testing.assert_array_equal(sw.load(f"{web.url}/a.npy", **options), values)
+    np.testing.assert_array_equal(sw.load(f"{web.url}/a.npy", **options)["array"], values)
     assert web.sent == 16 << 20
 
 
