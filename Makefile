@@ -129,7 +129,11 @@ test-install: install
 test-aarch64:
 	.ci/test-aarch64
 
-bench: install
+# A peer needs tokenizers 1.0, and transformers pins an older one.
+.venv/tokenizers-1: | .venv/tools
+	$(UV_INSTALL) --target $@ --no-deps 'tokenizers>=1.0,<2'
+
+bench: install .venv/tokenizers-1
 	tests/with-local-s3 .venv/bin/python -m benchmarks
 
 soak: install

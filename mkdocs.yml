@@ -57,9 +57,11 @@ nav:
       - training.md
       - streaming.md
       - loader.md
-  - Recipes:
-      - Text, audio and features: recipes.md
+  - Jobs:
+      - text.md
       - images.md
+      - audio.md
+      - tables.md
       - Frameworks:
           - frameworks/pytorch.md
           - frameworks/lightning.md
@@ -71,6 +73,8 @@ nav:
           - columns.md
           - lazy.md
           - formats.md
+          - corpora.md
+          - shards.md
           - writing.md
           - storage.md
       - Batches:

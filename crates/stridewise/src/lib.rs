@@ -27,13 +27,13 @@
 //! | Pad or pack rows into a batch | [`Collate`] |
 //! | Feed a training loop | [`Loader`], [`Collator`], [`Field`] |
 //! | Stream from a disk or a bucket | [`open_table`], [`open_files`], [`Mix`], [`Storage`] |
-//! | Join, crop or decode rows | [`col`], [`Expr`] |
-//! | Read and write Arrow and Parquet | [`read_table`], [`scan_table`], [`TableWriter`] |
+//! | Compute, tokenise, decode or augment rows | [`col`], [`Expr`] |
+//! | Read tables, and write Arrow and Parquet | [`read_table`], [`scan_table`], [`TableWriter`] |
 //! | Read and write npy, npz and safetensors | [`load`], [`save`] |
 //! | Share memory with other libraries | [`dlpack`], [`ShapeInfo`] |
 //!
-//! The features `parquet`, `cloud` (buckets and HTTP) and `image` (decoding and resizing) are on by
-//! default. What these pages do not show is no part of the interface, and may change.
+//! The features `parquet`, `cloud` (buckets and HTTP), `image`, `audio` and `text` (tokenisers and chat
+//! templates) are on by default. What these pages do not show is no part of the interface, and may change.
 
 // The modules that are `pub` are so for the fronts. They are hidden only from rustdoc, since
 // `missing_docs` passes over everything in a hidden module, the public names included.
