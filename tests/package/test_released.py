@@ -170,7 +170,8 @@ def test_random_draws_of_a_table(release):
 def test_pickles_of_lazy_tables_and_expressions(release):
     with streams.in_memory(release / "shards"):
         found = pickle.loads((release / "streams.pickle").read_bytes())
-        assert found["Expr"] == streams.expressions()
+        for old, new in zip(found["Expr"], streams.expressions(), strict=True):
+            assert old.equals(new)
         assert found["LazyTable"][7]["x"].tolist() == streams.tokens(7)
         assert found["files"][2]["bytes"] == (release / "shards/part-2.parquet").read_bytes()
 
