@@ -24,7 +24,8 @@ UV_INSTALL := UV_NATIVE_TLS=1 .venv/bin/uv pip install --quiet --python .venv
 FUZZ := fuzz/.crate
 LIBRARIES := -p stridewise $(addprefix -p stridewise-,core media store table)
 EVERYTHING := --locked --workspace --all-features
-KERNEL_TESTS := $(wildcard $(patsubst %,tests/*/test_%.py,casts collate convert image_parts reduce stats))
+KERNEL_TESTS := $(wildcard $(patsubst %,tests/*/test_%.py,casts collate convert image_colours \
+	image_parts image_reduced image_resized_parts reduce stats))
 UNSAFE_TESTS := --test engine --test reduce
 # What starts a framework or Ray, or builds the site. pytest leaves out S3 by itself.
 NOT_IN_CHECK := --ignore tests/frameworks --ignore tests/manual/test_site.py \

@@ -6,8 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from . import (
+    augmenting,
     batch,
+    clicks,
     cold,
+    corpora,
     engine,
     images,
     layout,
@@ -17,9 +20,13 @@ from . import (
     parquet,
     reduce,
     report,
+    shards,
     shuffle,
+    speech,
     streaming,
     sweep,
+    text,
+    windows,
 )
 from .harness import PlainCopy, Result, Workload, measure
 
@@ -31,6 +38,13 @@ def _shapes() -> Iterator[Workload]:
 
 # Each group's workloads, and the target for the geometric mean of their leads. Whole jobs come first.
 GROUPS: dict[str, tuple[Callable[[], Iterable[Workload]], float | None]] = {
+    "Text": (text.workloads, None),
+    "Augmenting": (augmenting.workloads, None),
+    "Speech": (speech.workloads, None),
+    "Clicks": (clicks.workloads, None),
+    "Windows": (windows.workloads, None),
+    "Corpora": (corpora.workloads, None),
+    "Shards": (shards.workloads, None),
     "Streaming": (streaming.workloads, None),
     "Images": (images.workloads, None),
     "Packing": (packing.workloads, None),
@@ -48,6 +62,10 @@ GROUPS: dict[str, tuple[Callable[[], Iterable[Workload]], float | None]] = {
 }
 # The tables that follow a group's own, or stand alone.
 FIGURES: dict[str, Callable[[], Iterable[str]]] = {
+    "Text": text.figures,
+    "Augmenting": augmenting.figures,
+    "Speech": speech.figures,
+    "Clicks": clicks.figures,
     "Streaming": streaming.figures,
     "Cold": cold.figures,
     "Loader": loader.scaling,

@@ -22,6 +22,10 @@ PACKAGES = [
     "ray",
     "datasets",
     "litdata",
+    "torchvision",
+    "webdataset",
+    "soundfile",
+    "soxr",
 ]
 
 

@@ -26,7 +26,7 @@
 //! | Hold rows of differing shapes | [`Column`], [`Table`] |
 //! | Pad or pack rows into a batch | [`Collate`] |
 //! | Feed a training loop | [`Loader`], [`Collator`], [`Field`] |
-//! | Stream from a disk or a bucket | [`open_table`], [`open_files`], [`Mix`], [`Storage`] |
+//! | Stream from a disk or a bucket | [`open_table`], [`open_files`], [`open_tokens`], [`Mix`], [`Storage`] |
 //! | Compute, tokenise, decode or augment rows | [`col`], [`Expr`] |
 //! | Read tables, and write Arrow and Parquet | [`read_table`], [`scan_table`], [`TableWriter`] |
 //! | Read and write npy, npz and safetensors | [`load`], [`save`] |
@@ -51,18 +51,25 @@ mod source;
 pub use batch::{
     Batch, Collate, Collator, Extents, Field, Nulls, Output, Packed, Packing, Padded, Padding, Side,
 };
+#[cfg(feature = "audio")]
+pub use expr::audio::{DecodeAudio, LogMel, MelStyle, RandomMask, Seconds};
+pub use expr::compute::{Category, Operand, stack};
 #[cfg(feature = "text")]
 pub use expr::text::{ChatOptions, Tokenizer, Tools};
 #[cfg(feature = "image")]
-pub use expr::{BoxFormat, DecodeImage, OnBroken, RandomResizedCrop, Resize};
+pub use expr::{
+    BoxFormat, ColorJitter, DecodeImage, Fill, GaussianBlur, Jitter, OnBroken, RandomErase,
+    RandomResizedCrop, Resize,
+};
 pub use expr::{Cell, CropSize, Edge, Expr, ListItem, RowFunction, col, concat_list};
 pub use loader::{Batches, Loader, Report, SourceReport};
 pub use order::{BadRows, LoaderOptions, PackMethod, TooLong, Uneven};
-pub use source::TableExt;
-pub use source::{FileKind, FileReader, LazyTable, Mix, MixSource, open_files, open_table};
+pub use source::{
+    FileKind, FileReader, LazyTable, Mix, MixSource, TableExt, TokenReader, open_files, open_table,
+    open_tokens,
+};
 #[doc(hidden)]
 pub use source::{PartSource, PieceReader, with_row_index};
-pub use source::{TokenReader, open_tokens};
 pub use stridewise_core::along::{Along, AlongKey, SubTensors};
 pub use stridewise_core::convert::{Constant, Convert, Take};
 pub use stridewise_core::dlpack;
