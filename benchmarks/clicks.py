@@ -31,7 +31,7 @@ def write_log(folder: Path, categories: int, missing: float) -> None:
     """Shards as pyarrow writes them by default. Categories are 8 hex digits, by Zipf's law."""
     rng = np.random.default_rng(0)
     vocabularies = [
-        pa.array([f"{code:08x}" for code in rng.integers(0, 2**32, size).tolist()])
+        pa.array([f"{code:08x}" for code in rng.integers(0, 2**32, int(size)).tolist()])
         for size in np.geomspace(4, categories, len(KINDS)).astype(int)
     ]
 
@@ -87,7 +87,10 @@ def _checker(folder: Path) -> Callable[[Epoch], None]:
     def with_own_hash(words: pa.Array) -> Array:
         return (pl.Series(words).hash() % BUCKETS).cast(pl.Int64).to_numpy()
 
-    expected = {with_ours: sparse_sums(with_xxhash), with_polars: sparse_sums(with_own_hash)}
+    expected: dict[Epoch, list[int]] = {
+        with_ours: sparse_sums(with_xxhash),
+        with_polars: sparse_sums(with_own_hash),
+    }
 
     def check(epoch: Epoch) -> None:
         found, dense, sparse = map(np.concatenate, zip(*epoch(folder), strict=True))

@@ -60,7 +60,9 @@ def _workloads(
     def digests(epoch: Epoch) -> Array:
         """A number for each window, which depends on every bit of it and on the order of its steps."""
         rows = (batch.reshape(len(batch), -1).view("uint32") for batch in epoch())
-        return np.concatenate([row @ np.arange(1, 2 * row.shape[1], 2, "uint32") for row in rows])
+        return np.concatenate(
+            [row @ np.arange(1, 2 * row.shape[1], 2, dtype="uint32") for row in rows]
+        )
 
     expected = np.sort(digests(partial(peer, path)))
 

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 import xxhash
@@ -163,3 +164,32 @@ def test_text_that_is_not_utf8_in_a_dictionary_is_refused(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"evil", b"\xff\xfe\xfd\xfc"))
     with pytest.raises(sw.FormatError, match=r"log\.parquet.*damaged dictionary"):
         list(sw.Loader(sw.open_table(path), {"a": Field(source=col("a").hash(9))}, batch_size=9))
+
+
+def test_a_filter_keeps_the_text_of_its_rows(tmp_path):
+    lazy = write(log(), tmp_path / "log.parquet").filter(col("b") == "größe")
+    (batch,) = sw.Loader(lazy, {name: Field() for name in "abc"}, batch_size=ROWS)
+    assert batch == log().filter(pc.field("b") == "größe").select(list("abc")).to_pydict()
+
+
+def test_damage_to_keys_or_to_their_dictionary_gives_rows_or_an_error(tmp_path):
+    rng, path = np.random.default_rng(1), tmp_path / "log.parquet"
+    pq.write_table(log()[:900].select(["a", "c"]), path, compression=None)
+    whole = np.frombuffer(path.read_bytes(), "uint8")
+    pages = len(whole) - pq.read_metadata(path).serialized_size - 8
+    fields = {"a": Field(), "x": Field(source=col("a").fill_null("").hash(9)), "c": Field()}
+    refused = 0
+    for trial in range(200):
+        damaged = whole.copy()
+        damaged[rng.integers(4, pages)] ^= 1 << rng.integers(8)
+        damaged.tofile(tmp_path / f"{trial}.parquet")
+        try:
+            (batch,) = sw.Loader(
+                sw.open_table(tmp_path / f"{trial}.parquet"), fields, batch_size=900
+            )
+        except sw.FormatError:
+            refused += 1
+            continue
+        words = [(word or "").encode() for word in batch["a"]]
+        assert batch["x"].tolist() == [xxhash.xxh3_64_intdigest(word) % 9 for word in words]
+    assert 20 < refused < 200
