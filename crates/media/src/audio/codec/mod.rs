@@ -1,7 +1,7 @@
 //! Turns the bytes of a clip into samples, or into an error: never into part of a clip.
 //!
 //! Each format has a file here with one `open` function, which finds the exact length without
-//! decoding, and gives a [`Clip`]. Libraries decode the packets, mostly symphonia. The containers are
+//! decoding, and gives a `Clip`. Libraries decode the packets, mostly symphonia. The containers are
 //! read here, since its readers pass over damaged packets, estimate some lengths, and take as much
 //! memory as a tag claims.
 

@@ -124,6 +124,7 @@ pub(super) struct Request {
     pub rows: Range<usize>,
     pub read_ahead: ReadAhead,
     /// Whether text that is stored with a dictionary may come as one, whatever its type in the schema.
+    #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
     pub keeps_dictionaries: bool,
 }
 
