@@ -29,9 +29,13 @@ impl<'a> Lexer<'a> {
 
     #[inline(always)]
     pub fn eat(&mut self, byte: u8) -> bool {
-        let is_next = self.peek() == byte;
-        self.at += usize::from(is_next);
-        is_next
+        // Not `at += usize::from(is_next)`: where the caller then branches on `is_next`, Rust 1.95's
+        // release builds lose the addition (rust-lang/rust#158206).
+        if self.peek() != byte {
+            return false;
+        }
+        self.at += 1;
+        true
     }
 
     /// The fault of finding something other than what is `expected`.
