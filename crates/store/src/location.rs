@@ -137,8 +137,10 @@ impl Location {
     }
 
     /// The place whose name has another ending, which `rename` gives it. A URL keeps its query.
+    /// One that ends with its host or bucket stays as it is, since that would be someone else's.
     pub fn renamed(&self, rename: impl Fn(&Path) -> PathBuf) -> Self {
         match &self.target {
+            Target::Remote { url, .. } if url::is_only_a_host(url) => self.clone(),
             Target::Local(path) => {
                 let target = Target::Local(rename(path));
                 Self { shown: rename(&self.shown), target, storage: self.storage.clone() }

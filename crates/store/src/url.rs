@@ -86,6 +86,13 @@ pub(super) fn join(url: &str, name: &str) -> String {
     }
 }
 
+/// Whether it names a web server or a bucket, and nothing there.
+pub(super) fn is_only_a_host(url: &str) -> bool {
+    let place = split_query(url).0.trim_end_matches('/');
+    let has_no_path = place.split_once("://").is_some_and(|(_, rest)| !rest.contains('/'));
+    has_no_path && (is_web(url) || is_bucket(url))
+}
+
 /// The URL of the folder that holds `url`, with the same query.
 pub(super) fn parent(url: &str) -> String {
     let (path, query) = split_sent_query(url);
@@ -137,6 +144,16 @@ pub fn shown(source: &Path) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_host_or_a_bucket_is_told_from_a_file() {
+        assert!(
+            ["https://host/", "http://host:8?a=/b", "s3://bucket"].map(is_only_a_host) == [true; 3]
+        );
+        assert!(
+            ["https://host/a", "s3://bucket/a/", "memory://a"].map(is_only_a_host) == [false; 3]
+        );
+    }
 
     #[test]
     fn secrets_are_left_out_and_keys_are_not() {

@@ -48,8 +48,11 @@ pub(in crate::format::tables) fn index_of(file: &StoredFile) -> Result<Option<St
 
 /// The `.bin` of the Megatron dataset that has this `prefix`, if there is one.
 pub fn dataset_at(prefix: &Location) -> Result<Option<StoredFile>> {
-    let index = if_present(&prefix.renamed(|path| path.with_added_extension(INDEX)))?;
-    index.as_ref().map(data_of).transpose()
+    let index = prefix.renamed(|path| path.with_added_extension(INDEX));
+    if index == *prefix {
+        return Ok(None);
+    }
+    if_present(&index)?.as_ref().map(data_of).transpose()
 }
 
 fn data_of(index: &StoredFile) -> Result<StoredFile> {
