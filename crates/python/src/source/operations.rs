@@ -14,8 +14,8 @@ use crate::tensor::{Purpose, type_name, within};
 impl PyTable {
     /// A view of the rows where `expr` is true, and neither false nor null.
     ///
-    /// >>> sw.Table({"n": [1, 5, None, 3]}).filter(sw.col("n") >= 3)[0]
-    /// {'n': 5}
+    /// >>> len(sw.Table({"n": [1, 5, None, 3]}).filter(sw.col("n") >= 3))
+    /// 2
     fn filter(&self, expr: &Object<'_>) -> PyResult<Self> {
         let condition = condition_of(expr)?;
         detached(expr.py(), || self.0.filter(&condition.get().0)).map(Self)

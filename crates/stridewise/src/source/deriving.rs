@@ -1,10 +1,11 @@
 //! Lazy tables that are made from others, without reading them.
 
 use std::fmt::Write;
-use std::ops::{Bound, Range, RangeBounds};
+use std::ops::{Range, RangeBounds};
 use std::sync::{Arc, OnceLock};
 
 use stridewise_core::error::{ErrorKind, Result, bail};
+use stridewise_table::column::parts::bounded;
 use stridewise_table::table::Table;
 
 use super::LazyTable;
@@ -97,7 +98,7 @@ impl LazyTable {
     /// If the rows are not counted, its first use counts them up to the range's end, or to its start
     /// if the end is open.
     pub fn lazy_slice(&self, rows: impl RangeBounds<usize>) -> Self {
-        let Range { start, end } = bounded(&rows);
+        let Range { start, end } = bounded(rows, usize::MAX);
         let table = match self.is_counted() {
             true => self.keeping(|part| {
                 let first = self.start_of(part);
@@ -204,19 +205,4 @@ pub(super) fn distinct_columns<N: Into<String>>(
         distinct.push((name, expr));
     }
     Ok(distinct)
-}
-
-/// An open end is `usize::MAX`.
-fn bounded(rows: &impl RangeBounds<usize>) -> Range<usize> {
-    let start = match rows.start_bound() {
-        Bound::Included(&start) => start,
-        Bound::Excluded(&before) => before.saturating_add(1),
-        Bound::Unbounded => 0,
-    };
-    let end = match rows.end_bound() {
-        Bound::Included(&last) => last.saturating_add(1),
-        Bound::Excluded(&end) => end,
-        Bound::Unbounded => usize::MAX,
-    };
-    start..end
 }

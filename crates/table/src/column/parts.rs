@@ -34,8 +34,8 @@ pub fn overlaps(ends: &[usize], rows: Range<usize>) -> impl Iterator<Item = (usi
     })
 }
 
-/// `rows` as a range within `0..len`.
-pub fn resolve_range(rows: impl RangeBounds<usize>, len: usize) -> Result<Range<usize>> {
+/// `rows` as a range, which ends at `len` if they have no end of their own.
+pub fn bounded(rows: impl RangeBounds<usize>, len: usize) -> Range<usize> {
     let start = match rows.start_bound() {
         Bound::Included(&start) => start,
         Bound::Excluded(&before) => before.saturating_add(1),
@@ -46,6 +46,12 @@ pub fn resolve_range(rows: impl RangeBounds<usize>, len: usize) -> Result<Range<
         Bound::Excluded(&end) => end,
         Bound::Unbounded => len,
     };
+    start..end
+}
+
+/// `rows` as a range within `0..len`.
+pub fn resolve_range(rows: impl RangeBounds<usize>, len: usize) -> Result<Range<usize>> {
+    let Range { start, end } = bounded(rows, len);
     if start > end || end > len {
         bail!(Index, "rows {start}..{end} are out of range for length {len}");
     }

@@ -81,6 +81,7 @@ impl Fault {
     }
 }
 
+#[doc(hidden)]
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         let Details { kind, message, mut path } = *fault.0;
