@@ -134,8 +134,11 @@ test-aarch64:
 .venv/tokenizers-1: | .venv/tools
 	$(UV_INSTALL) --target $@ --no-deps 'tokenizers>=1.0,<2'
 
+# The bucket's namespace has no network, so the vocabularies are fetched first.
 bench: install .venv/tokenizers-1
-	tests/with-local-s3 .venv/bin/python -m benchmarks
+	.venv/bin/hf download distilbert/distilgpt2 tokenizer.json
+	.venv/bin/python -c 'from benchmarks.text_data import model_folder; model_folder()'
+	HF_HUB_OFFLINE=1 tests/with-local-s3 .venv/bin/python -m benchmarks
 
 soak: install
 	tests/with-local-s3 .venv/bin/python tests/streaming/soak.py --seconds $(SOAK_SECONDS)
@@ -145,7 +148,7 @@ sanitize:
 	RUSTFLAGS=-Zsanitizer=address $(SANITIZED) --target-dir $(CARGO_TARGET_DIR)/address
 	RUSTFLAGS=-Zsanitizer=thread $(SANITIZED) --target-dir $(CARGO_TARGET_DIR)/thread -Zbuild-std
 
-fuzz:
+fuzz: .venv/packages
 	command -v cargo-fuzz || cargo install --locked cargo-fuzz
 	$(PYTHON) fuzz/seed.py
 	for target in $$(cargo fuzz list --fuzz-dir $(FUZZ)); do \
