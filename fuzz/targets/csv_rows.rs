@@ -44,6 +44,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         text +=
             &format!("{},{}{newline}", written(&format!("x{a}"), is_quoted), written(b, is_quoted));
     }
+    // A zero byte before the first line feed marks a file as binary.
+    if newline == "\r" && text.contains('\0') {
+        return;
+    }
     let expected =
         ["x"].into_iter().chain(rows.iter().map(|row| row.1)).map(|b| Some(b.to_owned()));
     assert_eq!(
