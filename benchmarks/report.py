@@ -69,7 +69,7 @@ def chart(groups: Mapping[str, Sequence[Result]], path: Path) -> None:
     for number, group in enumerate(groups):
         places = [i for i, row in enumerate(rows) if row[0] == group]
         widths = [rows[i][1].lead - 1 for i in places]
-        axes.barh(places, widths, left=1, label=group, color=colormaps["Paired"](number))
+        axes.barh(places, widths, left=1, label=group, color=colormaps["tab20"](number))
     for place, (_, result) in enumerate(rows):
         label = f" {result.lead:.1f}× {result.fastest_peer}"
         axes.text(max(result.lead, 1), place, label, fontsize=8, verticalalignment="center")
@@ -80,5 +80,5 @@ def chart(groups: Mapping[str, Sequence[Result]], path: Path) -> None:
     axes.set_xlabel("The fastest peer's time over stridewise's")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, fontsize=8, loc="center right")
+    axes.legend(frameon=False, fontsize=8, loc="lower right")
     figure.savefig(path, dpi=110)
