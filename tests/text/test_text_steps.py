@@ -240,3 +240,21 @@ def test_values_are_written_as_python_writes_them(code):
     (found,) = rows_of(chat(template=template), {"messages": [json.dumps(messages)]})
     decode = small_tokenizer().decode
     assert decode(found) == decode(their_chat(messages, template))
+
+
+def test_a_child_that_is_forked_while_chats_are_rendered_renders_them_too(run_python):
+    script = """
+        import os, signal, tokenizers
+
+        words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0, "a": 1}, unk_token="?"))
+        fields = {"x": sw.Field(source=sw.col("chat").chat(words, template="{{ 'a' }}"))}
+        table = sw.Table({"chat": ['[{"role": "user", "content": ""}]'] * 4096})
+        batches = iter(sw.Loader(table, fields, batch_size=4096, steps=10**6))
+        for _ in range(400):
+            next(batches)
+            if not (child := os.fork()):
+                signal.alarm(60)
+                os._exit(sw.Collator(fields)(table[:1])["x"].tolist() != [[1]])
+            assert os.waitpid(child, 0)[1] == 0
+    """
+    run_python(script)

@@ -10,7 +10,6 @@ use arrow_array::{Array, ArrayRef, DictionaryArray, downcast_dictionary_array};
 use arrow_buffer::ArrowNativeType;
 use stridewise_core::error::{Result, bail, error};
 use stridewise_core::memory::try_collect;
-use stridewise_core::threads::lock;
 
 use super::entry::{Group, Leaf};
 use super::stored::Stored;
@@ -20,6 +19,7 @@ use crate::column::arrow::measure::Starts;
 /// What one function has made of the dictionaries of one column.
 #[derive(Default)]
 pub struct DictionaryCodes {
+    /// It only spares work, so its lock is never waited for: a fork may have caught it held.
     known: Mutex<HashMap<Identity, Known>>,
     is_for_scan: bool,
 }
@@ -174,7 +174,7 @@ impl<Code: Fn(&[u8]) -> i64> Coder<'_, Code> {
         let identity = [offsets, bytes.as_ptr().addr(), values.len()];
         let DictionaryCodes { known, is_for_scan } = self.known;
         {
-            let mut all = lock(known);
+            let Ok(mut all) = known.try_lock() else { return Ok(None) };
             if *is_for_scan {
                 all.retain(|other, _| *other == identity);
             }
@@ -188,7 +188,9 @@ impl<Code: Fn(&[u8]) -> i64> Coder<'_, Code> {
         let mut codes = try_collect((0..values.len()).map(|_| 0))?;
         self.write_plain(values, Group::Run { rows: 0..values.len(), first_turn: 0 }, &mut codes)?;
         let codes = Arc::new(codes);
-        lock(known).entry(identity).and_modify(|own| own.codes = Some(codes.clone()));
+        if let Ok(mut all) = known.try_lock() {
+            all.entry(identity).and_modify(|own| own.codes = Some(codes.clone()));
+        }
         Ok(Some(codes))
     }
 }

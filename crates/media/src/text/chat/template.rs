@@ -1,15 +1,17 @@
 //! A chat template, compiled as transformers compiles it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Object;
 use minijinja::{AutoEscape, Environment, ErrorKind, State, Value};
 use stridewise_core::error::{Error, Result, bail, error};
 use stridewise_core::guard::guarded;
+use stridewise_core::process::PerProcess;
+use stridewise_core::threads::lock;
 
 use super::{Conversation, concat, json, python, source, tags};
 
@@ -60,7 +62,7 @@ impl ChatTemplate {
         let rewritten = tags::rewritten(&source);
         let has_generation_tags = rewritten.is_some();
         let compiled = concat::with_text_operands(rewritten.as_ref().unwrap_or(&source));
-        environment.add_template_owned(NAME, compiled).map_err(cannot_run)?;
+        environment.add_template(NAME, interned(&compiled)).map_err(cannot_run)?;
         if let Some(name) = source::unknown_name(&source, &environment) {
             return Err(cannot_run(format_args!("it uses {name}")));
         }
@@ -136,6 +138,16 @@ impl ChatTemplate {
             template.render(Value::from_object(variables)).map_err(failure)
         })
     }
+}
+
+/// `source`, kept once until the process ends. minijinja finds a template that it owns under a lock,
+/// which a fork could catch held, and one that it borrows without any.
+fn interned(source: &str) -> &'static str {
+    static SOURCES: PerProcess<Mutex<HashSet<&'static str>>> = PerProcess::new();
+    let mut sources = lock(SOURCES.get());
+    let kept = sources.get(source).copied().unwrap_or_else(|| source.to_owned().leak());
+    sources.insert(kept);
+    kept
 }
 
 /// What a template is given for one conversation.
