@@ -225,6 +225,10 @@ def test_a_template_without_end_is_stopped(template):
         "'' ~ value.numbers[1] ~ value.flags[0] ~ value.flags[2] ~ value.flags",
         "(value.numbers[3] if true else 0) ~ value['numbers'] | first ~ '~' ~ 2 * 3 ~ nothing",
         "[not value.flags[1] ~ '', -value.numbers[0] ~ 'a'.upper() ~ (value.numbers[1]) ~ 7 % 4]",
+        "value.numbers[1] * 2 ~ -value.numbers[1] ~ 1 / 10 ** 5 ~ value.numbers[3] // -1.0",
+        "-value.numbers[3] ~ value.numbers[1] % 1 ~ value.numbers is defined",
+        "[{'a': {'b': value.numbers[1]}}] | join(',', 'a.b') ~ value.numbers[1:] | join(',')",
+        "[value.numbers, value.numbers[2:]] | join(d=';', attribute=1)",
         "value.texts[2].title() + value.texts[2].upper() + value.texts[2][1:4]",
     ],
 )

@@ -3,26 +3,31 @@
 //! minijinja writes `1e-05` as `0.00001` there, and takes no hook for that operator. So an operand
 //! that may be a number from the data is given our filter `string`.
 
+use std::ops::Range;
+
 use super::source::{code_in, outside_strings};
 
-/// What binds more tightly than `~`, and so makes the term beside it only a part of an operand.
-const TIGHTER: [&str; 6] = ["*", "/", "%", "-", "is", "not"];
+/// The signs of the operators that bind more tightly than `~`, and so lie within its operands.
+const TIGHTER: [&str; 3] = ["*", "/", "%"];
 /// Words after which a parenthesis is no call.
 const KEYWORDS: [&str; 8] = ["and", "elif", "else", "if", "in", "is", "not", "or"];
 
-/// `source` with `|string` after those operands.
+/// `source` with each of those operands as `(operand)|string`.
 pub(super) fn with_text_operands(source: &str) -> String {
-    let mut ends = Vec::new();
+    let mut insertions = Vec::new();
     for range in code_in(source).filter(|range| source[range.clone()].contains('~')) {
         // A tag's own signs are no operators.
         let code = source[range.clone()].trim_end_matches(['-', '+']);
         let start = code.len() - code.trim_start_matches(['-', '+']).len();
-        ends.extend(operand_ends(&tokens(&code[start..])).map(|end| range.start + start + end));
+        let offset = range.start + start;
+        for operand in operands(&tokens(&code[start..])) {
+            insertions.extend([(offset + operand.start, "("), (offset + operand.end, ")|string")]);
+        }
     }
-    ends.sort_unstable();
-    let starts = [0].into_iter().chain(ends.iter().copied());
-    let stretches = starts.zip(ends.iter().copied().chain([source.len()]));
-    stretches.map(|(start, end)| &source[start..end]).collect::<Vec<_>>().join("|string")
+    insertions.sort_unstable();
+    let mut text = source.to_owned();
+    insertions.into_iter().rev().for_each(|(at, inserted)| text.insert_str(at, inserted));
+    text
 }
 
 /// A word or a sign, and where it ends.
@@ -51,9 +56,9 @@ fn is_word(token: &str) -> bool {
     token.starts_with(|first: char| first.is_alphanumeric() || first == '_')
 }
 
-/// Where each term ends that is a whole operand of `~`. A term is a name or a parenthesis, with its
-/// attributes, items, calls and filters.
-fn operand_ends<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = usize> + 'a {
+/// The bytes of each operand of `~` that is terms with tighter operators between them. A term is a
+/// name or a parenthesis, with its minus, attributes, items, calls and filters.
+fn operands<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = Range<usize>> + 'a {
     let token = |at: usize| tokens.get(at).map_or("", |&(token, _)| token);
     let is_name = |token: &str| is_word(token) && !KEYWORDS.contains(&token);
     let after_brackets = move |open: usize| {
@@ -64,11 +69,10 @@ fn operand_ends<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = usize> + 'a
             (depth == 0).then_some(at + 1)
         })
     };
-    (0..tokens.len()).filter_map(move |first| {
-        let before = token(first.wrapping_sub(1));
+    let after_term = move |first: usize| {
+        let first = first + usize::from(token(first) == "-");
         let mut next = match token(first) {
-            _ if matches!(before, "." | "|") => return None,
-            "(" if !is_name(before) && !matches!(before, ")" | "]") => after_brackets(first)?,
+            "(" => after_brackets(first)?,
             word if is_name(word) => first + 1,
             _ => return None,
         };
@@ -76,11 +80,30 @@ fn operand_ends<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = usize> + 'a
             next = match token(next) {
                 "." | "|" if is_word(token(next + 1)) => next + 2,
                 "(" | "[" => after_brackets(next)?,
-                _ => break,
+                _ => return Some(next),
             };
         }
-        let beside = [before, token(next)];
-        let is_operand = beside.contains(&"~") && !beside.iter().any(|one| TIGHTER.contains(one));
-        is_operand.then(|| tokens[next - 1].1)
+    };
+    (0..tokens.len()).filter_map(move |first| {
+        let ends_a_value = |at: usize| is_name(token(at)) || matches!(token(at), ")" | "]");
+        let before = token(first.wrapping_sub(1));
+        let goes_on = match before {
+            "." | "|" | "is" => true,
+            "not" => token(first.wrapping_sub(2)) == "is",
+            // A minus after a value subtracts, and binds less tightly.
+            "-" => !ends_a_value(first.wrapping_sub(2)),
+            _ if TIGHTER.contains(&before) => true,
+            _ => matches!(token(first), "(" | "-") && ends_a_value(first.wrapping_sub(1)),
+        };
+        if goes_on {
+            return None;
+        }
+        let mut next = after_term(first)?;
+        while TIGHTER.contains(&token(next)) {
+            // `**` and `//` are two tokens each.
+            next = after_term((next..).find(|&at| !TIGHTER.contains(&token(at)))?)?;
+        }
+        let is_operand = [before, token(next)].contains(&"~") && token(next) != "is";
+        is_operand.then(|| tokens[first].1 - token(first).len()..tokens[next - 1].1)
     })
 }

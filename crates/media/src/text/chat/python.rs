@@ -42,11 +42,26 @@ fn join(
     options: Kwargs,
 ) -> Result<Value, Error> {
     let written = |item: Value| as_float(&item).map_or(item, |number| float_repr(number).into());
-    let items = match items.kind() {
-        ValueKind::Seq => &items.try_iter()?.map(written).collect(),
-        _ => items,
+    let named: Option<Value> = options.get("attribute")?;
+    let joiner = joiner.or(options.get("d")?);
+    options.assert_all_used()?;
+    let path = attribute.map(String::from).or(named.map(|path| path.to_string()));
+    let child = |value: Value, key: &str| match key.parse() {
+        Ok(index) => value.get_item_by_index(index),
+        Err(_) => value.get_attr(key),
     };
-    minijinja::filters::join(state, items, joiner, attribute, options)
+    // One at a time, so that minijinja still charges for each.
+    let items = Value::make_one_shot_iterator(items.try_iter()?.map(move |item| {
+        let chosen = path.iter().flat_map(|path| path.split('.')).try_fold(item, child);
+        chosen.map_or_else(Value::from, written)
+    }));
+    minijinja::filters::join(
+        state,
+        &items,
+        joiner,
+        None,
+        std::iter::empty::<(&str, Value)>().collect(),
+    )
 }
 
 pub(super) fn invalid(message: impl Into<Cow<'static, str>>) -> Error {
