@@ -114,8 +114,8 @@ impl Head {
         if self.json {
             return Ok(Report::json(&json!({ "kind": "tensors", "tensors": tensors })));
         }
-        let (mut report, total) = (Report::default(), counted(entries.len(), "tensor"));
-        report.line(format!("{}: {} of {total}", arrays.label, grouped(lines.len())));
+        let (some, total) = (grouped(lines.len()), counted(entries.len(), "tensor"));
+        let mut report = Report::new(format!("{}: {some} of {total}", arrays.label));
         report.grid(&["tensor", "dtype", "values"], lines);
         Ok(report)
     }
@@ -140,8 +140,7 @@ impl FirstRows {
         for row in 0..self.table.len() {
             lines.push([vec![row.to_string()], self.row(row, preview::start)?].concat());
         }
-        let mut report = Report::default();
-        report.line(match self.total {
+        let mut report = Report::new(match self.total {
             Some(total) => {
                 format!("{label}: {} of {}", grouped(lines.len()), counted(total, "row"))
             }

@@ -8,7 +8,8 @@ use stridewise::Result;
 use stridewise_table::format::Format;
 
 use crate::input::{
-    Access, Arrays, Clips, Images, Input, Named, Selection, Surveyed, Tables, stored,
+    Access, Arrays, Clips, Findings, Images, Input, Named, Selection, Survey, Surveyed, Tables,
+    stored,
 };
 use crate::terminal::Report;
 use crate::terminal::numbers::{counted, grouped, size};
@@ -60,7 +61,8 @@ impl Info {
         let access = self.access.for_a_look((!self.all_rows).then_some(usize::MAX));
         let input = Input::open_one(&self.path, &self.selection, &access)?;
         let (files, stored) = (input.files(), input.file_bytes());
-        let reads_values = input.is_local() || self.all_rows || stored <= FETCHED_BYTES;
+        let reads_values =
+            files.iter().all(|file| file.is_local()) || self.all_rows || stored <= FETCHED_BYTES;
         let Listing { format, contents, headings, lines, remarks, mut json } = match &input {
             Input::Tables(tables) => list_columns(tables, reads_values)?,
             Input::Arrays(arrays) => list_tensors(arrays, reads_values)?,
@@ -74,13 +76,16 @@ impl Info {
             json["metadata"] = json!(input.metadata());
             return Report::json(&json).print();
         }
-        let mut report = Report::default();
         let among = if files.len() > 1 {
             format!(" in {}", counted(files.len(), "file"))
         } else {
             String::new()
         };
-        report.line(format!("{}: {format}, {}{among}, {contents}", input.label(), size(stored)));
+        let mut report = Report::new(format!(
+            "{}: {format}, {}{among}, {contents}",
+            input.label(),
+            size(stored)
+        ));
         report.grid(headings, lines);
         if !remarks.is_empty() {
             report.line("");
@@ -162,16 +167,11 @@ struct Columns<'a> {
 
 impl<'a> Columns<'a> {
     fn find(tables: &'a Tables, reads_rows: bool) -> Result<Self> {
-        let mut survey = tables.survey_all()?;
-        let mut clips = Clips::candidates(tables, false);
+        let mut survey = Survey::of_all(tables, false)?;
         if reads_rows {
-            tables.for_each("reading", &tables.schema.column_names(), |rows| {
-                survey.add(&rows)?;
-                clips.iter_mut().try_for_each(|clips| clips.add(&rows))
-            })?;
+            tables.for_each("reading", &tables.schema.column_names(), |rows| survey.add(&rows))?;
         }
-        clips.retain(Clips::are_clips);
-        let (tensors, images) = survey.finish();
+        let Findings { tensors, images, clips } = survey.finish();
         let tensors = tensors.into_iter().map(|found| (found.name.clone(), found)).collect();
         Ok(Self {
             tables,
@@ -214,7 +214,7 @@ impl<'a> Columns<'a> {
             let (shapes, nulls) = (images.shapes.to_string(), grouped(images.nulls()));
             cells = ["image".into(), shapes, nulls, size(images.nbytes)];
             self.remarks.push(format!("{name}: {}", images.summary()));
-        } else if let Some(why) = self.tables.irregularity(name) {
+        } else if let Some(why) = self.tables.irregular().get(name) {
             json["not_tensors"] = why.to_string().into();
             self.remarks.push(format!("not tensors: {why}"));
         }

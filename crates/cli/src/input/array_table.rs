@@ -266,11 +266,11 @@ impl ArrayTable {
     }
 
     /// The rows as tables of a bounded size: one at least.
-    pub fn for_each_part(&self, mut each: impl FnMut(Table) -> Result<()>) -> Result<()> {
+    pub fn scan(&self) -> impl Iterator<Item = Result<Table>> {
         let mut end = 0;
-        self.parts(usize::MAX).into_iter().try_for_each(|part| {
+        self.parts(usize::MAX).into_iter().map(move |part| {
             end += part.rows;
-            each(self.slice(end - part.rows..end)?)
+            self.slice(end - part.rows..end)
         })
     }
 }

@@ -8,7 +8,6 @@ use stridewise_core::threads::parallel_map;
 use stridewise_media::audio::codec::{AudioHeader, Description, audio_format, describe_audio};
 use stridewise_media::audio::{Request, decode};
 
-use super::Tables;
 use super::encoded::{Encoded, look_at};
 use crate::shapes::Shapes;
 use crate::terminal::numbers::{counted, grouped};
@@ -52,10 +51,8 @@ struct Found {
 }
 
 impl Clips {
-    /// One for each column of `tables` that may turn out to hold clips.
-    pub fn candidates(tables: &Tables, decodes: bool) -> Vec<Self> {
-        let candidate = |name| Self { name, decodes, ..Self::default() };
-        tables.binary_names().into_iter().map(candidate).collect()
+    pub fn new(name: String, decodes: bool) -> Self {
+        Self { name, decodes, ..Self::default() }
     }
 
     pub fn add(&mut self, rows: &Table) -> Result<()> {
@@ -186,7 +183,8 @@ fn figures_of(bytes: &[u8], header: AudioHeader) -> Result<Option<Stats>> {
     Ok(figures)
 }
 
-fn merged(first: Option<Stats>, second: Option<Stats>) -> Result<Option<Stats>> {
+/// The figures of the values of both.
+pub(crate) fn merged(first: Option<Stats>, second: Option<Stats>) -> Result<Option<Stats>> {
     match (first, second) {
         (Some(first), Some(second)) => first.merge(&second).map(Some),
         (first, second) => Ok(first.or(second)),

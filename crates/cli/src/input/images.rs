@@ -8,9 +8,7 @@ use stridewise::{
 };
 use stridewise_core::interrupt::checkpoint;
 use stridewise_media::image::codec::{ImageHeader, image_format, image_header};
-use stridewise_table::table::Value as Cell;
 
-use super::Tables;
 use super::encoded::{Encoded, look_at};
 use crate::shapes::Shapes;
 use crate::terminal::numbers::{counted, grouped};
@@ -36,17 +34,8 @@ pub(crate) struct Images {
 }
 
 impl Images {
-    /// One for each column of `tables` that may turn out to hold images.
-    pub fn candidates(tables: &Tables) -> Vec<Self> {
-        tables.binary_names().into_iter().map(|name| Self { name, ..Self::default() }).collect()
-    }
-
-    /// The columns in which these rows hold images.
-    pub fn among(tables: &Tables, rows: &Table) -> Result<Vec<Self>> {
-        let mut all = Self::candidates(tables);
-        all.iter_mut().try_for_each(|images| images.add(rows))?;
-        all.retain(Self::are_images);
-        Ok(all)
+    pub fn new(name: String) -> Self {
+        Self { name, ..Self::default() }
     }
 
     pub fn add(&mut self, rows: &Table) -> Result<()> {
@@ -54,36 +43,32 @@ impl Images {
         self.last_sound.clear();
         for row in 0..cells.len() {
             checkpoint()?;
-            let nulls = self.shapes.nulls;
-            self.add_row(&cells.value(row)?, cells.is_remote(row));
-            if self.shapes.nulls == nulls {
-                self.last_sound.push(row as i64);
-            }
+            let examine = |bytes: &[u8]| self.add_bytes(bytes);
+            let shape = match look_at(&cells.value(row)?, cells.is_remote(row), examine) {
+                Encoded::File(shape) => shape,
+                Encoded::Null => None,
+                Encoded::Unfollowed => {
+                    self.broken += 1;
+                    self.unfollowed += 1;
+                    None
+                }
+            };
+            self.shapes.add(shape.as_ref().map(|shape| &shape[..]));
+            self.last_sound.extend(shape.map(|_| row as i64));
         }
         Ok(())
     }
 
-    fn add_row(&mut self, row: &Cell<'_>, is_remote: bool) {
-        match look_at(row, is_remote, |bytes| self.add_bytes(bytes)) {
-            Encoded::File(()) => {}
-            Encoded::Null => self.shapes.add(None),
-            Encoded::Unfollowed => {
-                self.broken += 1;
-                self.unfollowed += 1;
-                self.shapes.add(None);
-            }
-        }
-    }
-
-    fn add_bytes(&mut self, bytes: &[u8]) {
+    /// Gives the image's shape, unless it is broken.
+    fn add_bytes(&mut self, bytes: &[u8]) -> Option<[usize; 3]> {
         self.nbytes = self.nbytes.saturating_add(bytes.len());
         if let Ok(ImageHeader { format, mode, height, width, channels, .. }) = image_header(bytes) {
             *self.kinds.entry((format, mode)).or_default() += 1;
-            return self.shapes.add(Some(&[height, width, channels]));
+            return Some([height, width, channels]);
         }
         self.broken += 1;
         self.foreign += usize::from(image_format(bytes).is_none());
-        self.shapes.add(None);
+        None
     }
 
     /// Whether the rows so far are mostly images. Other bytes may begin like one by chance.
@@ -98,8 +83,8 @@ impl Images {
 
     /// Such as `998 JPEG RGB, 1 PNG L, 1 broken row`.
     pub fn summary(&self) -> String {
-        let kind = |((format, mode), &count)| format!("{} {format} {mode}", grouped(count));
-        let kinds = self.kinds.iter().map(|(&key, count)| kind((key, count)));
+        let kinds =
+            self.kinds.iter().map(|((format, mode), &n)| format!("{} {format} {mode}", grouped(n)));
         let broken = (self.broken > 0).then(|| counted(self.broken, "broken row"));
         kinds.chain(broken).collect::<Vec<_>>().join(", ")
     }

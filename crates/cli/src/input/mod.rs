@@ -26,7 +26,7 @@ pub(crate) use access::Access;
 pub(crate) use array_column::ArrayColumn;
 pub(crate) use array_table::ArrayTable;
 pub(crate) use arrays::Arrays;
-pub(crate) use clips::Clips;
+pub(crate) use clips::{Clips, merged};
 pub(crate) use cursor::Cursor;
 pub(crate) use flattened::Flattened;
 pub(crate) use images::Images;
@@ -39,7 +39,7 @@ use stridewise_store::file::StoredFile;
 use stridewise_store::url::shown;
 use stridewise_table::format::Format;
 use stridewise_table::format::bundle::{BundlePlan, Entry};
-pub(crate) use survey::{Survey, Surveyed};
+pub(crate) use survey::{Findings, Survey, Surveyed};
 pub(crate) use tables::{Scan, Tables};
 pub(crate) use tokenizing::{Tokenizing, Tokens};
 
@@ -149,11 +149,6 @@ impl Input {
     /// The size of the files.
     pub fn file_bytes(&self) -> usize {
         self.files().iter().map(StoredFile::size).sum()
-    }
-
-    /// Whether reading costs no traffic.
-    pub fn is_local(&self) -> bool {
-        self.files().iter().all(StoredFile::is_local)
     }
 }
 

@@ -1,8 +1,5 @@
 //! Picks tensors and columns by name.
 
-use std::convert::Infallible;
-use std::str::FromStr;
-
 use stridewise::Result;
 use stridewise_core::error::bail;
 
@@ -13,19 +10,13 @@ pub(crate) struct Pattern {
     glob: Option<glob::Pattern>,
 }
 
-impl FromStr for Pattern {
-    type Err = Infallible;
-
-    fn from_str(text: &str) -> Result<Self, Infallible> {
-        Ok(Self::new(text))
+impl From<&str> for Pattern {
+    fn from(text: &str) -> Self {
+        Self { text: text.to_owned(), glob: glob::Pattern::new(text).ok() }
     }
 }
 
 impl Pattern {
-    pub fn new(text: &str) -> Self {
-        Self { text: text.to_owned(), glob: glob::Pattern::new(text).ok() }
-    }
-
     /// Whether it matches each of `names`. A name that is there is never taken for a glob.
     fn matches(&self, names: &[&str]) -> Vec<bool> {
         let glob = self.glob.as_ref().filter(|_| !names.contains(&self.text.as_str()));
@@ -80,6 +71,12 @@ pub(crate) struct Selection {
 impl Selection {
     pub fn is_everything(&self) -> bool {
         self.only.is_empty() && self.skip.is_empty()
+    }
+
+    /// The names that are chosen.
+    pub fn chosen(&self, names: &[&str]) -> Result<Vec<String>> {
+        let chosen = names.iter().zip(self.choose(names)?).filter(|(_, is_chosen)| *is_chosen);
+        Ok(chosen.map(|(&name, _)| name.to_owned()).collect())
     }
 
     /// Whether each name is chosen.

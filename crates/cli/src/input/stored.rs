@@ -29,13 +29,6 @@ pub(crate) fn holds_tensors(schema: &Table, name: &str) -> bool {
     schema.select([name]).is_ok_and(|alone| !alone.tensor_names().is_empty())
 }
 
-pub(super) fn holds_text(schema: &Table, name: &str) -> bool {
-    field(schema, name).is_some_and(|field| match field.data_type() {
-        DataType::Dictionary(_, values) => values.is_string(),
-        other => other.is_string(),
-    })
-}
-
 /// Whether a column is lists of structs that have a `role`, as a chat's messages do.
 pub(super) fn holds_messages(schema: &Table, name: &str) -> bool {
     field(schema, name).is_some_and(|field| {

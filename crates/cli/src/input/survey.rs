@@ -1,9 +1,9 @@
-//! Sums up the shapes in columns of tensors and of encoded images as their rows pass.
+//! Sums up the shapes in columns of tensors, encoded images and encoded audio as their rows pass.
 
 use stridewise::{Column, DType, Result, Table};
 use stridewise_core::error::bail;
 
-use super::{Images, Tables, stored};
+use super::{Clips, Images, Tables, stored};
 use crate::shapes::{Shapes, for_each_shape};
 
 /// A column of tensors, read through once.
@@ -16,8 +16,16 @@ pub(crate) struct Surveyed {
 pub(crate) struct Survey<'a> {
     tables: &'a Tables,
     columns: Vec<Tally>,
-    /// The columns that may turn out to hold images.
+    /// The columns that may turn out to hold images, or audio.
     pub images: Vec<Images>,
+    clips: Vec<Clips>,
+}
+
+/// The columns that did hold tensors, images and audio.
+pub(crate) struct Findings {
+    pub tensors: Vec<Surveyed>,
+    pub images: Vec<Images>,
+    pub clips: Vec<Clips>,
 }
 
 struct Tally {
@@ -43,12 +51,21 @@ impl<'a> Survey<'a> {
                 columns.push(Tally { found, empty_lists: (0, 0) });
             }
         }
-        Ok(Self { tables, columns, images: Vec::new() })
+        Ok(Self { tables, columns, images: Vec::new(), clips: Vec::new() })
     }
 
     /// Also looks for columns of encoded images.
     pub fn with_images(self) -> Self {
-        Self { images: Images::candidates(self.tables), ..self }
+        Self { images: self.tables.binary_names().into_iter().map(Images::new).collect(), ..self }
+    }
+
+    /// Starts on all that may hold tensors, images or audio, structs' children included.
+    pub fn of_all(tables: &'a Tables, decodes_clips: bool) -> Result<Self> {
+        let children = tables.tensor_children();
+        let mut names = tables.tensor_names();
+        names.extend(children.iter().map(String::as_str));
+        let clips = tables.binary_names().into_iter().map(|name| Clips::new(name, decodes_clips));
+        Ok(Self { clips: clips.collect(), ..Self::new(tables, &names)?.with_images() })
     }
 
     /// The columns that it must be given.
@@ -62,7 +79,7 @@ impl<'a> Survey<'a> {
         let names = tables.tensor_names();
         let mut survey = Self::new(tables, &names)?;
         tables.for_each("reading", &names, |rows| survey.add(&rows))?;
-        Ok(survey.finish().0)
+        Ok(survey.finish().tensors)
     }
 
     pub fn add(&mut self, rows: &Table) -> Result<()> {
@@ -82,22 +99,22 @@ impl<'a> Survey<'a> {
                 _ => shapes.add(shape),
             })?;
         }
-        Ok(())
+        self.clips.iter_mut().try_for_each(|clips| clips.add(rows))
     }
 
-    /// The columns that did hold tensors, and those that did hold images.
-    pub fn finish(mut self) -> (Vec<Surveyed>, Vec<Images>) {
+    pub fn finish(mut self) -> Findings {
         self.images.retain(Images::are_images);
-        let mut columns = Vec::new();
+        self.clips.retain(Clips::are_clips);
+        let mut tensors = Vec::new();
         for Tally { mut found, empty_lists: (count, rank) } in self.columns {
             if count > 0 {
                 found.shapes.add_empty_lists(count, rank);
             }
-            if !self.tables.is_irregular(&found.name) {
-                columns.push(found);
+            if !self.tables.irregular().contains_key(&found.name) {
+                tensors.push(found);
             }
         }
-        (columns, self.images)
+        Findings { tensors, images: self.images, clips: self.clips }
     }
 }
 

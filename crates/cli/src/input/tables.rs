@@ -1,6 +1,6 @@
 //! A table in one file or in many.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{OnceCell, Ref, RefCell};
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -16,8 +16,8 @@ use stridewise_table::format::Format;
 use stridewise_table::format::tables::Shards;
 use tempfile::TempDir;
 
-use super::pictures::{PictureFiles, library_name};
-use super::{Access, Metadata, Selection, Survey, blame, stored};
+use super::pictures;
+use super::{Access, Metadata, Selection, blame, stored};
 use crate::terminal::Progress;
 
 /// The most bytes at a URL that a mere look fetches to count their rows.
@@ -48,7 +48,7 @@ pub(crate) struct Tables {
 
 enum Origin {
     Shards(Shards),
-    Pictures(PictureFiles),
+    Pictures(LazyTable),
 }
 
 impl Tables {
@@ -101,12 +101,11 @@ impl Tables {
         selection: &Selection,
         access: &Access,
     ) -> Result<Self> {
-        let name_source = |error: Error| error.within(&label);
-        let pictures = PictureFiles::open(listed, access).map_err(name_source)?;
-        let schema = pictures.chosen_schema(selection, access).map_err(name_source)?;
-        let files = pictures.files();
+        let (rows, schema) =
+            pictures::open(listed, selection, access).map_err(|e| e.within(&label))?;
+        let files = rows.row_files();
         let counts = Some(vec![1; files.len()]);
-        Ok(Self::new(label, files, counts, schema, Origin::Pictures(pictures), selection))
+        Ok(Self::new(label, files, counts, schema, Origin::Pictures(rows), selection))
     }
 
     fn new(
@@ -190,7 +189,7 @@ impl Tables {
         match &self.origin {
             Origin::Shards(shards) if shards.is_counted() => LazyTable::of_shards(shards.clone()),
             Origin::Shards(_) => open_table(self.spill("parsing", |rows, _| Ok(rows))?),
-            Origin::Pictures(pictures) => Ok(pictures.0.clone()),
+            Origin::Pictures(files) => Ok(files.clone()),
         }
     }
 
@@ -225,7 +224,7 @@ impl Tables {
     }
 
     pub fn lazy_name<'a>(&self, column: &'a str) -> &'a str {
-        if self.are_image_files() { library_name(column) } else { column }
+        if self.are_image_files() { pictures::library_name(column) } else { column }
     }
 
     /// The rows of some columns, a few at a time.
@@ -240,7 +239,7 @@ impl Tables {
         let columns: Vec<_> = columns.iter().map(|name| name.as_ref().to_owned()).collect();
         match &self.origin {
             Origin::Shards(shards) => Ok(Box::new(shards.scan(rows, &columns)?)),
-            Origin::Pictures(pictures) => pictures.scan(rows, columns),
+            Origin::Pictures(files) => Ok(pictures::scan(files.clone(), rows, columns)),
         }
     }
 
@@ -270,7 +269,7 @@ impl Tables {
     /// Plain lists may be jagged, or hold nulls, and then they are just not tensors: this gives
     /// `None`, from then on. A column whose type promises tensors is broken if it has none.
     pub fn tensors(&self, rows: &Table, name: &str) -> Result<Option<Column>> {
-        if self.is_irregular(name) {
+        if self.irregular().contains_key(name) {
             return Ok(None);
         }
         let error = match rows.column(name) {
@@ -289,34 +288,38 @@ impl Tables {
         Ok(None)
     }
 
-    pub fn is_irregular(&self, name: &str) -> bool {
-        self.irregular.borrow().contains_key(name)
-    }
-
-    /// Why [`Tables::tensors`] has found that a column holds none, if it has.
-    pub fn irregularity(&self, name: &str) -> Option<Error> {
-        self.irregular.borrow().get(name).cloned()
-    }
-
     /// The columns that [`Tables::tensors`] has found to hold none, each with the reason.
-    pub fn irregular(&self) -> BTreeMap<String, Error> {
-        self.irregular.borrow().clone()
+    pub fn irregular(&self) -> Ref<'_, BTreeMap<String, Error>> {
+        self.irregular.borrow()
     }
 
     /// For work that needs tensors: fails if a column that the user named has turned out to hold
     /// none, or if such columns were all that there was to work on.
     pub fn require_tensors(&self, has_others: bool) -> Result<()> {
-        let mut irregular = self.irregular().into_iter();
-        match irregular.find(|(name, _)| !has_others || self.asked_for.contains(name)) {
-            Some((_, why)) => Err(why),
+        match self
+            .irregular()
+            .iter()
+            .find(|(name, _)| !has_others || self.asked_for.contains(*name))
+        {
+            Some((_, why)) => Err(why.clone()),
             None => Ok(()),
         }
+    }
+
+    /// For an output that holds only tensors: also fails if any other column of numbers has turned
+    /// out to hold none, as when a row is jagged. Text is never expected there, but such a column
+    /// would be missed.
+    pub fn require_regular(&self, has_others: bool) -> Result<()> {
+        self.require_tensors(has_others)?;
+        let irregular = self.irregular();
+        let Some((name, why)) = irregular.first_key_value() else { return Ok(()) };
+        Err(Error::new(why.kind(), format!("{why}; --skip {name:?} leaves the column out")))
     }
 
     /// The chosen columns that hold tensors, for all that is known so far.
     pub fn tensor_names(&self) -> Vec<&str> {
         let mut names = self.schema.tensor_names();
-        names.retain(|name| !self.is_irregular(name));
+        names.retain(|&name| !self.irregular().contains_key(name));
         names
     }
 
@@ -339,14 +342,6 @@ impl Tables {
         names
     }
 
-    /// A survey of all that holds tensors or images, structs' children included.
-    pub fn survey_all(&self) -> Result<Survey<'_>> {
-        let children = self.tensor_children();
-        let mut names = self.tensor_names();
-        names.extend(children.iter().map(String::as_str));
-        Ok(Survey::new(self, &names)?.with_images())
-    }
-
     /// The structs' children whose type is that of tensors.
     pub fn tensor_children(&self) -> Vec<String> {
         let parents = self.other_names().into_iter();
@@ -366,6 +361,5 @@ fn choose(all: &Table, selection: &Selection) -> Result<Vec<String>> {
             names.push(name);
         }
     }
-    let chosen = names.iter().zip(selection.choose(&names)?).filter(|(_, is_chosen)| *is_chosen);
-    Ok(chosen.map(|(&name, _)| name.to_owned()).collect())
+    selection.chosen(&names)
 }

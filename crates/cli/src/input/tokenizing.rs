@@ -7,7 +7,7 @@ use stridewise::{
 };
 use stridewise_core::error::{bail, error};
 
-use super::stored::{holds_messages, holds_text};
+use super::stored::holds_messages;
 use super::{Input, Tables};
 
 /// The columns that hold text and conversations by convention, and that of a conversation's tools.
@@ -121,7 +121,9 @@ impl Tokenizing {
             return schema.select([name]).map(|_| name.clone());
         }
         let names = schema.column_names();
-        let is_text = |name: &&str| holds_text(schema, name) || holds_messages(schema, name);
+        let is_text = |name: &&str| {
+            schema.holds_strings(name).unwrap_or(false) || holds_messages(schema, name)
+        };
         let texts: Vec<_> = names.iter().copied().filter(is_text).collect();
         let usual: Vec<_> =
             [TEXT, MESSAGES].into_iter().filter(|name| texts.contains(name)).collect();

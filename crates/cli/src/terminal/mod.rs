@@ -16,10 +16,13 @@ use stridewise::{Error, Result, take_warnings};
 const MAX_WIDTH: usize = 80;
 
 /// Text for standard output.
-#[derive(Default)]
 pub(crate) struct Report(String);
 
 impl Report {
+    pub fn new(first_line: String) -> Self {
+        Self(escaped(&first_line) + "\n")
+    }
+
     pub fn line(&mut self, text: impl Display) {
         self.0 += &escaped(&text.to_string());
         self.0.push('\n');

@@ -1,10 +1,6 @@
 //! The options that turn encoded images into pixels.
 
-use std::str::FromStr;
-
-use stridewise::{
-    DType, DecodeImage, Error, ImageMode, Interpolation, OnBroken, Resize, Result, col,
-};
+use stridewise::{DType, DecodeImage, ImageMode, Interpolation, OnBroken, Resize, Result, col};
 use stridewise_core::error::{bail, error};
 
 use super::column::Found;
@@ -19,7 +15,7 @@ pub(super) struct Decoding {
     decode: bool,
 
     /// Resize the shorter side to N, or to HEIGHT,WIDTH
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     resize: Option<Size>,
 
     /// How to resize: bilinear, bicubic or nearest [default: bilinear]
@@ -27,7 +23,7 @@ pub(super) struct Decoding {
     interpolation: Option<Interpolation>,
 
     /// Then keep at most this much of the centre: N for a square, or HEIGHT,WIDTH
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     center_crop: Option<Size>,
 
     /// The channels: RGB, RGBA, or L for grey [default: RGB]
@@ -91,7 +87,10 @@ impl Decoding {
             };
         }
         if let Some(size) = self.center_crop {
-            let extents = size.extents();
+            let extents = match size {
+                Size::Side(side) => [side; 2],
+                Size::Both(extents) => extents,
+            };
             pixels = pixels.center_crop(extents);
             for ((least, most), extent) in ranges.iter_mut().zip(extents) {
                 (*least, *most) = (extent.min(*least), extent.min(*most));
@@ -112,26 +111,13 @@ impl Decoding {
     }
 }
 
-impl Size {
-    fn extents(self) -> [usize; 2] {
-        match self {
-            Self::Side(side) => [side; 2],
-            Self::Both(extents) => extents,
-        }
-    }
-}
-
-impl FromStr for Size {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let extent = |part: &str| {
-            let extent = part.trim().parse().ok().filter(|&extent: &usize| extent > 0);
-            extent.ok_or_else(|| error!(Value, "a size in pixels is like 256 or 224,224"))
-        };
-        Ok(match text.split_once([',', 'x']) {
-            Some((height, width)) => Self::Both([extent(height)?, extent(width)?]),
-            None => Self::Side(extent(text)?),
-        })
-    }
+fn parse_size(text: &str) -> Result<Size> {
+    let extent = |part: &str| {
+        let extent = part.trim().parse().ok().filter(|&extent: &usize| extent > 0);
+        extent.ok_or_else(|| error!(Value, "a size in pixels is like 256 or 224,224"))
+    };
+    Ok(match text.split_once([',', 'x']) {
+        Some((height, width)) => Size::Both([extent(height)?, extent(width)?]),
+        None => Size::Side(extent(text)?),
+    })
 }

@@ -16,7 +16,6 @@ use stridewise::{Collator, DType, Error, ErrorKind, Field, Loader, Output, Resul
 use stridewise_core::error::bail;
 use stridewise_table::format::Format;
 
-use super::require_regular;
 use crate::input::{
     Access, ArrayTable, Arrays, Input, Named, RowsAre, Selection, Tables, Tokenizing, blame,
 };
@@ -64,10 +63,6 @@ pub(crate) struct Batch {
     #[arg(value_name = "OUT_DIR")]
     output: PathBuf,
 
-    /// The format of the batches [default: safetensors, or npz for complex128]
-    #[arg(skip)]
-    format: Option<String>,
-
     #[command(flatten)]
     selection: Selection,
 
@@ -101,7 +96,7 @@ pub(crate) struct Batch {
 
 impl Batch {
     pub fn run(mut self) -> Result<()> {
-        self.format = self.access.take_format(&["safetensors", "npz"]);
+        let format = self.access.take_format(&["safetensors", "npz"]);
         let started = Instant::now();
         let output = self.access.locate(&self.output)?;
         // The next run would take the batches for input.
@@ -143,8 +138,7 @@ impl Batch {
         let loader = Loader::new(rows.source(&row_index)?, collator, options).map_err(explain)?;
 
         let needs_npz = columns.iter().any(|column| column.dtype == DType::Complex128);
-        let extension =
-            self.format.as_deref().unwrap_or(if needs_npz { "npz" } else { "safetensors" });
+        let extension = format.as_deref().unwrap_or(if needs_npz { "npz" } else { "safetensors" });
         // Under --max-tokens a stream cannot count its batches, but each has a row at least.
         let batches = loader.len().map_or(0..=rows.len, |len| len..=len);
         let mut files =
@@ -210,8 +204,7 @@ fn in_flags(error: Error, label: &str) -> Error {
 
 /// The chosen columns that the batches lack.
 fn left_out<'a>(tables: &'a Tables, found: &[Found]) -> Result<Vec<&'a str>> {
-    tables.require_tensors(!found.is_empty())?;
-    require_regular(tables)?;
+    tables.require_regular(!found.is_empty())?;
     let mut names = tables.other_names();
     names.retain(|&name| !found.iter().any(|column| column.is_decoded() && column.name == name));
     Ok(names)

@@ -21,9 +21,8 @@ pub(super) struct Outcome<'a> {
 
 impl Outcome<'_> {
     pub fn text(&self, input: &str, output: &Location) -> Report {
-        let mut report = Report::default();
         let (rows, batches) = (counted(self.rows, "row"), counted(self.batches, "batch"));
-        report.line(format!("{input}: {rows} -> {batches} in {output}"));
+        let mut report = Report::new(format!("{input}: {rows} -> {batches} in {output}"));
         let line = |column: &Batched| {
             vec![
                 column.found.name.clone(),

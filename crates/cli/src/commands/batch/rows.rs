@@ -12,7 +12,7 @@ use stridewise_table::format::tables::Part;
 
 use super::column::Found;
 use super::decoding::Decoding;
-use crate::input::{ArrayColumn, ArrayTable, Named, Survey, Tables, blame};
+use crate::input::{ArrayColumn, ArrayTable, Findings, Named, Survey, Tables, blame};
 
 /// About the most of an input that is kept whole.
 const HELD_BYTES: usize = 128 << 20;
@@ -67,7 +67,7 @@ impl<'a> Rows<'a> {
             _ => Some(Table::concat(&held)?),
         };
 
-        let (tensors, images) = survey.finish();
+        let Findings { tensors, images, .. } = survey.finish();
         decoding.require_images(&tables.label, &images)?;
         let mut found = Vec::new();
         for images in images {
@@ -100,12 +100,7 @@ impl<'a> Rows<'a> {
         } else if table.columns.iter().all(is_open) {
             Some(table.slice(0..table.rows)?)
         } else if nbytes <= HELD_BYTES {
-            let mut parts = Vec::new();
-            table.for_each_part(|part| {
-                parts.push(part);
-                Ok(())
-            })?;
-            Some(Table::concat(&parts)?)
+            Some(Table::concat(&table.scan().collect::<Result<Vec<_>>>()?)?)
         } else {
             None
         };

@@ -1,8 +1,6 @@
 //! The options that say what becomes of each row.
 
-use std::str::FromStr;
-
-use stridewise::{Collate, Constant, Convert, DType, Error, Extents, Nulls, Result, Scalar, Side};
+use stridewise::{Collate, Constant, Convert, DType, Extents, Nulls, Result, Scalar, Side};
 use stridewise_core::error::{bail, error};
 
 use super::column::{Batched, Found, Names};
@@ -16,16 +14,16 @@ pub(super) struct Shaping {
     apply_to: Vec<Pattern>,
 
     /// Keep at most this much of the first axis; or give each axis a value or -, as in 224,224,-
-    #[arg(long, value_name = "N", allow_hyphen_values = true)]
-    truncate_to: Option<PerAxis>,
+    #[arg(long, value_name = "N", allow_hyphen_values = true, value_parser = parse_extents)]
+    truncate_to: Option<Extents>,
 
     /// Pad to at least this, given as for --truncate-to
-    #[arg(long, value_name = "N", allow_hyphen_values = true)]
-    pad_to: Option<PerAxis>,
+    #[arg(long, value_name = "N", allow_hyphen_values = true, value_parser = parse_extents)]
+    pad_to: Option<Extents>,
 
     /// Pad to a multiple of this, given as for --truncate-to
-    #[arg(long, value_name = "N", allow_hyphen_values = true)]
-    multiple_of: Option<PerAxis>,
+    #[arg(long, value_name = "N", allow_hyphen_values = true, value_parser = parse_extents)]
+    multiple_of: Option<Extents>,
 
     /// What to pad with; or with GLOB=X, as in labels=-100, what to pad those columns and to fill
     /// their null rows with. Repeat it, or put commas between [default: 0]
@@ -157,7 +155,7 @@ impl Shaping {
     /// How many leading axes of a column's rows may be padded.
     fn padded_axes(&self, column: &Found, is_shaped: bool) -> usize {
         let padding = [&self.pad_to, &self.multiple_of].into_iter().flatten();
-        let asked_axes = padding.filter(|_| is_shaped).map(PerAxis::axes).max().unwrap_or(0);
+        let asked_axes = padding.filter(|_| is_shaped).map(reached_axes).max().unwrap_or(0);
         asked_axes.max(column.uneven_axes()).min(column.rank())
     }
 
@@ -209,11 +207,10 @@ impl Shaping {
     }
 
     fn collate(&self) -> Collate {
-        let extents = |given: &Option<PerAxis>| given.clone().map(|given| given.0).into_iter();
-        let sides = Collate::new().pad_side(self.pad_side).truncate_side(self.truncate_side);
-        let collate = extents(&self.truncate_to).fold(sides, Collate::truncate_to);
-        let collate = extents(&self.pad_to).fold(collate, Collate::pad_to);
-        extents(&self.multiple_of).fold(collate, Collate::multiple_of)
+        let mut collate = Collate::new().pad_side(self.pad_side).truncate_side(self.truncate_side);
+        collate = self.truncate_to.clone().into_iter().fold(collate, Collate::truncate_to);
+        collate = self.pad_to.clone().into_iter().fold(collate, Collate::pad_to);
+        self.multiple_of.clone().into_iter().fold(collate, Collate::multiple_of)
     }
 
     fn convert(&self, dtype: Option<DType>) -> Convert {
@@ -227,36 +224,24 @@ impl Shaping {
     }
 }
 
-/// Such as `512` or `224,224,-`.
-#[derive(Clone)]
-struct PerAxis(Extents);
-
-impl PerAxis {
-    /// How many leading axes it reaches.
-    fn axes(&self) -> usize {
-        match &self.0 {
-            Extents::First(_) => 1,
-            Extents::PerAxis(extents) => {
-                extents.iter().rposition(Option::is_some).map_or(0, |axis| axis + 1)
-            }
-        }
+/// How many leading axes they reach.
+fn reached_axes(extents: &Extents) -> usize {
+    match extents {
+        Extents::First(_) => 1,
+        Extents::PerAxis(all) => all.iter().rposition(Option::is_some).map_or(0, |axis| axis + 1),
     }
 }
 
-impl FromStr for PerAxis {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let extent = |part: &str| match part.trim() {
-            "-" => Ok(None),
-            count => count
-                .parse::<usize>()
-                .map(Some)
-                .map_err(|_| error!(Value, "{count:?} is neither a count nor -")),
-        };
-        let extents = text.split(',').map(extent).collect::<Result<Vec<_>>>()?;
-        Ok(Self(if let [Some(first)] = extents[..] { first.into() } else { extents.into() }))
-    }
+/// Such as `512` or `224,224,-`.
+fn parse_extents(text: &str) -> Result<Extents> {
+    let extent = |part: &str| match part.trim() {
+        "-" => Ok(None),
+        count => {
+            count.parse().map(Some).map_err(|_| error!(Value, "{count:?} is neither a count nor -"))
+        }
+    };
+    let extents: Vec<Option<usize>> = text.split(',').map(extent).collect::<Result<_>>()?;
+    Ok(if let [Some(first)] = extents[..] { first.into() } else { extents.into() })
 }
 
 fn parse_number(text: &str) -> Result<f64> {
@@ -269,7 +254,7 @@ fn parse_number(text: &str) -> Result<f64> {
 
 fn parse_pad_value(text: &str) -> Result<(Option<Pattern>, Scalar)> {
     let (glob, value) = text.rsplit_once('=').map_or((None, text), |(glob, x)| (Some(glob), x));
-    Ok((glob.map(Pattern::new), parse_scalar(value)?))
+    Ok((glob.map(Pattern::from), parse_scalar(value)?))
 }
 
 fn parse_scalar(text: &str) -> Result<Scalar> {

@@ -26,7 +26,7 @@ fn parse_cast(text: &str) -> Result<(Pattern, DType)> {
     let Some((glob, dtype)) = text.rsplit_once('=') else {
         bail!(Value, "a cast is like input_ids=uint16, or '*=float16' for every tensor");
     };
-    Ok((Pattern::new(glob), dtype.parse()?))
+    Ok((glob.into(), dtype.parse()?))
 }
 
 impl Casts {

@@ -12,7 +12,6 @@ use stridewise_store::location::Location;
 use stridewise_table::format::Format;
 use stridewise_table::format::bundle::BundlePlan;
 
-use super::require_regular;
 use crate::input::{Access, Flattened, Input, Named, RowsAre, Selection, Tables, Tokenizing};
 use crate::output::{Replacing, check_not_read_with};
 use crate::terminal::numbers::{counted, parse_size};
@@ -101,9 +100,7 @@ impl Convert {
             self.replacing.check_file(&output)?;
         }
         let written = self.write(input, &output, target).map_err(with_own_remedy)?;
-        let mut report = Report::default();
-        report.line(format!("{output}: {written}"));
-        report.print()
+        Report::new(format!("{output}: {written}")).print()
     }
 
     /// Fails if the output would be taken for more of the input's files.
@@ -149,8 +146,7 @@ impl Convert {
     ) -> Result<String> {
         let arrays = Flattened::new(tables, self.rows)?;
         let names: Vec<_> = (0..arrays.entries().len()).map(|i| arrays.column_of(i)).collect();
-        tables.require_tensors(!names.is_empty())?;
-        require_regular(tables)?;
+        tables.require_regular(!names.is_empty())?;
         let (label, left_out) = (&tables.label, &arrays.left_out);
         if names.is_empty() && !left_out.is_empty() {
             bail!(

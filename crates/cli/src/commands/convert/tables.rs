@@ -100,7 +100,7 @@ impl Convert {
                     tables.tensors(&rows, name)?;
                 }
                 let Some(dtype) = cast else { continue };
-                if let Some(why) = tables.irregularity(name) {
+                if let Some(why) = tables.irregular().get(name) {
                     let remedy = format!("only tensors are cast, and --keep {name:?} spares it");
                     return Err(Error::new(why.kind(), format!("{why}; {remedy}")));
                 }
@@ -119,9 +119,11 @@ impl Convert {
             casts.iter().zip(stored).map(|(cast, old)| cast.unwrap_or(old)).collect();
         let table = ArrayTable::new(arrays, dtypes, self.rows)?;
         let progress = Progress::of_rows("converting", table.rows);
-        table.for_each_part(|part| {
+        for part in table.scan() {
+            let part = part?;
             progress.advance(part.len())?;
-            output.write(part.with_metadata(arrays.metadata.clone()))
-        })
+            output.write(part.with_metadata(arrays.metadata.clone()))?;
+        }
+        Ok(())
     }
 }

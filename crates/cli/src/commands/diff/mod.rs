@@ -75,12 +75,12 @@ impl Diff {
             let json = json!({ "same": found.is_empty(), "compared": all.len(), "differences": differences });
             return Report::json(&json).print().map(|()| found.is_empty());
         }
-        let (mut report, count) = (Report::default(), counted(all.len(), noun));
+        let count = counted(all.len(), noun);
         let verdict = match found.len() {
             0 => format!("are the same: {count}"),
             some => format!("differ in {} of {count}", grouped(some)),
         };
-        report.line(format!("{} and {} {verdict}", a.label(), b.label()));
+        let mut report = Report::new(format!("{} and {} {verdict}", a.label(), b.label()));
         let lines = found.iter().flat_map(|difference| {
             let names =
                 [difference.name.clone()].into_iter().chain(std::iter::repeat(String::new()));
@@ -104,10 +104,9 @@ impl Diff {
     }
 
     fn only_in(&self, name: &str, is_in_b: bool) -> Difference {
+        let side = shown(if is_in_b { &self.b } else { &self.a });
         let mut difference = Difference::new(name);
-        difference
-            .reasons
-            .push(format!("only in {}", shown(if is_in_b { &self.b } else { &self.a })));
+        difference.reasons.push(format!("only in {side}"));
         difference
     }
 

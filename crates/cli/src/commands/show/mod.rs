@@ -11,7 +11,9 @@ use stridewise::{DecodeImage, ImageMode, OnBroken, Result, Table, Tensor};
 use stridewise_core::error::bail;
 use stridewise_table::format::bundle::StoredType;
 
-use crate::input::{Access, Arrays, Images, Input, Named, Selection, Tables, blame, images};
+use crate::input::{
+    Access, Arrays, Images, Input, Named, Selection, Survey, Tables, blame, images,
+};
 use crate::output::{Replacing, check_not_read_with};
 use crate::terminal::Report;
 use crate::terminal::numbers::counted;
@@ -101,11 +103,8 @@ impl Show {
             bail!(Value, "{}: there is no tensor to draw{past}", input.label());
         }
         let (width, height) = sheet::write(&output, &pictures).map_err(|e| e.within(&output))?;
-        let mut report = Report::default();
-        report.line(format!(
-            "{output}: {}, {width} x {height} pixels",
-            counted(pictures.len(), "tile")
-        ));
+        let tiles = counted(pictures.len(), "tile");
+        let mut report = Report::new(format!("{output}: {tiles}, {width} x {height} pixels"));
         report.grid(&[">tile", "shows", "colours"], lines);
         report.print()
     }
@@ -120,7 +119,9 @@ impl Show {
             names.iter().copied().chain(binary_names.iter().map(String::as_str)).collect();
         let end = self.start.saturating_add(self.limit.into());
         let rows = tables.read_rows(self.start..end, &read)?;
-        if let Some(images) = Images::among(tables, &rows)?.first() {
+        let mut survey = Survey::new(tables, &[])?.with_images();
+        survey.add(&rows)?;
+        if let Some(images) = survey.finish().images.first() {
             let group = self.of_images(&rows, images).map_err(|e| blame(e, &tables.label))?;
             return Ok(vec![group]);
         }

@@ -22,18 +22,14 @@ pub(super) fn planes(tensor: &Tensor, start: usize, limit: usize) -> Result<Vec<
     let (rank, is_channels_first) = match *tensor.shape() {
         [.., _, _, last] if CHANNELS.contains(&last) => (3, false),
         [.., first, _, _] if CHANNELS.contains(&first) => (3, true),
-        ref shape => (shape.len().min(2), false),
+        ref shape => (shape.len().min(2) as isize, false),
     };
-    let leading = &tensor.shape()[..tensor.shape().len() - rank];
-    let plane = |mut number: usize| {
-        let mut index = vec![Index::At(0); leading.len()];
-        for (entry, extent) in index.iter_mut().zip(leading).rev() {
-            (*entry, number) = (Index::At((number % extent) as isize), number / extent);
-        }
-        let plane = tensor.index(&index)?;
-        if is_channels_first { plane.permute(&[1, 2, 0]) } else { Ok(plane) }
-    };
-    (start..leading.iter().product()).take(limit).map(plane).collect()
+    let axes: Vec<_> = (-rank..0).collect();
+    let all = tensor.along(&axes, false)?;
+    let planes = (start..all.along().len()).take(limit).filter_map(|number| all.get(number));
+    planes
+        .map(|plane| if is_channels_first { plane.permute(&[1, 2, 0]) } else { Ok(plane) })
+        .collect()
 }
 
 /// A channel-last image, thinned to at most `side` pixels each way. It holds no memory beyond that.

@@ -14,7 +14,8 @@ use stridewise_core::warnings::warn;
 use stridewise_table::format::bundle::StoredType;
 
 use crate::input::{
-    Access, ArrayTable, Arrays, Clips, Images, Input, Named, Selection, Tables, blame, images,
+    Access, ArrayTable, Arrays, Findings, Images, Input, Named, Selection, Survey, Tables, blame,
+    images, merged,
 };
 use crate::shapes::Shapes;
 use crate::terminal::numbers::counted;
@@ -80,12 +81,9 @@ impl Stats {
             };
             return Report::json(&json).print();
         }
-        let (mut report, noun) = (Report::default(), if rows.is_some() { "row" } else { "tensor" });
-        report.line(format!(
-            "{}: {}",
-            input.label(),
-            counted(rows.unwrap_or(subjects.len()), noun)
-        ));
+        let noun = if rows.is_some() { "row" } else { "tensor" };
+        let count = counted(rows.unwrap_or(subjects.len()), noun);
+        let mut report = Report::new(format!("{}: {count}", input.label()));
         let [title, shape] =
             if rows.is_some() { ["column", "row shape"] } else { ["tensor", "shape"] };
         let headings = [title, "dtype", shape, ">values", ">NaN", ">mean", ">std", ">min", ">max"];
@@ -114,9 +112,7 @@ impl Stats {
     /// Merges the figures of more rows into those so far.
     fn add(&self, figures: &mut Option<Figures>, rows: Rows<'_>) -> Result<()> {
         if is_real(rows.dtype(None)?) {
-            let more = stats(&rows, self.axis(rows.rank_hint()))?;
-            *figures =
-                Some(figures.as_ref().map_or(Ok(more.clone()), |so_far| so_far.merge(&more))?);
+            *figures = merged(figures.take(), Some(stats(&rows, self.axis(rows.rank_hint()))?))?;
         }
         Ok(())
     }
@@ -126,14 +122,12 @@ impl Stats {
     }
 
     fn of_tables(&self, tables: &Tables) -> Result<Vec<Subject>> {
-        let mut survey = tables.survey_all()?;
+        let mut survey = Survey::of_all(tables, true)?;
         let read = survey.names();
         let names = &read[..read.len() - survey.images.len()];
         let mut figures: HashMap<String, Option<Figures>> = HashMap::new();
-        let mut all_clips = Clips::candidates(tables, true);
         tables.for_each("reading", &read, |rows| {
             survey.add(&rows)?;
-            all_clips.iter_mut().try_for_each(|clips| clips.add(&rows))?;
             for name in names {
                 let Some(column) = tables.tensors(&rows, name)? else { continue };
                 let place = format_args!("{}: column {name:?}", tables.label);
@@ -148,12 +142,11 @@ impl Stats {
             Ok(())
         })?;
         let mut subjects = Vec::new();
-        let (tensors, mut encoded) = survey.finish();
+        let Findings { tensors, images: mut encoded, clips: all_clips } = survey.finish();
         for found in tensors {
             let figures = figures.remove(&found.name).flatten();
             subjects.push(Subject::new(&found.name, found.dtype, found.shapes, figures));
         }
-        all_clips.retain(Clips::are_clips);
         encoded.retain(|images| all_clips.iter().all(|clips| clips.name != images.name));
         for images in encoded {
             let figures = figures.remove(&images.name).flatten();
