@@ -6,10 +6,10 @@ use pyo3::types::{PyDict, PyList};
 use stridewise::{Collate, DType, Packed, Padded, Row, Rows};
 use stridewise_core::layout::wrap_index;
 
+use super::Options;
 use super::results::{PyPacked, PyPadded};
-use super::{Options, unknown_option};
 use crate::column::RowSource;
-use crate::glue::{OrRaise, detached};
+use crate::glue::{OrRaise, detached, unknown_option};
 use crate::shape::PyLayout;
 use crate::tensor::{Destination, Indices, RowList};
 
@@ -34,7 +34,7 @@ use crate::tensor::{Destination, Indices, RowList};
         dtype=None, scale=None, mean=None, std=None, channel_axis=-1, saturate=False, out=None, \
         length_axis=0)"
 )]
-pub(super) fn collate(
+pub(crate) fn collate(
     rows: &Bound<'_, PyAny>,
     indices: Option<Indices>,
     out: Option<Destination>,
@@ -55,7 +55,7 @@ pub(super) fn collate(
 /// The Layout of the values that `collate` would give with the same arguments.
 #[pyfunction]
 #[pyo3(signature = (rows, indices=None, **options))]
-pub(super) fn collate_layout(
+pub(crate) fn collate_layout(
     rows: &Bound<'_, PyAny>,
     indices: Option<Indices>,
     options: Option<&Bound<'_, PyDict>>,
@@ -79,7 +79,7 @@ pub(super) fn collate_layout(
         nulls='error', permute=None, dtype=None, scale=None, mean=None, std=None, \
         channel_axis=-1, saturate=False, out=None, length_axis=0, multiple_of=None, pad_value=0)"
 )]
-pub(super) fn pack(
+pub(crate) fn pack(
     rows: &Bound<'_, PyAny>,
     indices: Option<Indices>,
     out: Option<Destination>,

@@ -31,7 +31,7 @@ use crate::tensor::{Destination, Indices, Ints, Operand, PyDType, PyTensor, with
         channel_axis=-1, saturate=False, out=None)"
 )]
 #[expect(clippy::too_many_arguments, reason = "Python's keywords")]
-pub(super) fn convert(
+pub(crate) fn convert(
     x: &Bound<'_, PyAny>,
     permute: Option<Ints>,
     dtype: Option<PyDType>,
@@ -67,7 +67,7 @@ pub(super) fn convert(
 /// `convert`.
 #[pyfunction]
 #[pyo3(signature = (x, indices, *, axis=0, out=None))]
-pub(super) fn take(
+pub(crate) fn take(
     x: &Bound<'_, PyAny>,
     indices: &Bound<'_, PyAny>,
     axis: isize,

@@ -1,19 +1,19 @@
 //! `convert`, `take`, `collate` and `pack`, and the settings of the engine under them.
 
-mod collate;
-mod convert;
+pub(crate) mod collate;
+pub(crate) mod convert;
 mod options;
-mod results;
+pub(crate) mod results;
 
 use pyo3::prelude::*;
 
 use crate::glue::OrRaise;
 use crate::tensor::Count;
-pub(crate) use options::{Options, unknown_option};
+pub(crate) use options::Options;
 
 /// Sets how many threads an operation may use, from 1 to 1024. Results never depend on it.
 #[pyfunction]
-fn set_num_threads(n: Count) -> PyResult<()> {
+pub(crate) fn set_num_threads(n: Count) -> PyResult<()> {
     stridewise::set_num_threads(n.get("the thread count")?).or_raise()
 }
 
@@ -22,14 +22,14 @@ fn set_num_threads(n: Count) -> PyResult<()> {
 /// At first that is `STRIDEWISE_NUM_THREADS`, or else the cores that the process may use, or its
 /// share of them among `LOCAL_WORLD_SIZE` ranks. In a torch DataLoader's worker it is 1.
 #[pyfunction]
-fn get_num_threads(py: Python<'_>) -> PyResult<usize> {
+pub(crate) fn get_num_threads(py: Python<'_>) -> PyResult<usize> {
     crate::tensor::spare_threads_in_worker(py)?;
     Ok(stridewise::get_num_threads())
 }
 
 /// Sets the most bytes of freed output memory that are kept for reuse, and frees the excess.
 #[pyfunction]
-fn set_pool_limit(nbytes: Count) -> PyResult<()> {
+pub(crate) fn set_pool_limit(nbytes: Count) -> PyResult<()> {
     nbytes.get("nbytes").map(stridewise::set_pool_limit)
 }
 
@@ -37,20 +37,6 @@ fn set_pool_limit(nbytes: Count) -> PyResult<()> {
 ///
 /// At first that is `STRIDEWISE_POOL_BYTES`, or else 512 MiB.
 #[pyfunction]
-fn get_pool_limit() -> usize {
+pub(crate) fn get_pool_limit() -> usize {
     stridewise::get_pool_limit()
-}
-
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<results::PyPadded>()?;
-    module.add_class::<results::PyPacked>()?;
-    module.add_function(wrap_pyfunction!(convert::convert, module)?)?;
-    module.add_function(wrap_pyfunction!(convert::take, module)?)?;
-    module.add_function(wrap_pyfunction!(collate::collate, module)?)?;
-    module.add_function(wrap_pyfunction!(collate::collate_layout, module)?)?;
-    module.add_function(wrap_pyfunction!(collate::pack, module)?)?;
-    module.add_function(wrap_pyfunction!(set_num_threads, module)?)?;
-    module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
-    module.add_function(wrap_pyfunction!(set_pool_limit, module)?)?;
-    module.add_function(wrap_pyfunction!(get_pool_limit, module)?)
 }

@@ -115,10 +115,6 @@ fn change<T: Default>(
     Ok(())
 }
 
-pub(crate) fn unknown_option(function: &str, name: &str) -> PyErr {
-    PyTypeError::new_err(format!("{function}() got an unexpected keyword argument '{name}'"))
-}
-
 fn word<T: FromStr<Err = stridewise::Error>>(value: &Object<'_>) -> PyResult<T> {
     value.extract::<&str>()?.parse().or_raise()
 }

@@ -8,7 +8,7 @@ use crate::tensor::{Ints, PyDType, PyTensor};
 
 /// What `collate` gives. All but `values` speak of a row's own axes, before `permute`.
 #[pyclass(name = "Padded", module = "stridewise", frozen)]
-pub(super) struct PyPadded {
+pub(crate) struct PyPadded {
     pub values: Tensor,
     pub padding: Padding,
 }
@@ -57,7 +57,7 @@ impl PyPadded {
 
 /// What `pack` gives.
 #[pyclass(name = "Packed", module = "stridewise", frozen)]
-pub(super) struct PyPacked {
+pub(crate) struct PyPacked {
     pub values: Tensor,
     pub packing: Packing,
 }

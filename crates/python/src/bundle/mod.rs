@@ -13,7 +13,7 @@ use crate::tensor::{Purpose, PyTensor, import_for, within};
 
 /// The tensors of a file, as a read-only mapping from their names. `load` makes one.
 #[pyclass(name = "Bundle", module = "stridewise", frozen, mapping)]
-struct PyBundle(Bundle);
+pub(crate) struct PyBundle(Bundle);
 
 #[pymethods]
 impl PyBundle {
@@ -91,7 +91,7 @@ fn view<'py>(bundle: &Bound<'py, PyBundle>, class: &str) -> PyResult<Bound<'py, 
 /// broken file raises `FormatError`.
 #[pyfunction]
 #[pyo3(signature = (path, *, verify=true, storage_options=None, filesystem=None))]
-fn load(
+pub(crate) fn load(
     py: Python<'_>,
     path: Address,
     verify: bool,
@@ -109,7 +109,7 @@ fn load(
 /// as float64. A failure leaves an existing file as it was.
 #[pyfunction]
 #[pyo3(signature = (path, tensors, *, metadata=None, storage_options=None, filesystem=None))]
-fn save(
+pub(crate) fn save(
     path: Address,
     tensors: &Bound<'_, PyAny>,
     metadata: Option<&Bound<'_, PyMapping>>,
@@ -143,11 +143,4 @@ fn pairs<T>(
         Ok((name, value))
     };
     mapping.items()?.into_iter().map(pair).collect()
-}
-
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyBundle>()?;
-    PyMapping::register::<PyBundle>(module.py())?;
-    module.add_function(wrap_pyfunction!(load, module)?)?;
-    module.add_function(wrap_pyfunction!(save, module)?)
 }

@@ -19,7 +19,7 @@ use crate::tensor::{PyDType, import_for, within};
 /// >>> len(builder.finish())
 /// 2
 #[pyclass(name = "ColumnBuilder", module = "stridewise")]
-pub(super) struct PyColumnBuilder(ColumnBuilder);
+pub(crate) struct PyColumnBuilder(ColumnBuilder);
 
 #[pymethods]
 impl PyColumnBuilder {

@@ -1,15 +1,15 @@
 //! Column, ColumnBuilder and Table, and the ways from Python's objects to them.
 
-mod builder;
+pub(crate) mod builder;
 mod capsules;
 mod cells;
 mod class;
 mod misuse;
-mod pickle;
+pub(crate) mod pickle;
 mod rows;
 mod source;
 mod table;
-mod tasks;
+pub(crate) mod tasks;
 mod values;
 
 use std::ops::Range;
@@ -40,7 +40,7 @@ pub(crate) use {rows::PyTableRows, values::row_dict};
 /// [[1, 2], [3, 4]]
 #[pyfunction]
 #[pyo3(signature = (rows, length, *, remainder="drop"))]
-fn chunk(rows: &Bound<'_, PyAny>, length: Count, remainder: &str) -> PyResult<PyColumn> {
+pub(crate) fn chunk(rows: &Bound<'_, PyAny>, length: Count, remainder: &str) -> PyResult<PyColumn> {
     let (length, remainder) = (length.get("length")?, remainder.parse().or_raise()?);
     let source = match source::view_of_only_row(rows) {
         Some(column) => RowSource::Column(column),
@@ -80,14 +80,4 @@ pub(crate) fn column_names(names: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
         )));
     }
     names.try_iter()?.map(|name| name?.extract()).collect()
-}
-
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyColumn>()?;
-    module.add_class::<builder::PyColumnBuilder>()?;
-    module.add_class::<PyTable>()?;
-    tasks::register(module)?;
-    rows::register(module.py())?;
-    pickle::register(module.py())?;
-    module.add_function(wrap_pyfunction!(chunk, module)?)
 }

@@ -11,7 +11,6 @@ use stridewise_table::table::{PortableEntry, TableReference};
 
 use super::{PyColumn, PyTable};
 use crate::glue::{Object, OrRaise, detached};
-use crate::source::PyLazyTable;
 use crate::tensor::{PyDType, PyTensor, import};
 
 pub(super) const VERSION: u32 = 1;
@@ -72,17 +71,9 @@ fn restore_entry(state: &Object<'_>) -> PyResult<PortableEntry> {
     })
 }
 
-/// Has multiprocessing, and no other pickler, send a mapped table by reference, and a lazy one
-/// with its secrets.
-pub(super) fn register(py: Python<'_>) -> PyResult<()> {
-    PyLazyTable::register_reducer(py)?;
-    let arguments = (py.get_type::<PyTable>(), wrap_pyfunction!(reduce_for_worker, py)?);
-    py.import("multiprocessing.reduction")?.call_method1("register", arguments).map(drop)
-}
-
-/// A table's pickle for a process on this machine.
+/// A table's pickle for a process on this machine, to which a mapped table goes by reference.
 #[pyfunction]
-fn reduce_for_worker<'py>(table: &Bound<'py, PyTable>) -> PyResult<Object<'py>> {
+pub(crate) fn reduce_for_worker<'py>(table: &Bound<'py, PyTable>) -> PyResult<Object<'py>> {
     // A reducer is not told the protocol, and multiprocessing moves nothing out of band.
     const PROTOCOL: u8 = 4;
     let (py, rows) = (table.py(), &table.get().0);

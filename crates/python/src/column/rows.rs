@@ -3,7 +3,7 @@
 use pyo3::exceptions::PyAttributeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyIterator, PyList, PySequence, PyTuple};
+use pyo3::types::{PyIterator, PyList, PyTuple};
 use stridewise::Table;
 
 use super::values::row_dicts;
@@ -19,7 +19,7 @@ pub(crate) struct PyTableRows {
 }
 
 impl PyTableRows {
-    pub(super) fn new(table: Table) -> Self {
+    pub(crate) fn new(table: Table) -> Self {
         Self { table, dicts: PyOnceLock::new() }
     }
 
@@ -77,8 +77,4 @@ impl PyTableRows {
     fn __repr__(&self, py: Python<'_>) -> String {
         format!("TableRows({} rows, columns={:?})", self.__len__(py), self.table.column_names())
     }
-}
-
-pub(super) fn register(py: Python<'_>) -> PyResult<()> {
-    PySequence::register::<PyTableRows>(py)
 }

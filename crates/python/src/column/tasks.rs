@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 use stridewise_table::format::tables::{LoneScan, prepare_shard_folder};
 
 use super::PyTable;
-use crate::files::{FileChoice, PyTableScan, described, reader};
-use crate::glue::{Object, detached};
+use crate::files::read::{PyTableScan, table_reader};
+use crate::glue::{Keywords, Object, detached};
 use crate::store::{Address, to_storage};
 
 /// A file's name, its saved form, and the rows and bytes of each of its parts.
@@ -16,28 +17,16 @@ type Outline = (String, String, Vec<(usize, u64)>);
 /// The columns that `scan_table` would give, without rows, an outline of each of its files, and
 /// whether their rows are counted.
 #[pyfunction]
-#[pyo3(signature = (
-    source, *, columns, split, hive, storage_options, filesystem, config=None, format=None,
-    schema=None, separator=None, quote_char="\"", names=None,
-))]
-#[allow(clippy::too_many_arguments)]
-fn _outline_files(
+#[pyo3(
+    signature = (source, **keywords),
+    text_signature = "(source, *, columns, split, hive, storage_options, filesystem, config=None, \
+        format=None, schema=None, separator=None, quote_char='\"', names=None)"
+)]
+pub(crate) fn _outline_files(
     source: &Object<'_>,
-    columns: Option<&Object<'_>>,
-    split: Option<String>,
-    hive: Option<bool>,
-    storage_options: Option<&Object<'_>>,
-    filesystem: Option<&Object<'_>>,
-    config: Option<String>,
-    format: Option<String>,
-    schema: Option<&Object<'_>>,
-    separator: Option<&str>,
-    quote_char: Option<&str>,
-    names: Option<&Object<'_>>,
+    keywords: Option<Bound<'_, PyDict>>,
 ) -> PyResult<(PyTable, Vec<Outline>, bool)> {
-    let choice = FileChoice { split, config, format, hive };
-    let reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
-    let reader = described(reader, schema, separator, quote_char, names)?;
+    let (reader, _) = table_reader(source, Keywords::new(source.py(), "_outline_files", keywords))?;
     detached(source.py(), || {
         let shards = reader.shards()?;
         let files =
@@ -49,7 +38,7 @@ fn _outline_files(
 /// The rows from `start` to `stop` of a saved file, as Tables in the types of `schema`.
 #[pyfunction]
 #[pyo3(signature = (saved, start, stop, schema, *, storage_options, filesystem))]
-fn _scan_file(
+pub(crate) fn _scan_file(
     saved: &str,
     start: usize,
     stop: usize,
@@ -66,7 +55,7 @@ fn _scan_file(
 /// Makes a folder, or makes sure that it holds no file. Gives its name from any directory.
 #[pyfunction]
 #[pyo3(signature = (folder, *, storage_options, filesystem))]
-fn _empty_folder(
+pub(crate) fn _empty_folder(
     py: Python<'_>,
     folder: Address,
     storage_options: Option<&Object<'_>>,
@@ -83,7 +72,7 @@ fn _empty_folder(
 /// Removes the files directly in `folder` whose names have this start and this end.
 #[pyfunction]
 #[pyo3(signature = (folder, start, end, *, storage_options, filesystem))]
-fn _remove_files(
+pub(crate) fn _remove_files(
     py: Python<'_>,
     folder: Address,
     start: &str,
@@ -101,12 +90,4 @@ fn _remove_files(
         }
         Ok(())
     })
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    // Unlike `add_function`, this keeps the names out of `__all__`.
-    module.setattr("_outline_files", wrap_pyfunction!(_outline_files, module)?)?;
-    module.setattr("_remove_files", wrap_pyfunction!(_remove_files, module)?)?;
-    module.setattr("_scan_file", wrap_pyfunction!(_scan_file, module)?)?;
-    module.setattr("_empty_folder", wrap_pyfunction!(_empty_folder, module)?)
 }

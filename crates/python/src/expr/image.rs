@@ -1,7 +1,7 @@
 //! The image steps.
 
 mod augment;
-mod show;
+pub(crate) mod show;
 
 use pyo3::prelude::*;
 use pyo3::types::PyString;
@@ -149,8 +149,4 @@ fn image_size(size: &Object<'_>) -> PyResult<CropSize> {
         CropSize::Some(extents) if let [Some(side)] = extents[..] => CropSize::First(side),
         size => size,
     })
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(show::show, module)?)
 }

@@ -3,11 +3,11 @@
 mod arguments;
 mod audio;
 mod class;
-mod compute;
+pub(crate) mod compute;
 mod function;
-mod image;
+pub(crate) mod image;
 mod row_type;
-mod text;
+pub(crate) mod text;
 mod window;
 
 use pyo3::prelude::*;
@@ -23,7 +23,7 @@ pub(crate) use class::PyExpr;
 /// >>> sw.Collator({"y": targets})([{"ids": [1, 2, 3]}])["y"].tolist()
 /// [[2, 3]]
 #[pyfunction]
-fn col(py: Python<'_>, name: &str) -> PyResult<PyExpr> {
+pub(crate) fn col(py: Python<'_>, name: &str) -> PyResult<PyExpr> {
     PyExpr::new(py, stridewise::col(name))
 }
 
@@ -36,16 +36,7 @@ fn col(py: Python<'_>, name: &str) -> PyResult<PyExpr> {
 /// >>> sw.Collator({"ids": ids})([{"prompt": [1, 2], "answer": [3]}])["ids"].tolist()
 /// [[1, 2, 3, 0]]
 #[pyfunction]
-fn concat_list(items: &Bound<'_, PyAny>) -> PyResult<PyExpr> {
+pub(crate) fn concat_list(items: &Bound<'_, PyAny>) -> PyResult<PyExpr> {
     let items = arguments::held(items)?;
     PyExpr::checked(stridewise::concat_list(arguments::list_items(&items)?))
-}
-
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyExpr>()?;
-    compute::register(module)?;
-    image::register(module)?;
-    text::register(module)?;
-    module.add_function(wrap_pyfunction!(col, module)?)?;
-    module.add_function(wrap_pyfunction!(concat_list, module)?)
 }

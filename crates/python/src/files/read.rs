@@ -2,13 +2,13 @@
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use stridewise::{Result, Storage, Table, TableReader};
+use pyo3::types::PyDict;
+use stridewise::{Result, Table, TableReader};
 
 use super::positive;
-use crate::column::{PyTable, column_names};
-use crate::glue::{Exclusive, detached};
-use crate::store::{Address, addresses, to_storage, with_cache};
-use crate::tensor::Count;
+use crate::column::{PyTable, column_names, to_table};
+use crate::glue::{Exclusive, Keywords, Object, detached};
+use crate::store::{Access, addresses};
 
 /// Reads a table of Arrow IPC, Parquet, Megatron's format, JSON Lines, JSON, CSV, TSV or WebDataset tar.
 /// The last five may be compressed with gzip or zstd.
@@ -34,32 +34,17 @@ use crate::tensor::Count;
 /// Local uncompressed IPC is mapped, and a Loader raises if such a file is written to; anything else
 /// is loaded.
 #[pyfunction]
-#[pyo3(signature = (
-    source, *, columns=None, split=None, config=None, format=None, hive=None, schema=None,
-    separator=None, quote_char="\"", names=None, cache=None, cache_bytes=None, storage_options=None, filesystem=None,
-))]
-#[allow(clippy::too_many_arguments)]
-pub(super) fn read_table(
-    source: &Bound<'_, PyAny>,
-    columns: Option<&Bound<'_, PyAny>>,
-    split: Option<String>,
-    config: Option<String>,
-    format: Option<String>,
-    hive: Option<bool>,
-    schema: Option<&Bound<'_, PyAny>>,
-    separator: Option<&str>,
-    quote_char: Option<&str>,
-    names: Option<&Bound<'_, PyAny>>,
-    cache: Option<Address>,
-    cache_bytes: Option<Count>,
-    storage_options: Option<&Bound<'_, PyAny>>,
-    filesystem: Option<&Bound<'_, PyAny>>,
+#[pyo3(
+    signature = (source, **keywords),
+    text_signature = "(source, *, columns=None, split=None, config=None, format=None, \
+        hive=None, schema=None, separator=None, quote_char='\"', names=None, cache=None, \
+        cache_bytes=None, storage_options=None, filesystem=None)"
+)]
+pub(crate) fn read_table(
+    source: &Object<'_>,
+    keywords: Option<Bound<'_, PyDict>>,
 ) -> PyResult<PyTable> {
-    let options = with_cache(source.py(), storage_options, cache, cache_bytes)?;
-    let storage_options = options.as_ref();
-    let choice = FileChoice { split, config, format, hive };
-    let reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
-    let reader = described(reader, schema, separator, quote_char, names)?;
+    let (reader, _) = table_reader(source, Keywords::new(source.py(), "read_table", keywords))?;
     detached(source.py(), || reader.read()).map(PyTable)
 }
 
@@ -69,35 +54,20 @@ pub(super) fn read_table(
 /// table but the last has exactly that many rows. A source without rows gives one empty table. The types of
 /// JSON, CSV and tar are learnt from the start of a few files, and a later value that does not fit raises.
 #[pyfunction]
-#[pyo3(signature = (
-    source, *, columns=None, batch_bytes=None, batch_rows=None, split=None, config=None, format=None,
-    hive=None, schema=None, separator=None, quote_char="\"", names=None, cache=None, cache_bytes=None,
-    storage_options=None, filesystem=None,
-))]
-#[allow(clippy::too_many_arguments)]
-pub(super) fn scan_table(
-    source: &Bound<'_, PyAny>,
-    columns: Option<&Bound<'_, PyAny>>,
+#[pyo3(
+    signature = (source, *, batch_bytes=None, batch_rows=None, **keywords),
+    text_signature = "(source, *, columns=None, batch_bytes=None, batch_rows=None, \
+        split=None, config=None, format=None, hive=None, schema=None, separator=None, \
+        quote_char='\"', names=None, cache=None, cache_bytes=None, storage_options=None, \
+        filesystem=None)"
+)]
+pub(crate) fn scan_table(
+    source: &Object<'_>,
     batch_bytes: Option<i64>,
     batch_rows: Option<i64>,
-    split: Option<String>,
-    config: Option<String>,
-    format: Option<String>,
-    hive: Option<bool>,
-    schema: Option<&Bound<'_, PyAny>>,
-    separator: Option<&str>,
-    quote_char: Option<&str>,
-    names: Option<&Bound<'_, PyAny>>,
-    cache: Option<Address>,
-    cache_bytes: Option<Count>,
-    storage_options: Option<&Bound<'_, PyAny>>,
-    filesystem: Option<&Bound<'_, PyAny>>,
+    keywords: Option<Bound<'_, PyDict>>,
 ) -> PyResult<PyTableScan> {
-    let options = with_cache(source.py(), storage_options, cache, cache_bytes)?;
-    let storage_options = options.as_ref();
-    let choice = FileChoice { split, config, format, hive };
-    let reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
-    let mut reader = described(reader, schema, separator, quote_char, names)?;
+    let (mut reader, _) = table_reader(source, Keywords::new(source.py(), "scan_table", keywords))?;
     if let Some(nbytes) = batch_bytes {
         reader = reader.batch_bytes(positive("batch_bytes", nbytes)?);
     }
@@ -128,31 +98,40 @@ impl PyTableScan {
     }
 }
 
-/// The arguments that say which files are read.
-pub(crate) struct FileChoice {
-    pub split: Option<String>,
-    pub config: Option<String>,
-    pub format: Option<String>,
-    pub hive: Option<bool>,
-}
-
-/// `reader` with the arguments that say what the files hold.
-pub(crate) fn described(
-    mut reader: TableReader,
-    schema: Option<&Bound<'_, PyAny>>,
-    separator: Option<&str>,
-    quote_char: Option<&str>,
-    names: Option<&Bound<'_, PyAny>>,
-) -> PyResult<TableReader> {
-    if let Some(schema) = schema {
-        reader = reader.schema(empty_table(schema)?);
+/// The reader that the arguments of `read_table` ask for, and how it reaches URLs.
+pub(crate) fn table_reader(
+    source: &Object<'_>,
+    keywords: Keywords<'_>,
+) -> PyResult<(TableReader, Access)> {
+    let mut reader = TableReader::new(addresses(source)?);
+    if let Some(columns) = keywords.take("columns")? {
+        reader = reader.columns(column_names(&columns)?);
     }
-    if let Some(separator) = separator {
-        reader = reader.separator(character("separator", separator)?);
+    if let Some(split) = keywords.take::<String>("split")? {
+        reader = reader.split(split);
     }
-    reader = reader.quote_char(quote_char.map(|text| character("quote_char", text)).transpose()?);
-    let Some(names) = names else { return Ok(reader) };
-    Ok(reader.names(column_names(names)?))
+    if let Some(config) = keywords.take::<String>("config")? {
+        reader = reader.config(config);
+    }
+    if let Some(format) = keywords.take::<String>("format")? {
+        reader = reader.format(format);
+    }
+    if let Some(hive) = keywords.take("hive")? {
+        reader = reader.hive(hive);
+    }
+    if let Some(schema) = keywords.take("schema")? {
+        reader = reader.schema(empty_table(&schema)?);
+    }
+    if let Some(separator) = keywords.take::<String>("separator")? {
+        reader = reader.separator(character("separator", &separator)?);
+    }
+    let quote = keywords.take_or("quote_char", Some(String::from('"')))?;
+    reader = reader.quote_char(quote.map(|text| character("quote_char", &text)).transpose()?);
+    if let Some(names) = keywords.take("names")? {
+        reader = reader.names(column_names(&names)?);
+    }
+    let access = Access::of(keywords)?;
+    Ok((reader.storage(access.storage(source.py())?), access))
 }
 
 fn character(option: &str, text: &str) -> PyResult<char> {
@@ -175,29 +154,5 @@ fn empty_table(schema: &Bound<'_, PyAny>) -> PyResult<Table> {
     })?;
     let empty =
         arrow.getattr("Table")?.call_method1("from_batches", (Vec::<bool>::new(), schema))?;
-    Ok(py.get_type::<PyTable>().call1((empty,))?.cast::<PyTable>()?.get().0.clone())
-}
-
-/// The reader that the arguments shared by `read_table`, `scan_table` and `open_table` ask for.
-pub(crate) fn reader(
-    source: &Bound<'_, PyAny>,
-    columns: Option<&Bound<'_, PyAny>>,
-    storage: Storage,
-    FileChoice { split, config, format, hive }: FileChoice,
-) -> PyResult<TableReader> {
-    let mut reader = TableReader::new(addresses(source)?).storage(storage);
-    if let Some(split) = split {
-        reader = reader.split(split);
-    }
-    if let Some(config) = config {
-        reader = reader.config(config);
-    }
-    if let Some(format) = format {
-        reader = reader.format(format);
-    }
-    if let Some(hive) = hive {
-        reader = reader.hive(hive);
-    }
-    let Some(columns) = columns else { return Ok(reader) };
-    Ok(reader.columns(column_names(columns)?))
+    to_table(&empty)
 }

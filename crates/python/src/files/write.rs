@@ -4,14 +4,15 @@ use std::io::{self, Write};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use stridewise::{Compression, Dialect, Result, TableWriter, WriteOptions};
+use pyo3::types::PyDict;
+use stridewise::{Result, TableWriter, WriteOptions};
 use stridewise_core::error::error;
 use stridewise_core::process::process_id;
 use stridewise_store::url::shown;
 
 use super::positive;
 use crate::column::to_table;
-use crate::glue::{Exclusive, Object, OrRaise, detached};
+use crate::glue::{Exclusive, Keywords, Object, OrRaise, detached};
 use crate::source::PyLazyTable;
 use crate::store::{Address, to_storage};
 
@@ -31,23 +32,17 @@ use crate::store::{Address, to_storage};
 /// that many bytes before compression. They replace all shards of an earlier table of that name.
 /// If any other file in the folder would be read along with them, it raises `FileExistsError`.
 #[pyfunction]
-#[pyo3(signature = (
-    table, path, *, dialect=None, compression=None, batch_bytes=None, shard_bytes=None,
-    storage_options=None, filesystem=None,
-))]
-#[allow(clippy::too_many_arguments)]
-pub(super) fn write_table(
+#[pyo3(
+    signature = (table, path, **keywords),
+    text_signature = "(table, path, *, dialect=None, compression=None, batch_bytes=None, \
+        shard_bytes=None, storage_options=None, filesystem=None)"
+)]
+pub(crate) fn write_table(
     table: &Object<'_>,
     path: Address,
-    dialect: Option<&str>,
-    compression: Option<&str>,
-    batch_bytes: Option<i64>,
-    shard_bytes: Option<i64>,
-    storage_options: Option<&Object<'_>>,
-    filesystem: Option<&Object<'_>>,
+    keywords: Option<Bound<'_, PyDict>>,
 ) -> PyResult<()> {
-    let options = options(dialect, compression, batch_bytes, shard_bytes)?;
-    let options = options.storage(to_storage(storage_options, filesystem)?);
+    let options = options(Keywords::new(table.py(), "write_table", keywords))?;
     if let Ok(lazy) = table.cast::<PyLazyTable>() {
         let lazy = &lazy.get().0;
         return detached(table.py(), || lazy.write(path, &options));
@@ -63,7 +58,7 @@ pub(super) fn write_table(
 /// and if that never comes, any old file stays as it was. A writer that is dropped unclosed says
 /// so on standard error.
 #[pyclass(name = "TableWriter", module = "stridewise", frozen)]
-pub(super) struct PyTableWriter {
+pub(crate) struct PyTableWriter {
     /// `None` once it is closed.
     writer: Exclusive<Option<TableWriter>>,
     /// A forked child may inherit the locks while they are held.
@@ -75,23 +70,13 @@ pub(super) struct PyTableWriter {
 #[pymethods]
 impl PyTableWriter {
     #[new]
-    #[pyo3(signature = (
-        path, *, dialect=None, compression=None, batch_bytes=None, shard_bytes=None,
-        storage_options=None, filesystem=None,
-    ))]
-    #[allow(clippy::too_many_arguments)]
-    fn new(
-        py: Python<'_>,
-        path: Address,
-        dialect: Option<&str>,
-        compression: Option<&str>,
-        batch_bytes: Option<i64>,
-        shard_bytes: Option<i64>,
-        storage_options: Option<&Object<'_>>,
-        filesystem: Option<&Object<'_>>,
-    ) -> PyResult<Self> {
-        let options = options(dialect, compression, batch_bytes, shard_bytes)?;
-        let options = options.storage(to_storage(storage_options, filesystem)?);
+    #[pyo3(
+        signature = (path, **keywords),
+        text_signature = "(path, *, dialect=None, compression=None, batch_bytes=None, \
+            shard_bytes=None, storage_options=None, filesystem=None)"
+    )]
+    fn new(py: Python<'_>, path: Address, keywords: Option<Bound<'_, PyDict>>) -> PyResult<Self> {
+        let options = options(Keywords::new(py, "TableWriter.__new__", keywords))?;
         let name = shown(path.as_ref());
         let writer = detached(py, || TableWriter::create(path, &options))?.quiet_if_dropped();
         Ok(Self {
@@ -181,20 +166,21 @@ impl PyTableWriter {
     }
 }
 
-fn options(
-    dialect: Option<&str>,
-    compression: Option<&str>,
-    batch_bytes: Option<i64>,
-    shard_bytes: Option<i64>,
-) -> PyResult<WriteOptions> {
-    let compression = compression.map(str::parse::<Compression>).transpose().or_raise()?;
-    let dialect = dialect.map(str::parse::<Dialect>).transpose().or_raise()?;
-    let mut options = WriteOptions::new().dialect(dialect).compression(compression);
-    if let Some(nbytes) = batch_bytes {
+fn options(keywords: Keywords<'_>) -> PyResult<WriteOptions> {
+    let mut options = WriteOptions::new();
+    if let Some(codec) = keywords.take::<String>("compression")? {
+        options = options.compression(Some(codec.parse().or_raise()?));
+    }
+    if let Some(dialect) = keywords.take::<String>("dialect")? {
+        options = options.dialect(Some(dialect.parse().or_raise()?));
+    }
+    if let Some(nbytes) = keywords.take("batch_bytes")? {
         options = options.batch_bytes(positive("batch_bytes", nbytes)?);
     }
-    if let Some(nbytes) = shard_bytes {
+    if let Some(nbytes) = keywords.take("shard_bytes")? {
         options = options.shard_bytes(positive("shard_bytes", nbytes)?);
     }
-    Ok(options)
+    let filesystem = keywords.take("filesystem")?;
+    let storage = to_storage(keywords.take("storage_options")?.as_ref(), filesystem.as_ref())?;
+    keywords.finish().map(|()| options.storage(storage))
 }

@@ -111,7 +111,7 @@ fn forget_calls() {
     CALLS_UNDER_WAY.store(0, Ordering::SeqCst);
 }
 
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+pub(crate) fn watch_exit_and_fork(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
     py.import("atexit")?.call_method1("register", (wrap_pyfunction!(end_calls, module)?,))?;
     if cfg!(unix) {

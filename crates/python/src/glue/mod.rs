@@ -3,6 +3,7 @@
 mod callback;
 mod exclusive;
 mod function;
+mod keywords;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -17,9 +18,10 @@ use pyo3::types::PyRange;
 use stridewise::{Error, ErrorKind, take_warnings};
 use stridewise_core::interrupt::interruptible;
 
-pub(crate) use callback::{call_at_length, callback};
+pub(crate) use callback::{call_at_length, callback, watch_exit_and_fork};
 pub(crate) use exclusive::Exclusive;
 pub(crate) use function::{Function, WeakFunction};
+pub(crate) use keywords::{Keywords, unknown_option};
 
 pyo3::create_exception!(stridewise, FormatError, PyValueError, "A broken or unsupported file.");
 
@@ -128,11 +130,4 @@ pub(crate) fn check_pickle(class: &str, version: u32, known: u32) -> PyResult<()
 pub(crate) fn items_of<'py>(sequence: &Object<'py>, len: usize) -> PyResult<Object<'py>> {
     let rows = PyRange::new(sequence.py(), 0, len as isize)?;
     sequence.py().import("builtins")?.call_method1("map", (sequence.getattr("__getitem__")?, rows))
-}
-
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("FormatError", module.py().get_type::<FormatError>())?;
-    // PyO3 makes a class under a lock on first use, which a fork could otherwise catch held.
-    module.py().get_type::<Function>();
-    callback::register(module)
 }

@@ -11,7 +11,7 @@ use crate::train::format::Format;
 
 /// One pass of a Loader. Dropping it stops its threads.
 #[pyclass(name = "_Batches", module = "stridewise")]
-pub(super) struct PyBatches {
+pub(crate) struct PyBatches {
     pub batches: Batches,
     pub format: Format,
     pub pinned: bool,

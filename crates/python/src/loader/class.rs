@@ -56,7 +56,7 @@ use crate::train::format::Format;
 /// >>> [batch["ids"].tolist() for batch in loader]
 /// [[[1, 2], [3, 0]], [[4]]]
 #[pyclass(name = "Loader", module = "stridewise", frozen, weakref)]
-pub(super) struct PyLoader {
+pub(crate) struct PyLoader {
     /// Or why there is none, which `__init__` raises. Unpickling does not call that, so a stored
     /// Loader opens even if its arguments have since been found unsafe, and raises when it is used.
     engine: Result<Loader, Py<PyBaseException>>,

@@ -28,7 +28,7 @@ use crate::train::field::Fields;
 /// >>> sorted(zip(batch["x"].tolist(), batch["source"].tolist()))
 /// [(1, 0), (2, 0), (3, 1), (4, 1)]
 #[pyclass(name = "Mix", module = "stridewise", frozen)]
-pub(super) struct PyMix {
+pub(crate) struct PyMix {
     mix: Mix,
     /// The arguments, for pickles.
     sources: Py<PyDict>,

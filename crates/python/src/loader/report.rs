@@ -7,7 +7,7 @@ use stridewise::{Report, SourceReport};
 /// Where a Loader's time went, and what it gave. It prints as a short table that names the
 /// bottleneck.
 #[pyclass(name = "_Report", module = "stridewise", frozen)]
-pub(super) struct PyReport(pub Report);
+pub(crate) struct PyReport(pub Report);
 
 #[pymethods]
 impl PyReport {

@@ -1,6 +1,6 @@
 //! Reductions and statistics.
 
-mod stats;
+pub(crate) mod stats;
 
 use pyo3::prelude::*;
 use stridewise::{Reduce, Reduction};
@@ -36,7 +36,7 @@ macro_rules! reductions {
             /// axes stay in the result, with extent 1.
             #[pyfunction]
             #[pyo3(signature = (x, axis=None, *, keepdims=false $(, $ddof=0.0)?))]
-            fn $name(
+            pub(crate) fn $name(
                 x: &Bound<'_, PyAny>,
                 axis: Option<Ints>,
                 keepdims: bool,
@@ -45,11 +45,6 @@ macro_rules! reductions {
                 run(Reduce::new(Reduction::$reduction)$(.ddof($ddof))?, x, axis, keepdims)
             }
         )*
-
-        pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-            $(module.add_function(wrap_pyfunction!(self::$name, module)?)?;)*
-            stats::register(module)
-        }
     };
 }
 

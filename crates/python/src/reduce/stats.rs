@@ -9,18 +9,13 @@ use stridewise::{Scalar, Stats};
 use crate::column::RowSource;
 use crate::glue::{OrRaise, detached};
 
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyStats>()?;
-    module.add_function(wrap_pyfunction!(stats, module)?)
-}
-
 /// The statistics of all the elements of `rows`, a Column or anything that Column takes.
 ///
 /// With `channel_axis`, an axis of each row, they are those of each index of that axis. NaN is
 /// left out and counted apart. Null rows and rows without elements are skipped.
 #[pyfunction]
 #[pyo3(signature = (rows, *, channel_axis=None))]
-fn stats(rows: &Bound<'_, PyAny>, channel_axis: Option<isize>) -> PyResult<PyStats> {
+pub(crate) fn stats(rows: &Bound<'_, PyAny>, channel_axis: Option<isize>) -> PyResult<PyStats> {
     let source = RowSource::extract(rows, None)?;
     let view = source.rows();
     detached(rows.py(), || stridewise::stats(view, channel_axis)).map(PyStats)
@@ -30,7 +25,7 @@ fn stats(rows: &Bound<'_, PyAny>, channel_axis: Option<isize>) -> PyResult<PySta
 ///
 /// It pickles, and `merge` combines those of two parts of a data set.
 #[pyclass(name = "Stats", module = "stridewise", frozen)]
-struct PyStats(Stats);
+pub(crate) struct PyStats(Stats);
 
 type Figure<'py> = PyResult<Bound<'py, PyAny>>;
 

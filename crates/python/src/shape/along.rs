@@ -78,7 +78,7 @@ impl PyAlong {
 /// What decides the result of `along`, to key a cache. Hashable and ordered.
 #[pyclass(name = "AlongKey", module = "stridewise", frozen, eq, ord, hash)]
 #[derive(PartialEq, PartialOrd, Hash)]
-pub(super) struct PyAlongKey(AlongKey);
+pub(crate) struct PyAlongKey(AlongKey);
 
 #[pymethods]
 impl PyAlongKey {

@@ -33,7 +33,7 @@ pub(crate) fn current_workspace() -> Option<Workspace> {
 /// Each block is a cycle. What does not fit spills to ordinary memory, and the next cycle has room
 /// for it. A tensor that outlives its cycle stays valid: its memory is then not reused.
 #[pyclass(name = "Workspace", module = "stridewise", frozen)]
-pub(super) struct PyWorkspace(Workspace);
+pub(crate) struct PyWorkspace(Workspace);
 
 #[pymethods]
 impl PyWorkspace {

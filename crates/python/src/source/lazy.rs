@@ -2,15 +2,15 @@
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyRange, PySlice, PyString, PyTuple, PyType};
-use pyo3::{PyTraverseError, PyVisit};
+use pyo3::types::{IntoPyDict, PyDict, PySlice, PyString, PyTuple, PyType};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use stridewise::LazyTable;
 
 use super::operations::{
     condition_of, expressions_of, named_columns, piece_function, slice_bounds,
 };
-use super::recipe::{self, Recipe, Step};
-use crate::column::{PyTable, row_dict, row_index, rows_of};
+use super::recipe::{self, Recipe};
+use crate::column::{PyTable, PyTableRows, row_dict, row_index, rows_of};
 use crate::glue::{Function, Object, OrRaise, detached};
 use crate::tensor::{Indices, type_name};
 
@@ -55,7 +55,9 @@ impl PyLazyTable {
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, len) = (key.py(), self.__len__()?);
         if let Ok(slice) = key.cast::<PySlice>() {
-            return self.read(py, &rows_of(&slice.indices(len as isize)?)?);
+            return self
+                .take(py, Indices(rows_of(&slice.indices(len as isize)?)?))?
+                .into_bound_py_any(py);
         }
         if let Some(row) = row_index(key, len)? {
             return Ok(row_dict(py, &detached(py, || self.0.slice(row..=row))?, 0)?.into_any());
@@ -71,20 +73,19 @@ impl PyLazyTable {
     }
 
     /// The rows at `indices`, read together, as `Table.__getitems__` gives them.
-    fn __getitems__<'py>(&self, py: Python<'py>, indices: Indices) -> PyResult<Bound<'py, PyAny>> {
-        let every_row = PyRange::new(py, 0, indices.len() as isize)?;
-        self.read(py, &indices)?.call_method1("__getitems__", (every_row,))
+    fn __getitems__(&self, py: Python<'_>, indices: Indices) -> PyResult<PyTableRows> {
+        Ok(PyTableRows::new(self.take(py, indices)?.0))
     }
 
     /// A Table of the rows at `indices`, read from only the parts that hold them.
-    fn take<'py>(&self, py: Python<'py>, indices: Indices) -> PyResult<Bound<'py, PyAny>> {
-        self.read(py, &indices)
+    fn take(&self, py: Python<'_>, indices: Indices) -> PyResult<PyTable> {
+        detached(py, || self.0.take(&indices)).map(PyTable)
     }
 
     /// The LazyTable of the listed columns or children of structs, in the listed order.
     pub(super) fn select(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Self> {
         let selected = detached(py, || self.0.select(&names))?;
-        Ok(Self(selected, self.1.then(py, Step::Select(names))))
+        Ok(Self(selected, self.1.then(py, names)?))
     }
 
     /// The LazyTable whose pieces pass through `fn(Table)` as they are read, on a Loader's threads,
@@ -96,7 +97,7 @@ impl PyLazyTable {
     pub(super) fn map(&self, r#fn: Bound<'_, PyAny>) -> PyResult<Self> {
         let owned = Function::new(&r#fn, "map")?;
         let function = piece_function(&owned)?;
-        Ok(Self(self.0.map(function), self.1.then(r#fn.py(), Step::Map(owned.unbind()))))
+        Ok(Self(self.0.map(function), self.1.then(r#fn.py(), owned)?))
     }
 
     /// The LazyTable of the rows where `expr` is true, and neither false nor null.
@@ -107,7 +108,7 @@ impl PyLazyTable {
         let py = expr.py();
         let condition = condition_of(expr)?;
         let filtered = detached(py, || self.0.filter(&condition.get().0))?;
-        Ok(Self(filtered, self.1.then(py, Step::Filter(condition))))
+        Ok(Self(filtered, self.1.then(py, ("filter", condition))?))
     }
 
     /// The LazyTable with more columns, or with others in the place of those of the same names.
@@ -122,7 +123,7 @@ impl PyLazyTable {
     ) -> PyResult<Self> {
         let columns = named_columns(exprs)?;
         let wider = detached(py, || self.0.with_columns(expressions_of(&columns)))?;
-        Ok(Self(wider, self.1.then(py, Step::WithColumns(columns))))
+        Ok(Self(wider, self.1.then(py, ("with_columns", columns.into_py_dict(py)?))?))
     }
 
     /// The LazyTable of the rows from `start` to `stop`, or of as many of them as there are.
@@ -138,7 +139,7 @@ impl PyLazyTable {
     ) -> PyResult<Self> {
         let (start, stop) = slice_bounds(start, stop, self.0.len().ok())?;
         let rows = self.0.lazy_slice(start..stop.unwrap_or(usize::MAX));
-        Ok(Self(rows, self.1.then(py, Step::Slice(start, stop))))
+        Ok(Self(rows, self.1.then(py, ("slice", start, stop))?))
     }
 
     /// Reads all its rows, as a Table.
@@ -177,11 +178,5 @@ impl PyLazyTable {
         state: &Bound<'_, PyAny>,
     ) -> PyResult<Self> {
         recipe::restore(version, state)
-    }
-}
-
-impl PyLazyTable {
-    fn read<'py>(&self, py: Python<'py>, rows: &[i64]) -> PyResult<Bound<'py, PyAny>> {
-        Ok(Bound::new(py, PyTable(detached(py, || self.0.take(rows))?))?.into_any())
     }
 }

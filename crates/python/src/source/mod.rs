@@ -1,18 +1,19 @@
 //! Lazy tables, and the functions that open them.
 
-mod files;
 mod lazy;
 mod operations;
-mod recipe;
-mod tokens;
+pub(crate) mod recipe;
+
+use std::ffi::OsString;
 
 use pyo3::prelude::*;
-use stridewise::LazyTable;
+use pyo3::types::PyDict;
+use stridewise::{FileReader, LazyTable, TokenReader};
 
-use crate::files::{FileChoice, described, reader};
-use crate::glue::detached;
-use crate::store::{Address, to_storage, with_cache};
-use crate::tensor::Count;
+use crate::files::read::table_reader;
+use crate::glue::{Keywords, Object, OrRaise, detached};
+use crate::store::{Access, addresses};
+use crate::tensor::{Count, PyDType};
 pub(crate) use lazy::PyLazyTable;
 use recipe::Recipe;
 
@@ -28,39 +29,94 @@ use recipe::Recipe;
 /// schema, separator, quote_char, names: what JSON, CSV or tar holds, as in `read_table`.
 /// cache, cache_bytes, storage_options, filesystem: how a URL is reached, as in `read_table`.
 #[pyfunction]
-#[pyo3(signature = (
-    source, *, columns=None, split=None, config=None, format=None, hive=None, schema=None,
-    separator=None, quote_char="\"", names=None, cache=None, cache_bytes=None, storage_options=None, filesystem=None
-))]
-#[allow(clippy::too_many_arguments)]
-fn open_table(
-    source: &Bound<'_, PyAny>,
-    columns: Option<&Bound<'_, PyAny>>,
-    split: Option<String>,
-    config: Option<String>,
-    format: Option<String>,
-    hive: Option<bool>,
-    schema: Option<&Bound<'_, PyAny>>,
-    separator: Option<&str>,
-    quote_char: Option<&str>,
-    names: Option<&Bound<'_, PyAny>>,
-    cache: Option<Address>,
-    cache_bytes: Option<Count>,
-    storage_options: Option<&Bound<'_, PyAny>>,
-    filesystem: Option<&Bound<'_, PyAny>>,
+#[pyo3(
+    signature = (source, **keywords),
+    text_signature = "(source, *, columns=None, split=None, config=None, format=None, \
+        hive=None, schema=None, separator=None, quote_char='\"', names=None, cache=None, \
+        cache_bytes=None, storage_options=None, filesystem=None)"
+)]
+pub(crate) fn open_table(
+    source: &Object<'_>,
+    keywords: Option<Bound<'_, PyDict>>,
 ) -> PyResult<PyLazyTable> {
-    let options = with_cache(source.py(), storage_options, cache, cache_bytes)?;
-    let storage_options = options.as_ref();
-    let choice = FileChoice { split, config, format, hive };
-    let reader = reader(source, columns, to_storage(storage_options, filesystem)?, choice)?;
-    let reader = described(reader, schema, separator, quote_char, names)?;
-    let recipe = Recipe::new(storage_options, filesystem)?;
-    Ok(PyLazyTable(detached(source.py(), || LazyTable::new(&reader))?, recipe))
+    let (reader, access) =
+        table_reader(source, Keywords::new(source.py(), "open_table", keywords))?;
+    Ok(PyLazyTable(detached(source.py(), || LazyTable::new(&reader))?, Recipe::new(access)))
 }
 
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyLazyTable>()?;
-    module.add_function(wrap_pyfunction!(open_table, module)?)?;
-    files::register(module)?;
-    tokens::register(module)
+/// A LazyTable with a row for each file under a folder or glob, in natural order, hidden files
+/// aside.
+///
+/// Its columns are `path`, below the folder; `bytes`, which are read when they are used; and, if
+/// every file is in a subfolder, `label`: the place of its top folder in `.classes`.
+///
+/// source: a folder, a glob, a file or a list of those, at a path or a URL. Braces stand for a list.
+///     With several, `path` is below the deepest folder that holds them all.
+/// kind: "image" or "audio" keeps only such files, by their extensions in any case.
+/// classes: the folders' names, in the order of their numbers. By default they are all the subfolders,
+///     sorted, and using `label` raises if those are splits, or differ from a sibling split's.
+/// cache, cache_bytes: a folder that keeps what is fetched from a URL, and the most that it holds, by
+///     default half the free space.
+/// storage_options, filesystem: how a URL is reached, as in `read_table`.
+#[pyfunction]
+#[pyo3(
+    signature = (source, *, kind=None, classes=None, **keywords),
+    text_signature = "(source, *, kind=None, classes=None, cache=None, cache_bytes=None, \
+        storage_options=None, filesystem=None)"
+)]
+pub(crate) fn open_files(
+    source: &Object<'_>,
+    kind: Option<&str>,
+    classes: Option<Vec<OsString>>,
+    keywords: Option<Bound<'_, PyDict>>,
+) -> PyResult<PyLazyTable> {
+    let access = Access::of(Keywords::new(source.py(), "open_files", keywords))?;
+    let mut reader = FileReader::new(addresses(source)?).storage(access.storage(source.py())?);
+    if let Some(kind) = kind {
+        reader = reader.kind(kind.parse().or_raise()?);
+    }
+    if let Some(classes) = classes {
+        reader = reader.classes(classes);
+    }
+    Ok(PyLazyTable(detached(source.py(), || reader.open())?, Recipe::new(access)))
+}
+
+/// A LazyTable of `input_ids`: every whole run of `length` tokens that starts at a multiple of
+/// `stride` in a file. It reads bare `.bin` files, llm.c's and `.npy`.
+///
+/// source: a file, a folder, a glob or a list of those, at a path or a URL.
+/// dtype: the type of the stored tokens, such as "uint16". Files without a header need it.
+/// stride: by default `length`. For inputs and their next tokens, take one less.
+/// split: a name such as "train", which picks that split's files. A folder that mixes splits
+///     needs it.
+/// cache, cache_bytes: a folder that keeps what is fetched from a URL, and the most that it holds, by
+///     default half the free space.
+/// storage_options, filesystem: how a URL is reached, as in `read_table`.
+#[pyfunction]
+#[pyo3(
+    signature = (source, length, *, dtype=None, stride=None, split=None, **keywords),
+    text_signature = "(source, length, *, dtype=None, stride=None, split=None, cache=None, \
+        cache_bytes=None, storage_options=None, filesystem=None)"
+)]
+pub(crate) fn open_tokens(
+    source: &Object<'_>,
+    length: Count,
+    dtype: Option<PyDType>,
+    stride: Option<Count>,
+    split: Option<String>,
+    keywords: Option<Bound<'_, PyDict>>,
+) -> PyResult<PyLazyTable> {
+    let access = Access::of(Keywords::new(source.py(), "open_tokens", keywords))?;
+    let storage = access.storage(source.py())?;
+    let mut reader = TokenReader::new(addresses(source)?, length.get("length")?).storage(storage);
+    if let Some(PyDType(dtype)) = dtype {
+        reader = reader.dtype(dtype);
+    }
+    if let Some(stride) = stride {
+        reader = reader.stride(stride.get("stride")?);
+    }
+    if let Some(split) = split {
+        reader = reader.split(split);
+    }
+    Ok(PyLazyTable(detached(source.py(), || reader.open())?, Recipe::new(access)))
 }

@@ -3,63 +3,38 @@
 //! A plain pickle holds no secret, since pickles end up in checkpoints. multiprocessing's and Ray's
 //! do, since they only go to workers.
 
-use std::sync::Arc;
-
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyDict, PyList, PyTuple};
+use pyo3::types::{PyList, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use stridewise::LazyTable;
 
 use super::PyLazyTable;
 use crate::column::PyTable;
-use crate::expr::PyExpr;
 use crate::glue::{Function, Object, check_pickle, detached};
-use crate::store::to_storage;
+use crate::store::Access;
 
 pub(super) const VERSION: u32 = 1;
 
 /// The Python objects that went into a LazyTable, from which its pickle makes it again.
 #[derive(Default)]
 pub(crate) struct Recipe {
-    storage_options: Option<Arc<Py<PyAny>>>,
-    filesystem: Option<Arc<Py<PyAny>>>,
-    steps: Vec<Step>,
+    access: Access,
+    /// The calls that were made on the table after it was opened: a list of names for `select`, a
+    /// [`Function`] for `map`, or a method's name and its arguments. They own the functions that the
+    /// table knows only weakly. None stands for a map and the later calls, which a pickle left out
+    /// with its secrets.
+    steps: Vec<Py<PyAny>>,
     /// Whether the table comes from a pickle that left its secrets out.
     is_withheld: bool,
 }
 
-/// A call that was made on the table after it was opened.
-pub(super) enum Step {
-    Select(Vec<String>),
-    /// It owns the function, which the table knows only weakly.
-    Map(Py<Function>),
-    /// These two own the functions in their expressions.
-    Filter(Py<PyExpr>),
-    WithColumns(Vec<(String, Py<PyExpr>)>),
-    Slice(usize, Option<usize>),
-    /// A map and the later calls, which a pickle left out with its secrets.
-    WithheldMaps,
+/// A step as a pickle holds it, which for a map is the bare function.
+fn pickled<'py>(step: &Object<'py>) -> Object<'py> {
+    step.cast::<Function>().map_or(step, |function| function.get().callable.bind(step.py())).clone()
 }
 
-impl Step {
-    /// A list of names, a function, or a method's name and its arguments.
-    fn pickled<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        match self {
-            Self::Select(names) => names.into_bound_py_any(py),
-            Self::Map(function) => Ok(function.get().callable.bind(py).clone()),
-            Self::Filter(condition) => ("filter", condition).into_bound_py_any(py),
-            Self::WithColumns(columns) => {
-                let columns = columns.iter().map(|(name, expr)| (name, expr));
-                ("with_columns", columns.into_py_dict(py)?).into_bound_py_any(py)
-            }
-            Self::Slice(start, stop) => ("slice", start, stop).into_bound_py_any(py),
-            Self::WithheldMaps => unreachable!("a withheld table has no whole state"),
-        }
-    }
-}
-
-/// `table` after the call that [`Step::pickled`] gave.
+/// `table` after the call that [`pickled`] gave.
 fn replay(table: PyLazyTable, step: Object<'_>) -> PyResult<PyLazyTable> {
     let py = step.py();
     if step.is_callable() {
@@ -78,61 +53,30 @@ fn replay(table: PyLazyTable, step: Object<'_>) -> PyResult<PyLazyTable> {
 }
 
 impl Recipe {
-    pub(super) fn new(
-        storage_options: Option<&Object<'_>>,
-        filesystem: Option<&Object<'_>>,
+    pub(super) fn new(access: Access) -> Self {
+        Self { access, ..Self::default() }
+    }
+
+    pub(super) fn then<'py>(
+        &self,
+        py: Python<'py>,
+        step: impl IntoPyObject<'py>,
     ) -> PyResult<Self> {
-        // The caller may go on to change the options.
-        let copy = |options: &Object<'_>| {
-            Ok::<_, PyErr>(Arc::new(options.py().get_type::<PyDict>().call1((options,))?.unbind()))
-        };
-        Ok(Self {
-            storage_options: storage_options.map(copy).transpose()?,
-            filesystem: filesystem.map(|filesystem| Arc::new(filesystem.clone().unbind())),
-            steps: Vec::new(),
-            is_withheld: false,
-        })
-    }
-
-    pub(super) fn then(&self, py: Python<'_>, step: Step) -> Self {
-        let mut steps = self.copy_steps(py);
-        steps.push(step);
-        Self {
-            storage_options: self.storage_options.clone(),
-            filesystem: self.filesystem.clone(),
-            steps,
-            is_withheld: self.is_withheld,
-        }
-    }
-
-    fn copy_steps(&self, py: Python<'_>) -> Vec<Step> {
-        let copy = |step: &Step| match step {
-            Step::Select(names) => Step::Select(names.clone()),
-            Step::Map(function) => Step::Map(function.clone_ref(py)),
-            Step::Filter(condition) => Step::Filter(condition.clone_ref(py)),
-            Step::WithColumns(columns) => Step::WithColumns(
-                columns.iter().map(|(name, expr)| (name.clone(), expr.clone_ref(py))).collect(),
-            ),
-            &Step::Slice(start, stop) => Step::Slice(start, stop),
-            Step::WithheldMaps => Step::WithheldMaps,
-        };
-        self.steps.iter().map(copy).collect()
+        let mut steps: Vec<_> = self.steps.iter().map(|step| step.clone_ref(py)).collect();
+        steps.push(step.into_py_any(py)?);
+        Ok(Self { access: self.access.clone(), steps, is_withheld: self.is_withheld })
     }
 
     pub(super) fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
-        self.steps.iter().try_for_each(|step| match step {
-            Step::Map(function) => visit.call(function),
-            Step::Filter(condition) => visit.call(condition),
-            Step::WithColumns(columns) => columns.iter().try_for_each(|(_, expr)| visit.call(expr)),
-            Step::Select(_) | Step::Slice(..) | Step::WithheldMaps => Ok(()),
-        })
+        self.steps.iter().try_for_each(|step| visit.call(step))
     }
 
     fn holds_secret(&self, py: Python<'_>) -> PyResult<bool> {
-        if self.storage_options.is_none() && self.filesystem.is_none() {
+        let Access { options, filesystem } = &self.access;
+        if options.is_none() && filesystem.is_none() {
             return Ok(false);
         }
-        let both = (self.storage_options.as_deref(), self.filesystem.as_deref());
+        let both = (options.as_deref(), filesystem.as_deref());
         py.import("stridewise._secrets")?.call_method1("holds_secret", (both,))?.is_truthy()
     }
 }
@@ -144,27 +88,19 @@ pub(super) fn state<'py>(py: Python<'py>, table: &PyLazyTable) -> PyResult<Bound
     if recipe.is_withheld || rows.has_secret_urls() || (holds_secret && rows.is_remote()) {
         return withheld_state(py, table);
     }
-    if holds_secret {
-        // Local files need no options.
-        return whole_state(
-            py,
-            rows,
-            &Recipe { steps: recipe.copy_steps(py), ..Recipe::default() },
-        );
-    }
-    whole_state(py, rows, recipe)
+    // Local files need no options.
+    whole_state(py, table, &if holds_secret { Access::default() } else { recipe.access.clone() })
 }
 
 /// `(the files as JSON, storage_options, filesystem, [a step, ...])`.
 fn whole_state<'py>(
     py: Python<'py>,
-    table: &LazyTable,
-    recipe: &Recipe,
+    table: &PyLazyTable,
+    access: &Access,
 ) -> PyResult<Bound<'py, PyTuple>> {
-    let Recipe { storage_options, filesystem, steps, .. } = recipe;
-    let files = detached(py, || table.saved())?;
-    let steps = steps.iter().map(|step| step.pickled(py)).collect::<PyResult<Vec<_>>>()?;
-    (files, storage_options.as_deref(), filesystem.as_deref(), steps).into_pyobject(py)
+    let files = detached(py, || table.0.saved())?;
+    let steps: Vec<_> = table.1.steps.iter().map(|step| pickled(step.bind(py))).collect();
+    (files, access.options.as_deref(), access.filesystem.as_deref(), steps).into_pyobject(py)
 }
 
 /// `(the files as JSON, [a step, ...], whether a map follows, the columns or None, the calls that
@@ -173,8 +109,8 @@ fn whole_state<'py>(
 fn withheld_state<'py>(py: Python<'py>, table: &PyLazyTable) -> PyResult<Bound<'py, PyTuple>> {
     let PyLazyTable(table, Recipe { steps, .. }) = table;
     let files = detached(py, || table.withheld())?;
-    let kept = steps.iter().take_while(|step| !matches!(step, Step::Map(_) | Step::WithheldMaps));
-    let kept = kept.map(|step| step.pickled(py)).collect::<PyResult<Vec<_>>>()?;
+    let is_kept = |step: &&Object<'_>| !step.is_instance_of::<Function>() && !step.is_none();
+    let kept: Vec<_> = steps.iter().map(|step| step.bind(py)).take_while(is_kept).collect();
     let is_mapped = kept.len() < steps.len();
     let schema = table.known_schema().filter(|_| is_mapped).map(PyTable);
     (files, kept, is_mapped, schema, table.calls_choosing_rows()).into_pyobject(py)
@@ -186,12 +122,11 @@ pub(super) fn restore(version: u32, state: &Object<'_>) -> PyResult<PyLazyTable>
         return restore_withheld(state);
     }
     let py = state.py();
-    let (files, options, filesystem, steps): (String, Option<_>, Option<_>, Vec<Object<'_>>) =
-        state.extract()?;
-    let storage = to_storage(options.as_ref(), filesystem.as_ref())?;
-    let recipe = Recipe::new(options.as_ref(), filesystem.as_ref())?;
-    let table = PyLazyTable(detached(py, || LazyTable::restore(&files, &storage))?, recipe);
-    steps.into_iter().try_fold(table, replay)
+    let (files, options, filesystem, steps): (String, _, _, Vec<Object<'_>>) = state.extract()?;
+    let access = Access::new(options, filesystem);
+    let storage = access.storage(py)?;
+    let rows = detached(py, || LazyTable::restore(&files, &storage))?;
+    steps.into_iter().try_fold(PyLazyTable(rows, Recipe::new(access)), replay)
 }
 
 fn restore_withheld(state: &Object<'_>) -> PyResult<PyLazyTable> {
@@ -206,27 +141,21 @@ fn restore_withheld(state: &Object<'_>) -> PyResult<PyLazyTable> {
         let schema: Option<Bound<'_, PyTable>> = state.get_item(3)?.extract()?;
         let calls = if state.len()? > 4 { state.get_item(4)?.extract()? } else { String::new() };
         let rows = table.0.with_withheld_maps(schema.map(|schema| schema.get().0.clone()), calls);
-        table = PyLazyTable(rows, table.1.then(py, Step::WithheldMaps));
+        table = PyLazyTable(rows, table.1.then(py, py.None())?);
     }
     Ok(table)
 }
 
 /// A table's pickle for a worker, with its secrets.
 #[pyfunction]
-fn reduce_for_worker<'py>(table: &Bound<'py, PyLazyTable>) -> PyResult<Bound<'py, PyTuple>> {
+pub(crate) fn reduce_for_worker<'py>(
+    table: &Bound<'py, PyLazyTable>,
+) -> PyResult<Bound<'py, PyTuple>> {
     let py = table.py();
-    let PyLazyTable(rows, recipe) = table.get();
+    let recipe = &table.get().1;
     let state = match recipe.is_withheld {
         true => withheld_state(py, table.get())?,
-        false => whole_state(py, rows, recipe)?,
+        false => whole_state(py, table.get(), &recipe.access)?,
     };
     (table.get_type().getattr("_unpickle")?, (VERSION, state)).into_pyobject(py)
-}
-
-impl PyLazyTable {
-    /// Gives multiprocessing the pickle for workers. `stridewise.ray` finds it there.
-    pub(crate) fn register_reducer(py: Python<'_>) -> PyResult<()> {
-        let arguments = (py.get_type::<Self>(), wrap_pyfunction!(reduce_for_worker, py)?);
-        py.import("multiprocessing.reduction")?.call_method1("register", arguments).map(drop)
-    }
 }

@@ -18,7 +18,7 @@ use super::own_options;
 use crate::glue::{call_at_length, callback};
 
 /// Nothing is imported until a name is given to it.
-pub(super) struct Fsspec {
+pub(crate) struct Fsspec {
     options: Options,
     files: PyOnceLock<Py<PyAny>>,
 }

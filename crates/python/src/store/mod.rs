@@ -11,20 +11,20 @@ use pyo3::types::{PyDict, PyMapping};
 use stridewise::Storage;
 use stridewise_store::cache::{CACHE, CACHE_BYTES};
 use stridewise_store::retry::RETRY_OPTIONS;
-use stridewise_store::storage::set_fallback;
 
+use crate::glue::{Keywords, Object};
 use crate::tensor::Count;
 pub(crate) use address::{Address, addresses, is_path};
-use fsspec::Fsspec;
+pub(crate) use fsspec::Fsspec;
 
 /// What the arguments `storage_options` and `filesystem` ask for.
 pub(crate) fn to_storage(
     options: Option<&Bound<'_, PyAny>>,
     filesystem: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<Storage> {
-    let options = options.filter(|options| !options.is_none()).map(copied).transpose()?;
+    let options = options.map(copied).transpose()?;
     let options = options.filter(|options| !options.is_empty());
-    match (options, filesystem.filter(|filesystem| !filesystem.is_none())) {
+    match (options, filesystem) {
         (None, None) => Ok(Storage::default()),
         (Some(options), None) => {
             let texts = as_texts(&options)?;
@@ -49,25 +49,40 @@ pub(crate) fn to_storage(
     }
 }
 
-/// `storage_options` with the arguments `cache` and `cache_bytes` among them, so that they go
-/// wherever a table's options do.
-pub(crate) fn with_cache<'py>(
-    py: Python<'py>,
-    options: Option<&Bound<'py, PyAny>>,
-    cache: Option<Address>,
-    cache_bytes: Option<Count>,
-) -> PyResult<Option<Bound<'py, PyAny>>> {
-    if cache.is_none() && cache_bytes.is_none() {
-        return Ok(options.cloned());
+/// How a table's URLs are reached: a copy of its `storage_options`, and its `filesystem`.
+#[derive(Clone, Default)]
+pub(crate) struct Access {
+    pub options: Option<Arc<Py<PyDict>>>,
+    pub filesystem: Option<Arc<Py<PyAny>>>,
+}
+
+impl Access {
+    pub fn new(options: Option<Bound<'_, PyDict>>, filesystem: Option<Object<'_>>) -> Self {
+        Self {
+            options: options.map(|options| options.unbind().into()),
+            filesystem: filesystem.map(|filesystem| filesystem.unbind().into()),
+        }
     }
-    let options = options.map_or_else(|| Ok(PyDict::new(py)), copied)?;
-    if let Some(Address(folder)) = cache {
-        options.set_item(CACHE, folder.as_os_str())?;
+
+    /// From the last of a call's keywords. `cache` and `cache_bytes` join the options, so that they go
+    /// wherever those do.
+    pub fn of(keywords: Keywords<'_>) -> PyResult<Self> {
+        let mut options = keywords.take("storage_options")?.as_ref().map(copied).transpose()?;
+        let empty = || PyDict::new(keywords.py());
+        if let Some(Address(folder)) = keywords.take(CACHE)? {
+            options.get_or_insert_with(empty).set_item(CACHE, folder.as_os_str())?;
+        }
+        if let Some(nbytes) = keywords.take::<Count>(CACHE_BYTES)? {
+            options.get_or_insert_with(empty).set_item(CACHE_BYTES, nbytes.get(CACHE_BYTES)?)?;
+        }
+        let access = Self::new(options, keywords.take("filesystem")?);
+        keywords.finish().map(|()| access)
     }
-    if let Some(nbytes) = cache_bytes {
-        options.set_item(CACHE_BYTES, nbytes.get(CACHE_BYTES)?)?;
+
+    pub fn storage(&self, py: Python<'_>) -> PyResult<Storage> {
+        let options = self.options.as_ref().map(|options| options.bind(py).as_any());
+        to_storage(options, self.filesystem.as_ref().map(|filesystem| filesystem.bind(py)))
     }
-    Ok(Some(options.into_any()))
 }
 
 /// The options that are ours whatever the file system.
@@ -89,9 +104,4 @@ fn copied<'py>(options: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
 fn as_texts(options: &Bound<'_, PyDict>) -> PyResult<Vec<(String, String)>> {
     let given = options.iter().filter(|(_, value)| !value.is_none());
     given.map(|(key, value)| Ok((key.str()?.extract()?, value.str()?.extract()?))).collect()
-}
-
-pub(crate) fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    set_fallback(|options| Arc::new(Fsspec::with_texts(options)));
-    Ok(())
 }

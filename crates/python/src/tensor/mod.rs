@@ -7,7 +7,7 @@ mod dlpack;
 mod dtype;
 mod import;
 mod nested;
-mod numpy;
+pub(crate) mod numpy;
 mod owner;
 mod pinned;
 mod rows;
@@ -37,25 +37,16 @@ pub(crate) use torch::{imported, is_instance, spare_threads_in_worker, to_torch}
 /// `copy=True` always copies.
 #[pyfunction]
 #[pyo3(signature = (obj, *, copy=None))]
-fn asarray(obj: &Bound<'_, PyAny>, copy: Option<bool>) -> PyResult<PyTensor> {
+pub(crate) fn asarray(obj: &Bound<'_, PyAny>, copy: Option<bool>) -> PyResult<PyTensor> {
     import(obj, copy).map(PyTensor)
 }
 
 /// A writable tensor of zeros, whose pages cost nothing until they are touched.
 #[pyfunction]
-fn zeros(shape: Shape, dtype: PyDType) -> PyResult<PyTensor> {
+pub(crate) fn zeros(shape: Shape, dtype: PyDType) -> PyResult<PyTensor> {
     let zeros = match current_workspace() {
         Some(workspace) => workspace.zeros(&shape, dtype.0),
         None => Tensor::zeros(&shape, dtype.0),
     };
     zeros.map(PyTensor).or_raise()
-}
-
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    numpy::load(module.py())?;
-    // PyO3 makes this type under a lock on first use, which a fork could otherwise catch held.
-    module.py().get_type::<pyo3::panic::PanicException>();
-    module.add_class::<PyTensor>()?;
-    module.add_function(wrap_pyfunction!(asarray, module)?)?;
-    module.add_function(wrap_pyfunction!(zeros, module)?)
 }

@@ -40,7 +40,7 @@ fn api() -> &'static Api {
     API.get().expect("loaded with the module")
 }
 
-pub(super) fn load(py: Python<'_>) -> PyResult<()> {
+pub(crate) fn load(py: Python<'_>) -> PyResult<()> {
     let module = py.import("numpy")?;
     let mut built_in = [None; BUILT_IN_TYPES];
     // Several of these letters can stand for one dtype, such as `l` and `q` for int64.

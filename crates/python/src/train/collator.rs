@@ -24,7 +24,7 @@ use crate::tensor::within;
 /// >>> batch["ids"].tolist(), batch["n"].tolist()
 /// ([[1, 2, 3], [4, 0, 0]], [3, 1])
 #[pyclass(name = "Collator", module = "stridewise", frozen)]
-pub(super) struct PyCollator {
+pub(crate) struct PyCollator {
     fields: Fields,
     format: Format,
 }

@@ -8,9 +8,9 @@ use pyo3::types::{PyBool, PyDict, PyMapping, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 use stridewise::{Collator, DType, Field};
 
-use crate::batch::{Options, unknown_option};
+use crate::batch::Options;
 use crate::expr::ColumnArgument;
-use crate::glue::{OrRaise, check_pickle};
+use crate::glue::{OrRaise, check_pickle, unknown_option};
 use crate::tensor::{Ints, Purpose, PyDType, type_name, within};
 
 /// The state that a pickle holds beside the keywords. Those of 0.1 and 0.2 hold none.

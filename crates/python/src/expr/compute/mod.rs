@@ -228,15 +228,11 @@ impl PyExpr {
 /// >>> sw.Collator({"both": both})([{"x": 1, "y": 2}, {"x": 3, "y": 4}])["both"].tolist()
 /// [[1, 4], [3, 8]]
 #[pyfunction]
-fn stack(items: &Object<'_>) -> PyResult<PyExpr> {
+pub(crate) fn stack(items: &Object<'_>) -> PyResult<PyExpr> {
     if items.is_instance_of::<PyString>() || items.is_instance_of::<PyExpr>() {
         let message = format!("stack takes a list of items, not one {}", type_name(items));
         return Err(PyTypeError::new_err(message));
     }
     let items = arguments::held(items)?;
     PyExpr::checked(stridewise::expr::compute::stack(arguments::columns(&items)?))
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(stack, module)?)
 }

@@ -20,7 +20,7 @@ use crate::tensor::{Count, import};
     signature = (batch, path, *, mean=None, std=None, limit=Count::new(64)),
     text_signature = "(batch, path, *, mean=None, std=None, limit=64)"
 )]
-pub(super) fn show(
+pub(crate) fn show(
     batch: &Object<'_>,
     path: Address,
     mean: Option<&Object<'_>>,

@@ -10,7 +10,7 @@ use crate::glue::{Object, detached};
 
 /// What stands for a tokenizer in a pickled expression. It holds all of it, and needs no file.
 #[pyclass(name = "_Tokenizer", module = "stridewise._native", frozen, weakref)]
-pub(super) struct Carrier(pub Tokenizer);
+pub(crate) struct Carrier(pub Tokenizer);
 
 #[pymethods]
 impl Carrier {

@@ -1,6 +1,6 @@
 //! Tokenising and chat templates.
 
-mod carrier;
+pub(crate) mod carrier;
 mod tokenizer;
 
 use pyo3::exceptions::PyTypeError;
@@ -77,8 +77,4 @@ fn tools_of(tools: &Object<'_>) -> PyResult<Tools> {
     });
     let schemas = schemas.collect::<PyResult<Vec<_>>>()?;
     py.import("json")?.call_method1("dumps", (schemas,))?.extract().map(Tools::Json)
-}
-
-pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.setattr("_Tokenizer", module.py().get_type::<carrier::Carrier>())
 }
