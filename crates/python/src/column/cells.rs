@@ -3,11 +3,13 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyMapping, PyString};
 use stridewise::{Buffer, Cell, Tensor};
 
 use crate::glue::{Object, OrRaise};
-use crate::tensor::{Purpose, import_for, is_instance, within};
+use crate::tensor::{
+    Purpose, import_for, is_instance, is_list_or_tuple, is_refusal, numpy_kind, read_items, within,
+};
 
 /// The deepest nesting of lists and dicts. It ends the walk through a list that holds itself.
 const MAX_DEPTH: usize = 64;
@@ -58,8 +60,9 @@ pub(super) fn remote_path_class(py: Python<'_>) -> PyResult<Object<'_>> {
 /// but None and lists to tell by.
 fn holds_objects(row: &Object<'_>, depth: usize) -> PyResult<Option<bool>> {
     if !is_list(row)? || depth > MAX_DEPTH {
-        let is_object =
-            row.is_instance_of::<PyString>() || row.is_instance_of::<PyBytes>() || is_mapping(row);
+        let is_object = row.is_instance_of::<PyString>()
+            || row.is_instance_of::<PyBytes>()
+            || row.cast::<PyMapping>().is_ok();
         return Ok((!row.is_none()).then_some(is_object));
     }
     row.try_iter()?.find_map(|item| holds_objects(&item.ok()?, depth + 1).transpose()).transpose()
@@ -73,10 +76,7 @@ pub(crate) fn are_objects(rows: &Object<'_>) -> PyResult<bool> {
 
 /// Each of `rows`, whose numbers keep all their digits.
 pub(crate) fn cells_of(rows: &Object<'_>) -> PyResult<Vec<Cell>> {
-    let cell = |(row, item): (usize, PyResult<Object<'_>>)| {
-        stored_cell(&item?).map_err(|e| within(rows.py(), e, format_args!("row {row}")))
-    };
-    rows.try_iter()?.enumerate().map(cell).collect()
+    read_items(rows, "row", |row| stored_cell(&row))
 }
 
 /// `obj` as a row whose numbers keep all their digits.
@@ -105,7 +105,7 @@ fn to_cell(obj: &Object<'_>, read: ReadTensor<'_>, depth: usize) -> PyResult<Cel
         Ok(Cell::Bytes(Buffer::from_vec(bytes.as_bytes().to_vec())))
     } else if is_list(obj)? {
         list_to_cell(obj, read, depth)
-    } else if is_mapping(obj) {
+    } else if let Ok(mapping) = obj.cast::<PyMapping>() {
         let child = |pair: Object<'_>| {
             let (name, child): (Object<'_>, Object<'_>) = pair.extract()?;
             let Ok(name) = name.extract::<String>() else {
@@ -117,12 +117,7 @@ fn to_cell(obj: &Object<'_>, read: ReadTensor<'_>, depth: usize) -> PyResult<Cel
             let child = child.map_err(|error| within(py, error, format_args!("{name:?}")))?;
             Ok((name, child))
         };
-        obj.cast::<PyMapping>()?
-            .items()?
-            .iter()
-            .map(child)
-            .collect::<PyResult<_>>()
-            .map(Cell::Struct)
+        mapping.items()?.iter().map(child).collect::<PyResult<_>>().map(Cell::Struct)
     } else if depth > 0
         && let Some(cell) = time_or_decimal(obj)?
     {
@@ -134,7 +129,6 @@ fn to_cell(obj: &Object<'_>, read: ReadTensor<'_>, depth: usize) -> PyResult<Cel
 
 /// One tensor, if the list is of numbers and they make one.
 fn list_to_cell(list: &Object<'_>, read: ReadTensor<'_>, depth: usize) -> PyResult<Cell> {
-    let py = list.py();
     // Arrays and pictures are read one by one, as they would be alone.
     let is_plain = |first: Object<'_>| Ok::<_, PyErr>(is_list(&first)? || first.len().is_err());
     let first = list.try_iter()?.next().transpose()?;
@@ -145,15 +139,11 @@ fn list_to_cell(list: &Object<'_>, read: ReadTensor<'_>, depth: usize) -> PyResu
     {
         match read(list) {
             Ok(tensor) => return Ok(Cell::Tensor(tensor)),
-            Err(e)
-                if e.is_instance_of::<PyTypeError>(py) || e.is_instance_of::<PyValueError>(py) => {}
+            Err(error) if is_refusal(list.py(), &error) => {}
             Err(error) => return Err(error),
         }
     }
-    let item = |(at, item): (usize, PyResult<Object<'_>>)| {
-        to_cell(&item?, read, depth + 1).map_err(|e| within(py, e, format_args!("item {at}")))
-    };
-    list.try_iter()?.enumerate().map(item).collect::<PyResult<_>>().map(Cell::List)
+    read_items(list, "item", |item| to_cell(&item, read, depth + 1)).map(Cell::List)
 }
 
 /// A copy of numbers that are handed on, so that Python's floats stay float64.
@@ -163,16 +153,12 @@ fn stored(obj: &Object<'_>) -> PyResult<Tensor> {
 
 /// Whether it is a list, a tuple, or a NumPy array of strings or objects.
 fn is_list(obj: &Object<'_>) -> PyResult<bool> {
-    if obj.is_instance_of::<PyList>() || obj.is_instance_of::<PyTuple>() {
+    if is_list_or_tuple(obj) {
         return Ok(true);
     }
     let Ok(array) = obj.cast::<numpy::PyUntypedArray>() else { return Ok(false) };
-    let kind = super::source::numpy_kind(array)?;
+    let kind = numpy_kind(array)?;
     Ok(matches!(kind, Some('O' | 'S' | 'T' | 'U')) && obj.len().is_ok())
-}
-
-fn is_mapping(obj: &Object<'_>) -> bool {
-    obj.cast::<PyMapping>().is_ok()
 }
 
 fn time_or_decimal(obj: &Object<'_>) -> PyResult<Option<Cell>> {
@@ -182,7 +168,7 @@ fn time_or_decimal(obj: &Object<'_>) -> PyResult<Option<Cell>> {
     if is_instance(obj, "decimal", "Decimal")? {
         return Ok(Some(Cell::Decimal(obj.call_method1("__format__", ("f",))?.extract()?)));
     }
-    let kind = super::source::numpy_kind(obj)?.filter(|_| obj.len().is_err());
+    let kind = numpy_kind(obj)?.filter(|_| obj.len().is_err());
     let (class, cell): (_, fn(_, _) -> _) =
         if kind == Some('M') || is_instance(obj, "datetime", "date")? {
             ("datetime64", Cell::Instant)

@@ -8,7 +8,7 @@ use stridewise::{Column, Dialect, Tensor};
 
 use super::{capsules, pickle, range_of, row_index, rows_of, to_column};
 use crate::glue::{OrRaise, check_pickle, detached, items_of};
-use crate::tensor::{Indices, PyDType, PyTensor, to_numpy, type_name};
+use crate::tensor::{Indices, PyDType, PyTensor, numpy_view, type_name};
 
 /// A sequence of read-only tensors of one dtype whose shapes may differ. A row may be null.
 ///
@@ -82,7 +82,7 @@ impl PyColumn {
                 ));
             }
         };
-        to_numpy(&Bound::new(py, PyTensor(rows))?)?.rich_compare(other, operation)
+        numpy_view(py, rows)?.rich_compare(other, operation)
     }
 
     fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
@@ -122,11 +122,11 @@ impl PyColumn {
                     "the rows do not lie in order, so they need a copy",
                 ));
             }
-            Some((stack, _)) => to_numpy(&Bound::new(py, PyTensor(stack))?)?,
+            Some((stack, _)) => numpy_view(py, stack)?,
             None if column.is_empty() => {
                 copy = None;
                 let none = Tensor::zeros(&[0], column.dtype()).or_raise()?;
-                to_numpy(&Bound::new(py, PyTensor(none))?)?
+                numpy_view(py, none)?
             }
             // NumPy makes objects of these if it is asked to.
             None => py.get_type::<PyList>().call1((this,))?,

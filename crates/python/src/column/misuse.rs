@@ -1,12 +1,12 @@
 //! The errors for what is mistaken for a table or a column, each with what to do instead.
 
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
+use pyo3::types::PyList;
 
 use crate::glue::Object;
 use crate::store::is_path;
-use crate::tensor::type_name;
+use crate::tensor::{is_list_or_tuple, is_refusal, type_name};
 
 const OPEN_FILES: &str = "open a file with read_table or open_table";
 const NAME_IT: &str = "name the column, as in {\"x\": values}";
@@ -24,7 +24,7 @@ fn way_to_a_table(obj: &Object<'_>) -> Option<&'static str> {
     if is_path(obj).ok()? {
         return Some(OPEN_FILES);
     }
-    if obj.is_instance_of::<PyList>() || obj.is_instance_of::<PyTuple>() {
+    if is_list_or_tuple(obj) {
         let first = obj.get_item(0).ok()?;
         return Some(match type_name(&first).as_str() {
             "dict" => "pyarrow.Table.from_pylist makes a table of such rows",
@@ -65,11 +65,9 @@ pub(super) fn not_rows(obj: &Object<'_>, error: PyErr) -> PyErr {
 /// `error`, which says why `values` make no column, with the way to keep a list of them even so.
 pub(super) fn not_tensors(values: &Object<'_>, error: PyErr) -> PyErr {
     let py = values.py();
-    let is_refusal =
-        error.is_instance_of::<PyTypeError>(py) || error.is_instance_of::<PyValueError>(py);
-    if is_refusal && values.is_instance_of::<PyList>() {
+    if is_refusal(py, &error) && values.is_instance_of::<PyList>() {
         let note = "A table carries values that are no tensors if given pyarrow.array(values).";
-        _ = error.value(py).call_method1("add_note", (note,));
+        _ = error.add_note(py, note);
     }
     error
 }

@@ -5,14 +5,17 @@ use std::cell::Cell;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
-use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PySequence, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PySequence, PyString};
 use stridewise::expr::rows::with_cells;
 use stridewise::{Column, DType, Rows, Table};
 use stridewise_table::column::ArrowData;
 
 use super::{PyColumn, PyTable, PyTableRows, are_objects, capsules, cells_of, misuse};
 use crate::glue::{Object, OrRaise, detached};
-use crate::tensor::{Indices, Purpose, RowList, import_for, is_instance, type_name, within};
+use crate::tensor::{
+    Indices, Purpose, RowList, import_for, is_instance, is_list_or_tuple, numpy_kind, read_items,
+    type_name, within,
+};
 
 thread_local! {
     static COPIES_ARRAYS: Cell<bool> = const { Cell::new(false) };
@@ -42,8 +45,7 @@ impl<'py> RowSource<'py> {
         if let Ok(column) = obj.cast_exact::<PyColumn>() {
             return Ok(Self::Column(column.get().0.clone()));
         }
-        if obj.is_instance_of::<PyList>() || obj.is_instance_of::<PyTuple>() || holds_objects(obj)?
-        {
+        if is_list_or_tuple(obj) || numpy_kind(obj)? == Some('O') {
             return list();
         }
         if let Some(data) = capsules::import(obj)? {
@@ -55,13 +57,11 @@ impl<'py> RowSource<'py> {
             return Err(PyTypeError::new_err(message));
         }
         match import_for(obj, purpose) {
-            Ok(tensor) if COPIES_ARRAYS.get() && !tensor.is_readonly() => tensor
-                .to_ref()
-                .to_tensor()
-                .and_then(Column::from_tensor)
-                .map(Self::Column)
-                .or_raise(),
-            Ok(tensor) => Column::from_tensor(tensor).map(Self::Column).or_raise(),
+            Ok(tensor) => {
+                let must_copy = COPIES_ARRAYS.get() && !tensor.is_readonly();
+                let tensor = if must_copy { tensor.to_ref().to_tensor() } else { Ok(tensor) };
+                tensor.and_then(Column::from_tensor).map(Self::Column).or_raise()
+            }
             // Such as a generator or a range.
             Err(error)
                 if error.is_instance_of::<PyTypeError>(obj.py())
@@ -89,17 +89,6 @@ pub(super) fn view_of_only_row(rows: &Bound<'_, PyAny>) -> Option<Column> {
     numpy_kind(&row).ok()??;
     let tensor = import_for(&row, Purpose::Store).ok().filter(|tensor| tensor.is_readonly())?;
     Column::from_tensor(tensor.broadcast_to(&[&[1], tensor.shape()].concat()).ok()?).ok()
-}
-
-/// The `kind` of the dtype of a NumPy array, or of a pandas series that wraps one.
-pub(super) fn numpy_kind(obj: &Bound<'_, PyAny>) -> PyResult<Option<char>> {
-    let Some(dtype) = obj.getattr_opt("dtype")? else { return Ok(None) };
-    let of_numpy = dtype.is_instance_of::<numpy::PyArrayDescr>();
-    of_numpy.then(|| dtype.getattr("kind")?.extract()).transpose()
-}
-
-fn holds_objects(obj: &Bound<'_, PyAny>) -> PyResult<bool> {
-    Ok(numpy_kind(obj)? == Some('O'))
 }
 
 /// What `Column(obj, dtype=dtype)` gives.
@@ -216,11 +205,7 @@ pub(crate) fn each<'py, T>(
     items: &Bound<'py, PyAny>,
     read: impl Fn(Bound<'py, PyAny>) -> PyResult<T>,
 ) -> PyResult<Vec<Option<T>>> {
-    let read = |(row, item): (usize, PyResult<Bound<'py, PyAny>>)| {
-        let value = Some(item?).filter(|item| !item.is_none()).map(&read).transpose();
-        value.map_err(|error| within(items.py(), error, format_args!("row {row}")))
-    };
-    items.try_iter()?.enumerate().map(read).collect()
+    read_items(items, "row", |item| (!item.is_none()).then(|| read(item)).transpose())
 }
 
 /// A view of a Hugging Face Dataset, or `None` for any other object.

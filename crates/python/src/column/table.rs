@@ -6,13 +6,10 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PySlice, PyString, PyTuple, PyType};
-use stridewise::expr::StoredColumn;
 use stridewise::{Dialect, Table};
 
-use super::values::{bytes_list, nested_list, row_dict, text_list};
-use super::{
-    PyColumn, PyTableRows, capsules, column_names, pickle, range_of, row_index, rows_of, to_table,
-};
+use super::values::{column_object, row_dict};
+use super::{PyTableRows, capsules, column_names, pickle, range_of, row_index, rows_of, to_table};
 use crate::glue::{OrRaise, check_pickle, detached, items_of};
 use crate::source::PyLazyTable;
 use crate::tensor::{Indices, type_name};
@@ -93,7 +90,7 @@ impl PyTable {
             return Self(part.or_raise()?).into_bound_py_any(py);
         }
         if key.is_instance_of::<PyString>() {
-            return self.column(py, key.extract()?);
+            return column_object(py, &self.0, key.extract()?);
         }
         match row_index(key, self.0.len())? {
             Some(row) => row_dict(py, &self.0, row)?.into_bound_py_any(py),
@@ -163,16 +160,5 @@ impl PyTable {
     #[classmethod]
     fn _map_again(_class: &Bound<'_, PyType>, reference: &Bound<'_, PyAny>) -> PyResult<Self> {
         pickle::map_again(reference).map(Self)
-    }
-}
-
-impl PyTable {
-    fn column<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
-        match detached(py, || StoredColumn::find(&self.0, name))? {
-            StoredColumn::Tensors(column) => PyColumn(column).into_bound_py_any(py),
-            StoredColumn::Strings(cells) => text_list(py, &cells)?.into_bound_py_any(py),
-            StoredColumn::Bytes(cells) => bytes_list(py, &cells)?.into_bound_py_any(py),
-            nested => nested_list(py, &nested, self.0.len())?.into_bound_py_any(py),
-        }
     }
 }

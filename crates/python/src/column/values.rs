@@ -5,11 +5,12 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString};
 use stridewise::expr::StoredColumn;
 use stridewise::{Table, Tensor};
-use stridewise_table::table::{Cells, Value};
+use stridewise_table::table::Value;
 
+use super::PyColumn;
 use super::cells::{cell_to_object, remote_path_class};
 use crate::glue::{OrRaise, detached};
-use crate::tensor::{PyTensor, to_numpy};
+use crate::tensor::numpy_view;
 
 /// Rows between two looks for Ctrl-C.
 const ROWS_PER_CHECK: usize = 1 << 12;
@@ -53,31 +54,32 @@ fn mark_paths(value: &Bound<'_, PyAny>, route: &[&str]) -> PyResult<()> {
     }
 }
 
-/// A column of text, as a list.
-pub(crate) fn text_list<'py>(py: Python<'py>, cells: &Cells) -> PyResult<Bound<'py, PyList>> {
-    to_list(py, (0..cells.len()).map(|row| Ok(cells.text(row)?.map_or(Value::Null, Value::Text))))
-}
-
-/// A binary column, as a list.
-pub(crate) fn bytes_list<'py>(py: Python<'py>, cells: &Cells) -> PyResult<Bound<'py, PyList>> {
-    to_list(py, (0..cells.len()).map(|row| Ok(cells.bytes(row)?.map_or(Value::Null, Value::Bytes))))
-}
-
-/// A column of lists or structs, as nothing but Python's own types.
-pub(super) fn nested_list<'py>(
+/// What `table[name]` gives. Lists and structs are made of nothing but Python's own types.
+pub(super) fn column_object<'py>(
     py: Python<'py>,
-    column: &StoredColumn,
-    len: usize,
-) -> PyResult<Bound<'py, PyList>> {
-    let plain = |tensor: &Tensor| {
-        to_numpy(&Bound::new(py, PyTensor(tensor.clone()))?)?.call_method0("tolist")
+    table: &Table,
+    name: &str,
+) -> PyResult<Bound<'py, PyAny>> {
+    let rows = 0..table.len();
+    let list = match detached(py, || StoredColumn::find(table, name))? {
+        StoredColumn::Tensors(column) => return PyColumn(column).into_bound_py_any(py),
+        StoredColumn::Strings(cells) => {
+            to_list(py, rows.map(|row| Ok(cells.text(row)?.map_or(Value::Null, Value::Text))))?
+        }
+        StoredColumn::Bytes(cells) => {
+            to_list(py, rows.map(|row| Ok(cells.bytes(row)?.map_or(Value::Null, Value::Bytes))))?
+        }
+        nested => {
+            let plain = |tensor: &Tensor| numpy_view(py, tensor.clone())?.call_method0("tolist");
+            let list = PyList::empty(py);
+            for row in rows {
+                py.check_signals()?;
+                list.append(cell_to_object(py, &nested.cell(row).or_raise()?, &plain)?)?;
+            }
+            list
+        }
     };
-    let list = PyList::empty(py);
-    for row in 0..len {
-        py.check_signals()?;
-        list.append(cell_to_object(py, &column.cell(row).or_raise()?, &plain)?)?;
-    }
-    Ok(list)
+    Ok(list.into_any())
 }
 
 fn to_list<'a, 'py>(
@@ -106,11 +108,9 @@ fn to_object<'py>(py: Python<'py>, value: Value<'_>) -> PyResult<Bound<'py, PyAn
     match value {
         Value::Null => Ok(py.None().into_bound(py)),
         // A NumPy scalar keeps its dtype, which a Python number would lose on its way to a batch.
-        Value::Tensor(scalar) if scalar.shape().is_empty() => {
-            to_numpy(&Bound::new(py, PyTensor(scalar))?)?.get_item(())
-        }
+        Value::Tensor(scalar) if scalar.shape().is_empty() => numpy_view(py, scalar)?.get_item(()),
         // A copy can be written to, as transforms and torch expect.
-        Value::Tensor(tensor) => to_numpy(&Bound::new(py, PyTensor(tensor))?)?.call_method0("copy"),
+        Value::Tensor(tensor) => numpy_view(py, tensor)?.call_method0("copy"),
         Value::Text(text) => PyString::from_bytes(py, text.as_bytes())?.into_bound_py_any(py),
         Value::Bytes(bytes) => {
             let fill = |copy: &mut [u8]| {

@@ -12,7 +12,7 @@ use stridewise::{Expr, ListItem, Scalar};
 use super::PyExpr;
 use super::function::PyFunction;
 use crate::glue::Object;
-use crate::tensor::{Number, PyTensor, to_numpy, type_name, within};
+use crate::tensor::{Number, numpy_view, read_items, type_name};
 
 /// A column's name, or an expression.
 pub(crate) struct ColumnArgument(pub Expr);
@@ -27,16 +27,14 @@ impl FromPyObject<'_, '_> for ColumnArgument {
         if obj.is_instance_of::<PyString>() {
             return Ok(Self(obj.extract::<String>()?.into()));
         }
-        let (found, hint) = (
-            type_name(&obj),
-            match obj.len() {
-                _ if obj.is_callable() => {
-                    "; to call a function on each row, write sw.col(name).apply(fn)"
-                }
-                Ok(_) => "; to join columns, write sw.concat_list([...])",
-                Err(_) => "",
-            },
-        );
+        let found = type_name(&obj);
+        let hint = match obj.len() {
+            _ if obj.is_callable() => {
+                "; to call a function on each row, write sw.col(name).apply(fn)"
+            }
+            Ok(_) => "; to join columns, write sw.concat_list([...])",
+            Err(_) => "",
+        };
         Err(PyTypeError::new_err(format!(
             "expected a column's name or an expression, not {found}{hint}"
         )))
@@ -53,7 +51,8 @@ impl<'py> IntoPyObject<'py> for ColumnArgument {
     }
 }
 
-fn is_column(obj: &Object<'_>) -> bool {
+/// Whether it is what a [`ColumnArgument`] takes.
+pub(super) fn is_column(obj: &Object<'_>) -> bool {
     obj.is_instance_of::<PyString>() || obj.is_instance_of::<PyExpr>()
 }
 
@@ -90,12 +89,7 @@ pub(super) fn list_items(items: &Object<'_>) -> PyResult<Vec<ListItem>> {
             .map(ListItem::Numbers),
         _ => number(obj).map(ListItem::Number),
     };
-    let blame = |index, error| within(items.py(), error, format_args!("concat_list: item {index}"));
-    items
-        .try_iter()?
-        .enumerate()
-        .map(|(index, obj)| item(obj?).map_err(|e| blame(index, e)))
-        .collect()
+    read_items(items, "concat_list: item", item)
 }
 
 /// The object that a step was given.
@@ -107,9 +101,7 @@ pub(super) fn to_object<'py>(py: Python<'py>, argument: &Argument) -> PyResult<O
         Argument::Number(number) => number.to_f64().into_bound_py_any(py),
         Argument::Text(text) => text.into_bound_py_any(py),
         Argument::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
-        Argument::Tensor(tensor) => {
-            to_numpy(&Bound::new(py, PyTensor(tensor.clone().into_readonly()))?)
-        }
+        Argument::Tensor(tensor) => numpy_view(py, tensor.clone().into_readonly()),
         Argument::Tuple(items) => Ok(PyTuple::new(py, to_objects(py, items)?)?.into_any()),
         Argument::List(items) => to_objects(py, items)?.into_bound_py_any(py),
         Argument::Dict(entries) => {

@@ -2,10 +2,10 @@
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyString;
 use stridewise::Scalar;
 use stridewise::expr::audio::{DecodeAudio, LogMel, RandomMask, Seconds};
 
+use super::arguments::is_column;
 use super::{ColumnArgument, PyExpr};
 use crate::glue::{Object, OrRaise};
 use crate::tensor::{Count, Number, within};
@@ -95,7 +95,7 @@ fn hertz(rate: Count) -> PyResult<u32> {
 }
 
 fn seconds(time: &Object<'_>, name: &str) -> PyResult<Seconds> {
-    if time.is_instance_of::<PyString>() || time.is_instance_of::<PyExpr>() {
+    if is_column(time) {
         return Ok(time.extract::<ColumnArgument>()?.0.into());
     }
     let number = time.extract::<Number>().map_err(|error| within(time.py(), error, name))?;

@@ -4,11 +4,10 @@ mod augment;
 pub(crate) mod show;
 
 use pyo3::prelude::*;
-use pyo3::types::PyString;
 use stridewise::{CropSize, DecodeImage, MAX_RANK, RandomResizedCrop, Resize};
 
 use super::PyExpr;
-use super::arguments::ColumnArgument;
+use super::arguments::{ColumnArgument, is_column};
 use crate::glue::{Object, OrRaise};
 use crate::tensor::Count;
 
@@ -131,7 +130,7 @@ impl PyExpr {
 }
 
 fn crop_size(size: &Object<'_>) -> PyResult<CropSize> {
-    if size.is_instance_of::<PyString>() || size.is_instance_of::<PyExpr>() {
+    if is_column(size) {
         return Ok(CropSize::Column(size.extract::<ColumnArgument>()?.0));
     }
     if size.len().is_err() {

@@ -6,7 +6,7 @@ use stridewise::{Index, Tensor};
 use stridewise_core::choices::choices;
 
 use crate::glue::{Object, OrRaise};
-use crate::tensor::{PyTensor, import, is_instance, to_numpy, to_torch};
+use crate::tensor::{import, is_instance, numpy_view, to_torch};
 
 /// The transforms of torchvision that are meant for NumPy arrays.
 const TAKE_ARRAYS: [&str; 6] =
@@ -26,7 +26,7 @@ impl RowType {
     /// A row as the function takes it. Only a picture becomes a PIL image, or has its channels put
     /// first for torch. A clip is a list of PIL images.
     pub fn argument(self, py: Python<'_>, row: Tensor, is_picture: bool) -> PyResult<Object<'_>> {
-        let array = |row| to_numpy(&Bound::new(py, PyTensor(row))?);
+        let array = |row| numpy_view(py, row);
         let pil_image = |array| py.import("PIL.Image")?.call_method1("fromarray", (array,));
         match (self, row.shape()) {
             (_, []) => array(row)?.call_method0("item"),

@@ -66,7 +66,7 @@ pub(crate) fn exception(error: Error) -> PyErr {
 fn raised_again(py: Python<'_>, raised: &PyErr, message: &str) -> PyErr {
     let place = message.strip_suffix(&raised.to_string()).unwrap_or(message).trim_end_matches(": ");
     if !place.is_empty() {
-        _ = raised.value(py).call_method1("add_note", (format!("stridewise: {place}"),));
+        _ = raised.add_note(py, format!("stridewise: {place}"));
     }
     raised.clone_ref(py)
 }

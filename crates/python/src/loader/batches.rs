@@ -70,7 +70,7 @@ fn with_remedy(py: Python<'_>, error: Error) -> PyErr {
     let raised = exception(error);
     if is_bad_row {
         let note = "A Loader with bad_rows=\"drop\" leaves out a broken row among good ones.";
-        _ = raised.value(py).call_method1("add_note", (note,));
+        _ = raised.add_note(py, note);
     }
     raised
 }

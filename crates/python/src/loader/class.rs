@@ -16,7 +16,7 @@ use super::traps::{check_process_group, check_worker};
 use crate::batch::Options;
 use crate::expr::ColumnArgument;
 use crate::glue::{Function, OrRaise, detached, raise_warnings};
-use crate::tensor::{Count, Indices, PyTensor, pinned_allocator};
+use crate::tensor::{Count, Indices, PyTensor, is_refusal, pinned_allocator};
 use crate::train::field::Fields;
 use crate::train::format::Format;
 
@@ -457,11 +457,6 @@ impl FromPyObject<'_, '_> for Budget {
         }
         obj.extract().map(Self)
     }
-}
-
-/// Whether `error` finds fault with the arguments, and not with the machine.
-fn is_refusal(py: Python<'_>, error: &PyErr) -> bool {
-    error.is_instance_of::<PyValueError>(py) || error.is_instance_of::<PyTypeError>(py)
 }
 
 fn from_json(py: Python<'_>, text: String) -> PyResult<Bound<'_, PyAny>> {

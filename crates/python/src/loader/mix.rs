@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyDict, PyList, PyMapping, PyString, PyTuple};
+use pyo3::types::{IntoPyDict, PyDict, PyMapping, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 use stridewise::{Loader, LoaderOptions, Mix, MixSource};
 
@@ -10,7 +10,8 @@ use crate::column::{PyTable, table_for};
 use crate::expr::ColumnArgument;
 use crate::glue::{OrRaise, detached};
 use crate::source::PyLazyTable;
-use crate::tensor::{Purpose, type_name, within};
+use crate::store::is_path;
+use crate::tensor::{Purpose, is_list_or_tuple, type_name, within};
 use crate::train::field::Fields;
 
 /// A Loader's table, drawn from several: a dict of names to Tables or LazyTables.
@@ -56,8 +57,7 @@ impl PyMix {
         }
         let (mut mix, keywords) = (Mix::new(named).or_raise()?, PyDict::new(py));
         if let Some(weights) = weights {
-            let is_schedule =
-                weights.is_instance_of::<PyList>() || weights.is_instance_of::<PyTuple>();
+            let is_schedule = is_list_or_tuple(weights);
             let entries =
                 if is_schedule { schedule(weights)? } else { vec![(0, shares(weights)?)] };
             let given = entries
@@ -146,7 +146,7 @@ fn to_source<'py>(
     if table.is_instance_of::<PyMix>() {
         return Err(PyTypeError::new_err("a Mix cannot hold another: list all sources in one"));
     }
-    if table.is_instance_of::<PyString>() || table.hasattr("__fspath__")? {
+    if is_path(table)? {
         return Err(PyTypeError::new_err(
             "expected a table, not a path: give it to sw.open_table to stream its files, or to \
              sw.read_table to read them whole",

@@ -21,6 +21,25 @@ pub(crate) fn type_name(obj: &Bound<'_, PyAny>) -> String {
     obj.get_type().name().map_or_else(|_| "this object".into(), |name| name.to_string())
 }
 
+pub(crate) fn is_list_or_tuple(obj: &Bound<'_, PyAny>) -> bool {
+    obj.is_instance_of::<PyList>() || obj.is_instance_of::<PyTuple>()
+}
+
+/// Whether `error` finds fault with what was given, and not with the machine.
+pub(crate) fn is_refusal(py: Python<'_>, error: &PyErr) -> bool {
+    error.is_instance_of::<PyValueError>(py) || error.is_instance_of::<PyTypeError>(py)
+}
+
+/// `read` of each of `items`. An error names its item, by the `noun` and its number.
+pub(crate) fn read_items<'py, T>(
+    items: &Bound<'py, PyAny>,
+    noun: &str,
+    mut read: impl FnMut(Bound<'py, PyAny>) -> PyResult<T>,
+) -> PyResult<Vec<T>> {
+    let blame = |number, error| within(items.py(), error, format_args!("{noun} {number}"));
+    items.try_iter()?.enumerate().map(|(at, item)| read(item?).map_err(|e| blame(at, e))).collect()
+}
+
 /// Puts `place` (an argument, a row, a column) before the message of an error about bad input.
 #[cold]
 pub(crate) fn within(py: Python<'_>, error: PyErr, place: impl Display) -> PyErr {

@@ -55,7 +55,7 @@ fn find(obj: &Bound<'_, PyAny>, purpose: Purpose) -> PyResult<Imported> {
     if let Some(array) = numpy::scalar_array(obj)? {
         return Ok(Imported::Copy(import_for(&array, None)?, "a scalar has no memory to share"));
     }
-    if let Some(tensor) = nested::parse(obj, purpose)? {
+    if let Some(tensor) = nested::parse(obj, purpose, 0)? {
         return Ok(Imported::Copy(tensor, "numbers and lists have no memory to share"));
     }
     if let Some(imported) = torch::import(obj)? {

@@ -18,12 +18,15 @@ use stridewise::Tensor;
 
 use crate::glue::OrRaise;
 use crate::shape::current_workspace;
-pub(crate) use arguments::{Count, Indices, Ints, Number, Shape, type_name, within};
+pub(crate) use arguments::{
+    Count, Indices, Ints, Number, Shape, is_list_or_tuple, is_refusal, read_items, type_name,
+    within,
+};
 pub(crate) use class::PyTensor;
 pub(crate) use dtype::PyDType;
 pub(crate) use import::{Destination, Operand, import, import_for};
 pub(crate) use nested::Purpose;
-pub(crate) use numpy::to_numpy;
+pub(crate) use numpy::{numpy_kind, numpy_view, to_numpy};
 pub(crate) use owner::Owner;
 pub(crate) use pinned::{pinned_allocator, pinned_view};
 pub(crate) use rows::RowList;

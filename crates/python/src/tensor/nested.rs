@@ -49,12 +49,12 @@ impl From<Option<DType>> for Purpose {
 }
 
 /// The tensor of a number or of nested lists and tuples, or `None` for any other object.
-pub(super) fn parse(obj: &Bound<'_, PyAny>, purpose: Purpose) -> PyResult<Option<Tensor>> {
-    parse_at(obj, purpose, 0)
-}
-
 /// `depth` counts the lists around `obj`.
-fn parse_at(obj: &Bound<'_, PyAny>, purpose: Purpose, depth: usize) -> PyResult<Option<Tensor>> {
+pub(super) fn parse(
+    obj: &Bound<'_, PyAny>,
+    purpose: Purpose,
+    depth: usize,
+) -> PyResult<Option<Tensor>> {
     let mut numbers = Numbers::default();
     if let Some(shape) = numbers.read(obj)? {
         return reshaped(&numbers.finish(purpose)?, &shape).map(Some);
@@ -83,8 +83,7 @@ fn stack(items: &Sequence<'_, '_>, purpose: Purpose, depth: usize) -> PyResult<T
     for index in 0..items.len() {
         let item = items.get(index)?;
         item.py().check_signals()?;
-        let nested =
-            Sequence::new(&item).map(|_| parse_at(&item, purpose, depth + 1)).transpose()?;
+        let nested = Sequence::new(&item).map(|_| parse(&item, purpose, depth + 1)).transpose()?;
         parts.push(nested.flatten().map_or_else(|| import_for(&item, purpose), Ok)?);
     }
     let first = parts.first().ok_or_else(|| PyValueError::new_err("the list changed size"))?;

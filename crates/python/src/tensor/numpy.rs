@@ -10,7 +10,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
-use stridewise::DType;
+use stridewise::{DType, Tensor};
 use stridewise_core::dtype::Kind;
 use stridewise_core::kernels::prefetch;
 use stridewise_core::layout::Dims;
@@ -86,6 +86,12 @@ pub(super) fn parse_dtype(obj: &Bound<'_, PyAny>) -> PyResult<Option<DType>> {
         (dtype, false) => Ok(Some(dtype)),
         _ => Err(PyTypeError::new_err(format!("dtype {obj} is big-endian; tensors never are"))),
     }
+}
+
+/// The `kind` of the dtype of a NumPy array, or of a pandas series that wraps one.
+pub(crate) fn numpy_kind(obj: &Bound<'_, PyAny>) -> PyResult<Option<char>> {
+    let dtype = obj.getattr_opt("dtype")?.and_then(|dtype| dtype.cast_into::<PyArrayDescr>().ok());
+    Ok(dtype.map(|dtype| dtype.kind().into()))
 }
 
 /// The dtype, and whether its bytes are swapped.
@@ -190,6 +196,11 @@ pub(super) fn scalar_array<'py>(obj: &Bound<'py, PyAny>) -> PyResult<Option<Boun
         Bound::from_owned_ptr_or_err(obj.py(), array)
     };
     is_scalar(obj).then(copy).transpose()
+}
+
+/// [`to_numpy`], for a tensor that Python has not seen.
+pub(crate) fn numpy_view(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyAny>> {
+    to_numpy(&Bound::new(py, PyTensor(tensor))?)
 }
 
 /// An array over the tensor's memory, which it keeps alive.

@@ -2,10 +2,9 @@
 
 use std::borrow::Cow;
 
-use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyMapping, PyString};
 use stridewise::batch::Input;
 use stridewise::expr::{Leaf, StoredColumn};
 use stridewise::{Cell, Table};
@@ -14,7 +13,9 @@ use super::field::Reading;
 use super::listed;
 use crate::column::{PyTableRows, are_objects, cells_of, each, first_present, table_for, to_table};
 use crate::glue::{Object, OrRaise, detached};
-use crate::tensor::{Purpose, RowList, imported, is_instance, type_name};
+use crate::tensor::{
+    Purpose, RowList, imported, is_instance, is_list_or_tuple, numpy_kind, type_name,
+};
 
 /// What a Collator is called with.
 pub(super) enum Examples<'py> {
@@ -42,7 +43,7 @@ impl<'py> Examples<'py> {
     pub fn new(obj: &Object<'py>) -> PyResult<Self> {
         // Once a table's rows have been made dicts, a caller may have changed those.
         let obj = &PyTableRows::dicts_of(obj).unwrap_or_else(|| obj.clone());
-        if obj.is_instance_of::<PyList>() || obj.is_instance_of::<PyTuple>() {
+        if is_list_or_tuple(obj) {
             return Ok(Self::Rows(obj.clone()));
         }
         // Arrow cannot take a frame whose cells hold arrays of several axes, as Ray's do.
@@ -135,11 +136,7 @@ fn blame_trainer(py: Python<'_>, error: PyErr) -> PyErr {
 
 /// Whether `obj` is a list, a tuple or an array of objects.
 fn is_listed(obj: &Object<'_>) -> PyResult<bool> {
-    if obj.is_instance_of::<PyList>() || obj.is_instance_of::<PyTuple>() {
-        return Ok(true);
-    }
-    let dtype = obj.getattr_opt("dtype")?.and_then(|dtype| dtype.cast_into::<PyArrayDescr>().ok());
-    Ok(dtype.is_some_and(|dtype| dtype.kind() == b'O'))
+    Ok(is_list_or_tuple(obj) || numpy_kind(obj)? == Some('O'))
 }
 
 /// What the dotted `path` leads to. A list on the way gives the list of its items' results.

@@ -7,7 +7,7 @@ use stridewise::{Batch, Output, Tensor};
 use stridewise_core::choices::choices;
 
 use crate::column::cell_to_object;
-use crate::tensor::{PyTensor, import, pinned_view, to_numpy, to_torch};
+use crate::tensor::{PyTensor, import, numpy_view, pinned_view, to_torch};
 
 choices! {
     #[derive(Clone, Copy, PartialEq)]
@@ -58,11 +58,10 @@ impl Format {
     }
 
     fn array<'py>(self, py: Python<'py>, tensor: &Tensor) -> PyResult<Bound<'py, PyAny>> {
-        let wrapped = || Bound::new(py, PyTensor(tensor.clone()));
         match self {
-            Self::NumPy => to_numpy(&wrapped()?),
+            Self::NumPy => numpy_view(py, tensor.clone()),
             Self::Torch => to_torch(py, tensor, None),
-            Self::DLPack => Ok(wrapped()?.into_any()),
+            Self::DLPack => PyTensor(tensor.clone()).into_bound_py_any(py),
         }
     }
 

@@ -1,6 +1,5 @@
 //! A Python list of rows, as a column that expressions read.
 
-use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use stridewise::expr::{LooseBuilder, StoredColumn};
@@ -8,25 +7,17 @@ use stridewise::{Column, Row};
 
 use crate::column::{are_objects, cells_of};
 use crate::glue::{Object, OrRaise, detached};
-use crate::tensor::{Number, RowList, within};
+use crate::tensor::{Number, RowList, is_refusal, read_items};
 
 /// If a later step `mends` the rows, they may be jagged or hold None.
 pub(super) fn column(values: &Object<'_>, mends: bool) -> PyResult<StoredColumn> {
-    let py = values.py();
     if are_objects(values)? {
         return StoredColumn::from_cells(cells_of(values)?).or_raise();
     }
     match tensors(values) {
-        Err(error)
-            if mends
-                && (error.is_instance_of::<PyTypeError>(py)
-                    || error.is_instance_of::<PyValueError>(py)) =>
-        {
+        Err(error) if mends && is_refusal(values.py(), &error) => {
             let mut builder = LooseBuilder::default();
-            for (row, item) in values.try_iter()?.enumerate() {
-                tell(&mut builder, &item?, 0)
-                    .map_err(|e| within(py, e, format_args!("row {row}")))?;
-            }
+            read_items(values, "row", |row| tell(&mut builder, &row, 0))?;
             builder.finish().or_raise()
         }
         found => found,

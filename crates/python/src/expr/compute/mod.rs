@@ -7,7 +7,6 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
-use pyo3::types::PyString;
 use stridewise::expr::compute::Operator;
 
 use self::operands::{bound, categories, is_set, operand};
@@ -229,7 +228,7 @@ impl PyExpr {
 /// [[1, 4], [3, 8]]
 #[pyfunction]
 pub(crate) fn stack(items: &Object<'_>) -> PyResult<PyExpr> {
-    if items.is_instance_of::<PyString>() || items.is_instance_of::<PyExpr>() {
+    if arguments::is_column(items) {
         let message = format!("stack takes a list of items, not one {}", type_name(items));
         return Err(PyTypeError::new_err(message));
     }

@@ -2,12 +2,12 @@
 
 use pyo3::exceptions::{PyOverflowError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyFloat, PyFrozenSet, PyInt, PyList, PySet, PyString, PyTuple};
+use pyo3::types::{PyBool, PyBytes, PyFloat, PyFrozenSet, PyInt, PySet, PyString};
 use stridewise::expr::compute::{Category, Operand};
 
 use crate::expr::{ColumnArgument, PyExpr};
 use crate::glue::Object;
-use crate::tensor::{Number, import, is_instance, type_name, within};
+use crate::tensor::{Number, import, is_instance, is_list_or_tuple, read_items, type_name};
 
 /// The other side of an operator.
 pub(super) fn operand(obj: &Object<'_>) -> PyResult<Operand> {
@@ -40,7 +40,7 @@ pub(super) fn operand(obj: &Object<'_>) -> PyResult<Operand> {
     if obj.is_instance_of::<PyFloat>() && !is_instance(obj, "numpy", "generic")? {
         return obj.extract::<f64>().map(Operand::from);
     }
-    let is_list = obj.is_instance_of::<PyList>() || obj.is_instance_of::<PyTuple>();
+    let is_list = is_list_or_tuple(obj);
     let array = match is_list {
         true => obj.py().import("numpy")?.call_method1("asarray", (obj,))?,
         false => obj.clone(),
@@ -87,9 +87,7 @@ pub(super) fn categories(values: &Object<'_>, step: &str) -> PyResult<Vec<Catego
         )),
         Err(_) => item.extract::<Number>().map(|number| Category::Number(number.0)),
     };
-    let blame = |index, error| within(values.py(), error, format_args!("{step}: value {index}"));
-    let items = values.try_iter()?.enumerate();
-    items.map(|(index, item)| category(item?).map_err(|error| blame(index, error))).collect()
+    read_items(&values, &format!("{step}: value"), category)
 }
 
 /// Whether the order of its items differs from one process to the next.

@@ -1,14 +1,14 @@
 //! `show`.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyMapping, PyTuple};
+use pyo3::types::PyMapping;
 use stridewise::Tensor;
 use stridewise_cli::{BatchSheet, BatchValue};
 
 use super::augment::floats;
 use crate::glue::{Object, detached};
 use crate::store::{Address, to_storage};
-use crate::tensor::{Count, import};
+use crate::tensor::{Count, import, is_list_or_tuple};
 
 /// Draws the pictures of a batch, as the model will see them, into a PNG file.
 ///
@@ -42,7 +42,7 @@ pub(crate) fn show(
 }
 
 fn arrays(value: &Object<'_>) -> PyResult<BatchValue> {
-    if !value.is_instance_of::<PyList>() && !value.is_instance_of::<PyTuple>() {
+    if !is_list_or_tuple(value) {
         return import(value, None).map(BatchValue::Stacked);
     }
     let rows = value.try_iter()?.filter(|row| !row.as_ref().is_ok_and(|row| row.is_none()));

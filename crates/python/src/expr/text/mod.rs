@@ -5,7 +5,6 @@ mod tokenizer;
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
 use stridewise::expr::text::{ChatOptions, Tools};
 
 pub(super) use carrier::carrier;
@@ -13,7 +12,7 @@ use tokenizer::tokenizer_of;
 
 use super::{ColumnArgument, PyExpr};
 use crate::glue::Object;
-use crate::tensor::type_name;
+use crate::tensor::{is_list_or_tuple, type_name};
 
 #[pymethods]
 impl PyExpr {
@@ -62,7 +61,7 @@ fn tools_of(tools: &Object<'_>) -> PyResult<Tools> {
     if let Ok(ColumnArgument(column)) = tools.extract() {
         return Ok(Tools::Column(column));
     }
-    if !tools.is_instance_of::<PyList>() && !tools.is_instance_of::<PyTuple>() {
+    if !is_list_or_tuple(tools) {
         let found = type_name(tools);
         return Err(PyTypeError::new_err(format!(
             "tools is a list or a column's name, not {found}"
