@@ -1,7 +1,8 @@
 //! From C's pointers and counts to checked values.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use stridewise_core::error::{bail, error};
@@ -74,14 +75,9 @@ pub(crate) unsafe fn text<'a>(text: *const c_char, name: &str) -> Result<&'a str
     c_str(text, name)?.to_str().map_err(|_| error!(Value, "{name} is not UTF-8"))
 }
 
-/// A path, which on Unix may be any bytes.
+/// A path, which may be any bytes.
 pub(crate) unsafe fn path<'a>(path: *const c_char) -> Result<&'a Path> {
-    #[cfg(unix)]
-    let path: &std::ffi::OsStr =
-        std::os::unix::ffi::OsStrExt::from_bytes(c_str(path, "path")?.to_bytes());
-    #[cfg(not(unix))]
-    let path = text(path, "path")?;
-    Ok(Path::new(path))
+    Ok(Path::new(OsStr::from_bytes(c_str(path, "path")?.to_bytes())))
 }
 
 /// `text` for C, which cannot hold a zero byte.

@@ -2,7 +2,7 @@
 
 use stridewise_core::error::bail;
 use stridewise_core::memory::try_vec;
-use sw::{Column, Result, Rows};
+use sw::{Column, Result, Row, Rows};
 
 use crate::arguments::{items, need};
 use crate::dtype::{from_optional_code, sw_dtype, to_code};
@@ -35,7 +35,8 @@ impl sw_rows {
                 let views = items(self.views, self.count, "views")?;
                 let mut rows = try_vec(views.len())?;
                 for (row, view) in views.iter().enumerate() {
-                    rows.push(view.row().map_err(|error| error.at_row(row))?);
+                    let view = view.borrow().map_err(|error| error.at_row(row))?;
+                    rows.push(view.map_or(Row::Null, Row::Tensor));
                 }
                 work((&rows).into())
             }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use sw::{Layout, Result, Row, TensorRef};
+use sw::{Layout, Result, TensorRef};
 
 use crate::arguments::{address, extents, need, per_axis};
 use crate::dtype::{from_code, sw_dtype, to_code};
@@ -79,9 +79,5 @@ impl sw_view {
             return Ok(None);
         }
         self.parts().map(|(first, layout)| Some(TensorRef::from_raw_parts(first, layout)))
-    }
-
-    pub(crate) unsafe fn row<'a>(&self) -> Result<Row<'a>> {
-        Ok(self.borrow()?.map_or(Row::Null, Row::Tensor))
     }
 }

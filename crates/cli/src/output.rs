@@ -75,12 +75,13 @@ impl Replacing {
         }
         let found = match output.open() {
             Ok(_) => true,
-            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR)) => {
-                false
-            }
             // Writing says what is wrong with a local path, such as a folder or a device.
             Err(_) if output.local_path().is_some() => false,
-            Err(error) if error.raw_os_error() == Some(libc::EISDIR) => false,
+            Err(error)
+                if let Some(libc::ENOENT | libc::ENOTDIR | libc::EISDIR) = error.raw_os_error() =>
+            {
+                false
+            }
             Err(error) => {
                 let doubt = "cannot tell whether this exists, which --overwrite does not ask";
                 return Err(error.within(format_args!("{output}: {doubt}")));

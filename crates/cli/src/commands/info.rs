@@ -8,8 +8,7 @@ use stridewise::Result;
 use stridewise_table::format::Format;
 
 use crate::input::{
-    Access, Arrays, Clips, Findings, Images, Input, Named, Selection, Survey, Surveyed, Tables,
-    stored,
+    Access, Arrays, Findings, Input, Named, Selection, Survey, Surveyed, Tables, stored,
 };
 use crate::terminal::Report;
 use crate::terminal::numbers::{counted, grouped, size};
@@ -120,7 +119,14 @@ fn list_tensors(arrays: &Arrays, reads_values: bool) -> Result<Listing> {
 }
 
 fn list_columns(tables: &Tables, reads_rows: bool) -> Result<Listing> {
-    let mut columns = Columns::find(tables, reads_rows)?;
+    let mut survey = Survey::of_all(tables, false)?;
+    if reads_rows {
+        tables.for_each("reading", &tables.schema.column_names(), |rows| survey.add(&rows))?;
+    }
+    let found = &survey.finish();
+    let tensors = found.tensors.iter().map(|column| (column.name.as_str(), column)).collect();
+    let mut columns =
+        Columns { tables, reads_rows, found, tensors, lines: Vec::new(), remarks: Vec::new() };
     let (others, mut described) = (tables.other_names(), Vec::new());
     let others: HashSet<_> = others.into_iter().collect();
     for name in tables.schema.column_names() {
@@ -158,32 +164,13 @@ fn list_columns(tables: &Tables, reads_rows: bool) -> Result<Listing> {
 struct Columns<'a> {
     tables: &'a Tables,
     reads_rows: bool,
-    tensors: HashMap<String, Surveyed>,
-    images: Vec<Images>,
-    clips: Vec<Clips>,
+    found: &'a Findings,
+    tensors: HashMap<&'a str, &'a Surveyed>,
     lines: Vec<Vec<String>>,
     remarks: Vec<String>,
 }
 
-impl<'a> Columns<'a> {
-    fn find(tables: &'a Tables, reads_rows: bool) -> Result<Self> {
-        let mut survey = Survey::of_all(tables, false)?;
-        if reads_rows {
-            tables.for_each("reading", &tables.schema.column_names(), |rows| survey.add(&rows))?;
-        }
-        let Findings { tensors, images, clips } = survey.finish();
-        let tensors = tensors.into_iter().map(|found| (found.name.clone(), found)).collect();
-        Ok(Self {
-            tables,
-            reads_rows,
-            tensors,
-            images,
-            clips,
-            lines: Vec::new(),
-            remarks: Vec::new(),
-        })
-    }
-
+impl Columns<'_> {
     /// Adds the line of a column, and gives the same as JSON.
     fn describe(&mut self, name: &str, indent: &str) -> Result<Value> {
         let stored = self.tables.schema.stored_type(name)?.unwrap_or_default();
@@ -204,12 +191,12 @@ impl<'a> Columns<'a> {
                 cells[1] = declared.as_deref().map_or("unknown".into(), with_open_extents);
                 json["shape"] = json!(declared);
             }
-        } else if let Some(clips) = self.clips.iter().find(|clips| clips.name == name) {
+        } else if let Some(clips) = self.found.clips.iter().find(|clips| clips.name == name) {
             json["audio"] = clips.json();
             let shapes = clips.shapes.to_string();
             cells = ["audio".into(), shapes, grouped(clips.nulls), size(clips.nbytes)];
             self.remarks.push(format!("{name}: {}", clips.summary()));
-        } else if let Some(images) = self.images.iter().find(|images| images.name == name) {
+        } else if let Some(images) = self.found.images.iter().find(|images| images.name == name) {
             json["images"] = images.json();
             let (shapes, nulls) = (images.shapes.to_string(), grouped(images.nulls()));
             cells = ["image".into(), shapes, nulls, size(images.nbytes)];

@@ -20,6 +20,7 @@ const OPEN_FILES: usize = 1024;
 /// How many files are opened between two steps of the progress bar.
 const STEP_FILES: usize = 64;
 
+#[derive(Default)]
 pub(crate) struct Arrays {
     pub label: String,
     /// With the shards of any index.
@@ -52,16 +53,7 @@ impl Arrays {
         is_collection: bool,
         selection: &Selection,
     ) -> Result<Self> {
-        let mut arrays = Self {
-            label,
-            files: Vec::new(),
-            metadata: Metadata::new(),
-            is_collection,
-            bundles: Vec::new(),
-            entries: Vec::new(),
-            origins: Vec::new(),
-            reopened: Mutex::default(),
-        };
+        let mut arrays = Self { label, is_collection, ..Self::default() };
         let (progress, folder) =
             (Progress::of_files("opening", files.len()), shared_folder(&files));
         for some in files.chunks(STEP_FILES) {

@@ -23,8 +23,6 @@ pub(crate) struct Flattened<'a> {
     entries: Vec<Entry>,
     /// For each entry its column, and its row unless it is the whole column.
     origins: Vec<(usize, Option<usize>)>,
-    /// Whether the entries are the rows of the only column.
-    are_rows: bool,
     /// A column and how far it has been read, kept since its rows are asked for in order.
     cursor: RefCell<Option<(usize, Cursor<'a>)>>,
 }
@@ -73,19 +71,7 @@ impl<'a> Flattened<'a> {
             }
         }
         left_out.retain(|&name| names.is_none() || name != NAME_COLUMN);
-        let are_rows = columns.len() == 1
-            && origins.len() == tables.rows
-            && origins.iter().all(|o| o.1.is_some());
-        Ok(Self {
-            tables,
-            left_out,
-            nulls,
-            columns,
-            entries,
-            origins,
-            are_rows,
-            cursor: None.into(),
-        })
+        Ok(Self { tables, left_out, nulls, columns, entries, origins, cursor: None.into() })
     }
 
     /// The name of the column that the array at `index` comes from.
@@ -133,7 +119,9 @@ impl Named for Flattened<'_> {
     }
 
     fn are_rows(&self) -> bool {
-        self.are_rows
+        self.columns.len() == 1
+            && self.origins.len() == self.tables.rows
+            && self.origins.iter().all(|(_, row)| row.is_some())
     }
 
     fn place(&self, index: usize) -> String {

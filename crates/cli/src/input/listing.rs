@@ -45,7 +45,7 @@ pub(super) fn bundles_of(source: &Location, access: &Access) -> Result<Option<Bu
         Found::Matches(listed) => listed,
     };
     listed.retain(|listed| !is_hidden(&listed.relative));
-    let tables = listed.iter().filter(|listed| is_table(&listed.relative)).count();
+    let tables = listed.iter().filter_map(|file| WriteOptions::format_for(&file.relative)).count();
     listed.retain(|listed| BundlePlan::format_for(&listed.relative).is_some());
     if listed.len() <= tables {
         return Ok(None);
@@ -84,10 +84,6 @@ pub(super) fn pictures_of(source: &Location, access: &Access) -> Result<Vec<List
 
 pub(crate) fn is_hidden(file: &Path) -> bool {
     file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
-fn is_table(file: &Path) -> bool {
-    WriteOptions::format_for(file).is_some()
 }
 
 fn is_image(file: &Path) -> bool {

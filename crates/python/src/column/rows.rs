@@ -14,18 +14,14 @@ use crate::glue::Object;
 /// A Collator reads the table instead, unless the dicts were made and may have been changed.
 #[pyclass(name = "TableRows", module = "stridewise", frozen, sequence)]
 pub(crate) struct PyTableRows {
-    table: Table,
+    /// The rows as they are stored.
+    pub(super) table: Table,
     dicts: PyOnceLock<Py<PyList>>,
 }
 
 impl PyTableRows {
     pub(crate) fn new(table: Table) -> Self {
         Self { table, dicts: PyOnceLock::new() }
-    }
-
-    /// The rows as they are stored.
-    pub(crate) fn table(&self) -> &Table {
-        &self.table
     }
 
     /// The dicts that stand for the rows of `obj`, if it is of this class and they were made.

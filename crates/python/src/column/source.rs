@@ -93,7 +93,7 @@ pub(super) fn view_of_only_row(rows: &Bound<'_, PyAny>) -> Option<Column> {
 
 /// What `Column(obj, dtype=dtype)` gives.
 pub(crate) fn to_column(obj: &Bound<'_, PyAny>, dtype: Option<DType>) -> PyResult<Column> {
-    column_for(obj, Purpose::store_as(dtype))
+    column_for(obj, dtype.map_or(Purpose::Store, Purpose::Cast))
 }
 
 fn column_for(obj: &Bound<'_, PyAny>, purpose: Purpose) -> PyResult<Column> {
@@ -101,7 +101,7 @@ fn column_for(obj: &Bound<'_, PyAny>, purpose: Purpose) -> PyResult<Column> {
         (RowSource::Column(column), None) => Ok(column),
         (RowSource::Column(column), Some(dtype)) => detached(obj.py(), || column.cast(dtype)),
         (RowSource::List(list), dtype) => {
-            let dtype = dtype.or(list.common_dtype());
+            let dtype = dtype.or(list.common);
             let rows = list.rows();
             detached(obj.py(), || Column::from_rows(rows, dtype))
         }
@@ -122,7 +122,7 @@ pub(crate) fn table_for(
         return Ok(table.get().0.clone());
     }
     if let (Ok(rows), None) = (obj.cast_exact::<PyTableRows>(), PyTableRows::dicts_of(obj)) {
-        return Ok(rows.get().table().clone());
+        return Ok(rows.get().table.clone());
     }
     if let Some(table) = from_dataset(obj)? {
         return Ok(table);

@@ -114,9 +114,6 @@ fn forget_calls() {
 pub(crate) fn watch_exit_and_fork(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
     py.import("atexit")?.call_method1("register", (wrap_pyfunction!(end_calls, module)?,))?;
-    if cfg!(unix) {
-        let hooks = [("after_in_child", wrap_pyfunction!(forget_calls, module)?)];
-        py.import("os")?.call_method("register_at_fork", (), Some(&hooks.into_py_dict(py)?))?;
-    }
-    Ok(())
+    let hooks = [("after_in_child", wrap_pyfunction!(forget_calls, module)?)].into_py_dict(py)?;
+    py.import("os")?.call_method("register_at_fork", (), Some(&hooks)).map(drop)
 }

@@ -31,7 +31,8 @@ impl PyBatches {
             detached(py, || self.batches.prepare())?;
         }
         if self.batches.is_ending() {
-            self.stop_threads(py);
+            // A thread that is in a user's function needs the GIL to come out of it.
+            py.detach(|| self.batches.stop_threads());
         }
         // A loop that never runs Python code, such as `list(loader)`, must stop on Ctrl-C too.
         py.check_signals()?;
@@ -56,13 +57,6 @@ impl PyBatches {
     }
 }
 
-impl PyBatches {
-    /// A thread that is in a user's function needs the GIL to come out of it.
-    fn stop_threads(&mut self, py: Python<'_>) {
-        py.detach(|| self.batches.stop_threads());
-    }
-}
-
 /// A decoder's error names only the decoder's own option, since a Collator has no other.
 fn with_remedy(py: Python<'_>, error: Error) -> PyErr {
     let message = error.to_string();
@@ -78,7 +72,7 @@ fn with_remedy(py: Python<'_>, error: Error) -> PyErr {
 impl Drop for PyBatches {
     fn drop(&mut self) {
         Python::try_attach(|py| {
-            self.stop_threads(py);
+            py.detach(|| self.batches.stop_threads());
             if let Some(leftovers) = self.batches.leave() {
                 py.detach(|| drop(leftovers));
             }

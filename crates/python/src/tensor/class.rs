@@ -7,7 +7,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
-use pyo3::types::{PyBytes, PyDict, PyString, PyTuple, PyType};
+use pyo3::types::{IntoPyDict, PyBytes, PyString, PyTuple, PyType};
 use stridewise::{DType, Layout, Tensor};
 
 use super::arguments::basic_index;
@@ -195,9 +195,7 @@ impl PyTensor {
 
     fn __repr__(slf: &Bound<'_, Self>) -> PyResult<String> {
         let (py, tensor) = (slf.py(), slf.get());
-        let options = PyDict::new(py);
-        options.set_item("separator", ", ")?;
-        options.set_item("prefix", "Tensor(")?;
+        let options = [("separator", ", "), ("prefix", "Tensor(")].into_py_dict(py)?;
         let print = py.import("numpy")?.getattr("array2string")?;
         let values = print.call((to_numpy(slf)?,), Some(&options))?;
         Ok(format!("Tensor({values}, shape={}, dtype={})", tensor.shape(py)?, tensor.0.dtype()))
@@ -209,8 +207,7 @@ impl PyTensor {
         dtype: Option<Bound<'py, PyAny>>,
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let options = PyDict::new(slf.py());
-        options.set_item("copy", copy)?;
+        let options = [("copy", copy)].into_py_dict(slf.py())?;
         slf.py().import("numpy")?.call_method("asarray", (to_numpy(slf)?, dtype), Some(&options))
     }
 

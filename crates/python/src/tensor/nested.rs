@@ -24,11 +24,6 @@ pub(crate) enum Purpose {
 }
 
 impl Purpose {
-    /// For numbers that are kept as `dtype`, if there is one.
-    pub fn store_as(dtype: Option<DType>) -> Self {
-        dtype.map_or(Self::Store, Self::Cast)
-    }
-
     /// The dtype that they will be cast to, if any.
     pub fn cast(self) -> Option<DType> {
         if let Self::Cast(dtype) = self { Some(dtype) } else { None }

@@ -18,8 +18,8 @@ const ITEMS_AHEAD: usize = 8;
 pub(crate) struct RowList<'py> {
     /// Really borrowed from the other fields.
     rows: Vec<Row<'static>>,
-    /// See [`RowList::common_dtype`].
-    common: Option<DType>,
+    /// The dtype to cast the rows to, if Python's floats are to be stored beside float32 arrays.
+    pub common: Option<DType>,
     /// Unlike the list, this cannot change while the GIL is released.
     _items: Bound<'py, PyTuple>,
     _imports: Vec<Tensor>,
@@ -94,11 +94,6 @@ impl<'py> RowList<'py> {
             }
         }
         Ok(Self { rows, common, _items: items, _imports: imports })
-    }
-
-    /// The dtype to cast the rows to, if Python's floats are to be stored beside float32 arrays.
-    pub fn common_dtype(&self) -> Option<DType> {
-        self.common
     }
 
     pub fn rows(&self) -> &[Row<'_>] {

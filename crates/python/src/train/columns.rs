@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyMapping, PyString};
+use stridewise::Table;
 use stridewise::batch::Input;
 use stridewise::expr::{Leaf, StoredColumn};
-use stridewise::{Cell, Table};
 
 use super::field::Reading;
 use super::listed;
@@ -28,9 +28,8 @@ pub(super) enum Examples<'py> {
 pub(super) enum Found<'py> {
     Stored(StoredColumn),
     Listed(RowList<'py>),
-    Strings(Vec<Option<String>>),
-    Bytes(Vec<Option<Vec<u8>>>),
-    Cells(Vec<Cell>),
+    /// Text, bytes or cells, which borrow nothing.
+    Owned(Input<'static>),
 }
 
 /// Where a column's rows are.
@@ -65,19 +64,19 @@ impl<'py> Examples<'py> {
             }
             Holder::List(values) => values,
         };
-        match first_present(&values)? {
+        let input = match first_present(&values)? {
             Some(first) if first.is_instance_of::<PyString>() => {
-                each(&values, |item| item.extract()).map(Found::Strings)
+                Input::Strings(each(&values, |item| item.extract())?)
             }
             Some(first) if first.is_instance_of::<PyBytes>() && !reading.wants_numbers => {
-                each(&values, |item| Ok(item.cast::<PyBytes>()?.as_bytes().to_vec()))
-                    .map(Found::Bytes)
+                Input::Bytes(each(&values, |item| Ok(item.cast::<PyBytes>()?.as_bytes().to_vec()))?)
             }
             Some(first) if !first.is_instance_of::<PyBytes>() && are_objects(&values)? => {
-                cells_of(&values).map(Found::Cells)
+                Input::Cells(cells_of(&values)?)
             }
-            _ => RowList::extract(&values, reading.dtype).map(Found::Listed),
-        }
+            _ => return RowList::extract(&values, reading.dtype).map(Found::Listed),
+        };
+        Ok(Found::Owned(input))
     }
 
     /// The rows that expressions read.
@@ -114,9 +113,7 @@ impl Found<'_> {
         match self {
             Self::Stored(source) => Input::read(source, None).or_raise(),
             Self::Listed(list) => Ok(Input::Rows(list.rows().into())),
-            Self::Strings(strings) => Ok(Input::Strings(strings.clone())),
-            Self::Bytes(values) => Ok(Input::Bytes(values.clone())),
-            Self::Cells(cells) => Ok(Input::Cells(cells.clone())),
+            Self::Owned(input) => Ok(input.clone()),
         }
     }
 }
