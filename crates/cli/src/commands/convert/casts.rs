@@ -42,9 +42,8 @@ impl Casts {
     pub fn plan(&self, names: &[&str], dtypes: &[Option<DType>]) -> Result<Vec<Option<DType>>> {
         let casts = Pattern::assign(&self.cast, names)?;
         let kept = matching(&self.keep, names)?;
-        let (mut plan, mut floats, mut integers) = (Vec::new(), 0, Vec::new());
+        let (mut plan, mut integers) = (Vec::new(), Vec::new());
         for (((&name, &dtype), is_kept), named) in names.iter().zip(dtypes).zip(kept).zip(casts) {
-            floats += usize::from(dtype.is_some_and(DType::is_float));
             plan.push(match (named, dtype) {
                 _ if is_kept => None,
                 (Some(cast), Some(_)) => Some(cast),
@@ -58,20 +57,21 @@ impl Casts {
                 }
             });
         }
-        self.check_dtype(floats, integers.first().copied())?;
+        let has_floats = dtypes.iter().flatten().any(|dtype| dtype.is_float());
+        self.check_dtype(has_floats, integers.first().copied())?;
         Ok(plan)
     }
 
-    /// Fails if `--dtype` has not done what it seems to say. It met so many `floats`, and passed
-    /// over `other` among others.
-    fn check_dtype(&self, floats: usize, other: Option<&str>) -> Result<()> {
+    /// Fails if `--dtype` has not done what it seems to say. It passed over `other`, among
+    /// others.
+    fn check_dtype(&self, has_floats: bool, other: Option<&str>) -> Result<()> {
         match (self.dtype, other) {
-            (Some(dtype), Some(name)) if floats == 0 || !dtype.is_float() => bail!(
+            (Some(dtype), Some(name)) if !has_floats || !dtype.is_float() => bail!(
                 Value,
                 "--dtype casts only floating tensors, so it would leave {name:?} as it is; in its \
                  place, --cast GLOB={dtype} casts any"
             ),
-            (Some(_), None) if floats == 0 => {
+            (Some(_), None) if !has_floats => {
                 bail!(Value, "--dtype finds no floating tensor to cast; leave it out")
             }
             _ => Ok(()),
