@@ -141,7 +141,7 @@ bench: install .venv/tokenizers-1
 	HF_HUB_OFFLINE=1 tests/with-local-s3 .venv/bin/python -m benchmarks
 
 soak: install
-	tests/with-local-s3 .venv/bin/python tests/streaming/soak.py --seconds $(SOAK_SECONDS)
+	PYTHONPATH=tests/tools tests/with-local-s3 .venv/bin/python tests/streaming/soak.py --seconds $(SOAK_SECONDS)
 
 # ThreadSanitizer rebuilds the standard library, so it needs `rustup component add rust-src`.
 sanitize:

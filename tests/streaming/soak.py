@@ -1,8 +1,9 @@
-"""Streams shuffled Parquet for a long time, and fails unless memory, threads and descriptors stay
-flat. `make soak` runs it under tests/with-local-s3, where it reads a bucket as well as the disk.
+"""Trains from a Mix of Parquet, gzipped JSON Lines and tar for a long time, and fails unless memory,
+threads and descriptors stay flat. `make soak` runs it under tests/with-local-s3, where it also reads
+a bucket, with and without a cache.
 
 One pass lasts for the whole run. Beside it, epoch after epoch goes through new tables and Loaders,
-which are dropped in mid-pass and resumed, and must give each row once.
+which are dropped in mid-pass and resumed, and must give the rows of an unbroken run.
 """
 
 import argparse
@@ -15,71 +16,55 @@ import tempfile
 import time
 from pathlib import Path
 
+import boto3
 import numpy as np
 import psutil
+from recipe_tools import checked_ids, mix_of, recipe_fields, write_corpus
 
 import stridewise as sw
 
-SHARDS, SHARD_ROWS, PART_BYTES = 6, 500, 200_000
-# The map drops the rows whose id is a multiple of this.
-DROPPED_EVERY = 7
-BATCHINGS = [{"batch_size": 32}, {"max_tokens": 8192, "bucket_by": "tokens", "bucket_pool": 256}]
+# Fewer than would reach the end of a source.
+STEPS = 30
+BATCHINGS = [{"batch_size": 32}, {"max_tokens": 4096, "bucket_by": "tokens", "bucket_pool": 256}]
 # What the last quarter of the run may hold beyond the second. The first is for warming up.
 ALLOWED_GROWTH = {"MiB": 16, "threads": 1, "descriptors": 4}
 # The run is compared in quarters, and each needs a few readings.
 LEAST_EPOCHS = 20
 
 
-def length_of(row):
-    return 1 + row * 7919 % 500
+def new_loader(local, place, **options):
+    folder, storage = place
+    mix = mix_of(folder, **storage)
+    return sw.Loader(mix, recipe_fields(local), shuffle=True, shuffle_buffer=600, **options)
 
 
-def write_shards(folder):
-    for shard in range(SHARDS):
-        ids = np.arange(SHARD_ROWS) + shard * SHARD_ROWS
-        rows = {"id": ids, "tokens": [row + np.arange(length_of(row)) for row in ids]}
-        path = f"{folder}/part-{shard}.parquet"
-        sw.write_table(rows, path, compression="zstd", batch_bytes=PART_BYTES)
-
-
-def without_some_rows(piece):
-    return piece.take(np.flatnonzero(np.asarray(piece["id"]) % DROPPED_EVERY))
-
-
-def new_loader(folder, **options):
-    table = sw.open_table(folder).map(without_some_rows)
-    fields = {
-        "id": sw.Field(),
-        "tokens": sw.Field(lengths="lengths"),
-        "negated": sw.Field(source=sw.col("id").apply(np.negative)),
-    }
-    return sw.Loader(table, fields, shuffle=True, shuffle_buffer=600, **options)
-
-
-def checked_ids(batches):
-    found = []
-    for batch in batches:
-        ids = batch["id"]
-        assert np.array_equal(batch["tokens"][:, 0], ids) and np.array_equal(batch["negated"], -ids)
-        assert np.array_equal(batch["lengths"], length_of(ids))
-        found += ids.tolist()
-    return found
-
-
-def go_through_epoch(folder, epoch):
+def go_through_epoch(local, place, seed):
     """Stops twice on the way, and goes on in a new Loader. Gives the count of rows."""
-    rng, found, state = np.random.default_rng(epoch), [], None
-    batching = rng.choice(BATCHINGS)
-    for steps in [*rng.integers(1, 25, 2), None]:
-        loader = new_loader(folder, **batching)
-        if state is None:
-            loader.set_epoch(epoch)
-        else:
+    rng, found, state = np.random.default_rng(seed), [], None
+    options = {"seed": seed, "steps": STEPS, **rng.choice(BATCHINGS)}
+    for steps in [*rng.integers(1, STEPS // 2, 2), None]:
+        loader = new_loader(local, place, **options)
+        if state:
             loader.load_state_dict(json.loads(state))
         found += checked_ids(itertools.islice(loader, steps))
         state = json.dumps(loader.state_dict())
-    assert sorted(found) == [row for row in range(SHARDS * SHARD_ROWS) if row % DROPPED_EVERY]
-    return len(found)
+    assert found == checked_ids(new_loader(local, (local, {}), **options))
+    assert len(set(found)) == len(found)
+    return 2 * len(found)
+
+
+def places_of(local):
+    """The folders that hold the corpus, each with the options to open it with."""
+    places = [(local, {})]
+    if "STRIDEWISE_LOCAL_S3" in os.environ:
+        client = boto3.client("s3")
+        for path in local.iterdir():
+            client.put_object(
+                Bucket="data", Key=f"{local.name}/{path.name}", Body=path.read_bytes()
+            )
+        url = f"s3://data/{local.name}"
+        places += [(url, {}), (url, {"cache": local / ".cache"})]
+    return places
 
 
 def held():
@@ -89,14 +74,16 @@ def held():
     return {"MiB": anonymous, "threads": process.num_threads(), "descriptors": process.num_fds()}
 
 
-def soak(folders, seconds, cores):
+def soak(local, seconds, cores):
     """What the process held after each epoch."""
-    endless = iter(new_loader(folders[-1], batch_size=32, steps=2**40))
+    write_corpus(local, shards=2, shard_rows=300)
+    places = places_of(local)
+    endless = iter(new_loader(local, places[-1], batch_size=32, steps=2**40))
     readings, rows, start, work_before = [], 0, time.monotonic(), time.process_time()
     while time.monotonic() - start < seconds or len(readings) < LEAST_EPOCHS:
         epoch = len(readings)
         rows += len(checked_ids(itertools.islice(endless, 50)))
-        rows += go_through_epoch(folders[epoch % len(folders)], epoch)
+        rows += go_through_epoch(local, places[epoch % len(places)], epoch)
         due = start + (time.process_time() - work_before) / cores
         time.sleep(max(due - time.monotonic(), 0))
         readings.append(held())
@@ -122,12 +109,7 @@ def main():
     parser.add_argument("--cores", type=float, default=np.inf, help="sleep to use only this many")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as local:
-        folders = [local]
-        if "STRIDEWISE_LOCAL_S3" in os.environ:
-            folders.append(f"s3://data/{Path(local).name}")
-        for folder in folders:
-            write_shards(folder)
-        grown = report(soak(folders, arguments.seconds, arguments.cores))
+        grown = report(soak(Path(local), arguments.seconds, arguments.cores))
     sys.exit(f"these have grown: {', '.join(grown)}" if grown else 0)
 
 

@@ -8,6 +8,7 @@ import http.server
 import io
 import itertools
 import re
+import select
 import ssl
 import sys
 import threading
@@ -207,6 +208,10 @@ class Relay(Server):
         self.options = {"endpoint_url": self.url}
 
     def answer(self, handler, body):
+        # A connection that has something to read before it is asked was closed for being idle.
+        link = handler.upstream and handler.upstream.sock
+        if link and select.select([link], [], [], 0)[0]:
+            handler.upstream.close()
         handler.upstream = handler.upstream or http.client.HTTPConnection(self.target)
         # The Host header stays as it came, since the signature covers it.
         headers = {name: value for name, value in handler.headers.items() if name != "Expect"}
