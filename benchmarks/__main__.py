@@ -3,7 +3,10 @@
 import argparse
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
+
+import stridewise as sw
 
 from . import (
     augmenting,
@@ -28,6 +31,7 @@ from . import (
     text,
     windows,
 )
+from .coverage import command, media_steps, options, pairs, sources, table_steps
 from .harness import PlainCopy, Result, Workload, measure
 
 
@@ -71,6 +75,14 @@ FIGURES: dict[str, Callable[[], Iterable[str]]] = {
     "Loader": loader.scaling,
     "Engine": engine.figures,
     "Shuffle": shuffle.table,
+    "Steps": partial(pairs.table, "Step", table_steps.scalars, table_steps.lists, table_steps.text),
+    "Media": partial(
+        pairs.table, "Step", media_steps.pictures, media_steps.image_files, media_steps.clips
+    ),
+    "Sources": partial(pairs.table, "Reading", sources.tables, sources.files),
+    "Options": partial(pairs.table, "Over a Table", partial(options.workloads, sw.read_table)),
+    "Streams": partial(pairs.table, "Over a stream", partial(options.workloads, sw.open_table)),
+    "Command": partial(pairs.table, "Subcommand", command.workloads),
 }
 # These compare with no peer on the same job, or are too many to draw.
 UNCHARTED = {"Engine", "Shapes", "Sweep"}

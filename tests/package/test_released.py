@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from engine_tools import DTYPES, assert_same_bits
-from released import streams
+from released import corpora, streams
 
 import stridewise as sw
 
 RELEASES = sorted(Path(__file__).parents[1].glob("released/[0-9]*"))
 STREAMING = [folder for folder in RELEASES if not folder.name.startswith("0.1.")]
+WITH_CORPORA = [folder for folder in STREAMING if not folder.name.startswith("0.2.")]
 GRID = np.array([[0, 1, 2], [3, 4, 5]])
 FLIPPED = np.array([[3, 4, 5], [0, 1, 2]])
 # Worked out from the description of the order in docs/loader.md.
@@ -189,3 +190,49 @@ def test_pickles_of_lazy_tables_and_expressions(release):
         packs = np.concatenate([batch["x"].ravel() for batch in found["Loader"]])
         every = [token for row in range(streams.ROWS) for token in [*streams.tokens(row), 0]]
         assert packs[packs >= 0].tolist() == every[2 * 16 :]
+
+
+@pytest.mark.parametrize("release", WITH_CORPORA, ids=lambda folder: folder.name)
+def test_states_of_raw_corpora_leave_the_same_rows(release):
+    folder = release / "corpora"
+    sources = corpora.sources(folder)
+    for run in lines_of(release / "corpora.jsonl"):
+        batches = []
+        for rank in range(2):
+            options = run["options"] | {"rank": rank, "world_size": 2}
+            resumed = corpora.loader(folder, sources[run["source"]], options)
+            resumed.load_state_dict(run["states"])
+            batches += resumed
+        assert corpora.rows_in(batches) == run["rest"] != [], (run["source"], run["options"])
+
+
+@pytest.mark.parametrize("release", WITH_CORPORA, ids=lambda folder: folder.name)
+def test_random_draws_of_augmentations(release):
+    assert [corpora.draws()] == lines_of(release / "augmentations.jsonl")
+
+
+@pytest.mark.parametrize("release", WITH_CORPORA, ids=lambda folder: folder.name)
+def test_pickles_of_raw_corpora_and_their_steps(release):
+    with streams.in_memory(release / "corpora"):
+        found = pickle.loads((release / "corpora.pickle").read_bytes())
+        for old, new in zip(found["Expr"], corpora.expressions(release / "corpora"), strict=True):
+            assert old.equals(new)
+
+        rows = {name: table.collect()["cls"] for name, table in found["LazyTable"].items()}
+        assert {name: np.ravel(column).tolist() for name, column in rows.items()} == {
+            "gzip": [*range(40)],
+            "filtered": [row for row in range(40, 80) if row % 3][2:],
+            "csv": [*range(80, 120)],
+            "tar": [*range(120, 160)] * 2,
+            "tokens": [*range(0, 492, 8)],
+        }
+        (batch,) = sw.Loader(found["Mix"], {"cls": sw.Field()}, batch_size=6, steps=1)
+        assert batch["cls"].tolist() == [0, 1, 2, 3, 80, 81]
+
+        batches = list(found["Loader"])
+        assert corpora.rows_in(batches) == [*range(4, 40)]
+        assert batches[0]["ids"][0].tolist()[:3] == [corpora.WORDS.index(word) for word in "456"]
+
+        assert found["withheld"].column_names == ["cls", "txt"]
+        with pytest.raises(PermissionError, match="storage_options"):
+            found["withheld"].collect()

@@ -12,6 +12,7 @@ import pickle
 import sys
 from pathlib import Path
 
+import corpora
 import ml_dtypes  # noqa: F401 (teaches NumPy the names of its types)
 import numpy as np
 import streams
@@ -129,6 +130,13 @@ def main() -> None:
     write_lines("draws.jsonl", streams.draws(Path("shards")))
     with streams.in_memory(Path("shards")) as url:
         Path("streams.pickle").write_bytes(pickle.dumps(streams.picklable(url)))
+
+    raw = Path("corpora")
+    corpora.write_files(raw)
+    write_lines("corpora.jsonl", corpora.runs(raw))
+    write_lines("augmentations.jsonl", [corpora.draws()])
+    with streams.in_memory(raw) as url:
+        Path("corpora.pickle").write_bytes(pickle.dumps(corpora.picklable(raw, url)))
 
 
 if __name__ == "__main__":
