@@ -229,6 +229,10 @@ def test_a_template_without_end_is_stopped(template):
         "-value.numbers[3] ~ value.numbers[1] % 1 ~ value.numbers is defined",
         "[{'a': {'b': value.numbers[1]}}] | join(',', 'a.b') ~ value.numbers[1:] | join(',')",
         "[value.numbers, value.numbers[2:]] | join(d=';', attribute=1)",
+        "[value.numbers[1]] ~ {'a': {'b': value.numbers[1]}} ~ [value.numbers[3]][0] ~ (1e16,)",
+        "{'a': value.numbers[1]}.a ~ '0.00001' | float ~ 'ab' | length / 10 ** 5 ~ 'a' 'b'",
+        "1e-05 ~ 1.5E+16 ~ 2 * -0.00001 ~ 1 is not none ~ (2 - 1) ~ {'in': 1e-5}.in",
+        "1e-5~(1e-5)if 'a' ~ 1e-5 in ['a1e-05'] else 0 }}{% set x = 1e-5 ~ 'a'%}{{ x",
         "value.texts[2].title() + value.texts[2].upper() + value.texts[2][1:4]",
     ],
 )

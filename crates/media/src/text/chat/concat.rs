@@ -7,10 +7,25 @@ use std::ops::Range;
 
 use super::source::{code_in, outside_strings};
 
-/// The signs of the operators that bind more tightly than `~`, and so lie within its operands.
-const TIGHTER: [&str; 3] = ["*", "/", "%"];
-/// Words after which a parenthesis is no call.
-const KEYWORDS: [&str; 8] = ["and", "elif", "else", "if", "in", "is", "not", "or"];
+/// The signs and the words that bind less tightly than `~`, and so end its operands. A minus may too.
+const LOOSER: [&str; 16] = [
+    "~",
+    "+",
+    "=",
+    "!",
+    "<",
+    ">",
+    ",",
+    ":",
+    "and",
+    "or",
+    "not",
+    "in",
+    "if",
+    "elif",
+    "else",
+    "recursive",
+];
 
 /// `source` with each of those operands as `(operand)|string`.
 pub(super) fn with_text_operands(source: &str) -> String {
@@ -20,8 +35,9 @@ pub(super) fn with_text_operands(source: &str) -> String {
         let code = source[range.clone()].trim_end_matches(['-', '+']);
         let start = code.len() - code.trim_start_matches(['-', '+']).len();
         let offset = range.start + start;
-        for operand in operands(&tokens(&code[start..])) {
-            insertions.extend([(offset + operand.start, "("), (offset + operand.end, ")|string")]);
+        let is_statement = source[..range.start].ends_with("{%");
+        for operand in operands(&tokens(&code[start..]), is_statement) {
+            insertions.extend([(offset + operand.start, "("), (offset + operand.end, ")|string ")]);
         }
     }
     insertions.sort_unstable();
@@ -33,7 +49,7 @@ pub(super) fn with_text_operands(source: &str) -> String {
 /// A word or a sign, and where it ends.
 type Token<'a> = (&'a str, usize);
 
-/// Those of `code`. A string literal is one token.
+/// Those of `code`. A string literal is one token, and so is a number with an exponent.
 fn tokens(code: &str) -> Vec<Token<'_>> {
     let mut tokens: Vec<Token<'_>> = Vec::new();
     let mut end = 0;
@@ -42,13 +58,14 @@ fn tokens(code: &str) -> Vec<Token<'_>> {
         let sign = &code[at..code.ceil_char_boundary(at + 1)];
         end = at + sign.len();
         match tokens.last_mut() {
-            Some(last) if last.1 == at && is_word(last.0) && is_word(sign) => {
+            Some(last) if last.1 == at && goes_on(last.0, sign) => {
                 *last = (&code[at - last.0.len()..end], end);
             }
             _ if sign.trim().is_empty() => {}
             _ => tokens.push((sign, end)),
         }
     }
+    tokens.extend((end < code.len()).then(|| (&code[end..], code.len())));
     tokens
 }
 
@@ -56,54 +73,46 @@ fn is_word(token: &str) -> bool {
     token.starts_with(|first: char| first.is_alphanumeric() || first == '_')
 }
 
-/// The bytes of each operand of `~` that is terms with tighter operators between them. A term is a
-/// name or a parenthesis, with its minus, attributes, items, calls and filters.
-fn operands<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = Range<usize>> + 'a {
+/// Whether `sign` belongs to the `token` just before it.
+fn goes_on(token: &str, sign: &str) -> bool {
+    let is_before_exponent =
+        || token.strip_suffix(['e', 'E']).is_some_and(|n| n.parse::<f64>().is_ok());
+    is_word(token) && (is_word(sign) || matches!(sign, "-" | "+") && is_before_exponent())
+}
+
+/// The bytes of each operand of `~` that is more than a string literal. An operand reaches to the
+/// nearest looser operator within the same brackets, or else to those brackets.
+fn operands(tokens: &[Token<'_>], is_statement: bool) -> Vec<Range<usize>> {
     let token = |at: usize| tokens.get(at).map_or("", |&(token, _)| token);
-    let is_name = |token: &str| is_word(token) && !KEYWORDS.contains(&token);
-    let after_brackets = move |open: usize| {
-        let mut depth = 0;
-        (open..tokens.len()).find_map(|at| {
-            depth += i32::from(matches!(token(at), "(" | "["))
-                - i32::from(matches!(token(at), ")" | "]"));
-            (depth == 0).then_some(at + 1)
-        })
-    };
-    let after_term = move |first: usize| {
-        let first = first + usize::from(token(first) == "-");
-        let mut next = match token(first) {
-            "(" => after_brackets(first)?,
-            word if is_name(word) => first + 1,
-            _ => return None,
+    let is_string = |token: &str| token.starts_with(['"', '\'']);
+    let mut found = Vec::new();
+    // Where the current operand begins: outside all brackets, and within each that is open. The
+    // first word of a statement is its name.
+    let mut starts = vec![usize::from(is_statement)];
+    for at in starts[0]..=tokens.len() {
+        let before = token(at.wrapping_sub(1));
+        let is_closing = matches!(token(at), ")" | "]" | "}" | "");
+        let ends_operand = match token(at) {
+            "(" | "[" | "{" => {
+                starts.push(at + 1);
+                continue;
+            }
+            // It subtracts, unless it is where a value must begin.
+            "-" => starts.last() != Some(&at) && !matches!(before, "-" | "*" | "/" | "%"),
+            // Any word may name an attribute or a test, and `is not` belongs to its test.
+            word if is_word(word) && matches!(before, "." | "is") => false,
+            "in" if before == "not" && token(at.wrapping_sub(2)) == "is" => false,
+            other => is_closing || LOOSER.contains(&other),
         };
-        loop {
-            next = match token(next) {
-                "." | "|" if is_word(token(next + 1)) => next + 2,
-                "(" | "[" => after_brackets(next)?,
-                _ => return Some(next),
-            };
+        if !ends_operand {
+            continue;
         }
-    };
-    (0..tokens.len()).filter_map(move |first| {
-        let ends_a_value = |at: usize| is_name(token(at)) || matches!(token(at), ")" | "]");
-        let before = token(first.wrapping_sub(1));
-        let goes_on = match before {
-            "." | "|" | "is" => true,
-            "not" => token(first.wrapping_sub(2)) == "is",
-            // A minus after a value subtracts, and binds less tightly.
-            "-" => !ends_a_value(first.wrapping_sub(2)),
-            _ if TIGHTER.contains(&before) => true,
-            _ => matches!(token(first), "(" | "-") && ends_a_value(first.wrapping_sub(1)),
-        };
-        if goes_on {
-            return None;
+        let start = starts.pop().unwrap_or(at);
+        let is_beside_tilde = token(start.wrapping_sub(1)) == "~" || token(at) == "~";
+        if is_beside_tilde && !(start..at).map(token).all(is_string) {
+            found.push(tokens[start].1 - token(start).len()..tokens[at - 1].1);
         }
-        let mut next = after_term(first)?;
-        while TIGHTER.contains(&token(next)) {
-            // `**` and `//` are two tokens each.
-            next = after_term((next..).find(|&at| !TIGHTER.contains(&token(at)))?)?;
-        }
-        let is_operand = [before, token(next)].contains(&"~") && token(next) != "is";
-        is_operand.then(|| tokens[first].1 - token(first).len()..tokens[next - 1].1)
-    })
+        starts.extend((!is_closing).then_some(at + 1));
+    }
+    found
 }

@@ -19,10 +19,8 @@ pub(super) fn code_in(source: &str) -> impl Iterator<Item = Range<usize>> {
             let rest = &source[start + opening.len()..];
             let length = match opening {
                 "{%" if is_raw => rest.find("%}")?,
-                "{%" => outside_strings(rest).find(|&at| rest[at..].starts_with("%}"))?,
-                "{{" if !is_raw => {
-                    outside_strings(rest).find(|&at| rest[at..].starts_with("}}"))?
-                }
+                "{%" => end_of_code(rest, "%}")?,
+                "{{" if !is_raw => end_of_code(rest, "}}")?,
                 "{#" if !is_raw => rest.find("#}")?,
                 _ => {
                     at = start + 1;
@@ -37,6 +35,20 @@ pub(super) fn code_in(source: &str) -> impl Iterator<Item = Range<usize>> {
             }
         }
     })
+}
+
+/// Where `closing` ends a tag's `code`. The braces of a dict do not.
+fn end_of_code(code: &str, closing: &str) -> Option<usize> {
+    let mut open_dicts = 0_usize;
+    for at in outside_strings(code) {
+        match code.as_bytes()[at] {
+            _ if open_dicts == 0 && code[at..].starts_with(closing) => return Some(at),
+            b'{' => open_dicts += 1,
+            b'}' => open_dicts = open_dicts.saturating_sub(1),
+            _ => {}
+        }
+    }
+    None
 }
 
 /// A tag's code without the signs and the spaces around it.
