@@ -140,3 +140,41 @@ def test_a_size_may_come_from_the_decoded_image():
 def test_a_wrong_size_in_a_column_raises(size, error, message):
     with pytest.raises(error, match=message):
         rows_of(X.pad(0).center_crop("size"), {"x": [CLIP[0]], "size": [size]})
+
+
+PICTURE_STEPS = {
+    "gaussian_blur": lambda x: x.gaussian_blur(5, (1, 1)),
+    "resize": lambda x: x.resize(20),
+    "random_resized_crop": lambda x: x.random_resized_crop(20),
+    "random_erase": lambda x: x.random_erase(p=1),
+    "pad": lambda x: x.pad(2),
+    "solarize": lambda x: x.solarize(),
+}
+
+
+@pytest.mark.parametrize("step", [*PICTURE_STEPS.values(), lambda x: x.color_jitter(0.4)])
+@pytest.mark.parametrize("pixels", [CLIP[0], CLIP[0, :8, :8, :1], CLIP])
+def test_channels_that_come_first_are_refused_with_a_remedy(step, pixels):
+    planes = np.moveaxis(pixels, -1, -3)
+    for rows in [{"x": [planes]}, sw.Table({"x": planes[None]})]:
+        with pytest.raises(ValueError, match=r"np.moveaxis\(x, -3, -1\)"):
+            rows_of(step(X), rows)
+        found = rows_of(step(X.apply(lambda x: np.moveaxis(x, -3, -1))), rows)
+        np.testing.assert_equal(found, rows_of(step(X), {"x": [pixels]}))
+
+
+@pytest.mark.parametrize("step", PICTURE_STEPS.values(), ids=PICTURE_STEPS)
+def test_many_bands_must_come_last(step):
+    for shape in [(64, 64, 13), (3, 40, 13), (9, 9, 200), (32, 64, 64), (3, 40, 3)]:
+        assert rows_of(step(X), {"x": [np.ones(shape, np.uint8)]})[0].shape[2] == shape[2]
+    with pytest.raises(ValueError, match="moveaxis"):
+        rows_of(step(X), {"x": [np.ones((13, 64, 64), np.uint8)]})
+
+
+def test_a_height_and_a_width_do_not_crop_the_channels():
+    planes = np.moveaxis(CLIP[0], -1, 0)
+    with pytest.raises(ValueError, match=r"\(None, height, width\)"):
+        rows_of(X.center_crop((10, 20)), {"x": [planes]})
+    (found,) = rows_of(X.center_crop((None, 10, 20)), {"x": [planes]})
+    np.testing.assert_equal(found, planes[:, 10:20, 10:30])
+    np.testing.assert_equal(rows_of(X.center_crop((3, 10)), {"x": [planes]})[0], planes[:, 10:20])

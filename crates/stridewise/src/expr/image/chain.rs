@@ -7,7 +7,7 @@ use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail};
 use stridewise_media::image::augment::{Operation, augment};
 
-use super::frames::{check_rank, costly_image_step, each_frame, leading_axes};
+use super::frames::{check_pictures, costly_image_step, each_frame, leading_axes};
 use crate::expr::steps::flip::check_probability;
 use crate::expr::{Call, Context, Draws, Expr, Outline, Properties, Step, Value};
 
@@ -103,7 +103,7 @@ impl Step for Augment {
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
         let outline = inputs[0].tensors()?;
-        outline.rank.map(check_rank).transpose()?;
+        check_pictures(&outline)?;
         self.what.check_pixels(outline.dtype, outline.shape.as_deref().map(channels_in))?;
         Ok(outline)
     }

@@ -7,8 +7,9 @@ use stridewise_core::layout::Dims;
 use stridewise_core::tensor::Tensor;
 use stridewise_media::image::full_size;
 
+use crate::expr::steps::flip::has_channels_first;
 pub(super) use crate::expr::steps::flip::leading_axes;
-use crate::expr::{Properties, Value};
+use crate::expr::{Outline, Properties, Value};
 
 /// Makes a new frame. It is also told the number of axes that the row has before the frame's own.
 type Work<'a> = &'a dyn Fn(&Tensor, usize) -> Result<Tensor>;
@@ -18,7 +19,13 @@ pub(super) fn costly_image_step() -> Properties {
     Properties { is_costly: true, is_image: true, ..Properties::default() }
 }
 
-pub(super) fn check_rank(rank: usize) -> Result<()> {
+/// Refuses rows that cannot be pictures or clips, as far as their outline tells.
+pub(super) fn check_pictures(rows: &Outline) -> Result<()> {
+    rows.rank.map(check_rank).transpose()?;
+    rows.shape.as_deref().map(size_in).transpose().map(drop)
+}
+
+fn check_rank(rank: usize) -> Result<()> {
     if rank < 2 {
         bail!(
             Value,
@@ -32,6 +39,14 @@ pub(super) fn check_rank(rank: usize) -> Result<()> {
 /// The height and the width in the shape of a picture or of a clip.
 pub(super) fn size_in(shape: &[usize]) -> Result<[usize; 2]> {
     check_rank(shape.len())?;
+    if has_channels_first(shape) {
+        bail!(
+            Value,
+            "shape {shape:?} looks like [channel, height, width], but an image is [height, width, \
+             channel]: first add .apply(lambda x: np.moveaxis(x, -3, -1)), and let the Field's \
+             permute put the channels back"
+        );
+    }
     let height = leading_axes(shape.len());
     Ok([shape[height], shape[height + 1]])
 }
@@ -65,7 +80,7 @@ fn frames_within(value: &Value, leading: usize, work: Work<'_>) -> Result<Value>
         Value::List(_) => {}
         array => {
             let (dtype, shape) = array.form()?;
-            check_rank(shape.len())?;
+            size_in(shape)?;
             let (clip, frame) = shape.split_at(leading_axes(shape.len()));
             if clip.is_empty() {
                 return work(&array.tensor()?, leading).map(Value::from);

@@ -8,7 +8,9 @@ use stridewise_media::image::{index_of, scratch};
 
 use super::Fill;
 use super::chain::channels_in;
-use super::frames::{check_rank, costly_image_step, each_frame, leading_axes, size_in, with_size};
+use super::frames::{
+    check_pictures, costly_image_step, each_frame, leading_axes, size_in, with_size,
+};
 use crate::expr::{Argument, Call, Context, Draws, Expr, Move, Outline, Properties, Step, Value};
 
 impl Expr {
@@ -61,7 +63,7 @@ impl Step for Pad {
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
         let outline = inputs[0].tensors()?;
-        outline.rank.map(check_rank).transpose()?;
+        check_pictures(&outline)?;
         self.value.check(outline.dtype, outline.shape.as_deref().map(channels_in))?;
         Ok(outline)
     }

@@ -10,8 +10,8 @@ use stridewise_media::image::{Interpolation, Part, index_of, whole};
 use super::Reading;
 use super::file::interpolation_for;
 use super::frames::{
-    as_only_frame, check_rank, costly_image_step, each_frame, full_shape, leading_axes, size_in,
-    with_size,
+    as_only_frame, check_pictures, costly_image_step, each_frame, full_shape, leading_axes,
+    size_in, with_size,
 };
 use crate::expr::{Call, Context, CropSize, Draws, Expr, Move, Outline, Properties, Step, Value};
 
@@ -167,7 +167,7 @@ impl Step for Resize {
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
         let outline = self.size.outline(inputs)?;
-        outline.rank.map(check_rank).transpose()?;
+        check_pictures(&outline)?;
         outline.dtype.map(|dtype| check_dtype(dtype, self.interpolation)).transpose()?;
         Ok(outline)
     }

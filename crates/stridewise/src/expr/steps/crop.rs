@@ -7,7 +7,7 @@ use stridewise_core::dtype::{DType, Kind};
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::{Dims, MAX_RANK};
 
-use super::flip::{leading_axes, on_arrays};
+use super::flip::{has_channels_first, leading_axes, on_arrays};
 #[cfg(feature = "image")]
 use crate::expr::image::Reading;
 use crate::expr::{
@@ -170,6 +170,21 @@ impl Crop {
         Ok(if self.of_pictures && axes == 2 { leading_axes(rank) } else { 0 })
     }
 
+    /// Refuses two extents that read as a height and a width, but would fall on other axes.
+    fn check_meaning(&self, extents: &Extents, shape: &[usize]) -> Result<()> {
+        let [first, _] = extents[..] else { return Ok(()) };
+        let passes_channels = || has_channels_first(shape) && first.is_some_and(|n| n > shape[0]);
+        if !self.of_pictures && passes_channels() {
+            bail!(
+                Value,
+                "two extents are for the first two axes, which in shape {shape:?} do not look like \
+                 a height and a width: give (None, height, width), with a None for each axis before \
+                 the height, or end the size with None to crop the first two"
+            );
+        }
+        Ok(())
+    }
+
     /// Each axis that has an extent, and that extent.
     fn limits(&self, extents: &Extents, rank: usize) -> Result<Dims<(usize, usize)>> {
         let axes = self.first_axis(extents, rank)?..;
@@ -235,6 +250,7 @@ impl Step for Crop {
         let extents = self.size.in_row(row)?;
         on_arrays(row.input(0), 0, &|array, lists| {
             let (_, shape) = array.form()?;
+            self.check_meaning(&extents, shape)?;
             let mut limits = self.limits(&extents, lists.depth + shape.len())?;
             for (axis, _) in &mut limits {
                 *axis = lists.within(*axis)?;

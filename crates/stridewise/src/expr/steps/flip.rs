@@ -31,6 +31,16 @@ pub(in crate::expr) fn leading_axes(rank: usize) -> usize {
     rank.saturating_sub(3)
 }
 
+/// Whether `shape` ends in `[channel, height, width]`, as far as extents can tell. An image of many
+/// bands must pass, so it takes a few planes that are large or square, or up to 16 that are both.
+pub(in crate::expr) fn has_channels_first(shape: &[usize]) -> bool {
+    match *shape {
+        [.., 1..=4, height, width] => height.min(width) >= 16 || (height == width && width > 4),
+        [.., 5..=16, height, width] => height == width && width > 16,
+        _ => false,
+    }
+}
+
 /// The lists around an array. They count as the row's first axes.
 #[derive(Clone, Copy)]
 pub(super) struct Lists {
