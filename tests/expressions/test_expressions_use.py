@@ -43,7 +43,7 @@ def test_equality_is_by_value_and_by_the_identity_of_functions():
     assert col("a").apply(first).equals(col("a").apply(first))
     assert not col("a").apply(first).equals(col("a").apply(second))
     assert concat_list(["a"]).equals(concat_list([col("a")]))
-    assert col("a").random_flip(1, p=0.5).equals(col("a").random_flip())
+    assert col("a").random_flip(None, p=0.5).equals(col("a").random_flip())
     assert not col("a").random_flip().equals(col("a").random_flip(key=1))
     assert not col("a").equals("a")
 

@@ -66,15 +66,33 @@ def test_a_crop_can_leave_the_time_axis_alone():
     np.testing.assert_equal(found, np.stack(frames, axis=1))
 
 
-def test_axes_of_a_stored_clip_and_axes_that_are_named_count_from_the_first():
+def test_axes_that_are_named_count_from_the_first():
     def made(expression):
         return rows_of(expression, {"x": [CLIP]})[0]
 
-    np.testing.assert_equal(made(X.center_crop((1, 10))), CLIP[1:2, 10:20])
-    np.testing.assert_equal(made(X.random_flip(p=1)), CLIP[:, ::-1])
+    np.testing.assert_equal(made(X.center_crop((1, 10, None))), CLIP[1:2, 10:20])
+    np.testing.assert_equal(made(X.random_flip(1, p=1)), CLIP[:, ::-1])
     np.testing.assert_equal(made(X.pad(0).random_flip(p=1)), CLIP[:, :, ::-1])
     np.testing.assert_equal(made(X.pad(0).random_flip(1, p=1)), CLIP[:, ::-1])
     np.testing.assert_equal(made(X.pad(0).center_crop((1, 10, 10))), CLIP[1:2, 10:20, 15:25])
+
+
+@pytest.mark.parametrize("first", [False, True], ids=["channels last", "channels first"])
+def test_a_stored_clip_must_be_told_its_axes(first):
+    clip = np.moveaxis(CLIP, -1, 1) if first else CLIP
+    for step, remedy in [(X.random_flip(), "axis=-2"), (X.random_crop((2, 9)), "None, height")]:
+        with pytest.raises(ValueError, match=remedy):
+            rows_of(step, {"x": [clip]})
+    steps = X.random_flip(-1 if first else -2, p=1).center_crop((None,) * (1 + first) + (10, 20))
+    (found,) = rows_of(steps, {"x": [clip]})
+    expected = CLIP[:, 10:20, 10:30][:, :, ::-1]
+    np.testing.assert_equal(np.moveaxis(found, 1, -1) if first else found, expected)
+
+
+def test_a_flip_turns_no_picture_upside_down_unasked():
+    with pytest.raises(ValueError, match="axis=-1"):
+        rows_of(X.random_flip(), {"x": [np.moveaxis(CLIP[0], -1, 0)]})
+    np.testing.assert_equal(rows_of(X.random_flip(p=1), {"x": [CLIP[0]]})[0], CLIP[0, :, ::-1])
 
 
 def test_a_clip_without_frames_keeps_its_size():

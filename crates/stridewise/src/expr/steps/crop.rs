@@ -7,7 +7,7 @@ use stridewise_core::dtype::{DType, Kind};
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::{Dims, MAX_RANK};
 
-use super::flip::{has_channels_first, leading_axes, on_arrays};
+use super::flip::{axis_within, has_channels_first, leading_axes, looks_like_clip, on_arrays};
 #[cfg(feature = "image")]
 use crate::expr::image::Reading;
 use crate::expr::{
@@ -171,10 +171,10 @@ impl Crop {
     }
 
     /// Refuses two extents that read as a height and a width, but would fall on other axes.
-    fn check_meaning(&self, extents: &Extents, shape: &[usize]) -> Result<()> {
+    fn check_meaning(&self, extents: &Extents, lists: usize, shape: &[usize]) -> Result<()> {
         let [first, _] = extents[..] else { return Ok(()) };
         let passes_channels = || has_channels_first(shape) && first.is_some_and(|n| n > shape[0]);
-        if !self.of_pictures && passes_channels() {
+        if !self.of_pictures && (looks_like_clip(lists, shape) || passes_channels()) {
             bail!(
                 Value,
                 "two extents are for the first two axes, which in shape {shape:?} do not look like \
@@ -250,10 +250,10 @@ impl Step for Crop {
         let extents = self.size.in_row(row)?;
         on_arrays(row.input(0), 0, &|array, lists| {
             let (_, shape) = array.form()?;
-            self.check_meaning(&extents, shape)?;
-            let mut limits = self.limits(&extents, lists.depth + shape.len())?;
+            self.check_meaning(&extents, lists, shape)?;
+            let mut limits = self.limits(&extents, lists + shape.len())?;
             for (axis, _) in &mut limits {
-                *axis = lists.within(*axis)?;
+                *axis = axis_within(lists, *axis)?;
             }
             let mut kept = self.kept(shape, &limits, row.draws());
             kept.try_fold(array.clone(), |value, (axis, kept)| value.narrowed(axis, kept))

@@ -11,9 +11,11 @@ impl Expr {
     /// The row reversed on `axis`, with probability `p`. Another `key` gives other draws.
     ///
     /// Without an axis it is the width of an image or of a clip's frames, and otherwise axis 1.
+    /// Rows that look like a clip or have their channels first need an axis, unless an image step
+    /// has made them.
     pub fn random_flip(&self, axis: impl Into<Option<isize>>, p: f64, key: u64) -> Self {
         let of_pictures = self.makes_pictures();
-        let axis = axis.into().filter(|&axis| of_pictures || axis != 1);
+        let axis = axis.into();
         let call = Call::new("random_flip").keyword("axis", axis, None).keyword("p", p, 0.5);
         self.then(call.keyword("key", key, 0), Flip { axis, p, key, of_pictures })
     }
@@ -41,38 +43,37 @@ pub(in crate::expr) fn has_channels_first(shape: &[usize]) -> bool {
     }
 }
 
-/// The lists around an array. They count as the row's first axes.
-#[derive(Clone, Copy)]
-pub(super) struct Lists {
-    pub depth: usize,
+/// Whether an array of `shape`, within so many `lists`, looks like the frames of a clip, with their
+/// channels first or last.
+pub(super) fn looks_like_clip(lists: usize, shape: &[usize]) -> bool {
+    lists + shape.len() > 3 && (matches!(shape, [.., 5.., 5.., _]) || has_channels_first(shape))
 }
 
-impl Lists {
-    /// The array's own number for an axis of the row.
-    pub fn within(self, axis: usize) -> Result<usize> {
-        let Some(own) = axis.checked_sub(self.depth) else {
-            bail!(
-                Value,
-                "axis {axis} is a list of items that differ in shape: resize or pad them first"
-            );
-        };
-        Ok(own)
-    }
+/// An array's own number for an `axis` of its row. The `lists` around it count as the row's first axes.
+pub(super) fn axis_within(lists: usize, axis: usize) -> Result<usize> {
+    let Some(own) = axis.checked_sub(lists) else {
+        bail!(
+            Value,
+            "axis {axis} is a list of items that differ in shape: resize or pad them first"
+        );
+    };
+    Ok(own)
 }
 
-/// What `work` makes of `row`, or of each array in it if it is a list of arrays that differ.
+/// What `work` makes of `row`, or of each array in it if it is a list of arrays that differ. It is
+/// also told the number of lists around the array.
 pub(super) fn on_arrays(
     row: &Value,
-    depth: usize,
-    work: &dyn Fn(&Value, Lists) -> Result<Value>,
+    lists: usize,
+    work: &dyn Fn(&Value, usize) -> Result<Value>,
 ) -> Result<Value> {
     match row {
         Value::Null => Ok(Value::Null),
         Value::List(items) => {
-            let made = items.iter().map(|item| on_arrays(item, depth + 1, work));
+            let made = items.iter().map(|item| on_arrays(item, lists + 1, work));
             Value::list(made.collect::<Result<_>>()?)
         }
-        array => work(array, Lists { depth }),
+        array => work(array, lists),
     }
 }
 
@@ -123,7 +124,16 @@ impl Step for Flip {
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
         on_arrays(row.input(0), 0, &|array, lists| {
-            let axis = lists.within(self.axis(lists.depth + array.form()?.1.len())?)?;
+            let (_, shape) = array.form()?;
+            let is_ambiguous = || looks_like_clip(lists, shape) || has_channels_first(shape);
+            if self.axis.is_none() && !self.of_pictures && is_ambiguous() {
+                bail!(
+                    Value,
+                    "the default is axis 1, which in shape {shape:?} does not look like the width: \
+                     give axis=-2 if the channels come last, axis=-1 if the width does, or axis=1"
+                );
+            }
+            let axis = axis_within(lists, self.axis(lists + shape.len())?)?;
             if self.applies(row.draws()) { array.reversed(axis) } else { Ok(array.clone()) }
         })
     }
