@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use stridewise_core::error::{Result, bail, error};
-use stridewise_core::memory::try_vec;
 use stridewise_table::column::Rows;
 use stridewise_table::table::Table;
 
@@ -79,7 +78,8 @@ impl Collator {
         if self.uses_images() {
             leaves.extend(StoredColumn::find(table, ROW_NAMES).ok());
         }
-        let evaluator = self.evaluator(leaves)?.of_table(table).with_made_ahead(ahead);
+        let mut evaluator = self.evaluator(leaves)?.of_table(table);
+        evaluator.ahead = ahead;
         Ok(Bound { collator: self.clone(), rows: table.len(), columns, evaluator })
     }
 
@@ -201,12 +201,7 @@ impl Bound {
             }
         };
         let rows = row_numbers(rows, self.rows)?;
-        let mut lengths = try_vec(rows.len())?;
-        self.evaluator.for_each_shape(node, rows.into_iter(), |shape| {
-            lengths.push(collate.length_of(shape)?);
-            Ok(())
-        })?;
-        Ok(lengths)
+        self.evaluator.map_shapes(node, &rows, |shape| collate.length_of(shape))
     }
 
     /// Reads together the files that `nodes` need in `rows`, which may then be made one by one.

@@ -62,12 +62,9 @@ impl Bound {
         if !outline.is_measurable || outline.rank.is_none_or(|rank| rank == 0) {
             return Ok(None);
         }
-        let mut lengths = Vec::with_capacity(rows.len());
-        self.evaluator.for_each_shape(node, rows.iter().copied(), |shape| {
-            lengths.push(shape.and_then(<[_]>::first).map_or(0.0, |&length| length as f64));
-            Ok(())
-        })?;
-        Ok(Some(lengths))
+        let length =
+            |shape: Option<&[usize]>| Ok(*shape.and_then(<[_]>::first).unwrap_or(&0) as f64);
+        self.evaluator.map_shapes(node, rows, length).map(Some)
     }
 
     /// For each of `nodes`, its value in each of `rows`. `draws` has a hash for each row, if any
@@ -154,17 +151,12 @@ impl Field {
 impl Value {
     /// A scalar's value. Of any other row, its first extent, its characters or its bytes.
     pub(crate) fn amount(&self) -> Result<f64> {
-        let amount = match self {
-            Self::Null => 0.0,
-            Self::Text(text) => text.chars().count() as f64,
-            Self::Bytes(bytes) => bytes.as_slice().len() as f64,
-            Self::List(items) => items.len() as f64,
-            _ => match self.shape().and_then(<[_]>::first) {
-                Some(&length) => length as f64,
-                None => {
-                    Convert::new().dtype(DType::Float64).run(&self.tensor()?)?.as_slice::<f64>()?[0]
-                }
-            },
+        let amount = match self.length() {
+            Some(length) => length as f64,
+            None if self.is_null() => 0.0,
+            None => {
+                Convert::new().dtype(DType::Float64).run(&self.tensor()?)?.as_slice::<f64>()?[0]
+            }
         };
         if amount.is_nan() {
             bail!(Value, "NaN has no place in an order");

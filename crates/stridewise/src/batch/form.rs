@@ -10,8 +10,8 @@ use super::field::{Extra, Field};
 use super::labels::refuse_padded_labels;
 use super::rows::BatchRows;
 use super::sequences::Sequences;
-use super::{Input, Nulls, Output};
-use crate::expr::{Holds, Outline};
+use super::{Input, Nulls, Output, Padding};
+use crate::expr::Outline;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
@@ -81,7 +81,7 @@ impl Field {
 
     /// Refuses rows of a kind that the field cannot make a batch of.
     pub(super) fn check_rows(&self, rows: &Outline) -> Result<()> {
-        if !matches!(rows.holds, Holds::Text | Holds::Bytes | Holds::Lists | Holds::Structs) {
+        if !rows.holds.is_object() {
             return rows.tensors().map(drop);
         }
         let extra = self.extras.first().map(|(_, extra)| extra.option().0);
@@ -155,15 +155,25 @@ impl Field {
             refuse_padded_labels(padded.values.dtype())?;
         }
         outputs.push(Output::Tensor(padded.values));
+        let mask = |axes: &[isize]| padding.mask(axes, self.dtype_of_mask());
+        self.add_padded_extras(&padding, &is_present, mask, outputs)
+    }
+
+    /// Appends the extra outputs of a padded field. `mask` makes its mask over some axes.
+    pub(super) fn add_padded_extras(
+        &self,
+        padding: &Padding,
+        is_present: &[bool],
+        mask: impl Fn(&[isize]) -> Result<Tensor>,
+        outputs: &mut Vec<Output>,
+    ) -> Result<()> {
         let length_axis = [padding.length_axis() as isize];
         for (_, extra) in &self.extras {
             outputs.push(Output::Tensor(match (extra, self.mask_axes.as_deref()) {
                 (Extra::Mask, Some([])) => {
-                    self.as_mask(&Tensor::from_vec(is_present.clone(), &[is_present.len()])?)
+                    self.as_mask(&Tensor::from_vec(is_present.to_vec(), &[is_present.len()])?)
                 }
-                (Extra::Mask, axes) => {
-                    padding.mask(axes.unwrap_or(&length_axis), self.dtype_of_mask())
-                }
+                (Extra::Mask, axes) => mask(axes.unwrap_or(&length_axis)),
                 (Extra::Lengths, _) => padding.lengths(),
                 (Extra::Shapes, _) => padding.shapes(),
                 _ => unreachable!("the check refuses a padded field any other output"),

@@ -24,11 +24,11 @@ pub(super) struct Grid<'a> {
     options: &'a Collate,
     /// How many of a row's axes are those of lists.
     pub depth: usize,
-    pub length_axis: usize,
+    length_axis: usize,
     /// The most that is kept of each axis.
     limits: Dims,
     /// Each row's shape after truncation, end to end.
-    pub shapes: Vec<usize>,
+    shapes: Vec<usize>,
     /// The batch's, in a row's own order of axes.
     pub extents: Dims,
     items: Vec<Value>,
@@ -169,12 +169,9 @@ impl<'a> Grid<'a> {
         items.collect::<Result<_>>().map(Cell::List)
     }
 
-    /// Each row's extent on the length axis after truncation: int64 `[batch]`.
-    pub fn lengths(&self) -> Result<Tensor> {
-        let lengths =
-            self.shapes.chunks(self.extents.len()).map(|kept| kept[self.length_axis] as i64);
-        let count = lengths.len();
-        Tensor::from_values(lengths, &[count], self.options.convert.batch_allocator())
+    /// The shapes of so many `rows` as a whole.
+    pub fn padding(&self, rows: usize) -> Result<Padding> {
+        Padding::new(self.options, rows, self.shapes.clone(), self.extents.clone())
     }
 
     /// The options that truncate and convert the slots' items, and those as rows.

@@ -6,7 +6,7 @@ use stridewise_core::layout::{Dims, Index};
 use stridewise_core::tensor::Tensor;
 
 use super::Output;
-use super::field::{Extra, Field};
+use super::field::Field;
 use super::grid::Grid;
 use super::labels::refuse_padded_labels;
 use super::rows::MadeRows;
@@ -39,28 +39,11 @@ impl Field {
         }
         outputs.push(Output::Tensor(values));
         let count = rows.values.len();
-        let rank = grid.extents.len();
-        let allocator = self.collate.convert.batch_allocator();
-        let shapes = grid.shapes.iter().map(|&extent| extent as i64);
-        for (_, extra) in &self.extras {
-            outputs.push(Output::Tensor(match (extra, self.mask_axes.as_deref()) {
-                (Extra::Mask, Some([])) => {
-                    let is_present = rows.values.iter().map(|row| !row.is_null()).collect();
-                    self.as_mask(&Tensor::from_vec(is_present, &[count])?)
-                }
-                (Extra::Mask, axes) => {
-                    let axes = padding.mask_axes(axes.unwrap_or(&[grid.length_axis as isize]));
-                    let axes = axes.map_err(|error| error.within("mask"))?;
-                    self.as_mask(&grid.mask(count, &padding, &axes)?)
-                }
-                (Extra::Lengths, _) => grid.lengths(),
-                (Extra::Shapes, _) => {
-                    Tensor::from_values(shapes.clone(), &[count, rank], &allocator)
-                }
-                _ => unreachable!("the check refuses a padded field any other output"),
-            }?));
-        }
-        Ok(())
+        let is_present: Vec<_> = rows.values.iter().map(|row| !row.is_null()).collect();
+        let mask = |axes: &[isize]| {
+            self.as_mask(&grid.mask(count, &padding, &padding.mask_axes(axes)?)?)
+        };
+        self.add_padded_extras(&grid.padding(count)?, &is_present, mask, outputs)
     }
 
     /// As [`Field::pad_lists`], for a field that is not padded: a list of tensors for each row.
@@ -79,7 +62,7 @@ impl Field {
         outputs
             .push(Output::Cells(rows.values.iter().enumerate().map(row).collect::<Result<_>>()?));
         for _ in &self.extras {
-            outputs.push(Output::Tensor(grid.lengths()?));
+            outputs.push(Output::Tensor(grid.padding(rows.values.len())?.lengths()?));
         }
         Ok(())
     }

@@ -6,6 +6,8 @@ use stridewise_core::dtype::Scalar;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::MAX_RANK;
 
+use crate::expr::variant_from;
+
 choices! {
     /// An end of a row's length axis.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,17 +40,8 @@ pub enum Extents {
     PerAxis(Vec<Option<usize>>),
 }
 
-impl From<usize> for Extents {
-    fn from(extent: usize) -> Self {
-        Self::First(extent)
-    }
-}
-
-impl From<Vec<Option<usize>>> for Extents {
-    fn from(extents: Vec<Option<usize>>) -> Self {
-        Self::PerAxis(extents)
-    }
-}
+variant_from!(Extents::First: usize);
+variant_from!(Extents::PerAxis: Vec<Option<usize>>);
 
 impl<const N: usize> From<[Option<usize>; N]> for Extents {
     fn from(extents: [Option<usize>; N]) -> Self {

@@ -52,7 +52,8 @@ impl Collate {
         // SAFETY: `write` covers each slot with the row and its padding.
         let values =
             unsafe { survey.allocate(&shape, |survey, out| write(survey, &extents, out))? };
-        Ok(Padded { values, padding: Padding::new(survey, extents) })
+        let padding = Padding::new(self, survey.rows.len(), survey.shapes, extents)?;
+        Ok(Padded { values, padding })
     }
 
     /// Pads the rows into `out`, which sets the dtype but not the padding: it must have the shape
@@ -66,7 +67,7 @@ impl Collate {
             self.survey_padded(BatchRows::stored(rows), Some(out.layout().dtype()))?;
         // SAFETY: `write` covers each slot with the row and its padding.
         unsafe { survey.fill(&shape, out, |survey, out| write(survey, &extents, out))? };
-        Ok(Padding::new(survey, extents))
+        Padding::new(self, survey.rows.len(), survey.shapes, extents)
     }
 
     /// The survey, a slot's extents in a row's own order, and the batch's shape.
@@ -83,13 +84,16 @@ impl Collate {
     }
 }
 
+/// Whether each of `shapes`, which lie end to end, is `extents`.
+fn fill_their_slots(shapes: &[usize], extents: &[usize]) -> bool {
+    shapes.iter().zip(extents.iter().cycle()).all(|(kept, extent)| kept == extent)
+}
+
 /// `out` has the batch's shape, and is apart from the rows.
 fn write(survey: &mut Survey<'_>, extents: &[usize], out: &mut TensorMut<'_>) -> Result<()> {
     let (options, nbytes) = (survey.options, out.layout().nbytes());
     let size: usize = extents.iter().product();
-    let fills_slot = |(kept, extent)| kept == extent;
-    let is_full =
-        survey.runs.is_some() && survey.shapes.iter().zip(extents.iter().cycle()).all(fills_slot);
+    let is_full = survey.runs.is_some() && fill_their_slots(&survey.shapes, extents);
     if is_full {
         options.padding().encode(survey.dtype).map_err(|error| error.within("pad_value"))?;
         // SAFETY: every row keeps `size` elements.
@@ -122,20 +126,21 @@ fn write(survey: &mut Survey<'_>, extents: &[usize], out: &mut TensorMut<'_>) ->
 }
 
 impl Padding {
-    fn new(survey: Survey<'_>, extents: Dims) -> Self {
-        let Survey { options, rows, shapes, length_axis, .. } = survey;
+    /// That of so many `rows`, which keep `shapes`, end to end, in a batch of these `extents`.
+    pub(super) fn new(
+        options: &Collate,
+        rows: usize,
+        shapes: Vec<usize>,
+        extents: Dims,
+    ) -> Result<Self> {
+        let length_axis = options.length_axis_in(extents.len())?;
         let (side, allocator) = (options.pad_side, options.convert.batch_allocator());
-        Self { rows: rows.len(), shapes, extents, length_axis, side, allocator }
+        Ok(Self { rows, shapes, extents, length_axis, side, allocator })
     }
 
     /// Whether the rows fill the batch, with no room for padding.
     pub(super) fn is_absent(&self) -> bool {
-        self.extents.contains(&0)
-            || self
-                .shapes
-                .iter()
-                .zip(self.extents.iter().cycle())
-                .all(|(kept, extent)| kept == extent)
+        self.extents.contains(&0) || fill_their_slots(&self.shapes, &self.extents)
     }
 
     /// The axis of a row that [`Padding::lengths`] speaks of.
@@ -161,7 +166,7 @@ impl Padding {
 
     /// One on real data and zero on padding, over the batch axis and the listed axes of a row.
     pub fn mask(&self, axes: &[isize], dtype: DType) -> Result<Tensor> {
-        let axes = self.mask_axes(axes).map_err(|error| error.within("mask"))?;
+        let axes = self.mask_axes(axes)?;
         let extents: Dims = axes.iter().map(|&axis| self.extents[axis]).collect();
         let shape: Dims = [self.rows].into_iter().chain(extents.iter().copied()).collect();
         let engine = Transform::cast(dtype, dtype)?;
@@ -184,10 +189,10 @@ impl Padding {
     }
 
     pub(super) fn mask_axes(&self, axes: &[isize]) -> Result<Dims> {
-        let wrapped: Dims =
-            axes.iter().map(|&axis| wrap_axis(axis, self.extents.len())).collect::<Result<_>>()?;
+        let wrapped = axes.iter().map(|&axis| wrap_axis(axis, self.extents.len()));
+        let wrapped = wrapped.collect::<Result<Dims>>().map_err(|error| error.within("mask"))?;
         if axes.is_empty() || (1..axes.len()).any(|i| wrapped[..i].contains(&wrapped[i])) {
-            bail!(Value, "axes {axes:?} must name one axis or more, each once");
+            bail!(Value, "mask: axes {axes:?} must name one axis or more, each once");
         }
         Ok(wrapped)
     }

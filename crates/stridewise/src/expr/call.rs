@@ -43,53 +43,36 @@ pub enum Argument {
     Json(String),
 }
 
-/// The methods of Python's operators: their names, what messages call them, and how they are written.
-const OPERATORS: &[(&str, &str, Position)] = &[
-    ("__eq__", "operator ==", Position::Between),
-    ("__ne__", "operator !=", Position::Between),
-    ("__lt__", "operator <", Position::Between),
-    ("__le__", "operator <=", Position::Between),
-    ("__gt__", "operator >", Position::Between),
-    ("__ge__", "operator >=", Position::Between),
-    ("__and__", "operator &", Position::Between),
-    ("__rand__", "operator &", Position::Reflected),
-    ("__or__", "operator |", Position::Between),
-    ("__ror__", "operator |", Position::Reflected),
-    ("__add__", "operator +", Position::Between),
-    ("__radd__", "operator +", Position::Reflected),
-    ("__sub__", "operator -", Position::Between),
-    ("__rsub__", "operator -", Position::Reflected),
-    ("__mul__", "operator *", Position::Between),
-    ("__rmul__", "operator *", Position::Reflected),
-    ("__truediv__", "operator /", Position::Between),
-    ("__rtruediv__", "operator /", Position::Reflected),
-    ("__floordiv__", "operator //", Position::Between),
-    ("__rfloordiv__", "operator //", Position::Reflected),
-    ("__mod__", "operator %", Position::Between),
-    ("__rmod__", "operator %", Position::Reflected),
-    ("__neg__", "operator -", Position::Before),
-    ("__invert__", "operator ~", Position::Before),
+/// The methods of Python's operators, and what messages call them. `add` stands for `__add__`, and for
+/// `__radd__`, whose receiver is on the right.
+const OPERATORS: &[(&str, &str)] = &[
+    ("eq", "operator =="),
+    ("ne", "operator !="),
+    ("lt", "operator <"),
+    ("le", "operator <="),
+    ("gt", "operator >"),
+    ("ge", "operator >="),
+    ("and", "operator &"),
+    ("or", "operator |"),
+    ("add", "operator +"),
+    ("sub", "operator -"),
+    ("mul", "operator *"),
+    ("truediv", "operator /"),
+    ("floordiv", "operator //"),
+    ("mod", "operator %"),
+    ("neg", "operator -"),
+    ("invert", "operator ~"),
 ];
-
-/// Where an operator stands.
-#[derive(Clone, Copy)]
-enum Position {
-    Before,
-    /// After the receiver, and before the argument.
-    Between,
-    /// After the argument, and before the receiver.
-    Reflected,
-}
 
 impl Call {
     /// What messages call the step.
     pub(crate) fn label(&self) -> &'static str {
-        self.operator().map_or(self.name, |(label, _)| label)
+        self.operator().unwrap_or(self.name)
     }
 
-    fn operator(&self) -> Option<(&'static str, Position)> {
-        let found = OPERATORS.iter().find(|(method, ..)| *method == self.name);
-        found.map(|&(_, label, position)| (label, position))
+    fn operator(&self) -> Option<&'static str> {
+        let method = self.name.strip_prefix("__")?.strip_suffix("__")?.trim_start_matches('r');
+        OPERATORS.iter().find(|(known, _)| *known == method).map(|&(_, label)| label)
     }
 
     pub(crate) fn new(name: &'static str) -> Self {
@@ -129,13 +112,15 @@ impl Call {
 
     fn write(&self, out: &mut dyn Write, style: Style) -> fmt::Result {
         match (&self.receiver, style) {
-            (Some(receiver), Style::AsWritten) if let Some((label, position)) = self.operator() => {
+            (Some(receiver), Style::AsWritten) if let Some(label) = self.operator() => {
                 let symbol = label.trim_start_matches("operator ");
                 let own = Argument::Expr(receiver.as_bare_name().map_or(receiver.clone(), col));
-                return match (position, self.arguments.first()) {
-                    (Position::Between, Some(other)) => write!(out, "{own:#} {symbol} {other:#}"),
-                    (Position::Reflected, Some(other)) => write!(out, "{other:#} {symbol} {own:#}"),
-                    _ => write!(out, "{symbol}{own:#}"),
+                return match self.arguments.first() {
+                    Some(other) if self.name.starts_with("__r") => {
+                        write!(out, "{other:#} {symbol} {own:#}")
+                    }
+                    Some(other) => write!(out, "{own:#} {symbol} {other:#}"),
+                    None => write!(out, "{symbol}{own:#}"),
                 };
             }
             (Some(receiver), Style::AsWritten) if receiver.call().operator().is_some() => {

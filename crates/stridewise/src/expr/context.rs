@@ -70,7 +70,7 @@ impl<'a> Context<'a> {
     /// Where in its file an input is, if it is stored text or bytes that were read from one.
     #[cfg(any(feature = "audio", feature = "image"))]
     pub fn stored_place(&self, index: usize) -> Option<String> {
-        self.evaluator.columns[self.of_input(index).node().column?].place(self.row)
+        self.evaluator.stored(self.of_input(index).node)?.cells()?.place(self.row)
     }
 
     /// What messages call the row, if the evaluator has a column of such names after its leaves'.
@@ -85,8 +85,8 @@ impl<'a> Context<'a> {
     /// The value of an input in another row of the table.
     pub fn input_at(&self, index: usize, row: usize) -> Result<Value> {
         let (evaluator, input) = (self.evaluator, self.node().inputs[index]);
-        if let Some(column) = evaluator.program.nodes[input].column {
-            return evaluator.columns[column].get(row);
+        if let Some(column) = evaluator.stored(input) {
+            return column.get(row);
         }
         let mut values = vec![Value::Null; input + 1];
         for node in evaluator.program.needed_for(&[input]) {

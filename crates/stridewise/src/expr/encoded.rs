@@ -4,24 +4,7 @@ use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail};
 use stridewise_store::location::Location;
 
-use super::{Holds, Outline, Value};
-
-/// Refuses rows that cannot be files of this `kind`, such as "image", whose contents are called
-/// `decoded`.
-pub(super) fn check_files(rows: &Outline, kind: &str, decoded: &str) -> Result<()> {
-    let may_be_vectors = rows.may_hold(Holds::Tensors)
-        && rows.dtype.is_none_or(|dtype| dtype == DType::UInt8)
-        && rows.rank.is_none_or(|rank| rank == 1);
-    if !(may_be_vectors || matches!(rows.holds, Holds::Bytes | Holds::Text)) {
-        let found = rows.kind();
-        bail!(
-            Type,
-            "the rows are {found}, not the bytes or the paths of {kind} files; \
-             {decoded} that are stored as arrays need no decoding"
-        );
-    }
-    Ok(())
-}
+use super::Value;
 
 /// Passes the contents of a `file` of this `kind` to `work`. If it is a path, errors name it. A long
 /// file is mapped, so only what `work` reads is brought from the disk.
@@ -54,6 +37,6 @@ pub(super) fn with_contents<T>(
     }
 }
 
-fn is_url(path: &str) -> bool {
+pub(super) fn is_url(path: &str) -> bool {
     path.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/'))
 }

@@ -11,7 +11,7 @@ use stridewise_core::tensor::Tensor;
 use stridewise_core::threads::parallel_for;
 use stridewise_store::location::Location;
 use stridewise_table::column::Column;
-use stridewise_table::table::DictionaryCodes;
+use stridewise_table::table::{Cells, DictionaryCodes};
 
 use super::compute::MadeAhead;
 use super::program::Node;
@@ -31,7 +31,7 @@ pub(crate) struct Evaluator {
     pub(super) home: Option<Arc<Location>>,
     /// For each node, what it has made of the dictionaries of the column that it reads.
     pub(super) dictionary_codes: Arc<[DictionaryCodes]>,
-    pub(super) ahead: MadeAhead,
+    pub ahead: MadeAhead,
     /// For each node, what windows have found out about its rows.
     pub(super) window_caches: Vec<WindowCache>,
 }
@@ -54,16 +54,6 @@ impl Evaluator {
         Ok(Self { program, columns, outlines, home: None, dictionary_codes, ahead, window_caches })
     }
 
-    /// Refuses rows whose order a step cannot work with.
-    pub fn check_order(&self) -> Result<()> {
-        for (node, Node { expr, user, .. }) in self.program.nodes.iter().enumerate() {
-            let first = Context { evaluator: self, node, row: 0, draw: 0, values: &[] };
-            let checked = expr.step().map_or(Ok(()), |step| step.check_table(&first));
-            checked.map_err(|error| error.within(expr.call().name).within(user))?;
-        }
-        Ok(())
-    }
-
     pub fn outline(&self, node: usize) -> &Outline {
         &self.outlines[node]
     }
@@ -71,15 +61,6 @@ impl Evaluator {
     /// The number of stored rows.
     pub fn len(&self) -> usize {
         self.columns.first().map_or(0, StoredColumn::len)
-    }
-
-    /// For each of the nodes `wanted`, its value in each of `rows`, which are in range. `draws` has
-    /// a hash for each row, if any step is random.
-    pub fn run(&self, wanted: &[usize], rows: &[usize], draws: &[u64]) -> Result<Vec<Vec<Value>>> {
-        match wanted.iter().any(|&node| self.ahead.has(node)) {
-            true => self.run_with_made_ahead(wanted, rows, draws),
-            false => self.run_steps(wanted, rows, draws),
-        }
     }
 
     /// [`Evaluator::run`], from the stored columns.
@@ -149,10 +130,20 @@ impl Evaluator {
         Ok(made)
     }
 
-    /// The column that `node` reads, if it is a leaf and they are tensors.
+    /// The column that `node` reads, if it is a leaf.
+    pub(super) fn stored(&self, node: usize) -> Option<&StoredColumn> {
+        Some(&self.columns[self.program.nodes[node].column?])
+    }
+
+    /// The same, if its rows are tensors.
     pub(super) fn stored_tensors(&self, node: usize) -> Option<&Column> {
-        match &self.columns[self.program.nodes[node].column?] {
-            StoredColumn::Tensors(column) => Some(column),
+        if let StoredColumn::Tensors(column) = self.stored(node)? { Some(column) } else { None }
+    }
+
+    /// The same, if its rows are text or bytes.
+    pub(super) fn stored_strings(&self, node: usize) -> Option<&Cells> {
+        match self.stored(node)? {
+            StoredColumn::Strings(cells) | StoredColumn::Bytes(cells) => Some(cells),
             _ => None,
         }
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use stridewise_core::dtype::Scalar;
 use stridewise_core::error::{Error, Result, error};
 
-use super::{Argument, Call, Step};
+use super::{Argument, Call, Draws, Properties, Step};
 
 /// The most steps in a chain. It bounds the recursion of whatever walks an expression.
 const MAX_DEPTH: usize = 200;
@@ -47,7 +47,6 @@ struct Node {
     view: u64,
     /// How many steps of each name made the row, this one included.
     tally: Vec<(&'static str, u64)>,
-    is_image: bool,
     /// Whether it was written as a column's name alone.
     is_bare: bool,
     /// The first wrong argument in it.
@@ -69,17 +68,13 @@ impl<N: Into<String>> From<N> for Expr {
 impl Node {
     fn new(call: Call, step: Option<Arc<dyn Step>>) -> Self {
         let inputs = call.expressions();
-        let ancestors = if call.receiver.is_some() { &inputs[..1] } else { &inputs[..] };
-        let is_image = ancestors.iter().any(Expr::is_image)
-            || step.as_ref().is_some_and(|step| step.properties().is_image);
         let inherited = inputs.iter().find_map(|input| input.0.fault.clone());
         let own = || step.as_ref()?.check(&inputs).err().map(|error| error.within(call.name));
         Self {
             fault: inherited.or_else(own),
             fingerprint: call.fingerprint(),
             depth: 1 + inputs.iter().map(|input| input.0.depth).max().unwrap_or(0),
-            tally: tally(ancestors, call.name),
-            is_image,
+            tally: tally(row_sources(&call, &inputs), call.name),
             is_bare: false,
             view: 0,
             call,
@@ -87,6 +82,11 @@ impl Node {
             inputs,
         }
     }
+}
+
+/// Those of a step's `inputs` that its row is made of: its receiver, or without one all of them.
+fn row_sources<'a>(call: &Call, inputs: &'a [Expr]) -> &'a [Expr] {
+    if call.receiver.is_some() { &inputs[..1] } else { inputs }
 }
 
 /// For each name, the most steps that any of `ancestors` has, and one more for `name`.
@@ -108,6 +108,18 @@ impl Expr {
         Self::new(Call { receiver: Some(self.clone()), ..call }, step)
     }
 
+    /// [`Expr::then`], for a step that wrong arguments may have kept from being made.
+    #[cfg(any(feature = "audio", feature = "text"))]
+    pub(super) fn try_then(&self, call: Call, step: Result<impl Step>) -> Self {
+        match self.check().and(step.map_err(|error| error.within(call.name))) {
+            Ok(step) => self.then(call, step),
+            Err(fault) => {
+                let call = Call { receiver: Some(self.clone()), ..call };
+                Self(Arc::new(Node { fault: Some(fault), ..Node::new(call, None) }))
+            }
+        }
+    }
+
     /// The expression whose last step is `step`.
     pub(super) fn new(call: Call, step: impl Step) -> Self {
         let mut node = Node::new(call, Some(Arc::new(step)));
@@ -126,38 +138,53 @@ impl Expr {
         Self(Arc::new(Node::new(call, self.0.step.clone())))
     }
 
-    /// The last step, reading `inputs` instead of those that its call names, with the draws of `view`.
+    /// The last step, reading `inputs` instead of those that its call names, with its draws moved by `view`.
     #[cfg(feature = "image")]
     pub(super) fn with_inputs(&self, inputs: Vec<Self>, view: u64) -> Self {
         let node = Node::new(self.0.call.clone(), self.0.step.clone());
+        let view = self.0.view.wrapping_add(view);
         let words = inputs.iter().map(Self::fingerprint).chain([node.fingerprint, view.into()]);
         let bytes: Vec<u8> = words.flat_map(u128::to_le_bytes).collect();
         let fingerprint = twox_hash::XxHash3_128::oneshot(&bytes);
         Self(Arc::new(Node { inputs, view, fingerprint, ..node }))
     }
 
-    pub(super) fn view(&self) -> u64 {
-        self.0.view
+    /// It, and depth first the expressions that `next` leads to. One that is used twice is listed
+    /// once, or the walk could take exponential time.
+    pub(super) fn walk<'a>(&'a self, next: impl Fn(&'a Self) -> &'a [Self]) -> Vec<&'a Self> {
+        let mut found = Vec::new();
+        let mut seen = HashSet::new();
+        let mut waiting = vec![self];
+        while let Some(expr) = waiting.pop() {
+            if seen.insert(expr.fingerprint()) {
+                found.push(expr);
+                waiting.extend(next(expr).iter().rev());
+            }
+        }
+        found
+    }
+
+    /// The steps that the row itself has been through.
+    fn steps_of_row(&self) -> impl Iterator<Item = &dyn Step> {
+        self.walk(|expr| row_sources(expr.call(), expr.inputs())).into_iter().filter_map(Self::step)
     }
 
     /// Whether a step may put `number` into the row.
     pub(crate) fn inserts(&self, number: Scalar) -> bool {
-        let mut waiting = vec![self];
-        // An expression that is used twice is looked at once, or the walk could take exponential time.
-        let mut seen = HashSet::new();
-        while let Some(expr) = waiting.pop() {
-            let Some(step) = expr.step().filter(|_| seen.insert(expr.fingerprint())) else {
-                continue;
-            };
-            if step.inserted().iter().any(|own| own.to_f64() == number.to_f64()) {
-                return true;
-            }
-            match &expr.call().receiver {
-                Some(receiver) => waiting.push(receiver),
-                None => waiting.extend(expr.inputs()),
-            }
-        }
-        false
+        self.steps_of_row().flat_map(Step::inserted).any(|own| own.to_f64() == number.to_f64())
+    }
+
+    /// Whether any of its steps has this property.
+    pub(crate) fn has_step(&self, has: impl Fn(Properties) -> bool) -> bool {
+        self.walk(Self::inputs)
+            .into_iter()
+            .filter_map(Self::step)
+            .any(|step| has(step.properties()))
+    }
+
+    /// The stored columns that it reads, each once.
+    pub(crate) fn columns(&self) -> Vec<String> {
+        self.walk(Self::inputs).into_iter().filter_map(Self::as_column).map(String::from).collect()
     }
 
     /// Refuses the first wrong argument of any step.
@@ -203,12 +230,13 @@ impl Expr {
     /// Whether an image step has made the row.
     #[doc(hidden)]
     pub fn is_image(&self) -> bool {
-        self.0.is_image
+        self.steps_of_row().any(|step| step.properties().is_image)
     }
 
-    /// How many steps of the last one's kind precede it.
-    pub(super) fn earlier_of_its_kind(&self) -> u64 {
-        self.0.tally[0].1 - 1
+    /// What sets the draws of the last step, under `key`, apart from those of others.
+    pub(super) fn salt(&self, key: u64) -> u64 {
+        let (name, count) = self.0.tally[0];
+        Draws::salt(name, count - 1, key) ^ self.0.view
     }
 
     pub(super) fn fingerprint(&self) -> u128 {

@@ -49,10 +49,9 @@ impl Evaluator {
             // A null row has no axis here, like a scalar.
             let mut shapes = vec![Dims::new(); node + 1];
             for &node in &needed {
-                self.for_each_shape(node, std::iter::once(row), |shape| {
-                    shapes[node] = shape.unwrap_or_default().into();
-                    Ok(())
-                })?;
+                let own =
+                    self.map_shapes(node, &[row], |shape| Ok(shape.unwrap_or_default().into()));
+                shapes[node] = own?.remove(0);
             }
             let mut ranges = vec![0..0; node + 1];
             let length = length_of(&shapes[node]);

@@ -9,7 +9,7 @@ use stridewise_core::threads::parallel_map;
 
 use super::program::Node;
 use super::value::filled_with;
-use super::{Context, Evaluator, Holds, Outline, Value};
+use super::{Context, Evaluator, Outline, Value};
 
 /// The files of so many rows are read together. They are not kept, so their batches read them again.
 const FETCHED_AT_ONCE: usize = 64;
@@ -57,7 +57,7 @@ impl Evaluator {
         let mut work = vec![Work::Run; node + 1];
         for &at in &needed {
             let Node { expr, inputs, properties, .. } = &self.program.nodes[at];
-            let is_one_file = || matches!(outlines[inputs[0]].holds, Holds::Bytes | Holds::Text);
+            let is_one_file = || outlines[inputs[0]].holds.is_string();
             if inputs.iter().any(|&input| work[input] != Work::Run) {
                 let inputs: Vec<&Outline> = inputs.iter().map(|&input| &outlines[input]).collect();
                 outlines[at] =

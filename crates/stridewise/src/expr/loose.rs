@@ -18,7 +18,7 @@ use super::{Outline, Stack, StoredColumn, Value};
 #[derive(Clone, Debug)]
 pub struct Loose {
     /// For each depth, the length of each list there. The first depth has one list: the row.
-    lengths: Vec<Vec<usize>>,
+    pub(super) lengths: Vec<Vec<usize>>,
     /// The little-endian bytes of each number, unless it is null.
     elements: Vec<Option<u64>>,
     dtype: DType,
@@ -54,11 +54,6 @@ impl Loose {
     pub(super) fn with_flat(&self, flat: &Stack) -> Self {
         let Self { elements, dtype, .. } = Self::vector(&flat.values, &flat.nulls);
         Self::new(self.lengths.clone(), elements, dtype)
-    }
-
-    /// Whether its lists are as long as those of `other`, at every depth.
-    pub(super) fn has_lists_of(&self, other: &Self) -> bool {
-        self.lengths == other.lengths
     }
 
     /// The row as a tensor, if nothing stands in the way.

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::interrupt::checkpoint_every;
 use stridewise_core::layout::Dims;
+use stridewise_core::memory::try_vec;
 
 use super::Outline;
 use super::evaluator::{CHECKPOINT_ROWS, Evaluator};
@@ -42,13 +43,13 @@ impl Evaluator {
         shape.clone().or_else(made).or(rank.map(|rank| Dims::from_elem(UNKNOWN, rank)))
     }
 
-    /// Passes the shape of `node` in each of `rows` to `visit`, without making the rows.
-    pub fn for_each_shape(
+    /// What `tell` makes of the shape of `node` in each of `rows`, without making the rows.
+    pub fn map_shapes<T>(
         &self,
         node: usize,
-        rows: impl Iterator<Item = usize>,
-        mut visit: impl FnMut(Option<&[usize]>) -> Result<()>,
-    ) -> Result<()> {
+        rows: &[usize],
+        tell: impl Fn(Option<&[usize]>) -> Result<T>,
+    ) -> Result<Vec<T>> {
         if !self.outlines[node].is_measurable {
             bail!(
                 Value,
@@ -59,14 +60,15 @@ impl Evaluator {
         let mut needed = self.program.needed_for(&[node]);
         needed.retain(|&node| self.outlines[node].is_measurable);
         let mut shapes = vec![Some(Dims::new()); node + 1];
-        for (count, row) in rows.enumerate() {
+        let mut told = try_vec(rows.len())?;
+        for (count, &row) in rows.iter().enumerate() {
             checkpoint_every(CHECKPOINT_ROWS, count + 1)?;
             for &node in &needed {
                 shapes[node] = self.shape(node, row, &shapes).map_err(|error| error.at_row(row))?;
             }
-            visit(shapes[node].as_deref()).map_err(|error| error.at_row(row))?;
+            told.push(tell(shapes[node].as_deref()).map_err(|error| error.at_row(row))?);
         }
-        Ok(())
+        Ok(told)
     }
 
     fn shape(&self, node: usize, row: usize, shapes: &[Option<Dims>]) -> Result<Option<Dims>> {

@@ -6,6 +6,18 @@
 //! To add a step, give it a file in `steps` with a type that implements `Step`, and the method of
 //! [`Expr`] that adds it.
 
+/// Implements `From` for each of some types, by wrapping it in one variant of an enum.
+macro_rules! variant_from {
+    ($target:ident::$variant:ident: $($rust:ty),*) => {$(
+        impl From<$rust> for $target {
+            fn from(value: $rust) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )*};
+}
+pub(crate) use variant_from;
+
 #[cfg(feature = "audio")]
 pub mod audio;
 mod call;
@@ -13,7 +25,7 @@ pub mod compute;
 mod context;
 mod draws;
 mod dtypes;
-#[cfg(feature = "audio")]
+#[cfg(any(feature = "audio", feature = "image"))]
 mod encoded;
 mod evaluator;
 mod expression;

@@ -40,6 +40,17 @@ pub(crate) enum Holds {
     Unknown,
 }
 
+impl Holds {
+    pub fn is_string(self) -> bool {
+        matches!(self, Self::Text | Self::Bytes)
+    }
+
+    /// Whether the rows are known to be no numbers.
+    pub fn is_object(self) -> bool {
+        self.is_string() || matches!(self, Self::Lists | Self::Structs)
+    }
+}
+
 impl Outline {
     /// Of tensors whose shapes are stored.
     pub(crate) fn measurable(dtype: Option<DType>, rank: Option<usize>) -> Self {
@@ -92,11 +103,11 @@ impl Outline {
     /// A copy, if the rows are tensors or can be cast to them.
     pub(super) fn numbers(&self) -> Result<Self> {
         match self.holds {
-            Holds::Text | Holds::Bytes | Holds::Lists | Holds::Structs => {
+            holds if holds.is_object() => {
                 bail!(Type, "the rows are {}, not numbers: {}", self.kind(), self.way_to_numbers())
             }
             Holds::Unknown => Ok(Self { holds: Holds::Tensors, ..self.clone() }),
-            Holds::Tensors | Holds::Times | Holds::Decimals => Ok(self.clone()),
+            _ => Ok(self.clone()),
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use stridewise_core::stopwatch::Stopwatch;
 
-use super::{Draws, Expr, Properties};
+use super::{Expr, Properties};
 
 /// Steps, each after those that it reads.
 #[derive(Debug, Default)]
@@ -74,10 +74,13 @@ impl Program {
         if let Some(&known) = self.places.get(expr) {
             return known;
         }
-        let inputs = expr.inputs().iter().map(|input| self.add_steps(input, user)).collect();
+        let inputs: Vec<_> =
+            expr.inputs().iter().map(|input| self.add_steps(input, user)).collect();
         let (node, step) = (self.nodes.len(), expr.step());
         let properties = step.map_or_else(Properties::default, |step| step.properties());
-
+        let can_stack = step.is_none()
+            || (properties.stacks && inputs.iter().all(|&input| self.nodes[input].can_stack));
+        inputs.iter().for_each(|&input| self.nodes[input].readers.push(node));
         self.nodes.push(Node {
             expr: expr.clone(),
             inputs,
@@ -86,22 +89,15 @@ impl Program {
             column: step.is_none().then_some(self.leaves.len()),
             is_mended: false,
             is_result: false,
-            salt: Draws::salt(expr.call().name, expr.earlier_of_its_kind(), properties.key)
-                ^ expr.view(),
-            can_stack: false,
+            salt: expr.salt(properties.key),
+            can_stack,
             user: user.into(),
             time: Stopwatch::default(),
         });
         self.places.insert(expr.clone(), node);
-        for input in self.nodes[node].inputs.clone() {
-            self.nodes[input].readers.push(node);
-        }
         if step.is_none() {
             self.leaves.push(node);
         }
-        let can_stack = |&input: &usize| self.nodes[input].can_stack;
-        self.nodes[node].can_stack =
-            step.is_none() || (properties.stacks && self.nodes[node].inputs.iter().all(can_stack));
         if properties.mends {
             self.mend_inputs(node);
         }

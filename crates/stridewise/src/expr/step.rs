@@ -25,12 +25,6 @@ pub(crate) trait Step: Any + Send + Sync {
     /// What all of its rows have in common. It refuses inputs that no row could suit.
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline>;
 
-    /// Refuses a table that is wrong as a whole, though each row could be made. `row` is its first,
-    /// and has no values yet.
-    fn check_table(&self, _row: &Context<'_>) -> Result<()> {
-        Ok(())
-    }
-
     /// The numbers among its arguments that it may put into a row.
     fn inserted(&self) -> &[Scalar] {
         &[]
@@ -61,11 +55,6 @@ pub(crate) trait Step: Any + Send + Sync {
         let Some(dtype) = inputs.dtype() else { return Ok(None) };
         let Some(stacks) = inputs.stacks()? else { return Ok(None) };
         self.run_stacked(&stacks.iter().collect::<Vec<_>>(), dtype)
-    }
-
-    /// The text or bytes that it puts in the place of a null, if that is all that it does.
-    fn string_for_null(&self) -> Option<&[u8]> {
-        None
     }
 
     /// [`Step::run_on_columns`], for a step whose inputs are all small rows of numbers.
@@ -127,6 +116,14 @@ pub(crate) struct Properties {
     pub broadcasts: bool,
     /// It broadcasts an array of its own against the row, so it cannot be given a part of that.
     pub has_constant_axes: bool,
+}
+
+impl Properties {
+    /// Those of a step that draws under `key`, if it has one, to pick some of its input's elements.
+    pub fn picking(key: Option<u64>) -> Self {
+        let placement = Placement::Picked;
+        Self { is_random: key.is_some(), key: key.unwrap_or(0), placement, ..Self::default() }
+    }
 }
 
 /// One change to where a row's elements lie.

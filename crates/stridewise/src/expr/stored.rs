@@ -176,12 +176,6 @@ impl StoredColumn {
         )
     }
 
-    /// The file that a row of text or bytes was read from and its number there, for a message.
-    #[cfg_attr(not(any(feature = "audio", feature = "image")), allow(dead_code))]
-    pub(super) fn place(&self, row: usize) -> Option<String> {
-        self.cells()?.place(row)
-    }
-
     /// The shape of a row of numbers, unless it is null.
     pub(super) fn shape(&self, row: usize) -> Result<Option<Dims>> {
         match self {

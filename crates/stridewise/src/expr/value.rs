@@ -12,7 +12,7 @@ use stridewise_core::memory::{Buffer, Pool, try_vec};
 use stridewise_core::tensor::Tensor;
 
 use super::loose::Loose;
-use super::{Cell, Text};
+use super::{Cell, Holds, Text};
 
 /// A row.
 #[derive(Clone, Debug)]
@@ -41,11 +41,7 @@ pub struct Joined {
     dtype: DType,
 }
 
-impl From<Tensor> for Value {
-    fn from(tensor: Tensor) -> Self {
-        Self::Tensor(tensor)
-    }
-}
+variant_from!(Value::Tensor: Tensor);
 
 impl Value {
     /// `pieces` as one row of `shape`, which they must make up, and of a dtype that holds theirs.
@@ -84,6 +80,25 @@ impl Value {
             Self::Struct(_) => "a struct",
             Self::Opaque(cell) if matches!(**cell, Cell::Decimal(_)) => "a decimal",
             Self::Opaque(_) => "a time",
+        }
+    }
+
+    /// What a row of text or bytes holds, and its bytes.
+    pub(crate) fn as_string(&self) -> Option<(Holds, &[u8])> {
+        match self {
+            Self::Text(text) => Some((Holds::Text, text.as_bytes())),
+            Self::Bytes(bytes) => Some((Holds::Bytes, bytes.as_slice())),
+            _ => None,
+        }
+    }
+
+    /// The count of its characters, bytes or items, or the extent of its first axis.
+    pub(crate) fn length(&self) -> Option<usize> {
+        match self {
+            Self::Text(text) => Some(text.chars().count()),
+            Self::Bytes(bytes) => Some(bytes.len()),
+            Self::List(items) => Some(items.len()),
+            _ => self.shape()?.first().copied(),
         }
     }
 

@@ -7,10 +7,10 @@ use image::ImageDecoder;
 use image::codecs::bmp::BmpDecoder;
 use stridewise_core::dtype::DType;
 use stridewise_core::error::Result;
+use stridewise_core::memory::try_collect;
 
 use super::{
-    Colours, Opened, Orientation, Part, Request, broken, bytes_at, check_room, copy_of, cut_short,
-    zeros,
+    Colours, Opened, Orientation, Part, Request, broken, bytes_at, check_room, cut_short, zeros,
 };
 
 /// The places of some 32-bit fields.
@@ -59,7 +59,7 @@ fn decoder_of(bytes: Cow<'_, [u8]>) -> Result<BmpDecoder<Cursor<Cow<'_, [u8]>>>>
 /// colour is its own index.
 fn read_indices(bytes: &[u8], indices: &mut [u8]) -> Result<()> {
     let header_len = field(bytes, HEADER_LEN);
-    let mut copy = copy_of(bytes)?;
+    let mut copy = try_collect(bytes.iter().copied())?;
     let palette = copy.get_mut(HEADER_LEN + header_len..field(bytes, PIXELS_START));
     let colours =
         palette.ok_or_else(cut_short)?.chunks_mut(if header_len == CORE_HEADER { 3 } else { 4 });

@@ -17,7 +17,7 @@ use std::fmt::Display;
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Error, ErrorKind, Result, bail, error};
 use stridewise_core::guard::guarded;
-use stridewise_core::memory::{try_collect, try_vec};
+use stridewise_core::memory::try_collect;
 use stridewise_core::tensor::Tensor;
 
 use super::{ImageMode, Part, Reading, reduced, scratch, whole};
@@ -190,13 +190,6 @@ fn check_room(bytes: &[u8], [height, width]: [usize; 2], bits_a_pixel: usize) ->
 /// The `N` bytes at `at`, if there are that many.
 fn bytes_at<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
     bytes.get(at..)?.first_chunk().copied()
-}
-
-/// A copy that can be edited.
-fn copy_of(bytes: &[u8]) -> Result<Vec<u8>> {
-    let mut copy = try_vec(bytes.len())?;
-    copy.extend_from_slice(bytes);
-    Ok(copy)
 }
 
 /// `len` zeros, or an error where `vec!` would abort.

@@ -5,14 +5,14 @@ use std::io::Cursor;
 
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail};
+use stridewise_core::memory::try_collect;
 use tiff::ColorType;
 use tiff::decoder::{ChunkType, Limits};
 use tiff::tags::{CompressionMethod, PhotometricInterpretation, SampleFormat, Tag};
 
 use super::orientation::find_number;
 use super::{
-    Colours, Opened, Orientation, Part, Request, broken, check_room, copy_of, cut_short, jpeg,
-    zeros,
+    Colours, Opened, Orientation, Part, Request, broken, check_room, cut_short, jpeg, zeros,
 };
 
 type Decoder<'a> = tiff::decoder::Decoder<Cursor<Cow<'a, [u8]>>>;
@@ -102,7 +102,7 @@ fn decoder_of(bytes: &[u8]) -> Result<(Decoder<'_>, bool)> {
         .filter(|number| number.value == u32::from(PhotometricInterpretation::RGBPalette.to_u16()));
     let mut file = Cow::Borrowed(bytes);
     if let Some(number) = &palette {
-        let mut copy = copy_of(bytes)?;
+        let mut copy = try_collect(bytes.iter().copied())?;
         copy[number.low_byte] = PhotometricInterpretation::BlackIsZero.to_u16() as u8;
         file = Cow::Owned(copy);
     }

@@ -20,7 +20,7 @@ struct Pair<'a> {
 
 /// Writes a row of `out` for each run of `weights`.
 pub(super) fn blend(rows: &Rows<'_, u8>, weights: &Weights, out: &mut [u8]) -> Result<()> {
-    let room = f64::from(i16::MAX - 1) / weights.greatest();
+    let room = f64::from(i16::MAX - 1) / weights.greatest;
     let bits = (room as u32).ilog2().min(MOST_FRACTION_BITS);
     let one = f64::from(1 << bits);
     let fixed = |weight: f64| (weight * one + 0.5f64.copysign(weight)) as i16;

@@ -14,7 +14,7 @@ use stridewise_core::convert::{Convert, Take};
 use stridewise_core::dtype::{DType, Element, Kind};
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::{Index, Layout, Order};
-use stridewise_core::memory::try_vec;
+use stridewise_core::memory::try_collect;
 use stridewise_core::tensor::Tensor;
 
 use super::{Interpolation, Part, Reading, index_of, mirrored, reduced, scratch};
@@ -137,12 +137,10 @@ fn is_too_wide(image: &Tensor, [height, width]: [usize; 2]) -> bool {
 /// where a centre falls between two pixels.
 fn nearest_places(from: usize, Axis { extent: to, kept, .. }: Axis) -> Result<Vec<i64>> {
     let scale = f64::from(from as f32 / to as f32);
-    let mut places = try_vec(kept.len())?;
-    places.extend(kept.map(|place| {
+    try_collect(kept.map(|place| {
         let centre = ((scale * (place as f64 + 0.5) - 0.5) as f32).max(0.0);
         ((centre + 0.5) as i64).min(from as i64 - 1)
-    }));
-    Ok(places)
+    }))
 }
 
 /// Resizes a transposed or mirrored view in the order of its memory, and turns the result instead,

@@ -51,7 +51,7 @@ pub(super) struct Weights {
     values: Vec<f64>,
     /// The greatest weight on the whole axis. It decides how weights are rounded, so a pixel is the
     /// same whichever others are kept.
-    greatest: f64,
+    pub greatest: f64,
 }
 
 impl Weights {
@@ -117,10 +117,6 @@ impl Weights {
             (weights, rest) = rest.split_at(len);
             (first - start, weights)
         })
-    }
-
-    pub fn greatest(&self) -> f64 {
-        self.greatest
     }
 
     pub fn longest_run(&self) -> usize {

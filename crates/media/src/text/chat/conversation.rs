@@ -43,11 +43,6 @@ impl Data {
             .map_err(|cause| error!(Format, "it is not JSON: {cause}"))
     }
 
-    /// Whether it is `None`.
-    pub fn is_none(&self) -> bool {
-        self.0.is_none()
-    }
-
     /// A list of dicts, from such a list, or from the JSON of it or of each of them.
     fn dicts(&self) -> Result<Vec<Value>> {
         let parsed = |value: Value| match value.as_str() {
@@ -67,7 +62,7 @@ impl Data {
 
     /// The same as a list of tools, each of which is a dict.
     pub fn as_tools(&self) -> Result<Self> {
-        if self.is_none() {
+        if self.0.is_none() {
             return Ok(self.clone());
         }
         Ok(Self(self.dicts().map_err(|error| error.within("tools"))?.into()))

@@ -65,7 +65,7 @@ impl Layout {
         let Some((shared_earlier, between)) = earlier else {
             bail!(Value, "it leaves out earlier turns");
         };
-        let eos_token = template.eos_token();
+        let eos_token = template.eos_token.as_str();
         let Some(closing) = closing_of(between, ending, eos_token) else {
             bail!(Value, "it does not end the last turn as it ends the others");
         };

@@ -7,7 +7,7 @@ use minijinja::value::{Kwargs, StringInput, Tuple, ValueKind, from_args};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 
 /// Lists and dicts may nest so deeply. It also ends the printing of a namespace that holds itself.
-pub(super) const MAX_NESTING: usize = 64;
+const MAX_NESTING: usize = 64;
 
 pub(super) fn install(environment: &mut Environment<'_>) {
     environment.set_formatter(|out, _, value| Ok(out.write_str(&as_text(value)?)?));

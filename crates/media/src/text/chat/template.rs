@@ -28,8 +28,8 @@ const DEPTH: usize = 100;
 pub struct ChatTemplate {
     environment: Environment<'static>,
     source: String,
-    has_generation_tags: bool,
-    eos_token: String,
+    pub(super) has_generation_tags: bool,
+    pub(super) eos_token: String,
 }
 
 impl ChatTemplate {
@@ -81,11 +81,8 @@ impl ChatTemplate {
         conversation: &Conversation,
         add_generation_prompt: bool,
     ) -> Result<String> {
-        self.render_messages(
-            conversation.messages.clone(),
-            &conversation.tools,
-            add_generation_prompt,
-        )
+        let Conversation { messages, tools } = conversation;
+        self.render_messages(messages.clone(), tools, add_generation_prompt)
     }
 
     pub(super) fn render_messages(
@@ -94,13 +91,8 @@ impl ChatTemplate {
         tools: &Value,
         add_generation_prompt: bool,
     ) -> Result<String> {
-        let tools = tools.clone();
-        self.run(Variables {
-            messages: messages.into(),
-            tools,
-            add_generation_prompt,
-            marks: false,
-        })
+        let messages = messages.into();
+        self.run(Variables { messages, tools: tools.clone(), add_generation_prompt, marks: false })
     }
 
     /// The ranges of `text`, which the conversation renders as, that generation tags mark.
@@ -122,14 +114,6 @@ impl ChatTemplate {
             );
         }
         Ok(ranges)
-    }
-
-    pub(super) fn has_generation_tags(&self) -> bool {
-        self.has_generation_tags
-    }
-
-    pub(super) fn eos_token(&self) -> &str {
-        &self.eos_token
     }
 
     fn run(&self, variables: Variables) -> Result<String> {
@@ -184,28 +168,18 @@ fn mark(state: &State<'_, '_>, body: Value) -> Value {
     }
 }
 
-/// The cause of an error that a template has raised itself.
-#[derive(Debug)]
-struct Raised(String);
-
-impl std::fmt::Display for Raised {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Raised {}
-
 fn raise_exception(message: Value) -> Result<Value, minijinja::Error> {
-    Err(python::invalid("raise_exception").with_source(Raised(message.to_string())))
+    let refusal =
+        error!(Format, "the template refuses the conversation: {:?}", message.to_string());
+    Err(python::invalid("raise_exception").with_source(refusal))
 }
 
 /// What went wrong in rendering: the fault of the conversation, unless minijinja lacks something.
 fn failure(error: minijinja::Error) -> Error {
     let outermost: &(dyn std::error::Error + 'static) = &error;
     let mut causes = std::iter::successors(Some(outermost), |cause| cause.source());
-    if let Some(Raised(message)) = causes.find_map(|cause| cause.downcast_ref()) {
-        return error!(Format, "the template refuses the conversation: {message:?}");
+    if let Some(refusal) = causes.find_map(|cause| cause.downcast_ref::<Error>()) {
+        return refusal.clone();
     }
     match error.kind() {
         ErrorKind::OutOfFuel => error!(

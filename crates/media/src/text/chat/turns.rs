@@ -32,7 +32,7 @@ pub struct Turns {
 impl Turns {
     /// It refuses a template whose turns could not be found in any conversation.
     pub fn new(template: Arc<ChatTemplate>) -> Result<Self> {
-        let layout = (!template.has_generation_tags()).then(|| Layout::of(&template));
+        let layout = (!template.has_generation_tags).then(|| Layout::of(&template));
         Ok(Self { layout: layout.transpose().map_err(unsound)?, template })
     }
 

@@ -6,7 +6,7 @@ use stridewise_core::error::{Error, Result, bail};
 use stridewise_core::layout::Dims;
 use stridewise_media::audio::{self, RATES, Request};
 
-use crate::expr::encoded::{check_files, with_contents};
+use crate::expr::encoded::with_contents;
 use crate::expr::value::filled_with;
 use crate::expr::{Argument, Call, Context, Expr, Holds, Outline, Properties, Step, Value};
 
@@ -20,18 +20,8 @@ pub enum Seconds {
     Column(Expr),
 }
 
-macro_rules! seconds_from {
-    ($variant:ident: $($rust:ty),*) => {$(
-        impl From<$rust> for Seconds {
-            fn from(seconds: $rust) -> Self {
-                Self::$variant(seconds.into())
-            }
-        }
-    )*};
-}
-
-seconds_from!(Number: f64, u32);
-seconds_from!(Column: Expr, &str, String);
+variant_from!(Seconds::Number: f64, u32);
+variant_from!(Seconds::Column: Expr, &str, String);
 
 impl From<Seconds> for Argument {
     fn from(seconds: Seconds) -> Self {
@@ -177,7 +167,17 @@ impl Step for DecodeAudio {
             }
         }
         inputs[0].each_item(|item| {
-            check_files(item, "audio", "samples")?;
+            let may_be_vectors = item.may_hold(Holds::Tensors)
+                && item.dtype.is_none_or(|dtype| dtype == DType::UInt8)
+                && item.rank.is_none_or(|rank| rank == 1);
+            if !(may_be_vectors || item.holds.is_string()) {
+                bail!(
+                    Type,
+                    "the rows are {}, not the bytes or the paths of audio files; \
+                     samples that are stored as arrays need no decoding",
+                    item.kind()
+                );
+            }
             Ok(Outline::unmeasurable(Some(DType::Float32), Some(self.clip_rank())))
         })
     }
@@ -187,7 +187,7 @@ impl Step for DecodeAudio {
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
-        row.each_item(|row| {
+        row.each_item(&|row| {
             match is_only_counted(row) {
                 true => filled_with(Scalar::Int(0), &self.shape_in_header(row)?, DType::Float32),
                 false => self.with_clip(row, audio::decode),

@@ -65,21 +65,20 @@ impl Expr {
             .keyword("style", options.style.name(), MelStyle::default().name())
             .keyword("rate", options.rate.map(u64::from), None);
         let may_be_lists = decoding(self).is_some();
-        self.then(call, Features { tables: options.features_of(self), may_be_lists })
+        self.try_then(
+            call,
+            options.features_of(self).map(|tables| Features { tables, may_be_lists }),
+        )
     }
 }
 
 pub(super) struct Features {
-    tables: Result<audio::LogMel>,
+    tables: audio::LogMel,
     /// Whether further axes may count the clips of a list.
     may_be_lists: bool,
 }
 
 impl Features {
-    fn tables(&self) -> Result<&audio::LogMel> {
-        self.tables.as_ref().map_err(Clone::clone)
-    }
-
     fn of_clip(&self, clip: &Value) -> Result<Value> {
         let (dtype, shape) = clip.form()?;
         check_dtype(dtype)?;
@@ -89,15 +88,11 @@ impl Features {
             [piece] if piece.as_slice::<f32>().is_ok() => piece.clone(),
             _ => sound.copied_as(DType::Float32)?,
         };
-        self.tables()?.run(sound.as_slice()?, shape[0]).map(Value::Tensor)
+        self.tables.run(sound.as_slice()?, shape[0]).map(Value::Tensor)
     }
 }
 
 impl Step for Features {
-    fn check(&self, _: &[Expr]) -> Result<()> {
-        self.tables().map(drop)
-    }
-
     fn properties(&self) -> Properties {
         Properties { is_costly: true, ..Properties::default() }
     }
@@ -116,7 +111,7 @@ impl Step for Features {
         let &[len] = inputs[0] else {
             bail!(Value, "{ONE_CHANNEL}, and the row has shape {:?}", inputs[0]);
         };
-        Ok(Dims::from_slice(&self.tables()?.shape(len)))
+        Ok(Dims::from_slice(&self.tables.shape(len)))
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {

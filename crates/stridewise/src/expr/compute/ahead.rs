@@ -24,7 +24,6 @@ use stridewise_table::column::{Column, Rows};
 use stridewise_table::table::{DictionaryCodes, Table};
 
 use super::Slabs;
-use super::texts::is_string;
 use super::whole::bind;
 use crate::expr::value::filled_with;
 use crate::expr::{Evaluator, Expr, Holds, Outline, Program, Value};
@@ -162,7 +161,7 @@ fn bytes_of_result(expr: &Expr, schema: &Table) -> Option<usize> {
     let node = program.add(expr, "");
     let evaluator = bind(program.into(), schema).ok()?;
     let nbytes = |Outline { holds, dtype, shape, rank, .. }: &Outline| match holds {
-        _ if is_string(*holds) => Some(STRING_BYTES),
+        _ if holds.is_string() => Some(STRING_BYTES),
         Holds::Tensors if *rank == Some(0) => Some((*dtype)?.size()),
         Holds::Tensors => Some(shape.as_ref()?.iter().product::<usize>() * (*dtype)?.size()),
         _ => None,
@@ -226,7 +225,7 @@ impl MadeAhead {
         self.unmade.as_ref().is_none_or(|marks| Rows::from(marks).peek(row).is_none())
     }
 
-    pub(in crate::expr) fn has(&self, node: usize) -> bool {
+    pub(super) fn has(&self, node: usize) -> bool {
         self.column(node).is_some()
     }
 
@@ -239,17 +238,9 @@ impl MadeAhead {
 }
 
 impl Evaluator {
-    pub(crate) fn with_made_ahead(self, ahead: MadeAhead) -> Self {
-        Self { ahead, ..self }
-    }
-
-    /// [`Evaluator::run`], where some of `wanted` were made ahead.
-    pub(in crate::expr) fn run_with_made_ahead(
-        &self,
-        wanted: &[usize],
-        rows: &[usize],
-        draws: &[u64],
-    ) -> Result<Vec<Vec<Value>>> {
+    /// For each of the nodes `wanted`, its value in each of `rows`, which are in range. `draws` has
+    /// a hash for each row, if any step is random. What was made ahead is not made again.
+    pub fn run(&self, wanted: &[usize], rows: &[usize], draws: &[u64]) -> Result<Vec<Vec<Value>>> {
         let others: Vec<_> = wanted.iter().copied().filter(|&node| !self.ahead.has(node)).collect();
         let mut others = self.run_steps(&others, rows, draws)?.into_iter();
         let values = |&node: &usize| {

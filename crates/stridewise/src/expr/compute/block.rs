@@ -13,12 +13,12 @@ use stridewise_core::layout::Index;
 use stridewise_core::memory::try_collect;
 use stridewise_core::tensor::Tensor;
 use stridewise_table::column::{Column, Rows, as_run};
-use stridewise_table::table::{Cells, DictionaryCodes};
+use stridewise_table::table::Cells;
 
 use super::Slabs;
 use super::function::dense;
-use super::texts::is_string;
-use crate::expr::{Evaluator, Outline, Stack, StoredColumn};
+use crate::expr::steps::FillNullWith;
+use crate::expr::{Evaluator, Outline, Stack};
 
 /// The rows that are made together. The values of a few dozen columns fit the second cache.
 pub(super) const BLOCK_ROWS: usize = 4096;
@@ -151,48 +151,35 @@ impl<'a> Inputs<'a> {
     }
 
     /// An input that is a stored column of text or bytes, perhaps with its nulls filled.
-    pub(super) fn strings(&self, index: usize) -> Option<Strings<'a>> {
+    pub(super) fn strings(&self, index: usize) -> Option<Strings<'_>> {
         let evaluator = self.block.evaluator;
-        let mut input = &evaluator.program.nodes[*self.nodes().get(index)?];
-        if !is_string(self.outline(index).holds) {
-            return None;
-        }
+        let mut input = *self.nodes().get(index)?;
         let mut fill = None;
-        if let Some(step) = input.expr.step() {
-            fill = Some(step.string_for_null()?);
-            input = &evaluator.program.nodes[input.inputs[0]];
+        let made = &evaluator.program.nodes[input];
+        if let Some(FillNullWith(value)) = made.expr.step_as() {
+            fill = Some(value.as_string()?.1);
+            input = made.inputs[0];
         }
-        let (StoredColumn::Strings(cells) | StoredColumn::Bytes(cells)) =
-            &evaluator.columns[input.column?]
-        else {
-            return None;
-        };
-        Some(Strings {
-            cells,
-            rows: self.rows(),
-            is_run: self.block.is_run,
-            fill,
-            known: &evaluator.dictionary_codes[self.node],
-        })
+        Some(Strings { inputs: self, cells: evaluator.stored_strings(input)?, fill })
     }
 }
 
 /// Rows of text or bytes, where they are stored.
 pub(super) struct Strings<'a> {
+    /// Those of the step that reads them.
+    inputs: &'a Inputs<'a>,
     cells: &'a Cells,
-    rows: &'a [usize],
-    is_run: bool,
     /// What stands for a null.
     fill: Option<&'a [u8]>,
-    /// What the step that reads them has made of dictionaries.
-    known: &'a DictionaryCodes,
 }
 
 impl<'a> Strings<'a> {
     /// The `code` of each row, as `dtype`. A step must give the same `code` each time. Nulls give 0.
     pub fn map(&self, dtype: DType, code: impl Fn(&[u8]) -> i64) -> Result<Stack> {
         let of_null = self.fill.map_or(NULL, &code);
-        let mut codes = self.cells.codes(self.rows, self.is_run, self.known, of_null, &code)?;
+        let Block { evaluator, rows, is_run, .. } = *self.inputs.block;
+        let known = &evaluator.dictionary_codes[self.inputs.node];
+        let mut codes = self.cells.codes(rows, is_run, known, of_null, &code)?;
         let mut nulls = Vec::new();
         if self.fill.is_none() && codes.contains(&NULL) {
             for (place, code) in codes.iter_mut().enumerate().filter(|(_, code)| **code == NULL) {
@@ -200,12 +187,12 @@ impl<'a> Strings<'a> {
                 *code = 0;
             }
         }
-        Ok(Stack { values: dense(Tensor::from_vec(codes, &[self.rows.len()])?, dtype)?, nulls })
+        Ok(Stack { values: dense(Tensor::from_vec(codes, &[rows.len()])?, dtype)?, nulls })
     }
 
     pub fn list(&self) -> Result<Vec<Option<&'a [u8]>>> {
-        let mut strings = try_collect(self.rows.iter().map(|_| None))?;
-        for (string, &row) in strings.iter_mut().zip(self.rows) {
+        let mut strings = try_collect(self.inputs.rows().iter().map(|_| None))?;
+        for (string, &row) in strings.iter_mut().zip(self.inputs.rows()) {
             *string = self.cells.stored_bytes(row)?.or(self.fill);
         }
         Ok(strings)

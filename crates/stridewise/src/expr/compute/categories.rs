@@ -12,7 +12,7 @@ use twox_hash::XxHash3_64;
 
 use super::function::dense;
 use super::promotion::real;
-use super::texts::{check_alike, is_string, scalars, string_of};
+use super::texts::{check_alike, scalars};
 use super::{Category, Inputs};
 use crate::expr::{
     Argument, Call, Context, Expr, Holds, Outline, Placement, Properties, Stack, Step, Value,
@@ -156,14 +156,14 @@ impl Step for Coding {
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
         inputs[0].each_item(|item| {
-            let like = if is_string(item.holds) { scalars(self.dtype()) } else { item.tensors()? };
+            let like = if item.holds.is_string() { scalars(self.dtype()) } else { item.tensors()? };
             self.check_rows(item.holds, item.dtype)?;
             Ok(Outline { holds: Holds::Tensors, dtype: Some(self.dtype()), ..like })
         })
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
-        row.each_item(|row| match (row.input(0), string_of(row.input(0))) {
+        row.each_item(&|row| match (row.input(0), row.input(0).as_string()) {
             (_, Some((holds, string))) => {
                 self.check_rows(holds, None)?;
                 let code = Tensor::from_vec(vec![self.code_of_string(string)], &[])?;

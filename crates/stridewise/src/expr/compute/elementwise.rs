@@ -46,24 +46,11 @@ impl From<&Operand> for Side {
     }
 }
 
-pub(super) struct Elementwise(Vec<Function>);
+pub(super) struct Elementwise(pub Vec<Function>);
 
 impl Elementwise {
-    pub fn of(function: Function) -> Self {
-        Self(vec![function])
-    }
-
-    pub fn chain<'a>(links: impl IntoIterator<Item = (Binary, &'a Operand)>) -> Self {
-        Self(
-            links
-                .into_iter()
-                .map(|(function, other)| Function::Binary(function, other.into()))
-                .collect(),
-        )
-    }
-
-    pub fn reflected(function: Binary, left: &Operand) -> Self {
-        Self::of(Function::Reflected(function, left.into()))
+    pub fn binary(function: Binary, right: &Operand) -> Self {
+        Self(vec![Function::Binary(function, right.into())])
     }
 
     fn sides(&self) -> impl Iterator<Item = &Side> {
@@ -126,7 +113,7 @@ impl Elementwise {
         };
         let count = lists.flat()?.values.shape()[0];
         let elements = |input: &Value| match input {
-            Value::Loose(own) if own.has_lists_of(lists) => own.flat(),
+            Value::Loose(own) if own.lengths == lists.lengths => own.flat(),
             _ => Ok(flat(input.tensor()?)?.broadcast_to(&[count])?.into()),
         };
         let inputs = row.inputs().map(elements).collect::<Result<Vec<_>>>()?;
@@ -140,17 +127,8 @@ impl Elementwise {
     }
 }
 
-impl From<Tensor> for Term {
-    fn from(tensor: Tensor) -> Self {
-        Self::Tensor(tensor)
-    }
-}
-
-impl From<DType> for Type {
-    fn from(dtype: DType) -> Self {
-        Self::Fixed(dtype)
-    }
-}
+variant_from!(Term::Tensor: Tensor);
+variant_from!(Type::Fixed: DType);
 
 impl Step for Elementwise {
     fn check(&self, _inputs: &[Expr]) -> Result<()> {
@@ -214,7 +192,7 @@ impl Step for Elementwise {
         {
             return self.run_loose(row, lists);
         }
-        row.each_item(|row| {
+        row.each_item(&|row| {
             let inputs = row.inputs().map(Value::tensor).collect::<Result<SmallVec<[_; 3]>>>()?;
             self.apply(inputs, |term| Ok(term.clone())).map(Value::Tensor)
         })

@@ -26,29 +26,21 @@ impl Guarded {
             return None;
         };
         let guard = [left, other].into_iter().position(tests_for_nulls)?;
-        Some(Self {
-            plain: Elementwise::chain([(function, right)]),
-            guard,
-            decisive: function == Binary::Or,
-        })
+        let plain = Elementwise::binary(function, right);
+        Some(Self { plain, guard, decisive: function == Binary::Or })
     }
 }
 
 /// Whether it is made only of `is_null`, `&`, `|` and `~`, and so is never null itself.
 fn tests_for_nulls(expr: &Expr) -> bool {
-    let mut seen = std::collections::HashSet::new();
-    let mut waiting = vec![expr];
-    while let Some(expr) = waiting.pop() {
-        match (expr.call().name, expr.inputs()) {
-            _ if !seen.insert(expr) => {}
-            ("is_null", _) => {}
-            ("__invert__", inputs) | ("__and__" | "__or__", inputs @ [_, _]) => {
-                waiting.extend(inputs)
-            }
-            _ => return false,
-        }
-    }
-    true
+    let is_logic = |expr: &Expr| {
+        matches!(
+            (expr.call().name, expr.inputs()),
+            ("__invert__", _) | ("__and__" | "__or__", [_, _])
+        )
+    };
+    let parts = expr.walk(|expr| if is_logic(expr) { expr.inputs() } else { &[] });
+    parts.into_iter().all(|part| is_logic(part) || part.call().name == "is_null")
 }
 
 impl Step for Guarded {

@@ -35,25 +35,15 @@ pub enum Category {
     Bytes(Vec<u8>),
 }
 
-macro_rules! from {
-    ($target:ident::$variant:ident: $($rust:ty),*) => {$(
-        impl From<$rust> for $target {
-            fn from(value: $rust) -> Self {
-                Self::$variant(value.into())
-            }
-        }
-    )*};
-}
-
-from!(Operand::Expr: Expr);
-from!(Operand::Number: Scalar, i32, i64, u64, f64);
-from!(Operand::Bool: bool);
-from!(Operand::Tensor: Tensor);
-from!(Operand::Text: &str, String);
-from!(Operand::Bytes: &[u8], Vec<u8>);
-from!(Category::Number: Scalar, bool, i32, i64, u64, f64);
-from!(Category::Text: &str, String);
-from!(Category::Bytes: &[u8], Vec<u8>);
+variant_from!(Operand::Expr: Expr);
+variant_from!(Operand::Number: Scalar, i32, i64, u64, f64);
+variant_from!(Operand::Bool: bool);
+variant_from!(Operand::Tensor: Tensor);
+variant_from!(Operand::Text: &str, String);
+variant_from!(Operand::Bytes: &[u8], Vec<u8>);
+variant_from!(Category::Number: Scalar, bool, i32, i64, u64, f64);
+variant_from!(Category::Text: &str, String);
+variant_from!(Category::Bytes: &[u8], Vec<u8>);
 
 impl From<&Expr> for Operand {
     fn from(expr: &Expr) -> Self {

@@ -101,9 +101,10 @@ impl Expr {
     /// Each element, but at least `low` and at most `high`. NaN stays NaN.
     pub fn clip(&self, low: Option<Operand>, high: Option<Operand>) -> Self {
         let bounds = [(Binary::Maximum, &low), (Binary::Minimum, &high)];
-        let given =
-            bounds.iter().filter_map(|(function, bound)| Some((*function, bound.as_ref()?)));
-        let step = Elementwise::chain(given);
+        let given = bounds.iter().filter_map(|(function, bound)| {
+            Some(Function::Binary(*function, bound.as_ref()?.into()))
+        });
+        let step = Elementwise(given.collect());
         self.then(Call::new("clip").argument(low).argument(high), step)
     }
 
@@ -114,15 +115,12 @@ impl Expr {
         if let Some(step) = Guarded::new(operator.function, self, &other) {
             return self.then(call, step);
         }
-        let step = match is_reflected {
-            true => Elementwise::reflected(operator.function, &other),
-            false => Elementwise::chain([(operator.function, &other)]),
-        };
-        self.then(call, step)
+        let function = if is_reflected { Function::Reflected } else { Function::Binary };
+        self.then(call, Elementwise(vec![function(operator.function, (&other).into())]))
     }
 
     fn unary(&self, name: &'static str, function: Unary) -> Self {
-        self.then(Call::new(name), Elementwise::of(Function::Unary(function)))
+        self.then(Call::new(name), Elementwise(vec![Function::Unary(function)]))
     }
 }
 

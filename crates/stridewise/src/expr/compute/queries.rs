@@ -82,15 +82,11 @@ impl Step for Len {
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
-        let length = match row.input(0) {
-            Value::Text(text) => characters(text.as_bytes()),
-            Value::Bytes(bytes) => bytes.len(),
-            Value::List(items) => items.len(),
-            other => match other.shape() {
-                Some([length, ..]) => *length,
-                Some([]) => bail!(Type, "{NO_LENGTH}"),
-                None => bail!(Type, "{} has no length", other.kind()),
-            },
+        let input = row.input(0);
+        let length = match input.length() {
+            Some(length) => length,
+            None if input.shape().is_some() => bail!(Type, "{NO_LENGTH}"),
+            None => bail!(Type, "{} has no length", input.kind()),
         };
         Tensor::from_vec(vec![length as i64], &[]).map(Value::Tensor)
     }

@@ -16,7 +16,6 @@ pub(super) struct Comparison {
     numbers: Elementwise,
     /// The other side, if it is constant text or bytes.
     constant: Option<(Holds, Vec<u8>)>,
-    has_other_input: bool,
 }
 
 impl Comparison {
@@ -26,27 +25,14 @@ impl Comparison {
             Operand::Bytes(bytes) => Some((Holds::Bytes, bytes.clone())),
             _ => None,
         };
-        let numbers = Elementwise::chain([(function, other)]);
-        Self { function, numbers, constant, has_other_input: matches!(other, Operand::Expr(_)) }
+        let numbers = Elementwise::binary(function, other);
+        Self { function, numbers, constant }
     }
 
     /// UTF-8 sorts as its code points do, so bytes serve for text too.
     fn holds_for(&self, left: &[u8], right: &[u8]) -> bool {
         self.function.holds_for(left.cmp(right)) == Some(true)
     }
-}
-
-/// What a row of text or bytes holds, and its bytes.
-pub(super) fn string_of(row: &Value) -> Option<(Holds, &[u8])> {
-    match row {
-        Value::Text(text) => Some((Holds::Text, text.as_bytes())),
-        Value::Bytes(bytes) => Some((Holds::Bytes, bytes.as_slice())),
-        _ => None,
-    }
-}
-
-pub(super) fn is_string(holds: Holds) -> bool {
-    matches!(holds, Holds::Text | Holds::Bytes)
 }
 
 /// Refuses a comparison that could never be true.
@@ -74,7 +60,7 @@ impl Step for Comparison {
             None => inputs.get(1).map_or(Holds::Tensors, |input| input.holds),
         };
         inputs[0].each_item(|item| {
-            if is_string(item.holds) || is_string(other) {
+            if item.holds.is_string() || other.is_string() {
                 check_alike(item.holds, other)?;
                 let rank = (item.holds != Holds::Unknown).then_some(0);
                 return Ok(Outline { rank, ..scalars(DType::Bool) });
@@ -93,10 +79,10 @@ impl Step for Comparison {
             return Ok(Value::Null);
         }
         let constant = self.constant.as_ref().map(|(holds, bytes)| (*holds, &bytes[..]));
-        let other = if self.has_other_input { string_of(row.input(1)) } else { constant };
+        let other = row.inputs().nth(1).map_or(constant, Value::as_string);
         let other_holds = other.map_or(Holds::Tensors, |(holds, _)| holds);
-        row.each_item(|row| {
-            let own = string_of(row.input(0));
+        row.each_item(&|row| {
+            let own = row.input(0).as_string();
             check_alike(own.map_or(Holds::Tensors, |(holds, _)| holds), other_holds)?;
             match own.zip(other) {
                 Some(((_, left), (_, right))) => {

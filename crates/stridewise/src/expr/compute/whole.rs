@@ -20,27 +20,16 @@ use crate::expr::{Evaluator, Expr, Holds, Leaf, Program, Stack, StoredColumn, Va
 const CHUNK_ROWS: usize = 32 * BLOCK_ROWS;
 
 impl Expr {
-    /// The stored columns that it reads, each once.
-    pub(crate) fn columns(&self) -> Vec<String> {
-        let mut program = Program::default();
-        program.add(self, "");
-        program.leaves().map(|leaf| leaf.name.into()).collect()
-    }
-
     /// The expressions that it joins with `&`, or else itself. If it is a condition, it is true just
     /// where all of them are.
     pub(crate) fn conjuncts(&self) -> Vec<Self> {
-        let mut found = Vec::new();
-        let mut seen = std::collections::HashSet::new();
-        let mut waiting = vec![self];
-        while let Some(expr) = waiting.pop() {
+        fn sides(expr: &Expr) -> &[Expr] {
             match expr.inputs() {
-                _ if !seen.insert(expr) => {}
-                [left, right] if expr.call().name == "__and__" => waiting.extend([right, left]),
-                _ => found.push(expr.clone()),
+                both @ [_, _] if expr.call().name == "__and__" => both,
+                _ => &[],
             }
         }
-        found
+        self.walk(sides).into_iter().filter(|expr| sides(expr).is_empty()).cloned().collect()
     }
 
     /// `table` with the expression's rows as the column `name`. Errors begin with `user`, and name

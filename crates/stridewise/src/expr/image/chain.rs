@@ -5,6 +5,7 @@
 
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail};
+use stridewise_core::tensor::Tensor;
 use stridewise_media::image::augment::{Operation, augment};
 
 use super::frames::{check_pictures, costly_image_step, each_frame, leading_axes};
@@ -13,14 +14,6 @@ use crate::expr::{Call, Context, Draws, Expr, Outline, Properties, Step, Value};
 
 /// The draw that decides whether a step applies. Its other draws count from 0, and never get here.
 const CHANCE: u64 = u64::MAX;
-
-/// What an augmentation knows of the picture that it changes.
-#[derive(Clone, Copy)]
-pub(super) struct Frame {
-    pub size: [usize; 2],
-    pub channels: usize,
-    pub dtype: DType,
-}
 
 /// What one step of a chain does.
 pub(super) trait Augmentation: Send + Sync + 'static {
@@ -53,7 +46,7 @@ pub(super) trait Augmentation: Send + Sync + 'static {
     }
 
     /// Adds what it does to `frame`.
-    fn draw(&self, frame: Frame, draws: Draws, operations: &mut Vec<Operation>) -> Result<()>;
+    fn draw(&self, frame: &Tensor, draws: Draws, operations: &mut Vec<Operation>) -> Result<()>;
 }
 
 pub(super) fn check_bytes(dtype: Option<DType>) -> Result<()> {
@@ -120,15 +113,9 @@ impl Step for Augment {
             earlier = earlier.of_input(0);
         }
         each_frame(row.input(0), &|pixels, _| {
-            let shape = pixels.shape();
-            let frame = Frame {
-                size: [shape[0], shape[1]],
-                channels: channels_in(shape),
-                dtype: pixels.dtype(),
-            };
             let mut operations = Vec::new();
             for (place, (step, row)) in chain.iter().enumerate().rev() {
-                let drawn = step.draw(frame, row.draws(), &mut operations);
+                let drawn = step.draw(pixels, row.draws(), &mut operations);
                 drawn.map_err(|error| match place {
                     0 => error,
                     _ => error.within(format_args!("the {} before it", row.expr().call().name)),
@@ -140,8 +127,8 @@ impl Step for Augment {
 }
 
 impl Augment {
-    fn draw(&self, frame: Frame, draws: Draws, operations: &mut Vec<Operation>) -> Result<()> {
-        self.what.check_pixels(Some(frame.dtype), Some(frame.channels))?;
+    fn draw(&self, frame: &Tensor, draws: Draws, operations: &mut Vec<Operation>) -> Result<()> {
+        self.what.check_pixels(Some(frame.dtype()), Some(channels_in(frame.shape())))?;
         if draws.uniform(CHANCE) < self.p {
             self.what.draw(frame, draws, operations)?;
         }

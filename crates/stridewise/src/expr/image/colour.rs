@@ -2,9 +2,10 @@
 
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail};
+use stridewise_core::tensor::Tensor;
 use stridewise_media::image::augment::Operation;
 
-use super::chain::{Augmentation, Frame, between, check_bytes};
+use super::chain::{Augmentation, between, check_bytes};
 use crate::expr::{Argument, Call, Draws, Expr};
 
 /// The widest kernel of a blur. Its time grows with its size.
@@ -19,11 +20,7 @@ pub enum Jitter {
     Between(f64, f64),
 }
 
-impl From<f64> for Jitter {
-    fn from(amount: f64) -> Self {
-        Self::By(amount)
-    }
-}
+variant_from!(Jitter::By: f64);
 
 impl From<(f64, f64)> for Jitter {
     fn from((least, greatest): (f64, f64)) -> Self {
@@ -231,7 +228,7 @@ impl Augmentation for ColorJitter {
         Ok(())
     }
 
-    fn draw(&self, _: Frame, draws: Draws, operations: &mut Vec<Operation>) -> Result<()> {
+    fn draw(&self, _: &Tensor, draws: Draws, operations: &mut Vec<Operation>) -> Result<()> {
         let mut order = [0, 1, 2, 3];
         for last in 1..order.len() {
             order.swap(last, draws.below((QUALITIES.len() + last) as u64, last + 1));
@@ -254,7 +251,7 @@ impl Augmentation for Grayscale {
         false
     }
 
-    fn draw(&self, _: Frame, _: Draws, operations: &mut Vec<Operation>) -> Result<()> {
+    fn draw(&self, _: &Tensor, _: Draws, operations: &mut Vec<Operation>) -> Result<()> {
         operations.push(Operation::Grayscale);
         Ok(())
     }
@@ -280,7 +277,7 @@ impl Augmentation for Solarize {
         false
     }
 
-    fn draw(&self, _: Frame, _: Draws, operations: &mut Vec<Operation>) -> Result<()> {
+    fn draw(&self, _: &Tensor, _: Draws, operations: &mut Vec<Operation>) -> Result<()> {
         operations.push(Operation::Solarize(self.0));
         Ok(())
     }
@@ -306,7 +303,7 @@ impl Augmentation for GaussianBlur {
         self.sigma.0 < self.sigma.1
     }
 
-    fn draw(&self, _: Frame, draws: Draws, operations: &mut Vec<Operation>) -> Result<()> {
+    fn draw(&self, _: &Tensor, draws: Draws, operations: &mut Vec<Operation>) -> Result<()> {
         operations.push(Operation::Blur { size: self.size, sigma: between(self.sigma, draws, 0) });
         Ok(())
     }

@@ -11,13 +11,14 @@ use stridewise_media::image::codec::{self, ImageHeader, Request};
 
 use super::frames::{as_only_frame, costly_image_step};
 use super::{OnBroken, Reading};
+use crate::expr::encoded::is_url;
 use crate::expr::{Call, Context, Expr, Holds, Outline, Properties, Step, Value};
 
 /// The options of [`Expr::decode_image`].
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct DecodeImage {
-    request: Request,
+    pub(super) request: Request,
     errors: OnBroken,
 }
 
@@ -116,7 +117,10 @@ impl DecodeImage {
             // A clip's frames may be joined into one tensor, which could not be told for reduced.
             Some(if lists == 0 { reading } else { Reading::exactly(reading.part) })
         };
-        let is_named = || matches!(row.input(0), Value::Text(_)) || row.reads_named_file();
+        let is_named = || {
+            let mut earlier = std::iter::successors(Some(row.expr()), |expr| expr.inputs().first());
+            matches!(row.input(0), Value::Text(_)) || earlier.any(Expr::fetches)
+        };
         let decode = |bytes: &[u8]| {
             codec::decode(bytes, &self.request, &reading)
                 .map_err(|error| if is_named() { self.unquoted(error, bytes) } else { error })
@@ -193,7 +197,7 @@ impl Step for DecodeImage {
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
         let lists = depth_of_files(row.input(0));
-        row.each_item(|file| self.run_one(file, lists))
+        row.each_item(&|file| self.run_one(file, lists))
     }
 }
 
@@ -215,10 +219,6 @@ fn check_array(dtype: Option<DType>, rank: Option<usize>) -> Result<()> {
         );
     }
     Ok(())
-}
-
-fn is_url(path: &str) -> bool {
-    path.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/'))
 }
 
 fn read_file(path: &str) -> Result<Vec<u8>> {

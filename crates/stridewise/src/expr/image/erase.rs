@@ -2,10 +2,12 @@
 
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail};
+use stridewise_core::tensor::Tensor;
 use stridewise_media::image::augment::Operation;
 
 use super::Fill;
-use super::chain::{Augmentation, Frame};
+use super::chain::{Augmentation, channels_in};
+use super::frames::size_in;
 use super::resized_crop::{DRAWS_OF_A_PART, check_scale_and_ratio, random_part};
 use crate::expr::{Call, Draws, Expr};
 
@@ -90,12 +92,12 @@ impl Augmentation for RandomErase {
         self.value.check(dtype, channels)
     }
 
-    fn draw(&self, frame: Frame, draws: Draws, operations: &mut Vec<Operation>) -> Result<()> {
+    fn draw(&self, frame: &Tensor, draws: Draws, operations: &mut Vec<Operation>) -> Result<()> {
         let ratio = (self.ratio.1.recip(), self.ratio.0.recip());
         let fits = |extent: usize, whole: usize| extent < whole;
-        if let Some(part) = random_part(frame.size, self.scale, ratio, draws, fits) {
-            let shape = [part[0].len(), part[1].len(), frame.channels];
-            let fill = self.value.pixels(shape, frame.dtype, draws, DRAWS_OF_A_PART)?;
+        if let Some(part) = random_part(size_in(frame.shape())?, self.scale, ratio, draws, fits) {
+            let shape = [part[0].len(), part[1].len(), channels_in(frame.shape())];
+            let fill = self.value.pixels(shape, frame.dtype(), draws, DRAWS_OF_A_PART)?;
             operations.push(Operation::Erase { part, fill });
         }
         Ok(())

@@ -1,6 +1,5 @@
 //! What later steps need to know of the file that their picture was decoded from.
 
-use std::borrow::Cow;
 use std::cell::LazyCell;
 
 use stridewise_core::error::Result;
@@ -9,15 +8,12 @@ use stridewise_media::image::codec::{self, Request};
 use stridewise_media::image::{ImageMode, Interpolation};
 
 use super::{DecodeImage, Reading};
-use crate::expr::{Argument, Context, Expr, Value};
+use crate::expr::encoded::with_contents;
+use crate::expr::{Context, Expr, Value};
 
 /// The mode of the last step, if that is `decode_image`.
 pub(in crate::expr) fn decoded_mode(expr: &Expr) -> Option<ImageMode> {
-    expr.step_as::<DecodeImage>()?;
-    match expr.call().keywords.iter().find(|(name, _)| *name == "mode") {
-        Some((_, Argument::Text(mode))) => mode.parse().ok(),
-        _ => Some(ImageMode::default()),
-    }
+    expr.step_as::<DecodeImage>().map(|step| step.request.mode)
 }
 
 /// What the `decode_image` that `made` descends from saw, if there is one.
@@ -29,13 +25,9 @@ fn decoding(mut made: Context<'_>) -> Option<Context<'_>> {
     Some(made)
 }
 
-/// The bytes of a `file` that has been decoded.
-fn bytes(file: &Value) -> Result<Cow<'_, [u8]>> {
-    Ok(match file.as_file()?.unwrap_or(file) {
-        Value::Bytes(bytes) => bytes.as_slice().into(),
-        Value::Text(path) => std::fs::read(path)?.into(),
-        array => array.tensor()?.to_vec::<u8>()?.into(),
-    })
+/// Passes the bytes of a `file` that has been decoded to `work`.
+fn with_bytes<T>(file: &Value, work: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    with_contents(file.as_file()?.unwrap_or(file), "image", work)
 }
 
 /// Whether any of the `files` that a row held has a palette.
@@ -44,7 +36,7 @@ fn has_palette(files: &Value) -> Result<bool> {
         Value::Null => Ok(false),
         // A broken one has become a null frame.
         Value::List(files) => Ok(files.iter().any(|file| has_palette(file).unwrap_or(false))),
-        file => Ok(codec::image_header(&bytes(file)?)?.mode == "P"),
+        file => Ok(with_bytes(file, codec::image_header)?.mode == "P"),
     }
 }
 
@@ -77,8 +69,8 @@ pub(super) fn was_transposed(made: Context<'_>, size: [usize; 2]) -> Result<bool
         let Some(first) = files.iter().find(|file| !file.is_null()) else { return Ok(false) };
         file = first;
     }
-    let file = bytes(file)?;
     let as_stored = Request { mode: ImageMode::Unchanged, upright: false, max_pixels: u64::MAX };
-    let stored = codec::decode(&file, &as_stored, &|_| Some(Reading::exactly([0..1, 0..1])))?;
+    let one_pixel = |_| Some(Reading::exactly([0..1, 0..1]));
+    let stored = with_bytes(file, |bytes| codec::decode(bytes, &as_stored, &one_pixel))?;
     Ok(stored.shape()[..2] != size)
 }

@@ -1,9 +1,11 @@
 //! `rand_augment` and `trivial_augment`.
 
 use stridewise_core::error::{Result, bail};
+use stridewise_core::tensor::Tensor;
 use stridewise_media::image::augment::{Operation, Warp};
 
-use super::chain::{Augmentation, Frame};
+use super::chain::Augmentation;
+use super::frames::size_in;
 use crate::expr::{Call, Draws, Expr};
 
 const GREATEST_MAGNITUDE: usize = 30;
@@ -94,8 +96,8 @@ impl Augmentation for RandAugment {
         true
     }
 
-    fn draw(&self, frame: Frame, draws: Draws, operations: &mut Vec<Operation>) -> Result<()> {
-        let shift = frame.size.map(|extent| 150.0 / 331.0 * extent as f64);
+    fn draw(&self, frame: &Tensor, draws: Draws, operations: &mut Vec<Operation>) -> Result<()> {
+        let shift = size_in(frame.shape())?.map(|extent| 150.0 / 331.0 * extent as f64);
         let strongest =
             Strongest { slope: 0.3, shift, degrees: 30.0, change: 0.9, bits_dropped: 4.0 };
         let turns = 0..self.num_ops as u64;
@@ -111,7 +113,7 @@ impl Augmentation for TrivialAugment {
         true
     }
 
-    fn draw(&self, _: Frame, draws: Draws, operations: &mut Vec<Operation>) -> Result<()> {
+    fn draw(&self, _: &Tensor, draws: Draws, operations: &mut Vec<Operation>) -> Result<()> {
         let strongest = Strongest {
             slope: 0.99,
             shift: [32.0; 2],

@@ -28,8 +28,7 @@ impl Expr {
         if views.check().is_err() {
             return views;
         }
-        let salt = Draws::salt("views", views.earlier_of_its_kind(), key);
-        let salts = Draws::new(count as u64, salt);
+        let salts = Draws::new(count as u64, views.salt(key));
         let view = |index| redrawn(self, salts.bits(index), &mut HashMap::new());
         let inputs = (0..count as u64).map(|index| view(index).unwrap_or_else(|| self.clone()));
         views.with_inputs(inputs.collect(), 0)
@@ -46,7 +45,7 @@ fn redrawn(expr: &Expr, view: u64, copies: &mut HashMap<Expr, Option<Expr>>) -> 
     let copy = (is_random || inputs.iter().any(Option::is_some)).then(|| {
         let inputs = inputs.into_iter().zip(expr.inputs());
         let inputs = inputs.map(|(copy, original)| copy.unwrap_or_else(|| original.clone()));
-        expr.with_inputs(inputs.collect(), expr.view().wrapping_add(view))
+        expr.with_inputs(inputs.collect(), view)
     });
     copies.insert(expr.clone(), copy.clone());
     copy

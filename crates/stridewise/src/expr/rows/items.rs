@@ -86,23 +86,18 @@ impl Context<'_> {
     /// What `run` makes of each item of the first input, at any depth, or of that input if it is no
     /// list. `run` sees the item as the first input, with the row's other inputs and draws. A null
     /// item stays null, and a struct of `bytes` and `path` is the file that it stands for.
-    #[cfg_attr(not(any(feature = "audio", feature = "image", feature = "text")), allow(dead_code))]
-    pub fn each_item(&self, run: impl Fn(&Context<'_>) -> Result<Value>) -> Result<Value> {
-        self.run_items(&run)
-    }
-
-    fn run_items(&self, run: &dyn Fn(&Context<'_>) -> Result<Value>) -> Result<Value> {
+    pub fn each_item(&self, run: &dyn Fn(&Context<'_>) -> Result<Value>) -> Result<Value> {
         match self.input(0) {
             Value::Null => Ok(Value::Null),
             Value::List(items) => Value::list_of(items.len(), |at| {
                 let values = self.values_of_item(at, items.len());
-                Context { values: &values, ..*self }.run_items(run)
+                Context { values: &values, ..*self }.each_item(run)
             }),
             input => {
                 let Some(file) = input.as_file()? else { return run(self) };
                 let mut values = self.values.to_vec();
                 values[self.of_input(0).node] = file.clone();
-                Context { values: &values, ..*self }.run_items(run)
+                Context { values: &values, ..*self }.each_item(run)
             }
         }
     }

@@ -4,7 +4,6 @@
 use std::any::Any;
 use std::fmt;
 use std::ops::{Deref, Range};
-use std::path::Path;
 use std::sync::Arc;
 
 /// Text that is cheap to clone.
@@ -66,20 +65,8 @@ impl From<&str> for Text {
     }
 }
 
-impl AsRef<Path> for Text {
-    fn as_ref(&self) -> &Path {
-        Path::new(&**self)
-    }
-}
-
 impl fmt::Debug for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(&**self, f)
-    }
-}
-
-impl fmt::Display for Text {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&**self, f)
     }
 }

@@ -25,18 +25,8 @@ pub enum ListItem {
     Numbers(Vec<Scalar>),
 }
 
-macro_rules! item_from {
-    ($variant:ident: $($rust:ty),*) => {$(
-        impl From<$rust> for ListItem {
-            fn from(item: $rust) -> Self {
-                Self::$variant(item.into())
-            }
-        }
-    )*};
-}
-
-item_from!(Column: Expr, &str, String);
-item_from!(Number: i32, i64, f64);
+variant_from!(ListItem::Column: Expr, &str, String);
+variant_from!(ListItem::Number: i32, i64, f64);
 
 /// The items joined on their first axis. A scalar, a text or a struct counts as one element, and a
 /// null item makes the row null. Dtypes are widened without loss, or it is an error.
@@ -97,10 +87,6 @@ impl ConcatList {
     }
 }
 
-fn is_string(rows: &Outline) -> bool {
-    matches!(rows.holds, Holds::Text | Holds::Bytes)
-}
-
 /// The items of `lists`, among which anything else counts as one item.
 fn join_lists<'a>(lists: impl Iterator<Item = &'a Value>) -> Result<Value> {
     let mut items = Vec::new();
@@ -130,7 +116,7 @@ impl Step for ConcatList {
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
-        let holds_objects = |input: &&Outline| input.nested.is_some() || is_string(input);
+        let holds_objects = |input: &&Outline| input.nested.is_some() || input.holds.is_string();
         if inputs.iter().any(holds_objects) {
             return self.outline_of_objects(inputs);
         }

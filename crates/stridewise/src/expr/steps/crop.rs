@@ -10,9 +10,7 @@ use stridewise_core::layout::{Dims, MAX_RANK};
 use super::flip::{axis_within, has_channels_first, leading_axes, looks_like_clip, on_arrays};
 #[cfg(feature = "image")]
 use crate::expr::image::Reading;
-use crate::expr::{
-    Argument, Call, Context, Draws, Expr, Move, Outline, Placement, Properties, Step, Value,
-};
+use crate::expr::{Argument, Call, Context, Draws, Expr, Move, Outline, Properties, Step, Value};
 
 /// The most that a crop keeps, or what a resize makes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,11 +26,8 @@ pub enum CropSize {
     Column(Expr),
 }
 
-impl From<usize> for CropSize {
-    fn from(extent: usize) -> Self {
-        Self::First(extent)
-    }
-}
+variant_from!(CropSize::First: usize);
+variant_from!(CropSize::Column: Expr);
 
 impl<const N: usize> From<[usize; N]> for CropSize {
     fn from(extents: [usize; N]) -> Self {
@@ -43,12 +38,6 @@ impl<const N: usize> From<[usize; N]> for CropSize {
 impl<const N: usize> From<[Option<usize>; N]> for CropSize {
     fn from(extents: [Option<usize>; N]) -> Self {
         Self::Some(extents.into())
-    }
-}
-
-impl From<Expr> for CropSize {
-    fn from(column: Expr) -> Self {
-        Self::Column(column)
     }
 }
 
@@ -223,12 +212,7 @@ impl Step for Crop {
     }
 
     fn properties(&self) -> Properties {
-        Properties {
-            is_random: self.key.is_some(),
-            key: self.key.unwrap_or(0),
-            placement: Placement::Picked,
-            ..Properties::default()
-        }
+        Properties::picking(self.key)
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

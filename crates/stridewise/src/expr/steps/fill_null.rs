@@ -45,9 +45,7 @@ impl Step for FillNull {
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
         match inputs[0].holds {
-            Holds::Text | Holds::Bytes | Holds::Lists | Holds::Structs => {
-                self.within_lists(None)?.outline(inputs)
-            }
+            holds if holds.is_object() => self.within_lists(None)?.outline(inputs),
             Holds::Unknown => Ok(inputs[0].clone()),
             _ => inputs[0].numbers()?.holding(self.0),
         }

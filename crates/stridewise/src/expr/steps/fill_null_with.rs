@@ -38,7 +38,7 @@ fn written(value: &Cell) -> Option<Argument> {
 }
 
 /// What takes the place of nulls.
-pub(super) struct FillNullWith(pub Value);
+pub(in crate::expr) struct FillNullWith(pub Value);
 
 impl FillNullWith {
     /// Whether rows of this outline have a place for the value, at any depth.
@@ -139,16 +139,8 @@ impl Step for FillNullWith {
     }
 
     fn properties(&self) -> Properties {
-        let stacks = self.string_for_null().is_some();
+        let stacks = self.0.as_string().is_some();
         Properties { mends: true, takes_null: true, stacks, ..Properties::default() }
-    }
-
-    fn string_for_null(&self) -> Option<&[u8]> {
-        match &self.0 {
-            Value::Text(text) => Some(text.as_bytes()),
-            Value::Bytes(bytes) => Some(bytes.as_slice()),
-            _ => None,
-        }
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

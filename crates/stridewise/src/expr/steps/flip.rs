@@ -5,7 +5,7 @@ use stridewise_core::layout::wrap_axis;
 
 #[cfg(feature = "image")]
 use crate::expr::image::Reading;
-use crate::expr::{Call, Context, Draws, Expr, Move, Outline, Placement, Properties, Step, Value};
+use crate::expr::{Call, Context, Draws, Expr, Move, Outline, Properties, Step, Value};
 
 impl Expr {
     /// The row reversed on `axis`, with probability `p`. Another `key` gives other draws.
@@ -46,7 +46,7 @@ pub(in crate::expr) fn has_channels_first(shape: &[usize]) -> bool {
 /// Whether an array of `shape`, within so many `lists`, looks like the frames of a clip, with their
 /// channels first or last.
 pub(super) fn looks_like_clip(lists: usize, shape: &[usize]) -> bool {
-    lists + shape.len() > 3 && (matches!(shape, [.., 5.., 5.., _]) || has_channels_first(shape))
+    lists + shape.len() > 3 && (matches!(shape, [.., (5..), (5..), _]) || has_channels_first(shape))
 }
 
 /// An array's own number for an `axis` of its row. The `lists` around it count as the row's first axes.
@@ -109,12 +109,7 @@ impl Step for Flip {
     }
 
     fn properties(&self) -> Properties {
-        Properties {
-            is_random: true,
-            key: self.key,
-            placement: Placement::Picked,
-            ..Properties::default()
-        }
+        Properties::picking(Some(self.key))
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

@@ -17,5 +17,6 @@ mod slice;
 pub use apply::RowFunction;
 pub use concat_list::{ListItem, concat_list};
 pub use crop::CropSize;
+pub(super) use fill_null_with::FillNullWith;
 pub(crate) use read_bytes::MissingFile;
 pub(super) use read_bytes::ReadBytes;

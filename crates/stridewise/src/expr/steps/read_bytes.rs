@@ -38,7 +38,7 @@ impl ReadBytes {
         for row in rows {
             starts.push(paths.borrow().len());
             // A row that fails here fails at the same item below.
-            _ = row.each_item(|item| {
+            _ = row.each_item(&|item| {
                 if let Value::Text(path) = item.input(0) {
                     paths.borrow_mut().push(path.clone());
                 }
@@ -50,7 +50,7 @@ impl ReadBytes {
         let files = self.0.read(&names, first.evaluator.home.as_deref())?;
         let contents = |(row, &start): (&Context<'_>, &usize)| {
             let files = RefCell::new(files[start..].iter().cloned());
-            row.each_item(|item| match item.input(0) {
+            row.each_item(&|item| match item.input(0) {
                 Value::Text(_) => {
                     let file = files.borrow_mut().next().expect("each path has been read");
                     file.map(Value::Bytes).map_err(mark_if_missing)
@@ -87,16 +87,6 @@ impl Step for ReadBytes {
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
         self.run_together(&[*row])?.remove(0)
-    }
-}
-
-impl Context<'_> {
-    /// Whether the first input comes of a file that the row named. That could be any file, such as a
-    /// key, so no error may quote it.
-    #[cfg_attr(not(any(feature = "audio", feature = "image")), allow(dead_code))]
-    pub fn reads_named_file(&self) -> bool {
-        let mut earlier = std::iter::successors(Some(self.expr()), |expr| expr.inputs().first());
-        earlier.any(Expr::fetches)
     }
 }
 

@@ -6,9 +6,7 @@ use stridewise_core::convert::Take;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::Dims;
 
-use crate::expr::{
-    Call, Context, Draws, Expr, Holds, Move, Outline, Placement, Properties, Step, Value,
-};
+use crate::expr::{Call, Context, Draws, Expr, Holds, Move, Outline, Properties, Step, Value};
 
 impl Expr {
     /// One random item of a list or of a tensor's first axis, or null if there is none. With `n`,
@@ -49,13 +47,7 @@ impl Step for Sample {
     }
 
     fn properties(&self) -> Properties {
-        Properties {
-            is_random: true,
-            key: self.key,
-            mends: true,
-            placement: Placement::Picked,
-            ..Properties::default()
-        }
+        Properties { mends: true, ..Properties::picking(Some(self.key)) }
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

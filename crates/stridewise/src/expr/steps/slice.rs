@@ -5,9 +5,7 @@ use std::ops::Range;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::Dims;
 
-use crate::expr::{
-    Call, Context, Draws, Expr, Holds, Move, Outline, Placement, Properties, Step, Value,
-};
+use crate::expr::{Call, Context, Draws, Expr, Holds, Move, Outline, Properties, Step, Value};
 
 impl Expr {
     /// A part of the first axis, as Python slices it: negative positions count from the end. Text
@@ -39,7 +37,7 @@ impl Slice {
 
 impl Step for Slice {
     fn properties(&self) -> Properties {
-        Properties { placement: Placement::Picked, ..Properties::default() }
+        Properties::picking(None)
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {

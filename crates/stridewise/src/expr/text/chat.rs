@@ -66,15 +66,11 @@ impl Expr {
             Tools::Json(json) => ("tools", Argument::Json(json)),
         }));
         call = call.keyword("add_generation_prompt", options.add_generation_prompt, false);
-        self.then(call, Chat(Renderer::new(tokenizer, &options).map(Arc::new)))
+        self.try_then(call, Chat::new(tokenizer, &options))
     }
 }
 
-/// It holds the error of a wrong argument, which `check` reports.
-pub(super) struct Chat(pub Result<Arc<Renderer>>);
-
-/// What `chat` shares with its `assistant_mask`.
-pub(super) struct Renderer {
+pub(super) struct Chat {
     pub tokenizer: Tokenizer,
     /// The template for conversations without tools, and that for those with them.
     pub templates: [Arc<ChatTemplate>; 2],
@@ -97,7 +93,7 @@ thread_local! {
     static LATEST: Cell<Option<(Tensor, Rendered)>> = const { Cell::new(None) };
 }
 
-impl Renderer {
+impl Chat {
     fn new(tokenizer: &Tokenizer, options: &ChatOptions) -> Result<Self> {
         let definition = tokenizer.definition();
         let compile = |has_tools| {
@@ -110,7 +106,7 @@ impl Renderer {
             Some(Tools::Json(json)) => (first.clone(), Some(Data::from(&**json).as_tools()?)),
             Some(Tools::Column(_)) => (compile(true)?, None),
         };
-        let mut renderer = Self {
+        let mut chat = Self {
             tokenizer: tokenizer.clone(),
             templates: [first, second],
             tools,
@@ -119,13 +115,13 @@ impl Renderer {
         };
         // Some templates write the day's date. That matters to a state only if its length differs.
         let greeting = Data::from(r#"[{"role": "user", "content": "Hello"}]"#);
-        let sample = Conversation::new(&greeting, renderer.tools.clone().unwrap_or(Data::none()))?;
-        let ids = renderer.render(sample).and_then(|sample| tokenizer.encode(&sample.text, false));
+        let sample = Conversation::new(&greeting, chat.tools.clone().unwrap_or(Data::none()))?;
+        let ids = chat.render(sample).and_then(|sample| tokenizer.encode(&sample.text, false));
         let length = ids.map_or(0, |ids| ids.len());
-        let [plain, with_tools] = renderer.templates.each_ref().map(|template| template.source());
+        let [plain, with_tools] = chat.templates.each_ref().map(|template| template.source());
         let all = format!("{length} {plain} {with_tools}");
-        renderer.fingerprint = XxHash3_64::oneshot_with_seed(renderer.fingerprint, all.as_bytes());
-        Ok(renderer)
+        chat.fingerprint = XxHash3_64::oneshot_with_seed(chat.fingerprint, all.as_bytes());
+        Ok(chat)
     }
 
     fn render(&self, conversation: Conversation) -> Result<Rendered> {
@@ -155,10 +151,6 @@ impl Renderer {
 }
 
 impl Step for Chat {
-    fn check(&self, _inputs: &[Expr]) -> Result<()> {
-        self.0.clone().map(drop)
-    }
-
     fn properties(&self) -> Properties {
         Properties { is_costly: true, ..Properties::default() }
     }
@@ -170,9 +162,8 @@ impl Step for Chat {
     }
 
     fn run(&self, row: &Context<'_>) -> Result<Value> {
-        let renderer = self.0.as_ref().map_err(Clone::clone)?;
-        let rendered = renderer.render(renderer.conversation(row)?)?;
-        let ids = ids_as_row(renderer.tokenizer.encode(&rendered.text, false)?)?;
+        let rendered = self.render(self.conversation(row)?)?;
+        let ids = ids_as_row(self.tokenizer.encode(&rendered.text, false)?)?;
         LATEST.set(Some((ids.tensor()?, rendered)));
         Ok(ids)
     }

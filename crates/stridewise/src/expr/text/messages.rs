@@ -28,8 +28,7 @@ pub(super) fn data_of(chat: &Context<'_>, input: usize) -> Result<Data> {
         let parts = (0..made.inputs().count()).map(|part| data_of(&made, part));
         return parts.collect::<Result<Vec<_>>>().map(Data::joined);
     }
-    let column = evaluator.program.nodes[node].column.map(|column| &evaluator.columns[column]);
-    let is_arrow = !matches!(column, Some(StoredColumn::Listed(..)));
+    let is_arrow = !matches!(evaluator.stored(node), Some(StoredColumn::Listed(..)));
     data(chat.input(input), evaluator.outline(node).nested.as_ref().filter(|_| is_arrow))
 }
 
@@ -79,8 +78,7 @@ fn data_in(value: &Value, field: Option<&Field>) -> Result<Data> {
 
 fn number(value: &Value) -> Result<Data> {
     let dtype = value.form()?.0;
-    let number = value.copied_as(dtype)?;
-    Ok(match Scalar::decode(dtype, number.to_ref().as_bytes().unwrap_or_default()) {
+    Ok(match value.tensor()?.to_ref().get(&[])? {
         number if dtype == DType::Bool => Data::from(number.to_f64() != 0.0),
         Scalar::Int(number) => Data::from(number),
         number => Data::from(number.to_f64()),

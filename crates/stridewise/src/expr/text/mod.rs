@@ -15,8 +15,8 @@ use super::Program;
 impl Program {
     /// A fingerprint of each step that makes tokens. States store them, so they never change.
     pub(crate) fn tokenizers(&self) -> impl Iterator<Item = u64> {
-        self.nodes.iter().filter_map(|node| match node.expr.step_as() {
-            Some(Chat(renderer)) => renderer.as_ref().ok().map(|renderer| renderer.fingerprint),
+        self.nodes.iter().filter_map(|node| match node.expr.step_as::<Chat>() {
+            Some(chat) => Some(chat.fingerprint),
             None => node.expr.step_as().map(Tokenize::fingerprint),
         })
     }

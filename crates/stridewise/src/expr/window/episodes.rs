@@ -57,12 +57,9 @@ fn changes(evaluator: &Evaluator, node: usize, rows: &[usize]) -> Result<Vec<usi
         (1..items.len()).filter(|&place| items[place] != items[place - 1]).collect()
     }
 
-    let stored = evaluator.program.nodes[node].column.map(|column| &evaluator.columns[column]);
-    if let Some(StoredColumn::Strings(cells) | StoredColumn::Bytes(cells)) = stored {
-        return Ok(of(&rows
-            .iter()
-            .map(|&row| cells.stored_bytes(row))
-            .collect::<Result<Vec<_>>>()?));
+    if let Some(cells) = evaluator.stored_strings(node) {
+        let strings: Result<Vec<_>> = rows.iter().map(|&row| cells.stored_bytes(row)).collect();
+        return Ok(of(&strings?));
     }
     if let Some(Stack { values, nulls }) = evaluator.run_block(node, rows)
         && let Some(bytes) = values.to_ref().as_bytes().filter(|_| nulls.is_empty())
@@ -79,17 +76,15 @@ fn changes(evaluator: &Evaluator, node: usize, rows: &[usize]) -> Result<Vec<usi
 
 fn keys(evaluator: &Evaluator, node: usize, rows: &[usize]) -> Result<Vec<Key>> {
     let key = |value: &Value| {
-        Ok(match value {
-            Value::Null => None,
-            Value::Text(text) => Some((Dims::new(), text.as_bytes().into())),
-            Value::Bytes(bytes) => Some((Dims::new(), bytes.as_slice().into())),
-            _ => {
-                let tensor =
-                    value.tensor().map_err(|error| error.within("within"))?.to_contiguous()?;
-                let bytes = tensor.to_ref().as_bytes().expect("it is contiguous");
-                Some((tensor.shape().into(), bytes.into()))
-            }
-        })
+        if value.is_null() {
+            return Ok(None);
+        }
+        if let Some((_, string)) = value.as_string() {
+            return Ok(Some((Dims::new(), string.into())));
+        }
+        let tensor = value.tensor().map_err(|error| error.within("within"))?.to_contiguous()?;
+        let bytes = tensor.to_ref().as_bytes().expect("it is contiguous");
+        Ok(Some((tensor.shape().into(), bytes.into())))
     };
     evaluator.run(&[node], rows, &[])?[0].iter().map(key).collect()
 }
@@ -130,12 +125,18 @@ impl Seen {
     }
 }
 
-/// Refuses a table in which a value of the node `within` comes back.
-pub(super) fn check_whole(evaluator: &Evaluator, within: usize) -> Result<()> {
-    Seen::default().add(evaluator, within, &|row| format!("row {row}"))
+impl Evaluator {
+    /// Refuses a table in which a value of some window's `within` comes back.
+    pub fn check_order(&self) -> Result<()> {
+        for (within, user) in self.program.withins() {
+            let checked = Seen::default().add(self, within, &|row| format!("row {row}"));
+            checked.map_err(|error| error.within(user))?;
+        }
+        Ok(())
+    }
 }
 
-/// [`check_whole`], for a file that comes a piece at a time.
+/// [`Evaluator::check_order`], for a file that comes a piece at a time.
 pub(crate) struct EpisodeCheck {
     program: Arc<Program>,
     within: usize,

@@ -194,20 +194,11 @@ impl Step for Window {
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
         match (inputs[0].holds, self.fill()) {
             (Holds::Unknown, None) => Ok(inputs[0].clone()),
-            (Holds::Text | Holds::Bytes | Holds::Lists | Holds::Structs, None) => {
-                Ok(Outline::list_of(inputs[0]))
-            }
+            (holds, None) if holds.is_object() => Ok(Outline::list_of(inputs[0])),
             (_, fill) => {
                 let rows = fill.into_iter().try_fold(inputs[0].numbers()?, Outline::holding)?;
                 Ok(Outline { rank: rows.rank.map(|rank| rank + 1), ..rows })
             }
-        }
-    }
-
-    fn check_table(&self, row: &Context<'_>) -> Result<()> {
-        match row.evaluator.program.nodes[row.node].inputs.get(1) {
-            Some(&within) => episodes::check_whole(row.evaluator, within),
-            None => Ok(()),
         }
     }
 

@@ -3,16 +3,7 @@
 use stridewise_core::error::Result;
 
 use super::{BoundWindow, Edge, EpisodeCheck, Window};
-use crate::expr::{Evaluator, Expr, Program, Properties};
-
-impl Expr {
-    /// Whether any of its steps has this property.
-    pub(crate) fn has_step(&self, has: impl Fn(Properties) -> bool) -> bool {
-        let mut program = Program::default();
-        program.add(self, "");
-        program.any(has)
-    }
-}
+use crate::expr::{Evaluator, Program};
 
 impl Program {
     /// How many rows before its own a row may be made from, and how many after.
@@ -36,17 +27,24 @@ impl Program {
         windows.any(|window| window.edge == Edge::Drop)
     }
 
-    /// A check for each expression that is some window's `within`.
-    pub(crate) fn episode_checks(&self) -> Vec<EpisodeCheck> {
-        let mut checks: Vec<EpisodeCheck> = Vec::new();
+    /// Each node that is some window's `within`, and what errors call the first such window.
+    pub(super) fn withins(&self) -> Vec<(usize, String)> {
+        let mut found = Vec::new();
         for node in self.nodes.iter().filter(|node| node.expr.step_as::<Window>().is_some()) {
-            if let Some(within) = node.expr.inputs().get(1)
-                && checks.iter().all(|check| check.within() != within)
+            if let Some(&within) = node.inputs.get(1)
+                && found.iter().all(|&(known, _)| known != within)
             {
-                checks.push(EpisodeCheck::new(within, &format!("{}: window", node.user)));
+                found.push((within, format!("{}: window", node.user)));
             }
         }
-        checks
+        found
+    }
+
+    /// A check for each of those.
+    pub(crate) fn episode_checks(&self) -> Vec<EpisodeCheck> {
+        let check =
+            |(within, user): (usize, String)| EpisodeCheck::new(&self.nodes[within].expr, &user);
+        self.withins().into_iter().map(check).collect()
     }
 }
 
