@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use scopeguard::defer;
 
-use super::Buffer;
-use super::block::Block;
+use super::{Buffer, block};
 use crate::error::Result;
 
 /// A source of memory.
@@ -24,16 +23,6 @@ pub unsafe trait Allocator: Send + Sync {
     ///
     /// Every byte must be written before it is read or handed to a user.
     unsafe fn allocate(&self, len: usize) -> Result<Buffer>;
-
-    /// `len` zeros.
-    fn allocate_zeroed(&self, len: usize) -> Result<Buffer> {
-        // SAFETY: by the trait's contract the bytes are ours alone, and they are filled at once.
-        unsafe {
-            let buffer = self.allocate(len)?;
-            buffer.as_ptr().cast_mut().write_bytes(0, len);
-            Ok(buffer)
-        }
-    }
 }
 
 /// The process's own memory, whose large blocks are recycled. Scratch memory always comes from it.
@@ -44,16 +33,8 @@ pub struct Pool;
 unsafe impl Allocator for Pool {
     #[inline]
     unsafe fn allocate(&self, len: usize) -> Result<Buffer> {
-        let (block, start) = Block::uninit(len)?;
-        // SAFETY: the block owns `len` bytes from `start`, and nothing else refers to them.
-        Ok(unsafe { Buffer::owned(start, len, block) })
-    }
-
-    /// The pages cost nothing until they are touched.
-    fn allocate_zeroed(&self, len: usize) -> Result<Buffer> {
-        let (block, start) = Block::zeroed(len)?;
-        // SAFETY: the block owns `len` bytes from `start`, and nothing else refers to them.
-        Ok(unsafe { Buffer::owned(start, len, block) })
+        // SAFETY: the caller's promise.
+        unsafe { block::uninit(len) }
     }
 }
 
@@ -117,10 +98,6 @@ unsafe impl Allocator for SharedAllocator {
             }
         }
     }
-
-    fn allocate_zeroed(&self, len: usize) -> Result<Buffer> {
-        self.0.as_deref().unwrap_or(&Pool).allocate_zeroed(len)
-    }
 }
 
 // SAFETY: it passes on the buffers of another allocator.
@@ -129,9 +106,5 @@ unsafe impl<A: Allocator + ?Sized> Allocator for &A {
     unsafe fn allocate(&self, len: usize) -> Result<Buffer> {
         // SAFETY: the caller's promise.
         unsafe { A::allocate(self, len) }
-    }
-
-    fn allocate_zeroed(&self, len: usize) -> Result<Buffer> {
-        A::allocate_zeroed(self, len)
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 
 use memmap2::{MmapMut, MmapRaw};
 
-use super::{ALIGNMENT, out_of_memory, try_vec};
+use super::{ALIGNMENT, Buffer, out_of_memory, try_vec};
 use crate::error::Result;
 use crate::process::{PerProcess, Setting, count_from_env};
 use crate::threads::lock;
@@ -38,53 +38,49 @@ pub fn set_pool_limit(nbytes: usize) {
     recycle(None);
 }
 
-/// Uninitialised or zeroed memory that starts on a cache line.
-pub(super) struct Block(Memory);
-
-enum Memory {
-    Heap(Vec<MaybeUninit<u8>>),
-    Mapped(Option<Mapping>),
+/// `len` bytes of anything, which start on a cache line.
+///
+/// # Safety
+///
+/// Every byte must be written before it is read or handed to a user.
+#[inline]
+pub(super) unsafe fn uninit(len: usize) -> Result<Buffer> {
+    if len >= MAPPED_FROM {
+        return mapped(len);
+    }
+    // Asking the system's allocator for alignment takes it off its fast path, so a little more is
+    // asked for and the start is rounded up.
+    let mut heap = try_vec::<MaybeUninit<u8>>(len + ALIGNMENT)?;
+    let start = align(heap.as_mut_ptr().cast(), ALIGNMENT);
+    // SAFETY: the vector owns `len` bytes from `start`, which the caller writes.
+    Ok(unsafe { Buffer::owned(start, len, heap) })
 }
 
-impl Block {
-    /// A block of at least `len` bytes of anything, and its start.
-    #[inline]
-    pub fn uninit(len: usize) -> Result<(Self, *mut u8)> {
-        if len < MAPPED_FROM {
-            // Asking the system's allocator for alignment takes it off its fast path, so a little
-            // more is asked for and the start is rounded up.
-            let mut heap = try_vec::<MaybeUninit<u8>>(len + ALIGNMENT)?;
-            let start = align(heap.as_mut_ptr().cast(), ALIGNMENT);
-            return Ok((Self(Memory::Heap(heap)), start));
-        }
-        let mapping = reuse(len).map_or_else(|| Mapping::new(len, len >= HUGE_FROM), Ok)?;
-        Ok(mapping.into_block())
-    }
-
-    /// A block of `len` bytes that are safe to read, and its start. Only a small one is cleared:
-    /// a mapping starts as zeros, and its earlier users wrote nothing but whole values to it.
-    pub fn initialised(len: usize) -> Result<(Self, *mut u8)> {
-        if len < MAPPED_FROM { Self::zeroed(len) } else { Self::uninit(len) }
-    }
-
-    /// A block of `len` zeros whose pages cost nothing until touched, and its start.
-    pub fn zeroed(len: usize) -> Result<(Self, *mut u8)> {
-        if len >= MAPPED_FROM {
-            return Ok(Mapping::new(len, false)?.into_block());
-        }
-        let (block, start) = Self::uninit(len)?;
-        // SAFETY: the block is ours alone and holds `len` bytes from `start`.
-        unsafe { start.write_bytes(0, len) };
-        Ok((block, start))
-    }
+/// `len` bytes that are safe to read. Only a small block is cleared: a mapping starts as zeros, and
+/// its earlier users wrote nothing but whole values to it.
+pub(super) fn initialised(len: usize) -> Result<Buffer> {
+    if len < MAPPED_FROM { zeroed(len) } else { mapped(len) }
 }
 
-impl Drop for Block {
+fn mapped(len: usize) -> Result<Buffer> {
+    Ok(reuse(len).map_or_else(|| Mapping::new(len, len >= HUGE_FROM), Ok)?.lend(len))
+}
+
+/// `len` zeros, whose pages cost nothing until they are touched.
+pub(crate) fn zeroed(len: usize) -> Result<Buffer> {
+    if len >= MAPPED_FROM {
+        return Ok(Mapping::new(len, false)?.lend(len));
+    }
+    // SAFETY: the bytes are ours alone, and are filled at once.
+    unsafe { uninit(len).inspect(|bytes| bytes.as_ptr().cast_mut().write_bytes(0, len)) }
+}
+
+/// A mapping that is in use, and then goes back to the pool.
+struct Lent(Option<Mapping>);
+
+impl Drop for Lent {
     fn drop(&mut self) {
-        match &mut self.0 {
-            Memory::Heap(heap) => drop(std::mem::take(heap)),
-            Memory::Mapped(mapping) => recycle(mapping.take().filter(Mapping::is_worth_keeping)),
-        }
+        recycle(self.0.take().filter(Mapping::is_worth_keeping));
     }
 }
 
@@ -110,9 +106,11 @@ impl Mapping {
         Ok(Self { map: map.into(), capacity, huge })
     }
 
-    fn into_block(self) -> (Block, *mut u8) {
+    fn lend(self, len: usize) -> Buffer {
+        assert!(len <= self.capacity);
         let start = align(self.map.as_mut_ptr(), if self.huge { HUGE_PAGE } else { ALIGNMENT });
-        (Block(Memory::Mapped(Some(self))), start)
+        // SAFETY: the mapping has `capacity` bytes from `start`, and nothing else refers to them.
+        unsafe { Buffer::owned(start, len, Lent(Some(self))) }
     }
 
     /// Large zeroed blocks have small pages, which would slow every later user.

@@ -46,7 +46,7 @@ impl Buffer {
         Self { start, len, writable, owner: Arc::new(ForeignOwner(Some(owner))) }
     }
 
-    /// Wraps writable memory of our own, whose `owner` holds no other buffer.
+    /// Wraps writable memory of our own, whose `owner` holds no foreign buffer.
     ///
     /// # Safety
     ///

@@ -9,6 +9,7 @@ mod pooled;
 mod workspace;
 
 pub use allocator::{Allocator, Pool, SharedAllocator, allocating_from};
+pub(crate) use block::zeroed;
 pub use block::{get_pool_limit, set_pool_limit};
 pub use buffer::Buffer;
 pub use pooled::PooledBytes;

@@ -2,8 +2,7 @@
 
 use std::ops::{Deref, DerefMut, Range};
 
-use super::Buffer;
-use super::block::Block;
+use super::{Buffer, block};
 use crate::error::Result;
 
 /// Aligned bytes from the pool. They are safe to read, but hold leftovers until they are written.
@@ -13,9 +12,7 @@ pub struct PooledBytes(Buffer);
 impl PooledBytes {
     /// `len` bytes of any value.
     pub fn new(len: usize) -> Result<Self> {
-        let (block, start) = Block::initialised(len)?;
-        // SAFETY: the block owns `len` initialised bytes from `start`, and is ours alone.
-        Ok(Self(unsafe { Buffer::owned(start, len, block) }))
+        block::initialised(len).map(Self)
     }
 
     /// Shares `written` as a read-only buffer. No leftover may remain in that range, or a user

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use super::block::Block;
 use super::{ALIGNMENT, Allocator, Buffer, Pool, SharedAllocator};
 use crate::error::Result;
 use crate::threads::lock;
@@ -32,40 +31,28 @@ use crate::threads::lock;
 pub struct Workspace(Arc<Mutex<State>>);
 
 struct State {
-    arena: Arc<Arena>,
+    /// It is only ever read through the claims on it.
+    arena: Buffer,
     used: usize,
     spilled: usize,
     open_cycles: usize,
 }
 
-struct Arena {
-    _block: Block,
-    start: *mut u8,
-    capacity: usize,
-}
-
-// SAFETY: the pointer is into the block, which any thread may use, and claims never overlap.
-unsafe impl Send for Arena {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Arena {}
-
-impl Arena {
-    fn new(capacity: usize) -> Result<Arc<Self>> {
-        let (_block, start) = Block::uninit(capacity)?;
-        Ok(Arc::new(Self { _block, start, capacity }))
-    }
+fn new_arena(capacity: usize) -> Result<Buffer> {
+    // SAFETY: whoever claims some of the bytes must write them before they are read.
+    unsafe { Pool.allocate(capacity) }
 }
 
 impl Workspace {
     /// A workspace that starts with room for `nbytes`.
     pub fn new(nbytes: usize) -> Result<Self> {
-        let state = State { arena: Arena::new(nbytes)?, used: 0, spilled: 0, open_cycles: 0 };
+        let state = State { arena: new_arena(nbytes)?, used: 0, spilled: 0, open_cycles: 0 };
         Ok(Self(Arc::new(Mutex::new(state))))
     }
 
     /// The bytes that a cycle can take without spilling.
     pub fn capacity(&self) -> usize {
-        lock(&self.0).arena.capacity
+        lock(&self.0).arena.len()
     }
 
     /// The bytes that did not fit in the latest cycle.
@@ -78,29 +65,25 @@ impl Workspace {
     pub fn cycle(&self) -> Result<Cycle> {
         let mut state = lock(&self.0);
         if state.open_cycles == 0 {
-            if Arc::get_mut(&mut state.arena).is_none() {
-                state.arena = Arena::new(state.arena.capacity)?;
+            if !state.arena.is_unique() {
+                state.arena = new_arena(state.arena.len())?;
             }
             (state.used, state.spilled) = (0, 0);
         }
         state.open_cycles += 1;
         Ok(Cycle(self.clone()))
     }
-
-    pub(crate) fn allocator(&self) -> &dyn Allocator {
-        &*self.0
-    }
 }
 
 impl State {
     /// The next `len` bytes and what keeps them alive, or `None` if they spill.
-    fn claim(&mut self, len: usize) -> Option<(Arc<Arena>, *mut u8)> {
+    fn claim(&mut self, len: usize) -> Option<(Buffer, *mut u8)> {
         let rounded = len.checked_next_multiple_of(ALIGNMENT)?;
-        if self.used.saturating_add(len) > self.arena.capacity {
+        if self.used.saturating_add(len) > self.arena.len() {
             self.spilled = self.spilled.saturating_add(rounded);
             return None;
         }
-        let start = self.arena.start.wrapping_add(self.used);
+        let start = self.arena.as_ptr().wrapping_add(self.used).cast_mut();
         self.used += rounded;
         Some((self.arena.clone(), start))
     }
@@ -144,7 +127,7 @@ impl Drop for Cycle {
         // A workspace that cannot grow goes on spilling, and the spill reports the failure.
         if state.open_cycles == 0
             && state.spilled > 0
-            && let Ok(grown) = Arena::new(state.used.saturating_add(state.spilled))
+            && let Ok(grown) = new_arena(state.used.saturating_add(state.spilled))
         {
             (state.arena, state.used) = (grown, 0);
         }

@@ -8,7 +8,7 @@ use std::any::Any;
 use crate::dtype::{DType, Element};
 use crate::error::{Result, bail};
 use crate::layout::{Index, Layout};
-use crate::memory::{Allocator, Buffer, Pool, Workspace};
+use crate::memory::{Allocator, Buffer, SharedAllocator, Workspace, zeroed};
 pub use borrowed::{TensorMut, TensorRef};
 
 /// A strided view that shares ownership of its memory. Cloning it copies no elements.
@@ -73,14 +73,8 @@ impl Tensor {
 
     /// A row-major tensor of zeros, whose pages cost nothing until they are touched.
     pub fn zeros(shape: &[usize], dtype: DType) -> Result<Self> {
-        Self::zeroed(shape, dtype, Pool)
-    }
-
-    /// A row-major tensor of zeros from `allocator`.
-    #[doc(hidden)]
-    pub fn zeroed(shape: &[usize], dtype: DType, allocator: impl Allocator) -> Result<Self> {
         let layout = Layout::new(shape, dtype)?;
-        Self::from_buffer(allocator.allocate_zeroed(layout.nbytes())?, 0, layout)
+        Self::from_buffer(zeroed(layout.nbytes())?, 0, layout)
     }
 
     /// A new row-major tensor with whatever its memory last held.
@@ -226,6 +220,11 @@ impl Tensor {
 impl Workspace {
     /// A row-major tensor of zeros in this workspace.
     pub fn zeros(&self, shape: &[usize], dtype: DType) -> Result<Tensor> {
-        Tensor::zeroed(shape, dtype, self.allocator())
+        // SAFETY: the tensor is new and dense, and all its bytes are filled at once.
+        unsafe {
+            let tensor = Tensor::uninit(shape, dtype, SharedAllocator::from(self))?;
+            tensor.as_ptr().cast_mut().write_bytes(0, tensor.layout.nbytes());
+            Ok(tensor)
+        }
     }
 }
