@@ -16,6 +16,7 @@ use smallvec::SmallVec;
 
 use crate::dtype::DType;
 use crate::error::{Result, bail};
+pub(crate) use views::distinct_axes;
 pub use views::{Index, permutation, resolve_shape, wrap_axis, wrap_index};
 
 /// The most axes that a tensor can have.

@@ -71,8 +71,9 @@ pub fn permutation(axes: &[isize], rank: usize) -> Result<Dims> {
     }
 }
 
+/// `axes` wrapped, unless one is repeated.
 #[inline]
-fn distinct_axes(axes: &[isize], rank: usize) -> Result<Dims> {
+pub(crate) fn distinct_axes(axes: &[isize], rank: usize) -> Result<Dims> {
     let mut wrapped = Dims::from_elem(0, axes.len());
     let places = &mut wrapped[..];
     for (at, &axis) in axes.iter().enumerate() {

@@ -18,7 +18,7 @@ mod worker;
 
 use crate::dtype::{DType, Kind};
 use crate::error::{Result, bail};
-use crate::layout::{Dims, wrap_axis};
+use crate::layout::{Dims, distinct_axes};
 use crate::memory::{SharedAllocator, Workspace};
 use crate::tensor::{Tensor, TensorRef};
 pub use stats::Stats;
@@ -149,10 +149,7 @@ impl Reduce {
         }
         let axes: Dims = match &self.axes {
             None => (0..rank).collect(),
-            Some(axes) => {
-                input.layout().select(axes)?;
-                axes.iter().map(|&axis| wrap_axis(axis, rank)).collect::<Result<_>>()?
-            }
+            Some(axes) => distinct_axes(axes, rank)?,
         };
         let extent = |axis| match axes.contains(&axis) {
             true => self.keepdims.then_some(1),
