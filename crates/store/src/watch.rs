@@ -109,10 +109,11 @@ impl Watch {
         let start = Instant::now();
         let mut calls = self.files.len() / UNMAPPED_PER_CALL;
         for file in self.files.iter() {
-            let is_mapped = file.usage().mappings.load(SeqCst) > 0;
-            calls += usize::from(is_mapped);
-            let checked = if is_mapped { file.check() } else { file.usage().verdict() };
-            checked.map_err(|error| error.within(file))?;
+            if file.usage().mappings.load(SeqCst) > 0 {
+                calls += 1;
+                file.look();
+            }
+            file.usage().verdict().map_err(|error| error.within(file))?;
         }
         self.due = (calls > FEW_FILES).then(|| start + start.elapsed() * TIME_PARTS);
         Ok(())
