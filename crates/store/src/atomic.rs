@@ -1,7 +1,6 @@
 //! Files that appear whole or not at all.
 #![allow(unsafe_code)]
 
-use std::fmt;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::os::fd::IntoRawFd;
@@ -40,10 +39,15 @@ enum Draft {
 }
 
 /// What puts a draft on disk in its place.
-enum Ending {
+pub(super) enum Ending {
     Rename(PathBuf),
+    /// Takes the bytes as they come, so only a draft that is to be revised needs a local copy.
     Upload(Box<dyn Upload>),
+    Put(Put),
 }
+
+/// Sends the whole local copy at this path, which has this size, in one call.
+type Put = Box<dyn Fn(&Path, usize) -> Result<()> + Send + Sync>;
 
 /// A complete file that holds no descriptor, and that nobody sees yet.
 pub struct ParkedFile {
@@ -53,25 +57,22 @@ pub struct ParkedFile {
 
 enum Parked {
     OnDisk { path: TempPath, destination: PathBuf },
+    Copied { path: TempPath, put: Put },
     Uploaded(Box<dyn Upload>),
 }
 
 impl AtomicFile {
-    /// Starts the file that is to be at a local path.
-    pub fn create(path: &Path) -> Result<Self> {
-        Location::local(path).create()
-    }
-
     pub(super) fn start(location: &Location, is_revisable: bool) -> Result<Self> {
         let draft = match &location.target {
             Target::Local(path) => Draft::beside(path)?,
-            Target::Remote { system, url } if is_revisable => {
-                let then = Ending::Upload(system.create(url)?);
-                let copy = tempfile::NamedTempFile::with_prefix("stridewise-");
-                let (file, path) = copy.map_err(in_temporary_folder)?.into_parts();
-                Draft::OnDisk { file: BufWriter::with_capacity(BUFFER_BYTES, file), path, then }
-            }
-            Target::Remote { system, url } => Draft::Uploading(system.create(url)?),
+            Target::Remote { system, url } => match system.create(url)? {
+                Ending::Upload(upload) if !is_revisable => Draft::Uploading(upload),
+                then => {
+                    let copy = tempfile::NamedTempFile::with_prefix("stridewise-");
+                    let (file, path) = copy.map_err(in_temporary_folder)?.into_parts();
+                    Draft::OnDisk { file: BufWriter::with_capacity(BUFFER_BYTES, file), path, then }
+                }
+            },
         };
         Ok(Self { draft: Owned::new(draft), position: 0, size: 0 })
     }
@@ -81,18 +82,13 @@ impl AtomicFile {
         self.size
     }
 
-    /// Where what has been written so far can be read.
-    pub(crate) fn draft(&mut self) -> Result<&Path> {
+    /// What has been written so far, which can be read for as long as this lives unchanged.
+    pub fn read_back(&mut self) -> Result<StoredFile> {
         let Draft::OnDisk { file, path, .. } = self.draft.get()? else {
             bail!(Io, "an upload cannot be read back");
         };
         file.flush()?;
-        Ok(path)
-    }
-
-    /// What has been written so far, which can be read for as long as this lives unchanged.
-    pub fn read_back(&mut self) -> Result<StoredFile> {
-        Location::local(self.draft()?).open()
+        Location::local(path).open()
     }
 
     /// Completes the file, without putting it in its place.
@@ -115,6 +111,10 @@ impl AtomicFile {
             Draft::OnDisk { file, path, then: Ending::Rename(destination) } => {
                 close(file.into_inner().map_err(io::IntoInnerError::into_error)?)?;
                 Parked::OnDisk { path, destination }
+            }
+            Draft::OnDisk { mut file, path, then: Ending::Put(put) } => {
+                file.flush().map_err(in_temporary_folder)?;
+                Parked::Copied { path, put }
             }
             Draft::OnDisk { then: Ending::Upload(upload), .. } | Draft::Uploading(upload) => {
                 Parked::Uploaded(upload)
@@ -270,8 +270,10 @@ impl ParkedFile {
     }
 
     fn put_in_place(mut self) -> Result<()> {
-        if let Parked::Uploaded(upload) = self.file.get()? {
-            return upload.commit();
+        match self.file.get()? {
+            Parked::Uploaded(upload) => return upload.commit(),
+            Parked::Copied { path, put } => return put(path, self.size),
+            Parked::OnDisk { .. } => {}
         }
         if let Parked::OnDisk { path, destination } = self.file.take()? {
             path.persist(destination).map_err(|failure| failure.error)?;
@@ -336,18 +338,6 @@ impl Seek for AtomicFile {
             Draft::OnDisk { file, .. } => file.seek(position).inspect(|&now| self.position = now),
             Draft::Uploading(_) => Err(io::Error::from_raw_os_error(libc::ESPIPE)),
         }
-    }
-}
-
-impl fmt::Debug for AtomicFile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AtomicFile").field("size", &self.size).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for ParkedFile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ParkedFile").finish_non_exhaustive()
     }
 }
 
@@ -433,7 +423,7 @@ mod tests {
         }
         symlink("loop", at("loop")).unwrap();
         assert_eq!(
-            Location::local(at("loop")).create().unwrap_err().raw_os_error(),
+            Location::local(at("loop")).create().err().unwrap().raw_os_error(),
             Some(libc::ELOOP)
         );
     }

@@ -17,15 +17,8 @@ use crate::retry::gave_up_before;
 /// Each has a request under way, and a store is sent only half as many at once.
 const MOST_THREADS: usize = 128;
 
-static READERS: PerProcess<Readers> = PerProcess::new();
-
-struct Readers(Workers);
-
-impl Default for Readers {
-    fn default() -> Self {
-        Self(Workers::new(ThreadKind::Read, MOST_THREADS))
-    }
-}
+static READERS: PerProcess<Workers> =
+    PerProcess::with(|| Workers::new(ThreadKind::Read, MOST_THREADS));
 
 /// A read that has begun on another thread if its file is remote. Dropping it stops the read.
 pub struct EarlyRead<T> {
@@ -42,7 +35,7 @@ impl<T: Send + 'static> EarlyRead<T> {
         let shared = Arc::new((Box::new(read) as Read<T>, AtomicBool::new(false)));
         let own = shared.clone();
         let run = move || (!own.1.swap(true, Relaxed)).then(&own.0).transpose();
-        let task = if file.is_local() { None } else { READERS.get().0.try_start(run).ok() };
+        let task = if file.is_local() { None } else { READERS.get().try_start(run).ok() };
         Self { shared, task }
     }
 

@@ -1,6 +1,5 @@
 //! Ranges of a file that are on their way.
 
-use std::fmt;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -106,19 +105,17 @@ impl Fetch {
     }
 
     fn request(&mut self) {
-        if let Target::Remote { system, url } = &self.file.location().target {
-            let stat = self.file.stat();
-            let request = |block: &Range<usize>| match CachedRead::start(
-                system.as_ref(),
-                url,
-                stat,
-                block.clone(),
-            ) {
+        let Target::Remote { system, url } = &self.file.location().target else { return };
+        let stat = self.file.stat();
+        let cache = self.file.location().cache();
+        let request = |block: &Range<usize>| {
+            let cached = |cache| CachedRead::start(cache, &**system, url, stat, block.clone());
+            match cache.and_then(cached) {
                 Some(read) => Request::Cached(read),
                 None => Request::Remote(system.read(url, stat, block.clone())),
-            };
-            self.requests = self.blocks.iter().map(request).collect();
-        }
+            }
+        };
+        self.requests = self.blocks.iter().map(request).collect();
     }
 
     fn check_bounds(&self) -> Result<()> {
@@ -129,12 +126,6 @@ impl Fetch {
             }
             None => Ok(()),
         }
-    }
-}
-
-impl fmt::Debug for Fetch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Fetch").field("file", &self.file).field("blocks", &self.blocks).finish()
     }
 }
 

@@ -29,8 +29,8 @@ pub struct StoredFile(Arc<(Location, Stat, Usage)>);
 
 impl StoredFile {
     pub(super) fn new(location: Location, stat: Stat) -> Self {
-        if let Target::Remote { system, url } = &location.target
-            && let Some(cache) = system.cache()
+        if let Target::Remote { url, .. } = &location.target
+            && let Some(cache) = location.cache()
         {
             cache.note_opened(url);
         }
@@ -130,14 +130,13 @@ impl SavedFile {
             PLAIN_PARAMETERS.contains(&pair.split_once('=').map_or(pair, |(name, _)| name))
         };
         let is_signed = query.strip_prefix('?').is_none_or(|query| !query.split('&').all(is_plain));
-        let shown = crate::url::shown(self.name());
+        let shown = url::shown(self.name());
         shown != *name && (shown != place || is_signed)
     }
 
     /// The same, under a name that may be shown to anyone.
     pub fn without_secrets(self) -> Self {
-        let name =
-            if self.has_secret() { Name::Text(crate::url::shown(self.name())) } else { self.name };
+        let name = if self.has_secret() { Name::Text(url::shown(self.name())) } else { self.name };
         Self { name, stat: self.stat }
     }
 
@@ -151,6 +150,6 @@ impl SavedFile {
 
 impl fmt::Debug for SavedFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        crate::url::shown(self.name()).fmt(f)
+        url::shown(self.name()).fmt(f)
     }
 }

@@ -3,39 +3,29 @@
 //! Their calls block, so they run on threads of their own. There they overlap, and whoever waits for
 //! one that has stalled can still be interrupted.
 
-use std::io::{BufWriter, Write};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use stridewise_core::error::{Result, bail};
+use stridewise_core::error::Result;
 use stridewise_core::memory::Buffer;
 use stridewise_core::process::PerProcess;
 use stridewise_core::threads::{Task, ThreadKind, Workers};
-use tempfile::{NamedTempFile, TempPath};
 
-use crate::atomic::in_temporary_folder;
-use crate::cache::Cache;
+use crate::atomic::Ending;
 use crate::fetch::AlignedBlock;
 use crate::retry::{RETRY_OPTIONS, RetryLimits, Stage};
-use crate::system::{Contents, FileSystem, Stat, Upload};
-use crate::traffic::{BYTES_READ, BYTES_WRITTEN, REQUESTS};
+use crate::system::{Contents, FileSystem, Stat};
+use crate::traffic::{BYTES_READ, BYTES_WRITTEN};
 
 const MOST_THREADS: usize = 16;
 /// The most that one call reads, since the other library holds a copy of it.
 const STEP_BYTES: usize = 32 << 20;
 
-static CALLERS: PerProcess<Callers> = PerProcess::new();
-
 /// The threads that make the calls.
-struct Callers(Workers);
-
-impl Default for Callers {
-    fn default() -> Self {
-        Self(Workers::new(ThreadKind::Files, MOST_THREADS))
-    }
-}
+static CALLERS: PerProcess<Workers> =
+    PerProcess::with(|| Workers::new(ThreadKind::Files, MOST_THREADS));
 
 /// Files that another library reaches. Names are whole URLs, and errors do not repeat them.
 ///
@@ -68,30 +58,22 @@ pub(super) struct Foreign {
     limits: Result<RetryLimits>,
     /// Whether a call has succeeded, which shows the address to be right.
     has_worked: Arc<AtomicBool>,
-    cache: Option<Arc<Cache>>,
     /// The options as text, since any of them may say which store a name is in.
     store: Arc<str>,
 }
 
 impl Foreign {
-    pub fn new(
-        system: Arc<dyn ForeignFileSystem>,
-        options: &[(String, String)],
-        cache: Option<Arc<Cache>>,
-    ) -> Self {
+    pub fn new(system: Arc<dyn ForeignFileSystem>, options: &[(String, String)]) -> Self {
         let theirs = options.iter().filter(|(name, _)| !RETRY_OPTIONS.contains(&name.as_str()));
         let store = format!("{:?}", Vec::from_iter(theirs)).into();
-        Self { system, limits: RetryLimits::new(options), has_worked: Arc::default(), cache, store }
+        Self { system, limits: RetryLimits::new(options), has_worked: Arc::default(), store }
     }
 
     /// Makes a call on this thread, as often as the limits allow.
     fn retry<T>(&self, mut call: impl FnMut(&dyn ForeignFileSystem) -> Result<T>) -> Result<T> {
         let has_worked = self.has_worked.load(Ordering::Relaxed);
         let stage = if has_worked { Stage::Open } else { Stage::Opening };
-        let result = self.limits.clone()?.run(stage, || {
-            REQUESTS.add(1);
-            call(self.system.as_ref())
-        });
+        let result = self.limits.clone()?.run(stage, || call(self.system.as_ref()));
         self.has_worked.fetch_or(result.is_ok(), Ordering::Relaxed);
         result
     }
@@ -104,7 +86,7 @@ impl Foreign {
     ) -> Task<T> {
         let this = self.clone();
         let name = name.to_owned();
-        CALLERS.get().0.start(move || call(&this, &name))
+        CALLERS.get().start(move || call(&this, &name))
     }
 }
 
@@ -136,51 +118,23 @@ impl FileSystem for Foreign {
         })
     }
 
-    fn cache(&self) -> Option<&Arc<Cache>> {
-        self.cache.as_ref()
-    }
-
     fn store_of(&self, _name: &str) -> Option<String> {
         Some(self.store.to_string())
     }
 
-    fn create(&self, name: &str) -> Result<Box<dyn Upload>> {
-        let copy = NamedTempFile::with_prefix("stridewise-").map_err(in_temporary_folder)?;
-        let (file, path) = copy.into_parts();
-        let (system, name) = (self.clone(), name.to_owned());
-        Ok(Box::new(LocalCopy { system, name, file: Some(BufWriter::new(file)), path, size: 0 }))
+    /// The file is put in one call once it is whole, since not every library can abandon a write.
+    fn create(&self, name: &str) -> Result<Ending> {
+        let this = self.clone();
+        let name = name.to_owned();
+        Ok(Ending::Put(Box::new(move |copy, size| {
+            // On this thread, so that an interruption reaches the library, which can then clean up.
+            this.retry(|system| system.put(copy, &name))?;
+            BYTES_WRITTEN.add(size);
+            Ok(())
+        })))
     }
 
     fn remove(&self, name: &str) -> Result<()> {
         self.call(name, |this, name| this.retry(|system| system.remove(name))).wait()
-    }
-}
-
-/// A file that is put in one call once it is whole, since not every library can abandon a write.
-struct LocalCopy {
-    system: Foreign,
-    name: String,
-    file: Option<BufWriter<std::fs::File>>,
-    path: TempPath,
-    size: usize,
-}
-
-impl Upload for LocalCopy {
-    fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        let Some(file) = &mut self.file else { bail!(Io, "the file is closed") };
-        self.size += bytes.len();
-        file.write_all(bytes).map_err(in_temporary_folder)
-    }
-
-    fn seal(&mut self) -> Result<()> {
-        self.file.take().map_or(Ok(()), |mut file| file.flush()).map_err(in_temporary_folder)
-    }
-
-    fn commit(&mut self) -> Result<()> {
-        self.seal()?;
-        // On this thread, so that an interruption reaches the library, which can then clean up.
-        self.system.retry(|system| system.put(&self.path, &self.name))?;
-        BYTES_WRITTEN.add(self.size);
-        Ok(())
     }
 }

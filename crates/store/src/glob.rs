@@ -33,14 +33,14 @@ pub(super) fn first_wildcard(name: &Path) -> Option<usize> {
 
 impl Glob {
     pub fn new(pattern: &Path) -> Result<Self> {
+        let names: Vec<_> = pattern.iter().map(|name| name.to_string_lossy()).collect();
         let mut steps = Vec::new();
-        for name in pattern.iter().map(|name| name.to_string_lossy()) {
-            steps.push(if name == "**" { Step::Folders } else { Step::name(&name)? });
+        for name in &names {
+            steps.push(if name == "**" { Step::Folders } else { Step::name(name)? });
         }
         if matches!(steps.last(), Some(Step::Folders)) {
             steps.push(Step::name("*")?);
         }
-        let names: Vec<_> = pattern.iter().map(|name| name.to_string_lossy()).collect();
         let start = names.join("/").split(WILDCARDS).next().unwrap_or_default().to_owned();
         let end = names.last().and_then(|name| name.rsplit(['*', '?', ']']).next());
         Ok(Self { steps, start, end: end.unwrap_or_default().to_owned() })

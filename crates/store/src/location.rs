@@ -10,6 +10,7 @@ use stridewise_core::interrupt::checkpoint;
 use stridewise_core::threads::Task;
 
 use crate::atomic::AtomicFile;
+use crate::cache::Cache;
 use crate::file::StoredFile;
 use crate::in_flight::InFlight;
 use crate::storage::Storage;
@@ -56,6 +57,11 @@ impl Location {
         self.storage.as_ref()
     }
 
+    /// Where what is fetched from here is kept.
+    pub(super) fn cache(&self) -> Option<&Arc<Cache>> {
+        self.storage()?.cache().ok()?
+    }
+
     pub(super) fn reached_by(self, storage: Option<&Storage>) -> Self {
         Self { storage: storage.cloned(), ..self }
     }
@@ -89,46 +95,37 @@ impl Location {
         }
     }
 
+    /// Another place in the same store: what `of_path` makes of a local one, or `of_url` of a URL.
+    fn moved(
+        &self,
+        of_path: impl Fn(&Path) -> PathBuf,
+        of_url: impl FnOnce(&str) -> String,
+    ) -> Self {
+        let place = match &self.target {
+            Target::Local(path) => Self {
+                shown: of_path(&self.shown),
+                target: Target::Local(of_path(path)),
+                storage: None,
+            },
+            Target::Remote { system, url } => Self::remote(system.clone(), of_url(url)),
+        };
+        place.reached_by(self.storage())
+    }
+
     /// The place of `name` in this folder.
     pub fn join(&self, name: impl AsRef<Path>) -> Self {
         let name = name.as_ref();
-        match &self.target {
-            Target::Local(path) => {
-                let target = Target::Local(path.join(name));
-                Self { shown: self.shown.join(name), target, storage: self.storage.clone() }
-            }
-            Target::Remote { system, url } => {
-                Self::remote(system.clone(), url::join(url, &name.to_string_lossy()))
-                    .reached_by(self.storage())
-            }
-        }
+        self.moved(|path| path.join(name), |url| url::join(url, &name.to_string_lossy()))
     }
 
     /// As [`join`](Self::join), for a name that was written as part of this URL, with any escapes.
     pub(super) fn join_written(&self, name: &Path) -> Self {
-        match &self.target {
-            Target::Remote { system, url } if url::is_web(url) => {
-                let (folder, query) = url::split_query(url);
-                let slash = if folder.ends_with('/') { "" } else { "/" };
-                Self::remote(system.clone(), format!("{folder}{slash}{}{query}", name.display()))
-                    .reached_by(self.storage())
-            }
-            _ => self.join(name),
-        }
+        self.moved(|path| path.join(name), |url| url::join_written(url, name.display()))
     }
 
     /// The folder that holds this.
     pub fn parent(&self) -> Self {
-        let above = |path: &Path| path.parent().unwrap_or(path).to_owned();
-        match &self.target {
-            Target::Local(path) => {
-                let target = Target::Local(above(path));
-                Self { shown: above(&self.shown), target, storage: self.storage.clone() }
-            }
-            Target::Remote { system, url } => {
-                Self::remote(system.clone(), url::parent(url)).reached_by(self.storage())
-            }
-        }
+        self.moved(|path| path.parent().unwrap_or(path).to_owned(), url::parent)
     }
 
     /// The place of `name` beside this.
@@ -139,18 +136,13 @@ impl Location {
     /// The place whose name has another ending, which `rename` gives it. A URL keeps its query.
     /// One that ends with its host or bucket stays as it is, since that would be someone else's.
     pub fn renamed(&self, rename: impl Fn(&Path) -> PathBuf) -> Self {
-        match &self.target {
-            Target::Remote { url, .. } if url::is_only_a_host(url) => self.clone(),
-            Target::Local(path) => {
-                let target = Target::Local(rename(path));
-                Self { shown: rename(&self.shown), target, storage: self.storage.clone() }
+        self.moved(&rename, |url| {
+            if url::is_only_a_host(url) {
+                return url.to_owned();
             }
-            Target::Remote { system, url } => {
-                let (name, query) = url::split_query(url);
-                Self::remote(system.clone(), format!("{}{query}", rename(name.as_ref()).display()))
-                    .reached_by(self.storage())
-            }
-        }
+            let (name, query) = url::split_query(url);
+            format!("{}{query}", rename(name.as_ref()).display())
+        })
     }
 
     /// The file that is here now.

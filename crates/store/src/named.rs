@@ -186,13 +186,12 @@ fn read_remote(places: &[Location]) -> Result<Vec<Result<Buffer>>> {
         Ok(file) => Ok((Ok(file.fetch(once(0..file.size()))), file.size())),
     });
     overlap(reads, |fetch| {
-        match fetch.and_then(|fetch| fetch.wait()) {
+        let place = &places[contents.len()];
+        contents.push(match fetch.and_then(|fetch| fetch.wait()) {
             Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
-            Err(error) => {
-                contents.push(Err(error.within(format_args!("{:?}", places[contents.len()]))))
-            }
-            Ok(mut buffers) => contents.push(Ok(buffers.remove(0))),
-        }
+            Err(error) => Err(error.within(format_args!("{place:?}"))),
+            Ok(mut buffers) => Ok(buffers.remove(0)),
+        });
         Ok(())
     })?;
     Ok(contents)

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use stridewise_core::error::{Result, bail};
+use stridewise_core::error::{Error, Result, bail};
 
 #[cfg(feature = "cloud")]
 use super::cloud;
@@ -95,8 +95,7 @@ impl Storage {
     ) -> Self {
         let cache = Cache::from_options(&options).map(|cache| cache.map(Arc::new));
         options.retain(|(name, _)| name != CACHE && name != CACHE_BYTES);
-        let kept = cache.clone().ok().flatten();
-        let foreign = foreign.map(|system| Arc::new(Foreign::new(system, &options, kept)) as _);
+        let foreign = foreign.map(|system| Arc::new(Foreign::new(system, &options)) as _);
         Self(Arc::new(Systems {
             options,
             cache,
@@ -156,14 +155,13 @@ impl Storage {
         Ok(Location::remote(system, text.into_owned()))
     }
 
-    fn cache(&self) -> Result<Option<Arc<Cache>>> {
-        self.0.cache.clone()
+    pub(super) fn cache(&self) -> Result<Option<&Arc<Cache>>> {
+        self.0.cache.as_ref().map(Option::as_ref).map_err(Error::clone)
     }
 
     #[cfg(feature = "cloud")]
     fn cloud(&self) -> &Arc<cloud::Cloud> {
-        let make = || Arc::new(cloud::Cloud::new(&self.0.options, self.cache().ok().flatten()));
-        self.0.cloud.get_or_init(make)
+        self.0.cloud.get_or_init(|| Arc::new(cloud::Cloud::new(&self.0.options)))
     }
 
     fn check_options(&self) -> Result<()> {

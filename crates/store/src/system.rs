@@ -1,14 +1,13 @@
 //! What a place that is not the local disk has to offer.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use stridewise_core::error::{Error, Result};
 use stridewise_core::memory::Buffer;
 use stridewise_core::threads::Task;
 
-use crate::cache::Cache;
+use crate::atomic::Ending;
 
 /// Files behind a network or another library. Names are whole URLs, and errors do not repeat them.
 ///
@@ -33,13 +32,11 @@ pub(crate) trait FileSystem: Send + Sync {
     /// modulo the alignment.
     fn read(&self, name: &str, stat: &Stat, range: Range<usize>) -> Task<Buffer>;
 
-    /// Where what is read is to be kept.
-    fn cache(&self) -> Option<&Arc<Cache>>;
-
     /// What tells the store that has `name` from others that may have the same name.
     fn store_of(&self, name: &str) -> Option<String>;
 
-    fn create(&self, name: &str) -> Result<Box<dyn Upload>>;
+    /// How a new file comes to be at `name`.
+    fn create(&self, name: &str) -> Result<Ending>;
 
     fn remove(&self, name: &str) -> Result<()>;
 }

@@ -1,4 +1,4 @@
-//! Counts what goes to and from URLs, for progress bars, reports and benchmarks.
+//! Counts what goes to and from URLs, for progress bars and reports.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -6,7 +6,6 @@ use std::time::Duration;
 
 pub(super) static BYTES_READ: Counter = Counter(AtomicU64::new(0));
 pub(super) static BYTES_WRITTEN: Counter = Counter(AtomicU64::new(0));
-pub(super) static REQUESTS: Counter = Counter(AtomicU64::new(0));
 
 pub(super) struct Counter(AtomicU64);
 
@@ -27,17 +26,11 @@ pub struct Traffic {
     pub bytes_read: u64,
     /// Bytes of files that have been sent.
     pub bytes_written: u64,
-    /// Requests, with each retry.
-    pub requests: u64,
 }
 
 /// The totals so far.
 pub fn traffic() -> Traffic {
-    Traffic {
-        bytes_read: BYTES_READ.get(),
-        bytes_written: BYTES_WRITTEN.get(),
-        requests: REQUESTS.get(),
-    }
+    Traffic { bytes_read: BYTES_READ.get(), bytes_written: BYTES_WRITTEN.get() }
 }
 
 /// What one thread has waited for.

@@ -1,6 +1,7 @@
 //! The text of a URL. Only on the web does `?` begin a query and `%` an escape: the key of an
 //! object is taken letter for letter, as `aws s3` takes it.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode, utf8_percent_encode};
@@ -77,13 +78,17 @@ fn is_bucket(url: &str) -> bool {
 
 /// The URL of `name` inside the folder at `url`, with the same query.
 pub(super) fn join(url: &str, name: &str) -> String {
+    match is_web(url) {
+        true => join_written(url, utf8_percent_encode(name, ESCAPED)),
+        false => join_written(url, name),
+    }
+}
+
+/// As [`join`], for a name that has any escapes already.
+pub(super) fn join_written(url: &str, name: impl Display) -> String {
     let (folder, query) = split_sent_query(url);
     let slash = if folder.is_empty() || folder.ends_with('/') { "" } else { "/" };
-    if is_web(url) {
-        format!("{folder}{slash}{}{query}", utf8_percent_encode(name, ESCAPED))
-    } else {
-        format!("{folder}{slash}{name}{query}")
-    }
+    format!("{folder}{slash}{name}{query}")
 }
 
 /// Whether it names a web server or a bucket, and nothing there.

@@ -51,15 +51,14 @@ pub(super) struct Filter<'a> {
 impl Location {
     /// What is here. A name that exists is never taken for a glob or for braces.
     pub fn find(&self) -> Result<Found> {
-        let opened = self.open().map(Found::File);
-        self.find_unless(opened)
+        self.find_unless(self.open())
     }
 
     /// What is at each place, with the files asked for all at once. An error names its place.
     pub fn find_all(locations: &[Self]) -> Result<Vec<Found>> {
         let opened = locations.iter().zip(Self::open_each(locations));
         let find = |(location, file): (&Self, Result<StoredFile>)| {
-            location.find_unless(file.map(Found::File)).map_err(|error| error.within(location))
+            location.find_unless(file).map_err(|error| error.within(location))
         };
         opened.map(find).collect()
     }
@@ -75,7 +74,7 @@ impl Location {
             Target::Remote { system, url } if !self.is_pattern() => system.list_on_a_guess(url),
             _ => None,
         };
-        let opened = self.open().map(Found::File);
+        let opened = self.open();
         if let Some(listing) = listing.filter(|_| opened.as_ref().is_err_and(is_absent)) {
             match listing.wait() {
                 Ok(top) if !top.files.is_empty() || !top.folders.is_empty() => {
@@ -91,7 +90,7 @@ impl Location {
     }
 
     /// Looks for a folder or a glob's matches, unless a file was `opened` here.
-    fn find_unless(&self, opened: Result<Found>) -> Result<Found> {
+    fn find_unless(&self, opened: Result<StoredFile>) -> Result<Found> {
         let is_glob = self.is_pattern();
         match opened {
             Err(error) if is_absent(&error) || is_glob && is_too_long(&error) => {
@@ -119,12 +118,10 @@ impl Location {
                 self.matches().map(Found::Matches)
             }
             // Some tools make a folder in a bucket by writing an empty object of its name.
-            Ok(Found::File(file))
-                if file.size() == 0 && !file.is_local() && self.is_literal_folder()? =>
-            {
+            Ok(file) if file.size() == 0 && !file.is_local() && self.is_literal_folder()? => {
                 Ok(Found::Folder)
             }
-            opened => opened,
+            opened => opened.map(Found::File),
         }
     }
 

@@ -27,18 +27,18 @@ pub(crate) struct CachedRead {
 impl CachedRead {
     /// None if the file is not to be cached.
     pub fn start(
+        cache: &Arc<Cache>,
         system: &dyn FileSystem,
         url: &str,
         stat: &Stat,
         wanted: Range<usize>,
     ) -> Option<Self> {
-        let cache = system.cache()?.clone();
         let entries = cache.entries(&system.store_of(url)?, url, stat)?;
         let end = wanted.end.checked_next_multiple_of(PAGE_BYTES)?.min(stat.size);
         let pages = wanted.start / PAGE_BYTES * PAGE_BYTES..end;
         let missing = entries.missing(pages.clone());
         let missing = missing.map(|range| (range.clone(), system.read(url, stat, range)));
-        Some(Self { cache, entries, wanted, pages, missing })
+        Some(Self { cache: cache.clone(), entries, wanted, pages, missing })
     }
 
     /// Whether its request was made before a fork.

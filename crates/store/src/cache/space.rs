@@ -40,18 +40,13 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(30 * 24 * 3600);
 /// An entry's time of change tells its latest use, to within this.
 const USE_INTERVAL: Duration = Duration::from_secs(3600);
 
-static JOB: PerProcess<Job> = PerProcess::new();
+static JOB: PerProcess<Job> =
+    PerProcess::with(|| Job { began: SystemTime::now(), groups: Mutex::default() });
 
 /// What this process has to do with any cache.
 struct Job {
     began: SystemTime,
     groups: Mutex<HashSet<u64>>,
-}
-
-impl Default for Job {
-    fn default() -> Self {
-        Self { began: SystemTime::now(), groups: Mutex::default() }
-    }
 }
 
 /// Keeps this process from evicting the entries of a group.

@@ -21,57 +21,35 @@ mod upload;
 mod web;
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use object_store::ObjectStoreExt;
 use stridewise_core::error::{Error, Result};
 use stridewise_core::memory::Buffer;
 use stridewise_core::threads::Task;
 
-use crate::cache::Cache;
-use crate::system::{Contents, FileSystem, Stat, Upload};
+use crate::atomic::Ending;
+use crate::system::{Contents, FileSystem, Stat};
 use crate::url::scheme_of;
 use client::Store;
 use object::Object;
 pub(super) use provider::{Provider, is_known};
-use settings::Settings;
-
-/// Every bucket and web server, under one set of options.
-pub(super) struct Cloud {
-    settings: Settings,
-    cache: Option<Arc<Cache>>,
-}
+pub(super) use settings::Cloud;
 
 impl Cloud {
-    pub fn new(options: &[(String, String)], cache: Option<Arc<Cache>>) -> Self {
-        Self { settings: Settings::new(options), cache }
-    }
-
-    /// Tells that a URL with this scheme is to be used under the same options. An option that the
-    /// store of no such URL takes is refused at the first request.
-    pub fn note_scheme(&self, scheme: &str) {
-        self.settings.note_scheme(scheme);
-    }
-
-    /// Tells that the options have opened files before, perhaps of other stores, so none is refused.
-    pub fn note_restored(&self) {
-        self.settings.note_restored();
-    }
-
     /// Starts `work` on the object at `url`.
     fn start<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
         &self,
         url: &str,
         work: impl FnOnce(Object) -> F,
     ) -> Task<T> {
-        match Object::at(url, &self.settings) {
+        match Object::at(url, self) {
             Ok(object) => runtime::start(work(object)),
             Err(error) => Task::ready(Err(error)),
         }
     }
 
     fn writable(&self, url: &str) -> Result<Object> {
-        let object = Object::at(url, &self.settings)?;
+        let object = Object::at(url, self)?;
         if object.web.is_some() {
             let message = "http(s):// is read only: write to a path, or to s3://, gs:// or az://";
             return Err(Error::os(libc::EROFS, message));
@@ -104,17 +82,13 @@ impl FileSystem for Cloud {
         self.start(name, |object| read::bytes(object, stat.clone(), range))
     }
 
-    fn cache(&self) -> Option<&Arc<Cache>> {
-        self.cache.as_ref()
-    }
-
     fn store_of(&self, name: &str) -> Option<String> {
-        let config = self.settings.of(Provider::of(&scheme_of(name)?)?).ok()?;
+        let config = self.config_of(Provider::of(&scheme_of(name)?)?).ok()?;
         Some(format!("{:?}", [config.endpoint(), config.get("azure_storage_account_name")]))
     }
 
-    fn create(&self, name: &str) -> Result<Box<dyn Upload>> {
-        Ok(Box::new(upload::Multipart::new(self.writable(name)?)?))
+    fn create(&self, name: &str) -> Result<Ending> {
+        Ok(Ending::Upload(Box::new(upload::Multipart::new(self.writable(name)?)?)))
     }
 
     fn remove(&self, name: &str) -> Result<()> {

@@ -9,7 +9,7 @@ use stridewise_core::error::{Result, bail, error};
 use super::client::Client;
 use super::errors::Failure;
 use super::provider::{HTTP_TOKEN, Provider};
-use super::settings::Settings;
+use super::settings::Cloud;
 use super::web::WebAddress;
 use crate::url::{scheme_of, split_query, without_secrets};
 
@@ -25,10 +25,10 @@ pub(super) struct Object {
 }
 
 impl Object {
-    pub fn at(url: &str, settings: &Settings) -> Result<Self> {
+    pub fn at(url: &str, cloud: &Cloud) -> Result<Self> {
         let scheme = scheme_of(url).unwrap_or_default();
         let Some(provider) = Provider::of(&scheme) else { bail!(Value, "not a URL of a store") };
-        let config = settings.of(provider)?;
+        let config = cloud.config_of(provider)?;
         if provider == Provider::Web {
             let web = WebAddress::parse(url)?;
             if web.has_login() && config.get(HTTP_TOKEN).is_some() {

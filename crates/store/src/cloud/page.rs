@@ -43,7 +43,7 @@ struct S3Page {
     #[serde(default)]
     contents: Vec<S3Object>,
     #[serde(default)]
-    common_prefixes: Vec<S3Prefix>,
+    common_prefixes: Vec<Prefix>,
     next_continuation_token: Option<String>,
     #[serde(default)]
     is_truncated: bool,
@@ -59,9 +59,10 @@ struct S3Object {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct S3Prefix {
-    prefix: String,
+struct Prefix {
+    /// The alias is Azure's.
+    #[serde(rename = "Prefix", alias = "Name")]
+    name: String,
 }
 
 impl From<S3Page> for Page {
@@ -71,7 +72,7 @@ impl From<S3Page> for Page {
         };
         Self {
             objects: page.contents.into_iter().map(entry).collect(),
-            prefixes: page.common_prefixes.into_iter().map(|one| one.prefix).collect(),
+            prefixes: page.common_prefixes.into_iter().map(|one| one.name).collect(),
             token: page.next_continuation_token,
             is_truncated: page.is_truncated,
         }
@@ -92,7 +93,7 @@ struct AzureBlobs {
     #[serde(default)]
     blob: Vec<AzureBlob>,
     #[serde(default)]
-    blob_prefix: Vec<AzurePrefix>,
+    blob_prefix: Vec<Prefix>,
 }
 
 #[derive(Deserialize)]
@@ -109,12 +110,6 @@ struct AzureProperties {
     size: usize,
     etag: String,
     resource_type: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct AzurePrefix {
-    name: String,
 }
 
 impl From<AzurePage> for Page {

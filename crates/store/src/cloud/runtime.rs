@@ -14,18 +14,8 @@ const MOST_REQUESTS: usize = 64;
 /// They only decrypt and copy, a gigabyte or so a second each.
 const MOST_THREADS: usize = 8;
 
-static NETWORK: PerProcess<Network> = PerProcess::new();
-
-struct Network {
-    runtime: OnceLock<Result<Runtime>>,
-    turns: Semaphore,
-}
-
-impl Default for Network {
-    fn default() -> Self {
-        Self { runtime: OnceLock::new(), turns: Semaphore::new(MOST_REQUESTS) }
-    }
-}
+static RUNTIME: PerProcess<OnceLock<Result<Runtime>>> = PerProcess::new();
+static TURNS: PerProcess<Semaphore> = PerProcess::with(|| Semaphore::new(MOST_REQUESTS));
 
 fn runtime() -> Result<&'static Runtime> {
     let build = || {
@@ -34,7 +24,7 @@ fn runtime() -> Result<&'static Runtime> {
         builder.worker_threads(threads).thread_name("stridewise-net").enable_io().enable_time();
         builder.build().map_err(Error::from)
     };
-    NETWORK.get().runtime.get_or_init(build).as_ref().map_err(Error::clone)
+    RUNTIME.get().get_or_init(build).as_ref().map_err(Error::clone)
 }
 
 /// Starts `work`, which is cancelled if the result is dropped.
@@ -74,5 +64,5 @@ pub(super) type Turn = Option<SemaphorePermit<'static>>;
 
 /// Waits for a turn. They are given in the order in which they were asked for.
 pub(super) async fn turn() -> Turn {
-    NETWORK.get().turns.acquire().await.ok()
+    TURNS.get().acquire().await.ok()
 }

@@ -8,8 +8,8 @@ use stridewise_core::error::{Result, bail};
 use super::config::{Config, Pairs, is_anonymous};
 use super::provider::{HTTP_TOKEN, Provider};
 
-/// One set of options, which may serve the URLs of several providers.
-pub(super) struct Settings {
+/// Every bucket and web server, under one set of options.
+pub(crate) struct Cloud {
     options: Pairs,
     environment: Pairs,
     /// Each is made for its provider's first request. All the URLs of a call are named by then.
@@ -21,7 +21,7 @@ pub(super) struct Settings {
     is_restored: AtomicBool,
 }
 
-impl Settings {
+impl Cloud {
     pub fn new(options: &[(String, String)]) -> Self {
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
@@ -36,16 +36,19 @@ impl Settings {
         }
     }
 
+    /// Tells that a URL with this scheme is to be used under the same options. An option that the
+    /// store of no such URL takes is refused at the first request.
     pub fn note_scheme(&self, scheme: &str) {
         let flag = Provider::of(scheme).map_or(&self.has_foreign, |p| &self.is_named[p as usize]);
         flag.store(true, Ordering::Relaxed);
     }
 
+    /// Tells that the options have opened files before, perhaps of other stores, so none is refused.
     pub fn note_restored(&self) {
         self.is_restored.store(true, Ordering::Relaxed);
     }
 
-    pub fn of(&self, provider: Provider) -> Result<&Config> {
+    pub(super) fn config_of(&self, provider: Provider) -> Result<&Config> {
         let slot = &self.configs[provider as usize];
         if let Some(config) = slot.get() {
             return Ok(config);

@@ -23,7 +23,6 @@ use super::errors::{Failure, element, no_credentials};
 use super::headers::{normalise, text_of};
 use super::web::WebAddress;
 use crate::retry::transient;
-use crate::traffic::REQUESTS;
 
 /// How long a server may be silent, unless the option `read_timeout` says otherwise.
 pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(15);
@@ -111,7 +110,6 @@ impl Transport {
 
     /// Makes one try. A reply that is not [`Streamed`] is whole.
     pub async fn send(&self, mut request: HttpRequest) -> Result<HttpResponse, Failure> {
-        REQUESTS.add(1);
         if let Some(web) = request.extensions_mut().remove::<WebAddress>() {
             web.address(&mut request, &self.config);
         }

@@ -8,7 +8,7 @@ use base64::Engine;
 use object_store::HeaderValue;
 use object_store::client::HttpRequest;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
-use stridewise_core::error::{Error, Result, error};
+use stridewise_core::error::{Error, Result, bail, error};
 use stridewise_core::memory::Buffer;
 use stridewise_core::process::PerProcess;
 use stridewise_core::threads::lock;
@@ -49,10 +49,7 @@ impl WebAddress {
         let url = Url::parse(text).map_err(|fault| error!(Value, "not a valid URL: {fault}"))?;
         let address = Self(Arc::new(url));
         if address.uri().is_none() {
-            return Err(error!(
-                Value,
-                "not a valid URL: it is too long, or has a letter to escape"
-            ));
+            bail!(Value, "not a valid URL: it is too long, or has a letter to escape");
         }
         Ok(address)
     }
@@ -115,7 +112,7 @@ pub(super) async fn measure(object: &Object, stat: Stat) -> Result<Stat> {
 /// The place of this file's bytes, which becomes the latest of the downloads.
 fn slot(object: &Object, stat: &Stat) -> Result<Arc<OnceCell<Buffer>>> {
     let Some(address) = &object.web else {
-        return Err(error!(Io, "the server does not answer a request for a range of bytes"));
+        bail!(Io, "the server does not answer a request for a range of bytes");
     };
     let mut downloads = lock(DOWNLOADS.get());
     let place = downloads.iter().position(|one| one.is_of(object, stat));

@@ -1,13 +1,12 @@
 //! The files, hashes and network through which reqsign works.
 
-use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::{Context, FileRead, HttpSend, StaticEnv};
 use ring::{digest, hmac};
-use stridewise_core::error::Error;
+use stridewise_core::error::{Error, Result, bail, error};
 use stridewise_core::threads::lock;
 
 use crate::cloud::config::last;
@@ -35,7 +34,7 @@ impl FileRead for Disk {
 }
 
 /// Sends one provider's requests, and keeps their failure, which reqsign does not always pass on.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(super) struct Network {
     pub transport: Arc<Transport>,
     /// The start of a host's name, and the server that takes that host's place.
@@ -66,24 +65,15 @@ pub(super) async fn send(
     transport: &Transport,
     mut request: http::Request<Bytes>,
     issuer: Issuer,
-) -> stridewise_core::error::Result<http::Response<Bytes>> {
+) -> Result<http::Response<Bytes>> {
     // object_store would panic on a URL that it cannot parse.
     if url::Url::parse(&request.uri().to_string()).is_err() {
-        stridewise_core::error::bail!(
-            Value,
-            "the address at which to get credentials is not a valid URL"
-        );
+        bail!(Value, "the address at which to get credentials is not a valid URL");
     }
     request.extensions_mut().insert(issuer);
     let (head, body) = transport.send(request.map(Into::into)).await?.into_parts();
-    let body = body.bytes().await.map_err(|fault| stridewise_core::error::error!(Io, "{fault}"))?;
+    let body = body.bytes().await.map_err(|fault| error!(Io, "{fault}"))?;
     Ok(http::Response::from_parts(head, body))
-}
-
-impl fmt::Debug for Network {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Network")
-    }
 }
 
 /// The hashes of the library that TLS has already.
