@@ -34,24 +34,21 @@ pub fn chunk<'a>(rows: impl Into<Rows<'a>>, length: usize, remainder: Remainder)
         bail!(Value, "length must be at least 1, not 0");
     }
     let rows = rows.into();
-    let column = match rows.as_column() {
-        Some(column) => column.clone(),
-        None => Column::from_rows(&rows, None)?,
+    let column = match rows.column_and_selection() {
+        Some((column, None)) => column.clone(),
+        _ => Column::from_rows(&rows, None)?,
     };
     let joined = joined_shape(&column, &rows)?;
     let values = column.flat_values()?;
     let view = |offset, count, length| {
         let layout = Layout::new(&[&[count, length], &joined[1..]].concat(), column.dtype)?;
-        let end = offset + layout.nbytes();
-        Ok::<_, Error>((
-            Column::from_tensor(Tensor::from_buffer(values.clone(), offset, layout)?)?,
-            end,
-        ))
+        Column::from_tensor(Tensor::from_buffer(values.clone(), offset, layout)?)
     };
-    let (whole, end) = view(0, joined[0] / length, length)?;
+    let whole = view(0, joined[0] / length, length)?;
+    let end = whole.nbytes(0..whole.len());
     match (remainder, joined[0] % length) {
         (Remainder::Drop, _) | (_, 0) => Ok(whole),
-        (Remainder::Keep, rest) => Column::concat(&[whole, view(end, 1, rest)?.0]),
+        (Remainder::Keep, rest) => Column::concat(&[whole, view(end, 1, rest)?]),
     }
 }
 

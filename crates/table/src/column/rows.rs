@@ -216,14 +216,6 @@ impl<'a> Rows<'a> {
         self.len() == 0
     }
 
-    /// The column, if these are all of its rows.
-    pub(crate) fn as_column(&self) -> Option<&'a Column> {
-        match (&self.source, &self.selection) {
-            (Source::Column(column), None) => Some(column),
-            _ => None,
-        }
-    }
-
     /// The column, if these are rows of one, and their numbers unless they are all.
     pub(super) fn column_and_selection(&self) -> Option<(&'a Column, Option<&Cow<'a, [usize]>>)> {
         let Source::Column(column) = self.source else { return None };

@@ -1,5 +1,6 @@
 //! Where a table's rows came from.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -42,11 +43,7 @@ impl MappedFile {
     pub(super) fn at(path: &Path) -> Option<Self> {
         let path = path.canonicalize().ok().filter(|path| path.to_str().is_some())?;
         let facts = path.metadata().ok()?;
-        #[cfg(unix)]
-        let inode = std::os::unix::fs::MetadataExt::ino(&facts);
-        #[cfg(not(unix))]
-        let inode = 0;
         let modified = facts.modified().ok().filter(|time| *time >= SystemTime::UNIX_EPOCH)?;
-        Some(Self { path, inode, size: facts.len(), modified })
+        Some(Self { path, inode: facts.ino(), size: facts.len(), modified })
     }
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type};
+use arrow_array::types::{
+    Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, DecimalType,
+};
 use arrow_array::{Array, ArrayRef, downcast_dictionary_array};
 use arrow_schema::{DataType, Field, TimeUnit};
 use stridewise_core::error::{Result, bail};
@@ -143,18 +145,10 @@ fn value<'a>(
         DataType::Duration(unit) | DataType::Time32(unit) | DataType::Time64(unit) => {
             Value::Duration(count(array, row), unit_name(*unit))
         }
-        DataType::Decimal32(..) => {
-            Value::Decimal(array.as_primitive::<Decimal32Type>().value_as_string(row))
-        }
-        DataType::Decimal64(..) => {
-            Value::Decimal(array.as_primitive::<Decimal64Type>().value_as_string(row))
-        }
-        DataType::Decimal128(..) => {
-            Value::Decimal(array.as_primitive::<Decimal128Type>().value_as_string(row))
-        }
-        DataType::Decimal256(..) => {
-            Value::Decimal(array.as_primitive::<Decimal256Type>().value_as_string(row))
-        }
+        DataType::Decimal32(..) => decimal::<Decimal32Type>(array, row),
+        DataType::Decimal64(..) => decimal::<Decimal64Type>(array, row),
+        DataType::Decimal128(..) => decimal::<Decimal128Type>(array, row),
+        DataType::Decimal256(..) => decimal::<Decimal256Type>(array, row),
         _ => {
             let array = array.as_ref();
             downcast_dictionary_array! {
@@ -180,6 +174,10 @@ fn tensor_in(
     let mut decoder = Decoder::default();
     decoder.push(field, &array.slice(row, 1), row)?;
     decoder.finish(whole)?.get(0)
+}
+
+fn decimal<T: DecimalType>(array: &ArrayRef, row: usize) -> Value<'static> {
+    Value::Decimal(array.as_primitive::<T>().value_as_string(row))
 }
 
 /// The integer that a row of dates, times or durations holds.

@@ -159,6 +159,10 @@ pub(super) enum Unstated {
     Guessed { inner: Dims, known: Dims<Option<usize>> },
 }
 
+impl Unstated {
+    pub(super) const NONE: Self = Self::Rows(Vec::new());
+}
+
 impl Ragged {
     /// Whether it may have empty lists that take extents from other parts.
     fn is_open(&self) -> bool {
@@ -202,13 +206,6 @@ impl Ragged {
 }
 
 impl Decoded {
-    pub(super) fn with_unstated(self, unstated: Unstated) -> Self {
-        match self {
-            Self::Ragged(part) => Self::Ragged(Ragged { unstated, ..part }),
-            whole => whole,
-        }
-    }
-
     /// The dtype of its values, if it has any.
     fn dtype(&self) -> Option<DType> {
         match self {
@@ -307,7 +304,13 @@ impl Reading {
         }
     }
 
-    pub(super) fn ragged(&self, elements: Elements, index: RowIndex, form: Form) -> Decoded {
+    pub(super) fn ragged(
+        &self,
+        elements: Elements,
+        index: RowIndex,
+        form: Form,
+        unstated: Unstated,
+    ) -> Decoded {
         let axes = self.permutation.as_ref().map(|axes| axes.iter().map(|&axis| axis as usize));
         Decoded::Ragged(Ragged {
             values: elements.values,
@@ -315,7 +318,7 @@ impl Reading {
             index,
             permutation: axes.map(Dims::from_iter).filter(|axes| !axes.is_sorted()),
             form,
-            unstated: Unstated::Rows(Vec::new()),
+            unstated,
         })
     }
 }

@@ -61,7 +61,7 @@ pub(super) fn dtype_of(field: &Field) -> Option<DType> {
 /// The elements of all rows.
 pub(super) struct Elements {
     pub(super) values: Buffer,
-    nulls: Option<NullBuffer>,
+    pub(super) nulls: Option<NullBuffer>,
     /// Whether they are of Arrow's null type, of which any number take no memory.
     absent: bool,
     /// Which of the array's elements these are.
@@ -116,11 +116,6 @@ impl Elements {
 
     pub(super) fn has_nulls(&self) -> bool {
         self.nulls.is_some() || self.absent
-    }
-
-    /// Which of the elements are null.
-    pub(super) fn nulls(&self) -> Option<NullBuffer> {
-        self.nulls.clone()
     }
 
     /// Where `range` of the array starts among the values. Fails if any of it is null.

@@ -1,6 +1,6 @@
 //! Turns a [`Column`] into Arrow arrays of one type, without copying values that lie in order.
 
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, OffsetSizeTrait};
 use arrow_buffer::{NullBuffer, NullBufferBuilder};
 use arrow_schema::Field;
 use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_KEY};
@@ -11,7 +11,7 @@ use stridewise_core::memory::{Buffer, try_collect, try_reserve, try_vec};
 use stridewise_core::tensor::Tensor;
 
 use super::dialects::{canonical, numbuf, own, ray};
-use super::lists::{self, Width};
+use super::lists::{self, item_of};
 use super::{Dialect, elements, nested};
 use crate::column::{Column, Form, TensorType};
 
@@ -240,20 +240,19 @@ impl Survey {
     }
 
     /// A list of each row's `elements`.
-    pub(super) fn data_lists(
+    pub(super) fn data_lists<O: OffsetSizeTrait>(
         &self,
-        width: Width,
         elements: ArrayRef,
         nulls: Option<NullBuffer>,
     ) -> Result<ArrayRef> {
-        lists::write(width, &self.sizes, elements, nulls)
+        lists::write::<O>(item_of(&elements), elements, self.sizes.iter().copied(), nulls)
     }
 
     /// A list of each row's extents, as int64.
     pub(super) fn shape_lists(&self) -> Result<ArrayRef> {
         let extents = try_collect(self.extents.iter().map(|&extent| extent as i64))?;
         let extents = elements::write(Buffer::from_vec(extents), DType::Int64, None)?;
-        lists::write(Width::Small, &self.ranks, extents, None)
+        lists::write::<i32>(item_of(&extents), extents, self.ranks.iter().copied(), None)
     }
 
     /// A fixed-size list of each row's `rank` extents, as int32.

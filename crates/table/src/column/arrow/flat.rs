@@ -12,7 +12,7 @@ use stridewise_core::interrupt::checkpoint_every;
 use stridewise_core::layout::{Dims, MAX_RANK, check_rank};
 
 use super::arrow_error;
-use super::decoder::{Decoded, Reading};
+use super::decoder::{Decoded, Reading, Unstated};
 use super::elements::{self, Elements};
 use super::lists::Lists;
 use crate::column::Form;
@@ -32,7 +32,7 @@ pub(super) fn read_fixed(array: &dyn Array, shape: &[usize], reading: &Reading) 
             Ok(!lists.is_null(row))
         };
         let index = index_rows(array.len(), shape.len(), &lists, &elements, reading, shape_of)?;
-        return Ok(reading.ragged(elements, index, form));
+        return Ok(reading.ragged(elements, index, form, Unstated::NONE));
     };
     check_count(shape, length)?;
     if elements.has_nulls() {
@@ -68,7 +68,7 @@ pub(super) fn read_variable(
         Some(rank) if index.is_all_null() => Form::Ranked(rank),
         _ => index.ragged_form(),
     };
-    Ok(reading.ragged(elements, index, form))
+    Ok(reading.ragged(elements, index, form, Unstated::NONE))
 }
 
 fn index_rows(

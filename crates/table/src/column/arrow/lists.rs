@@ -182,42 +182,32 @@ fn evenly_spaced<T: Copy + Into<i64>>(offsets: &[T], step: usize) -> bool {
     offsets.iter().zip(&offsets[1..]).map(gap).fold(0, |uneven, gap| uneven | gap) == 0
 }
 
-/// Which list type to write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Width {
-    Small,
-    Large,
-}
-
-/// A list array of `items` cut into `lengths`.
-pub(super) fn write(
-    width: Width,
-    lengths: &[usize],
+/// A list array of `items`, which `item` describes, cut into `lengths`.
+pub(crate) fn write<O: OffsetSizeTrait>(
+    item: FieldRef,
     items: ArrayRef,
+    lengths: impl ExactSizeIterator<Item = usize>,
     nulls: Option<NullBuffer>,
 ) -> Result<ArrayRef> {
-    fn typed<O: OffsetSizeTrait>(
-        lengths: &[usize],
-        items: ArrayRef,
-        nulls: Option<NullBuffer>,
-    ) -> Result<ArrayRef> {
-        if O::from_usize(items.len()).is_none() {
-            bail!(Overflow, "{} values are too many for a list with 32-bit offsets", items.len());
-        }
-        let mut offsets = try_vec(lengths.len() + 1)?;
-        offsets.push(O::usize_as(0));
-        offsets.extend(lengths.iter().scan(0, |end, length| {
-            *end += length;
-            Some(O::usize_as(*end))
-        }));
-        let offsets = OffsetBuffer::new(offsets.into());
-        let lists = GenericListArray::try_new(item_of(&items), offsets, items, nulls);
-        Ok(Arc::new(lists.map_err(arrow_error)?))
+    let lists = GenericListArray::<O>::try_new(item, offsets(lengths, items.len())?, items, nulls);
+    Ok(Arc::new(lists.map_err(arrow_error)?))
+}
+
+/// The offsets that cut `total` items into `lengths`.
+pub(crate) fn offsets<O: OffsetSizeTrait>(
+    lengths: impl ExactSizeIterator<Item = usize>,
+    total: usize,
+) -> Result<OffsetBuffer<O>> {
+    if O::from_usize(total).is_none() {
+        bail!(Overflow, "{total} values are too many for a list with 32-bit offsets");
     }
-    match width {
-        Width::Small => typed::<i32>(lengths, items, nulls),
-        Width::Large => typed::<i64>(lengths, items, nulls),
-    }
+    let mut offsets = try_vec(lengths.len() + 1)?;
+    offsets.push(O::usize_as(0));
+    offsets.extend(lengths.scan(0, |end, length| {
+        *end += length;
+        Some(O::usize_as(*end))
+    }));
+    Ok(OffsetBuffer::new(offsets.into()))
 }
 
 /// An array of `count` lists of `length` items each.
@@ -236,6 +226,6 @@ pub(super) fn write_fixed(
 }
 
 /// Nullable, as every library's own lists are, so that its types equal ours.
-fn item_of(items: &ArrayRef) -> FieldRef {
+pub(super) fn item_of(items: &ArrayRef) -> FieldRef {
     Arc::new(Field::new_list_field(items.data_type().clone(), true))
 }

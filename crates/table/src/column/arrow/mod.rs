@@ -7,7 +7,7 @@ mod encoding;
 mod extents;
 pub(super) mod ffi;
 mod flat;
-mod lists;
+pub(crate) mod lists;
 pub(crate) mod measure;
 mod nested;
 mod null_type;

@@ -15,7 +15,7 @@ use super::decoder::{Decoded, Reading, Unstated};
 use super::elements::{Elements, check_present};
 use super::encoding::Survey;
 use super::flat::ROWS_PER_CHECKPOINT;
-use super::lists::{self, Lists, Width};
+use super::lists::{self, Lists, item_of};
 use super::measure::Starts;
 use crate::column::Form;
 use crate::column::index::RowIndex;
@@ -29,9 +29,10 @@ pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Decoded> {
     let items = levels.last().map_or(array, |inner| inner.items.as_ref());
     let elements = Elements::read_span(items, span, reading.dtype)?;
     if array.data_type().is_null() {
-        return Ok(reading.ragged(elements, RowIndex::all_null(array.len()), Form::Unranked));
+        let index = RowIndex::all_null(array.len());
+        return Ok(reading.ragged(elements, index, Form::Unranked, Unstated::NONE));
     }
-    let nulls = levels.first().map_or_else(|| elements.nulls(), |outer| outer.nulls.cloned());
+    let nulls = levels.first().map_or_else(|| elements.nulls.clone(), |outer| outer.nulls.cloned());
     let is_null = |row| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
     let known = |(axis, level): (usize, &Lists<'_>)| level.fixed_length().or(reading.extent(axis));
     let mut known: Dims<_> = levels.iter().enumerate().map(known).collect();
@@ -80,10 +81,9 @@ pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Decoded> {
         && reading.inner_shape.is_none()
         && (0..rank).all(|axis| reading.extent(axis).is_none());
     if let Some(even) = Even::find(array, &levels, &elements).filter(|_| is_plain) {
-        let part = reading.ragged(elements, even.index()?, Form::Ranked(rank));
-        return Ok(
-            part.with_unstated(Unstated::Guessed { inner: even.inner, known: known[1..].into() })
-        );
+        let index = even.index()?;
+        let unstated = Unstated::Guessed { inner: even.inner, known: known[1..].into() };
+        return Ok(reading.ragged(elements, index, Form::Ranked(rank), unstated));
     }
 
     let mut index = RowIndex::with_capacity(array.len(), rank)?;
@@ -109,7 +109,7 @@ pub(super) fn read(array: &dyn Array, reading: &Reading) -> Result<Decoded> {
         }
         None => Form::Ranked(rank),
     };
-    Ok(reading.ragged(elements, index, form).with_unstated(Unstated::Rows(unstated)))
+    Ok(reading.ragged(elements, index, form, Unstated::Rows(unstated)))
 }
 
 /// Rows that lie in order and differ only in their length, as most do. They are checked all at
@@ -182,6 +182,7 @@ pub(super) fn write(survey: &Survey, rank: usize, elements: ArrayRef) -> Result<
             try_reserve(&mut lengths, count)?;
             lengths.resize(lengths.len() + count, length);
         }
-        lists::write(Width::Small, &lengths, items, survey.nulls.clone().filter(|_| axis == 0))
+        let nulls = survey.nulls.clone().filter(|_| axis == 0);
+        lists::write::<i32>(item_of(&items), items, lengths.into_iter(), nulls)
     })
 }

@@ -5,12 +5,10 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{ArrowPrimitiveType, Decimal128Type, Int64Type, UInt64Type};
 use arrow_array::{
-    Array, ArrayRef, BinaryArray, BinaryViewArray, FixedSizeListArray, GenericListArray,
-    LargeBinaryArray, LargeListViewArray, LargeStringArray, ListViewArray, MapArray,
-    OffsetSizeTrait, StringArray, StringViewArray, StructArray, UInt64Array, make_array,
-    new_null_array,
+    Array, ArrayRef, BinaryArray, BinaryViewArray, FixedSizeListArray, LargeBinaryArray,
+    LargeListViewArray, LargeStringArray, ListViewArray, MapArray, OffsetSizeTrait, StringArray,
+    StringViewArray, StructArray, UInt64Array, make_array, new_null_array,
 };
-use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, FieldRef, Fields};
 use arrow_select::take::take;
 use stridewise_core::dtype::DType;
@@ -18,7 +16,7 @@ use stridewise_core::error::{Error, Result, bail, error};
 
 use super::{bytes, is_binary, is_text, require_room, text};
 use crate::column::arrow::measure::{Starts, array_bytes};
-use crate::column::arrow::{arrow_error, cast_numbers, native_dtype};
+use crate::column::arrow::{arrow_error, cast_numbers, lists, native_dtype};
 
 /// The same rows as exactly the type `wanted`. Values that already have their type are not copied.
 pub(in crate::table) fn conform(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
@@ -55,7 +53,8 @@ pub(in crate::table) fn conform(array: &ArrayRef, wanted: &DataType) -> Result<A
             let used = starts.items(0..maps.len());
             let entries = maps.entries().slice(used.start, used.len());
             let entries = with_children(&entries, entries.columns(), pair)?;
-            let (offsets, nulls) = (offsets_of(starts, maps.len())?, maps.nulls().cloned());
+            let offsets = lists::offsets(lengths(starts, maps.len()), used.len())?;
+            let nulls = maps.nulls().cloned();
             let maps = MapArray::try_new(entry.clone(), offsets, entries, nulls, *is_sorted);
             Arc::new(maps.map_err(arrow_error)?)
         }
@@ -133,10 +132,7 @@ fn viewed_lists<O: OffsetSizeTrait>(array: &ArrayRef, item: &FieldRef) -> Result
     let places =
         starts.zip(sizes.clone()).flat_map(|(start, size)| start as u64..(start + size) as u64);
     let items = take(views.values(), &UInt64Array::from_iter_values(places), None);
-    let (offsets, nulls) = (OffsetBuffer::<i64>::from_lengths(sizes), views.nulls().cloned());
-    let lists =
-        GenericListArray::try_new(item.clone(), offsets, items.map_err(arrow_error)?, nulls);
-    Ok(Arc::new(lists.map_err(arrow_error)?))
+    lists::write::<i64>(item.clone(), items.map_err(arrow_error)?, sizes, views.nulls().cloned())
 }
 
 fn conform_strings(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
@@ -169,27 +165,23 @@ fn conform_lists(
     items: &ArrayRef,
     wanted: &DataType,
 ) -> Result<ArrayRef> {
-    fn variable<O: OffsetSizeTrait>(
-        lists: &ArrayRef,
-        starts: Starts<'_>,
-        items: ArrayRef,
-        item: &FieldRef,
-    ) -> Result<ArrayRef> {
-        let (offsets, nulls) = (offsets_of::<O>(starts, lists.len())?, lists.nulls().cloned());
-        let lists = GenericListArray::try_new(item.clone(), offsets, items, nulls);
-        Ok(Arc::new(lists.map_err(arrow_error)?))
-    }
     let used = starts.items(0..lists.len());
     let items = |item: &FieldRef| conform(&items.slice(used.start, used.len()), item.data_type());
+    let lengths = lengths(starts, lists.len());
+    let nulls = lists.nulls().cloned();
     let (item, length) = match wanted {
-        DataType::List(item) => return variable::<i32>(lists, starts, items(item)?, item),
-        DataType::LargeList(item) => return variable::<i64>(lists, starts, items(item)?, item),
+        DataType::List(item) => {
+            return lists::write::<i32>(item.clone(), items(item)?, lengths, nulls);
+        }
+        DataType::LargeList(item) => {
+            return lists::write::<i64>(item.clone(), items(item)?, lengths, nulls);
+        }
         DataType::ListView(item) => {
-            let lists = variable::<i32>(lists, starts, items(item)?, item)?;
+            let lists = lists::write::<i32>(item.clone(), items(item)?, lengths, nulls)?;
             return Ok(Arc::new(ListViewArray::from(lists.as_list::<i32>().clone())));
         }
         DataType::LargeListView(item) => {
-            let lists = variable::<i64>(lists, starts, items(item)?, item)?;
+            let lists = lists::write::<i64>(item.clone(), items(item)?, lengths, nulls)?;
             return Ok(Arc::new(LargeListViewArray::from(lists.as_list::<i64>().clone())));
         }
         DataType::FixedSizeList(item, length) => (item, *length),
@@ -210,18 +202,14 @@ fn conform_lists(
         });
         items = take(&items, &UInt64Array::from_iter(places), None).map_err(arrow_error)?;
     }
-    let (nulls, len) = (lists.nulls().cloned(), lists.len());
+    let len = lists.len();
     let fixed = FixedSizeListArray::try_new_with_length(item.clone(), length, items, nulls, len);
     Ok(Arc::new(fixed.map_err(arrow_error)?))
 }
 
-/// The offsets of the first `count` lists, counted from the first one's start.
-fn offsets_of<O: OffsetSizeTrait>(starts: Starts<'_>, count: usize) -> Result<OffsetBuffer<O>> {
-    let total = starts.items(0..count).len();
-    if O::from_usize(total).is_none() {
-        bail!(Overflow, "{total} values are too many for a list with 32-bit offsets");
-    }
-    Ok(OffsetBuffer::from_lengths((0..count).map(|list| starts.items(list..list + 1).len())))
+/// The lengths of the first `count` lists.
+fn lengths(starts: Starts<'_>, count: usize) -> impl ExactSizeIterator<Item = usize> {
+    (0..count).map(move |list| starts.items(list..list + 1).len())
 }
 
 /// The structs `rows` with `children` in the place of theirs, as `fields` describe them.

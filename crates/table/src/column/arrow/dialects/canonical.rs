@@ -10,7 +10,6 @@ use super::{Description, Extension, Storage, metadata, open_shape, shape, shaped
 use crate::column::arrow::Encoding;
 use crate::column::arrow::encoding::Survey;
 use crate::column::arrow::flat::write_struct;
-use crate::column::arrow::lists::Width;
 
 pub(super) const FIXED: &str = "arrow.fixed_shape_tensor";
 pub(super) const VARIABLE: &str = "arrow.variable_shape_tensor";
@@ -54,6 +53,6 @@ pub(in crate::column::arrow) fn write_variable(
     rank: usize,
     elements: ArrayRef,
 ) -> Result<ArrayRef> {
-    let data = survey.data_lists(Width::Small, elements, None)?;
+    let data = survey.data_lists::<i32>(elements, None)?;
     write_struct([("data", data), ("shape", survey.fixed_shape_lists(rank)?)], survey.nulls.clone())
 }

@@ -5,11 +5,10 @@ use stridewise_core::error::Result;
 
 use crate::column::arrow::encoding::Survey;
 use crate::column::arrow::flat::write_struct;
-use crate::column::arrow::lists::Width;
 
 pub(super) const DIMS: &str = "dims";
 
 pub(in crate::column::arrow) fn write(survey: &Survey, elements: ArrayRef) -> Result<ArrayRef> {
-    let data = survey.data_lists(Width::Small, elements, None)?;
+    let data = survey.data_lists::<i32>(elements, None)?;
     write_struct([(DIMS, survey.shape_lists()?), ("data", data)], survey.nulls.clone())
 }

@@ -9,7 +9,6 @@ use super::{Description, Extension, Storage, metadata, shape, shaped};
 use crate::column::arrow::Encoding;
 use crate::column::arrow::encoding::Survey;
 use crate::column::arrow::flat::write_struct;
-use crate::column::arrow::lists::Width;
 
 pub(super) const FIXED_V1: &str = "ray.data.arrow_tensor";
 pub(super) const FIXED: &str = "ray.data.arrow_tensor_v2";
@@ -38,9 +37,9 @@ pub(in crate::column::arrow) fn write(
     elements: ArrayRef,
 ) -> Result<ArrayRef> {
     if encoding.shape.is_some() {
-        return survey.data_lists(Width::Large, elements, survey.nulls.clone());
+        return survey.data_lists::<i64>(elements, survey.nulls.clone());
     }
-    let data = survey.data_lists(Width::Large, elements, None)?;
+    let data = survey.data_lists::<i64>(elements, None)?;
     write_struct([("data", data), ("shape", survey.shape_lists()?)], survey.nulls.clone())
 }
 
