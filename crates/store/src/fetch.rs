@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use stridewise_core::error::{Result, bail};
 use stridewise_core::memory::{ALIGNMENT, Buffer, PooledBytes};
+use stridewise_core::process::process_id;
 use stridewise_core::threads::Task;
 
 use crate::cache::CachedRead;
@@ -25,8 +26,10 @@ pub struct Fetch {
     ranges: Vec<Range<usize>>,
     /// What is fetched: ascending blocks that cover the ranges, none of which touch.
     blocks: Vec<Range<usize>>,
-    /// One for each block, or none if they have yet to be made.
+    /// One for each block, once they have been made.
     requests: Vec<Request>,
+    /// The process that made them. A forked child lacks the threads that would answer.
+    requested_by: Option<u32>,
 }
 
 enum Request {
@@ -34,19 +37,11 @@ enum Request {
     Cached(CachedRead),
 }
 
-impl Request {
-    fn is_orphaned(&self) -> bool {
-        match self {
-            Self::Remote(task) => task.is_orphaned(),
-            Self::Cached(read) => read.is_orphaned(),
-        }
-    }
-}
-
 impl Fetch {
     /// A fetch that does nothing until it is waited for.
     pub(super) fn on_demand(file: &StoredFile, ranges: Vec<Range<usize>>) -> Self {
-        Self { file: file.clone(), blocks: merged(&ranges), ranges, requests: Vec::new() }
+        let blocks = merged(&ranges);
+        Self { file: file.clone(), ranges, blocks, requests: Vec::new(), requested_by: None }
     }
 
     pub(super) fn start(file: &StoredFile, ranges: Vec<Range<usize>>) -> Self {
@@ -89,7 +84,7 @@ impl Fetch {
         due: Instant,
         fetch: &dyn Fn(Range<usize>) -> Task<Buffer>,
     ) -> Result<Vec<Buffer>> {
-        if self.requests.is_empty() || self.requests.iter().any(Request::is_orphaned) {
+        if self.requested_by != Some(process_id()) {
             self.request();
         }
         let wait = |request| match request {
@@ -116,6 +111,7 @@ impl Fetch {
             }
         };
         self.requests = self.blocks.iter().map(request).collect();
+        self.requested_by = Some(process_id());
     }
 
     fn check_bounds(&self) -> Result<()> {

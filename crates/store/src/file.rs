@@ -147,9 +147,3 @@ impl SavedFile {
         }
     }
 }
-
-impl fmt::Debug for SavedFile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        url::shown(self.name()).fmt(f)
-    }
-}

@@ -41,11 +41,6 @@ impl CachedRead {
         Some(Self { cache: cache.clone(), entries, wanted, pages, missing })
     }
 
-    /// Whether its request was made before a fork.
-    pub fn is_orphaned(&self) -> bool {
-        self.missing.as_ref().is_some_and(|(_, request)| request.is_orphaned())
-    }
-
     /// The bytes. `fetch` asks for a range again, if the cache proves not to have it after all.
     pub fn wait(self, fetch: impl FnOnce(Range<usize>) -> Task<Buffer>) -> Result<Buffer> {
         let pages = match &self.missing {

@@ -9,6 +9,7 @@ use super::config::{Config, Pairs, is_anonymous};
 use super::provider::{HTTP_TOKEN, Provider};
 
 /// Every bucket and web server, under one set of options.
+#[derive(Default)]
 pub(crate) struct Cloud {
     options: Pairs,
     environment: Pairs,
@@ -26,14 +27,8 @@ impl Cloud {
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         };
-        Self {
-            options: options.to_vec(),
-            environment: std::env::vars_os().filter_map(text).collect(),
-            configs: Default::default(),
-            is_named: Default::default(),
-            has_foreign: AtomicBool::new(false),
-            is_restored: AtomicBool::new(false),
-        }
+        let environment = std::env::vars_os().filter_map(text).collect();
+        Self { options: options.to_vec(), environment, ..Self::default() }
     }
 
     /// Tells that a URL with this scheme is to be used under the same options. An option that the
