@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::kernels::gaps;
 use crate::layout::{Dims, Layout, wrap_axis};
 use crate::tensor::{Tensor, TensorMut};
-use crate::threads::{get_num_threads, parallel_for};
+use crate::threads::{get_num_threads, parallel_ranges};
 
 /// What decides an [`Along`], in a form that can key a cache: equal for every spelling of the
 /// same axes.
@@ -185,8 +185,8 @@ impl TensorMut<'_> {
         let has_gaps = along.inner.reach().len() > along.inner.nbytes();
         let _ban = has_gaps.then(gaps::Ban::new);
         let first = AtomicPtr::new(self.as_mut_ptr());
-        parallel_for(len.div_ceil(share), &|task| {
-            (task * share..len.min((task + 1) * share)).try_for_each(|index| {
+        parallel_ranges(len, share, &|mut indices| {
+            indices.try_for_each(|index| {
                 let start =
                     first.load(Ordering::Relaxed).wrapping_offset(along.locate_view(index) * size);
                 // SAFETY: the elements of `self`, which is borrowed, have distinct addresses. Each

@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::Mutex;
 
 use stridewise_core::convert::Convert;
 use stridewise_core::dtype::DType;
@@ -12,7 +11,7 @@ use stridewise_core::layout::{Dims, Layout, wrap_axis};
 use stridewise_core::memory::{Allocator, Buffer, Pool};
 use stridewise_core::reduce::Stats;
 use stridewise_core::tensor::{TensorMut, TensorRef};
-use stridewise_core::threads::{lock, parallel_for};
+use stridewise_core::threads::parallel_map;
 
 use crate::column::Rows;
 
@@ -60,13 +59,9 @@ fn gather(rows: &Rows<'_>, channel_axis: Option<isize>) -> Result<Stats> {
     // never by the number of threads, and are merged in order.
     let most = (WAITING_CHANNELS / channels).max(8);
     let share = rows.len().div_ceil((estimate_bytes(rows)? / TASK_BYTES).clamp(1, most));
-    let parts: Vec<_> =
-        (0..rows.len().div_ceil(share)).map(|_| Mutex::new(job.nothing())).collect();
-    parallel_for(parts.len(), &|part| {
-        *lock(&parts[part]) = job.run(part * share..rows.len().min((part + 1) * share))?;
-        Ok(())
-    })?;
-    parts.iter().try_fold(job.nothing(), |all, part| all.merge(&lock(part)))
+    let starts = (0..rows.len()).step_by(share);
+    let parts = parallel_map(starts, |start| job.run(start..rows.len().min(start + share)))?;
+    parts.iter().try_fold(job.nothing(), |all, part| all.merge(part))
 }
 
 /// The first row that has elements, or else the last that is not null.

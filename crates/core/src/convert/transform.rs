@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::kernels::gather::{self, Row, Tile};
 use crate::kernels::store::{Pattern, Store};
 use crate::kernels::{Caches, Isa, gaps};
-use crate::threads::{get_num_threads, parallel_for};
+use crate::threads::{get_num_threads, parallel_ranges};
 
 /// A plain copy of less traffic than this is done before a second thread could wake.
 const PARALLEL_FROM: usize = 1 << 20;
@@ -104,8 +104,7 @@ impl Transform {
         }
         let task_bytes =
             (nbytes / (TASKS_PER_THREAD * get_num_threads())).clamp(SMALLEST_TASK, LARGEST_TASK);
-        let size = count.div_ceil(nbytes / task_bytes);
-        parallel_for(count.div_ceil(size), &|i| fenced(i * size..count.min((i + 1) * size)))
+        parallel_ranges(count, count.div_ceil(nbytes / task_bytes), &fenced)
     }
 
     /// Converts every element of the source into the destination, on several threads if that pays.

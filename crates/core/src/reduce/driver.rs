@@ -2,8 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::array;
-use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::axes::{Axes, FoldNeeds};
@@ -15,7 +13,7 @@ use crate::error::Result;
 use crate::kernels::Isa;
 use crate::kernels::reduce::{Fold, GROUP, Kernels, Runs, STREAMS, Streams};
 use crate::tensor::TensorRef;
-use crate::threads::{lock, parallel_for};
+use crate::threads::{parallel_map, parallel_ranges};
 
 /// Takes the outputs of one tile of the kept axes, in the tile's order, on any thread.
 pub(super) type OutputSink<'a, T> = &'a (dyn Fn(&Tiling, &Tile, &[T]) -> Result<()> + Sync);
@@ -57,7 +55,7 @@ impl Job<'_> {
         sink: OutputSink<'_, F::Output>,
     ) -> Result<()> {
         let Gathering { origin, kept, reduced, offsets, streams, tiles_per_task } = plan;
-        share_tiles(kept, *tiles_per_task, &|tiles| {
+        parallel_ranges(kept.len(), *tiles_per_task, &|tiles| {
             let mut outputs = Vec::with_capacity(offsets.len().next_multiple_of(GROUP));
             for tile in tiles.map(|index| kept.tile(index)) {
                 let offset = (origin + tile.offset) * size_of::<F::Input>() as isize;
@@ -101,21 +99,11 @@ unsafe fn stream<F: Fold>(fold: F, kernels: &Kernels<F>, runs: Runs<'_>, outputs
     }
 }
 
-/// Runs `task` on ranges of `per_task` tiles, on the thread pool.
-fn share_tiles(
-    tiling: &Tiling,
-    per_task: usize,
-    task: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
-) -> Result<()> {
-    let len = tiling.len();
-    parallel_for(len.div_ceil(per_task), &|at| task(at * per_task..len.min((at + 1) * per_task)))
-}
-
 impl<F: Fold> MatrixJob<'_, F> {
     /// Each task gives whole outputs.
     fn run_whole(&self, sink: OutputSink<'_, F::Output>) -> Result<()> {
         let Plan { kept, tiles_per_task, .. } = self.plan;
-        share_tiles(kept, *tiles_per_task, &|mut tiles| {
+        parallel_ranges(kept.len(), *tiles_per_task, &|mut tiles| {
             let mut worker = Worker::new(self)?;
             let mut outputs = Vec::with_capacity(kept.tile_size());
             tiles.try_for_each(|index| {
@@ -130,31 +118,27 @@ impl<F: Fold> MatrixJob<'_, F> {
     fn run_in_parts(&self, sink: OutputSink<'_, F::Output>) -> Result<()> {
         let Plan { kept, reduced, parts, .. } = self.plan;
         let (fold, tiles) = (self.fold, kept.len());
-        // The totals of each task, which is one part of one tile.
-        let slots: Vec<_> = (0..tiles * parts).map(|_| Mutex::new(Vec::new())).collect();
         let first_tile_of =
             |part: usize| (reduced.len() as u128 * part as u128 / *parts as u128) as usize;
-        parallel_for(slots.len(), &|task| {
+        // The totals of each task, which is one part of one tile.
+        let of_tasks = parallel_map(0..tiles * parts, |task| {
+            let mut totals = Vec::new();
             if self.is_stopped() {
-                return Ok(());
+                return Ok(totals);
             }
             let (tile, part) = (kept.tile(task % tiles), task / tiles);
-            let totals = &mut *lock(&slots[task]);
-            Worker::new(self)?.totals(
-                &tile,
-                first_tile_of(part)..first_tile_of(part + 1),
-                totals,
-            )?;
+            let own = first_tile_of(part)..first_tile_of(part + 1);
+            Worker::new(self)?.totals(&tile, own, &mut totals)?;
             // Once `any` has found a true value for every output, the other parts need not run.
             if tiles == 1 && totals.iter().all(|&total| fold.is_settled(total)) {
                 self.stop.store(true, Ordering::Relaxed);
             }
-            Ok(())
+            Ok(totals)
         })?;
         (0..tiles).try_for_each(|index| {
             let mut totals = Vec::new();
-            for slot in slots[index..].iter().step_by(tiles) {
-                absorb(fold, &mut totals, 0, lock(slot).iter().copied());
+            for later in of_tasks[index..].iter().step_by(tiles) {
+                absorb(fold, &mut totals, 0, later.iter().copied());
             }
             let outputs: Vec<_> = totals.into_iter().map(|total| fold.output(total)).collect();
             sink(kept, &kept.tile(index), &outputs)

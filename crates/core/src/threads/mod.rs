@@ -14,6 +14,7 @@ mod task;
 mod workers;
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -92,6 +93,15 @@ pub fn parallel_for(count: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -
         alone(|| pool::share(&job));
     }
     job.into_result()
+}
+
+/// [`parallel_for`] over `0..len`, cut into ranges of `step`.
+pub(crate) fn parallel_ranges(
+    len: usize,
+    step: usize,
+    task: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
+) -> Result<()> {
+    parallel_for(len.div_ceil(step), &|at| task(at * step..len.min((at + 1) * step)))
 }
 
 /// `task` of each item, in order, by [`parallel_for`].
