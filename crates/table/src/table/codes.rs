@@ -89,23 +89,19 @@ impl<Code: Fn(&[u8]) -> i64> Coder<'_, Code> {
             return self.write_plain(array, group, codes);
         }
         if let Some(dictionary) = array.as_any_dictionary_opt()
-            && let Some(values) = self.of_dictionary(dictionary.values(), group.len())?
+            && Starts::of_strings(dictionary.values()).is_some()
         {
+            let known = self.of_dictionary(dictionary.values(), group.len())?;
             return downcast_dictionary_array! {
-                array => look_up(array, &values, self.of_null, group, codes),
+                array => match known {
+                    Some(values) => look_up(array, &values, self.of_null, group, codes),
+                    // Too few of the dictionary's values are wanted to code them all.
+                    None => self.write_through_keys(array, group, codes),
+                },
                 _ => unreachable!("it is a dictionary"),
             };
         }
-        // Too few of a dictionary's values are wanted to code them all, or the strings are views.
-        let is_checked_as_read = array
-            .as_any_dictionary_opt()
-            .is_some_and(|dictionary| Starts::of_strings(dictionary.values()).is_some());
-        if is_checked_as_read {
-            return downcast_dictionary_array! {
-                array => self.write_through_keys(array, group, codes),
-                _ => unreachable!("it is a dictionary"),
-            };
-        }
+        // Other strings, such as views, cannot be checked as they are read.
         stored.checked(self.name)?;
         group.each(|row, turn| {
             codes[turn] = arrays::stored_bytes(array, row)?.map_or(self.of_null, &self.code);
@@ -152,11 +148,8 @@ impl<Code: Fn(&[u8]) -> i64> Coder<'_, Code> {
         if rows.iter().any(|&key| key >= array.values().len()) {
             bail!(Value, "{KEY_OUTSIDE}");
         }
-        self.write_plain(
-            array.values(),
-            Group::Listed { rows: &rows, turns: &turns, first: 0 },
-            codes,
-        )
+        let keys = Group::Listed { rows: &rows, turns: &turns, first: 0 };
+        self.write_plain(array.values(), keys, codes)
     }
 
     /// The code of each of a dictionary's `values`, once as many rows have been asked for as it has

@@ -75,7 +75,12 @@ impl Decoder {
     /// from the type of the `whole` column that they are rows of.
     pub(crate) fn finish(mut self, whole: Option<TensorType>) -> Result<Column> {
         if self.parts.iter().any(|part| matches!(part, Decoded::Ragged(part) if part.is_open())) {
-            self.fill_unstated()?;
+            let agreed = self.agreed_shape();
+            for part in &mut self.parts {
+                if let Decoded::Ragged(part) = part {
+                    part.fill_unstated(agreed.as_deref())?;
+                }
+            }
         }
         let finish = |part| match part {
             Decoded::Whole(column) => column,
@@ -86,16 +91,6 @@ impl Decoder {
             }
         };
         Column::join(&self.parts.into_iter().map(finish).collect::<Vec<_>>(), whole)
-    }
-
-    fn fill_unstated(&mut self) -> Result<()> {
-        let agreed = self.agreed_shape();
-        for part in &mut self.parts {
-            if let Decoded::Ragged(part) = part {
-                part.fill_unstated(agreed.as_deref())?;
-            }
-        }
-        Ok(())
     }
 
     /// The extents on which all rows with elements agree. The first is of no use: every list states it.

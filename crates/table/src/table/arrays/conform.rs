@@ -160,15 +160,15 @@ fn conform_strings(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
 }
 
 fn conform_lists(
-    lists: &ArrayRef,
+    array: &ArrayRef,
     starts: Starts<'_>,
     items: &ArrayRef,
     wanted: &DataType,
 ) -> Result<ArrayRef> {
-    let used = starts.items(0..lists.len());
+    let used = starts.items(0..array.len());
     let items = |item: &FieldRef| conform(&items.slice(used.start, used.len()), item.data_type());
-    let lengths = lengths(starts, lists.len());
-    let nulls = lists.nulls().cloned();
+    let lengths = lengths(starts, array.len());
+    let nulls = array.nulls().cloned();
     let (item, length) = match wanted {
         DataType::List(item) => {
             return lists::write::<i32>(item.clone(), items(item)?, lengths, nulls);
@@ -177,32 +177,32 @@ fn conform_lists(
             return lists::write::<i64>(item.clone(), items(item)?, lengths, nulls);
         }
         DataType::ListView(item) => {
-            let lists = lists::write::<i32>(item.clone(), items(item)?, lengths, nulls)?;
-            return Ok(Arc::new(ListViewArray::from(lists.as_list::<i32>().clone())));
+            let plain = lists::write::<i32>(item.clone(), items(item)?, lengths, nulls)?;
+            return Ok(Arc::new(ListViewArray::from(plain.as_list::<i32>().clone())));
         }
         DataType::LargeListView(item) => {
-            let lists = lists::write::<i64>(item.clone(), items(item)?, lengths, nulls)?;
-            return Ok(Arc::new(LargeListViewArray::from(lists.as_list::<i64>().clone())));
+            let plain = lists::write::<i64>(item.clone(), items(item)?, lengths, nulls)?;
+            return Ok(Arc::new(LargeListViewArray::from(plain.as_list::<i64>().clone())));
         }
         DataType::FixedSizeList(item, length) => (item, *length),
-        _ => return Err(refusal(lists.data_type(), wanted)),
+        _ => return Err(refusal(array.data_type(), wanted)),
     };
-    let (rows, size, mut items) = (0..lists.len(), length as usize, items(item)?);
+    let (rows, size, mut items) = (0..array.len(), length as usize, items(item)?);
     let is_odd = |&row: &usize| starts.items(row..row + 1).len() != size;
-    if rows.clone().filter(is_odd).any(|row| lists.is_valid(row)) {
-        return Err(refusal(lists.data_type(), wanted));
+    if rows.clone().filter(is_odd).any(|row| array.is_valid(row)) {
+        return Err(refusal(array.data_type(), wanted));
     }
     // In a list of fixed size even a null row has its full count of items. Null rows that came with
     // another count get null items in their place.
     if rows.clone().any(|row| is_odd(&row)) {
-        require_room(lists.len().saturating_mul(size).saturating_mul(size_of::<u64>()))?;
+        require_room(array.len().saturating_mul(size).saturating_mul(size_of::<u64>()))?;
         let places = rows.flat_map(|row| {
-            let first = lists.is_valid(row).then(|| starts.items(row..row + 1).start - used.start);
+            let first = array.is_valid(row).then(|| starts.items(row..row + 1).start - used.start);
             (0..size).map(move |place| Some((first? + place) as u64))
         });
         items = take(&items, &UInt64Array::from_iter(places), None).map_err(arrow_error)?;
     }
-    let len = lists.len();
+    let len = array.len();
     let fixed = FixedSizeListArray::try_new_with_length(item.clone(), length, items, nulls, len);
     Ok(Arc::new(fixed.map_err(arrow_error)?))
 }
