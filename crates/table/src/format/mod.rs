@@ -1,6 +1,7 @@
 //! What the bytes of a file mean: tables, or named tensors.
 
 pub mod bundle;
+mod bytes;
 mod sniff;
 pub mod tables;
 

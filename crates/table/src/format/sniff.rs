@@ -137,7 +137,7 @@ pub(crate) fn sniff_head(head: &[u8], size: usize) -> Result<Format> {
     if let Some((_, what)) = STRANGERS.iter().find(|(magic, _)| head.starts_with(magic)) {
         bail!(Format, "this is {what}");
     }
-    let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head).trim_ascii_start();
+    let text = super::bytes::unmarked(head).trim_ascii_start();
     match text.first() {
         Some(b'{') if is_text => Ok(Format::SafetensorsIndex),
         Some(b'<') if is_text => {

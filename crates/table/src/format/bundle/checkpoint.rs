@@ -11,10 +11,8 @@ use stridewise_store::location::Location;
 use stridewise_store::system::is_absent;
 use stridewise_store::walk::{Listed, begins_with};
 
-use super::index::{self, SUFFIX};
+use super::index::{self, PLAIN_SUFFIX, SUFFIX};
 use crate::format::tables::check_numbers;
-
-const PLAIN_SUFFIX: &str = ".safetensors";
 
 /// The file to open in a checkpoint's folder: its one index, or else its one safetensors file.
 pub(super) fn checkpoint_in(folder: &Location) -> Result<Option<StoredFile>> {

@@ -1,6 +1,6 @@
 //! The JSON index that says which safetensors shard holds each tensor.
 
-use std::collections::{BTreeMap, HashMap, HashSet, hash_map};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::io::Write;
 use std::ops::Range;
@@ -22,9 +22,11 @@ use super::safetensors::{self, MAX_HEADER_BYTES};
 use super::save::{BundlePlan, Fill};
 use super::{Contents, Metadata, format_of};
 use crate::format::Format;
+use crate::format::bytes::unmarked;
+use crate::format::tables::if_reachable;
 
 pub(super) const SUFFIX: &str = ".safetensors.index.json";
-const PLAIN_SUFFIX: &str = ".safetensors";
+pub(super) const PLAIN_SUFFIX: &str = ".safetensors";
 
 #[derive(Deserialize)]
 struct Index {
@@ -55,9 +57,7 @@ fn parse(json: &FileRange) -> Result<Index> {
         let size = json.len();
         bail!(Format, "{size} bytes of JSON, and an index may have {MAX_HEADER_BYTES} at most");
     }
-    let json = json.bytes()?;
-    let json = json.as_slice();
-    serde_json::from_slice(json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json)).map_err(|cause| {
+    serde_json::from_slice(unmarked(json.bytes()?.as_slice())).map_err(|cause| {
         error!(Format, "JSON, but not a valid safetensors index: {cause}").caused_by(cause)
     })
 }
@@ -83,14 +83,12 @@ pub(super) fn read(
     let (mut numbers, mut shard_of_each) = (HashMap::new(), Vec::new());
     let (mut locations, mut first_mentions) = (Vec::new(), Vec::new());
     for mention @ (_, shard) in &index.weight_map {
-        shard_of_each.push(*match numbers.entry(shard_location(location, shard)?) {
-            hash_map::Entry::Occupied(known) => known.into_mut(),
-            hash_map::Entry::Vacant(new) => {
-                locations.push(new.key().clone());
-                first_mentions.push(mention);
-                new.insert(locations.len() - 1)
-            }
+        let number = numbers.entry(shard_location(location, shard)?).or_insert_with_key(|new| {
+            locations.push(new.clone());
+            first_mentions.push(mention);
+            locations.len() - 1
         });
+        shard_of_each.push(*number);
     }
     let mut shards = Vec::new();
     for (file, contents) in open_shards(&locations, &first_mentions)? {
@@ -185,11 +183,10 @@ pub(super) fn earlier_files(location: &Location, written: &[Location]) -> Result
     let other_form = location.with_file_name(format!("{stem}{other_suffix}"));
     let mut earlier = EarlierFiles::default();
     // A whole file costs one request and no listing, since a loop may fill a folder with them.
-    match other_form.open() {
-        Ok(_) => earlier.rivals.push(other_form),
-        Err(stopped) if stopped.kind() == ErrorKind::Interrupted => return Err(stopped),
-        Err(_) if !is_index => return Ok(earlier),
-        Err(_) => {}
+    match if_reachable(other_form.open())? {
+        Some(_) => earlier.rivals.push(other_form),
+        None if !is_index => return Ok(earlier),
+        None => {}
     }
     let folder = location.parent();
     if folder.local_path().is_some_and(|path| !path.is_dir()) {

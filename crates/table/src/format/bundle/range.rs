@@ -6,9 +6,11 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use stridewise_core::error::{Error, Result, bail};
-use stridewise_core::memory::{Buffer, PooledBytes};
+use stridewise_core::memory::Buffer;
 use stridewise_store::fetch::Fetch;
 use stridewise_store::file::StoredFile;
+
+use crate::format::bytes::joined;
 
 /// What is read of a file on opening it, which for most files is the whole header.
 const HEAD_BYTES: usize = 16 << 10;
@@ -94,11 +96,7 @@ impl FileRange {
         match self {
             Self::AtHand(bytes) => Ok(bytes.clone()),
             Self::Mapped { file, bytes, is_copied: false } => file.check().map(|()| bytes.clone()),
-            Self::Mapped { bytes, .. } => self.watching(|| {
-                let mut copy = PooledBytes::new(bytes.len())?;
-                copy.copy_from_slice(bytes.as_slice());
-                copy.freeze(0..bytes.len())
-            }),
+            Self::Mapped { bytes, .. } => self.watching(|| joined([bytes.as_slice()].into_iter())),
             Self::Remote { head, range, .. } if range.end <= head.len() => {
                 head.slice(range.clone())
             }
