@@ -22,11 +22,8 @@ pub(super) enum Codec {
     Lz4Block,
     /// Blocks framed as Hadoop does, unless the writer took the name for one of the other two.
     Lz4Hadoop,
-    #[cfg(feature = "parquet")]
     Snappy,
-    #[cfg(feature = "parquet")]
     Gzip,
-    #[cfg(feature = "parquet")]
     Brotli,
 }
 
@@ -34,14 +31,10 @@ impl Codec {
     /// Itself among the codecs that can be written, or else the nearest.
     pub fn for_writing(self) -> Compression {
         match self {
-            Self::Zstd => Compression::Zstd,
+            Self::Zstd | Self::Brotli => Compression::Zstd,
             Self::Lz4Frame | Self::Lz4Block | Self::Lz4Hadoop => Compression::Lz4,
-            #[cfg(feature = "parquet")]
             Self::Snappy => Compression::Snappy,
-            #[cfg(feature = "parquet")]
             Self::Gzip => Compression::Gzip,
-            #[cfg(feature = "parquet")]
-            Self::Brotli => Compression::Zstd,
         }
     }
 
@@ -50,12 +43,9 @@ impl Codec {
         stored.saturating_mul(match self {
             Self::Zstd => 1 << 15,
             Self::Lz4Frame | Self::Lz4Block | Self::Lz4Hadoop => 256,
-            #[cfg(feature = "parquet")]
             Self::Snappy => 22,
-            #[cfg(feature = "parquet")]
             Self::Gzip => 1032,
             // A block holds 16 MiB at most, and its header alone takes over 4 bytes.
-            #[cfg(feature = "parquet")]
             Self::Brotli => 1 << 22,
         })
     }
@@ -107,7 +97,6 @@ impl Codec {
     pub fn decoder(self, input: &[u8]) -> Result<Box<dyn Read + '_>> {
         Ok(match self {
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
-            #[cfg(feature = "parquet")]
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
             #[cfg(feature = "parquet")]
             Self::Brotli => Box::new(brotli_decompressor::Decompressor::new(input, 32 << 10)),

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::SchemaRef;
 use stridewise_core::error::{Result, bail};
+use stridewise_core::guard::guarded;
 use stridewise_core::memory::Buffer;
 use stridewise_store::atomic::AtomicFile;
 use stridewise_store::file::StoredFile;
@@ -50,10 +51,14 @@ pub(super) trait TableFile: Send + Sync {
     fn parts(&self) -> Vec<Part>;
 
     /// The codec of most of it, or the nearest one that we can write.
-    fn compression(&self) -> Option<Compression>;
+    fn compression(&self) -> Option<Compression> {
+        None
+    }
 
-    /// Whether its values lie in it as they do in memory.
-    fn is_mappable(&self) -> bool;
+    /// Whether its values lie in it as they do in memory, and its name alone opens it again.
+    fn is_mappable(&self) -> bool {
+        false
+    }
 
     /// A hash of its metadata and of a sample of its other bytes.
     fn digest(&self) -> u128;
@@ -67,7 +72,9 @@ pub(super) trait TableFile: Send + Sync {
 
     /// What the selected columns of a part with rows decode to, judged from a small read. It is for
     /// those whose [`sizes`](Self::sizes) are guesses, and is the same wherever the file is too.
-    fn sampled_size(self: Arc<Self>, part: usize, selection: Arc<Selection>) -> Result<usize>;
+    fn sampled_size(self: Arc<Self>, part: usize, selection: Arc<Selection>) -> Result<usize> {
+        Ok(self.sizes(part, &selection.columns)?.iter().map(|size| size.bytes).sum())
+    }
 
     /// Starts fetching, and does not wait.
     fn open(self: Arc<Self>, request: Request) -> Result<Box<dyn BatchReader>>;
@@ -152,4 +159,14 @@ pub(super) trait TableSink: Send {
     }
 
     fn finish(self: Box<Self>) -> Result<AtomicFile>;
+}
+
+/// A batch of so many `rows`, which it keeps even without any column.
+pub(super) fn batch_of(
+    schema: &SchemaRef,
+    arrays: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    guarded(|| RecordBatch::try_new_with_options(schema.clone(), arrays, &options))
 }

@@ -29,10 +29,17 @@ pub(super) fn split_front(batch: &mut RecordBatch, rows: usize) -> RecordBatch {
     front
 }
 
-/// [`split_front`] with as many rows as fit in `nbytes`, and at least one.
-pub(super) fn split_bytes(batch: &mut RecordBatch, nbytes: usize) -> RecordBatch {
-    let rows = greatest(batch.num_rows(), |rows| batch_bytes(batch, rows) <= nbytes);
-    split_front(batch, rows)
+/// Takes up to `rows` from `rest`, which is none once it is used up. With `nbytes`, it takes only as
+/// many as fit in those, but at least one.
+pub(super) fn take_front(
+    rest: &mut Option<RecordBatch>,
+    rows: usize,
+    nbytes: Option<usize>,
+) -> Option<RecordBatch> {
+    let batch = rest.as_mut()?;
+    let fits = |rows| nbytes.is_none_or(|nbytes| batch_bytes(batch, rows) <= nbytes);
+    let rows = greatest(rows.min(batch.num_rows()), fits);
+    if rows == batch.num_rows() { rest.take() } else { Some(split_front(batch, rows)) }
 }
 
 /// `amount * part / whole`, without overflow. An empty whole has nothing to share.

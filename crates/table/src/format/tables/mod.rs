@@ -30,6 +30,7 @@ mod row_bytes;
 mod scan;
 mod schema;
 mod shards;
+mod steps;
 mod tail;
 mod tar;
 mod text;

@@ -166,6 +166,7 @@ impl WriteOptions {
         format: Format,
         schema: &SchemaRef,
     ) -> Result<Box<dyn TableSink>> {
+        super::schema::check_depth(schema)?;
         #[cfg(feature = "parquet")]
         if format == Format::Parquet {
             let writer = super::parquet::ParquetWriter::new;

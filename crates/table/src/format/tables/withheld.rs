@@ -8,12 +8,12 @@ use stridewise_core::error::{Error, Result, error};
 use stridewise_store::file::SavedFile;
 use stridewise_store::storage::Storage;
 
+use super::Shards;
 use super::blocks::UncountedFile;
-use super::file::{BatchReader, ColumnSize, Cost, Part, Request, Selection, TableFile};
+use super::file::{BatchReader, ColumnSize, Cost, Part, Request, TableFile};
 use super::format_options::{FormatOptions, schema_from_bytes, schema_to_bytes};
 use super::listing::{HiveColumn, Listing};
 use super::opening::OpenFile;
-use super::{Compression, Shards};
 use crate::format::Format;
 
 /// Pickles hold this as JSON, so every later release must read it.
@@ -116,14 +116,6 @@ impl TableFile for Footer {
         self.parts.clone()
     }
 
-    fn compression(&self) -> Option<Compression> {
-        None
-    }
-
-    fn is_mappable(&self) -> bool {
-        false
-    }
-
     fn digest(&self) -> u128 {
         self.digest
     }
@@ -135,10 +127,6 @@ impl TableFile for Footer {
     fn sizes(&self, part: usize, columns: &[usize]) -> Result<Vec<ColumnSize>> {
         let bytes = self.parts[part].bytes as usize / self.schema.fields().len().max(1);
         Ok(vec![ColumnSize { bytes, is_guess: false }; columns.len()])
-    }
-
-    fn sampled_size(self: Arc<Self>, _part: usize, _selection: Arc<Selection>) -> Result<usize> {
-        Err(self.refusal.clone())
     }
 
     fn open(self: Arc<Self>, _request: Request) -> Result<Box<dyn BatchReader>> {

@@ -3,17 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_ipc::reader::read_record_batch;
 use arrow_schema::SchemaRef;
 use stridewise_core::error::Result;
 use stridewise_core::guard::guarded;
 use stridewise_core::interrupt::checkpoint;
 use stridewise_core::memory::Buffer;
-use stridewise_store::early_read::EarlyRead;
 use stridewise_store::fetch::Fetch;
 use stridewise_store::file::StoredFile;
-use stridewise_store::in_flight::InFlight;
 
 use super::dictionaries::{Dictionaries, Values};
 use super::frames::Contents;
@@ -26,8 +24,9 @@ use crate::format::tables::codec::Codec;
 use crate::format::tables::file::{
     BatchReader, ColumnSize, Cost, Part, Request, Selection, TableFile,
 };
-use crate::format::tables::measure::{batch_bytes, greatest, saturating_sum, share, split_front};
+use crate::format::tables::measure::{saturating_sum, share, take_front};
 use crate::format::tables::read_ahead::{FIRST_BYTES, ReadAhead};
+use crate::format::tables::steps::{StepReader, Steps};
 
 /// A scan unpacks a compressed batch in memory up to this size, or up to its budget.
 const SPILL_FROM: usize = 128 << 20;
@@ -87,10 +86,8 @@ impl IpcFile {
     /// The arrays of these `columns` in a batch.
     fn nodes(&self, part: usize, columns: &[usize]) -> Result<Vec<Node>> {
         let all = self.batches[part].frame.columns(self.schema.fields())?.into_iter().enumerate();
-        Ok(all
-            .filter(|(index, _)| columns.binary_search(index).is_ok())
-            .map(|(_, node)| node)
-            .collect())
+        let wanted = all.filter(|(index, _)| columns.binary_search(index).is_ok());
+        Ok(wanted.map(|(_, node)| node).collect())
     }
 
     fn dictionaries(&self, request: &Request) -> Result<Values> {
@@ -182,18 +179,12 @@ impl TableFile for IpcFile {
 
         let nodes = self.nodes(request.part, &request.selection.columns)?;
         let nbytes: usize = nodes.iter().map(Node::stored_bytes).sum();
-        let first_bytes = request.read_ahead.first_bytes();
-        if is_plain && (!is_all || nbytes > first_bytes) && nodes.iter().all(can_slice) {
-            let mut steps = Steps {
-                nodes: nodes.into(),
-                mapping,
-                all_rows: part.rows,
-                all_bytes: nbytes.max(1),
-                unstarted: request.rows.clone(),
-                started: InFlight::default(),
-            };
-            steps.start_more(&self, &request, first_bytes.min(request.read_ahead.bytes()));
-            return Ok(Box::new(IpcReader::new(self, request, NextRows::Steps(steps))));
+        let is_too_much = !is_all || nbytes > request.read_ahead.first_bytes();
+        if is_plain && is_too_much && nodes.iter().all(can_slice) {
+            let all_bytes = nbytes.max(1);
+            let slices =
+                Slices { file: self.clone(), nodes, mapping, all_rows: part.rows, all_bytes };
+            return Ok(Box::new(StepReader::open(&self.file, request, Arc::new(slices))));
         }
 
         let all = frame.buffers()?;
@@ -220,24 +211,21 @@ enum NextRows {
     Buffers(Vec<Buffer>),
     /// The same, on their way.
     Fetching(Fetch),
-    Steps(Steps),
     Spent,
 }
 
 /// An uncompressed batch, read some rows at a time.
-struct Steps {
-    nodes: Arc<[Node]>,
+struct Slices {
+    file: Arc<IpcFile>,
+    nodes: Vec<Node>,
     mapping: Option<Buffer>,
     /// Of the whole batch, in the wanted columns.
     all_rows: usize,
     all_bytes: usize,
-    unstarted: Range<usize>,
-    started: InFlight<EarlyRead<RecordBatch>>,
 }
 
-impl Steps {
-    /// The rows of a step, and how many steps to have under way.
-    fn plan(&self, read_ahead: &ReadAhead, bytes_ahead: usize) -> (usize, usize) {
+impl Steps for Slices {
+    fn plan(&self, read_ahead: &ReadAhead, rows_left: usize, bytes_ahead: usize) -> (usize, usize) {
         let rows_in = |nbytes| share(self.all_rows, nbytes, self.all_bytes).clamp(1, self.all_rows);
         let bytes_of = |rows| share(self.all_bytes, rows, self.all_rows).max(1);
         let Some(piece_rows) = read_ahead.piece_rows() else {
@@ -245,34 +233,19 @@ impl Steps {
         };
         let mut rows = rows_in(bytes_ahead.clamp(LEAST_STEP_BYTES, FIRST_BYTES / 2));
         // Whole pieces need no joining, but would be too much for a reader that gives a few rows.
-        if self.mapping.is_some() || bytes_of(piece_rows.min(self.unstarted.len())) <= bytes_ahead {
+        if self.mapping.is_some() || bytes_of(piece_rows.min(rows_left)) <= bytes_ahead {
             rows = (rows / piece_rows).max(1) * piece_rows;
         }
         (rows, bytes_ahead.div_ceil(bytes_of(rows)))
     }
 
-    /// Starts as many steps as suit `bytes_ahead`.
-    fn start_more(&mut self, file: &Arc<IpcFile>, request: &Request, bytes_ahead: usize) {
-        let (step_rows, most) = self.plan(&request.read_ahead, bytes_ahead);
-        self.started.fill_to(most, || {
-            let start = self.unstarted.clone().next()?;
-            let rows = start..(start + 1).next_multiple_of(step_rows).min(self.unstarted.end);
-            self.unstarted.start = rows.end;
-            let (own, request) = (file.clone(), request.clone());
-            let (nodes, mapping) = (self.nodes.clone(), self.mapping.clone());
-            let step = EarlyRead::start(&file.file, move || {
-                let dictionaries = own.dictionaries(&request)?;
-                let arrays =
-                    read_rows(&own.file, mapping.as_ref(), &nodes, &dictionaries, rows.clone())?;
-                let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-                let schema = request.selection.schema.clone();
-                guarded(|| RecordBatch::try_new_with_options(schema, arrays, &options))
-            });
-            Some(step)
-        });
+    fn read(&self, request: &Request, rows: Range<usize>) -> Result<Vec<ArrayRef>> {
+        let dictionaries = self.file.dictionaries(request)?;
+        read_rows(&self.file.file, self.mapping.as_ref(), &self.nodes, &dictionaries, rows)
     }
 }
 
+/// A batch that is decoded at once.
 struct IpcReader {
     file: Arc<IpcFile>,
     request: Request,
@@ -298,14 +271,6 @@ impl IpcReader {
                 let Inflated { header, body } = inflate(frame, &stored, spill_from)?;
                 self.decode(&header, &body).map(Some)
             }
-            NextRows::Steps(mut steps) => {
-                // The step that is needed now is read whatever the budget says.
-                steps.start_more(&self.file, &self.request, self.request.read_ahead.bytes().max(1));
-                let batch = steps.started.pop().map(EarlyRead::wait).transpose()?;
-                self.next_rows = NextRows::Steps(steps);
-                self.fetch_ahead();
-                Ok(batch)
-            }
             NextRows::Fetching(_) | NextRows::Spent => Ok(None),
         }
     }
@@ -327,14 +292,10 @@ impl IpcReader {
 }
 
 impl BatchReader for IpcReader {
-    fn fetch_ahead(&mut self) {
-        if let NextRows::Steps(steps) = &mut self.next_rows {
-            steps.start_more(&self.file, &self.request, self.request.read_ahead.bytes());
-        }
-    }
+    fn fetch_ahead(&mut self) {}
 
     fn arrive(&mut self) -> Result<()> {
-        if self.dictionaries.is_none() && !matches!(self.next_rows, NextRows::Steps(_)) {
+        if self.dictionaries.is_none() {
             self.dictionaries = Some(self.file.dictionaries(&self.request)?);
         }
         self.next_rows = match std::mem::replace(&mut self.next_rows, NextRows::Spent) {
@@ -346,22 +307,11 @@ impl BatchReader for IpcReader {
 
     fn next(&mut self, rows: usize, nbytes: usize) -> Result<Option<RecordBatch>> {
         checkpoint()?;
-        let rest = match self.rest.take() {
-            Some(rest) => Some(rest),
-            None => self.decode_more(nbytes)?,
-        };
-        let Some(mut rest) = rest else { return Ok(None) };
-        let most = rows.min(rest.num_rows());
-        // The rows are decoded already, so only a scan has a reason to mind their bytes.
-        let count = match self.request.read_ahead {
-            ReadAhead::Scan(_) => greatest(most, |count| batch_bytes(&rest, count) <= nbytes),
-            _ => most,
-        };
-        if count == rest.num_rows() {
-            return Ok(Some(rest));
+        if self.rest.is_none() {
+            self.rest = self.decode_more(nbytes)?;
         }
-        let front = split_front(&mut rest, count);
-        self.rest = Some(rest);
-        Ok(Some(front))
+        // The rows are decoded already, so only a scan has a reason to mind their bytes.
+        let is_scan = matches!(self.request.read_ahead, ReadAhead::Scan(_));
+        Ok(take_front(&mut self.rest, rows, is_scan.then_some(nbytes)))
     }
 }

@@ -12,7 +12,7 @@ use arrow_data::{ArrayData, ByteView, MAX_INLINE_VIEW_LEN};
 use arrow_schema::DataType;
 use stridewise_core::error::{Result, bail, error};
 use stridewise_core::guard::guarded;
-use stridewise_core::memory::{Buffer, try_vec};
+use stridewise_core::memory::{Buffer, try_collect, try_vec};
 use stridewise_store::file::StoredFile;
 
 use super::dictionaries::{Values, id_of};
@@ -155,8 +155,7 @@ impl Slicer<'_> {
         let Some(stored) = self.bytes(&node.buffers[1], scaled(rows, size_of::<u128>()))? else {
             return Ok(Body { buffers: vec![None], children: Vec::new() });
         };
-        let mut views = try_vec(stored.len() / size_of::<u128>())?;
-        views.extend(stored.as_chunks().0.iter().map(|&bytes| u128::from_le_bytes(bytes)));
+        let mut views = try_collect(stored.as_chunks().0.iter().map(|&b| u128::from_le_bytes(b)))?;
         let outside = |view: u128| {
             Some(ByteView::from(view)).filter(|view| view.length > MAX_INLINE_VIEW_LEN)
         };

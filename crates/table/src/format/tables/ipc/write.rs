@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array, make_array};
+use arrow_array::{Array, ArrayRef, RecordBatch, UInt64Array, make_array};
 use arrow_ipc::CompressionType;
 use arrow_ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use arrow_schema::{ArrowError, DataType, Schema, SchemaRef};
@@ -13,9 +13,8 @@ use stridewise_core::guard::guarded;
 use stridewise_store::atomic::AtomicFile;
 
 use crate::format::Format;
-use crate::format::tables::file::TableSink;
-use crate::format::tables::measure::split_bytes;
-use crate::format::tables::schema::check_depth;
+use crate::format::tables::file::{TableSink, batch_of};
+use crate::format::tables::measure::take_front;
 use crate::format::tables::types::{children, inner_types, without_dictionaries};
 
 pub(in crate::format::tables) struct IpcWriter {
@@ -37,7 +36,6 @@ impl IpcWriter {
         compression: Option<CompressionType>,
         batch_bytes: usize,
     ) -> Result<Self> {
-        check_depth(schema)?;
         let is_file = format == Format::ArrowFile;
         let schema = if is_file { file_schema(schema) } else { schema.clone() };
         let writer = guarded(|| {
@@ -50,26 +48,20 @@ impl IpcWriter {
         })?;
         Ok(Self { writer, schema, batch_bytes })
     }
-
-    fn write_batch(&mut self, batch: &RecordBatch) -> Result<(), ArrowError> {
-        let columns = self.schema.fields().iter().zip(batch.columns());
-        let columns = columns
-            .map(|(field, column)| stored(field.data_type(), column))
-            .collect::<Result<_, _>>();
-        let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        let batch = RecordBatch::try_new_with_options(self.schema.clone(), columns?, &rows)?;
-        match &mut self.writer {
-            Writer::File(writer) => writer.write(&batch),
-            Writer::Stream(writer) => writer.write(&batch),
-        }
-    }
 }
 
 impl TableSink for IpcWriter {
-    fn write(&mut self, mut batch: RecordBatch) -> Result<()> {
-        while batch.num_rows() > 0 {
-            let front = split_bytes(&mut batch, self.batch_bytes);
-            guarded(|| self.write_batch(&front))?;
+    fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        let mut rest = Some(batch).filter(|batch| batch.num_rows() > 0);
+        while let Some(front) = take_front(&mut rest, usize::MAX, Some(self.batch_bytes)) {
+            let columns = self.schema.fields().iter().zip(front.columns());
+            let columns =
+                columns.map(|(field, array)| guarded(|| stored(field.data_type(), array)));
+            let batch = batch_of(&self.schema, columns.collect::<Result<_>>()?, front.num_rows())?;
+            guarded(|| match &mut self.writer {
+                Writer::File(writer) => writer.write(&batch),
+                Writer::Stream(writer) => writer.write(&batch),
+            })?;
         }
         Ok(())
     }

@@ -4,25 +4,22 @@ use std::iter::once;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, make_array};
+use arrow_array::{ArrayRef, make_array};
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use stridewise_core::dtype::DType;
 use stridewise_core::error::Result;
 use stridewise_core::guard::guarded;
-use stridewise_core::interrupt::checkpoint;
 use stridewise_core::memory::Buffer;
-use stridewise_store::early_read::EarlyRead;
 use stridewise_store::file::StoredFile;
-use stridewise_store::in_flight::InFlight;
 
 use crate::column::arrow::{arrow_buffer_of, native_type};
-use crate::format::tables::Compression;
 use crate::format::tables::file::{
-    BatchReader, ColumnSize, Cost, PIECE_BYTES, Part, Request, Selection, TableFile,
+    BatchReader, ColumnSize, Cost, PIECE_BYTES, Part, Request, TableFile,
 };
-use crate::format::tables::measure::{batch_bytes, greatest, share, split_front};
+use crate::format::tables::measure::share;
 use crate::format::tables::read_ahead::ReadAhead;
+use crate::format::tables::steps::{StepReader, Steps};
 
 const COLUMN: &str = "input_ids";
 /// A part has about this many bytes at least. A smaller one would cost more to open than to read.
@@ -38,7 +35,6 @@ pub(super) trait Rows: Send + Sync + 'static {
 }
 
 /// The file that holds the tokens.
-#[derive(Clone)]
 pub(super) struct Data {
     file: StoredFile,
     /// All of it, if that is mapped.
@@ -118,15 +114,6 @@ impl<R: Rows> TableFile for TokenFile<R> {
         (0..self.outline.rows.div_ceil(self.part_rows)).map(part).collect()
     }
 
-    fn compression(&self) -> Option<Compression> {
-        None
-    }
-
-    /// Another process could not open it again by its name alone.
-    fn is_mappable(&self) -> bool {
-        false
-    }
-
     fn digest(&self) -> u128 {
         self.outline.digest
     }
@@ -146,95 +133,39 @@ impl<R: Rows> TableFile for TokenFile<R> {
         Ok(vec![ColumnSize { bytes, is_guess: false }; columns.len()])
     }
 
-    fn sampled_size(self: Arc<Self>, part: usize, selection: Arc<Selection>) -> Result<usize> {
-        Ok(self.bytes_in(part, &selection.columns, self.outline.decoded_bytes))
-    }
-
     fn open(self: Arc<Self>, request: Request) -> Result<Box<dyn BatchReader>> {
         // A table that is read whole would otherwise need more mappings than a process may have.
         let mapping = match request.read_ahead {
             ReadAhead::Whole => request.selection.mapping_of(&self.file)?,
             _ => None,
         };
-        let first_bytes = request.read_ahead.first_bytes().min(request.read_ahead.bytes());
-        let mut reader = Reader {
-            data: Data { file: self.file.clone(), mapping },
-            unstarted: request.rows.clone(),
-            file: self,
-            request,
-            started: InFlight::default(),
-            rest: None,
-        };
-        reader.start_more(first_bytes);
-        Ok(Box::new(reader))
+        let data = Data { file: self.file.clone(), mapping };
+        let steps = Arc::new(TokenSteps { file: self.clone(), data });
+        Ok(Box::new(StepReader::open(&self.file, request, steps)))
     }
 }
 
-/// Reads rows in steps of a piece at most.
-struct Reader<R> {
+/// Steps of a piece at most, unless the table is read whole.
+struct TokenSteps<R> {
     file: Arc<TokenFile<R>>,
     data: Data,
-    request: Request,
-    unstarted: Range<usize>,
-    started: InFlight<EarlyRead<RecordBatch>>,
-    /// Rows that have been read but not yet given.
-    rest: Option<RecordBatch>,
 }
 
-impl<R: Rows> Reader<R> {
-    /// Starts as many steps as suit `bytes_ahead`.
-    fn start_more(&mut self, bytes_ahead: usize) {
-        let Self { file, data, request, unstarted, started, .. } = self;
-        let step_rows = match request.read_ahead {
-            ReadAhead::Whole => file.part_rows,
-            _ => request.read_ahead.piece_rows().unwrap_or(usize::MAX).min(file.piece_rows),
+impl<R: Rows> Steps for TokenSteps<R> {
+    fn plan(&self, read_ahead: &ReadAhead, _: usize, bytes_ahead: usize) -> (usize, usize) {
+        let TokenFile { outline, part_rows, piece_rows, .. } = &*self.file;
+        let step_rows = match read_ahead {
+            ReadAhead::Whole => *part_rows,
+            _ => read_ahead.piece_rows().unwrap_or(usize::MAX).min(*piece_rows),
         };
-        let step_bytes = share(file.outline.stored_bytes, step_rows, file.outline.rows).max(1);
-        started.fill_to(bytes_ahead.div_ceil(step_bytes).min(MOST_STEPS_AHEAD), || {
-            let start = unstarted.clone().next()?;
-            unstarted.start = (start + 1).next_multiple_of(step_rows).min(unstarted.end);
-            let first = request.part * file.part_rows;
-            let rows = first + start..first + unstarted.start;
-            let (own, data, schema) =
-                (file.clone(), data.clone(), request.selection.schema.clone());
-            Some(EarlyRead::start(&file.file, move || {
-                let arrays = schema.fields().iter().map(|_| own.rows.read(rows.clone(), &data));
-                let arrays = arrays.collect::<Result<_>>()?;
-                let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-                guarded(|| RecordBatch::try_new_with_options(schema.clone(), arrays, &options))
-            }))
-        });
+        let step_bytes = share(outline.stored_bytes, step_rows, outline.rows).max(1);
+        (step_rows, bytes_ahead.div_ceil(step_bytes).min(MOST_STEPS_AHEAD))
     }
 
-    fn read_step(&mut self) -> Result<()> {
-        if self.rest.is_none() {
-            // The step that is needed now is read whatever the budget says.
-            self.start_more(self.request.read_ahead.bytes().max(1));
-            self.rest = self.started.pop().map(EarlyRead::wait).transpose()?;
-            self.fetch_ahead();
-        }
-        Ok(())
-    }
-}
-
-impl<R: Rows> BatchReader for Reader<R> {
-    fn fetch_ahead(&mut self) {
-        self.start_more(self.request.read_ahead.bytes());
-    }
-
-    fn arrive(&mut self) -> Result<()> {
-        self.read_step()
-    }
-
-    fn next(&mut self, rows: usize, nbytes: usize) -> Result<Option<RecordBatch>> {
-        checkpoint()?;
-        self.read_step()?;
-        let Some(mut rest) = self.rest.take() else { return Ok(None) };
-        let most = rows.min(rest.num_rows());
-        let count = greatest(most, |count| batch_bytes(&rest, count) <= nbytes);
-        let front = split_front(&mut rest, count);
-        self.rest = Some(rest).filter(|rest| rest.num_rows() > 0);
-        Ok(Some(front))
+    fn read(&self, request: &Request, rows: Range<usize>) -> Result<Vec<ArrayRef>> {
+        let first = request.part * self.file.part_rows;
+        let read = |_| self.file.rows.read(first + rows.start..first + rows.end, &self.data);
+        request.selection.columns.iter().map(read).collect()
     }
 }
 

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail, error};
 use stridewise_core::guard::guarded;
-use stridewise_core::memory::{Buffer, PooledBytes};
 use stridewise_store::file::StoredFile;
 use twox_hash::XxHash3_128;
 
@@ -17,6 +16,7 @@ use super::file::{Data, Outline, Rows, TokenFile, item_of, tokens_in};
 use super::header::Header;
 use super::megatron;
 use crate::format::SNIFFED_BYTES;
+use crate::format::bytes::joined;
 use crate::format::tables::file::{SAMPLE_BYTES, TableFile};
 use crate::format::tables::listing::index_of;
 
@@ -128,19 +128,6 @@ struct Flat {
     stride: usize,
 }
 
-impl Flat {
-    /// The runs that begin a stride apart in `span`, one after another.
-    fn end_to_end(&self, span: &Buffer, count: usize) -> Result<Buffer> {
-        let width = self.header.dtype.size();
-        let run_bytes = self.length * width;
-        let mut runs = PooledBytes::new(count * run_bytes)?;
-        for (number, run) in runs[..count * run_bytes].chunks_exact_mut(run_bytes).enumerate() {
-            run.copy_from_slice(&span.as_slice()[number * self.stride * width..][..run_bytes]);
-        }
-        runs.freeze(0..count * run_bytes)
-    }
-}
-
 impl Rows for Flat {
     fn read(&self, rows: Range<usize>, data: &Data) -> Result<ArrayRef> {
         let Header { dtype, start, .. } = self.header;
@@ -148,7 +135,9 @@ impl Rows for Flat {
         let tokens = rows.start * self.stride..(rows.end - 1) * self.stride + self.length;
         let mut bytes = data.read(byte_of(tokens.start)..byte_of(tokens.end))?;
         if self.stride != self.length {
-            bytes = self.end_to_end(&bytes, rows.len())?;
+            let span = bytes.as_slice();
+            let run = |row| &span[row * self.stride * dtype.size()..][..self.length * dtype.size()];
+            bytes = joined((0..rows.len()).map(run))?;
         }
         let values = tokens_in(&bytes, dtype)?;
         let length = self.length as i32;
