@@ -12,22 +12,19 @@ use stridewise_core::error::{Result, error};
 use stridewise_core::guard::{guarded, require_memory};
 
 use super::intervals;
-use crate::format::tables::types::{inner_types, with_inner_types, with_types};
+use crate::format::tables::types::{inner_types, with_inner_types, with_leaf_types, with_types};
 
 const MILLISECONDS_PER_SECOND: i64 = 1000;
 const MILLISECONDS_PER_DAY: i64 = 24 * 60 * 60 * MILLISECONDS_PER_SECOND;
 
 /// `schema` in the units that are written.
 pub(super) fn in_parquet_units(schema: &Schema) -> Schema {
-    fn stored(data_type: &DataType) -> DataType {
-        match data_type {
-            DataType::Timestamp(Second, zone) => DataType::Timestamp(Millisecond, zone.clone()),
-            DataType::Time32(Second) => DataType::Time32(Millisecond),
-            DataType::Date64 => DataType::Date32,
-            other => with_inner_types(other, inner_types(other).into_iter().map(stored)),
-        }
-    }
-    with_types(schema, schema.fields().iter().map(|field| stored(field.data_type())))
+    with_leaf_types(schema, &mut |leaf| match leaf {
+        DataType::Timestamp(Second, zone) => Some(DataType::Timestamp(Millisecond, zone.clone())),
+        DataType::Time32(Second) => Some(DataType::Time32(Millisecond)),
+        DataType::Date64 => Some(DataType::Date32),
+        _ => None,
+    })
 }
 
 /// The `found` schema, in seconds wherever the `original` that was written had those.

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use stridewise_core::error::{Result, bail};
-use stridewise_core::memory::{Buffer, PooledBytes};
+use stridewise_core::memory::Buffer;
 use stridewise_store::fetch::Fetch;
 use stridewise_store::file::StoredFile;
 
 use super::seek::PageRange;
+use crate::format::bytes::joined;
 use crate::format::tables::measure::share;
 use crate::format::tables::read_ahead::ReadAhead;
 
@@ -133,7 +134,7 @@ impl ByteStream {
         self.front = match blocks.as_slice() {
             [only] => only.clone(),
             _ if self.file.is_local() => self.file.read(wanted)?,
-            several => joined(several, len)?,
+            several => joined(several.iter().map(Buffer::as_slice))?,
         };
         Ok(())
     }
@@ -169,14 +170,4 @@ impl ByteStream {
 /// Where a block of about `len` bytes ends. A short remainder is not worth a request of its own.
 fn block_end(start: usize, len: usize, likely_end: usize) -> usize {
     if likely_end - start <= len.saturating_add(len / 4) { likely_end } else { start + len }
-}
-
-/// A copy of `blocks`, one after another.
-fn joined(blocks: &[Buffer], len: usize) -> Result<Buffer> {
-    let (mut bytes, mut at) = (PooledBytes::new(len)?, 0);
-    for block in blocks {
-        bytes[at..at + block.len()].copy_from_slice(block.as_slice());
-        at += block.len();
-    }
-    bytes.freeze(0..len)
 }

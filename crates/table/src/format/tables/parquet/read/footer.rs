@@ -10,7 +10,9 @@ use parquet::file::metadata::{
 };
 use stridewise_core::error::{Error, Result, bail, error};
 use stridewise_core::guard::{guarded, require_memory};
+use stridewise_store::file::StoredFile;
 
+use super::ParquetFile;
 use super::schema::FileSchema;
 use crate::format::tables::codec::Codec;
 use crate::format::tables::measure::saturating_sum;
@@ -27,11 +29,6 @@ const INDEXED_PAGE_BYTES: usize = 14;
 /// These store once what several strings have in common.
 const SHARING_ENCODINGS: [Encoding; 3] =
     [Encoding::PLAIN_DICTIONARY, Encoding::RLE_DICTIONARY, Encoding::DELTA_BYTE_ARRAY];
-
-pub(super) struct Footer {
-    pub schema: Arc<FileSchema>,
-    pub groups: Vec<RowGroup>,
-}
 
 pub(super) struct RowGroup {
     pub rows: usize,
@@ -61,9 +58,13 @@ pub(super) struct Chunk {
     compression: CompressionCodec,
 }
 
-impl Footer {
-    /// If it has the schema `known`, it shares that rather than converting its own.
-    pub fn parse(raw: &RawFooter, known: Option<Arc<FileSchema>>) -> Result<Self> {
+impl ParquetFile {
+    /// It shares the `previous` file's schema if that is the same, and leaves its own there.
+    pub fn new(
+        file: &StoredFile,
+        raw: &RawFooter,
+        previous: &mut Option<Arc<FileSchema>>,
+    ) -> Result<Self> {
         let bytes = raw.bytes.as_slice();
         let options = ParquetMetaDataOptions::new()
             .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
@@ -72,20 +73,20 @@ impl Footer {
         let metadata =
             look_over(bytes).and_then(|()| guarded(decode)).map_err(|e| e.within("footer"))?;
 
-        let schema = match known.filter(|known| known.fits(metadata.file_metadata())) {
+        let schema = match previous.take().filter(|known| known.fits(metadata.file_metadata())) {
             Some(known) => known,
             None => Arc::new(FileSchema::new(metadata.file_metadata())?),
         };
         check_totals(&metadata, raw.start)?;
-        let groups = metadata.row_groups().iter().map(|group| RowGroup::new(group, raw.start));
-        Ok(Self { schema, groups: groups.collect::<Result<_>>()? })
-    }
-}
-
-impl RowGroup {
-    fn new(group: &RowGroupMetaData, data_end: usize) -> Result<Self> {
-        let chunks = group.columns().iter().map(|chunk| Chunk::new(chunk, data_end));
-        Ok(Self { rows: group.num_rows() as usize, chunks: chunks.collect::<Result<_>>()? })
+        let mut groups = Vec::with_capacity(metadata.num_row_groups());
+        for group in metadata.row_groups() {
+            let chunks = group.columns().iter().map(|chunk| Chunk::new(chunk, raw.start));
+            let chunks = chunks.collect::<Result<_>>()?;
+            groups.push(RowGroup { rows: group.num_rows() as usize, chunks });
+        }
+        *previous = Some(schema.clone());
+        let seek_points = Default::default();
+        Ok(Self { file: file.clone(), schema, groups, digest: raw.digest, seek_points })
     }
 }
 

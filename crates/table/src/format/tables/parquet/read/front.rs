@@ -4,6 +4,7 @@ use std::io::Read;
 
 use crate::format::tables::codec::Codec;
 use crate::format::tables::measure::share;
+use crate::format::tables::parquet::hybrid::little_endian;
 use crate::format::tables::parquet::thrift::varint;
 
 /// zstd gives nothing until it has a whole block, which holds this much.
@@ -105,8 +106,7 @@ impl Front<'_> {
 
     /// Takes a little-endian number of `width` bytes.
     fn number(&mut self, width: usize) -> Option<usize> {
-        let bytes = self.input.split_off(..width)?;
-        Some(bytes.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte)))
+        Some(little_endian(self.input.split_off(..width)?) as usize)
     }
 
     fn literal(&mut self, size: usize) -> Option<()> {

@@ -23,8 +23,7 @@ use super::footer::{Chunk, RowGroup, wrong_row_count};
 use super::header::{PageKind, take_length};
 use super::pages::{Page, PageStream};
 use super::schema::FileSchema;
-use super::seek::PageRange;
-use crate::format::tables::measure::{share, split_front};
+use crate::format::tables::measure::{share, take_front};
 use crate::format::tables::parquet::thrift::take;
 
 /// The crate aborts if it cannot allocate, so it is asked for little at a time.
@@ -39,7 +38,7 @@ const IMAGINED_ROWS: usize = 1 << 20;
 #[derive(Default)]
 pub(super) struct GeneralLeaves {
     /// By each leaf's number in the file.
-    pub pages: HashMap<usize, (PageStream, PageRange)>,
+    pub pages: HashMap<usize, PageStream>,
     /// The bytes that a row takes even if it is null.
     pub null_bytes: usize,
     /// The columns of strings that are read as dictionaries, by their numbers in the file.
@@ -74,11 +73,11 @@ impl GeneralLeaves {
         let (mut row_bytes, mut checked) = (self.null_bytes.max(1), HashMap::new());
         let failure = FirstFailure::default();
         let mut all_pages = Vec::new();
-        for (number, (mut pages, page_range)) in self.pages {
+        for (number, mut pages) in self.pages {
             let leaf = schema.leaf(number);
             let worst = worst_bytes(&leaf, &group.chunks[number], &mut pages)?;
             row_bytes = row_bytes.saturating_add(worst.div_ceil(group.rows));
-            let rows_before = imagined + page_range.rows.start;
+            let rows_before = imagined + pages.range.rows.start;
             let pages = Arc::new(Mutex::new(pages));
             all_pages.push(pages.clone());
             checked.insert(
@@ -143,8 +142,7 @@ impl GeneralReader {
 
     /// The next `rows`, which must be ready, of each column.
     pub fn take(&mut self, rows: usize) -> Option<RecordBatch> {
-        let rest = self.rest.as_mut()?;
-        if rest.num_rows() == rows { self.rest.take() } else { Some(split_front(rest, rows)) }
+        take_front(&mut self.rest, rows, None)
     }
 }
 

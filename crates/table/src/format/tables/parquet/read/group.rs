@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_array::RecordBatch;
 use arrow_schema::DataType::{Binary, Dictionary, LargeBinary, LargeUtf8, Utf8};
 use arrow_schema::{Field, FieldRef, Schema};
 use parquet::basic::Type;
@@ -19,9 +19,8 @@ use super::general::{GeneralLeaves, GeneralReader, is_worth_a_dictionary};
 use super::leaf::Leaf;
 use super::pages::PageStream;
 use super::pending::PendingPages;
-use super::seek::PageRange;
 use super::strings::keyed;
-use crate::format::tables::file::{BatchReader, Request};
+use crate::format::tables::file::{BatchReader, Request, batch_of};
 use crate::format::tables::measure::{saturating_sum, share};
 use crate::format::tables::parquet::nesting::{Nesting, Number, numeric_leaves};
 use crate::format::tables::parquet::times::retimed;
@@ -63,7 +62,7 @@ impl GroupReader {
     }
 
     /// Gives the column at this `place` in the request to our decoder, or else to the general one.
-    fn add_column(&mut self, place: usize, mut pages: Vec<(PageStream, PageRange)>) -> Result<()> {
+    fn add_column(&mut self, place: usize, mut pages: Vec<PageStream>) -> Result<()> {
         let (schema, group) = (&self.file.schema, &self.file.groups[self.request.part]);
         let column = self.request.selection.columns[place];
         let (field, numbers) = (&schema.arrow.fields()[column], schema.leaves[column].clone());
@@ -71,13 +70,13 @@ impl GroupReader {
         let chunks = &group.chunks[numbers.clone()];
         let is_keyed = self.request.keeps_dictionaries
             && matches!(field.data_type(), Utf8 | LargeUtf8 | Binary | LargeBinary)
-            && is_worth_a_dictionary(&chunks[0], &mut pages[0].0, self.request.rows.len())?;
+            && is_worth_a_dictionary(&chunks[0], &mut pages[0], self.request.rows.len())?;
         let mut decoders = Vec::new();
         if is_keyed && chunks[0].has_plain_pages == Some(false) {
             let nesting = Nesting { floors: vec![0], max_definition: field.is_nullable().into() };
             let stored = schema.leaf(numbers.start);
             let can_decode = |header| knows_page(KEY, &nesting, &header);
-            if pages[0].0.first_with_rows()?.is_some_and(can_decode)
+            if pages[0].first_with_rows()?.is_some_and(can_decode)
                 && stored.physical_type() == Type::BYTE_ARRAY
                 && has_levels(&stored, &nesting)
             {
@@ -86,7 +85,7 @@ impl GroupReader {
         }
         for (index, (number, nesting)) in numeric_leaves(field).into_iter().flatten().enumerate() {
             let can_decode = |header| Leaf::can_decode(number, &nesting, &chunks[index], &header);
-            if pages[index].0.first_with_rows()?.is_some_and(can_decode)
+            if pages[index].first_with_rows()?.is_some_and(can_decode)
                 && is_as_implied(number, &nesting, &schema.leaf(numbers.start + index))
             {
                 decoders.push(PageDecoder::new(number, nesting));
@@ -103,9 +102,8 @@ impl GroupReader {
         }
         let mut leaves = Vec::new();
         let first_wanted = self.request.rows.start;
-        for ((decoder, chunk), (stream, page_range)) in decoders.into_iter().zip(chunks).zip(pages)
-        {
-            leaves.push(Leaf::new(decoder, chunk, group, stream, page_range, first_wanted)?);
+        for ((decoder, chunk), stream) in decoders.into_iter().zip(chunks).zip(pages) {
+            leaves.push(Leaf::new(decoder, chunk, group, stream, first_wanted)?);
         }
         self.nbytes = self.nbytes.saturating_add(saturating_sum(leaves.iter().map(Leaf::nbytes)));
         self.numeric.push(NumericColumn { place, field: field.clone(), leaves });
@@ -229,8 +227,7 @@ impl BatchReader for GroupReader {
             true => schema,
             false => Arc::new(Schema::new(fields)),
         };
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        guarded(|| RecordBatch::try_new_with_options(schema, columns, &options)).map(Some)
+        batch_of(&schema, columns, rows).map(Some)
     }
 }
 

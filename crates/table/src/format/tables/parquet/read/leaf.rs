@@ -13,7 +13,6 @@ use super::footer::{Chunk, RowGroup, wrong_row_count};
 use super::header::{PageHeader, PageKind};
 use super::outline::Outline;
 use super::pages::{Page, PageStream};
-use super::seek::PageRange;
 use super::values;
 use crate::format::tables::measure::{greatest, share};
 use crate::format::tables::parquet::nesting::{Nesting, Number};
@@ -62,30 +61,29 @@ impl Leaf {
         chunk.encodings.encodings().all(is_known) && knows_page(number, nesting, header)
     }
 
-    /// A reader of a `chunk` of `group`, from the row `first_wanted` on. `pages` are those of `page_range`.
+    /// A reader of a `chunk` of `group`, from the row `first_wanted` on.
     pub fn new(
         decoder: PageDecoder,
         chunk: &Chunk,
         group: &RowGroup,
         pages: PageStream,
-        page_range: PageRange,
         first_wanted: usize,
     ) -> Result<Self> {
         let is_flat = decoder.nesting.max_repetition() == 0;
         if is_flat && chunk.entries != group.rows {
             return Err(wrong_row_count(group.rows));
         }
-        let outline = if page_range.begins_inside_a_row {
+        let outline = if pages.range.begins_inside_a_row {
             Outline::inside_a_row(&decoder.nesting)
         } else {
             Outline::new(&decoder.nesting)
         };
         Ok(Self {
             decoder,
+            rows: pages.range.rows.clone(),
             pages,
             entries: chunk.entries,
             all_rows: group.rows,
-            rows: page_range.rows,
             first_wanted,
             outline,
             values: Buffer::from_vec(Vec::<u8>::new()),

@@ -38,7 +38,7 @@ use stridewise_core::error::Result;
 use stridewise_store::file::StoredFile;
 
 use self::assemble::null_bytes;
-use self::footer::{Footer, RowGroup};
+use self::footer::RowGroup;
 use self::group::GroupReader;
 pub(in crate::format::tables) use self::schema::FileSchema;
 use self::seek::KnownSeekPoints;
@@ -48,7 +48,6 @@ use crate::format::tables::file::{
     BatchReader, ColumnSize, Cost, Part, Request, Selection, TableFile,
 };
 use crate::format::tables::measure::saturating_sum;
-use crate::format::tables::tail::RawFooter;
 
 pub(in crate::format::tables) struct ParquetFile {
     file: StoredFile,
@@ -59,23 +58,6 @@ pub(in crate::format::tables) struct ParquetFile {
 }
 
 impl ParquetFile {
-    /// It shares the `previous` file's schema if that is the same, and leaves its own there.
-    pub fn new(
-        file: &StoredFile,
-        raw: &RawFooter,
-        previous: &mut Option<Arc<FileSchema>>,
-    ) -> Result<Self> {
-        let Footer { schema, groups } = Footer::parse(raw, previous.take())?;
-        *previous = Some(schema.clone());
-        Ok(Self {
-            file: file.clone(),
-            schema,
-            groups,
-            digest: raw.digest,
-            seek_points: KnownSeekPoints::default(),
-        })
-    }
-
     fn cost_of(&self, group: &RowGroup, columns: impl Iterator<Item = usize>) -> Cost {
         let mut cost = Cost::default();
         for column in columns {
@@ -117,10 +99,6 @@ impl TableFile for ParquetFile {
             .into_iter()
             .max_by_key(|&(codec, nbytes)| (nbytes, codec.map(Compression::name)));
         most.and_then(|(codec, _)| codec)
-    }
-
-    fn is_mappable(&self) -> bool {
-        false
     }
 
     fn digest(&self) -> u128 {

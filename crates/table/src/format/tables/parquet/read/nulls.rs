@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow_buffer::NullBuffer;
 use stridewise_core::error::{Result, bail};
-use stridewise_core::memory::{try_reserve, try_vec};
+use stridewise_core::memory::{try_collect, try_reserve, try_vec};
 
 use crate::column::arrow::{pack_bits, unpack_bits};
 use crate::format::tables::parquet::hybrid::{Run, bit_width, bits_at, fill_runs};
@@ -61,9 +61,7 @@ impl Nulls {
     /// The nulls from the slot `start` on.
     pub fn tail(&self, start: usize) -> Result<Self> {
         let kept = self.levels.get(start..).unwrap_or_default();
-        let mut levels = try_vec(kept.len())?;
-        levels.extend_from_slice(kept);
-        Ok(Self { levels })
+        Ok(Self { levels: try_collect(kept.iter().copied())? })
     }
 
     /// How many slots have a level under `present`.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use stridewise_core::error::{Error, Result, error};
-use stridewise_core::memory::{try_reserve, try_vec};
+use stridewise_core::memory::{try_collect, try_reserve};
 
 use super::header::PerLevel;
 use super::nulls::{Nulls, check_definition};
@@ -174,8 +174,7 @@ impl Outline {
         let mut tiers = Vec::new();
         for (depth, (tier, own)) in self.tiers.iter().zip(&slots).enumerate() {
             let kept = tier.starts.get(own.start..).unwrap_or_default();
-            let mut starts = try_vec(kept.len())?;
-            starts.extend(kept.iter().map(|start| start - slots[depth + 1].start));
+            let starts = try_collect(kept.iter().map(|start| start - slots[depth + 1].start))?;
             tiers.push(Tier { len: own.len(), starts, nulls: tier.nulls.tail(own.start)? });
         }
         Ok(Self { tiers, continues: 0, reached: self.reached })

@@ -65,6 +65,7 @@ pub(super) enum FarDictionary {
 
 /// The data pages that have entries, with the dictionary before any that uses it.
 pub(super) struct PageStream {
+    pub range: PageRange,
     bytes: ByteStream,
     codec: Option<Codec>,
     far_dictionary: Option<FarDictionary>,
@@ -78,7 +79,7 @@ impl PageStream {
     pub fn new(
         bytes: ByteStream,
         codec: Option<Codec>,
-        page_range: &PageRange,
+        range: PageRange,
         far_dictionary: Option<FarDictionary>,
     ) -> Self {
         Self {
@@ -86,7 +87,8 @@ impl PageStream {
             codec,
             may_meet_dictionary: far_dictionary.is_none(),
             far_dictionary,
-            entries_left: page_range.entries,
+            entries_left: range.entries,
+            range,
             parsed: VecDeque::new(),
         }
     }

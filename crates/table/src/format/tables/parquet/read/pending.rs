@@ -39,25 +39,20 @@ enum Blocks {
 
 impl PendingPages {
     pub fn start(file: &Arc<ParquetFile>, request: &Request) -> Result<Self> {
-        let leaves = leaves_of(file, request);
-        if !target(file, request, &leaves).needs_seeking() {
-            return FirstBlocks::start(file, request, &leaves).map(Self::Fetching);
+        if !Target::new(file, request).needs_seeking() {
+            return FirstBlocks::start(file, request).map(Self::Fetching);
         }
         let (own, request) = (file.clone(), request.clone());
         Ok(Self::Seeking(EarlyRead::start(&file.file, move || {
             // Seeking waits for a reply, and by then the other readers of the budget are open too.
-            let mut blocks = FirstBlocks::start(&own, &request, &leaves)?;
+            let mut blocks = FirstBlocks::start(&own, &request)?;
             blocks.fetch_ahead();
             Ok(blocks)
         })))
     }
 
     /// The pages of each leaf of the request's columns, once their first bytes have come.
-    pub fn wait(
-        self,
-        file: &ParquetFile,
-        request: &Request,
-    ) -> Result<Vec<(PageStream, PageRange)>> {
+    pub fn wait(self, file: &ParquetFile, request: &Request) -> Result<Vec<PageStream>> {
         let FirstBlocks { leaves, blocks } = match self {
             Self::Seeking(seeking) => seeking.wait()?,
             Self::Fetching(blocks) => blocks,
@@ -66,12 +61,10 @@ impl PendingPages {
             Blocks::Mapped(buffers) => buffers,
             Blocks::Fetching(fetch) => fetch.wait()?,
         };
-        let chunks = &file.groups[request.part].chunks;
-        let numbered = leaves_of(file, request).into_iter().zip(leaves);
+        let target = Target::new(file, request);
         let mut streams = Vec::new();
-        for ((number, (mut bytes, page_range)), [dictionary, block]) in
-            numbered.zip(fetched.as_chunks().0)
-        {
+        for (at, (mut bytes, page_range)) in leaves.into_iter().enumerate() {
+            let [dictionary, block] = &fetched.as_chunks().0[at];
             bytes.begin(block.clone());
             let dictionary = if page_range.dictionary.is_empty() {
                 None
@@ -80,16 +73,16 @@ impl PendingPages {
             } else {
                 Some(FarDictionary::Fetched(dictionary.clone()))
             };
-            let pages = PageStream::new(bytes, chunks[number].codec()?, &page_range, dictionary);
-            streams.push((pages, page_range));
+            streams.push(PageStream::new(bytes, target.chunk(at).codec()?, page_range, dictionary));
         }
         Ok(streams)
     }
 }
 
 impl FirstBlocks {
-    fn start(file: &ParquetFile, request: &Request, leaves: &[usize]) -> Result<Self> {
-        let mut page_ranges = target(file, request, leaves).page_ranges()?;
+    fn start(file: &ParquetFile, request: &Request) -> Result<Self> {
+        let target = Target::new(file, request);
+        let mut page_ranges = target.page_ranges()?;
         // A Loader keeps many readers of pieces open for long, and the pages of a mapping would all
         // count as its memory. So those read even a local file in blocks.
         let mapping = match request.read_ahead {
@@ -98,24 +91,14 @@ impl FirstBlocks {
         };
         let read_ahead = if mapping.is_some() { &ReadAhead::Whole } else { &request.read_ahead };
         if mapping.is_some() {
-            page_ranges
-                .iter_mut()
-                .for_each(|page_range| page_range.likely_end = page_range.pages.end);
+            page_ranges.iter_mut().for_each(|range| range.likely_end = range.pages.end);
         }
-        let all_bytes = page_ranges
-            .iter()
-            .map(|page_range| page_range.likely_end - page_range.pages.start)
-            .sum();
-        let chunks = leaves.iter().map(|&leaf| &file.groups[request.part].chunks[leaf]);
+        let all_bytes = page_ranges.iter().map(|range| range.likely_end - range.pages.start).sum();
         let (mut leaves, mut ranges) = (Vec::new(), Vec::<Range<usize>>::new());
-        for (page_range, chunk) in page_ranges.into_iter().zip(chunks) {
-            let (bytes, block) = ByteStream::new(
-                &file.file,
-                &page_range,
-                chunk.page_bytes,
-                read_ahead.clone(),
-                all_bytes,
-            );
+        for (at, page_range) in page_ranges.into_iter().enumerate() {
+            let page_bytes = target.chunk(at).page_bytes;
+            let (bytes, block) =
+                ByteStream::new(&file.file, &page_range, page_bytes, read_ahead.clone(), all_bytes);
             let is_eager = page_range.dictionary.len() <= EAGER_DICTIONARY_BYTES;
             ranges.extend([if is_eager { page_range.dictionary.clone() } else { 0..0 }, block]);
             leaves.push((bytes, page_range));
@@ -133,18 +116,4 @@ impl FirstBlocks {
     pub fn fetch_ahead(&mut self) {
         self.leaves.iter_mut().for_each(|(bytes, _)| bytes.fetch_ahead());
     }
-}
-
-/// The numbers of the leaves of a request's columns.
-fn leaves_of(file: &ParquetFile, request: &Request) -> Vec<usize> {
-    request
-        .selection
-        .columns
-        .iter()
-        .flat_map(|&column| file.schema.leaves[column].clone())
-        .collect()
-}
-
-fn target<'a>(file: &'a ParquetFile, request: &Request, leaves: &'a [usize]) -> Target<'a> {
-    Target { file, group: request.part, leaves, rows: request.rows.clone() }
 }

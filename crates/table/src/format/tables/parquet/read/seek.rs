@@ -13,6 +13,7 @@ use stridewise_core::threads::lock;
 use super::ParquetFile;
 use super::footer::Chunk;
 use super::walk::Walk;
+use crate::format::tables::file::Request;
 use crate::format::tables::measure::share;
 use crate::format::tables::parquet::ids::{offset_index, page_location};
 use crate::format::tables::parquet::thrift::{ThriftReader, kind};
@@ -59,13 +60,20 @@ pub(super) type KnownSeekPoints = Mutex<HashMap<(usize, usize), Vec<SeekPoint>>>
 
 /// Some rows of some leaves of a row group.
 pub(super) struct Target<'a> {
-    pub file: &'a ParquetFile,
-    pub group: usize,
-    pub leaves: &'a [usize],
-    pub rows: Range<usize>,
+    file: &'a ParquetFile,
+    group: usize,
+    leaves: Vec<usize>,
+    rows: Range<usize>,
 }
 
-impl Target<'_> {
+impl<'a> Target<'a> {
+    /// The leaves of a request's columns.
+    pub fn new(file: &'a ParquetFile, request: &Request) -> Self {
+        let columns = request.selection.columns.iter();
+        let leaves = columns.flat_map(|&column| file.schema.leaves[column].clone()).collect();
+        Self { file, group: request.part, leaves, rows: request.rows.clone() }
+    }
+
     /// Whether [`page_ranges`](Self::page_ranges) has to wait for the file.
     pub fn needs_seeking(&self) -> bool {
         !self.worth_seeking().is_empty()
@@ -101,7 +109,7 @@ impl Target<'_> {
     }
 
     /// The chunk of the leaf at this place in `leaves`.
-    fn chunk(&self, at: usize) -> &Chunk {
+    pub fn chunk(&self, at: usize) -> &Chunk {
         &self.file.groups[self.group].chunks[self.leaves[at]]
     }
 

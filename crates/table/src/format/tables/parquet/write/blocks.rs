@@ -4,8 +4,15 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 
 use arrow_buffer::Buffer;
+use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::reader::{ChunkReader, Length};
+
+/// A complete chunk. Offsets count from its start, and the crate moves them to where it lands.
+pub(super) struct ClosedChunk {
+    pub blocks: Blocks,
+    pub summary: ColumnCloseResult,
+}
 
 /// Bytes that lie in several places. No block is empty.
 #[derive(Clone)]

@@ -7,17 +7,15 @@ use arrow_buffer::{BooleanBufferBuilder, Buffer};
 use arrow_data::ArrayData;
 use parquet::basic::{Compression, Encoding};
 use parquet::column::writer::ColumnCloseResult;
-use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder};
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
-use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::ColumnDescPtr;
 use stridewise_core::error::Result;
+use stridewise_core::guard::guarded;
 use stridewise_core::memory::try_vec;
 use stridewise_core::threads::parallel_map;
 
-use super::blocks::Blocks;
-use super::output::Output;
+use super::blocks::{Blocks, ClosedChunk};
 use super::page::{EncodedPage, check_size, joined, total};
 use super::shred::LeafPath;
 use crate::format::tables::measure::greatest;
@@ -100,14 +98,6 @@ impl ChunkWriter {
         let pages = parallel_map(cuts, |rows| self.encode(self.shred(path, &values, rows)?))?;
         self.pages.extend(pages);
         Ok(())
-    }
-
-    /// Encodes the pages that wait.
-    pub fn close(mut self) -> Result<Self> {
-        if self.encoding.is_none() {
-            self.decide(Encoding::PLAIN)?;
-        }
-        Ok(self)
     }
 
     /// Settles the encoding, and encodes the pages that waited for it.
@@ -215,14 +205,13 @@ impl ChunkWriter {
         index.build()
     }
 
-    pub fn append_to(
-        self,
-        group: &mut SerializedRowGroupWriter<'_, Output>,
-        rows: usize,
-    ) -> ParquetResult<()> {
+    /// Encodes the pages that wait. The row group has so many `rows`.
+    pub fn close(mut self, rows: usize) -> Result<ClosedChunk> {
+        if self.encoding.is_none() {
+            self.decide(Encoding::PLAIN)?;
+        }
         let sum = |of: fn(&EncodedPage) -> usize| self.pages.iter().map(of).sum::<usize>() as i64;
         let stored = sum(|page| total(&page.blocks));
-        // Offsets count from the chunk's start. The crate moves them to where it lands in the file.
         let dictionary_len = self.has_dictionary().then(|| total(&self.pages[0].blocks) as i64);
         let metadata = ColumnChunkMetaData::builder(self.descriptor.clone())
             .set_compression(self.compression)
@@ -235,18 +224,17 @@ impl ChunkWriter {
             .set_total_compressed_size(stored)
             .set_total_uncompressed_size(sum(|page| page.plain_len))
             .set_dictionary_page_offset(self.has_dictionary().then_some(0))
-            .set_data_page_offset(dictionary_len.unwrap_or(0))
-            .build()?;
+            .set_data_page_offset(dictionary_len.unwrap_or(0));
         let summary = ColumnCloseResult {
             bytes_written: stored as u64,
             rows_written: rows as u64,
-            metadata,
+            metadata: guarded(|| metadata.build())?,
             bloom_filter: None,
             column_index: None,
             offset_index: Some(self.offset_index()),
         };
         let blocks = self.pages.into_iter().flat_map(|page| page.blocks);
-        group.append_column(&Blocks::new(blocks), summary)
+        Ok(ClosedChunk { blocks: Blocks::new(blocks), summary })
     }
 }
 

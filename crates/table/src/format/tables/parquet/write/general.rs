@@ -13,15 +13,12 @@ use parquet::arrow::arrow_writer::{
     ArrowColumnWriter, ArrowRowGroupWriterFactory, PageKey, PageStore, PageStoreArgs,
     PageStoreFactory,
 };
-use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::{ParquetError, Result as ParquetResult};
-use parquet::file::writer::SerializedRowGroupWriter;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::guard::guarded;
 use stridewise_core::threads::lock;
 
-use super::blocks::Blocks;
-use super::output::Output;
+use super::blocks::{Blocks, ClosedChunk};
 use super::page::{checksum, total};
 use crate::format::tables::parquet::ids::{page_header, page_type};
 use crate::format::tables::parquet::thrift::{Value, field_header, kind, put_struct, zigzag};
@@ -66,11 +63,8 @@ impl Stores {
         if stores.len() != writers.len() {
             bail!(Value, "the parquet crate did not ask for a store for each leaf");
         }
-        Ok(writers
-            .into_iter()
-            .zip(stores)
-            .map(|(writer, store)| GeneralWriter { writer, store })
-            .collect())
+        let pairs = writers.into_iter().zip(stores);
+        Ok(pairs.map(|(writer, store)| GeneralWriter { writer, store }).collect())
     }
 }
 
@@ -79,14 +73,9 @@ pub(super) struct GeneralWriter {
     store: Store,
 }
 
-pub(super) struct GeneralChunk {
-    blocks: Vec<Buffer>,
-    summary: ColumnCloseResult,
-}
-
 impl GeneralWriter {
-    /// Encodes what is left. Offsets count from the chunk's start.
-    pub fn close(self) -> Result<GeneralChunk> {
+    /// Encodes what is left.
+    pub fn close(self) -> Result<ClosedChunk> {
         let mut summary = guarded(|| self.writer.close())?.close().clone();
         let mut dictionary = Vec::new();
         let mut pages = Vec::new();
@@ -119,13 +108,7 @@ impl GeneralWriter {
             .set_data_page_offset(first_page);
         summary.metadata = guarded(|| metadata.build())?;
         summary.bytes_written = stored as u64;
-        Ok(GeneralChunk { blocks, summary })
-    }
-}
-
-impl GeneralChunk {
-    pub fn append_to(self, group: &mut SerializedRowGroupWriter<'_, Output>) -> ParquetResult<()> {
-        group.append_column(&Blocks::new(self.blocks.into_iter()), self.summary)
+        Ok(ClosedChunk { blocks: Blocks::new(blocks.into_iter()), summary })
     }
 }
 

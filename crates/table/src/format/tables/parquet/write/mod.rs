@@ -28,8 +28,9 @@ use stridewise_core::threads::nested_map;
 use stridewise_core::warnings::warn;
 use stridewise_store::atomic::AtomicFile;
 
+use self::blocks::ClosedChunk;
 use self::chunk::ChunkWriter;
-use self::general::{GeneralChunk, GeneralWriter, Stores};
+use self::general::{GeneralWriter, Stores};
 use self::output::Output;
 use self::shred::LeafPath;
 use super::CREATED_BY;
@@ -39,7 +40,6 @@ use super::times::{in_parquet_units, retimed};
 use crate::column::arrow::measure::{Starts, array_bytes};
 use crate::format::tables::file::TableSink;
 use crate::format::tables::measure::{batch_bytes, greatest, split_front};
-use crate::format::tables::schema::check_depth;
 use crate::format::tables::types::inner_types;
 
 /// Readers that count in rows expect no more in a group.
@@ -81,11 +81,6 @@ enum Leaves {
     General(Vec<GeneralWriter>),
 }
 
-enum ClosedChunk {
-    Numeric(ChunkWriter),
-    General(Box<GeneralChunk>),
-}
-
 impl ParquetWriter {
     pub fn new(
         file: AtomicFile,
@@ -100,7 +95,6 @@ impl ParquetWriter {
             Some(crate::format::tables::Compression::Snappy) => Compression::SNAPPY,
             Some(crate::format::tables::Compression::Gzip) => Compression::GZIP(Default::default()),
         };
-        check_depth(schema)?;
         check_types(schema)?;
         let stored = Arc::new(with_intervals_as_bytes(&in_parquet_units(schema)));
         let stores = Arc::new(Stores::default());
@@ -150,14 +144,11 @@ impl ParquetWriter {
     }
 
     fn flush(&mut self, group: Group) -> Result<()> {
-        let closed = nested_map(group.columns.into_iter(), Leaves::close)?;
+        let closed = nested_map(group.columns.into_iter(), |leaves| leaves.close(group.rows))?;
         guarded(|| {
             let mut out = self.file.next_row_group()?;
             for chunk in closed.into_iter().flatten() {
-                match chunk {
-                    ClosedChunk::Numeric(chunk) => chunk.append_to(&mut out, group.rows)?,
-                    ClosedChunk::General(chunk) => chunk.append_to(&mut out)?,
-                }
+                out.append_column(&chunk.blocks, chunk.summary)?;
             }
             out.close().map(drop)
         })
@@ -295,16 +286,11 @@ impl TableSink for ParquetWriter {
 }
 
 impl Leaves {
-    /// Encodes what is left to encode.
-    fn close(self) -> Result<Vec<ClosedChunk>> {
+    /// Encodes what is left of a group of so many `rows`.
+    fn close(self, rows: usize) -> Result<Vec<ClosedChunk>> {
         match self {
-            Self::Numeric(chunks) => {
-                chunks.into_iter().map(|chunk| chunk.close().map(ClosedChunk::Numeric)).collect()
-            }
-            Self::General(writers) => {
-                let close = |writer: GeneralWriter| writer.close().map(Box::new);
-                writers.into_iter().map(|writer| close(writer).map(ClosedChunk::General)).collect()
-            }
+            Self::Numeric(chunks) => chunks.into_iter().map(|chunk| chunk.close(rows)).collect(),
+            Self::General(writers) => writers.into_iter().map(GeneralWriter::close).collect(),
         }
     }
 

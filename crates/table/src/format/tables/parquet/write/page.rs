@@ -6,7 +6,6 @@ use arrow_buffer::Buffer;
 use parquet::basic::{Compression, Encoding};
 use stridewise_core::error::{Result, bail};
 use stridewise_core::guard::{foreign, require_memory};
-use stridewise_core::memory::PooledBytes;
 
 use crate::column::arrow::arrow_buffer_of;
 use crate::format::tables::parquet::ids::{
@@ -106,11 +105,7 @@ pub(super) fn total(blocks: &[Buffer]) -> usize {
 
 /// A copy of `blocks`, one after another.
 pub(super) fn joined(blocks: &[Buffer]) -> Result<Buffer> {
-    let len = total(blocks);
-    let mut block = PooledBytes::new(len)?;
-    let mut rest = &mut block[..];
-    blocks.iter().try_for_each(|block| rest.write_all(block))?;
-    Ok(arrow_buffer_of(&block.freeze(0..len)?))
+    Ok(arrow_buffer_of(&crate::format::bytes::joined(blocks.iter().map(Buffer::as_slice))?))
 }
 
 fn compress(plain: &[u8], compression: Compression) -> Result<Vec<u8>> {
