@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use stridewise_core::dtype::DType;
-use stridewise_core::error::{ErrorKind, Result};
+use stridewise_core::error::Result;
 
-use super::Demand;
 use super::shards::Shards;
+use super::{Demand, if_reachable};
 use crate::table::Table;
 
 /// The dtype of a column in neighbouring files, and the parts of those files.
@@ -59,11 +59,9 @@ impl Shards {
     ) -> Result<Option<DType>> {
         for (dtype, parts) in stated {
             for part in parts.clone() {
-                match self.is_blank(name, part) {
-                    Ok(true) => {}
-                    Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
-                    // What cannot be read is taken at its word, and fails where it is used.
-                    Ok(false) | Err(_) => return Ok(Some(*dtype)),
+                // What cannot be read is taken at its word, and fails where it is used.
+                if if_reachable(self.is_blank(name, part))? != Some(true) {
+                    return Ok(Some(*dtype));
                 }
             }
         }

@@ -11,7 +11,7 @@ use stridewise_store::url::shown;
 use super::Runs;
 use super::blocks::Misfit;
 use super::format_options::{FormatOptions, Quoting};
-use super::listing::{Choice, Listing, Outcome, Spelling, table_files};
+use super::listing::{Choice, Listing, Spelling, table_files};
 use super::scan::{ScanSizes, TableScan};
 use super::shards::Shards;
 use crate::column::Dialect;
@@ -192,7 +192,7 @@ impl TableReader {
 
     /// The whole table. Types that the files do not state are those that fit all rows.
     pub fn read(&self) -> Result<Table> {
-        let mut listing = self.list()?;
+        let mut listing = self.list_if_any()??;
         listing.options.may_learn_again = true;
         let read = |listing| Shards::new(listing, self.columns.as_deref())?.read();
         // The first rows mostly tell the types, and trying those saves a pass over the files.
@@ -214,7 +214,7 @@ impl TableReader {
         if self.sizes.batch_bytes == 0 || self.sizes.batch_rows == Some(0) {
             bail!(Value, "batch_bytes and batch_rows must be at least 1, not 0");
         }
-        TableScan::of_listing(self.list()?, self.columns.as_deref(), self.sizes)
+        TableScan::of_listing(self.list_if_any()??, self.columns.as_deref(), self.sizes)
     }
 
     /// The files, opened as far as their footers.
@@ -233,10 +233,6 @@ impl TableReader {
         }
     }
 
-    fn list(&self) -> Result<Listing> {
-        self.list_if_any()?
-    }
-
     fn list_if_any(&self) -> Result<Result<Listing>> {
         let schema = self.schema.as_ref().map(|table| table.slice(..0)?.to_batches(Dialect::Keep));
         let options = FormatOptions {
@@ -245,10 +241,7 @@ impl TableReader {
             spelling: self.choice.spelling,
             ..self.options.clone()
         };
-        Ok(match table_files(&self.sources, &self.storage, &self.choice)? {
-            Outcome::Tables(listing) => Ok(Listing { options, ..listing }),
-            Outcome::NoTable(error) => Err(error),
-        })
+        table_files(&self.sources, &self.storage, &self.choice, options)
     }
 
     /// The table that `Table::to_reference` took apart, with its files mapped again.

@@ -11,9 +11,10 @@ use stridewise_store::location::Location;
 use stridewise_store::walk::{Found, Listed};
 
 use super::choice::{Choice, some_of};
+use super::refuse_mixing;
 use super::splits::resolve;
 use super::yaml::{self, Node};
-use super::{BYTE_ORDER_MARK, refuse_mixing};
+use crate::format::bytes::unmarked;
 
 pub(super) const NAME: &str = "README.md";
 /// How much of a card is read. Its YAML must end within that.
@@ -43,15 +44,14 @@ impl Card {
     /// The card in `file`, if it has `configs:`.
     pub fn read(file: &StoredFile) -> Result<Option<Self>> {
         let bytes = file.read(0..file.size().min(MAX_BYTES)).map_err(|error| error.within(NAME))?;
-        let text = String::from_utf8_lossy(bytes.as_slice());
+        let text = String::from_utf8_lossy(unmarked(bytes.as_slice()));
         Self::parse(&text, file.size() > MAX_BYTES).map_err(|error| {
             error!(Format, "{NAME}: {error}. Mend the card, or name the files with a glob")
         })
     }
 
     fn parse(text: &str, is_cut: bool) -> Result<Option<Self>> {
-        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text).trim_start();
-        let mut lines = text.lines();
+        let mut lines = text.trim_start().lines();
         if lines.next().map(str::trim_end) != Some("---") {
             return Ok(None);
         }

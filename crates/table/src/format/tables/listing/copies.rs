@@ -1,6 +1,6 @@
 //! Finds files that hold the rows of other files again.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use stridewise_core::error::{Result, bail};
@@ -49,10 +49,11 @@ pub(super) fn check_no_copies(files: &[&Path], choice: &Choice) -> Result<()> {
     }
     let (backups, others): (Vec<&Path>, Vec<&Path>) =
         files.iter().partition(|file| is_in_backup_folder(file));
-    let names: HashSet<_> = backups.iter().map(|file| file.file_name()).collect();
-    let original = others.iter().find(|file| names.contains(&file.file_name()));
-    let is_copy = |file: &&&Path| original.is_some_and(|one| one.file_name() == file.file_name());
-    backups.iter().find(is_copy).zip(original).map_or(Ok(()), |(copy, one)| refuse(copy, one))
+    // Of several backups with one name, the first is shown.
+    let backups: HashMap<_, _> =
+        backups.iter().rev().map(|file| (file.file_name(), file)).collect();
+    let pair = others.iter().find_map(|one| Some((backups.get(&one.file_name())?, one)));
+    pair.map_or(Ok(()), |(copy, original)| refuse(copy, original))
 }
 
 fn stem(file: &Path) -> PathBuf {

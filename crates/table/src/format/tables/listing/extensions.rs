@@ -85,7 +85,7 @@ pub(super) fn shards_among(files: Vec<Listed>, choice: &Choice) -> Result<Vec<Li
         None => TableFormat::of_folder(&names, choice.spelling)?,
     };
     let Some(format) = uncounted else { return columnar_shards_among(files, choice) };
-    let is_shard = format.picker(&names, is_other);
+    let is_shard = format.picker(&names);
     let is_shard =
         |listed: &Listed| is_shard(&listed.relative) && !is_backup_name(&listed.relative);
     let (shards, mut others): (Vec<_>, Vec<_>) = files.into_iter().partition(is_shard);
@@ -172,13 +172,9 @@ fn check_no_table(unknown: &[Listed], choice: &Choice) -> Result<()> {
             Ok(format) => {
                 TableFormat::of_columnar(format).map_or(Ok(()), |f| refuse(relative, f, choice))?
             }
-            Err(error)
-                if !matches!(error.kind(), ErrorKind::Format | ErrorKind::Value)
-                    && !file.is_local() =>
-            {
-                return Err(error.within(relative.display()));
-            }
-            Err(_) => {}
+            Err(error) if matches!(error.kind(), ErrorKind::Format | ErrorKind::Value) => {}
+            Err(_) if file.is_local() => {}
+            Err(error) => return Err(error.within(relative.display())),
         }
     }
     Ok(())

@@ -1,11 +1,11 @@
 //! The formats that names and the option `format` stand for, and the one that a folder is read in.
 
-use std::collections::HashSet;
 use std::path::Path;
 
 use stridewise_core::error::{Result, bail};
 
 use super::choice::Spelling;
+use super::extensions::is_other;
 use crate::format::Format;
 
 const CODEC_EXTENSIONS: [&str; 5] = ["gz", "gzip", "zst", "zstd", "tgz"];
@@ -157,20 +157,15 @@ impl TableFormat {
 
     /// Tells the `files` that are in this format, which is not columnar. If none has its extension,
     /// those are that have another of text, or an unknown one.
-    pub(super) fn picker(
-        self,
-        files: &[&Path],
-        is_other: fn(&Path) -> bool,
-    ) -> impl Fn(&Path) -> bool + use<> {
+    pub(super) fn picker(self, files: &[&Path]) -> impl Fn(&Path) -> bool + use<> {
         let rows = files.iter().filter(|file| !is_description(file));
-        let present: HashSet<_> =
-            rows.filter_map(|file| Self::of_name(file)).map(Self::name).collect();
+        let has = |format| rows.clone().any(|file| Self::of_name(file) == Some(format));
         let twin = match self {
             Self::JsonLines => Self::Json,
             Self::Json => Self::JsonLines,
             other => other,
         };
-        let named = [self, twin].into_iter().find(|format| present.contains(format.name()));
+        let named = [self, twin].into_iter().find(|&format| has(format));
         move |file| match (named, Self::of_name(file)) {
             _ if is_description(file) => false,
             (Some(_), own) => own == named,

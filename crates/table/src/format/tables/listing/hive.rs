@@ -24,6 +24,17 @@ pub struct HiveColumn {
     pub is_implied: bool,
 }
 
+impl HiveColumn {
+    /// The column with the value of one `file` alone.
+    pub fn of_file(&self, file: usize) -> Self {
+        let values = match &self.values {
+            HiveValues::Integers(values) => HiveValues::Integers(vec![values[file]]),
+            HiveValues::Texts(values) => HiveValues::Texts(vec![values[file].clone()]),
+        };
+        Self { name: self.name.clone(), values, is_implied: self.is_implied }
+    }
+}
+
 /// A value for each file. It is null where the folder says so, or where no folder has the key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HiveValues {

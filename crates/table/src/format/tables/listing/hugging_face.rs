@@ -10,7 +10,8 @@ use stridewise_store::location::Location;
 use stridewise_store::walk::Listed;
 
 use super::splits::{self, Shard, before_shard_number};
-use super::{BYTE_ORDER_MARK, Choice, Origin, Source, by_names};
+use super::{Choice, Origin, Source, by_names};
+use crate::format::bytes::unmarked;
 
 /// The hexadecimal digits of a fingerprint, by which `map` and `filter` name their results.
 const FINGERPRINT_DIGITS: usize = 16;
@@ -134,8 +135,7 @@ fn parsed<T: DeserializeOwned>(files: &[Listed], name: &str) -> Result<Option<T>
         return Ok(None);
     };
     let bytes = file.read(0..file.size()).map_err(|error| error.within(name))?;
-    let json = bytes.as_slice();
-    match serde_json::from_slice(json.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(json)) {
+    match serde_json::from_slice(unmarked(bytes.as_slice())) {
         Ok(value) => Ok(Some(value)),
         // JSON of another shape is not Hugging Face's, and dataset_info.json lists no files, so the
         // folder is read without them.

@@ -38,16 +38,13 @@ pub use hive::{HiveColumn, HiveValues};
 pub(crate) use numbered::check_numbers;
 pub use split_words::SplitWord;
 use splits::Shard;
-pub(crate) use splits::split_in_name;
+pub(crate) use splits::split_of;
 pub(super) use tokens::index_of;
 pub use tokens::{dataset_at, is_megatron_name};
 use tree::{Tree, noting_folders};
 pub use tree::{if_reachable, spelled, split_folder, subfolders};
 
 use super::format_options::FormatOptions;
-
-/// What editors on Windows put before text.
-const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// The files of a table.
 #[derive(Clone, Debug)]
@@ -60,14 +57,6 @@ pub struct Listing {
     pub is_restored: bool,
     /// What the user has said about their contents.
     pub options: FormatOptions,
-}
-
-/// What the sources hold.
-pub enum Outcome {
-    /// Each source holds tables.
-    Tables(Listing),
-    /// A source holds no table, as the error says. It may hold files of another kind.
-    NoTable(Error),
 }
 
 /// The shards of one source, and how they were found.
@@ -87,8 +76,14 @@ enum Origin {
     Index,
 }
 
-/// The files of each source in turn. An error names its source.
-pub fn table_files(sources: &[PathBuf], storage: &Storage, choice: &Choice) -> Result<Outcome> {
+/// The files of each source in turn. An error names its source. The inner one is that of a source
+/// without any table, which may hold files of another kind.
+pub(super) fn table_files(
+    sources: &[PathBuf],
+    storage: &Storage,
+    choice: &Choice,
+    options: FormatOptions,
+) -> Result<Result<Listing>> {
     if sources.is_empty() {
         bail!(Value, "the list of files to read is empty");
     }
@@ -106,7 +101,7 @@ pub fn table_files(sources: &[PathBuf], storage: &Storage, choice: &Choice) -> R
         let is_glob = matches!(found, Found::Matches(_));
         let own = shards_of(source, found, top, choice).map_err(|error| error.within(source))?;
         if own.shards.is_empty() {
-            return Ok(Outcome::NoTable(no_table(is_glob, choice).within(source)));
+            return Ok(Err(no_table(is_glob, choice).within(source)));
         }
         all.push(own);
     }
@@ -125,12 +120,7 @@ pub fn table_files(sources: &[PathBuf], storage: &Storage, choice: &Choice) -> R
     });
     let hive = hive::columns(&paths.collect::<Vec<_>>(), choice.hive);
     let files = all.into_iter().flat_map(|own| own.shards).map(|shard| shard.file).collect();
-    Ok(Outcome::Tables(Listing {
-        files,
-        hive,
-        is_restored: false,
-        options: FormatOptions::default(),
-    }))
+    Ok(Ok(Listing { files, hive, is_restored: false, options }))
 }
 
 /// What is at each place, with what is directly in a folder if that came at no cost.

@@ -70,7 +70,7 @@ impl Shard {
 }
 
 /// The split that the path of a file shows, in lower case. The surest signs come first.
-fn split_of(path: &Path) -> Option<String> {
+pub(crate) fn split_of(path: &Path) -> Option<String> {
     if let Some(value) = partition_of(path) {
         return Some(value);
     }
@@ -114,8 +114,8 @@ pub(super) fn before_shard_number(name: &str) -> Option<&str> {
 }
 
 /// The splits that the shards belong to.
-fn names(shards: &[Shard]) -> Vec<String> {
-    let names: BTreeSet<_> = shards.iter().filter_map(|shard| shard.split.as_ref()).collect();
+fn names<'a>(shards: impl Iterator<Item = &'a Shard>) -> Vec<String> {
+    let names: BTreeSet<_> = shards.filter_map(|shard| shard.split.as_ref()).collect();
     names.into_iter().cloned().collect()
 }
 
@@ -141,8 +141,7 @@ type ShardFilter<'a> = Box<dyn Fn(&Shard) -> bool + 'a>;
 
 /// Tells the shards of the split `wanted` from the others among `shards`.
 pub(super) fn picker<'a>(shards: &[&Shard], wanted: &'a str) -> Result<ShardFilter<'a>> {
-    let names: BTreeSet<_> = shards.iter().filter_map(|shard| shard.split.clone()).collect();
-    let names: Vec<_> = names.into_iter().collect();
+    let names = names(shards.iter().copied());
     let has_unnamed = shards.iter().any(|shard| shard.split.is_none());
     let is_usual = |name: &String| SplitWord::find(name).is_some();
     let is_held_out = |name: &String| is_usual(name) && !is_training(name);
@@ -193,7 +192,7 @@ fn refuse_splits(found: &str, choice: &Choice) -> Result<()> {
 /// Refuses shards of several splits or configurations. Where the choice allows that, it says whether
 /// there are several.
 pub(super) fn check_unmixed(shards: &[Shard], choice: &Choice) -> Result<bool> {
-    let names = names(shards);
+    let names = names(shards.iter());
     // Whoever asks for the partitions' columns can tell the rows of the splits apart.
     let is_column = |shard: &Shard| partition_of(&shard.relative).is_some();
     if choice.split.is_none() && !(choice.hive == Some(true) && shards.iter().all(is_column)) {
@@ -223,11 +222,6 @@ pub(super) fn check_unmixed(shards: &[Shard], choice: &Choice) -> Result<bool> {
     let [config, split] = ["config", "split"].map(|name| choice.spelling.option(name));
     let remedy = format!("pick one with {config} and {split} or a glob, or list them");
     refuse_mixing(&found, &remedy, choice).map(|()| true)
-}
-
-/// The split that a file's own name shows, if any.
-pub(crate) fn split_in_name(name: &Path) -> Option<String> {
-    split_of(name)
 }
 
 #[cfg(test)]

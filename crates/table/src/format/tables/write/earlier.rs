@@ -7,14 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use stridewise_core::error::{Error, ErrorKind, Result};
+use stridewise_core::error::{Error, Result};
 use stridewise_store::location::Location;
 use stridewise_store::storage::Storage;
 use stridewise_store::walk::Listed;
 
 use super::pattern::Pattern;
 use crate::format::tables::TableReader;
-use crate::format::tables::listing::{is_table_name, split_in_name};
+use crate::format::tables::listing::{format_by_name, if_reachable, is_table_name, split_of};
 
 /// What a folder holds, from the point of view of one pattern of names.
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl Earlier {
     /// Looks into the folder of `location`, whose name is `pattern`.
     pub fn find(location: &Location, pattern: &Pattern) -> Result<Self> {
         let own_name = pattern.name(0);
-        let own_split = split_in_name(Path::new(&own_name));
+        let own_split = split_of(Path::new(&own_name));
         let mut numbered = BTreeMap::new();
         let mut others = BTreeMap::new();
         for Listed { relative, file } in tables_beside(location)? {
@@ -41,7 +41,7 @@ impl Earlier {
                 return Err(in_the_way(&file));
             } else if without_digits(&name) == without_digits(&own_name) {
                 // Writers that share a folder differ in a number, as rank0-* and rank1-* do.
-            } else if split_in_name(&relative) == own_split {
+            } else if split_of(&relative) == own_split {
                 // A reader never joins different splits in silence.
                 others.entry(without_digits(&name)).or_insert(file);
             }
@@ -61,13 +61,11 @@ impl Earlier {
     pub fn check_columns(&self, columns: &[&str], storage: &Storage) -> Result<()> {
         let columns = BTreeSet::from_iter(columns.iter().copied());
         for other in &self.others {
-            match TableReader::new([other.given()]).storage(storage.clone()).shards() {
-                Ok(table) if BTreeSet::from_iter(table.schema().column_names()) == columns => {
-                    return Err(in_the_way(other));
-                }
-                Err(stopped) if stopped.kind() == ErrorKind::Interrupted => return Err(stopped),
-                // A file that cannot be opened makes a reader of the folder fail, so it adds no rows unseen.
-                _ => {}
+            // A file that cannot be opened makes a reader of the folder fail, so it adds no rows unseen.
+            let reader = TableReader::new([other.given()]).storage(storage.clone());
+            let Some(table) = if_reachable(reader.shards())? else { continue };
+            if BTreeSet::from_iter(table.schema().column_names()) == columns {
+                return Err(in_the_way(other));
             }
         }
         Ok(())
@@ -92,11 +90,7 @@ pub(super) fn check_not_sharded(location: &Location) -> Result<()> {
     }
     let first =
         location.with_file_name(format!("{}-00000.{}", stem.display(), extension.display()));
-    match first.open() {
-        Ok(_) => Err(in_the_way(&first)),
-        Err(stopped) if stopped.kind() == ErrorKind::Interrupted => Err(stopped),
-        Err(_) => Ok(()),
-    }
+    if_reachable(first.open())?.map_or(Ok(()), |_| Err(in_the_way(&first)))
 }
 
 /// Whether `name` is like `STEM-000.arrow` or `STEM-00000-of-00004.parquet`.
@@ -117,14 +111,10 @@ fn tables_beside(location: &Location) -> Result<Vec<Listed>> {
         _ => folder.children().map_err(|error| error.within("its folder cannot be listed"))?,
     };
     // Shards with a hidden name have earlier ones too.
-    files.retain(|file| crate::format::tables::WriteOptions::format_for(&file.relative).is_some());
-    let is_shown = is_table_name(name_of(location));
+    files.retain(|file| format_by_name(&file.relative).is_some());
+    let is_shown = is_table_name(location.path());
     files.retain(|file| is_table_name(&file.relative) == is_shown);
     Ok(files)
-}
-
-fn name_of(location: &Location) -> &Path {
-    Path::new(location.path().file_name().unwrap_or_default())
 }
 
 fn without_digits(name: &str) -> String {

@@ -47,7 +47,10 @@ impl Files {
 
     /// Starts the file after the complete ones.
     pub(super) fn start(&self) -> Result<AtomicFile> {
-        let location = self.shard(self.complete.len()).unwrap_or_else(|| self.location.clone());
+        let location = match &self.pattern {
+            Some(pattern) => self.location.with_file_name(pattern.name(self.complete.len())),
+            None => self.location.clone(),
+        };
         if self.is_revisable { location.create_revisable() } else { location.create() }
     }
 
@@ -65,10 +68,6 @@ impl Files {
         let stale = self.earlier.shards.get(written.files..).unwrap_or_default();
         ParkedFile::commit_all(std::mem::take(&mut self.complete), stale)?;
         Ok(written)
-    }
-
-    fn shard(&self, number: usize) -> Option<Location> {
-        Some(self.location.with_file_name(self.pattern.as_ref()?.name(number)))
     }
 }
 
