@@ -3,7 +3,7 @@
 use stridewise_core::error::Result;
 
 use super::Shards;
-use super::blocks::BLOCK_BYTES;
+use super::blocks::{Access, BLOCK_BYTES};
 use super::listing::HiveValues;
 use super::projection::with_integers;
 use crate::table::Table;
@@ -35,7 +35,9 @@ impl Shards {
     /// Whether entering a part costs as much as reading all that comes before that place.
     pub fn is_sequential(&self, part: usize) -> bool {
         !self.is_counted()
-            && self.contents()[part].uncounted().is_ok_and(|file| file.is_sequential())
+            && self.contents()[part]
+                .uncounted()
+                .is_ok_and(|file| file.access() == Access::Sequential)
     }
 
     /// A row for each part, with the columns that come from the names of folders alone.

@@ -7,8 +7,7 @@ use stridewise_core::error::{Result, bail};
 use stridewise_store::file::StoredFile;
 
 use super::marks::Marks;
-use super::{BLOCK_BYTES, Borders, ByteStream, RowFormat, Wanted};
-use crate::format::tables::Compression;
+use super::{Access, BLOCK_BYTES, Borders, ByteStream, RowFormat, Wanted};
 use crate::format::tables::file::{
     BatchReader, ColumnSize, Cost, PIECE_BYTES, Part, Request, Selection, TableFile,
 };
@@ -21,16 +20,12 @@ const SAMPLED_BYTES: usize = 512 << 10;
 pub(in crate::format::tables) struct BlockFile {
     pub file: StoredFile,
     pub marks: Marks,
-    is_compressed: bool,
+    pub is_compressed: bool,
 }
 
 impl BlockFile {
     pub(super) fn new(file: StoredFile, is_compressed: bool) -> Self {
         Self { file, marks: Marks::default(), is_compressed }
-    }
-
-    pub fn is_compressed(&self) -> bool {
-        self.is_compressed
     }
 }
 
@@ -38,7 +33,7 @@ impl BlockFile {
 #[derive(Clone)]
 pub(in crate::format::tables) struct UncountedFile {
     pub(super) file: Arc<BlockFile>,
-    pub(super) format: Arc<dyn RowFormat>,
+    pub(super) format: Arc<RowFormat>,
     /// About how many bytes a stored one yields.
     pub(super) inflation: usize,
     pub(super) digest: u128,
@@ -47,9 +42,8 @@ pub(in crate::format::tables) struct UncountedFile {
 }
 
 impl UncountedFile {
-    /// Whether entering it costs as much as reading all that comes before.
-    pub fn is_sequential(&self) -> bool {
-        self.file.is_compressed() || !self.format.is_walked_cheaply()
+    pub fn access(&self) -> Access {
+        if self.file.is_compressed { Access::Sequential } else { self.format.access }
     }
 
     /// Where a user would find a `row` of the piece that begins at `block`.
@@ -70,7 +64,7 @@ impl UncountedFile {
 
 impl TableFile for UncountedFile {
     fn schema(&self) -> &SchemaRef {
-        self.format.schema()
+        &self.format.schema
     }
 
     fn parts(&self) -> Vec<Part> {
@@ -78,16 +72,8 @@ impl TableFile for UncountedFile {
             rows: self.file.file.size().div_ceil(BLOCK_BYTES),
             bytes: self.inflated_bytes() as u64,
             piece_rows: self.blocks_for(PIECE_BYTES),
-            is_seekable: self.format.is_seekable() && !self.file.is_compressed(),
+            is_seekable: self.access() == Access::Seek,
         }]
-    }
-
-    fn compression(&self) -> Option<Compression> {
-        None
-    }
-
-    fn is_mappable(&self) -> bool {
-        false
     }
 
     fn digest(&self) -> u128 {
@@ -111,7 +97,7 @@ impl TableFile for UncountedFile {
         let end = size.min(self.blocks_for(SAMPLED_BYTES) * BLOCK_BYTES);
         let mut stream = ByteStream::new(&file, Borders { start: 0, step: PIECE_BYTES, end });
         let wanted = Wanted { schema: selection.schema.clone(), refuses_new_columns: false };
-        let mut cutter = self.format.clone().cutter(file, wanted)?;
+        let mut cutter = (self.format.cutter)(file, wanted);
         cutter.skip(&mut stream, 0)?;
         stream.begin_piece();
         let batch = cutter.cut(&mut stream, end)?()?.batch;

@@ -8,6 +8,7 @@ use zstd::stream::raw::{DParameter, Decoder as ZstdDecoder, Operation};
 
 use super::stored::Stored;
 use super::stream::Borders;
+use crate::format::tables::Compression::{self, Gzip, Zstd};
 
 /// It stays in the cache while its rows are looked for.
 const CHUNK_BYTES: usize = 256 << 10;
@@ -15,36 +16,21 @@ const GZIP_WINDOW_BITS: u8 = 15;
 /// What `zstd --long=31` writes, as for the dumps of Reddit.
 const MOST_ZSTD_WINDOW_BITS: u32 = 31;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Codec {
-    Gzip,
-    Zstd,
-}
-
-impl Codec {
-    /// The codec that a file's first bytes show.
-    pub fn of(head: &[u8]) -> Result<Option<Self>> {
-        let other = match head {
-            [0x1f, 0x8b, ..] => return Ok(Some(Self::Gzip)),
-            // pzstd begins with a frame that is to be skipped.
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-                return Ok(Some(Self::Zstd));
-            }
-            [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', ..] => "bzip2",
-            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => "xz",
-            [0x04, 0x22, 0x4d, 0x18, ..] => "LZ4",
-            [b'P', b'K', 3, 4, ..] => "ZIP, as an Excel workbook is,",
-            _ => return Ok(None),
-        };
-        bail!(Format, "this is compressed with {other} and only gzip and zstd are undone")
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Gzip => "gzip",
-            Self::Zstd => "zstd",
+/// The codec that a file's first bytes show: gzip or zstd.
+pub(super) fn codec_of(head: &[u8]) -> Result<Option<Compression>> {
+    let other = match head {
+        [0x1f, 0x8b, ..] => return Ok(Some(Gzip)),
+        // pzstd begins with a frame that is to be skipped.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            return Ok(Some(Zstd));
         }
-    }
+        [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', ..] => "bzip2",
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => "xz",
+        [0x04, 0x22, 0x4d, 0x18, ..] => "LZ4",
+        [b'P', b'K', 3, 4, ..] => "ZIP, as an Excel workbook is,",
+        _ => return Ok(None),
+    };
+    bail!(Format, "this is compressed with {other} and only gzip and zstd are undone")
 }
 
 /// A file may be many gzip members or zstd frames, one after another.
@@ -70,14 +56,14 @@ impl Decoder {
                 let before = (decoder.total_in(), decoder.total_out());
                 let status = decoder.decompress(input, output, FlushDecompress::None);
                 let counts = (decoder.total_in() - before.0, decoder.total_out() - before.1);
-                if status.map_err(|cause| damaged(Codec::Gzip, cause))? == Status::StreamEnd {
+                if status.map_err(|cause| damaged(Gzip, cause))? == Status::StreamEnd {
                     *member = None;
                 }
                 Ok((counts.0 as usize, counts.1 as usize))
             }
             Self::Zstd { decoder, is_in_frame } => {
                 let status = decoder.run_on_buffers(input, output);
-                let status = status.map_err(|cause| damaged(Codec::Zstd, cause))?;
+                let status = status.map_err(|cause| damaged(Zstd, cause))?;
                 if status.bytes_read + status.bytes_written > 0 {
                     *is_in_frame = status.remaining > 0;
                 }
@@ -88,16 +74,16 @@ impl Decoder {
 
     fn check_ended(&self) -> Result<()> {
         let codec = match self {
-            Self::Gzip(Some(_)) => Codec::Gzip,
-            Self::Zstd { is_in_frame: true, .. } => Codec::Zstd,
+            Self::Gzip(Some(_)) => Gzip,
+            Self::Zstd { is_in_frame: true, .. } => Zstd,
             _ => return Ok(()),
         };
-        bail!(Format, "truncated file: its {} data is cut short", codec.name())
+        bail!(Format, "truncated file: its {codec} data is cut short")
     }
 }
 
-fn damaged(codec: Codec, cause: impl std::error::Error + Send + Sync + 'static) -> Error {
-    error!(Format, "damaged {} data, here or before: {cause}", codec.name()).caused_by(cause)
+fn damaged(codec: Compression, cause: impl std::error::Error + Send + Sync + 'static) -> Error {
+    error!(Format, "damaged {codec} data, here or before: {cause}").caused_by(cause)
 }
 
 /// It gives all that the bytes before a border yield before it reads a byte after it. That amount
@@ -116,14 +102,13 @@ pub(super) struct Inflater {
 
 impl Inflater {
     /// `head` is what `Stored` has given of the file.
-    pub fn new(codec: Codec, head: Buffer) -> Result<Self> {
-        let decoder = match codec {
-            Codec::Gzip => Decoder::Gzip(None),
-            Codec::Zstd => {
-                let mut decoder = ZstdDecoder::new()?;
-                decoder.set_parameter(DParameter::WindowLogMax(MOST_ZSTD_WINDOW_BITS))?;
-                Decoder::Zstd { decoder, is_in_frame: false }
-            }
+    pub fn new(codec: Compression, head: Buffer) -> Result<Self> {
+        let decoder = if codec == Gzip {
+            Decoder::Gzip(None)
+        } else {
+            let mut decoder = ZstdDecoder::new()?;
+            decoder.set_parameter(DParameter::WindowLogMax(MOST_ZSTD_WINDOW_BITS))?;
+            Decoder::Zstd { decoder, is_in_frame: false }
         };
         Ok(Self { decoder, input: head, offset: 0, border: 0, is_drained: true, fault: None })
     }

@@ -1,4 +1,4 @@
-//! What the readers of a text file have found out about its lines, for each other and for messages.
+//! What the readers of a file have found out about its lines, for each other and for messages.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -18,7 +18,8 @@ pub(in crate::format::tables) struct Marks(Mutex<Known>);
 
 #[derive(Default)]
 struct Known {
-    /// The line at some offsets of a plain file. Unless the format is seekable, rows begin there.
+    /// The line at some offsets of a plain file, or 0 in an archive. Unless the format is seekable,
+    /// rows begin there.
     lines: BTreeMap<usize, usize>,
     /// By their stored offsets.
     pieces: BTreeMap<usize, PieceMark>,

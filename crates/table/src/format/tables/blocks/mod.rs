@@ -25,6 +25,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use stridewise_core::error::{Error, Result};
 
+use crate::format::Format;
 pub(super) use file::{BlockFile, UncountedFile};
 pub(super) use marks::PieceMark;
 pub(super) use opening::open_uncounted;
@@ -42,21 +43,26 @@ pub(super) const MOST_PIECE_BYTES: usize = 1 << 30;
 pub(super) const PRUNED: &str = "stridewise.pruned";
 
 /// How the rows of all a table's files are read.
-pub(super) trait RowFormat: Send + Sync {
-    fn schema(&self) -> &SchemaRef;
+pub(super) struct RowFormat {
+    /// What the files have turned out to be.
+    pub format: Format,
+    pub schema: SchemaRef,
+    /// In a plain file.
+    pub access: Access,
+    pub cutter: Box<MakeCutter>,
+}
 
-    /// Whether a row's start can be found in a plain file without going through those before it.
-    fn is_seekable(&self) -> bool {
-        false
-    }
+type MakeCutter = dyn Fn(Arc<BlockFile>, Wanted) -> Box<dyn Cutter> + Send + Sync;
 
-    /// Whether going through them is quick enough for a shuffle to enter a plain file at several
-    /// places.
-    fn is_walked_cheaply(&self) -> bool {
-        true
-    }
-
-    fn cutter(self: Arc<Self>, file: Arc<BlockFile>, wanted: Wanted) -> Result<Box<dyn Cutter>>;
+/// How a row in the middle of a file is reached.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    /// Without going through those before it.
+    Seek,
+    /// By going through those, quickly enough for a shuffle to enter the file at several places.
+    Walk,
+    /// That costs as much as reading them.
+    Sequential,
 }
 
 /// The columns that a reader gives.

@@ -9,8 +9,8 @@ use stridewise_store::file::StoredFile;
 use twox_hash::XxHash3_128;
 
 use super::file::UncountedFile;
-use super::inflate::Codec;
-use super::{BLOCK_BYTES, BlockFile, Borders, ByteStream, RowFormat};
+use super::inflate::codec_of;
+use super::{BLOCK_BYTES, BlockFile, Borders, ByteStream};
 use crate::format::tables::file::SAMPLE_BYTES;
 use crate::format::tables::format_options::FormatOptions;
 use crate::format::tables::listing::is_compressed_name;
@@ -58,44 +58,31 @@ pub(in crate::format::tables) fn open_uncounted(
     let compressed: HashSet<_> = compressed.map(|probe| extension(probe.number)).collect();
     let probe_of = |number| probes.iter().find(|probe| probe.number == number);
     let block_file = |(number, file): (usize, &StoredFile)| {
-        let is_compressed = probe_of(number).map_or_else(
-            || {
-                is_compressed_name(file.location().path())
-                    || compressed.contains(&extension(number))
-            },
-            |probe| probe.is_compressed,
-        );
+        let is_named_so =
+            is_compressed_name(file.location().path()) || compressed.contains(&extension(number));
+        let is_compressed = probe_of(number).map_or(is_named_so, |probe| probe.is_compressed);
         Arc::new(BlockFile::new(file.clone(), is_compressed))
     };
     let files: Vec<_> = files.iter().enumerate().map(block_file).collect();
     let sampled = if options.learns_from_all { filled } else { spread(&filled, MOST_SAMPLED) };
     let samples: Vec<_> = sampled.into_iter().map(|number| files[number].clone()).collect();
-    let (format, rows) = learn(format, &samples, options)?;
+    let rows = Arc::new(match format {
+        Format::Csv | Format::Tsv => csv::learn(format, &samples, options)?,
+        Format::Tar => tar::learn(&samples, options)?,
+        _ => json::learn(&samples, options)?,
+    });
     let inflation = inflation(&files)?;
     let open = |(number, file): (usize, Arc<BlockFile>)| {
         let contents = UncountedFile {
-            inflation: if file.is_compressed() { inflation } else { 1 },
+            inflation: if file.is_compressed { inflation } else { 1 },
             file,
             format: rows.clone(),
             digest: probe_of(number).map_or(0, |probe| probe.digest),
             is_learnt: options.is_learnt(),
         };
-        OpenFile { format, contents: Arc::new(contents) }
+        OpenFile { format: rows.format, contents: Arc::new(contents) }
     };
     Ok(Some(files.into_iter().enumerate().map(open).collect()))
-}
-
-/// The format that the `samples` turn out to have, and how to read it.
-fn learn(
-    format: Format,
-    samples: &[Arc<BlockFile>],
-    options: &FormatOptions,
-) -> Result<(Format, Arc<dyn RowFormat>)> {
-    match format {
-        Format::Csv | Format::Tsv => Ok((format, csv::learn(format, samples, options)?)),
-        Format::Tar => Ok((format, tar::learn(samples, options)?)),
-        _ => json::learn(samples, options),
-    }
 }
 
 /// At most `count` of `items`, evenly spaced from the first to the last.
@@ -120,7 +107,7 @@ fn probe(files: &[StoredFile], numbers: &[usize]) -> Result<Vec<Probe>> {
         probes.push(Probe {
             number,
             digest: XxHash3_128::oneshot(&[head, ends[1].as_slice()].concat()),
-            is_compressed: Codec::of(head).map_err(|failure| failure.within(file))?.is_some(),
+            is_compressed: codec_of(head).map_err(|failure| failure.within(file))?.is_some(),
             is_columnar: sniff_head(head, file.size()).is_ok_and(Format::is_table),
         });
     }
@@ -129,7 +116,7 @@ fn probe(files: &[StoredFile], numbers: &[usize]) -> Result<Vec<Probe>> {
 
 /// How many bytes a stored one yields at the starts of a few compressed files, on average.
 fn inflation(files: &[Arc<BlockFile>]) -> Result<usize> {
-    let is_telling = |file: &&Arc<BlockFile>| file.is_compressed() && file.file.size() > 0;
+    let is_telling = |file: &&Arc<BlockFile>| file.is_compressed && file.file.size() > 0;
     let samples = spread(&files.iter().filter(is_telling).collect::<Vec<_>>(), MOST_SAMPLED);
     let sizes = map_on_threads(MOST_SAMPLED, samples, |file| {
         let end = file.file.size().min(INFLATED_SAMPLE_BYTES);

@@ -1,7 +1,6 @@
 //! Reads a range of a file's blocks, a piece at a time.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::ops::Range;
 use std::sync::Mutex;
 
@@ -42,7 +41,7 @@ impl Piece {
 /// Gives the rows that begin in a range of blocks. It ends at its first error.
 pub struct BlockReader {
     pub(super) projection: Projection,
-    file: UncountedFile,
+    pub(super) file: UncountedFile,
     refuses_new_columns: bool,
     borders: Borders,
     stream: ByteStream,
@@ -71,6 +70,7 @@ impl Shards {
 }
 
 impl BlockReader {
+    /// Without `columns`, one that the schema lacks is an error.
     pub(super) fn new(
         shards: &Shards,
         part: usize,
@@ -84,8 +84,8 @@ impl BlockReader {
         Ok(Self {
             projection: shards.projection(part, columns, None)?,
             stream: ByteStream::new(&file.file, borders),
+            refuses_new_columns: columns.is_none() && file.is_learnt,
             file,
-            refuses_new_columns: false,
             borders,
             cutter: None,
             offset: start,
@@ -113,7 +113,7 @@ impl BlockReader {
     /// Starts to fetch what is due, and does not wait.
     pub fn fetch_ahead(&mut self) {
         // Elsewhere it is for the format to say where reading begins. A failure comes again in its turn.
-        if self.cutter.is_some() || self.borders.start == 0 || self.file.file.is_compressed() {
+        if self.cutter.is_some() || self.borders.start == 0 || self.file.file.is_compressed {
             _ = self.stream.stored.fetch_ahead();
         }
     }
@@ -186,14 +186,8 @@ impl BlockReader {
     fn enter(&mut self) -> Result<Box<dyn Cutter>> {
         let schema = self.projection.stored_schema().clone();
         let wanted = Wanted { schema, refuses_new_columns: self.refuses_new_columns };
-        let mut cutter = self.file.format.clone().cutter(self.file.file.clone(), wanted)?;
+        let mut cutter = (self.file.format.cutter)(self.file.file.clone(), wanted);
         cutter.skip(&mut self.stream, self.borders.start)?;
         Ok(cutter)
-    }
-}
-
-impl fmt::Debug for BlockReader {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BlockReader").field("offset", &self.offset).finish_non_exhaustive()
     }
 }

@@ -3,7 +3,7 @@
 use stridewise_core::error::{Result, bail};
 use stridewise_core::memory::{Buffer, PooledBytes};
 
-use super::inflate::{Codec, Inflater};
+use super::inflate::{Inflater, codec_of};
 use super::stored::Stored;
 use super::{BlockFile, MOST_PIECE_BYTES};
 
@@ -51,7 +51,7 @@ impl ByteStream {
         Self {
             stored: Stored::new(file.file.clone(), borders.end),
             borders,
-            coding: if file.is_compressed() { Coding::Unknown } else { Coding::Plain },
+            coding: if file.is_compressed { Coding::Unknown } else { Coding::Plain },
             chunk: Buffer::from_vec(Vec::<u8>::new()),
             rest: None,
             position: 0,
@@ -153,13 +153,12 @@ impl ByteStream {
             None => self.stored.next()?,
         };
         let Some(bytes) = bytes else { return Ok(()) };
-        let codec = if self.position == 0 { Codec::of(bytes.as_slice())? } else { None };
+        let codec = if self.position == 0 { codec_of(bytes.as_slice())? } else { None };
         match (codec, &self.coding) {
             (Some(codec), Coding::Plain) => bail!(
                 Format,
-                "this is compressed with {}, unlike the other files of its extension: add .gz or \
-                 .zst to its name",
-                codec.name()
+                "this is compressed with {codec}, unlike the other files of its extension: add .gz or \
+                 .zst to its name"
             ),
             (Some(codec), _) => {
                 self.coding = Coding::Compressed(Box::new(Inflater::new(codec, bytes)?));

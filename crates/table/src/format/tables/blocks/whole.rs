@@ -3,7 +3,7 @@
 use stridewise_core::error::Result;
 use stridewise_core::threads::{get_num_threads, map_on_threads};
 
-use super::{BLOCK_BYTES, BlockReader};
+use super::BlockReader;
 use crate::format::tables::Shards;
 use crate::format::tables::file::PIECE_BYTES;
 use crate::table::Table;
@@ -45,23 +45,17 @@ impl Shards {
     ) -> Result<Vec<T>> {
         let threads = get_num_threads();
         let files = self.files();
-        let is_sequential = self.contents()[0].uncounted()?.is_sequential();
         let at_once = match files.len() {
             _ if !files[0].file.is_local() => threads.max(REMOTE_FILES_AT_ONCE),
-            count if is_sequential || count >= TASKS_PER_THREAD * threads => threads,
+            count if self.is_sequential(0) || count >= TASKS_PER_THREAD * threads => threads,
             _ => 1,
         };
         let all_bytes: u64 = self.parts().iter().map(|part| part.bytes).sum();
         let piece_bytes = all_bytes as usize / (TASKS_PER_THREAD * threads);
         let piece_bytes = piece_bytes.clamp(LEAST_PIECE_BYTES, PIECE_BYTES);
         map_on_threads(at_once, 0..files.len(), |part| {
-            let blocks = files[part].file.size().div_ceil(BLOCK_BYTES);
             let piece = self.contents()[part].uncounted()?.blocks_for(piece_bytes);
-            let mut reader = BlockReader::new(self, part, 0..blocks, names, piece)?;
-            if names.is_none() {
-                reader.refuse_new_columns();
-            }
-            read(&mut reader)
+            read(&mut BlockReader::new(self, part, 0..files[part].rows, names, piece)?)
         })
     }
 }

@@ -160,9 +160,7 @@ pub(super) fn quote_remedy(options: &FormatOptions) -> &'static str {
 fn separator_remedy(separator: u8, options: &FormatOptions) -> String {
     let setting = match (options.spelling, separator) {
         (Spelling::Flags, b'\t') => "--separator tab".into(),
-        (Spelling::Flags, _) => {
-            format!("--separator '{}'", char::from(separator))
-        }
+        (Spelling::Flags, _) => format!("--separator '{}'", char::from(separator)),
         (spelling, _) => spelling.setting("separator", &char::from(separator).to_string()),
     };
     format!("if {:?} separates the fields, pass {setting}", char::from(separator))

@@ -20,25 +20,18 @@ use header::Header;
 use rows::CsvFile;
 use sample::Sample;
 
-use super::blocks::{BlockFile, Cutter, RowFormat, Wanted};
+use super::blocks::{Access, BlockFile, Cutter, RowFormat, Wanted};
 use super::format_options::{FormatOptions, Quoting};
 use super::listing::some_of;
 use super::text::{Children, Dialect, TextCutter, learn_from};
 use crate::format::Format;
-
-struct Csv {
-    schema: SchemaRef,
-    /// As far as the options say. Each file's start tells the rest.
-    dialect: Dialect,
-    options: FormatOptions,
-}
 
 /// How to read the table of which these files are `samples`.
 pub(super) fn learn(
     format: Format,
     samples: &[Arc<BlockFile>],
     options: &FormatOptions,
-) -> Result<Arc<dyn RowFormat>> {
+) -> Result<RowFormat> {
     let separator = separator(format, options)?;
     let quote = quote(separator, options)?;
     let dialect = Dialect { separator, newline: b'\n', quote, is_spaced: false };
@@ -61,13 +54,16 @@ pub(super) fn learn(
         );
     }
     Children::new(schema.fields(), false, false)?;
-    let table = Csv { schema, dialect, options: options.clone() };
+    let all = Wanted { schema: schema.clone(), refuses_new_columns: options.is_learnt() };
     for (file, (header, _)) in samples.iter().zip(&lessons) {
-        let wanted =
-            Wanted { schema: table.schema.clone(), refuses_new_columns: table.options.is_learnt() };
-        rows::targets(header, &wanted, options).map_err(|error| error.within(&file.file))?;
+        rows::targets(header, &all, options).map_err(|error| error.within(&file.file))?;
     }
-    Ok(Arc::new(table))
+    let options = Arc::new(options.clone());
+    let cutter = move |file, wanted| -> Box<dyn Cutter> {
+        let grammar = CsvFile { options: options.clone(), dialect, wanted, layout: None };
+        Box::new(TextCutter::new(file, grammar, false))
+    };
+    Ok(RowFormat { format, schema, access: Access::Walk, cutter: Box::new(cutter) })
 }
 
 fn separator(format: Format, options: &FormatOptions) -> Result<u8> {
@@ -123,14 +119,4 @@ fn schema_of(lessons: &[(Header, Sample)], options: &FormatOptions) -> SchemaRef
         Field::new(name, own.data_type(has_decimal_commas), true)
     };
     Arc::new(Schema::new(names.into_iter().map(field).collect::<Vec<_>>()))
-}
-
-impl RowFormat for Csv {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn cutter(self: Arc<Self>, file: Arc<BlockFile>, wanted: Wanted) -> Result<Box<dyn Cutter>> {
-        Ok(Box::new(TextCutter::new(file, CsvFile::new(self, wanted))))
-    }
 }

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use stridewise_core::error::{Result, bail};
 
+use super::cells;
 use super::fields::Fields;
 use super::header::{Header, quote_remedy};
-use super::{Csv, cells};
 use crate::format::tables::blocks::{ByteStream, Parsed, Wanted};
 use crate::format::tables::format_options::FormatOptions;
 use crate::format::tables::listing::{Spelling, some_of};
-use crate::format::tables::text::{Fault, Grammar, Number, Rows, Splitter, Text, Values, shown};
+use crate::format::tables::text::{
+    Dialect, Fault, Grammar, Number, Rows, Splitter, Text, Values, shown,
+};
 
 /// A title and the notes under it take no more lines than this.
 const EARLY_ROWS: usize = 20;
@@ -28,13 +30,15 @@ pub(super) enum Target {
 
 #[derive(Clone)]
 pub(super) struct CsvFile {
-    table: Arc<Csv>,
-    wanted: Wanted,
-    layout: Option<Arc<Layout>>,
+    pub options: Arc<FormatOptions>,
+    /// As far as the options say. The file's start tells the rest.
+    pub dialect: Dialect,
+    pub wanted: Wanted,
+    pub layout: Option<Arc<Layout>>,
 }
 
 /// What the start of the file has shown.
-struct Layout {
+pub(super) struct Layout {
     header: Header,
     targets: Vec<Target>,
     /// Where the first row begins.
@@ -74,31 +78,20 @@ pub(super) fn targets(
     Ok(targets)
 }
 
-impl CsvFile {
-    pub fn new(table: Arc<Csv>, wanted: Wanted) -> Self {
-        Self { table, wanted, layout: None }
-    }
-}
-
 impl Grammar for CsvFile {
-    fn is_seekable(&self) -> bool {
-        false
-    }
-
     fn begin(&mut self, splitter: &mut Splitter, stream: &mut ByteStream) -> Result<()> {
-        let Csv { dialect, options, .. } = &*self.table;
-        let header = Header::read(splitter, stream, *dialect, options)?;
-        let targets = targets(&header, &self.wanted, options)?;
+        let header = Header::read(splitter, stream, self.dialect, &self.options)?;
+        let targets = targets(&header, &self.wanted, &self.options)?;
         self.layout = Some(Arc::new(Layout { header, targets, position: stream.position() }));
         Ok(())
     }
 
     fn parse(&self, text: &Text) -> Result<Parsed> {
         let layout = self.layout.as_deref().expect("the header is read first");
-        let options = &self.table.options;
+        let options = &*self.options;
         let is_learnt = options.is_learnt();
         let is_at_start = text.position == layout.position;
-        Rows::new(text, &self.wanted, is_learnt, options.spelling)?.parse(|rows, run, start| {
+        Rows::new(text, &self.wanted, options)?.parse(|rows, run, start| {
             let mut fields = Fields::new(run, start, layout.header.dialect);
             if fields.has_ended {
                 return (fields.at, Ok(()));

@@ -3,7 +3,8 @@
 use super::cells::Kinds;
 use super::fields::Fields;
 use super::header::Header;
-use crate::format::tables::text::{BYTE_ORDER_MARK, Lesson, Text};
+use crate::format::bytes::unmarked;
+use crate::format::tables::text::{Lesson, Text};
 
 /// What some rows have shown of each field.
 #[derive(Default)]
@@ -15,8 +16,7 @@ pub(super) struct Sample {
 impl Header {
     /// Whether `row` is the header again, as in files that were joined.
     pub fn is_repeated_in(&self, row: &[u8]) -> bool {
-        let row = row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row);
-        self.names.len() > 1 && row.trim_ascii_end() == self.text
+        self.names.len() > 1 && unmarked(row).trim_ascii_end() == self.text
     }
 }
 

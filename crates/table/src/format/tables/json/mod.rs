@@ -7,35 +7,23 @@ mod values;
 
 use std::sync::Arc;
 
-use arrow_schema::{Schema, SchemaRef};
-use stridewise_core::error::{Error, Result, bail};
+use arrow_schema::Schema;
+use stridewise_core::error::{Result, bail};
 
 pub(super) use learner::Learner;
 use rows::{Sample, next_row};
 use values::Parser;
 pub(super) use values::Values;
 
-use super::blocks::{BlockFile, ByteStream, Cutter, Parsed, RowFormat, Wanted};
+use super::blocks::{Access, BlockFile, ByteStream, Cutter, Parsed, RowFormat, Wanted};
 use super::format_options::FormatOptions;
-use super::listing::Spelling;
 use super::text::{
     Children, Framing, Grammar, Lesson, Rows, Splitter, Text, TextCutter, learn_from,
 };
 use crate::format::Format;
 
-struct Json {
-    schema: SchemaRef,
-    /// Whether any of the sampled files is an array, so that each file's start must be looked at.
-    has_arrays: bool,
-    is_learnt: bool,
-    spelling: Spelling,
-}
-
-/// Which of the two formats the `samples` have, and how to read their table.
-pub(super) fn learn(
-    samples: &[Arc<BlockFile>],
-    options: &FormatOptions,
-) -> Result<(Format, Arc<dyn RowFormat>)> {
+/// How to read the table of which these files are `samples`.
+pub(super) fn learn(samples: &[Arc<BlockFile>], options: &FormatOptions) -> Result<RowFormat> {
     let mut all = Sample::default();
     let mut has_arrays = false;
     for (is_array, sample) in learn_from::<Sample>(samples, options, begin)? {
@@ -47,9 +35,16 @@ pub(super) fn learn(
     if let Some(fault) = all.first_fault.filter(|_| all.rows == 0) {
         return Err(fault);
     }
-    let json =
-        Json { schema, has_arrays, is_learnt: options.is_learnt(), spelling: options.spelling };
-    Ok((if has_arrays { Format::Json } else { Format::JsonLines }, Arc::new(json)))
+    let options = Arc::new(options.clone());
+    let cutter = move |file: Arc<BlockFile>, wanted| -> Box<dyn Cutter> {
+        // If any of the samples is an array, each file's start must be looked at.
+        let is_seekable = !has_arrays && !file.is_compressed;
+        let grammar = JsonFile { options: options.clone(), wanted, is_array: false, is_seekable };
+        Box::new(TextCutter::new(file, grammar, is_seekable))
+    };
+    let format = if has_arrays { Format::Json } else { Format::JsonLines };
+    let access = if has_arrays { Access::Sequential } else { Access::Seek };
+    Ok(RowFormat { format, schema, access, cutter: Box::new(cutter) })
 }
 
 /// Reads what comes before the first row, and says whether the file is an array.
@@ -78,53 +73,30 @@ fn begin(splitter: &mut Splitter, stream: &mut ByteStream) -> Result<bool> {
     }
 }
 
-impl RowFormat for Json {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn is_seekable(&self) -> bool {
-        !self.has_arrays
-    }
-
-    fn is_walked_cheaply(&self) -> bool {
-        !self.has_arrays
-    }
-
-    fn cutter(self: Arc<Self>, file: Arc<BlockFile>, wanted: Wanted) -> Result<Box<dyn Cutter>> {
-        let grammar =
-            JsonFile { table: self, wanted, is_array: false, is_plain: !file.is_compressed() };
-        Ok(Box::new(TextCutter::new(file, grammar)))
-    }
-}
-
 #[derive(Clone)]
 struct JsonFile {
-    table: Arc<Json>,
+    options: Arc<FormatOptions>,
     wanted: Wanted,
     is_array: bool,
-    is_plain: bool,
+    is_seekable: bool,
 }
 
 impl Grammar for JsonFile {
-    fn is_seekable(&self) -> bool {
-        self.table.is_seekable()
-    }
-
     fn begin(&mut self, splitter: &mut Splitter, stream: &mut ByteStream) -> Result<()> {
         self.is_array = begin(splitter, stream)?;
         // Other readers may be entering it in the middle.
-        if self.is_array && self.is_plain && self.is_seekable() {
-            let message =
-                "this is one JSON array, and the other files are JSON Lines: open it apart";
-            return Err(Error::new(stridewise_core::error::ErrorKind::Format, message));
+        if self.is_array && self.is_seekable {
+            bail!(
+                Format,
+                "this is one JSON array, and the other files are JSON Lines: open it apart"
+            );
         }
         Ok(())
     }
 
     fn parse(&self, text: &Text) -> Result<Parsed> {
         let mut padding = 0;
-        let rows = Rows::new(text, &self.wanted, self.table.is_learnt, self.table.spelling)?;
+        let rows = Rows::new(text, &self.wanted, &self.options)?;
         rows.parse(|rows, run, start| {
             next_row(run, start, self.is_array, |lexer| {
                 let mut parser = Parser { lexer: lexer.clone(), padding };

@@ -5,7 +5,8 @@ use stridewise_core::error::Error;
 
 use super::Learner;
 use super::lexer::Lexer;
-use crate::format::tables::text::{BYTE_ORDER_MARK, Fault, Lesson, Text, not_utf8, shown};
+use crate::format::bytes::BYTE_ORDER_MARK;
+use crate::format::tables::text::{Fault, Lesson, Text, not_utf8, shown};
 
 /// Has `read` read the object at `start`, unless the line is blank, and says where the next row begins.
 #[inline]

@@ -1,12 +1,11 @@
 //! Parses JSON values into columns.
 
-use arrow_array::ArrayRef;
 use arrow_schema::FieldRef;
 use stridewise_core::error::Result;
 
 use super::learner::{MOST_KEYS, MOST_LEVELS};
 use super::lexer::Lexer;
-use crate::column::arrow::arrow_error;
+use crate::format::bytes::unmarked;
 use crate::format::tables::text::{self, Builder, Children, Fault, not_utf8, shown};
 
 /// A missing key takes the room of a value, though it has no bytes in the file. This many take
@@ -155,7 +154,7 @@ fn new_key(key: &[u8], known: usize) -> Fault {
 
 /// A column of JSON values that come one by one.
 pub(in crate::format::tables) struct Values {
-    column: Builder,
+    pub column: Builder,
     padding: usize,
 }
 
@@ -173,23 +172,11 @@ impl Values {
         self.padding = parser.padding;
         outcome.inspect_err(|_| self.column.truncate(len))
     }
-
-    pub fn push_null(&mut self) {
-        self.column.pad(true);
-    }
-
-    pub fn truncate(&mut self, rows: usize) {
-        self.column.truncate(rows.min(self.column.len));
-    }
-
-    pub fn finish(self) -> Result<ArrayRef> {
-        self.column.finish().map_err(arrow_error)
-    }
 }
 
 /// A lexer at the start of `json`, if that is one sound value.
 pub(super) fn lexer_of(json: &[u8]) -> Result<Lexer<'_>, Fault> {
-    let bytes = json.strip_prefix(text::BYTE_ORDER_MARK).unwrap_or(json);
+    let bytes = unmarked(json);
     simdutf8::compat::from_utf8(bytes).map_err(|fault| not_utf8(bytes[fault.valid_up_to()]))?;
     let mut lexer = Lexer { bytes, at: 0, spans_lines: true };
     lexer.skip(0)?;

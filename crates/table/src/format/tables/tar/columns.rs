@@ -14,7 +14,7 @@ use stridewise_core::memory::{Buffer, try_vec};
 use stridewise_core::tensor::Tensor;
 
 use super::KEY;
-use crate::column::arrow::{Encoding, FixedShapes, arrow_buffer_of, holds};
+use crate::column::arrow::{Encoding, FixedShapes, arrow_buffer_of, arrow_error, holds};
 use crate::column::{Column, Dialect, Row, TensorType};
 use crate::format::bundle::npy;
 use crate::format::tables::blocks::Misfit;
@@ -122,7 +122,7 @@ impl ColumnDecoder {
             Held::Texts(all) => all.resize(len, None),
             Held::Integers(all) => all.resize(len, None),
             Held::Tensors(_, all) => all.resize(len, None),
-            Held::Json(values) => (self.len..len).for_each(|_| values.push_null()),
+            Held::Json(values) => (self.len..len).for_each(|_| values.column.pad(true)),
         }
         self.len = len;
     }
@@ -130,7 +130,7 @@ impl ColumnDecoder {
     /// Takes back what a bad row has added after the first `len` rows.
     pub fn truncate(&mut self, len: usize) {
         if let Held::Json(values) = &mut self.values {
-            values.truncate(len);
+            values.column.truncate(len.min(self.len));
         }
         self.fill_with_nulls(len);
     }
@@ -152,7 +152,7 @@ impl ColumnDecoder {
             Held::Texts(all) => Arc::new(LargeStringArray::from(all)),
             Held::Integers(all) => Arc::new(Int64Array::from(all)),
             Held::Tensors(tensors, all) => tensors.array(&all)?,
-            Held::Json(values) => values.finish()?,
+            Held::Json(values) => values.column.finish().map_err(arrow_error)?,
         })
     }
 }

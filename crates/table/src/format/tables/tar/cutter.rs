@@ -1,31 +1,33 @@
 //! Takes the samples of one piece out of an archive, to be decoded on another thread.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::SchemaRef;
 use stridewise_core::error::{Error, Result, error};
-use stridewise_core::guard::guarded;
 use stridewise_core::memory::Buffer;
 
+use super::KEY;
 use super::columns::{ColumnDecoder, Refusal};
 use super::samples::{Item, Samples};
-use super::{KEY, WebDataset};
 use crate::format::tables::blocks::{BlockFile, ByteStream, Cutter, Misfit, Parse, Parsed, Wanted};
+use crate::format::tables::file::batch_of;
 use crate::format::tables::spelled;
 
 /// The least distance between the samples whose places are kept for later walks.
 const LANDMARK_BYTES: usize = 2 << 20;
 
 pub(super) struct SampleCutter {
-    format: Arc<WebDataset>,
+    /// The place of each column in the table's schema.
+    numbers: Arc<HashMap<String, usize>>,
+    is_learnt: bool,
     file: Arc<BlockFile>,
     wanted: Wanted,
     samples: Samples,
-    /// For each column of the format, its place among those wanted.
+    /// For each column of the table, its place among those wanted.
     places: Vec<Option<usize>>,
-    /// For each column of the format, the number of the last sample that had it.
+    /// For each column of the table, the number of the last sample that had it.
     last_seen: Vec<usize>,
     /// How many samples have been cut.
     count: usize,
@@ -45,15 +47,21 @@ struct Piece {
 }
 
 impl SampleCutter {
-    pub fn new(format: Arc<WebDataset>, file: Arc<BlockFile>, wanted: Wanted) -> Self {
-        let mut places = vec![None; format.schema.fields().len()];
+    pub fn new(
+        numbers: Arc<HashMap<String, usize>>,
+        is_learnt: bool,
+        file: Arc<BlockFile>,
+        wanted: Wanted,
+    ) -> Self {
+        let mut places = vec![None; numbers.values().max().map_or(0, |last| last + 1)];
         for (place, field) in wanted.schema.fields().iter().enumerate() {
-            if let Some(&number) = format.numbers.get(field.name()) {
+            if let Some(&number) = numbers.get(field.name()) {
                 places[number] = Some(place);
             }
         }
         let last_seen = vec![0; places.len()];
-        Self { format, file, wanted, samples: Samples::default(), places, last_seen, count: 0 }
+        let samples = Samples::default();
+        Self { numbers, is_learnt, file, wanted, samples, places, last_seen, count: 0 }
     }
 
     /// Adds the next sample to `piece`, as a row or as a bad one.
@@ -66,7 +74,7 @@ impl SampleCutter {
         self.samples.visit(stream, |item, stream| {
             key.get_or_insert_with(|| spelled(item.key()));
             let extension = item.extension();
-            let number = self.format.numbers.get(&*extension).filter(|_| extension != KEY);
+            let number = self.numbers.get(&*extension).filter(|_| extension != KEY);
             let Some(&number) = number else {
                 return match self.wanted.refuses_new_columns {
                     true => Err(new_column(item)),
@@ -99,21 +107,16 @@ impl Cutter for SampleCutter {
         if end == 0 {
             return Ok(());
         }
-        let location = self.file.file.location();
-        if let Some(start) = self.format.landmark_before(location, end) {
-            stream.skip(start)?;
-        }
-        let mut starts: Vec<usize> = Vec::new();
+        let (mut landmark, _) = self.file.marks.before(end);
+        stream.skip(landmark)?;
         while let Some(origin) = self.samples.origin(stream)?.filter(|&origin| origin < end) {
-            if starts.last().is_none_or(|last| origin - last >= LANDMARK_BYTES) {
-                starts.push(origin);
+            if !self.file.is_compressed && origin - landmark >= LANDMARK_BYTES {
+                landmark = origin;
+                self.file.marks.note_line(landmark, 0);
             }
             // The limit on a piece holds for a sample that is passed over, too.
             stream.begin_piece();
             self.samples.visit(stream, |item, stream| item.member.skip(stream))?;
-        }
-        if !self.file.is_compressed() {
-            self.format.add_landmarks(location, starts);
         }
         Ok(())
     }
@@ -121,8 +124,8 @@ impl Cutter for SampleCutter {
     fn cut(&mut self, stream: &mut ByteStream, end: usize) -> Result<Parse> {
         let mut piece = Piece {
             schema: self.wanted.schema.clone(),
-            is_learnt: self.format.is_learnt,
-            is_mapped: self.file.file.is_local() && !self.file.is_compressed(),
+            is_learnt: self.is_learnt,
+            is_mapped: self.file.file.is_local() && !self.file.is_compressed,
             samples: Vec::new(),
             members: Vec::new(),
             bad: Vec::new(),
@@ -165,10 +168,7 @@ impl Piece {
         }
         let arrays = columns.into_iter().map(|column| column.finish(self.is_mapped));
         let arrays = arrays.collect::<Result<_>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch =
-            guarded(|| RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options))?;
-        Ok(Parsed { batch, bad: self.bad })
+        Ok(Parsed { batch: batch_of(&self.schema, arrays, rows)?, bad: self.bad })
     }
 }
 

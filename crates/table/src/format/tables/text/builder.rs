@@ -102,11 +102,8 @@ impl Builder {
     pub fn new(field: &FieldRef, is_learnt: bool) -> Result<Self> {
         let signed = |least: i64, most: i64| Values::Signed(Vec::new(), least..=most);
         let list = |item, size| {
-            Ok::<_, stridewise_core::error::Error>(Values::List {
-                ends: vec![0],
-                item: Box::new(Self::new(item, is_learnt)?),
-                size,
-            })
+            let item = Self::new(item, is_learnt).map(Box::new);
+            item.map(|item| Values::List { ends: vec![0], item, size })
         };
         let values = match field.data_type() {
             DataType::Null => Values::Null,

@@ -7,7 +7,8 @@ use stridewise_core::error::{Error, ErrorKind, Result, bail};
 use stridewise_core::guard::require_memory;
 use stridewise_core::memory::{Buffer, try_reserve};
 
-use super::{BYTE_ORDER_MARK, Framing, MOST_ROW_BYTES};
+use super::{Framing, MOST_ROW_BYTES};
+use crate::format::bytes::BYTE_ORDER_MARK;
 use crate::format::sniff::check_is_text;
 use crate::format::tables::blocks::{BlockFile, ByteStream, Cutter, Parse, Parsed, PieceMark};
 
@@ -104,13 +105,9 @@ impl Splitter {
         Ok(Some((self.advance(stream, &chunk, count), end.is_some())))
     }
 
-    /// The next rows that begin before the stored offset `end`.
-    pub fn cut(&mut self, stream: &mut ByteStream, end: usize) -> Result<Text> {
-        self.cut_some(stream, end, usize::MAX)
-    }
-
-    /// As [`cut`](Self::cut), but it ends with the chunk in which it has `enough` bytes.
-    pub fn cut_some(&mut self, stream: &mut ByteStream, end: usize, enough: usize) -> Result<Text> {
+    /// The next rows that begin before the stored offset `end`, as far as the chunk in which it has
+    /// `enough` bytes.
+    pub fn cut(&mut self, stream: &mut ByteStream, end: usize, enough: usize) -> Result<Text> {
         let mut text = Text {
             file: self.file.clone(),
             runs: Vec::new(),
@@ -194,7 +191,7 @@ impl Splitter {
                 stream.skip(position - stream.position())?;
                 self.line = Some(line);
             }
-            self.cut_some(stream, end, 1)?;
+            self.cut(stream, end, 1)?;
             self.note(stream);
         }
         Ok(())
@@ -202,7 +199,7 @@ impl Splitter {
 
     fn note(&self, stream: &ByteStream) {
         // At the file's end no row begins, and an array is no longer open.
-        let is_inside = !self.file.is_compressed() && stream.position() < self.file.file.size();
+        let is_inside = !self.file.is_compressed && stream.position() < self.file.file.size();
         if let Some(line) = self.line.filter(|_| is_inside) {
             self.file.marks.note_line(stream.position(), line);
         }
@@ -213,9 +210,6 @@ impl Splitter {
 pub(in crate::format::tables) trait Grammar:
     Clone + Send + Sync + 'static
 {
-    /// Whether any line is a row, so that a reader need not see the file's start.
-    fn is_seekable(&self) -> bool;
-
     /// Reads what comes before the first row, and sets the splitter's framing.
     fn begin(&mut self, splitter: &mut Splitter, stream: &mut ByteStream) -> Result<()>;
 
@@ -225,20 +219,22 @@ pub(in crate::format::tables) trait Grammar:
 pub(in crate::format::tables) struct TextCutter<G> {
     grammar: G,
     splitter: Splitter,
+    /// Whether any line is a row, so that a reader need not see the file's start.
+    is_seekable: bool,
     /// The stored offset of the next piece.
     offset: usize,
 }
 
 impl<G: Grammar> TextCutter<G> {
-    pub fn new(file: Arc<BlockFile>, grammar: G) -> Self {
-        Self { grammar, splitter: Splitter::new(file, Framing::Lines), offset: 0 }
+    pub fn new(file: Arc<BlockFile>, grammar: G, is_seekable: bool) -> Self {
+        Self { grammar, splitter: Splitter::new(file, Framing::Lines), is_seekable, offset: 0 }
     }
 }
 
 impl<G: Grammar> Cutter for TextCutter<G> {
     fn skip(&mut self, stream: &mut ByteStream, end: usize) -> Result<()> {
         self.offset = end;
-        if end > 0 && self.grammar.is_seekable() && !self.splitter.file.is_compressed() {
+        if end > 0 && self.is_seekable {
             return self.splitter.seek(stream, end);
         }
         self.grammar.begin(&mut self.splitter, stream)?;
@@ -246,7 +242,7 @@ impl<G: Grammar> Cutter for TextCutter<G> {
     }
 
     fn cut(&mut self, stream: &mut ByteStream, end: usize) -> Result<Parse> {
-        let text = self.splitter.cut(stream, end)?;
+        let text = self.splitter.cut(stream, end, usize::MAX)?;
         self.splitter.note(stream);
         let offset = std::mem::replace(&mut self.offset, end);
         let grammar = self.grammar.clone();

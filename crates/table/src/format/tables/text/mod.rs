@@ -22,5 +22,3 @@ pub(super) use search::{find, places};
 
 /// The most bytes in a line, or in a row that has several.
 const MOST_ROW_BYTES: usize = 256 << 20;
-
-pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();

@@ -1,12 +1,13 @@
 //! Parses the rows of a piece, and sets the broken ones aside.
 
-use arrow_array::{RecordBatch, RecordBatchOptions};
 use memchr::memchr_iter;
 use stridewise_core::error::{Error, Result};
 
 use super::{Children, Fault, Text};
 use crate::column::arrow::arrow_error;
 use crate::format::tables::blocks::{Parsed, Wanted};
+use crate::format::tables::file::batch_of;
+use crate::format::tables::format_options::FormatOptions;
 use crate::format::tables::listing::Spelling;
 
 /// So many bad rows on end mean that the format is wrong, and not the rows.
@@ -20,7 +21,7 @@ pub(in crate::format::tables) struct Rows<'a> {
     text: &'a Text,
     wanted: &'a Wanted,
     /// What to tell of a value that does not fit.
-    remedy: String,
+    remedy: &'static str,
     pub columns: Children,
     pub len: usize,
     bad: Vec<Error>,
@@ -30,13 +31,9 @@ pub(in crate::format::tables) struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(
-        text: &'a Text,
-        wanted: &'a Wanted,
-        is_learnt: bool,
-        spelling: Spelling,
-    ) -> Result<Self> {
-        let remedy = match (is_learnt, spelling) {
+    pub fn new(text: &'a Text, wanted: &'a Wanted, options: &FormatOptions) -> Result<Self> {
+        let is_learnt = options.is_learnt();
+        let remedy = match (is_learnt, options.spelling) {
             (false, _) => "",
             (true, Spelling::Keywords) => {
                 ". The types were learnt from other rows: give them with schema=, where \
@@ -49,7 +46,7 @@ impl<'a> Rows<'a> {
         Ok(Self {
             text,
             wanted,
-            remedy: remedy.into(),
+            remedy,
             columns: Children::new(wanted.schema.fields(), is_learnt, wanted.refuses_new_columns)?,
             len: 0,
             bad: Vec::new(),
@@ -98,18 +95,15 @@ impl<'a> Rows<'a> {
             }
             passed += run.len();
         }
-        let options = RecordBatchOptions::new().with_row_count(Some(self.len));
-        let batch = self.columns.finish().and_then(|arrays| {
-            RecordBatch::try_new_with_options(self.wanted.schema.clone(), arrays, &options)
-        });
-        Ok(Parsed { batch: batch.map_err(arrow_error)?, bad: self.bad })
+        let arrays = self.columns.finish().map_err(arrow_error)?;
+        Ok(Parsed { batch: batch_of(&self.wanted.schema, arrays, self.len)?, bad: self.bad })
     }
 
     /// Takes back the row at `offset` of the text, which came after `len` others.
     #[cold]
     fn set_aside(&mut self, fault: Fault, len: usize, offset: usize) -> Result<()> {
         let is_bad_row = fault.is_bad_row();
-        let fault = if fault.is_misfit() { fault.adding(&self.remedy) } else { fault };
+        let fault = if fault.is_misfit() { fault.adding(self.remedy) } else { fault };
         let error = Error::from(fault).within(self.place(offset));
         if !is_bad_row {
             return Err(error);

@@ -66,7 +66,7 @@ pub(in crate::format::tables) fn learn_from<L: Lesson>(
             let count = if options.learns_from_all { 2 * get_num_threads() } else { CHUNKS };
             let cut = |_| {
                 let enough = step - stream.position() % step;
-                splitter.cut_some(&mut stream, usize::MAX, enough)
+                splitter.cut(&mut stream, usize::MAX, enough)
             };
             let texts = (0..count).map(cut).collect::<Result<Vec<_>>>()?;
             let has_ended = texts.last().is_none_or(|text| text.runs.is_empty());
