@@ -2,29 +2,17 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-use stridewise_core::error::{Error, Result, error};
-use stridewise_store::file::SavedFile;
+use stridewise_core::error::Result;
 use stridewise_store::storage::Storage;
 
-use super::format_options::FormatOptions;
-use super::listing::{HiveColumn, HiveValues, Listing, TableFormat};
+use super::listing::TableFormat;
 use super::measure::share;
 use super::scan::ScanSizes;
+use super::shards::SavedShards;
 use super::{Shards, TableScan};
 use crate::table::Table;
 
 const PIECES_IN_A_RANGE: usize = 8;
-
-/// A file, and what is read of it.
-#[derive(Serialize, Deserialize)]
-struct LoneFile {
-    file: SavedFile,
-    /// Each with this file's value alone.
-    hive: Vec<HiveColumn>,
-    columns: Option<Vec<String>>,
-    options: FormatOptions,
-}
 
 /// What [`Shards::lone_files`] tells of one file.
 pub struct FileOutline {
@@ -49,13 +37,13 @@ impl Shards {
             options.format = Some(TableFormat::of_uncounted(self.files()[0].format).name().into());
         }
         for (number, info) in self.files().iter().enumerate() {
-            let lone = LoneFile {
-                file: info.file.saved(),
-                hive: self.hive().iter().map(|column| value_of(column, number)).collect(),
+            let lone = SavedShards {
+                files: vec![info.file.saved()],
+                hive: self.hive().iter().map(|column| column.of_file(number)).collect(),
                 columns: self.names().map(<[_]>::to_vec),
                 options: options.clone(),
             };
-            let saved = serde_json::to_string(&lone).map_err(not_saved)?;
+            let saved = lone.to_json()?;
             outlines.push(FileOutline { name: info.file.to_string(), saved, parts: Vec::new() });
         }
         for (part, position) in self.parts().iter().zip(self.positions()) {
@@ -80,24 +68,18 @@ impl LoneScan {
     /// Opens the file that `FileOutline::saved` names, for some `rows` or blocks. It fails if that has
     /// changed.
     pub fn new(saved: &str, rows: Range<usize>, schema: Table, storage: &Storage) -> Result<Self> {
-        let LoneFile { file, hive, columns, options } =
-            serde_json::from_str(saved).map_err(not_saved)?;
-        let mut file = storage.restore(&file)?;
+        let (mut listing, columns) = SavedShards::restore(saved, storage)?;
         // Each machine may have a copy of its own, whose time tells nothing.
-        if file.is_local() {
+        for file in listing.files.iter_mut().filter(|file| file.is_local()) {
             let copy = file.location().open().map_err(|failure| failure.within(&file))?;
             if copy.size() == file.size() {
-                file = copy;
+                *file = copy;
             }
         }
-        let shards = Shards::new(
-            Listing { files: vec![file], hive, is_restored: true, options },
-            columns.as_deref(),
-        )?;
+        let shards = Shards::new(listing, columns.as_deref())?;
         if !shards.is_counted() {
-            let scan =
-                TableScan::of_blocks(shards, rows, 0..usize::MAX, None, ScanSizes::default())?;
-            return Ok(Self { scan, schema });
+            let scan = TableScan::new(shards, 0..usize::MAX, None, ScanSizes::default())?;
+            return Ok(Self { scan: scan.within_blocks(rows), schema });
         }
         let names: Vec<_> = schema.column_names().into_iter().map(String::from).collect();
         Ok(Self { scan: shards.scan(rows, &names)?, schema })
@@ -110,17 +92,4 @@ impl Iterator for LoneScan {
     fn next(&mut self) -> Option<Result<Table>> {
         Some(self.scan.next()?.and_then(|table| table.widened_to(&self.schema)))
     }
-}
-
-/// `column` with the value of one file alone.
-fn value_of(column: &HiveColumn, file: usize) -> HiveColumn {
-    let values = match &column.values {
-        HiveValues::Integers(values) => HiveValues::Integers(vec![values[file]]),
-        HiveValues::Texts(values) => HiveValues::Texts(vec![values[file].clone()]),
-    };
-    HiveColumn { name: column.name.clone(), values, is_implied: column.is_implied }
-}
-
-fn not_saved(cause: serde_json::Error) -> Error {
-    error!(Value, "not a saved file of a table: {cause}").caused_by(cause)
 }

@@ -1,6 +1,5 @@
 //! Reads some rows of a part, a piece at a time.
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -84,8 +83,7 @@ impl PartReader {
             this.expect(rows_due);
             let read_ahead = ReadAhead::Pieces(piece_rows, this.claim.clone());
             let part = position.part_in_file;
-            this.reader =
-                Some(this.projection.open_with(part, rows, read_ahead, keeps_dictionaries)?);
+            this.reader = Some(this.projection.open(part, rows, read_ahead, keeps_dictionaries)?);
         }
         Ok(this)
     }
@@ -145,11 +143,5 @@ impl Iterator for PartReader {
 
     fn next(&mut self) -> Option<Result<Table>> {
         self.next_rows(usize::MAX)
-    }
-}
-
-impl fmt::Debug for PartReader {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PartReader").field("rows", &self.rows).finish_non_exhaustive()
     }
 }

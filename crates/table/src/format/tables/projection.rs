@@ -25,15 +25,10 @@ pub(super) struct Projection {
     selection: Arc<Selection>,
     /// `None` stands for all the columns.
     names: Option<Vec<String>>,
-    /// The wanted columns that come from the names of its folders.
-    constants: Vec<(String, Constant)>,
+    /// The wanted columns that come from the names of its folders, each with its one value.
+    constants: Vec<HiveColumn>,
     /// What to widen its tables to, if other files have other types.
-    widest: Option<Table>,
-}
-
-enum Constant {
-    Integer(Option<i64>),
-    Text(Option<String>),
+    pub widest: Option<Table>,
 }
 
 impl Projection {
@@ -45,21 +40,16 @@ impl Projection {
         (hive, number): (&[HiveColumn], usize),
     ) -> Result<Self> {
         let schema = contents.schema();
-        let mut constants = Vec::new();
-        for HiveColumn { name, values, .. } in hive {
-            let is_wanted = names.is_none_or(|names| names.contains(name));
-            if is_wanted && schema.column_with_name(name).is_none() {
-                let value = match values {
-                    HiveValues::Integers(values) => Constant::Integer(values[number]),
-                    HiveValues::Texts(values) => Constant::Text(values[number].clone()),
-                };
-                constants.push((name.clone(), value));
-            }
-        }
+        let is_constant = |HiveColumn { name, .. }: &&HiveColumn| {
+            names.is_none_or(|names| names.contains(name))
+                && schema.column_with_name(name).is_none()
+        };
+        let constants: Vec<_> =
+            hive.iter().filter(is_constant).map(|column| column.of_file(number)).collect();
         let stored: Vec<&str> = match names {
             None => schema.fields().iter().map(|field| field.name().as_str()).collect(),
             Some(names) => {
-                let is_stored = |name: &&str| constants.iter().all(|(other, _)| other != name);
+                let is_stored = |name: &&str| constants.iter().all(|other| other.name != *name);
                 names.iter().map(String::as_str).filter(is_stored).collect()
             }
         };
@@ -76,11 +66,6 @@ impl Projection {
             constants,
             widest: None,
         })
-    }
-
-    /// Makes its tables take the types of `widest`, if there is one.
-    pub fn widening_to(self, widest: Option<Table>) -> Self {
-        Self { widest, ..self }
     }
 
     pub fn is_local(&self) -> bool {
@@ -124,21 +109,11 @@ impl Projection {
 
     /// What the columns that come from the names of its folders add to each row.
     pub fn constant_bytes(&self) -> usize {
-        self.constants.iter().map(|(_, constant)| size_of::<i64>() + constant.text_len()).sum()
+        self.constants.iter().map(|constant| size_of::<i64>() + text_len(constant)).sum()
     }
 
     /// Starts fetching some `rows`, one at least, of the file's part `part`.
     pub fn open(
-        &self,
-        part: usize,
-        rows: Range<usize>,
-        read_ahead: ReadAhead,
-    ) -> Result<Box<dyn BatchReader>> {
-        self.open_with(part, rows, read_ahead, false)
-    }
-
-    /// [`Projection::open`], with a choice of [`Demand::keeps_dictionaries`](super::Demand::keeps_dictionaries).
-    pub fn open_with(
         &self,
         part: usize,
         rows: Range<usize>,
@@ -182,8 +157,8 @@ impl Projection {
 
     fn complete(&self, mut table: Table) -> Result<Table> {
         let rows = table.len();
-        for (name, constant) in &self.constants {
-            table = constant.add_to(table, name, rows)?;
+        for constant in &self.constants {
+            table = with_constant(table, constant, rows)?;
         }
         if let Some(names) = &self.names {
             table = table.select_in_shard(names)?;
@@ -200,20 +175,21 @@ impl Projection {
     }
 }
 
-impl Constant {
-    fn text_len(&self) -> usize {
-        if let Self::Text(Some(text)) = self { text.len() } else { 0 }
-    }
+fn text_len(constant: &HiveColumn) -> usize {
+    let HiveValues::Texts(texts) = &constant.values else { return 0 };
+    texts[0].as_ref().map_or(0, String::len)
+}
 
-    /// `table` with a column `name` that has this value in each of `rows`.
-    fn add_to(&self, table: Table, name: &str, rows: usize) -> Result<Table> {
-        require_memory(rows.saturating_mul(size_of::<i64>() + 2 * self.text_len()))?;
-        let array = match self {
-            Self::Text(text) => return table.with_strings(name, repeat_n(text.as_deref(), rows)),
-            Self::Integer(Some(value)) => Int64Array::from_value(*value, rows),
-            Self::Integer(None) => Int64Array::new_null(rows),
-        };
-        with_integers(table, name, array)
+/// `table` with the one value of `constant` in each of `rows`.
+fn with_constant(table: Table, constant: &HiveColumn, rows: usize) -> Result<Table> {
+    require_memory(rows.saturating_mul(size_of::<i64>() + 2 * text_len(constant)))?;
+    let name = &constant.name;
+    match &constant.values {
+        HiveValues::Texts(texts) => table.with_strings(name, repeat_n(texts[0].as_deref(), rows)),
+        HiveValues::Integers(values) => match values[0] {
+            Some(value) => with_integers(table, name, Int64Array::from_value(value, rows)),
+            None => with_integers(table, name, Int64Array::new_null(rows)),
+        },
     }
 }
 

@@ -68,35 +68,17 @@ impl TableScan {
     /// The columns `names`, or else those that the shards were opened for, of some `rows`.
     pub(super) fn new(
         shards: Shards,
-        rows: Range<usize>,
+        mut rows: Range<usize>,
         names: Option<&[String]>,
         sizes: ScanSizes,
     ) -> Result<Self> {
+        let own_names = names.or(shards.names()).map(<[_]>::to_vec);
+        let mut blocks = None;
         if !shards.is_counted() {
-            return Self::of_blocks(shards, 0..usize::MAX, rows, names, sizes);
+            blocks =
+                Some(BlockScan::new(shards.clone(), rows, own_names.clone(), sizes.batch_bytes));
+            rows = 0..0;
         }
-        Self::of_rows(shards, rows, names, sizes)
-    }
-
-    /// Some `rows` of those that begin in these `blocks` of each file.
-    pub(super) fn of_blocks(
-        shards: Shards,
-        blocks: Range<usize>,
-        rows: Range<usize>,
-        names: Option<&[String]>,
-        sizes: ScanSizes,
-    ) -> Result<Self> {
-        let scan = Self::of_rows(shards.clone(), 0..0, names, sizes)?;
-        let blocks = BlockScan::new(shards, blocks, rows, scan.names.clone(), sizes.batch_bytes);
-        Ok(Self { blocks: Some(blocks), ..scan })
-    }
-
-    fn of_rows(
-        shards: Shards,
-        rows: Range<usize>,
-        names: Option<&[String]>,
-        sizes: ScanSizes,
-    ) -> Result<Self> {
         if rows.start > rows.end || rows.end > shards.rows() {
             bail!(Index, "rows {rows:?} are outside a table of {}", shards.rows());
         }
@@ -105,11 +87,11 @@ impl TableScan {
             None => shards.schema().clone(),
         };
         Ok(Self {
-            names: names.or(shards.names()).map(<[_]>::to_vec),
+            names: own_names,
             shards,
             schema,
             sizes,
-            blocks: None,
+            blocks,
             unopened: rows,
             current: None,
             next: InFlight::default(),
@@ -118,6 +100,14 @@ impl TableScan {
             held: Vec::new(),
             has_yielded: false,
         })
+    }
+
+    /// If the rows are not counted, it gives only those that begin in these `blocks` of each file.
+    pub(super) fn within_blocks(mut self, blocks: Range<usize>) -> Self {
+        if let Some(scan) = &mut self.blocks {
+            scan.blocks = blocks;
+        }
+        self
     }
 
     /// All the rows of the listed files. The error of one that cannot be opened comes in its turn.
@@ -187,9 +177,10 @@ impl TableScan {
         };
         self.latest = Some((position.file, projection.clone()));
         let (cost, ahead) = (projection.cost(position.part_in_file)?, self.bytes_ahead());
+        let read_ahead = ReadAhead::Scan(ahead);
         let open = OpenPart {
             file: position.file,
-            reader: projection.open(position.part_in_file, rows.clone(), ReadAhead::Scan(ahead))?,
+            reader: projection.open(position.part_in_file, rows.clone(), read_ahead, false)?,
             projection,
             row_bytes: cost.fetched.max(cost.allocated) / part.rows,
             rows: position.row_in_file + rows.start..position.row_in_file + rows.end,

@@ -59,8 +59,6 @@ pub(super) struct PartPosition {
 pub struct ShardInfo {
     /// The file.
     pub file: StoredFile,
-    /// Its name.
-    pub path: std::path::PathBuf,
     /// What its contents show it to be.
     pub format: Format,
     /// The rows that it claims, or its blocks if it does not count them.
@@ -78,12 +76,37 @@ struct SharedSchema {
 
 /// What a pickle holds.
 #[derive(Serialize, Deserialize)]
-struct SavedShards {
-    files: Vec<SavedFile>,
-    hive: Vec<HiveColumn>,
-    columns: Option<Vec<String>>,
+pub(super) struct SavedShards {
+    pub files: Vec<SavedFile>,
+    pub hive: Vec<HiveColumn>,
+    pub columns: Option<Vec<String>>,
     #[serde(default)]
-    options: FormatOptions,
+    pub options: FormatOptions,
+}
+
+impl SavedShards {
+    pub fn to_json(&self) -> Result<String> {
+        serde_json::to_string(self).map_err(|cause| {
+            error!(Value, "cannot save the list of files: {cause}").caused_by(cause)
+        })
+    }
+
+    /// The files that `json` lists, and the columns that were chosen.
+    pub fn restore(json: &str, storage: &Storage) -> Result<(Listing, Option<Vec<String>>)> {
+        let Self { files, hive, columns, options } =
+            serde_json::from_str(json).map_err(|cause| {
+                error!(Value, "not a saved list of files: {cause}").caused_by(cause)
+            })?;
+        let has_a_value_for_each = |column: &HiveColumn| match &column.values {
+            HiveValues::Integers(values) => values.len() == files.len(),
+            HiveValues::Texts(values) => values.len() == files.len(),
+        };
+        if files.is_empty() || !hive.iter().all(has_a_value_for_each) {
+            bail!(Value, "not a saved list of files: some of them are missing");
+        }
+        let files = files.iter().map(|file| storage.restore(file)).collect::<Result<_>>()?;
+        Ok((Listing { files, hive, is_restored: true, options }, columns))
+    }
 }
 
 impl Shards {
@@ -221,26 +244,13 @@ impl Shards {
             columns: self.0.names.clone(),
             options: self.0.options.clone(),
         };
-        serde_json::to_string(&saved).map_err(|cause| {
-            error!(Value, "cannot save the list of files: {cause}").caused_by(cause)
-        })
+        saved.to_json()
     }
 
     /// Opens the same files again. It fails if one has changed.
     pub fn restore(saved: &str, storage: &Storage) -> Result<Self> {
-        let SavedShards { files, hive, columns, options } =
-            serde_json::from_str(saved).map_err(|cause| {
-                error!(Value, "not a saved list of files: {cause}").caused_by(cause)
-            })?;
-        let has_a_value_for_each = |column: &HiveColumn| match &column.values {
-            HiveValues::Integers(values) => values.len() == files.len(),
-            HiveValues::Texts(values) => values.len() == files.len(),
-        };
-        if files.is_empty() || !hive.iter().all(has_a_value_for_each) {
-            bail!(Value, "not a saved list of files: some of them are missing");
-        }
-        let files = files.iter().map(|file| storage.restore(file)).collect::<Result<_>>()?;
-        Self::new(Listing { files, hive, is_restored: true, options }, columns.as_deref())
+        let (listing, columns) = SavedShards::restore(saved, storage)?;
+        Self::new(listing, columns.as_deref())
     }
 
     /// What each file's metadata has told.
@@ -277,8 +287,10 @@ impl Shards {
         schema: Option<&Table>,
     ) -> Result<Projection> {
         let Catalogue { files, contents, hive, is_mixed, .. } = &*self.0;
-        let projection = Projection::new(&files[file].file, &contents[file], names, (hive, file))?;
-        Ok(projection.widening_to(schema.filter(|_| *is_mixed).cloned()))
+        let mut projection =
+            Projection::new(&files[file].file, &contents[file], names, (hive, file))?;
+        projection.widest = schema.filter(|_| *is_mixed).cloned();
+        Ok(projection)
     }
 }
 
@@ -350,8 +362,8 @@ impl Catalogue {
         }
         self.rows += row_in_file;
         self.parts.extend(parts);
-        let (path, compression) = (file.location().given(), contents.compression());
-        self.files.push(ShardInfo { file, path, format, rows: row_in_file, compression });
+        let compression = contents.compression();
+        self.files.push(ShardInfo { file, format, rows: row_in_file, compression });
         self.contents.push(contents);
         Ok(())
     }

@@ -10,7 +10,7 @@ use super::file::{BatchReader, Cost};
 use super::measure::saturating_sum;
 use super::projection::Projection;
 use super::read_ahead::ReadAhead;
-use super::shards::Shards;
+use super::shards::{PartPosition, Shards};
 use crate::table::Table;
 
 /// How much of a part is decoded at a time, which keeps lists within 32-bit offsets.
@@ -21,8 +21,7 @@ const WAVE: Limit = Limit { reads: usize::MAX, bytes: 64 << 20 };
 /// A part that has rows.
 struct Job<'a> {
     projection: &'a Projection,
-    file: usize,
-    part: usize,
+    position: PartPosition,
     rows: usize,
     cost: Cost,
 }
@@ -37,29 +36,23 @@ impl Shards {
             (0..self.files().len()).map(|file| self.projection(file, self.names(), None));
         let projections = projections.collect::<Result<Vec<_>>>()?;
         let mut jobs = Vec::new();
-        for (part, position) in
+        for (part, &position) in
             self.parts().iter().zip(self.positions()).filter(|(part, _)| part.rows > 0)
         {
             let projection = &projections[position.file];
             let cost = projection.cost(position.part_in_file)?;
-            jobs.push(Job {
-                projection,
-                file: position.file,
-                part: position.part_in_file,
-                rows: part.rows,
-                cost,
-            });
+            jobs.push(Job { projection, position, rows: part.rows, cost });
         }
         require_room(&jobs)?;
 
         let decoded = if projections.iter().all(Projection::is_local) {
-            nested_map(jobs.iter(), |job| job.decode(job.open()?))?
+            nested_map(jobs.iter(), |job| job.decode(job.open(ReadAhead::Whole)?))?
         } else {
             decode_in_waves(&jobs)?
         };
         let mut batches = vec![Vec::new(); projections.len()];
         for (job, own) in jobs.iter().zip(decoded) {
-            batches[job.file].extend(own);
+            batches[job.position.file].extend(own);
         }
         let tables =
             projections.iter().zip(batches).map(|(file, batches)| file.whole_table(batches));
@@ -69,8 +62,8 @@ impl Shards {
 }
 
 impl Job<'_> {
-    fn open(&self) -> Result<Box<dyn BatchReader>> {
-        self.projection.open(self.part, 0..self.rows, ReadAhead::Whole)
+    fn open(&self, read_ahead: ReadAhead) -> Result<Box<dyn BatchReader>> {
+        self.projection.open(self.position.part_in_file, 0..self.rows, read_ahead, false)
     }
 
     fn decode(&self, mut reader: Box<dyn BatchReader>) -> Result<Vec<RecordBatch>> {
@@ -94,13 +87,14 @@ fn require_room(jobs: &[Job<'_>]) -> Result<()> {
         return Ok(());
     };
     // If a damaged size is the cause, the first row is likely to show it.
-    let mut reader = largest.projection.open(largest.part, 0..largest.rows, ReadAhead::none(1))?;
+    let mut reader = largest.open(ReadAhead::none(1))?;
     reader.next(1, 1).map_err(|failure| largest.blame(failure))?;
     Err(largest.blame(too_large.within("too large to load whole, but it can be scanned")))
 }
 
 fn decode_in_waves(jobs: &[Job<'_>]) -> Result<Vec<Vec<RecordBatch>>> {
-    let mut unstarted = jobs.iter().map(|job| Ok(((job, job.open()?), job.cost.fetched)));
+    let mut unstarted =
+        jobs.iter().map(|job| Ok(((job, job.open(ReadAhead::Whole)?), job.cost.fetched)));
     let mut in_flight = InFlight::default();
     let mut decoded = Vec::new();
     while decoded.len() < jobs.len() {

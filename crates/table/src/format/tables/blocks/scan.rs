@@ -20,9 +20,8 @@ pub(in crate::format::tables) struct BlockScan {
     names: Option<Vec<String>>,
     /// The parts that have yet to be opened, and the blocks that are wanted of each.
     unopened: Range<usize>,
-    blocks: Range<usize>,
-    /// Each with its part.
-    readers: VecDeque<(usize, BlockReader)>,
+    pub blocks: Range<usize>,
+    readers: VecDeque<BlockReader>,
     /// How many rows the current file has given, and the whole table.
     row_in_file: usize,
     row: usize,
@@ -32,11 +31,9 @@ pub(in crate::format::tables) struct BlockScan {
 }
 
 impl BlockScan {
-    /// Some `rows` of those that begin in these `blocks` of each file. Without `names`, a column that
-    /// the schema lacks is an error.
+    /// Without `names`, a column that the schema lacks is an error.
     pub fn new(
         shards: Shards,
-        blocks: Range<usize>,
         rows: Range<usize>,
         names: Option<Vec<String>>,
         batch_bytes: usize,
@@ -45,7 +42,7 @@ impl BlockScan {
             unopened: 0..shards.parts().len(),
             shards,
             names,
-            blocks,
+            blocks: 0..usize::MAX,
             readers: VecDeque::new(),
             row_in_file: 0,
             row: 0,
@@ -59,8 +56,8 @@ impl BlockScan {
     pub fn next(&mut self) -> Result<Option<Table>> {
         while self.row < self.rows.end {
             self.open_ahead()?;
-            let Some((part, reader)) = self.readers.front_mut() else { break };
-            let due = self.shards.contents()[*part].uncounted()?.blocks_for(self.step_bytes);
+            let Some(reader) = self.readers.front_mut() else { break };
+            let due = reader.file.blocks_for(self.step_bytes);
             self.step_bytes = self.batch_bytes.min(self.step_bytes.saturating_mul(2));
             let offset = reader.next_offset();
             let Some(batch) = reader.next_batch(due).transpose()? else {
@@ -96,12 +93,9 @@ impl BlockScan {
             let blocks = self.blocks.start.min(end)..end;
             let names = self.names.as_deref();
             let mut reader = BlockReader::new(&self.shards, part, blocks, names, piece)?;
-            if names.is_none() {
-                reader.refuse_new_columns();
-            }
             reader.expect(0);
             reader.fetch_ahead();
-            self.readers.push_back((part, reader));
+            self.readers.push_back(reader);
         }
         Ok(())
     }
