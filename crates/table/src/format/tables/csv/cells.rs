@@ -68,10 +68,12 @@ fn push_parsed(column: &mut Builder, text: &[u8], is_learnt: bool) -> Result<(),
     let fits = match &mut column.values {
         Values::Bool(values) => {
             let digit = || (!is_learnt && matches!(text, b"0" | b"1")).then(|| text == b"1");
-            let value = boolean(text).or_else(digit);
-            values.extend(value);
-            column.len += usize::from(value.is_some());
-            value.is_some()
+            if let Some(value) = boolean(text).or_else(digit) {
+                values.push(value);
+                column.len += 1;
+                return Ok(());
+            }
+            false
         }
         Values::Time(_) => column.push_time(text),
         _ => {
