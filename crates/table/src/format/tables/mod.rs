@@ -15,6 +15,7 @@ mod ipc;
 mod json;
 pub mod listing;
 mod measure;
+mod memo;
 mod numbers;
 mod opening;
 mod options;

@@ -1,20 +1,19 @@
 //! What the readers of a file have found out about its lines, for each other and for messages.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 
 use stridewise_store::file::StoredFile;
 
 use crate::format::tables::file::PIECE_BYTES;
+use crate::format::tables::memo::Memo;
 
 /// A reader that entered a file in the middle counts the lines before it only for a message, and
 /// only through this many bytes. Beyond that, the message names the byte.
 const MOST_COUNTED_BYTES: usize = 4 << 30;
 const MOST_COUNTED_REMOTE_BYTES: usize = 256 << 20;
 
-/// No row depends on it. So its lock is never waited for, since a fork may have caught it held.
 #[derive(Default)]
-pub(in crate::format::tables) struct Marks(Mutex<Known>);
+pub(in crate::format::tables) struct Marks(Memo<Known>);
 
 #[derive(Default)]
 struct Known {
@@ -34,18 +33,12 @@ pub(in crate::format::tables) struct PieceMark {
 }
 
 impl Marks {
-    fn with<T>(&self, work: impl FnOnce(&mut Known) -> T) -> Option<T> {
-        const TRIES: usize = 100;
-        let lock = |_| self.0.try_lock().inspect_err(|_| std::thread::yield_now()).ok();
-        (0..TRIES).find_map(lock).map(|mut known| work(&mut known))
-    }
-
     pub fn note_line(&self, position: usize, line: usize) {
-        self.with(|known| known.lines.insert(position, line));
+        self.0.with(|known| known.lines.insert(position, line));
     }
 
     pub fn note_piece(&self, offset: usize, mark: PieceMark) {
-        self.with(|known| known.pieces.insert(offset, mark));
+        self.0.with(|known| known.pieces.insert(offset, mark));
     }
 
     /// The last offset up to `position` whose line is known, and that line.
@@ -53,7 +46,7 @@ impl Marks {
         let last = |known: &mut Known| {
             known.lines.range(..=position).next_back().map(|(&offset, &line)| (offset, line))
         };
-        self.with(last).flatten().unwrap_or((0, 1))
+        self.0.with(last).flatten().unwrap_or((0, 1))
     }
 
     /// The line at an offset of a plain `file`, if counting is quick enough.
@@ -75,7 +68,7 @@ impl Marks {
 
     /// Where a user would find a `row` of the piece that was read at a stored `offset`.
     pub fn place(&self, file: &StoredFile, offset: usize, row: usize) -> String {
-        let mark = self.with(|known| known.pieces.get(&offset).copied()).flatten();
+        let mark = self.0.with(|known| known.pieces.get(&offset).copied()).flatten();
         let line = mark.and_then(|mark| mark.line.or_else(|| self.line_at(file, mark.position)));
         match mark.zip(line) {
             Some((mark, line)) if mark.has_a_row_a_line => format!("line {}", line + row),

@@ -4,7 +4,6 @@
 //! for the batch at hand are fetched.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 
 use arrow_array::ArrayRef;
 use arrow_ipc::reader::read_dictionary;
@@ -12,12 +11,12 @@ use arrow_schema::{DataType, Field, SchemaRef};
 use stridewise_core::error::{Result, bail};
 use stridewise_core::guard::guarded;
 use stridewise_core::interrupt::checkpoint;
-use stridewise_core::threads::lock;
 use stridewise_store::file::StoredFile;
 
 use super::inflate::{Inflated, inflate};
 use super::message::{Frame, parse};
 use crate::column::arrow::arrow_buffer_of;
+use crate::format::tables::memo::Memo;
 use crate::format::tables::types::children;
 
 /// The values of dictionaries, by their ids.
@@ -29,7 +28,7 @@ pub(super) struct Dictionaries {
     /// Each dictionary's messages, in order.
     updates: HashMap<i64, Vec<Update>>,
     /// The form of each that was last decoded, and how many of its messages made it.
-    latest: Mutex<HashMap<i64, (usize, ArrayRef)>>,
+    latest: Memo<HashMap<i64, (usize, ArrayRef)>>,
 }
 
 struct Update {
@@ -81,7 +80,8 @@ impl Dictionaries {
     fn one(&self, id: i64, value_type: &DataType, position: usize) -> Result<Option<ArrayRef>> {
         let updates = self.updates.get(&id).map_or(&[][..], Vec::as_slice);
         let count = updates.partition_point(|update| update.position < position);
-        let latest = lock(&self.latest).get(&id).filter(|(made_of, _)| *made_of <= count).cloned();
+        let latest = self.latest.with(|latest| latest.get(&id).cloned()).flatten();
+        let latest = latest.filter(|(made_of, _)| *made_of <= count);
         let (done, mut array) = latest.map_or((0, None), |(done, array)| (done, Some(array)));
         let undone = &updates[done..count];
         let needed = &undone[undone.iter().rposition(|update| !update.is_delta).unwrap_or(0)..];
@@ -102,7 +102,7 @@ impl Dictionaries {
             array = known.remove(&id);
         }
         if let Some(array) = &array {
-            lock(&self.latest).insert(id, (count, array.clone()));
+            self.latest.with(|latest| latest.insert(id, (count, array.clone())));
         }
         Ok(array)
     }

@@ -5,16 +5,15 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Mutex;
 
 use stridewise_core::error::Result;
-use stridewise_core::threads::lock;
 
 use super::ParquetFile;
 use super::footer::Chunk;
 use super::walk::Walk;
 use crate::format::tables::file::Request;
 use crate::format::tables::measure::share;
+use crate::format::tables::memo::Memo;
 use crate::format::tables::parquet::ids::{offset_index, page_location};
 use crate::format::tables::parquet::thrift::{ThriftReader, kind};
 
@@ -56,7 +55,7 @@ impl SeekPoint {
 }
 
 /// The first data pages of each chunk that has been walked, by row group and leaf.
-pub(super) type KnownSeekPoints = Mutex<HashMap<(usize, usize), Vec<SeekPoint>>>;
+pub(super) type KnownSeekPoints = Memo<HashMap<(usize, usize), Vec<SeekPoint>>>;
 
 /// Some rows of some leaves of a row group.
 pub(super) struct Target<'a> {
@@ -99,11 +98,12 @@ impl<'a> Target<'a> {
         }
         for (&at, points) in unindexed.iter().zip(self.walk(&unindexed)?) {
             page_ranges[at] = self.page_range_from(at, &points);
-            let mut known = lock(&self.file.seek_points);
-            let own = known.entry((self.group, self.leaves[at])).or_default();
-            if points.len() > own.len() {
-                *own = points;
-            }
+            self.file.seek_points.with(|known| {
+                let own = known.entry((self.group, self.leaves[at])).or_default();
+                if points.len() > own.len() {
+                    *own = points;
+                }
+            });
         }
         Ok(page_ranges)
     }
@@ -133,14 +133,10 @@ impl<'a> Target<'a> {
         let mut walks = Vec::new();
         for &at in places {
             let (leaf, chunk) = (self.leaves[at], self.chunk(at));
-            let known = lock(&self.file.seek_points).get(&(self.group, leaf)).cloned();
+            let known = self.file.seek_points.with(|known| known.get(&(self.group, leaf)).cloned());
+            let known = known.flatten().unwrap_or_default();
             let max_repetition = self.file.schema.leaf(leaf).max_rep_level() as u8;
-            walks.push(Walk::new(
-                chunk,
-                max_repetition,
-                self.rows.start,
-                known.unwrap_or_default(),
-            )?);
+            walks.push(Walk::new(chunk, max_repetition, self.rows.start, known)?);
         }
         loop {
             let (walking, ranges): (Vec<_>, Vec<_>) = walks
