@@ -9,7 +9,7 @@ use std::path::{Component, Path};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
-use stridewise_core::error::{ErrorKind, Result, bail, error};
+use stridewise_core::error::{Error, ErrorKind, Result, bail, error};
 use stridewise_core::interrupt::checkpoint;
 use stridewise_store::atomic::{AtomicFile, ParkedFile};
 use stridewise_store::file::StoredFile;
@@ -164,33 +164,22 @@ pub(super) fn shards(path: &Path, plan: &BundlePlan<'_>) -> Vec<(String, Range<u
     (1..).map(name).zip(ranges).collect()
 }
 
-/// The files of a checkpoint that was saved under the same name before.
-#[derive(Default)]
-pub(super) struct EarlierFiles {
-    /// The shards that the index which is being replaced names.
-    pub replaced: Vec<Location>,
-    /// Its other form, and shards that no index vouches for. Loaders would read them too, or instead.
-    pub rivals: Vec<Location>,
-}
-
 /// What an earlier checkpoint has left beside `location`, which is an index or a whole safetensors
-/// file, apart from the files that are `written` now.
-pub(super) fn earlier_files(location: &Location, written: &[Location]) -> Result<EarlierFiles> {
+/// file, and the `plan` does not write anew.
+///
+/// The shards that the replaced index names may go. Its other form, and shards that no index vouches
+/// for, are refused unless the plan replaces them: loaders would read them too, or instead.
+pub(super) fn stale_files(location: &Location, plan: &BundlePlan<'_>) -> Result<Vec<Location>> {
     let name = location.path().file_name().unwrap_or_default().to_string_lossy();
     let is_index = name.to_ascii_lowercase().ends_with(SUFFIX);
     let stem = &name[..name.len() - if is_index { SUFFIX.len() } else { PLAIN_SUFFIX.len() }];
     let other_suffix = if is_index { PLAIN_SUFFIX } else { SUFFIX };
     let other_form = location.with_file_name(format!("{stem}{other_suffix}"));
-    let mut earlier = EarlierFiles::default();
-    // A whole file costs one request and no listing, since a loop may fill a folder with them.
-    match if_reachable(other_form.open())? {
-        Some(_) => earlier.rivals.push(other_form),
-        None if !is_index => return Ok(earlier),
-        None => {}
-    }
+    let mut rivals = Vec::from_iter(if_reachable(other_form.open())?.map(|_| other_form));
     let folder = location.parent();
-    if folder.local_path().is_some_and(|path| !path.is_dir()) {
-        return Ok(earlier);
+    // A whole file costs one request and no listing, since a loop may fill a folder with them.
+    if !is_index && rivals.is_empty() || folder.local_path().is_some_and(|path| !path.is_dir()) {
+        return Ok(Vec::new());
     }
     let files = folder.children().map_err(|error| error.within("its folder cannot be listed"))?;
     let index = files.iter().find(|listed| is_index && listed.file.location() == location);
@@ -199,15 +188,23 @@ pub(super) fn earlier_files(location: &Location, written: &[Location]) -> Result
         named => named?,
     };
     let named: HashSet<_> = named.into_iter().flatten().collect();
+    let written = plan.locations(location);
+    let mut replaced = Vec::new();
     for listed in &files {
         let file = listed.file.location();
         if is_shard_name(&listed.relative.to_string_lossy(), stem) && !written.contains(file) {
-            let kind =
-                if named.contains(file) { &mut earlier.replaced } else { &mut earlier.rivals };
+            let kind = if named.contains(file) { &mut replaced } else { &mut rivals };
             kind.push(file.clone());
         }
     }
-    Ok(earlier)
+    if let Some(rival) = rivals.first().filter(|_| !plan.replaces_other_form) {
+        let message = format!(
+            "{rival} is of an earlier checkpoint of this name, and loaders would read it: remove \
+             that checkpoint's files, or save to another folder"
+        );
+        return Err(Error::os(libc::EEXIST, message));
+    }
+    Ok([replaced, rivals].concat())
 }
 
 /// Whether `name` is like `STEM-00001-of-00002.safetensors`.

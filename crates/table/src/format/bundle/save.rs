@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
 
-use stridewise_core::error::{Error, Result, bail};
+use stridewise_core::error::{Result, bail};
 use stridewise_core::tensor::TensorRef;
 use stridewise_store::atomic::{AtomicFile, ParkedFile};
 use stridewise_store::location::Location;
@@ -113,21 +113,12 @@ impl<'a> BundlePlan<'a> {
 
     /// The files of an earlier checkpoint that writing to `location` would remove.
     pub fn stale_files(&self, location: &Location) -> Result<Vec<Location>> {
-        let format = Self::format_for(location.path());
-        if !matches!(format, Some(Format::Safetensors | Format::SafetensorsIndex)) {
-            return Ok(Vec::new());
+        match Self::format_for(location.path()) {
+            Some(Format::Safetensors | Format::SafetensorsIndex) => {
+                index::stale_files(location, self)
+            }
+            _ => Ok(Vec::new()),
         }
-        let earlier = index::earlier_files(location, &self.locations(location))?;
-        if let Some(rival) = earlier.rivals.first().filter(|_| !self.replaces_other_form) {
-            return Err(Error::os(
-                libc::EEXIST,
-                format!(
-                    "{rival} is of an earlier checkpoint of this name, and loaders would read it: \
-                     remove that checkpoint's files, or save to another folder"
-                ),
-            ));
-        }
-        Ok([earlier.replaced, earlier.rivals].concat())
     }
 
     /// Writes the bundle with the values that `fill` puts. Errors name `location`, except those
