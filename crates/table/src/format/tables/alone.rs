@@ -33,7 +33,7 @@ impl Shards {
         if !self.is_counted() {
             // One file would show other types than all of them do.
             options.is_handed_on = options.is_learnt();
-            options.schema = Some(self.contents()[0].schema().clone());
+            options.schema = Some(self.files()[0].contents.schema().clone());
             options.format = Some(TableFormat::of_uncounted(self.files()[0].format).name().into());
         }
         for (number, info) in self.files().iter().enumerate() {

@@ -26,7 +26,7 @@ impl Shards {
 
     /// Where a user would find a `row` of the piece that begins at the stored row or block `first`.
     pub fn place_in_piece(&self, part: usize, first: usize, row: usize) -> String {
-        match self.contents()[self.file_number(part)].uncounted() {
+        match self.files()[self.file_number(part)].contents.uncounted() {
             Ok(file) => file.place(first, row),
             Err(_) => self.place(part, first + row),
         }
@@ -35,7 +35,8 @@ impl Shards {
     /// Whether entering a part costs as much as reading all that comes before that place.
     pub fn is_sequential(&self, part: usize) -> bool {
         !self.is_counted()
-            && self.contents()[part]
+            && self.files()[part]
+                .contents
                 .uncounted()
                 .is_ok_and(|file| file.access() == Access::Sequential)
     }
@@ -46,7 +47,8 @@ impl Shards {
         let columns = self.schema().column_names();
         for column in self.hive().iter().filter(|column| columns.contains(&column.name.as_str())) {
             let name = &column.name;
-            if self.contents().iter().any(|file| file.schema().column_with_name(name).is_some()) {
+            if self.files().iter().any(|one| one.contents.schema().column_with_name(name).is_some())
+            {
                 continue;
             }
             let files = self.positions().iter().map(|position| position.file);

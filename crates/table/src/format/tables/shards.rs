@@ -29,7 +29,6 @@ pub struct Shards(Arc<Catalogue>);
 #[derive(Default)]
 struct Catalogue {
     files: Vec<ShardInfo>,
-    contents: Vec<Arc<dyn TableFile>>,
     hive: Vec<HiveColumn>,
     /// The chosen columns, if not all.
     names: Option<Vec<String>>,
@@ -55,7 +54,6 @@ pub(super) struct PartPosition {
 }
 
 /// What a file's metadata says.
-#[derive(Clone, Debug)]
 pub struct ShardInfo {
     /// The file.
     pub file: StoredFile,
@@ -65,6 +63,7 @@ pub struct ShardInfo {
     pub rows: usize,
     /// The codec of most of it, or the nearest one that can be written.
     pub compression: Option<Compression>,
+    pub(super) contents: Arc<dyn TableFile>,
 }
 
 /// The columns of neighbouring files that have the same fields.
@@ -112,10 +111,8 @@ impl SavedShards {
 impl Shards {
     /// Opens all the files, for the columns `names` or else for all.
     pub(super) fn new(listing: Listing, names: Option<&[String]>) -> Result<Self> {
-        match Self::up_to_a_fault(listing, names)? {
-            (shards, None) => Ok(shards),
-            (_, Some(fault)) => Err(fault),
-        }
+        let (shards, fault) = Self::up_to_a_fault(listing, names)?;
+        fault.map_or(Ok(shards), Err)
     }
 
     /// The files before the first that is broken or has other columns, with its error. It fails if
@@ -229,8 +226,8 @@ impl Shards {
         if self.0.options.quoting != Quoting::Usual {
             bytes.extend(serde_json::to_vec(&self.0.options.quoting).unwrap_or_default());
         }
-        for (info, contents) in self.0.files.iter().zip(&self.0.contents) {
-            bytes.extend((info.file.size() as u64).to_le_bytes());
+        for ShardInfo { file, contents, .. } in self.files() {
+            bytes.extend((file.size() as u64).to_le_bytes());
             bytes.extend(contents.digest().to_le_bytes());
         }
         format!("{:032x}", XxHash3_128::oneshot(&bytes))
@@ -251,11 +248,6 @@ impl Shards {
     pub fn restore(saved: &str, storage: &Storage) -> Result<Self> {
         let (listing, columns) = SavedShards::restore(saved, storage)?;
         Self::new(listing, columns.as_deref())
-    }
-
-    /// What each file's metadata has told.
-    pub(super) fn contents(&self) -> &[Arc<dyn TableFile>] {
-        &self.0.contents
     }
 
     /// Where each of [`parts`](Self::parts) lies.
@@ -286,10 +278,10 @@ impl Shards {
         names: Option<&[String]>,
         schema: Option<&Table>,
     ) -> Result<Projection> {
-        let Catalogue { files, contents, hive, is_mixed, .. } = &*self.0;
+        let shard = &self.files()[file];
         let mut projection =
-            Projection::new(&files[file].file, &contents[file], names, (hive, file))?;
-        projection.widest = schema.filter(|_| *is_mixed).cloned();
+            Projection::new(&shard.file, &shard.contents, names, (self.hive(), file))?;
+        projection.widest = schema.filter(|_| self.0.is_mixed).cloned();
         Ok(projection)
     }
 }
@@ -311,7 +303,7 @@ impl Catalogue {
             bail!(Format, "{file}: the table claims more rows than can be counted");
         }
         let arrow_schema = contents.schema();
-        let last = self.contents.last().map(|last| last.schema());
+        let last = self.files.last().map(|last| last.contents.schema());
         let empty_table = || {
             let names = self.names.as_deref();
             Projection::new(&file, &contents, names, (&self.hive, number))?.empty_table()
@@ -363,8 +355,7 @@ impl Catalogue {
         self.rows += row_in_file;
         self.parts.extend(parts);
         let compression = contents.compression();
-        self.files.push(ShardInfo { file, format, rows: row_in_file, compression });
-        self.contents.push(contents);
+        self.files.push(ShardInfo { file, format, rows: row_in_file, compression, contents });
         Ok(())
     }
 }

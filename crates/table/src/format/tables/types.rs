@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, FieldRef, Schema};
+use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
 
 /// The fields directly inside a type.
 pub(super) fn children(data_type: &DataType) -> Vec<&FieldRef> {
@@ -90,5 +90,14 @@ fn with_next_type(field: &FieldRef, types: &mut impl Iterator<Item = DataType>) 
     match types.next().filter(|data_type| data_type != field.data_type()) {
         Some(data_type) => Arc::new(field.as_ref().clone().with_data_type(data_type)),
         None => field.clone(),
+    }
+}
+
+pub(super) fn nanoseconds_in(unit: TimeUnit) -> i128 {
+    match unit {
+        TimeUnit::Second => 1_000_000_000,
+        TimeUnit::Millisecond => 1_000_000,
+        TimeUnit::Microsecond => 1_000,
+        TimeUnit::Nanosecond => 1,
     }
 }

@@ -1,7 +1,7 @@
 //! Reads all the rows of a table, its parts in parallel.
 
 use arrow_array::RecordBatch;
-use stridewise_core::error::{Error, Result};
+use stridewise_core::error::Result;
 use stridewise_core::guard::require_memory;
 use stridewise_core::threads::nested_map;
 use stridewise_store::in_flight::{InFlight, Limit};
@@ -67,15 +67,8 @@ impl Job<'_> {
     }
 
     fn decode(&self, mut reader: Box<dyn BatchReader>) -> Result<Vec<RecordBatch>> {
-        let mut batches = Vec::new();
-        while let Some(batch) = reader.next(usize::MAX, STEP_BYTES).map_err(|e| self.blame(e))? {
-            batches.push(batch);
-        }
-        Ok(batches)
-    }
-
-    fn blame(&self, failure: Error) -> Error {
-        self.projection.blame(failure)
+        let batches = std::iter::from_fn(|| reader.next(usize::MAX, STEP_BYTES).transpose());
+        batches.collect::<Result<_>>().map_err(|failure| self.projection.blame(failure))
     }
 }
 
@@ -88,8 +81,10 @@ fn require_room(jobs: &[Job<'_>]) -> Result<()> {
     };
     // If a damaged size is the cause, the first row is likely to show it.
     let mut reader = largest.open(ReadAhead::none(1))?;
-    reader.next(1, 1).map_err(|failure| largest.blame(failure))?;
-    Err(largest.blame(too_large.within("too large to load whole, but it can be scanned")))
+    reader.next(1, 1).map_err(|failure| largest.projection.blame(failure))?;
+    Err(largest
+        .projection
+        .blame(too_large.within("too large to load whole, but it can be scanned")))
 }
 
 fn decode_in_waves(jobs: &[Job<'_>]) -> Result<Vec<Vec<RecordBatch>>> {
@@ -102,7 +97,7 @@ fn decode_in_waves(jobs: &[Job<'_>]) -> Result<Vec<Vec<RecordBatch>>> {
             std::iter::from_fn(|| in_flight.pop()).collect();
         in_flight.fill(WAVE, || unstarted.next())?;
         for (job, reader) in &mut wave {
-            reader.arrive().map_err(|failure| job.blame(failure))?;
+            reader.arrive().map_err(|failure| job.projection.blame(failure))?;
         }
         decoded.extend(nested_map(wave.into_iter(), |(job, reader)| job.decode(reader))?);
     }

@@ -8,12 +8,12 @@ use stridewise_core::error::{Error, Result, error};
 use stridewise_store::file::SavedFile;
 use stridewise_store::storage::Storage;
 
-use super::Shards;
 use super::blocks::UncountedFile;
 use super::file::{BatchReader, ColumnSize, Cost, Part, Request, TableFile};
 use super::format_options::{FormatOptions, schema_from_bytes, schema_to_bytes};
 use super::listing::{HiveColumn, Listing};
 use super::opening::OpenFile;
+use super::{ShardInfo, Shards};
 use crate::format::Format;
 
 /// Pickles hold this as JSON, so every later release must read it.
@@ -53,14 +53,14 @@ impl Shards {
         let mut footers = Vec::new();
         let mut schemas = Vec::new();
         let mut latest = None;
-        for (shard, contents) in self.files().iter().zip(self.contents()) {
+        for ShardInfo { file, contents, .. } in self.files() {
             let schema = contents.schema();
             if latest.replace(schema) != Some(schema) {
                 schemas.push(schema_to_bytes(schema)?);
             }
             let parts = contents.parts().into_iter();
             footers.push(SavedFooter {
-                file: shard.file.saved().without_secrets(),
+                file: file.saved().without_secrets(),
                 schema: schemas.len() - 1,
                 parts: parts.map(|part| (part.rows, part.bytes, part.piece_rows)).collect(),
                 digest: contents.digest(),
@@ -97,12 +97,8 @@ impl Shards {
             let format = if is_uncounted { Format::JsonLines } else { Format::ArrowFile };
             opened.push(OpenFile { format, contents });
         }
-        let (shards, fault) = Self::of_opened(
-            Listing { files, hive, is_restored: true, options },
-            opened,
-            None,
-            columns.as_deref(),
-        )?;
+        let listing = Listing { files, hive, is_restored: true, options };
+        let (shards, fault) = Self::of_opened(listing, opened, None, columns.as_deref())?;
         fault.map_or(Ok(shards), Err)
     }
 }

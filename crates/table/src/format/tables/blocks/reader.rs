@@ -78,7 +78,7 @@ impl BlockReader {
         columns: Option<&[String]>,
         piece_blocks: usize,
     ) -> Result<Self> {
-        let file = shards.contents()[part].uncounted()?.clone();
+        let file = shards.files()[part].contents.uncounted()?.clone();
         let [start, step, end] = [blocks.start, piece_blocks, blocks.end].map(|n| n * BLOCK_BYTES);
         let borders = Borders { start, step, end };
         Ok(Self {

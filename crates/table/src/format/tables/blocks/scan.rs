@@ -88,7 +88,7 @@ impl BlockScan {
             }
             self.unopened.start += 1;
             let end = self.shards.parts()[part].rows.min(self.blocks.end);
-            let file = self.shards.contents()[part].uncounted()?;
+            let file = self.shards.files()[part].contents.uncounted()?;
             let piece = file.blocks_for(self.batch_bytes.min(PIECE_BYTES));
             let blocks = self.blocks.start.min(end)..end;
             let names = self.names.as_deref();

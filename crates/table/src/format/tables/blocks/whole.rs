@@ -54,7 +54,7 @@ impl Shards {
         let piece_bytes = all_bytes as usize / (TASKS_PER_THREAD * threads);
         let piece_bytes = piece_bytes.clamp(LEAST_PIECE_BYTES, PIECE_BYTES);
         map_on_threads(at_once, 0..files.len(), |part| {
-            let piece = self.contents()[part].uncounted()?.blocks_for(piece_bytes);
+            let piece = self.files()[part].contents.uncounted()?.blocks_for(piece_bytes);
             read(&mut BlockReader::new(self, part, 0..files[part].rows, names, piece)?)
         })
     }

@@ -52,11 +52,7 @@ impl Lesson for Sample {
         self.rows += later.rows;
     }
 
-    fn rows(&self) -> usize {
-        self.rows
-    }
-
-    fn has_open_type(&self) -> bool {
-        self.kinds.iter().any(|kinds| kinds.is_open())
+    fn is_telling(&self, fewest_rows: usize) -> bool {
+        self.rows >= fewest_rows && !self.kinds.iter().any(|kinds| kinds.is_open())
     }
 }

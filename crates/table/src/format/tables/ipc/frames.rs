@@ -1,7 +1,6 @@
 //! Finds the schema and the messages of an IPC file or stream, and checks that they lie within it.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow_schema::Schema;
 use stridewise_core::error::{Result, bail};
@@ -42,7 +41,7 @@ pub(in crate::format::tables) struct Contents {
 enum StoredSchema {
     /// Verified.
     Footer(Vec<u8>),
-    Message(Arc<[u8]>),
+    Message(Vec<u8>),
 }
 
 impl Contents {
@@ -80,7 +79,7 @@ impl Contents {
         let size = tail.file.size();
         let mut reader = MessageReader::new(&tail.file, size)?;
         let first = reader.header_at(0)?;
-        let schema = StoredSchema::Message(reader.bytes(first.start, first.len())?.into());
+        let schema = reader.bytes(first.start, first.len())?.to_vec();
         let (mut frames, mut at) = (Vec::new(), first.end);
         loop {
             if at == size {
@@ -104,14 +103,12 @@ impl Contents {
             at = frame.body.end;
             frames.push(frame);
         }
-        Ok(Self::new(schema, frames, tail.digest()))
+        let digest = tail.digest() ^ XxHash3_128::oneshot(&schema);
+        Ok(Self::new(StoredSchema::Message(schema), frames, digest))
     }
 
-    fn new(schema: StoredSchema, frames: Vec<Frame>, digest_of_tail: u128) -> Self {
-        let first = match &schema {
-            StoredSchema::Footer(_) => digest_of_tail,
-            StoredSchema::Message(bytes) => digest_of_tail ^ XxHash3_128::oneshot(bytes),
-        };
+    /// `first` is a digest of all but the frames.
+    fn new(schema: StoredSchema, frames: Vec<Frame>, first: u128) -> Self {
         let digest = frames.iter().fold(first, |digest, frame| {
             XxHash3_128::oneshot_with_seed(digest as u64, &frame.header) ^ digest
         });

@@ -1,7 +1,6 @@
 //! What a message's header says: which arrays it holds, and where their buffers lie in the file.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow_ipc::{CompressionType, Message, MetadataVersion, RecordBatch};
 use arrow_schema::{DataType, FieldRef, Fields, UnionMode};
@@ -19,7 +18,7 @@ const ASSUMED_RATIO: usize = 2;
 
 /// A record batch or a dictionary.
 pub(super) struct Frame {
-    pub header: Arc<[u8]>,
+    pub header: Box<[u8]>,
     pub body: Range<usize>,
     pub kind: FrameKind,
     pub codec: Option<Codec>,
@@ -67,7 +66,7 @@ pub(super) fn check_lengths(batch: RecordBatch<'_>, nbytes: usize) -> Result<()>
 impl Frame {
     /// `place_body` gives the range of a body of the length that the header claims.
     pub fn new(
-        header: Arc<[u8]>,
+        header: Box<[u8]>,
         place_body: impl FnOnce(usize) -> Result<Range<usize>>,
     ) -> Result<Self> {
         let (message, batch) = parse(&header)?;

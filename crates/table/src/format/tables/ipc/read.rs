@@ -173,8 +173,8 @@ impl TableFile for IpcFile {
         let is_plain = frame.codec.is_none();
         if let Some(mapping) = mapping.as_ref().filter(|_| is_plain && is_all) {
             frame.buffers()?;
-            let next_rows = NextRows::Mapped(mapping.slice(frame.body.clone())?);
-            return Ok(Box::new(IpcReader::new(self, request, next_rows)));
+            let body = Body::Mapped(mapping.slice(frame.body.clone())?);
+            return Ok(Box::new(IpcReader::new(self, request, body)));
         }
 
         let nodes = self.nodes(request.part, &request.selection.columns)?;
@@ -192,26 +192,25 @@ impl TableFile for IpcFile {
         for numbers in nodes.iter().map(Node::buffer_numbers) {
             wanted[numbers.clone()].clone_from_slice(&all[numbers]);
         }
-        let next_rows = match mapping {
-            Some(mapping) if is_plain => NextRows::Mapped(mapping.slice(frame.body.clone())?),
-            Some(mapping) => NextRows::Buffers(
+        let body = match mapping {
+            Some(mapping) if is_plain => Body::Mapped(mapping.slice(frame.body.clone())?),
+            Some(mapping) => Body::Buffers(
                 wanted.into_iter().map(|place| mapping.slice(place)).collect::<Result<_>>()?,
             ),
-            None => NextRows::Fetching(self.file.fetch(wanted)),
+            None => Body::Fetching(self.file.fetch(wanted)),
         };
-        Ok(Box::new(IpcReader::new(self, request, next_rows)))
+        Ok(Box::new(IpcReader::new(self, request, body)))
     }
 }
 
-/// Where a reader's next rows come from.
-enum NextRows {
-    /// The whole uncompressed body.
+/// What a batch that is decoded at once is made from.
+enum Body {
+    /// All of it, uncompressed.
     Mapped(Buffer),
     /// Each of the batch's buffers, of which those that are not wanted are empty.
     Buffers(Vec<Buffer>),
     /// The same, on their way.
     Fetching(Fetch),
-    Spent,
 }
 
 /// An uncompressed batch, read some rows at a time.
@@ -249,30 +248,16 @@ impl Steps for Slices {
 struct IpcReader {
     file: Arc<IpcFile>,
     request: Request,
-    next_rows: NextRows,
+    /// Until it is decoded.
+    body: Option<Body>,
     dictionaries: Option<Values>,
     /// Rows decoded but not yet given.
     rest: Option<RecordBatch>,
 }
 
 impl IpcReader {
-    fn new(file: Arc<IpcFile>, request: Request, next_rows: NextRows) -> Self {
-        Self { file, request, next_rows, dictionaries: None, rest: None }
-    }
-
-    fn decode_more(&mut self, nbytes: usize) -> Result<Option<RecordBatch>> {
-        self.arrive()?;
-        let frame = &self.file.batches[self.request.part].frame;
-        match std::mem::replace(&mut self.next_rows, NextRows::Spent) {
-            NextRows::Mapped(body) => self.decode(&frame.header, &body).map(Some),
-            NextRows::Buffers(stored) => {
-                let is_whole = matches!(self.request.read_ahead, ReadAhead::Whole);
-                let spill_from = if is_whole { usize::MAX } else { nbytes.max(SPILL_FROM) };
-                let Inflated { header, body } = inflate(frame, &stored, spill_from)?;
-                self.decode(&header, &body).map(Some)
-            }
-            NextRows::Fetching(_) | NextRows::Spent => Ok(None),
-        }
+    fn new(file: Arc<IpcFile>, request: Request, body: Body) -> Self {
+        Self { file, request, body: Some(body), dictionaries: None, rest: None }
     }
 
     /// The wanted rows of a message in which nothing is compressed.
@@ -298,8 +283,8 @@ impl BatchReader for IpcReader {
         if self.dictionaries.is_none() {
             self.dictionaries = Some(self.file.dictionaries(&self.request)?);
         }
-        self.next_rows = match std::mem::replace(&mut self.next_rows, NextRows::Spent) {
-            NextRows::Fetching(fetch) => NextRows::Buffers(fetch.wait()?),
+        self.body = match self.body.take() {
+            Some(Body::Fetching(fetch)) => Some(Body::Buffers(fetch.wait()?)),
             other => other,
         };
         Ok(())
@@ -307,8 +292,17 @@ impl BatchReader for IpcReader {
 
     fn next(&mut self, rows: usize, nbytes: usize) -> Result<Option<RecordBatch>> {
         checkpoint()?;
-        if self.rest.is_none() {
-            self.rest = self.decode_more(nbytes)?;
+        self.arrive()?;
+        let frame = &self.file.batches[self.request.part].frame;
+        match self.body.take() {
+            Some(Body::Mapped(body)) => self.rest = Some(self.decode(&frame.header, &body)?),
+            Some(Body::Buffers(stored)) => {
+                let is_whole = matches!(self.request.read_ahead, ReadAhead::Whole);
+                let spill_from = if is_whole { usize::MAX } else { nbytes.max(SPILL_FROM) };
+                let Inflated { header, body } = inflate(frame, &stored, spill_from)?;
+                self.rest = Some(self.decode(&header, &body)?);
+            }
+            Some(Body::Fetching(_)) | None => {}
         }
         // The rows are decoded already, so only a scan has a reason to mind their bytes.
         let is_scan = matches!(self.request.read_ahead, ReadAhead::Scan(_));

@@ -130,11 +130,7 @@ impl Lesson for Sample {
         self.first_fault = self.first_fault.take().or(later.first_fault);
     }
 
-    fn rows(&self) -> usize {
-        self.rows
-    }
-
-    fn has_open_type(&self) -> bool {
-        self.types.has_open_type()
+    fn is_telling(&self, fewest_rows: usize) -> bool {
+        self.rows >= fewest_rows && !self.types.has_open_type()
     }
 }

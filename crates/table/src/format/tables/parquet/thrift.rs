@@ -68,10 +68,8 @@ pub(super) fn put_varint(out: &mut Vec<u8>, mut value: usize) {
 /// The value of a field that is written.
 #[derive(Clone, Copy)]
 pub(super) enum Value<'a> {
-    /// At most `i32::MAX`.
+    /// A size of at most `i32::MAX`, or the 32 bits of a checksum.
     I32(usize),
-    /// Any 32 bits, such as a checksum's.
-    Bits(u32),
     Struct(&'a [(usize, Value<'a>)]),
 }
 
@@ -82,12 +80,8 @@ pub(super) fn put_struct(out: &mut Vec<u8>, fields: &[(usize, Value<'_>)]) {
         match value {
             Value::I32(number) => {
                 out.push(field_header(id - last_id, kind::I32));
-                // This is the zigzag code of a number that is not negative.
-                put_varint(out, 2 * number);
-            }
-            Value::Bits(bits) => {
-                out.push(field_header(id - last_id, kind::I32));
-                let signed = bits as i32;
+                // This is its zigzag code.
+                let signed = number as i32;
                 put_varint(out, ((signed << 1) ^ (signed >> 31)) as u32 as usize);
             }
             Value::Struct(inner) => {

@@ -42,8 +42,8 @@ pub(in crate::format::tables) struct Splitter {
 }
 
 impl Splitter {
-    pub fn new(file: Arc<BlockFile>, framing: Framing) -> Self {
-        Self { file, framing, line: Some(1) }
+    pub fn new(file: Arc<BlockFile>) -> Self {
+        Self { file, framing: Framing::Lines, line: Some(1) }
     }
 
     /// The line that it has come to, if it began at the start.
@@ -227,7 +227,7 @@ pub(in crate::format::tables) struct TextCutter<G> {
 
 impl<G: Grammar> TextCutter<G> {
     pub fn new(file: Arc<BlockFile>, grammar: G, is_seekable: bool) -> Self {
-        Self { grammar, splitter: Splitter::new(file, Framing::Lines), is_seekable, offset: 0 }
+        Self { grammar, splitter: Splitter::new(file), is_seekable, offset: 0 }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use stridewise_core::error::Result;
 use stridewise_core::threads::{get_num_threads, map_on_threads, parallel_map};
 
-use super::{Framing, Splitter, Text};
+use super::{Splitter, Text};
 use crate::format::tables::blocks::{BlockFile, Borders, ByteStream};
 use crate::format::tables::file::PIECE_BYTES;
 use crate::format::tables::format_options::FormatOptions;
@@ -32,10 +32,8 @@ pub(in crate::format::tables) trait Lesson: Default + Send {
     /// Adds what later rows have shown.
     fn merge(&mut self, later: Self);
 
-    fn rows(&self) -> usize;
-
-    /// Whether some column has had only nulls.
-    fn has_open_type(&self) -> bool;
+    /// Whether it has seen `fewest_rows`, and no column has had only nulls.
+    fn is_telling(&self, fewest_rows: usize) -> bool;
 }
 
 /// What each file says before its rows, which `begin` reads, and what those show. No row is read if
@@ -59,7 +57,7 @@ pub(in crate::format::tables) fn learn_from<L: Lesson>(
         if options.learns_from_all {
             stream.expect(size);
         }
-        let mut splitter = Splitter::new(file.clone(), Framing::Lines);
+        let mut splitter = Splitter::new(file.clone());
         let start = begin(&mut splitter, &mut stream)?;
         let mut lesson = L::default();
         while options.schema.is_none() {
@@ -73,8 +71,8 @@ pub(in crate::format::tables) fn learn_from<L: Lesson>(
             for later in parallel_map(texts, |text| Ok(L::of(&start, &text)))? {
                 lesson.merge(later);
             }
-            let is_telling = lesson.rows() >= FEWEST_ROWS && !lesson.has_open_type();
-            let is_enough = is_telling || stream.position() >= MOST_SAMPLE_BYTES;
+            let is_enough =
+                lesson.is_telling(FEWEST_ROWS) || stream.position() >= MOST_SAMPLE_BYTES;
             if has_ended || is_enough && !options.learns_from_all {
                 break;
             }

@@ -1,7 +1,9 @@
 //! Dates and times in ISO 8601, for the columns that a schema gives such a type.
 
-use arrow_schema::{DataType, TimeUnit};
+use arrow_schema::DataType;
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime};
+
+use crate::format::tables::types::nanoseconds_in;
 
 /// The integer that Arrow stores for `text` in a date or a timestamp, if that is exact. A time has
 /// an offset just if its type has a zone.
@@ -18,11 +20,6 @@ pub(super) fn parse(text: &[u8], data_type: &DataType) -> Option<i64> {
     };
     let nanoseconds =
         i128::from(time.timestamp()) * 1_000_000_000 + i128::from(time.timestamp_subsec_nanos());
-    let unit = match unit {
-        TimeUnit::Second => 1_000_000_000,
-        TimeUnit::Millisecond => 1_000_000,
-        TimeUnit::Microsecond => 1_000,
-        TimeUnit::Nanosecond => 1,
-    };
+    let unit = nanoseconds_in(*unit);
     (nanoseconds % unit == 0).then(|| i64::try_from(nanoseconds / unit).ok())?
 }

@@ -1,6 +1,5 @@
 //! A file of tokens as a table's shard, whatever marks out its rows.
 
-use std::iter::once;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -31,29 +30,12 @@ const MOST_STEPS_AHEAD: usize = 16;
 /// What marks out the rows of a file.
 pub(super) trait Rows: Send + Sync + 'static {
     /// Some rows, one at least, as an array. It may wait for the store.
-    fn read(&self, rows: Range<usize>, data: &Data) -> Result<ArrayRef>;
+    fn read(&self, rows: Range<usize>, data: &ReadData<'_>) -> Result<ArrayRef>;
 }
 
-/// The file that holds the tokens.
-pub(super) struct Data {
-    file: StoredFile,
-    /// All of it, if that is mapped.
-    mapping: Option<Buffer>,
-}
-
-impl Data {
-    pub fn size(&self) -> usize {
-        self.file.size()
-    }
-
-    /// A view, if the file is local and the range is not short.
-    pub fn read(&self, bytes: Range<usize>) -> Result<Buffer> {
-        match &self.mapping {
-            Some(mapping) => mapping.slice(bytes),
-            None => Ok(self.file.fetch(once(bytes)).wait()?.remove(0)),
-        }
-    }
-}
+/// Gives some bytes of the file that holds the tokens: a view, if that is local and the range is not
+/// short.
+pub(super) type ReadData<'a> = dyn Fn(Range<usize>) -> Result<Buffer> + 'a;
 
 /// What a file's header says of its rows.
 pub(super) struct Outline {
@@ -139,8 +121,7 @@ impl<R: Rows> TableFile for TokenFile<R> {
             ReadAhead::Whole => request.selection.mapping_of(&self.file)?,
             _ => None,
         };
-        let data = Data { file: self.file.clone(), mapping };
-        let steps = Arc::new(TokenSteps { file: self.clone(), data });
+        let steps = Arc::new(TokenSteps { file: self.clone(), mapping });
         Ok(Box::new(StepReader::open(&self.file, request, steps)))
     }
 }
@@ -148,7 +129,8 @@ impl<R: Rows> TableFile for TokenFile<R> {
 /// Steps of a piece at most, unless the table is read whole.
 struct TokenSteps<R> {
     file: Arc<TokenFile<R>>,
-    data: Data,
+    /// All of the file, if it is mapped.
+    mapping: Option<Buffer>,
 }
 
 impl<R: Rows> Steps for TokenSteps<R> {
@@ -163,8 +145,12 @@ impl<R: Rows> Steps for TokenSteps<R> {
     }
 
     fn read(&self, request: &Request, rows: Range<usize>) -> Result<Vec<ArrayRef>> {
+        let data = |bytes| match &self.mapping {
+            Some(mapping) => mapping.slice(bytes),
+            None => Ok(self.file.file.fetch([bytes]).wait()?.remove(0)),
+        };
         let first = request.part * self.file.part_rows;
-        let read = |_| self.file.rows.read(first + rows.start..first + rows.end, &self.data);
+        let read = |_| self.file.rows.read(first + rows.start..first + rows.end, &data);
         request.selection.columns.iter().map(read).collect()
     }
 }

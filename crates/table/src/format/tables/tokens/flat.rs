@@ -12,7 +12,7 @@ use stridewise_core::guard::guarded;
 use stridewise_store::file::StoredFile;
 use twox_hash::XxHash3_128;
 
-use super::file::{Data, Outline, Rows, TokenFile, item_of, tokens_in};
+use super::file::{Outline, ReadData, Rows, TokenFile, item_of, tokens_in};
 use super::header::Header;
 use super::megatron;
 use crate::format::SNIFFED_BYTES;
@@ -129,11 +129,11 @@ struct Flat {
 }
 
 impl Rows for Flat {
-    fn read(&self, rows: Range<usize>, data: &Data) -> Result<ArrayRef> {
+    fn read(&self, rows: Range<usize>, data: &ReadData<'_>) -> Result<ArrayRef> {
         let Header { dtype, start, .. } = self.header;
         let byte_of = |token: usize| start + token * dtype.size();
         let tokens = rows.start * self.stride..(rows.end - 1) * self.stride + self.length;
-        let mut bytes = data.read(byte_of(tokens.start)..byte_of(tokens.end))?;
+        let mut bytes = data(byte_of(tokens.start)..byte_of(tokens.end))?;
         if self.stride != self.length {
             let span = bytes.as_slice();
             let run = |row| &span[row * self.stride * dtype.size()..][..self.length * dtype.size()];

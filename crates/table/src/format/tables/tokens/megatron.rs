@@ -18,7 +18,7 @@ use stridewise_core::memory::{Buffer, try_vec};
 use stridewise_store::file::StoredFile;
 use twox_hash::XxHash3_128;
 
-use super::file::{Data, Outline, Rows, TokenFile, item_of, tokens_in};
+use super::file::{Outline, ReadData, Rows, TokenFile, item_of, tokens_in};
 use crate::format::tables::file::{SAMPLE_BYTES, TableFile};
 
 const MAGIC: &[u8] = b"MMIDIDX\0\0";
@@ -44,7 +44,9 @@ pub(super) fn open_megatron(index: &StoredFile, data: &StoredFile) -> Result<Arc
     let index = Index::open(index, data)?;
     let mut hasher = XxHash3_128::new();
     hasher.write(format!("{} {} {}", index.dtype.name(), index.sequences, index.bounds).as_bytes());
-    for bytes in sample.wait()?.iter().chain(&index_sample.wait().map_err(|e| index.blame(e))?) {
+    let sample = sample.wait()?;
+    for bytes in sample.iter().chain(&index_sample.wait().map_err(|e| name_index(e, &index.file))?)
+    {
         hasher.write(bytes.as_slice());
     }
     let outline = Outline {
@@ -70,6 +72,8 @@ fn last_bytes(file: &StoredFile) -> Range<usize> {
 
 struct Index {
     file: StoredFile,
+    /// The bytes of the `.bin`.
+    data_size: usize,
     dtype: DType,
     sequences: usize,
     /// The entries in the list of documents.
@@ -78,12 +82,12 @@ struct Index {
 
 impl Index {
     fn open(file: &StoredFile, data: &StoredFile) -> Result<Self> {
-        let index = Self::of_header(file).map_err(|error| name_index(error, file))?;
-        index.check_ends(data.size()).map_err(|error| index.blame(error))?;
-        Ok(index)
+        let index = Self::of_header(file, data.size());
+        let checked = index.and_then(|index| index.check_ends().map(|()| index));
+        checked.map_err(|error| name_index(error, file))
     }
 
-    fn of_header(file: &StoredFile) -> Result<Self> {
+    fn of_header(file: &StoredFile, data_size: usize) -> Result<Self> {
         let size = file.size();
         let header = file.read(0..size.min(HEADER_BYTES))?;
         let header = header.as_slice();
@@ -113,11 +117,12 @@ impl Index {
             );
         }
         let file = file.clone();
-        Ok(Self { file, dtype, sequences: sequences as usize, bounds: bounds as usize })
+        Ok(Self { file, data_size, dtype, sequences: sequences as usize, bounds: bounds as usize })
     }
 
     /// Checks that the documents cover all the sequences, and the sequences all of the `.bin`.
-    fn check_ends(&self, data_size: usize) -> Result<()> {
+    fn check_ends(&self) -> Result<()> {
+        let data_size = self.data_size;
         let last = self.documents();
         let ends = [self.first_sequences(0, 0)?[0], self.first_sequences(last, last)?[0]];
         if ends != [0, self.sequences] {
@@ -197,12 +202,12 @@ impl Index {
     }
 
     /// Where the bytes of these documents lie, and each one's tokens among them.
-    fn locate(&self, rows: Range<usize>, data_size: usize) -> Result<(Range<usize>, Vec<i64>)> {
+    fn locate(&self, rows: Range<usize>) -> Result<(Range<usize>, Vec<i64>)> {
         let sequences = self.first_sequences(rows.start, rows.end)?;
         let first = sequences[0];
         let starts = self.starts(first..sequences[rows.len()])?;
         let bytes = starts[0]..starts[starts.len() - 1];
-        if bytes.end > data_size || !bytes.start.is_multiple_of(self.dtype.size()) {
+        if bytes.end > self.data_size || !bytes.start.is_multiple_of(self.dtype.size()) {
             bail!(Format, "damaged file: documents {rows:?} cannot lie in bytes {bytes:?}");
         }
         let offset =
@@ -210,16 +215,12 @@ impl Index {
         let offsets = sequences.iter().map(|&sequence| offset(sequence)).collect();
         Ok((bytes, offsets))
     }
-
-    fn blame(&self, error: Error) -> Error {
-        name_index(error, &self.file)
-    }
 }
 
 impl Rows for Index {
-    fn read(&self, rows: Range<usize>, data: &Data) -> Result<ArrayRef> {
-        let (bytes, offsets) = self.locate(rows, data.size()).map_err(|error| self.blame(error))?;
-        let values = tokens_in(&data.read(bytes)?, self.dtype)?;
+    fn read(&self, rows: Range<usize>, data: &ReadData<'_>) -> Result<ArrayRef> {
+        let (bytes, offsets) = self.locate(rows).map_err(|error| name_index(error, &self.file))?;
+        let values = tokens_in(&data(bytes)?, self.dtype)?;
         let offsets = OffsetBuffer::new(offsets.into());
         Ok(Arc::new(guarded(|| {
             LargeListArray::try_new(item_of(self.dtype), offsets, values, None)

@@ -18,6 +18,7 @@ use super::pages::{Page, PageStream};
 use super::schema::FileSchema;
 use crate::column::arrow::arrow_buffer_of;
 use crate::format::tables::parquet::hybrid::bit_width;
+use crate::format::tables::types::nanoseconds_in;
 
 const NANOSECONDS_PER_DAY: i128 = 24 * 60 * 60 * 1_000_000_000;
 /// The Julian day of 1 January 1970.
@@ -119,14 +120,8 @@ impl CheckedPages {
             _ if header.encoding == Encoding::PLAIN => self.values_of(header, bytes)?,
             _ => return Ok(()),
         };
-        let nanoseconds_per_unit = match unit {
-            TimeUnit::Nanosecond => 1,
-            TimeUnit::Microsecond => 1_000,
-            TimeUnit::Millisecond => 1_000_000,
-            TimeUnit::Second => 1_000_000_000,
-        };
-        let range = i128::from(i64::MIN) * nanoseconds_per_unit
-            ..=i128::from(i64::MAX) * nanoseconds_per_unit;
+        let step = nanoseconds_in(unit);
+        let range = i128::from(i64::MIN) * step..=i128::from(i64::MAX) * step;
         for &[time @ .., a, b, c, d] in plain.as_chunks::<12>().0 {
             let days = i128::from(i32::from_le_bytes([a, b, c, d])) - EPOCH_DAY;
             if !range.contains(&(days * NANOSECONDS_PER_DAY + i128::from(i64::from_le_bytes(time))))

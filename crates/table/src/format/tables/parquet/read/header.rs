@@ -71,18 +71,14 @@ impl PageHeader {
             _ => reader.skip(kind),
         })?;
 
-        let (kind, encoding, entries) = match size(header[page_header::TYPE])? {
+        let (kind, code, entries) = match size(header[page_header::TYPE])? {
             page_type::DATA_PAGE => {
                 let own = &nested[page_header::DATA_PAGE_HEADER];
                 let encodings = PerLevel {
                     repetition: encoding(own[v1::REPETITION_LEVEL_ENCODING])?,
                     definition: encoding(own[v1::DEFINITION_LEVEL_ENCODING])?,
                 };
-                (
-                    PageKind::V1 { encodings },
-                    encoding(own[v1::ENCODING])?,
-                    size(own[v1::NUM_VALUES])?,
-                )
+                (PageKind::V1 { encodings }, own[v1::ENCODING], own[v1::NUM_VALUES])
             }
             page_type::DATA_PAGE_V2 => {
                 let own = &nested[page_header::DATA_PAGE_HEADER_V2];
@@ -95,19 +91,17 @@ impl PageHeader {
                 };
                 let (rows, nulls) = (size(own[v2::NUM_ROWS])?, size(own[v2::NUM_NULLS])?);
                 let kind = PageKind::V2 { level_bytes, rows, nulls };
-                (kind, encoding(own[v2::ENCODING])?, size(own[v2::NUM_VALUES])?)
+                (kind, own[v2::ENCODING], own[v2::NUM_VALUES])
             }
             page_type::DICTIONARY_PAGE => {
                 let own = &nested[page_header::DICTIONARY_PAGE_HEADER];
-                (
-                    PageKind::Dictionary,
-                    encoding(own[dictionary::ENCODING])?,
-                    size(own[dictionary::NUM_VALUES])?,
-                )
+                (PageKind::Dictionary, own[dictionary::ENCODING], own[dictionary::NUM_VALUES])
             }
-            page_type::INDEX_PAGE => (PageKind::Index, Encoding::PLAIN, 0),
+            page_type::INDEX_PAGE => (PageKind::Index, Some(Encoding::PLAIN as i64), Some(0)),
             other => bail!(Format, "unknown page type {other}"),
         };
+        let encoding = encoding(code)?;
+        let entries = size(entries)?;
         let stored_len = size(header[page_header::COMPRESSED_PAGE_SIZE])?;
         let len = match codec {
             Some(_) => size(header[page_header::UNCOMPRESSED_PAGE_SIZE])?,

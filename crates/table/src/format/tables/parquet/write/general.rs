@@ -132,7 +132,7 @@ fn with_checksum(header: &[u8], contents: &Buffer) -> Result<(usize, Buffer)> {
     let Some(next) = rest.split_off_first().filter(|&&next| next >= field_header(2, 0)) else {
         bail!(Value, "the parquet crate wrote a page header without room for a checksum");
     };
-    put_struct(&mut amended, &[(1, Value::Bits(checksum(std::slice::from_ref(contents))))]);
+    put_struct(&mut amended, &[(1, Value::I32(checksum(std::slice::from_ref(contents))))]);
     // The header goes on where that struct stopped.
     amended.pop();
     amended.push(next - field_header(1, 0));

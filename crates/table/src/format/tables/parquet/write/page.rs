@@ -70,7 +70,7 @@ impl EncodedPage {
             (page_header::TYPE, Value::I32(page_type)),
             (page_header::UNCOMPRESSED_PAGE_SIZE, Value::I32(plain)),
             (page_header::COMPRESSED_PAGE_SIZE, Value::I32(stored)),
-            (page_header::CRC, Value::Bits(checksum(&blocks))),
+            (page_header::CRC, Value::I32(checksum(&blocks))),
             details,
         ];
         let mut header = Vec::new();
@@ -93,10 +93,10 @@ pub(super) fn check_size(nbytes: usize) -> Result<()> {
 }
 
 /// Of a page's bytes as they are stored, without its header.
-pub(super) fn checksum(blocks: &[Buffer]) -> u32 {
+pub(super) fn checksum(blocks: &[Buffer]) -> usize {
     let mut hasher = crc32fast::Hasher::new();
     blocks.iter().for_each(|block| hasher.update(block));
-    hasher.finalize()
+    hasher.finalize() as usize
 }
 
 pub(super) fn total(blocks: &[Buffer]) -> usize {
