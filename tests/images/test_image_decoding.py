@@ -204,3 +204,15 @@ def test_wrong_arguments_raise_at_once(make, message):
 def test_stored_pixels_are_not_taken_for_a_file():
     with pytest.raises(TypeError, match="need no decoding"):
         rows_of(PHOTO, sw.Table({"image": [np.zeros((2, 2, 3), np.uint8)]}))
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+def test_a_webp_frame_is_placed_on_its_canvas(lossless):
+    first = Image.new("RGBA", (120, 90))
+    first.paste(with_alpha(photograph(size=(41, 33))), (20, 12))
+    file = encoded(first, "WEBP", lossless=lossless, save_all=True, append_images=[first.rotate(9)])
+    offsets = file.index(b"ANMF") + 8
+    assert any(file[offsets : offsets + 6]), "the encoder must have left out the clear border"
+    assert distance(decoded(file, "RGBA"), by_pillow(file, "RGBA")) == 0
+    with pytest.raises(sw.FormatError, match="larger than the image"):
+        decoded(file[:offsets] + b"\x30" + file[offsets + 1 :])
