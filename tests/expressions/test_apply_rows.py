@@ -2,6 +2,7 @@
 
 import threading
 import time
+import weakref
 
 import numpy as np
 import pyarrow as pa
@@ -117,3 +118,21 @@ def test_a_call_that_fails_gives_up_its_turn():
 def test_no_threads_are_refused():
     with pytest.raises(ValueError, match="threads must be 1 or more"):
         col("x").apply(len, threads=0)
+
+
+def test_a_threads_own_objects_last_for_the_pass_and_no_longer():
+    class Decoder:
+        pass
+
+    own, made = threading.local(), []
+
+    def decode(row):
+        if not hasattr(own, "decoder"):
+            own.decoder = Decoder()
+            made.append(weakref.ref(own.decoder))
+        return row
+
+    loader = sw.Loader({"x": range(500)}, {"x": Field(source=col("x").apply(decode))}, batch_size=5)
+    assert [row for batch in loader for row in batch["x"]] == [*range(500)]
+    assert 1 <= len(made) <= sw.get_num_threads()
+    assert [decoder() for decoder in made] == [None] * len(made)

@@ -4,6 +4,7 @@
 //! never for a worker to wake. Callers on several threads share the workers evenly. Work that may
 //! block would hold the pool up, so it has [`on_threads`] or [`Workers`] instead.
 
+mod clean_up;
 mod cores;
 mod job;
 mod kind;
@@ -18,6 +19,7 @@ use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+pub use self::clean_up::{clean_up_later, cleaning_up};
 use self::job::Job;
 pub use self::kind::ThreadKind;
 pub use self::scoped::{map_on_threads, on_threads};

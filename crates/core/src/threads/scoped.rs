@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 
 use super::job::Job;
-use super::{CHECKPOINT_INTERVAL, ThreadKind, alone, get_num_threads, map_by};
+use super::{CHECKPOINT_INTERVAL, ThreadKind, alone, cleaning_up, get_num_threads, map_by};
 use crate::error::Result;
 use crate::interrupt::{checkpoint, interruptible};
 
@@ -23,7 +23,7 @@ pub fn on_threads(threads: usize, work: &(dyn Fn() + Sync)) {
             let (running, is_stopped) = (running.clone(), is_stopped.clone());
             // A thread that cannot be had leaves more for the others.
             _ = ThreadKind::Load.builder().spawn_scoped(scope, move || {
-                interruptible(move || is_stopped.load(Relaxed), work);
+                cleaning_up(|| interruptible(move || is_stopped.load(Relaxed), work));
                 drop(running);
             });
         }

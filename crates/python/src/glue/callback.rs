@@ -9,13 +9,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use pyo3::exceptions::{PyException, PyRuntimeError, PyStopIteration, PySystemExit};
-use pyo3::ffi::PyObject;
+use pyo3::ffi::{PyGILState_Ensure, PyGILState_Release, PyGILState_STATE, PyObject};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyTuple};
 use scopeguard::defer;
 use stridewise::{Error, ErrorKind};
 use stridewise_core::error::error;
 use stridewise_core::interrupt::checkpoint;
+use stridewise_core::threads::clean_up_later;
 
 use super::detached;
 use crate::column::copying_arrays;
@@ -41,9 +42,28 @@ pub(crate) fn callback<T>(call: impl FnOnce(Python<'_>) -> PyResult<T>) -> strid
     if IS_EXITING.load(Ordering::SeqCst) && !RUNS_EXIT_HANDLERS.get() {
         return Err(exiting());
     }
-    let result =
-        Python::try_attach(|py| copying_arrays(|| call(py)).map_err(|raised| foreign(py, raised)));
+    let result = Python::try_attach(|py| {
+        keep_thread_state(py);
+        copying_arrays(|| call(py)).map_err(|raised| foreign(py, raised))
+    });
     result.unwrap_or_else(|| Err(exiting()))
+}
+
+/// Python makes a state for a thread of ours at each call, and frees it afterwards. That takes many
+/// times as long as a small function does, and empties every `threading.local`. So a thread that will
+/// work for long keeps a count on its state. If the interpreter exits first, it frees the state.
+fn keep_thread_state(_has_gil: Python<'_>) {
+    fn let_go() {
+        _ = callback(|_| {
+            // SAFETY: this undoes the call below, which found the GIL held, as it is now.
+            unsafe { PyGILState_Release(PyGILState_STATE::PyGILState_LOCKED) };
+            Ok(())
+        });
+    }
+    if clean_up_later(let_go) {
+        // SAFETY: this thread has the GIL, so only the count goes up.
+        unsafe { PyGILState_Ensure() };
+    }
 }
 
 /// Calls a `function` that may take long, such as a user's, from within a [`callback`].

@@ -42,7 +42,7 @@ use std::time::{Duration, Instant};
 
 use stridewise_core::error::{Error, ErrorKind, Result};
 use stridewise_core::process::process_id;
-use stridewise_core::threads::{CHECKPOINT_INTERVAL, ThreadKind};
+use stridewise_core::threads::{CHECKPOINT_INTERVAL, ThreadKind, cleaning_up};
 use stridewise_store::retry::{gave_up_before, is_transient};
 
 use super::sync::{
@@ -146,7 +146,7 @@ impl<T: Send + 'static> Prefetcher<T> {
         let start = |_| {
             let shared = shared.clone();
             let serve = move || {
-                shared.serve();
+                cleaning_up(|| shared.serve());
                 Ok(())
             };
             workers.try_start(serve).ok()
