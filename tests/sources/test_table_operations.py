@@ -412,3 +412,13 @@ def test_filtered_text_is_tokenised_packed_and_resumed_exactly(suffix, tmp_path)
         first = ranks()
         head = in_turn(first, steps)
         assert ids(head + in_turn(resumed(ranks(), first))) == ids(whole)
+
+
+@pytest.mark.usefixtures("threads")
+@pytest.mark.parametrize("parts", [3, 4, 70])
+def test_collect_keeps_the_order_of_many_parts_and_raises_the_first_error(parts, tmp_path):
+    pq.write_table(pa.table({"n": range(parts * 5)}), tmp_path / "t.parquet", row_group_size=5)
+    table, n = sw.open_table(tmp_path / "t.parquet"), sw.col("n")
+    assert np.array_equal(table.filter(n % 3 == 0).collect()["n"], range(0, parts * 5, 3))
+    with pytest.raises(ValueError, match="row 7:"):
+        table.with_columns(m=1 // (n % 8 - 7)).collect()

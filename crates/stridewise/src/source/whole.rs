@@ -1,6 +1,7 @@
 //! Reads all of a lazy table in order: to keep it, to write it, or to learn its columns.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,11 +20,26 @@ const MOST_PIECES_TRIED: usize = 64;
 /// of each does not become a record batch of its own.
 const JOINED_BYTES: usize = 8 << 20;
 const MOST_JOINED_PIECES: usize = 1024;
+/// `collect` divides the parts into so many ranges. Fewer would leave threads idle at the end.
+const FEWEST_RANGES: usize = 4;
+const MOST_RANGES: usize = 32;
 
 impl LazyTable {
     /// Reads all its rows.
     pub fn collect(&self) -> Result<Table> {
-        match &self.tables()?.collect::<Result<Vec<_>>>()?[..] {
+        // A reader decodes a column of text on one thread, so several ranges of parts are read at once.
+        // From a store, one range is quicker, since it fetches ahead across all its parts.
+        let scan = Arc::new(self.settled()?.scan(None));
+        let count = scan.table.parts().len();
+        let is_divided = count >= FEWEST_RANGES && self.files().iter().all(|file| file.is_local());
+        let each = if is_divided { count.div_ceil(MOST_RANGES) } else { count.max(1) };
+        let threads = get_num_threads().min(count.div_ceil(each)).max(1);
+        let ranges = map_on_threads(threads, (0..count).step_by(each), |start| {
+            let mut pieces = InOrder::new(scan.clone(), start..count.min(start + each));
+            pieces.threads /= threads;
+            std::iter::from_fn(|| next_joined(&mut pieces).transpose()).collect::<Result<Vec<_>>>()
+        })?;
+        match &ranges.concat()[..] {
             [] => self.schema(),
             tables => Table::concat(tables),
         }
@@ -70,15 +86,8 @@ impl LazyTable {
 impl Scan {
     /// Every piece.
     pub fn in_order(self) -> InOrder {
-        InOrder {
-            scan: self.into(),
-            next_part: 0,
-            ahead: InFlight::default(),
-            reader: None,
-            ready: VecDeque::new(),
-            given: 0,
-            threads: get_num_threads(),
-        }
+        let parts = 0..self.table.parts().len();
+        InOrder::new(self.into(), parts)
     }
 }
 
@@ -106,7 +115,8 @@ fn next_joined(pieces: &mut InOrder) -> Result<Option<Table>> {
 /// error it can only be dropped.
 pub(crate) struct InOrder {
     scan: Arc<Scan>,
-    next_part: usize,
+    /// Those that are yet to be opened.
+    parts: Range<usize>,
     ahead: InFlight<ScanReader>,
     reader: Option<ScanReader>,
     ready: VecDeque<Result<Piece>>,
@@ -116,6 +126,18 @@ pub(crate) struct InOrder {
 }
 
 impl InOrder {
+    fn new(scan: Arc<Scan>, parts: Range<usize>) -> Self {
+        Self {
+            scan,
+            parts,
+            ahead: InFlight::default(),
+            reader: None,
+            ready: VecDeque::new(),
+            given: 0,
+            threads: get_num_threads(),
+        }
+    }
+
     fn read(&mut self) -> Result<Option<Piece>> {
         loop {
             checkpoint()?;
@@ -127,9 +149,8 @@ impl InOrder {
             }
             let limit = Limit { reads: Limit::DEFAULT.reads.min(self.given + 1), ..Limit::DEFAULT };
             self.ahead.fill(limit, || {
-                let number = self.next_part;
+                let number = self.parts.next()?;
                 let part = self.scan.table.parts().get(number)?;
-                self.next_part += 1;
                 // However long a part is, its reader holds only a piece or two.
                 let bytes = part.bytes as usize / part.rows.div_ceil(part.piece_rows).max(1);
                 Some(self.scan.open(number, 0..part.rows, Demand::all(part)).map(|r| (r, bytes)))
