@@ -213,3 +213,12 @@ def test_stack_takes_ragged_items_of_one_shape_and_keeps_the_mask_of_their_paddi
     field = Field(source=both, mask="mask", mask_axes=(0, 1, 2))
     mask = sw.Collator({"y": field})(pa.table({"a": [[[1], [2, 3]]]}))["mask"]
     assert mask.tolist() == [[[[True, True], [False, False]], [[True, True], [True, True]]]]
+
+
+@pytest.mark.parametrize("count", [0, 1, 4, 5, 900])
+def test_numbers_are_found_among_few_values_and_many(count):
+    rng = np.random.default_rng(count)
+    values, rows = (rng.integers(-9 - count, 9 + count, n) << 32 for n in [count, 500])
+    places = [values.tolist().index(row) if row in values else -2 for row in rows]
+    assert on_columns({"a": rows}, A.lookup(values, default=-2)) == places
+    assert on_columns({"a": rows}, A.is_in(values)) == np.isin(rows, values).tolist()

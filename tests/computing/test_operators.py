@@ -366,3 +366,32 @@ def test_a_test_for_nulls_decides_beside_a_null_as_in_pyarrow():
         for route in [on_columns, by_row]:
             assert_same(route(table, condition), expected.to_pylist(), condition)
         assert len(sw.Table(table).filter(condition)) == pc.sum(expected).as_py()
+
+
+@pytest.mark.parametrize("shape", [(), (5,), (4, 3)])
+def test_selections_of_small_rows_are_numpys_by_every_route(shape, tmp_path):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 3, (2, 300, *shape), "uint8")
+    nulls = [set(rng.choice(300, 30)) for _ in "ab"]
+    kind = pa.uint8()
+    for extent in reversed(shape):
+        kind = pa.list_(kind, extent)
+    # Parquet holds no null in the place of a list of one size.
+    nulls = nulls if shape == () else [set(), set()]
+    table = pa.table(
+        {
+            name: pa.array([None if n in null else x.tolist() for n, x in enumerate(rows)], kind)
+            for name, rows, null in zip("ab", [a, b], nulls, strict=True)
+        }
+    )
+    cases = [
+        (A.where(B, -1), np.where(b, a.astype("int16"), -1), nulls[0] | nulls[1]),
+        (A.full_like(7), np.full_like(a, 7), nulls[0]),
+    ]
+    for part in [slice(1, -1), slice(-2, None), slice(3, 2)] if shape else []:
+        cases.append((A.slice(part.start, part.stop), a[:, part], nulls[0]))
+    for expression, rows, null in cases:
+        expected = [None if n in null else row for n, row in enumerate(rows)]
+        routes = [on_columns(table, expression), by_row(table, expression)]
+        for found in [*routes, *through_loaders(table, expression, tmp_path, rng)]:
+            assert_same(found, expected, expression)

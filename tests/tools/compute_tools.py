@@ -27,7 +27,7 @@ def on_columns(table, expression):
 
 def by_row(table, expression):
     """The rows as the loop over rows makes them, which a last step without a column path forces."""
-    return on_columns(table, expression.where(expression.full_like(1), 0))
+    return on_columns(table, expression.pad_jagged())
 
 
 def through_loaders(table, expression, folder, rng, **options):

@@ -90,9 +90,9 @@ fn read_lists(mut array: &dyn Array, row: usize, dtype: DType, rank: usize) -> R
             let before = inner.len();
             match (place.zip(lists.as_ref()), array.data_type()) {
                 (Some((list, lists)), _) => {
-                    inner.extend(
-                        lists.range(list)?.map(|at| lists.items.is_valid(at).then_some(at)),
-                    );
+                    let nulls = lists.items.nulls();
+                    let place = |at| nulls.is_none_or(|nulls| nulls.is_valid(at)).then_some(at);
+                    inner.extend(lists.range(list)?.map(place));
                 }
                 (None, DataType::FixedSizeList(_, size)) => {
                     inner.resize(before + *size as usize, None)
@@ -125,11 +125,12 @@ fn elements(
         });
     };
     let data = array.to_data();
-    let bytes = |at: usize| &data.buffers()[0][(data.offset() + at) * width..][..width];
+    let all = &data.buffers()[0][data.offset() * width..];
+    let bytes = |at: usize| &all[at * width..][..width];
     let elements = match (holds, decimal_scale(data_type)) {
         (_, Some(scale)) => read(&|at| decimal(bytes(at), scale).to_bits()),
         (Holds::Times, _) => read(&|at| signed(bytes(at)) as u64),
-        _ => read(&|at| word(bytes(at))),
+        _ => places.iter().map(|place| place.map(|at| word(bytes(at)))).collect(),
     };
     Ok((elements, Some(dtype)))
 }

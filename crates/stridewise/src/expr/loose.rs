@@ -8,7 +8,7 @@ use stridewise_core::convert::Convert;
 use stridewise_core::dtype::{DType, Scalar};
 use stridewise_core::error::{Error, Result, bail, error};
 use stridewise_core::layout::{Dims, Layout, MAX_RANK};
-use stridewise_core::memory::{Buffer, try_collect, try_vec};
+use stridewise_core::memory::{Buffer, try_collect};
 use stridewise_core::tensor::Tensor;
 
 use super::dtypes::{dtype_with, own_dtype};
@@ -87,10 +87,14 @@ impl Loose {
     /// The elements, with zero for null, in a `shape` that has room for exactly them.
     fn tensor_of(&self, shape: &[usize]) -> Result<Tensor> {
         let size = self.dtype.size();
-        let mut bytes = try_vec(self.elements.len() * size)?;
-        for element in &self.elements {
-            bytes.extend_from_slice(&element.unwrap_or(0).to_le_bytes()[..size]);
+        // Whole words are written, each over the spare bytes of the last.
+        let len = self.elements.len() * size;
+        let mut bytes = try_collect(repeat_n(0, len + size_of::<u64>()))?;
+        for (at, element) in self.elements.iter().enumerate() {
+            let word = element.unwrap_or(0).to_le_bytes();
+            bytes[at * size..][..word.len()].copy_from_slice(&word);
         }
+        bytes.truncate(len);
         Tensor::from_buffer(Buffer::from_vec(bytes), 0, Layout::new(shape, self.dtype)?)
     }
 
@@ -190,8 +194,13 @@ impl Loose {
 }
 
 /// Up to eight little-endian bytes as one word.
+#[inline]
 pub(super) fn word(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+    match *bytes {
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        _ if let Ok(all) = bytes.try_into() => u64::from_le_bytes(all),
+        _ => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
 }
 
 /// Makes a column of a front's nested lists, which are told to it in depth-first order. Each row is

@@ -107,14 +107,21 @@ impl Held {
         self.rows.as_ref().map_or(sample, |rows| rows[sample] as usize)
     }
 
+    /// The table's row of each of `samples`.
+    pub fn rows_of(&self, samples: impl Iterator<Item = usize>) -> Vec<i64> {
+        match &self.rows {
+            Some(rows) => samples.map(|sample| rows[sample]).collect(),
+            None => samples.map(|sample| sample as i64).collect(),
+        }
+    }
+
     pub fn id(&self, sample: usize) -> RowId {
         self.ids.get(sample, self.row(sample))
     }
 
     /// A copy of `samples`, which keeps no other row in memory.
     pub fn copy(&self, samples: &[usize], schema: &Schema) -> Result<Self> {
-        let rows: Vec<_> = samples.iter().map(|&sample| self.row(sample) as i64).collect();
-        let table = self.table.take(&rows)?.compact()?;
+        let table = self.table.take(&self.rows_of(samples.iter().copied()))?.compact()?;
         Ok(Self {
             bound: schema.collator.bind(&table)?,
             table,

@@ -90,11 +90,7 @@ pub(super) fn make(pipeline: &Pipeline, selection: &Selection, repeats: u64) -> 
         (table, chosen.rows) = joined(&picks)?;
         pipeline.schema.collator.bind_scattered(&table)?.batch(&chosen)
     };
-    let blame = |error: Error| match chosen
-        .rows
-        .iter()
-        .position(|&row| error.row() == Some(row as usize))
-    {
+    let blame = |error: Error| match place_blamed(&error, &chosen) {
         Some(place) => picks[place].blame(error, pipeline),
         None => error,
     };
@@ -104,24 +100,26 @@ pub(super) fn make(pipeline: &Pipeline, selection: &Selection, repeats: u64) -> 
 /// The common batch that needs only the numbers of its rows: its steps are cheap, and one table has them.
 fn make_stored(pipeline: &Pipeline, selection: &Selection) -> Option<Result<Made>> {
     let is_cheap = !pipeline.schema.collator.program().any(|step| step.is_costly || step.is_random);
-    let (Chunk { buffer, .. }, items) =
-        selection.in_one_chunk().filter(|(chunk, _)| is_cheap && chunk.early.is_none())?;
+    let (Chunk { buffer, .. }, first, places) =
+        selection.in_one_chunk().filter(|(chunk, ..)| is_cheap && chunk.early.is_none())?;
     let source = &pipeline.sources[buffer.source];
-    let rows: Vec<_> =
-        items.clone().map(|item| buffer.held.row(buffer.samples[item]) as i64).collect();
+    let samples = &buffer.samples[first..];
+    let rows = buffer.held.rows_of(places.iter().map(move |&place| samples[place]));
     if let Some(in_memory) = source.in_memory() {
         in_memory.rows_ahead.ask(rows.iter().map(|&row| row as usize));
     }
     let chosen = Picks { rows, ..Picks::default() };
-    let blame = |error: Error| {
-        let is_blamed = |&(_, &row): &(usize, &i64)| error.row() == Some(row as usize);
-        match items.zip(&chosen.rows).find(is_blamed) {
-            Some((item, _)) => source.blame_row(error, buffer.id(item)),
-            None => error,
-        }
+    let blame = |error: Error| match place_blamed(&error, &chosen) {
+        Some(at) => source.blame_row(error, buffer.id(first + places[at])),
+        None => error,
     };
     let batch = buffer.held.bound.batch(&chosen).map_err(blame);
     Some(batch.map(|batch| Made { batch, rows: chosen.rows.len(), bad_rows: Vec::new() }))
+}
+
+/// The place among `picks` of the row that `error` names.
+fn place_blamed(error: &Error, picks: &Picks) -> Option<usize> {
+    picks.rows.iter().position(|&row| error.row() == Some(row as usize))
 }
 
 /// The picks of `selection`, and the count of its units.

@@ -87,8 +87,8 @@ pub(super) fn tally(selection: &Selection) -> Tallies {
             None => tallies.push(Tally { source, sweep, rows, tokens }),
         }
     };
-    if let Some((chunk, items)) = selection.in_one_chunk() {
-        add(chunk, items.len(), items.map_while(|item| length(chunk, item)).sum());
+    if let Some((chunk, first, places)) = selection.in_one_chunk() {
+        add(chunk, places.len(), places.iter().map_while(|at| length(chunk, first + at)).sum());
         return tallies;
     }
     for (pool, units) in &selection.units {

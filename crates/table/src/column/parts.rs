@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::wrap_index;
-use stridewise_core::memory::try_vec;
+use stridewise_core::memory::try_collect;
 
 /// Where each of consecutive parts ends.
 pub fn running_ends(lengths: impl Iterator<Item = usize>) -> Arc<[usize]> {
@@ -60,9 +60,13 @@ pub fn resolve_range(rows: impl RangeBounds<usize>, len: usize) -> Result<Range<
 
 /// `indices` as positions in `0..len`.
 pub fn wrap_indices(indices: &[i64], len: usize) -> Result<Vec<usize>> {
-    let mut rows = try_vec(indices.len())?;
-    for &index in indices {
-        rows.push(wrap_index(index, len)?);
+    let mut rows = try_collect(indices.iter().map(|&index| index as usize))?;
+    // The sign of one or the other is set for an index outside the range. This is found in vectors.
+    let last = len as i64 - 1;
+    if indices.iter().fold(0, |signs, &index| signs | index | last.wrapping_sub(index)) < 0 {
+        for (row, &index) in rows.iter_mut().zip(indices) {
+            *row = wrap_index(index, len)?;
+        }
     }
     Ok(rows)
 }

@@ -26,7 +26,7 @@ use stridewise_table::table::{DictionaryCodes, Table};
 use super::Slabs;
 use super::whole::bind;
 use crate::expr::value::filled_with;
-use crate::expr::{Evaluator, Expr, Holds, Outline, Program, Value};
+use crate::expr::{Evaluator, Expr, Holds, Outline, Program, SMALL_ROW, Value};
 
 /// No user's column has this name.
 const UNMADE: &str = "\0unmade";
@@ -155,7 +155,7 @@ impl AheadPlan {
     }
 }
 
-/// What a row of `expr` takes, if it and the columns that it reads are strings or of one shape.
+/// What a row of `expr` takes, if it is strings or of one shape, and a step reads only small such rows.
 fn bytes_of_result(expr: &Expr, schema: &Table) -> Option<usize> {
     let mut program = Program::default();
     let node = program.add(expr, "");
@@ -166,10 +166,10 @@ fn bytes_of_result(expr: &Expr, schema: &Table) -> Option<usize> {
         Holds::Tensors => Some(shape.as_ref()?.iter().product::<usize>() * (*dtype)?.size()),
         _ => None,
     };
-    let are_even =
-        evaluator.program.leaves.iter().all(|&leaf| nbytes(evaluator.outline(leaf)).is_some());
+    let is_small = |&leaf: &usize| nbytes(evaluator.outline(leaf)).is_some_and(|n| n <= SMALL_ROW);
+    let is_ready = expr.step().is_none() || evaluator.program.leaves.iter().all(is_small);
     let is_numbers = expr.step().is_none() || evaluator.outline(node).holds == Holds::Tensors;
-    nbytes(evaluator.outline(node)).filter(|_| are_even && is_numbers)
+    nbytes(evaluator.outline(node)).filter(|_| is_ready && is_numbers)
 }
 
 /// The stored columns that no result of `program` reads but `nodes`.

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
+use std::hint::select_unpredictable;
 use std::sync::OnceLock;
 
 use stridewise_core::dtype::{DType, Scalar};
 use stridewise_core::error::{Error, Result, bail, error};
-use stridewise_core::memory::Pool;
+use stridewise_core::memory::{Pool, try_collect};
 use stridewise_core::tensor::Tensor;
 use twox_hash::XxHash3_64;
 
@@ -20,6 +21,8 @@ use crate::expr::{
 
 /// The code of a value that is not in the list.
 const ABSENT: i64 = -1;
+/// Comparing with each of so few numbers, such as special tokens, is quicker than hashing.
+const FEW_VALUES: usize = 4;
 /// A message quotes no more of a value than this many characters.
 const QUOTED: usize = 60;
 
@@ -119,11 +122,10 @@ impl Coding {
                 keys.shape(),
                 Pool,
             ),
-            Self::Lookup(places, _) | Self::IsIn(places) => {
-                let places = places.of_numbers(dtype);
-                let codes = each.map(|key| places.get(key).copied().unwrap_or(ABSENT));
-                Tensor::from_values(codes, keys.shape(), Pool)
-            }
+            Self::Lookup(places, _) | Self::IsIn(places) => Tensor::from_vec(
+                find_all(keys.as_slice()?, places.of_numbers(dtype))?,
+                keys.shape(),
+            ),
         };
         self.finish(codes?, |place| Ok(wide.reshape(&[-1])?.to_ref().get(&[place as _])?.into()))
     }
@@ -131,6 +133,20 @@ impl Coding {
     fn of_stack(&self, numbers: &Stack) -> Result<Stack> {
         Stack::combine(&[numbers], |mut values| self.of_numbers(values.remove(0)))
     }
+}
+
+/// The place of each of `keys`, which may be [`ABSENT`].
+fn find_all(keys: &[u64], places: &PlaceOf<u64>) -> Result<Vec<i64>> {
+    if places.len() > FEW_VALUES {
+        return try_collect(keys.iter().map(|key| places.get(key).copied().unwrap_or(ABSENT)));
+    }
+    let mut codes = try_collect(keys.iter().map(|_| ABSENT))?;
+    for (&wanted, &place) in places {
+        for (code, &key) in codes.iter_mut().zip(keys) {
+            *code = select_unpredictable(key == wanted, place, *code);
+        }
+    }
+    Ok(codes)
 }
 
 fn unknown(value: &Argument) -> Error {
@@ -272,6 +288,12 @@ struct QuickHasher(u64);
 impl Hasher for QuickHasher {
     fn write(&mut self, bytes: &[u8]) {
         self.0 = XxHash3_64::oneshot(bytes);
+    }
+
+    /// Both halves of the product are kept, so that the low bits depend on all of the number's.
+    fn write_u64(&mut self, number: u64) {
+        let product = u128::from(number) * 0x9e37_79b9_7f4a_7c15;
+        self.0 = product as u64 ^ (product >> 64) as u64;
     }
 
     /// This is a string's length, which the hash of its bytes covers.

@@ -1,10 +1,10 @@
 //! `full_like`.
 
-use stridewise_core::dtype::Scalar;
+use stridewise_core::dtype::{DType, Scalar};
 use stridewise_core::error::Result;
 
 use crate::expr::value::filled_with;
-use crate::expr::{Call, Context, Expr, Outline, Placement, Properties, Step, Value};
+use crate::expr::{Call, Context, Expr, Outline, Placement, Properties, Stack, Step, Value};
 
 impl Expr {
     /// A row of the same shape, filled with `value`. Its dtype is widened if that does not fit.
@@ -18,7 +18,7 @@ struct FullLike(Scalar);
 
 impl Step for FullLike {
     fn properties(&self) -> Properties {
-        Properties { placement: Placement::Same, ..Properties::default() }
+        Properties { stacks: true, placement: Placement::Same, ..Properties::default() }
     }
 
     fn inserted(&self) -> &[Scalar] {
@@ -37,5 +37,10 @@ impl Step for FullLike {
             let (dtype, shape) = item.form()?;
             filled_with(self.0, shape, row.dtype_holding(dtype, self.0)?).map(Value::Tensor)
         })
+    }
+
+    fn run_stacked(&self, inputs: &[&Stack], dtype: DType) -> Result<Option<Stack>> {
+        let values = filled_with(self.0, inputs[0].values.shape(), dtype)?.to_ref().to_tensor()?;
+        Ok(Some(Stack { values, nulls: inputs[0].nulls.clone() }))
     }
 }

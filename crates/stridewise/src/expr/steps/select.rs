@@ -2,9 +2,10 @@
 
 use stridewise_core::dtype::{DType, Scalar};
 use stridewise_core::error::{Result, bail};
+use stridewise_core::tensor::Tensor;
 
 use crate::expr::value::edit_bytes;
-use crate::expr::{Call, Context, Expr, Outline, Placement, Properties, Step, Value};
+use crate::expr::{Call, Context, Expr, Outline, Placement, Properties, Stack, Step, Value};
 
 impl Expr {
     /// The row where `condition`, which has its shape, is not zero, and `other` elsewhere. The dtype
@@ -27,7 +28,7 @@ fn check_shapes(row: &[usize], condition: &[usize]) -> Result<()> {
 
 impl Step for Where {
     fn properties(&self) -> Properties {
-        Properties { placement: Placement::Same, ..Properties::default() }
+        Properties { stacks: true, placement: Placement::Same, ..Properties::default() }
     }
 
     fn inserted(&self) -> &[Scalar] {
@@ -55,10 +56,22 @@ impl Step for Where {
         if condition.is_null() {
             return Ok(Value::Null);
         }
-        let (dtype, shape) = value.form()?;
-        check_shapes(shape, condition.form()?.1)?;
-        let dtype = row.dtype_holding(dtype, self.0)?;
-        let (mut result, other) = (value.copied_as(dtype)?, self.0.encode(dtype)?);
+        self.select(value, condition, row.dtype_holding(value.form()?.0, self.0)?)
+            .map(Value::Tensor)
+    }
+
+    fn run_stacked(&self, inputs: &[&Stack], dtype: DType) -> Result<Option<Stack>> {
+        let [values, condition] = [0, 1].map(|input| Value::Tensor(inputs[input].values.clone()));
+        let values = self.select(&values, &condition, dtype)?;
+        Ok(Some(Stack { values, nulls: Stack::nulls_of_any(inputs) }))
+    }
+}
+
+impl Where {
+    fn select(&self, value: &Value, condition: &Value, dtype: DType) -> Result<Tensor> {
+        check_shapes(value.form()?.1, condition.form()?.1)?;
+        let mut result = value.copied_as(dtype)?;
+        let other = self.0.encode(dtype)?;
         let condition = condition.cast(DType::Bool)?.tensor()?.to_contiguous()?;
         let keeps = condition.to_ref().as_bytes().expect("it is contiguous");
         let bytes = edit_bytes(&mut result)?;
@@ -69,7 +82,7 @@ impl Step for Where {
             8 => replace::<8>(bytes, keeps, &other),
             _ => replace::<16>(bytes, keeps, &other),
         }
-        Ok(result.into())
+        Ok(result)
     }
 }
 

@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
+use stridewise_core::dtype::DType;
 use stridewise_core::error::{Result, bail};
 use stridewise_core::layout::Dims;
 
-use crate::expr::{Call, Context, Draws, Expr, Holds, Move, Outline, Properties, Step, Value};
+use crate::expr::{
+    Call, Context, Draws, Expr, Holds, Move, Outline, Properties, Stack, Step, Value,
+};
 
 impl Expr {
     /// A part of the first axis, as Python slices it: negative positions count from the end. Text
@@ -37,7 +40,7 @@ impl Slice {
 
 impl Step for Slice {
     fn properties(&self) -> Properties {
-        Properties::picking(None)
+        Properties { stacks: true, ..Properties::picking(None) }
     }
 
     fn outline(&self, inputs: &[&Outline]) -> Result<Outline> {
@@ -79,6 +82,12 @@ impl Step for Slice {
                 None => bail!(Type, "the row is {}, which has no axis to slice", value.kind()),
             },
         }
+    }
+
+    fn run_stacked(&self, inputs: &[&Stack], _dtype: DType) -> Result<Option<Stack>> {
+        let Stack { values, nulls } = inputs[0];
+        let part = Value::Tensor(values.clone()).narrowed(1, self.kept(&values.shape()[1..])?)?;
+        Ok(Some(Stack { values: part.tensor()?.to_contiguous()?, nulls: nulls.clone() }))
     }
 
     fn moves(&self, before: &[usize], _: &[usize], _: Draws) -> Result<Vec<Move>> {

@@ -31,12 +31,13 @@ pub(super) struct Selection {
 }
 
 impl Selection {
-    /// Its chunk and its items, if it is one batch of whole rows from a pool of one chunk.
-    pub fn in_one_chunk(&self) -> Option<(&Chunk, impl ExactSizeIterator<Item = usize> + Clone)> {
+    /// Its chunk, an item, and how far after that each of its own items is. It must be one batch of whole
+    /// rows from a pool of one chunk.
+    pub fn in_one_chunk(&self) -> Option<(&Chunk, usize, &[usize])> {
         let [(pool, units)] = &self.units[..] else { return None };
         let [span] = &pool.units.spans[units.clone()] else { return None };
         let (chunk, first) = pool.rows.only_chunk().filter(|_| pool.units.fragments.is_empty())?;
-        Some((chunk, pool.units.entries[span.clone()].iter().map(move |row| first + row)))
+        Some((chunk, first, &pool.units.entries[span.clone()]))
     }
 }
 
