@@ -195,3 +195,21 @@ def test_a_damaged_state_is_refused_or_read_but_never_panics(batching, table):
         except ValueError:
             refused += 1
     assert refused > 50
+
+
+def test_a_state_that_has_lost_its_buffers_size_is_refused(tmp_path):
+    sw.write_table({"id": range(60)}, tmp_path / "t.arrow", batch_bytes=64)
+    table = sw.open_table(tmp_path / "t.arrow").map(lambda piece: piece[1:])
+
+    def after_two_batches(rank, world_size, earlier=None):
+        options = {"batch_size": 2, "shuffle": True, "shuffle_buffer": 10, "uneven": "allow"}
+        loader = sw.Loader(table, {"id": sw.Field()}, rank=rank, world_size=world_size, **options)
+        if earlier:
+            loader.load_state_dict(earlier, reshard=True)
+        list(itertools.islice(loader, 2))
+        return loader.state_dict()
+
+    state = after_two_batches(0, 3, [after_two_batches(rank, 2) for rank in range(2)])
+    del state["checksum"]
+    with pytest.raises(ValueError, match="damaged"):
+        after_two_batches(0, 1, state | {"buffers": [None]})

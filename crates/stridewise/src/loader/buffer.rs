@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use stridewise_core::error::{Result, error};
+use stridewise_core::error::{Result, bail, error};
 use stridewise_core::memory::{try_reserve, try_vec};
 
 use super::held::{Held, RowId};
@@ -37,6 +37,9 @@ impl Buffer {
         if !pipeline.sources[source].is_counted() {
             check_rows(&run, rows)?;
             run.rows = Some(rows);
+        }
+        if run.due.as_ref().is_some_and(|due| due.end() > rows) {
+            bail!(Value, "the state is damaged: it names more rows than their buffer has");
         }
         let mut order = match samples {
             Some(samples) => samples,
