@@ -47,6 +47,11 @@ def scalars(is_large: bool) -> Iterator[Workload]:
     with_polars: dict[str, tuple[sw.Expr, Callable[[slice], Any], float | None]] = {
         "`is_null`": (H.is_null(), lambda at: holes[at].is_null().to_numpy(), 0),
         "`fill_null`": (H.fill_null(0), lambda at: holes[at].fill_null(0).to_numpy(), 0),
+        "`fill_null`, from a column": (
+            H.fill_null(N),
+            lambda at: holes[at].fill_null(pl.Series(n[at])).to_numpy(),
+            0,
+        ),
         "`==`, of text": (S == "name 7", lambda at: (words[at] == "name 7").to_numpy(), 0),
         "`len`, of text": (S.len(), lambda at: words[at].str.len_chars().to_numpy(), 0),
         "`is_in`, of text": (S.is_in(names[:9]), lambda at: words[at].is_in(names[:9]), 0),
@@ -111,6 +116,14 @@ def text(is_large: bool) -> Iterator[Workload]:
         sw.col("text").tokenize(model_folder()),
         f"tokenizers {tokenizers.__version__}",
         lambda at: padded([row.ids for row in fast.encode_batch_fast(said[at])]),
+    )
+    yield epochs.workload(
+        "`+`, `tokenize`",
+        ("query: " + sw.col("text")).tokenize(model_folder()),
+        f"tokenizers {tokenizers.__version__}",
+        lambda at: padded(
+            [row.ids for row in fast.encode_batch_fast(["query: " + text for text in said[at]])]
+        ),
     )
     yield epochs.workload(
         "`chat`",

@@ -1,6 +1,7 @@
 """Text comparisons, hash, lookup, is_in, is_null, len and stack, against plain loops."""
 
 import operator
+import pickle
 
 import numpy as np
 import pyarrow as pa
@@ -222,3 +223,37 @@ def test_numbers_are_found_among_few_values_and_many(count):
     places = [values.tolist().index(row) if row in values else -2 for row in rows]
     assert on_columns({"a": rows}, A.lookup(values, default=-2)) == places
     assert on_columns({"a": rows}, A.is_in(values)) == np.isin(rows, values).tolist()
+
+
+def test_plus_joins_text_as_in_python():
+    a, b = ["Größe", "", None, "x"], ["?", "b", "c", None]
+    table = pa.table({"a": a, "b": b, "many": [["p", None], [], None, ["q"]], "n": range(4)})
+    made = {"y": "<" + A + "\n" + col("b"), "z": "at " + col("many") + col("b")}
+    assert all(pickle.loads(pickle.dumps(sum)).equals(sum) for sum in made.values())
+    found = sw.Table(table).with_columns(**made)
+    assert found["y"] == [
+        None if None in pair else "<{}\n{}".format(*pair) for pair in zip(a, b, strict=True)
+    ]
+    assert found["z"] == [["at p?", None], [], None, None]
+    assert on_columns(table, (A.apply(str.upper) + "!").len()) == [7, 1, None, 2]
+    for mixed in [A + col("n"), col("n") + A, col("n") + "s", col("n").apply(abs) + "s"]:
+        with pytest.raises(TypeError, match="joined only with text"):
+            sw.Table(table).with_columns(y=mixed)
+
+
+def test_a_null_row_is_filled_from_another_column_as_pyarrow_coalesces(tmp_path):
+    rng = np.random.default_rng(0)
+    a, b = (pa.array(rng.integers(99, size=300, dtype=t), mask=rng.random(300) < 0.4) for t in "Bi")
+    table, filled = pa.table({"a": a, "b": b}), A.fill_null(col("b"))
+    assert pickle.loads(pickle.dumps(filled)).equals(filled)
+    expected = [None if n is None else np.int32(n) for n in pc.coalesce(a, b).to_pylist()]
+    routes = [on_columns(table, filled), by_row(table, filled)]
+    for found in [*routes, *through_loaders(table, filled, tmp_path, rng)]:
+        assert_same(found, expected, filled)
+    for rows in [[b"jpg", b"png"], ["x", "y"], [["x"], ["y", "z"]], [[1], [2, 3]]]:
+        pair = pa.table({"a": [rows[0], None, None], "b": [rows[1], rows[1], None]})
+        assert pa.table(sw.Table(pair).with_columns(a=filled).to_arrow("list"))[
+            "a"
+        ].to_pylist() == [*rows, None]
+    with pytest.raises(TypeError, match="are text, but the others are numbers"):
+        sw.Table({"a": ["x"], "b": [1]}).with_columns(a=filled)

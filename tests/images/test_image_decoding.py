@@ -216,3 +216,17 @@ def test_a_webp_frame_is_placed_on_its_canvas(lossless):
     assert distance(decoded(file, "RGBA"), by_pillow(file, "RGBA")) == 0
     with pytest.raises(sw.FormatError, match="larger than the image"):
         decoded(file[:offsets] + b"\x30" + file[offsets + 1 :])
+
+
+def test_bytes_are_not_normalised_as_if_they_were_fractions():
+    file, constants = encoded(photograph(), "PNG"), {"mean": [0.485, 0.456, 0.406], "std": 0.25}
+
+    def normalised(**scale):
+        field = sw.Field(source=PHOTO, **constants, **scale)
+        return sw.Collator({"x": field})({"image": [file]})["x"][0]
+
+    with pytest.raises(ValueError, match="scale=1 / 255"):
+        normalised()
+    for scale in [1, 1 / 255]:
+        expected = (by_pillow(file) * np.float64(scale) - constants["mean"]) * 4
+        np.testing.assert_allclose(normalised(scale=scale), expected, rtol=1e-5, atol=1e-5)

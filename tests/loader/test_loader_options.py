@@ -197,3 +197,9 @@ def test_what_is_no_state_is_refused_with_the_remedy(state):
     loader = sw.Loader({"id": [5]}, {"id": Field()}, batch_size=1)
     with pytest.raises(ValueError, match=r"give what state_dict\(\) gave"):
         loader.load_state_dict(state)
+
+
+def test_a_loader_shows_no_count_of_rows_that_are_not_counted(tmp_path):
+    (tmp_path / "t.jsonl").write_text('{"id": 1}\n' * 900)
+    loader = sw.Loader(sw.open_table(tmp_path / "t.jsonl"), {"id": sw.Field()}, batch_size=2)
+    assert repr(loader).startswith("<Loader: ['id'] of uncounted rows")

@@ -139,6 +139,7 @@ def expressions(folder):
         ~((x == 1) | (x != "a") & (x < 2) | (x <= 3) | (x > 4) | (-x >= 5)) | x.is_null(),
         sw.stack([x.hash(9, seed=1), x.lookup(["a", "b"], default=2), x.is_in([1, 2]), x.len()]),
         x.fill_null("none").window([0, 1], within="id", edge="drop").sample(2, key=1),
+        ("a" + x + x).fill_null(sw.col("y")),
         x.apply(np.negative, as_="torch", threads=1),
         sw.col("txt").tokenize(words, add_special_tokens=False),
         chat.where(chat.assistant_mask(), -100),

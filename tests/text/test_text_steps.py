@@ -267,3 +267,13 @@ def test_a_child_that_is_forked_while_chats_are_rendered_renders_them_too(run_py
             assert os.waitpid(child, 0)[1] == 0
     """
     run_python(script)
+
+
+def test_sharegpts_messages_need_a_template_that_reads_them():
+    table, tokenizer = {"chat": [[{"from": "human", "value": "Hi"}]]}, small_tokenizer()
+    usual = "{% for m in messages %}{{ m.role }}: {{ m.content }}{% endfor %}"
+    with pytest.raises(ValueError, match="ShareGPT"):
+        rows_of(sw.col("chat").chat(tokenizer, template=usual), table)
+    own = usual.replace(".role", "['from']").replace("content", "value")
+    (ids,) = rows_of(sw.col("chat").chat(tokenizer, template=own), table)
+    assert tokenizer.decode(ids) == "human: Hi"

@@ -87,6 +87,11 @@ pub(super) struct Normalisation {
 }
 
 impl Normalisation {
+    pub fn expects_unit_range(&self) -> bool {
+        let Self { scale: None, mean: Some(mean), std: Some(std) } = self else { return false };
+        mean.values().iter().chain(std.values()).all(|&value| 0.0 < value && value < 1.0)
+    }
+
     fn given(&self) -> impl Iterator<Item = (&'static str, &Constant)> {
         let all = [("scale", &self.scale), ("mean", &self.mean), ("std", &self.std)];
         all.into_iter().filter_map(|(name, constant)| Some((name, constant.as_ref()?)))

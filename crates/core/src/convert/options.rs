@@ -35,6 +35,12 @@ pub struct Convert {
 }
 
 impl Convert {
+    /// Whether it has no scale, and a mean and a deviation that suit values from 0 to 1.
+    #[doc(hidden)]
+    pub fn expects_unit_range(&self) -> bool {
+        self.normalisation.as_ref().is_some_and(|constants| constants.expects_unit_range())
+    }
+
     /// A plain copy into row-major order.
     #[inline]
     pub fn new() -> Self {

@@ -64,8 +64,11 @@ impl PyExpr {
     /// The row with `value` in the place of each null where something of its kind belongs.
     ///
     /// A number fills null elements and scalars, a str or bytes null strings at any depth, a list a
-    /// null list, and a dict a null struct.
+    /// null list, and a dict a null struct. An expression gives its own row for a null row.
     fn fill_null(&self, value: &Object<'_>) -> PyResult<Self> {
+        if let Ok(other) = value.cast::<Self>() {
+            return Self::checked(self.0.fill_null_from(other.get().0.clone()));
+        }
         Self::checked(match value.len() {
             Err(_) if !value.is_none() => self.0.fill_null(value.extract::<Number>()?.0),
             _ => self.0.fill_null_with(stored_cell(value)?),

@@ -387,7 +387,8 @@ impl PyLoader {
         if let Some(indices) = &engine.options().indices {
             chosen.push(format!("indices=<{} rows>", indices.len()));
         }
-        let (rows, fields) = (engine.stored_rows(), self.fields.bind(py).keys());
+        let rows = engine.rows().map_or("uncounted".into(), |rows| rows.to_string());
+        let fields = self.fields.bind(py).keys();
         let (epoch, chosen) = (engine.epoch(), chosen.join(", "));
         Ok(format!("<Loader: {fields} of {rows} rows, epoch {epoch}; {chosen}>"))
     }

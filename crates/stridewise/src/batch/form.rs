@@ -81,6 +81,16 @@ impl Field {
 
     /// Refuses rows of a kind that the field cannot make a batch of.
     pub(super) fn check_rows(&self, rows: &Outline) -> Result<()> {
+        if rows.dtype == Some(DType::UInt8)
+            && self.collate.convert.expects_unit_range()
+            && self.source.as_ref().is_some_and(|source| source.makes_pictures())
+        {
+            bail!(
+                Value,
+                "mean and std suit pixels from 0 to 1, but these go to 255: add scale=1 / 255, or \
+                 scale=1 if that is meant"
+            );
+        }
         if !rows.holds.is_object() {
             return rows.tensors().map(drop);
         }

@@ -235,7 +235,10 @@ pub(super) fn truncate(
 pub(super) fn check_null(options: &Collate) -> Result<()> {
     match options.nulls {
         Nulls::Pad => Ok(()),
-        Nulls::Error => bail!(Value, "the row is null; nulls=\"pad\" would make it padding"),
+        Nulls::Error => bail!(
+            Value,
+            "the row is null; nulls=\"pad\" would make it padding. Or fill_null replaces it, and a filter by is_null leaves it out"
+        ),
     }
 }
 

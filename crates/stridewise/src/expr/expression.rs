@@ -69,7 +69,7 @@ impl Node {
     fn new(call: Call, step: Option<Arc<dyn Step>>) -> Self {
         let inputs = call.expressions();
         let inherited = inputs.iter().find_map(|input| input.0.fault.clone());
-        let own = || step.as_ref()?.check(&inputs).err().map(|error| error.within(call.name));
+        let own = || step.as_ref()?.check(&inputs).err().map(|error| error.within(call.label()));
         Self {
             fault: inherited.or_else(own),
             fingerprint: call.fingerprint(),
@@ -111,7 +111,7 @@ impl Expr {
     /// [`Expr::then`], for a step that wrong arguments may have kept from being made.
     #[cfg(any(feature = "audio", feature = "text"))]
     pub(super) fn try_then(&self, call: Call, step: Result<impl Step>) -> Self {
-        match self.check().and(step.map_err(|error| error.within(call.name))) {
+        match self.check().and(step.map_err(|error| error.within(call.label()))) {
             Ok(step) => self.then(call, step),
             Err(fault) => {
                 let call = Call { receiver: Some(self.clone()), ..call };

@@ -173,9 +173,10 @@ impl Loader {
         &self.0.pipeline.options
     }
 
-    /// The stored rows of all its sources.
-    pub fn stored_rows(&self) -> usize {
-        self.0.pipeline.stored_rows()
+    /// The rows of all its sources, if they are counted.
+    pub fn rows(&self) -> Option<usize> {
+        let pipeline = &self.0.pipeline;
+        pipeline.sources.iter().all(|source| source.is_counted()).then(|| pipeline.stored_rows())
     }
 
     /// The buffers and the reading thread that are kept for the next pass under `steps`.

@@ -1,6 +1,6 @@
 //! A table whose rows stay in their files until they are used.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fmt;
 use std::ops::RangeBounds;
 use std::path::Path;
@@ -90,15 +90,6 @@ impl LazyTable {
     /// [`open_files`] through `storage`.
     pub fn of_files(source: impl AsRef<Path>, storage: &Storage) -> Result<Self> {
         FileReader::new([source]).storage(storage.clone()).open()
-    }
-
-    /// [`open_files`] whose `label` is the place of a file's top folder in `classes`.
-    pub fn of_classes(
-        source: impl AsRef<Path>,
-        classes: impl IntoIterator<Item = impl AsRef<OsStr>>,
-        storage: &Storage,
-    ) -> Result<Self> {
-        FileReader::new([source]).classes(classes).storage(storage.clone()).open()
     }
 
     /// [`open_files`] of files that have been listed already.

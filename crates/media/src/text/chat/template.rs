@@ -13,6 +13,7 @@ use stridewise_core::guard::guarded;
 use stridewise_core::process::PerProcess;
 use stridewise_core::threads::lock;
 
+use super::conversation::field;
 use super::{Conversation, concat, json, python, source, tags};
 
 const NAME: &str = "chat template";
@@ -82,6 +83,17 @@ impl ChatTemplate {
         add_generation_prompt: bool,
     ) -> Result<String> {
         let Conversation { messages, tools } = conversation;
+        // Many templates would write ShareGPT's messages as empty turns.
+        if field(&messages[0], "role").is_none()
+            && field(&messages[0], "from").is_some()
+            && !["'from'", "\"from\"", ".from"].iter().any(|key| self.source.contains(key))
+        {
+            bail!(
+                Value,
+                "the messages have ShareGPT's \"from\", which the template does not read: give them \
+                 \"role\" and \"content\" with apply, as under \"Chat\" in the manual's page on text"
+            );
+        }
         self.render_messages(messages.clone(), tools, add_generation_prompt)
     }
 

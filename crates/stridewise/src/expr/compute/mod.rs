@@ -10,7 +10,7 @@
 //! | `elementwise` | The step that applies a `Function` to rows, by broadcasting |
 //! | `function`, `promotion` | What each function does to tensors, and in which dtype |
 //! | `kernels`, `logarithm` | The inner loops |
-//! | `texts`, `guarded` | Comparisons of text; `&` and `\|` beside `is_null` |
+//! | `texts`, `sum`, `guarded` | Comparisons of text; its `+`; `&` and `\|` beside `is_null` |
 //! | `categories` | `hash`, `lookup` and `is_in` |
 //! | `queries`, `stacking` | `is_null` and `len`; `stack` |
 //! | `block`, `whole` | Many rows at once; all the rows of a table |
@@ -30,6 +30,7 @@ mod promotion;
 mod queries;
 mod slabs;
 mod stacking;
+mod sum;
 mod texts;
 mod whole;
 

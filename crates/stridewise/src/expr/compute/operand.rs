@@ -17,7 +17,7 @@ pub enum Operand {
     Bool(bool),
     /// Numbers with a dtype and a shape of their own, which are broadcast against each row.
     Tensor(Tensor),
-    /// Text, to be compared.
+    /// Text, to be compared or joined.
     Text(String),
     /// Bytes, to be compared.
     Bytes(Vec<u8>),

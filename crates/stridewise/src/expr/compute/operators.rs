@@ -6,6 +6,7 @@ use super::Operand;
 use super::elementwise::{Elementwise, Function};
 use super::function::{Binary, Unary};
 use super::guarded::Guarded;
+use super::sum::Sum;
 use super::texts::Comparison;
 use crate::expr::{Call, Expr};
 
@@ -51,7 +52,7 @@ macro_rules! comparisons {
 
 /// These and the operators `+ - * / % & | !` follow NumPy 2's dtypes and broadcasting within a row.
 /// An integer that overflows or is divided by zero is an error, and a null gives a null, unless
-/// [`is_null`](Self::is_null) on the other side of `&` or `|` decides the result alone.
+/// [`is_null`](Self::is_null) on the other side of `&` or `|` decides the result alone. `+` also joins text.
 ///
 /// ```
 /// use stridewise::{Collator, Column, Field, Table, Tensor, col};
@@ -116,7 +117,16 @@ impl Expr {
             return self.then(call, step);
         }
         let function = if is_reflected { Function::Reflected } else { Function::Binary };
-        self.then(call, Elementwise(vec![function(operator.function, (&other).into())]))
+        let numbers = Elementwise(vec![function(operator.function, (&other).into())]);
+        match (operator.function, other) {
+            (Binary::Add, Operand::Text(text)) => {
+                self.then(call, Sum { numbers, constant: Some(text), is_reflected })
+            }
+            (Binary::Add, Operand::Expr(_)) => {
+                self.then(call, Sum { numbers, constant: None, is_reflected })
+            }
+            _ => self.then(call, numbers),
+        }
     }
 
     fn unary(&self, name: &'static str, function: Unary) -> Self {
@@ -157,6 +167,14 @@ binary_traits! {
     Mul mul MULTIPLY,
     Div div DIVIDE,
     Rem rem REMAINDER,
+}
+
+impl ops::Add<Expr> for &str {
+    type Output = Expr;
+
+    fn add(self, expr: Expr) -> Expr {
+        expr.operate(Operator::ADD, self.into(), true)
+    }
 }
 
 impl ops::Neg for Expr {

@@ -21,7 +21,7 @@ impl Expr {
     }
 
     /// Whether the rows are pictures or clips that an image step made, and no function has changed.
-    pub(super) fn makes_pictures(&self) -> bool {
+    pub(crate) fn makes_pictures(&self) -> bool {
         let chain = std::iter::successors(Some(self), |expr| expr.call().receiver.as_ref());
         let mut steps = chain.filter_map(|expr| Some(expr.step()?.properties()));
         steps.find(|step| step.is_image || step.calls_back).is_some_and(|step| step.is_image)

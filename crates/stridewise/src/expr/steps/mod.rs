@@ -5,6 +5,7 @@ mod cast;
 mod concat_list;
 mod crop;
 mod fill_null;
+mod fill_null_from;
 mod fill_null_with;
 pub(super) mod flip;
 mod full_like;
