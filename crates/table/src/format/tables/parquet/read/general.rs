@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use arrow_array::RecordBatch;
+use arrow_array::{Array, RecordBatch};
 use arrow_schema::{DataType, Fields};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelector};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
@@ -23,6 +23,7 @@ use super::footer::{Chunk, RowGroup, wrong_row_count};
 use super::header::{PageKind, take_length};
 use super::pages::{Page, PageStream};
 use super::schema::FileSchema;
+use crate::format::tables::file::batch_of;
 use crate::format::tables::measure::{share, take_front};
 use crate::format::tables::parquet::thrift::take;
 
@@ -130,7 +131,7 @@ impl GeneralReader {
             let batch = guarded(|| lock(&self.reader).next().transpose());
             batch.map_err(|as_text| self.failure.get().cloned().unwrap_or(as_text))
         };
-        self.rest = decode()?;
+        self.rest = decode()?.map(without_spare_room).transpose()?;
         let rows = self.rest.as_ref().map_or(0, RecordBatch::num_rows);
         let has_too_many = rows > self.rows_left || (rows == self.rows_left && decode()?.is_some());
         if rows == 0 || has_too_many {
@@ -144,6 +145,14 @@ impl GeneralReader {
     pub fn take(&mut self, rows: usize) -> Option<RecordBatch> {
         take_front(&mut self.rest, rows, None)
     }
+}
+
+/// The crate's vectors keep the room that they doubled to. In a heap that is used again, that room is
+/// real memory, and a quarter of what a buffer of text takes.
+fn without_spare_room(batch: RecordBatch) -> Result<RecordBatch> {
+    let (schema, mut columns, rows) = batch.into_parts();
+    columns.iter_mut().for_each(Array::shrink_to_fit);
+    batch_of(&schema, columns, rows)
 }
 
 /// Whether `rows` of a chunk of strings are best left as keys into its dictionary, which they then

@@ -6,6 +6,7 @@ use arrow_buffer::Buffer;
 use parquet::basic::{Compression, Encoding};
 use stridewise_core::error::{Result, bail};
 use stridewise_core::guard::{foreign, require_memory};
+use stridewise_core::memory::PooledBytes;
 
 use crate::column::arrow::arrow_buffer_of;
 use crate::format::tables::parquet::ids::{
@@ -62,7 +63,7 @@ impl EncodedPage {
     ) -> Result<Self> {
         let plain = total(&blocks);
         if compression != Compression::UNCOMPRESSED {
-            blocks = vec![compress(&joined(&blocks)?, compression)?.into()];
+            blocks = vec![compress(&joined(&blocks)?, compression)?];
         }
         let stored = total(&blocks);
         check_size(plain.max(stored))?;
@@ -108,11 +109,11 @@ pub(super) fn joined(blocks: &[Buffer]) -> Result<Buffer> {
     Ok(arrow_buffer_of(&crate::format::bytes::joined(blocks.iter().map(Buffer::as_slice))?))
 }
 
-fn compress(plain: &[u8], compression: Compression) -> Result<Vec<u8>> {
+fn compress(plain: &[u8], compression: Compression) -> Result<Buffer> {
     // The codecs allocate for the worst case, in which the bytes grow, and abort if they cannot.
     require_memory(plain.len() + plain.len() / 4)?;
     let mut stored = match compression {
-        Compression::SNAPPY => snap::raw::Encoder::new().compress_vec(plain).map_err(foreign)?,
+        Compression::SNAPPY => return with_snappy(plain),
         Compression::LZ4_RAW => lz4_flex::compress(plain),
         Compression::ZSTD(level) => zstd::bulk::compress(plain, level.compression_level())?,
         Compression::GZIP(level) => {
@@ -124,5 +125,14 @@ fn compress(plain: &[u8], compression: Compression) -> Result<Vec<u8>> {
         other => bail!(Value, "cannot write {other} pages"),
     };
     stored.shrink_to_fit();
-    Ok(stored)
+    Ok(stored.into())
+}
+
+/// Snappy is so quick that touching fresh memory would take longer, so it writes into the pool's.
+fn with_snappy(plain: &[u8]) -> Result<Buffer> {
+    let mut room = PooledBytes::new(snap::raw::max_compress_len(plain.len()))?;
+    let len = snap::raw::Encoder::new().compress(plain, &mut room).map_err(foreign)?;
+    let is_mostly_spare = len < room.len() / 2;
+    let stored = arrow_buffer_of(&room.freeze(0..len)?);
+    if is_mostly_spare { joined(&[stored]) } else { Ok(stored) }
 }
