@@ -198,18 +198,20 @@ def test_a_damaged_state_is_refused_or_read_but_never_panics(batching, table):
 
 
 def test_a_state_that_has_lost_its_buffers_size_is_refused(tmp_path):
-    sw.write_table({"id": range(60)}, tmp_path / "t.arrow", batch_bytes=64)
+    sw.write_table(
+        {"id": [[n] * (n % 7 + 1) for n in range(60)]}, tmp_path / "t.arrow", batch_bytes=256
+    )
     table = sw.open_table(tmp_path / "t.arrow").map(lambda piece: piece[1:])
 
-    def after_two_batches(rank, world_size, earlier=None):
+    def state_after(count, rank, world_size, earlier=None):
         options = {"batch_size": 2, "shuffle": True, "shuffle_buffer": 10, "uneven": "allow"}
         loader = sw.Loader(table, {"id": sw.Field()}, rank=rank, world_size=world_size, **options)
         if earlier:
             loader.load_state_dict(earlier, reshard=True)
-        list(itertools.islice(loader, 2))
+        list(itertools.islice(loader, count))
         return loader.state_dict()
 
-    state = after_two_batches(0, 3, [after_two_batches(rank, 2) for rank in range(2)])
+    state = state_after(2, 0, 3, [state_after(2, rank, 2) for rank in range(2)])
     del state["checksum"]
     with pytest.raises(ValueError, match="damaged"):
-        after_two_batches(0, 1, state | {"buffers": [None]})
+        state_after(None, 0, 1, state | {"buffers": [None]})
