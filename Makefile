@@ -27,9 +27,9 @@ EVERYTHING := --locked --workspace --all-features
 KERNEL_TESTS := $(wildcard $(patsubst %,tests/*/test_%.py,casts collate convert image_colours \
 	image_parts image_reduced image_resized_parts reduce stats))
 UNSAFE_TESTS := --test engine --test reduce
-# What starts a framework or Ray, or builds the site. pytest leaves out S3 by itself.
-NOT_IN_CHECK := --ignore tests/frameworks --ignore tests/manual/test_site.py \
-	-k 'not (test_python_blocks and (frameworks or ray.md)) and not test_the_manual_says_who_reads_which_dialect'
+# The frameworks, the C programs, the site, and whatever else takes seconds.
+NOT_IN_CHECK := --ignore tests/frameworks --ignore tests/c --ignore tests/manual/test_site.py \
+	-m 'not (slow or s3 or large or install)'
 # The sanitizers are unstable options, which RUSTC_BOOTSTRAP lets the stable compiler take.
 SANITIZED = RUSTC_BOOTSTRAP=1 PROPTEST_CASES=$(SANITIZED_CASES) cargo test --locked -p stridewise-core \
 	$(UNSAFE_TESTS) --test soundness --test pool --test dlpack --target $(shell rustc --print host-tuple)
@@ -49,10 +49,10 @@ check:
 
 check-rust:
 	cargo clippy $(EVERYTHING) --all-targets -- -D warnings
-	cargo test $(EVERYTHING)
+	PROPTEST_CASES=30 LOADER_SEEDS=0..3 cargo test $(EVERYTHING)
 
 check-python:
-	.venv/bin/pytest $(NOT_IN_CHECK)
+	.venv/bin/pytest --first-cases $(NOT_IN_CHECK)
 
 all-rust: lint-rust test-rust
 all-python: lint-python test-python

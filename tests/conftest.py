@@ -45,8 +45,17 @@ def threads(request):
     sw.set_num_threads(before)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--first-cases", action="store_true", help="run one case of each test")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("first_cases"):
+        firsts = {}
+        for item in items:
+            firsts.setdefault((item.path, item.originalname), item)
+        items[:] = firsts.values()
     for item in items:
         if "s3_server" in getattr(item, "fixturenames", ()):
             item.add_marker("s3")

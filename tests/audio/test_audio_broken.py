@@ -88,6 +88,7 @@ def test_a_missing_frame_or_page_is_noticed(name, mark):
 
 
 @pytest.mark.parametrize("name", ["FLAC", "OGG", "OPUS"])
+@pytest.mark.slow
 def test_where_there_are_checksums_no_changed_bit_changes_the_samples(name):
     file, whole = FILES[name], decoded(FILES[name])
     places = {*range(120), *range(0, len(file), 61)}

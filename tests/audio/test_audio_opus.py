@@ -119,6 +119,7 @@ def test_a_stretch_is_that_slice_of_the_whole_to_35_decibels(mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.slow
 def test_damage_that_the_checksums_hide_gives_finite_samples_or_is_refused(mode):
     file = in_mode(mode, 2, seconds=0.3)
     rng = np.random.default_rng(0)

@@ -3,6 +3,7 @@
 import io
 import subprocess
 
+import pytest
 import soundfile
 import soxr
 import torch
@@ -25,6 +26,7 @@ def spoken(text):
     return subprocess.check_output(["espeak-ng", "-v", "en-us", "-s", "140", "--stdout", text])
 
 
+@pytest.mark.slow
 def test_whisper_gives_the_same_transcripts_from_our_batches():
     files = [spoken("What time is it?")]
     for text, format, rate in CLIPS:

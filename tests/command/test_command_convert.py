@@ -62,6 +62,7 @@ def test_a_real_checkpoint_becomes_bfloat16_as_torch_would_make_it():
 
 
 @pytest.mark.parametrize("first", SUFFIXES)
+@pytest.mark.slow
 def test_any_format_converts_to_any_other(first):
     np.save("start.npy", np.asfortranarray(GRID))
     run("convert", "start.npy", f"a.{first}")

@@ -43,6 +43,7 @@ pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
 
 @pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.slow
 def test_every_broken_file_is_refused_by_name(command):
     for case in CASES:
         if "refuse" in case and not (case["file"] in PLAIN_LISTS and command in CARRIERS):
@@ -51,6 +52,7 @@ def test_every_broken_file_is_refused_by_name(command):
 
 
 @pytest.mark.parametrize("kind", ["bundle", "table"])
+@pytest.mark.slow
 def test_every_sound_file_converts_to_the_same_values(kind):
     for case in CASES:
         if case["kind"] == kind and not {"refuse", "may_refuse"} & case.keys():
@@ -75,6 +77,7 @@ def test_help_has_examples_and_misuse_is_trouble(command):
     assert "Usage" in run(command, status=2).stderr
 
 
+@pytest.mark.slow
 def test_names_cannot_command_the_terminal():
     name = "a\x1b[2J\x9b\x07\r\u202e\nb"
     save_file({name: np.ones((2, 2))}, "x.safetensors", {name: name})

@@ -287,7 +287,7 @@ def test_what_the_types_show_is_refused_when_the_loader_is_made(expression, erro
         (lambda: A in [1, 2], TypeError, "is_in"),
         (lambda: A == None, TypeError, "is_null"),
         (lambda: A == ["x", "y"], TypeError, "is_in"),
-        (lambda: A + "b", TypeError, r"col\(name\)"),
+        (lambda: A - "b", TypeError, r"col\(name\)"),
         (lambda: A.clip(), ValueError, "bound"),
         (lambda: A.clip(2, 1), ValueError, "above"),
         (lambda: A.hash(0), ValueError, "buckets"),

@@ -253,6 +253,7 @@ def test_a_wrong_checksum_raises():
         read("a.jsonl.gz")
 
 
+@pytest.mark.slow
 def test_a_line_past_the_limit_is_refused():
     with open("a.jsonl.gz", "wb") as file:
         file.write(gzip.compress(b'{"a":"b"}\n{"a":"') + gzip.compress(b"x" * (1 << 20)) * 5000)

@@ -177,6 +177,7 @@ def write_shard(path, count):
     return str(path)
 
 
+@pytest.mark.slow
 def test_a_gzip_shard_streams_in_far_less_memory_than_its_text(tmp_path, run_python):
     source = write_shard(tmp_path / "a.json.gz", 30_000)
     cap = "sw.set_num_threads(2)"

@@ -10,6 +10,7 @@ import pytest
 
 @pytest.mark.parametrize("copies", [100, pytest.param(1000, marks=pytest.mark.large)])
 @pytest.mark.parametrize("kind", ["corpus", "images", "audio"])
+@pytest.mark.slow
 def test_damaged_files_give_values_or_a_format_error(tmp_path, kind, copies):
     command = [
         sys.executable,

@@ -35,6 +35,7 @@ TIMES = [
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_the_manual_says_who_reads_which_dialect(tmp_path):
     command = [
         TESTS / "with-local-ray",

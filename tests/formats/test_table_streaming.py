@@ -212,6 +212,7 @@ def test_opening_ipc_touches_no_values(tmp_path, name):
 
 
 @linux_only
+@pytest.mark.slow
 def test_one_row_group_streams_four_rows_at_a_time(tmp_path):
     stack = np.zeros((200, 500_000, 2), "u1")
     column = pa.FixedShapeTensorArray.from_numpy_ndarray(stack)
@@ -232,6 +233,7 @@ CONVERT = """
     ("count", "most"), [(320, 200 * MIB), pytest.param(4200, 400 * MIB, marks=pytest.mark.large)]
 )
 @pytest.mark.parametrize("source", ["parquet", "zstd", "uncompressed"])
+@pytest.mark.slow
 def test_one_huge_batch_converts_in_bounded_memory(tmp_path, source, count, most):
     table, length = pa.table({"x": marked_lists(count, 125_000, "f8")}), 125_000
     if source == "parquet":

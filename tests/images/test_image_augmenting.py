@@ -141,6 +141,7 @@ def test_a_chain_gives_what_its_steps_give_one_by_one():
 
 
 @pytest.mark.parametrize("level", ["portable", "avx2"])
+@pytest.mark.slow
 def test_batches_do_not_depend_on_threads_or_instruction_sets(level, run_python, monkeypatch):
     """The second file is large enough to be decoded at a reduced size."""
     crop = X.decode_image().random_resized_crop((45, 91), scale=(0.5, 1), interpolation="bicubic")

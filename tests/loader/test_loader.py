@@ -286,6 +286,8 @@ def test_a_mapped_table_is_read_only_where_it_is_batched(tmp_path, run_python):
         def memory():
             info = psutil.Process().memory_info()
             return np.array([info.rss, info.rss - info.shared]) / 2**20
+        # The library's own code counts too, once it has run.
+        list(sw.Loader({{"x": [[1.0]]}}, {{"x": sw.Field()}}, batch_size=1, bucket_by="x"))
         start = memory()
         table = sw.read_table({str(tmp_path / "big.arrow")!r})
         batches = iter(sw.Loader(table, {{"x": sw.Field()}}, batch_size=4, bucket_by="x"))

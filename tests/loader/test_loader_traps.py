@@ -84,6 +84,7 @@ def test_one_worker_that_would_repeat_a_shuffle_raises():
             in_a_worker(loader)
 
 
+@pytest.mark.slow
 def test_one_worker_may_be_persistent_or_be_told_the_epoch():
     alone, told = shuffled(), shuffled()
     epochs = [ids(alone), ids(alone)]
@@ -103,6 +104,7 @@ def test_true_is_no_count(count):
         shuffled(**{count: True})
 
 
+@pytest.mark.slow
 def test_a_process_group_needs_rank_or_world_size(run_python):
     script = """
         import pickle, pytest

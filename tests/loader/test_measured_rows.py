@@ -83,6 +83,7 @@ def test_every_batch_has_one_group_and_only_its_last_is_short(key, shuffle, sour
 
 
 @by_length
+@pytest.mark.slow
 def test_groups_go_with_buckets_budgets_and_packs(batching, source):
     def make():
         return ranks_of(source, 1, **batching, **SHUFFLED, group_by="group", bucket_pool=40)[0]

@@ -124,6 +124,7 @@ def test_a_forked_child_goes_on_with_the_same_batches():
     assert (os.waitpid(child, 0)[1], list(batches)) == (0, expected[1:])
 
 
+@pytest.mark.slow
 def test_ctrl_c_and_exit_do_not_wait_for_a_function_that_is_stuck():
     job = """
 import os, signal, threading, stridewise as sw

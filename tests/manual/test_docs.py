@@ -32,6 +32,7 @@ def anchors(page):
 # Each of Ray's workers imports torch, which is slow on a busy machine.
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("page", [page for page in MANUAL if blocks(page, "python")], ids=name)
+@pytest.mark.slow
 def test_python_blocks_run_in_order(page, tmp_path):
     script, folder = tmp_path / "page.py", tmp_path / "empty"
     script.write_text("\n".join(blocks(page, "python")))

@@ -72,6 +72,7 @@ def check_pip_install(requirement):
     check_command("venv/bin/stridewise")
 
 
+@pytest.mark.slow
 def test_the_wheel():
     wheels = list(ROOT.glob("dist/*.whl"))
     assert len(wheels) == 1, "run `make wheel` first"

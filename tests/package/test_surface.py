@@ -16,6 +16,7 @@ import stridewise as sw
 # cargo doc may have to check every dependency first.
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("front", FRONTS)
+@pytest.mark.slow
 def test_the_product_has_the_listed_names(front):
     listed, found = set((LISTS / f"{front}.txt").read_text().splitlines()), set(FRONTS[front]())
     assert sorted(listed - found) == [], "programs that use these would break"
@@ -39,6 +40,7 @@ def test_the_examples_in_docstrings_hold():
     assert results.attempted and not results.failed
 
 
+@pytest.mark.slow
 def test_the_stubs_match_the_native_module():
     options = ["--concise", "--allowlist", LISTS / "stub_exceptions.txt"]
     options += ["--mypy-config-file", ROOT / "pyproject.toml"]

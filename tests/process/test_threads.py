@@ -47,6 +47,7 @@ def output_of(script, folder, **settings):
     return subprocess.check_output(command, text=True, env=inherited | settings).splitlines()
 
 
+@pytest.mark.slow
 def test_a_dataloader_worker_uses_one_thread_unless_told(tmp_path):
     assert output_of(WORKERS, tmp_path) == ["1 1", "1 1", "3 3", "4 4"]
 

@@ -139,6 +139,7 @@ def test_the_interpreter_exits_in_the_middle_of_a_pass(busy_start, user, run_pyt
     ],
     ids=["apply", "map"],
 )
+@pytest.mark.slow
 def test_the_interpreter_exits_though_a_function_never_returns(start, loader, run_python):
     script = f"""
         def use(table):
@@ -149,6 +150,7 @@ def test_the_interpreter_exits_though_a_function_never_returns(start, loader, ru
     assert run_python(start + ENDLESS + script, timeout=60) == ""
 
 
+@pytest.mark.slow
 def test_the_interpreter_exits_though_a_file_system_never_answers(start, run_python):
     script = """
         files = fsspec.filesystem("file")

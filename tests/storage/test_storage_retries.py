@@ -31,6 +31,7 @@ def s3(monkeypatch, tmp_path):
         yield server
 
 
+@pytest.mark.slow
 def test_an_open_table_outlasts_the_time_that_is_given_to_a_wrong_address(s3):
     table = sw.open_table(URL, storage_options=s3.options)
     s3.rule = lambda request: "hang up"
@@ -138,6 +139,7 @@ def test_a_store_that_is_away_does_not_hold_up_another(s3):
     ],
     ids=["fetches", "batches"],
 )
+@pytest.mark.slow
 def test_what_a_loader_gave_up_ahead_of_its_turn_is_read_again(s3, extension, options):
     ids = np.arange(40_000)
     pyarrow.feather.write_feather(pa.table({"id": ids}), arrow := io.BytesIO(), chunksize=1000)

@@ -18,6 +18,7 @@ def start(tmp_path):
 
 
 @pytest.mark.parametrize("files", [1, 2000], ids=["huge part", "small files"])
+@pytest.mark.slow
 def test_a_table_ten_times_a_cap_on_memory_streams_under_it(files, tmp_path, run_python):
     cap, row_bytes = 96 << 20, 8 << 10
     rows = 10 * cap // row_bytes // files + 1

@@ -251,6 +251,7 @@ def test_values_are_written_as_python_writes_them(code):
     assert decode(found) == decode(their_chat(messages, template))
 
 
+@pytest.mark.slow
 def test_a_child_that_is_forked_while_chats_are_rendered_renders_them_too(run_python):
     script = """
         import os, signal, tokenizers

@@ -22,7 +22,10 @@ fn has_text(rows: &Outline) -> bool {
 }
 
 fn refuse<T>(kind: &str) -> Result<T> {
-    bail!(Type, "text can be joined only with text, not with {kind}: make text of them with apply")
+    bail!(
+        Type,
+        "text can be joined only with text, not with {kind}: make text of them with apply, or for a column write col(name)"
+    )
 }
 
 impl Step for Sum {
