@@ -42,6 +42,10 @@ CORES = os.cpu_count() or 1
 Epoch = tuple[Array, Array]
 
 
+def photograph(name: str) -> Image.Image:
+    return Image.fromarray(getattr(skimage.data, name)())
+
+
 @dataclass
 class Album:
     tiles_a_side: int
@@ -52,7 +56,7 @@ class Album:
         """A large image is a mosaic, since an enlargement would be too easy to decode."""
         files = []
         for name in PHOTOGRAPHS:
-            tile = np.asarray(Image.fromarray(getattr(skimage.data, name)()).resize(TILE))
+            tile = np.asarray(photograph(name).resize(TILE))
             file = io.BytesIO()
             mosaic = np.tile(tile, (self.tiles_a_side, self.tiles_a_side, 1))
             Image.fromarray(mosaic).save(file, "JPEG", quality=90)

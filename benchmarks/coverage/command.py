@@ -14,10 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.numpy
-import skimage.data
-from PIL import Image
 
 from ..harness import Workload
+from ..images import photograph
 from ..text_data import model_folder
 from .sources import documents
 
@@ -127,7 +126,7 @@ def _write_inputs(count: int) -> None:
     Path("model").symlink_to(model_folder())
     for number in range(count // 400):
         Path(f"photos/{number % 4}").mkdir(parents=True, exist_ok=True)
-        Image.fromarray(skimage.data.coffee()).save(f"photos/{number % 4}/{number}.jpg")
+        photograph("coffee").save(f"photos/{number % 4}/{number}.jpg")
 
 
 def _status(*command: str | Path) -> int:

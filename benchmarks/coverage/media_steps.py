@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import skimage.data
 import soundfile
 import soxr
 import torch
@@ -18,6 +17,7 @@ from torchvision.transforms import v2
 import stridewise as sw
 
 from ..harness import Array, Workload
+from ..images import photograph
 from .epochs import Epochs
 
 AUDIO_FORMATS = {
@@ -30,7 +30,7 @@ AUDIO_FORMATS = {
 
 
 def _picture(is_large: bool) -> Image.Image:
-    return Image.fromarray(skimage.data.coffee()).resize((840, 600) if is_large else (32, 32))
+    return photograph("coffee").resize((840, 600) if is_large else (32, 32))
 
 
 def pictures(is_large: bool) -> Iterator[Workload]:
@@ -115,7 +115,7 @@ def clips(is_large: bool) -> Iterator[Workload]:
         return soundfile.read(io.BytesIO(file), dtype="float32")[0]
 
     def resampled(file: bytes) -> Any:
-        return soxr.resample(decoded(file) @ np.float32([0.5, 0.5]), 48000, 22050)
+        return soxr.resample(decoded(file) @ np.full(2, 0.5, "float32"), 48000, 22050)
 
     X = sw.col("x")
     for name, (format, subtype) in AUDIO_FORMATS.items():

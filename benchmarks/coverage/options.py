@@ -42,7 +42,8 @@ class Rows:
         return (self.padded(order[at : at + BATCH]) for at in range(0, len(order), BATCH))
 
     def by_length(self) -> Array:
-        return self.order[self.lengths[self.order].argsort(kind="stable")]
+        order: Array = self.order[self.lengths[self.order].argsort(kind="stable")]
+        return order
 
     def in_budget(self) -> Iterator[Array]:
         order = self.by_length()[::-1]

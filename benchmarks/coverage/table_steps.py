@@ -109,7 +109,7 @@ def text(is_large: bool) -> Iterator[Workload]:
     chats = [[{"role": role, "content": text} for role in ["user", "assistant"]] for text in said]
     epochs = Epochs(sw.Table(pa.table({"text": said, "chat": chats})), 24)
     fast = tokenizers.Tokenizer.from_file(f"{model_folder()}/tokenizer.json")
-    auto = transformers.AutoTokenizer.from_pretrained(model_folder())
+    auto: Any = transformers.AutoTokenizer.from_pretrained(model_folder())
 
     yield epochs.workload(
         "`tokenize`",
