@@ -234,6 +234,7 @@ def test_a_template_without_end_is_stopped(template):
         "1e-05 ~ 1.5E+16 ~ 2 * -0.00001 ~ 1 is not none ~ (2 - 1) ~ {'in': 1e-5}.in",
         "1e-5~(1e-5)if 'a' ~ 1e-5 in ['a1e-05'] else 0 }}{% set x = 1e-5 ~ 'a'%}{{ x",
         "value.numbers[1] | upper ~ 1e16|safe ~ [1e-5] | replace('1', '2') ~ nothing | lower",
+        "value.numbers | map('upper') | join ~ 'a b' | replace(' ', value.numbers[1])",
         "value.texts[2].title() + value.texts[2].upper() + value.texts[2][1:4]",
     ],
 )

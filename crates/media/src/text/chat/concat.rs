@@ -1,4 +1,4 @@
-//! Jinja's `~`, which joins the `str` of its operands, and the filters that take the `str` of theirs.
+//! Jinja's `~`, which joins the `str` of its operands.
 //!
 //! minijinja writes `1e-05` as `0.00001` there, and takes no hook for that. So an operand
 //! that may be a number from the data is given our filter `string`.
@@ -27,26 +27,16 @@ const LOOSER: [&str; 16] = [
     "recursive",
 ];
 
-/// The filters that begin by making text of their value.
-const TEXT_FILTERS: [&str; 8] =
-    ["capitalize", "e", "escape", "lower", "replace", "safe", "title", "upper"];
-
 /// `source` with each of those operands as `(operand)|string`.
 pub(super) fn with_text_operands(source: &str) -> String {
     let mut insertions = Vec::new();
-    for range in code_in(source) {
+    for range in code_in(source).filter(|range| source[range.clone()].contains('~')) {
         // A tag's own signs are no operators.
         let code = source[range.clone()].trim_end_matches(['-', '+']);
         let start = code.len() - code.trim_start_matches(['-', '+']).len();
         let offset = range.start + start;
         let is_statement = source[..range.start].ends_with("{%");
-        let tokens = tokens(&code[start..]);
-        for pair in tokens.windows(2) {
-            if pair[0].0 == "|" && TEXT_FILTERS.contains(&pair[1].0) {
-                insertions.push((offset + pair[0].1, "string|"));
-            }
-        }
-        for operand in operands(&tokens, is_statement) {
+        for operand in operands(&tokens(&code[start..]), is_statement) {
             insertions.extend([(offset + operand.start, "("), (offset + operand.end, ")|string ")]);
         }
     }

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use minijinja::value::{Kwargs, StringInput, Tuple, ValueKind, from_args};
-use minijinja::{Environment, Error, ErrorKind, State, Value};
+use minijinja::value::{Kwargs, Rest, StringInput, Tuple, ValueKind, from_args};
+use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 
 /// Lists and dicts may nest so deeply. It also ends the printing of a namespace that holds itself.
 const MAX_NESTING: usize = 64;
@@ -17,12 +17,37 @@ pub(super) fn install(environment: &mut Environment<'_>) {
     environment.add_filter("trim", |value: &Value, characters: Option<&str>| {
         Ok::<_, Error>(Value::from(as_text(value)?.trim_matches(among(characters))))
     });
+    install_text_filters(environment);
+    // It would write Rust's spelling of every value, so a template that uses it is refused.
+    environment.remove_filter("pprint");
     environment.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
     environment.add_test("sequence", |value: &Value| {
         use ValueKind::{Map, Seq, String, Undefined};
         // A slice of a list is an iterable of known length here, and a list in Python.
         matches!(value.kind(), Map | Seq | String | Undefined) || value.len().is_some()
     });
+}
+
+/// minijinja's filters that make text of their first few arguments, given Python's text of those.
+fn install_text_filters(environment: &mut Environment<'_>) {
+    for (name, filter, count) in [
+        ("capitalize", Value::from_function(filters::capitalize), 1),
+        ("e", Value::from_function(filters::escape), 1),
+        ("escape", Value::from_function(filters::escape), 1),
+        ("lower", Value::from_function(filters::lower), 1),
+        ("replace", Value::from_function(filters::replace), 3),
+        ("safe", Value::from_function(filters::safe), 1),
+        ("title", Value::from_function(filters::title), 1),
+        ("upper", Value::from_function(filters::upper), 1),
+    ] {
+        let call = move |state: &mut State<'_, '_>, Rest(mut arguments): Rest<Value>| {
+            for argument in arguments.iter_mut().take(count) {
+                *argument = string(argument)?;
+            }
+            filter.call(state, &arguments)
+        };
+        environment.add_filter(name, call);
+    }
 }
 
 fn string(value: &Value) -> Result<Value, Error> {
@@ -55,13 +80,7 @@ fn join(
         let chosen = path.iter().flat_map(|path| path.split('.')).try_fold(item, child);
         chosen.map_or_else(Value::from, written)
     }));
-    minijinja::filters::join(
-        state,
-        &items,
-        joiner,
-        None,
-        std::iter::empty::<(&str, Value)>().collect(),
-    )
+    filters::join(state, &items, joiner, None, std::iter::empty::<(&str, Value)>().collect())
 }
 
 pub(super) fn invalid(message: impl Into<Cow<'static, str>>) -> Error {
