@@ -136,7 +136,8 @@ def measure(workload: Workload, plain: PlainCopy, *, patience: float = 1) -> Res
     calls = {"_ours": workload.ours, **workload.peers}
     if workload.into:
         calls["_into"] = workload.into
-    for name, call in calls.items():
+    # Ours go last: once a peer has forked its workers, our next write to each page copies it.
+    for name, call in sorted(calls.items(), key=lambda item: item[0].startswith("_")):
         try:
             workload.check(call())
         except AssertionError as error:
