@@ -42,6 +42,7 @@ enum Draft {
 pub(super) enum Ending {
     Rename(PathBuf),
     /// Takes the bytes as they come, so only a draft that is to be revised needs a local copy.
+    #[cfg_attr(not(feature = "cloud"), expect(dead_code, reason = "only buckets take uploads"))]
     Upload(Box<dyn Upload>),
     Put(Put),
 }
